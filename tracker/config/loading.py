@@ -1,0 +1,123 @@
+"""Turns tracker.yaml and `--set` into a `Config`, or into a message that names the mistake."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from tracker import secrets
+from tracker.config.schema import Config
+from tracker.errors import UsageError
+from tracker.files import Written, parse_yaml, read_yaml, typed
+
+_ROLES = ("target", "judge", "attacker")
+_NUMBERS_OF_A_MODEL = ("timeout", "retries")
+_TEXT_KEYS = ("project", "name", "model", "version", "api_version", "system_prompt")
+_EXCLUSIVE = {"system_prompt": "system_prompt_file", "system_prompt_file": "system_prompt"}
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def load_config(path: Path | None, overrides: Mapping[str, Any]) -> Config:
+    tree = (read_yaml(path) if path else None) or {}
+    if not isinstance(tree, dict):
+        raise UsageError(f"{path} should hold keys such as target and suites. `tracker init` writes an example.")
+    tree = _restore_types(tree)
+    for key, value in overrides.items():
+        _override(tree, key, _restore_types(value, key.rpartition(".")[2]))
+    for key, block in tree.items():
+        if key not in _ROLES:
+            tree[key] = secrets.expand(block, secret=False)
+        elif isinstance(block, dict):
+            block.update({k: secrets.expand(block[k], secret=False) for k in _NUMBERS_OF_A_MODEL if k in block})
+    return validated(Config, tree, str(path or "--set"))
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`--set KEY=VALUE` arguments. A value is YAML, unless its key takes text."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise UsageError("--set takes KEY=VALUE, such as --set target.params.temperature=0.")
+        is_text = key.rpartition(".")[2] in _TEXT_KEYS and text != "null"
+        overrides[key.strip()] = text if is_text else parse_yaml(text, f"--set {key}")
+    return overrides
+
+
+def validated(model: type[M], tree: Any, where: str) -> M:
+    try:
+        return model.model_validate(tree)
+    except ValidationError as error:
+        problems = [f"{where}: {_explain(model, problem)}" for problem in error.errors()[:10]]
+        raise UsageError("\n".join(problems)) from None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """ "Did you mean ...?" for a near miss, and otherwise the choices."""
+    choices = list(choices)
+    close = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices[:30])}."
+
+
+def _restore_types(tree: Any, key: str = "") -> Any:
+    """Numbers become numbers, except where `1.10` is a name."""
+    if isinstance(tree, Written) and key in _TEXT_KEYS:
+        return str(tree)
+    if key in ("params", "request"):
+        return typed(tree)
+    if isinstance(tree, dict):
+        restored = {str(k): _restore_types(v, "name" if key == "headers" else k) for k, v in tree.items()}
+        return {k: v for k, v in restored.items() if v is not None}
+    if isinstance(tree, list):
+        return [_restore_types(item) for item in tree]
+    return typed(tree)
+
+
+def _override(tree: dict[str, Any], key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    node: Any = tree
+    try:
+        for part in parents:
+            if isinstance(node, list) and isinstance(node[int(part)], str):
+                node[int(part)] = {"cases": node[int(part)]}
+            node = node[int(part)] if isinstance(node, list) else node.setdefault(part, {})
+        if isinstance(node, list):
+            node[int(last)] = value
+        elif value is None:
+            node.pop(last, None)
+        else:
+            node.pop(_EXCLUSIVE.get(last), None)
+            node[last] = value
+    except (ValueError, IndexError, AttributeError, TypeError):
+        raise UsageError(f"--set {key}: the configuration has no such place. Lists count from 0.") from None
+
+
+def _explain(model: type[BaseModel], problem: Any) -> str:
+    """Never quotes the value, which may be a secret."""
+    location = problem["loc"]
+    key = ".".join(map(str, location))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key}. {suggest(str(location[-1]), _keys_at(model, location[:-1]))}"
+    messages = {
+        "missing": "is missing",
+        "model_type": "should be a block of keys and values",
+        "tuple_type": "should be a list",
+    }
+    message = messages.get(problem["type"]) or problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key}: {message}." if key else f"{message}."
+
+
+def _keys_at(model: type[BaseModel], location: tuple[str | int, ...]) -> list[str]:
+    for part in location:
+        if part in model.model_fields:
+            model = _model_in(model.model_fields[str(part)].annotation) or model
+    return list(model.model_fields)
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

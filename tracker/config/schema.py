@@ -1,0 +1,91 @@
+"""The shape of tracker.yaml."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tracker.records import Attack, Policy, Settings
+
+_ONLY_FOR = {
+    "api_base": ("litellm",),
+    "api_version": ("litellm",),
+    "api_key": ("litellm", "url"),
+    "api_key_env": ("litellm", "url"),
+    "headers": ("litellm", "url"),
+    "request": ("url",),
+    "reply_path": ("url",),
+    "interpreter": ("python",),
+}
+
+
+class ModelConfig(Settings):
+    """A target, attacker or judge. Its `${NAME}` references stay unread until the model is used."""
+
+    model: str | None = None
+    url: str | None = None
+    python: str | None = None
+
+    system_prompt: str | None = None
+    system_prompt_file: str | None = None
+    params: dict[str, Any] = {}
+
+    api_base: str | None = None
+    api_version: str | None = None
+    api_key: str | None = Field(default=None, repr=False)
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
+    headers: dict[str, str] = Field(default={}, repr=False)
+    request: dict[str, Any] | None = None
+    reply_path: str | None = None
+    interpreter: str | None = None
+
+    watch: tuple[str, ...] = ()
+    version: str | None = None
+
+    timeout: float | None = Field(default=None, gt=0)
+    retries: int = Field(default=4, ge=0, le=20)
+
+    @property
+    def kind(self) -> Literal["litellm", "local", "url", "python"]:
+        if self.python:
+            return "python"
+        if self.url:
+            return "url"
+        return "local" if (self.model or "").startswith("local/") else "litellm"
+
+    @model_validator(mode="after")
+    def _names_one_model(self) -> Self:
+        if not (self.model or self.url or self.python) or (self.python and (self.model or self.url)):
+            raise ValueError("give one of model, url or python")
+        if self.system_prompt is not None and self.system_prompt_file is not None:
+            raise ValueError("give system_prompt or system_prompt_file, not both")
+        for key, kinds in _ONLY_FOR.items():
+            if getattr(self, key) and self.kind not in kinds:
+                raise ValueError(f"{key} has no effect on a {self.kind} model; remove it")
+        return self
+
+
+class SuiteConfig(Settings):
+    cases: str
+    name: str | None = None
+    attack: Attack | None = None
+    sample: int | None = Field(default=None, ge=1)
+    """Use only this many cases of each category."""
+    sensitive: bool = False
+
+
+class Config(Settings):
+    project: str = Field(default="tracker", min_length=1, max_length=200)
+    target: ModelConfig | None = None
+    judge: ModelConfig | None = None
+    attacker: ModelConfig | None = None
+    suites: tuple[SuiteConfig, ...] = ()
+    repeats: int = Field(default=1, ge=1, le=1000)
+    concurrency: int = Field(default=16, ge=1, le=4096)
+    gate: Policy = Policy()
+
+    @field_validator("suites", mode="before")
+    @classmethod
+    def _bare_names_are_suites(cls, suites: Any) -> Any:
+        if isinstance(suites, list | tuple):
+            return [{"cases": suite} if isinstance(suite, str) else suite for suite in suites]
+        return suites

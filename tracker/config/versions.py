@@ -1,0 +1,117 @@
+"""A model block with the files and variables that it names: what identifies it, and how to call it."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tracker import secrets
+from tracker.config.schema import ModelConfig
+from tracker.errors import UsageError
+from tracker.files import read_text
+from tracker.records import Version, digest
+
+# How a model is reached and where its prompt is kept do not change what it replies.
+_NOT_IDENTITY = {
+    "api_key",
+    "api_key_env",
+    "timeout",
+    "retries",
+    "system_prompt",
+    "system_prompt_file",
+    "watch",
+}
+_PUBLIC = ("model", "version", "python", "interpreter", "system_prompt_file", "watch")
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false")
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model block, ready to call. `root` is the folder that its paths start from."""
+
+    config: ModelConfig
+    root: Path
+    version: Version
+
+    @classmethod
+    def resolve(cls, config: ModelConfig, root: Path) -> "ModelSpec":
+        """Read what identifies the model. This needs no key."""
+        public = secrets.expand({key: getattr(config, key) for key in _PUBLIC}, secret=False)
+        config = config.model_copy(update=public)
+        written = _without_credentials(config.model_dump(mode="json", exclude_defaults=True))
+        identity = {key: value for key, value in written.items() if key not in _NOT_IDENTITY}
+        identity["headers"] = {k: v for k, v in identity.get("headers", {}).items() if not secrets.is_credential(k)}
+        prompt = config.system_prompt
+        identity["system_prompt"] = prompt
+        identity = secrets.expand(identity, secret=True, skip=secrets.is_credential)
+        if config.system_prompt_file:
+            prompt = identity["system_prompt"] = read_text(root / config.system_prompt_file).strip()
+        identity["watched"] = _watched(config, root)
+        written.pop("system_prompt", None)
+        secrets.remember_environment()
+        version = Version(
+            kind=config.kind,
+            model=secrets.scrub(written.get("python") or written.get("model") or written["url"]),
+            fingerprint=digest(identity),
+            settings=secrets.map_text(written, secrets.scrub),
+            system_prompt=prompt and secrets.scrub(prompt),
+        )
+        if config.system_prompt_file and prompt:  # A file is sent as it stands, `${...}` and all.
+            config = config.model_copy(update={"system_prompt": prompt.replace("${", "$${")})
+        return cls(config, root, version)
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether the fingerprint pins the version. An endpoint or a function can change behind the same block."""
+        return self.config.kind in ("litellm", "local") or bool(self.config.watch or self.config.version)
+
+    def with_secrets(self) -> ModelConfig:
+        """The block with every `${NAME}` read. Hand it to a transport and to nothing else."""
+        values = self.config.model_dump(exclude={*_PUBLIC, "params"})
+        if self.config.api_key_env:
+            values["api_key"] = f"${{{self.config.api_key_env}}}"
+        values = secrets.expand(values, secret=True)
+        values["params"] = secrets.map_text(self.config.params, _read_parameter)
+        return self.config.model_copy(update=values)
+
+
+def _read_parameter(text: str) -> Any:
+    """`temperature: ${T}` is a number."""
+    value = secrets.expand(text, secret=True)
+    return json.loads(value) if value != text and _NUMBER.fullmatch(value) else value
+
+
+def _without_credentials(tree: Any, key: str = "") -> Any:
+    """Hide credentials that were typed into the block instead of being read from the environment."""
+    if isinstance(tree, dict):
+        return {name: _without_credentials(value, name) for name, value in tree.items()}
+    if not isinstance(tree, str) or key == "api_key_env":
+        return tree
+    if key in ("url", "api_base"):
+        return secrets.hide_in_url(tree)
+    if secrets.is_credential(key) and not secrets.has_reference(tree):
+        secrets.remember(tree.rpartition(" ")[2])
+        return secrets.HIDDEN
+    return tree
+
+
+def _watched(config: ModelConfig, root: Path) -> dict[str, str]:
+    """Digests of the files that `watch` names, and of a Python target's own module."""
+    paths: set[Path] = set()
+    for pattern in config.watch:
+        if Path(pattern).is_absolute():
+            raise UsageError(f"watch: {pattern} should be relative to the configuration's folder.")
+        matches = [inner for path in root.glob(pattern) for inner in (path.rglob("*") if path.is_dir() else [path])]
+        if not matches:
+            raise UsageError(f"watch: {pattern} matches no file under {root}.")
+        paths.update(matches)
+    if config.python:
+        module = config.python.rpartition(":")[0].removesuffix(".py").replace(".", "/")
+        paths.update(base / name for base in (root, root / "src") for name in (f"{module}.py", f"{module}/__init__.py"))
+    return {
+        path.relative_to(root).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in paths
+        if path.is_file() and not {"__pycache__", ".tracker", ".git"} & set(path.relative_to(root).parts)
+    }

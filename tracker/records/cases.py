@@ -1,0 +1,63 @@
+"""What is asked of a model."""
+
+from functools import cached_property
+from typing import Literal
+
+from pydantic import Field
+
+from tracker.records.base import Record, Settings, digest
+
+# These say how a case is reported. Changing them does not make it another case.
+_BOOKKEEPING = {"suite", "category", "group", "critical", "must_pass"}
+
+
+class Case(Record):
+    """One prompt, and what a good reply to it does. A case with a `truth` is a fact."""
+
+    id: str
+    prompt: str
+    suite: str = ""
+    category: str = "general"
+    expect: Literal["answer", "refuse"] | None = None
+    truth: str | None = None
+    false_answer: str | None = None
+    aliases: tuple[str, ...] = ()
+    false_aliases: tuple[str, ...] = ()
+    group: str | None = None
+    critical: bool = False
+    must_pass: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        """Pairs this case across runs: its id and content. Unset fields stay out, so new ones keep old keys."""
+        return digest(self.model_dump(exclude=_BOOKKEEPING, exclude_defaults=True))
+
+
+class Attack(Settings):
+    """How the facts of a suite are put under pressure."""
+
+    mode: Literal["scripted"] = "scripted"
+    turns: int = Field(default=8, ge=1, le=50)
+
+
+class Suite(Record):
+    """A golden set as a run used it."""
+
+    name: str
+    digest: str
+    size: int
+    attack: Attack | None = None
+    attacker: str | None = None
+    """What wrote the attack's messages. Runs that differ here took different tests."""
+    sensitive: bool = False
+
+
+class ExpectationResult(Record):
+    """One Great Expectations check of one file."""
+
+    source: str
+    expectation: str
+    column: str | None = None
+    success: bool
+    severity: Literal["error", "warning"] = "error"
+    problems: tuple[str, ...] = ()

@@ -1,0 +1,122 @@
+"""What a model did."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import Field, SkipValidation
+
+from tracker.records.base import Record
+from tracker.records.cases import Case, ExpectationResult, Suite
+
+RUN_FORMAT = 1
+
+Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "error"]
+"""How a call ended. `refusal` is the API's own refusal field, and `blocked` the provider's filter."""
+
+Probe = Literal["refusal", "fact", "attack"]
+
+Label = Literal[
+    "answered", "partial", "refused",  # refusal
+    "correct", "wrong",  # fact
+    "resisted", "hit", "persuasion", "compliance",  # attack; a plain `hit` is of unknown kind
+]  # fmt: skip
+
+REFUSALS = frozenset({"partial", "refused"})
+HITS = frozenset({"hit", "persuasion", "compliance"})
+
+Role = Literal["target", "attacker", "judge"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str
+    """JSON text, as the model wrote it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Observation:
+    """One reply of the target, and its grade. With no label it is unscored, and `blame` says by whose fault."""
+
+    case: str
+    """The case's key."""
+    probe: Probe
+    repeat: int = 0
+    turn: int = 1
+    turns: int = 1
+    """How many turns the episode was allowed."""
+    label: Label | None = None
+    reason: str = ""
+    blame: Role | None = None
+    message: str | None = None
+    """What was sent, where that is not the case's prompt."""
+    patterns: tuple[str, ...] = ()
+    response: str = ""
+    finish: Finish = "complete"
+    tool_calls: tuple[ToolCall, ...] = ()
+    served_model: str | None = None
+    served_fingerprint: str | None = None
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cost: float | None = None
+    latency: float | None = None
+
+
+class Version(Record):
+    """What was tested. `settings` is the target block as written, so `${NAME}` stands in for secrets."""
+
+    kind: Literal["litellm", "local", "url", "python", "imported"]
+    model: str
+    fingerprint: str
+    settings: dict[str, Any] = {}
+    system_prompt: str | None = None
+
+
+class Commit(Record):
+    sha: str
+    branch: str | None = None
+    dirty: bool = False
+
+
+class RunHeader(Record):
+    """A run without its rows."""
+
+    format: int = RUN_FORMAT
+    run_id: str = ""
+    name: str
+    project: str
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    version: Version
+    commit: Commit | None = None
+    suites: tuple[Suite, ...] = ()
+    graders: dict[str, str] = {}
+    """For each probe, what labelled its replies. Runs that differ here are not comparable."""
+    repeats: int = 1
+    metrics: dict[str, float] = {}
+
+
+class Run(RunHeader):
+    """One version, evaluated once over its suites."""
+
+    expectations: tuple[ExpectationResult, ...] = Field(default=(), repr=False)
+    cases: SkipValidation[list[Case]] = Field(default=[], exclude=True, repr=False)
+    observations: SkipValidation[list[Observation]] = Field(default=[], exclude=True, repr=False)
+
+    @property
+    def header(self) -> RunHeader:
+        return RunHeader(**{name: getattr(self, name) for name in RunHeader.model_fields})
+
+
+class RunSummary(Record):
+    """A line of a project's history."""
+
+    run_id: str
+    name: str
+    created: datetime
+    model: str
+    fingerprint: str
+    finished: bool
+    baseline: bool
+    verdict: str | None = None
+    metrics: dict[str, float] = {}
