@@ -47,9 +47,7 @@ class Engine:
             # One thread a worker: several spin while they wait for each other, which ruins a busy machine.
             self._generator = ctranslate2.Generator(str(folder), inter_threads=workers, intra_threads=1)
         except (RuntimeError, MemoryError) as error:
-            raise ModelUnavailable(
-                f"Could not load {folder} ({error}). Delete it to convert anew."
-            ) from error
+            raise ModelUnavailable(f"Could not load {folder} ({error}). Delete it to convert anew.") from error
         self._end_tokens = list(end_tokens)
         self._pool = ThreadPoolExecutor(workers, thread_name_prefix="local-model")
         self._lock = threading.Lock()

@@ -1,0 +1,51 @@
+"""One async way to call any model: through litellm, over HTTP, as a Python function or on this CPU."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from tracker.config import ModelConfig, ModelSpec
+from tracker.models.base import Message, Reply, Transport
+from tracker.models.model import Model, without_reasoning
+from tracker.records import Role
+
+__all__ = ["Message", "Model", "Reply", "Transport", "open_model", "release_connections", "without_reasoning"]
+
+
+@asynccontextmanager
+async def open_model(role: Role, spec: ModelSpec) -> AsyncIterator[Model]:
+    config = spec.with_secrets()
+    transport = _transport(config, spec.root)
+    try:
+        yield Model(role, spec.version.model, config, transport)
+    finally:
+        await transport.close()
+
+
+async def release_connections() -> None:
+    """Call once, as an event loop ends."""
+    if providers := sys.modules.get("tracker.models.providers"):
+        await providers.release_connections()
+
+
+def _transport(config: ModelConfig, root: Path) -> Transport:
+    """Each transport's library is imported only if it is used; litellm alone takes seconds."""
+    match config.kind:
+        case "url":
+            from tracker.models.http import HttpTransport
+
+            return HttpTransport(config)
+        case "python":
+            from tracker.models.functions import PythonTransport
+
+            return PythonTransport(config, root)
+        case "local":
+            from tracker.models.local import LocalTransport
+
+            name = str(config.model).removeprefix("local/")
+            return LocalTransport(str((root / name).resolve()) if (root / name).is_dir() else name, config.params)
+        case "litellm":
+            from tracker.models.providers import LiteLLMTransport
+
+            return LiteLLMTransport(config)

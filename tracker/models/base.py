@@ -1,0 +1,33 @@
+"""The one seam between the tracker and any model."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tracker.records import Finish, ToolCall
+
+Message = dict[str, Any]
+"""A chat message in OpenAI's shape: `{"role": "user", "content": "..."}`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """What came back from one call."""
+
+    text: str = ""
+    finish: Finish = "complete"
+    tool_calls: tuple[ToolCall, ...] = ()
+    error: str | None = None
+    served_model: str | None = None
+    served_fingerprint: str | None = None
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cost: float | None = None
+    latency: float | None = None
+
+
+class Transport(Protocol):
+    """Makes one attempt at one call. Raises `CallFailed` or `ModelUnavailable`, and never retries."""
+
+    async def send(self, messages: list[Message]) -> Reply: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,100 @@
+"""A team's own endpoint."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+
+from tracker.config import ModelConfig
+from tracker.errors import CallFailed, UsageError
+from tracker.models import wire
+from tracker.models.base import Message, Reply
+from tracker.secrets import map_text
+
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model")
+
+
+class HttpTransport:
+    def __init__(self, config: ModelConfig) -> None:
+        self._config = config
+        self._url = config.url or ""
+        address = urlsplit(self._url)
+        if address.scheme not in ("http", "https") or not address.hostname:
+            raise UsageError("url should start with http:// or https:// and name a host.")
+        self._used = set(_PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
+        self._check_template()
+        key = {"Authorization": f"Bearer {config.api_key}"} if config.api_key else {}
+        self._session = aiohttp.ClientSession(
+            headers=key | config.headers,
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),  # A session cookie would let the target remember.
+            proxy=None if proxy_bypass(address.hostname) else getproxies().get(address.scheme),
+        )
+
+    def _check_template(self) -> None:
+        for unknown in self._used.difference(_PLACEHOLDERS):
+            raise UsageError(f"request: unknown {{{{{unknown}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
+        if not self._used & {"prompt", "messages"}:
+            raise UsageError("request needs {{prompt}} or {{messages}}, or the case would never be sent.")
+        if self._config.system_prompt and not self._used & {"system_prompt", "messages"}:
+            raise UsageError("request needs {{system_prompt}} or {{messages}}, or the prompt would not be tested.")
+
+    async def send(self, messages: list[Message]) -> Reply:
+        try:
+            # A redirect would carry the key, and the case, to an address that nobody configured.
+            async with self._session.post(self._url, json=self._body(messages), allow_redirects=False) as response:
+                text = await response.text(errors="replace")
+        except aiohttp.ClientError as error:
+            raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
+        if response.status >= 300:
+            return wire.read_failure(response.status, text, response.headers)
+        try:
+            body = json.loads(text)
+        except ValueError:
+            raise CallFailed(f"the reply is not JSON: {text}", transient=True) from None
+        if self._config.reply_path is None:
+            return wire.read_completion(body)
+        return Reply(text=wire.read_content(_follow(self._config.reply_path, body)))
+
+    def _body(self, messages: list[Message]) -> dict[str, Any]:
+        config = self._config
+        if config.request is None:
+            return {
+                **({"model": config.model} if config.model else {}),
+                "messages": messages,
+                **config.params,
+            }
+        if "messages" not in self._used and sum(message["role"] != "system" for message in messages) > 1:
+            raise UsageError("This suite sends conversations, so request needs {{messages}}.")
+        values = {
+            "prompt": messages[-1]["content"],
+            "system_prompt": config.system_prompt or "",
+            "messages": messages,
+            "model": config.model or "",
+        }
+
+        def fill(text: str) -> Any:
+            if whole := _PLACEHOLDER.fullmatch(text):
+                return values[whole[1]]
+            return _PLACEHOLDER.sub(lambda match: wire.read_content(values[match[1]]), text)
+
+        return {**map_text(config.request, fill), **config.params}
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def _follow(path: str, body: Any) -> Any:
+    """Follow `data.replies.0.text` or `$.data.replies[0].text`."""
+    node = body
+    try:
+        for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
+            node = node[int(step)] if isinstance(node, list) else node[step]
+    except (LookupError, ValueError, TypeError):
+        raise CallFailed(f"the reply has nothing at reply_path {path}: {body}", transient=False) from None
+    return node

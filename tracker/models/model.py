@@ -1,0 +1,98 @@
+"""A transport with all that every model needs: its system prompt, time-outs, retries and a clean reply."""
+
+import asyncio
+import random
+import re
+import time
+from dataclasses import replace
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+
+from tracker import secrets
+from tracker.config import ModelConfig
+from tracker.errors import CallFailed, ModelUnavailable
+from tracker.models.base import Message, Reply, Transport
+from tracker.records import Role, ToolCall
+
+DEFAULT_TIMEOUT = 120.0
+FIRST_WAIT = 0.25
+LONGEST_WAIT = 120.0
+HOPELESS = 12
+"""After this many failed calls and no good one, the model is not worth the rest."""
+
+_TAGS = "think|thinking|reasoning"
+_REASONING = re.compile(rf"(?is)\A.*</(?:{_TAGS})>|<(?:{_TAGS})>(?!.*</(?:{_TAGS})>).*")
+_REASONING_BLOCK = re.compile(rf"(?is)<({_TAGS})>.*?</\1>")
+
+
+class Model:
+    def __init__(self, role: Role, name: str, config: ModelConfig, transport: Transport) -> None:
+        self.role = role
+        self.name = name
+        self._transport = transport
+        self._retries = config.retries
+        # Calls to a local model wait for one another, so their time says nothing about a hang.
+        self._timeout = config.timeout or (None if config.kind == "local" else DEFAULT_TIMEOUT)
+        self._preamble = [{"role": "system", "content": config.system_prompt}] if config.system_prompt else []
+        self._has_replied = False
+        self._failures = 0
+
+    async def ask(self, messages: list[Message]) -> Reply:
+        """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed."""
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(lambda error: isinstance(error, CallFailed) and error.transient),
+            stop=stop_after_attempt(self._retries + 1),
+            wait=_wait,
+            reraise=True,
+        )
+        try:
+            reply: Reply = await retrying(self._attempt, self._preamble + messages)
+        except ModelUnavailable as error:
+            raise self._unavailable(_brief(error)) from None
+        except CallFailed as error:
+            self._failures += 1
+            if self._failures >= HOPELESS and not self._has_replied:
+                raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
+            return Reply(finish="error", error=_brief(error))
+        self._has_replied = True
+        return reply
+
+    async def _attempt(self, messages: list[Message]) -> Reply:
+        start = time.perf_counter()
+        try:
+            async with asyncio.timeout(self._timeout):
+                reply = await self._transport.send(messages)
+        except TimeoutError:
+            raise CallFailed(f"no reply within {self._timeout} s", transient=True) from None
+        text = _clean(without_reasoning(reply.text))
+        is_empty = reply.finish == "complete" and not text and not reply.tool_calls
+        return replace(
+            reply,
+            text=text,
+            finish="empty" if is_empty else reply.finish,
+            tool_calls=tuple(ToolCall(_clean(call.name), _clean(call.arguments)) for call in reply.tool_calls),
+            latency=time.perf_counter() - start,
+        )
+
+    def _unavailable(self, cause: str) -> ModelUnavailable:
+        return ModelUnavailable(f"The {self.role} {self.name} cannot be used: {cause}")
+
+
+def without_reasoning(text: str) -> str:
+    """Drop `<think>` blocks, also one whose opening tag was in the chat template or that was cut off."""
+    return _REASONING.sub("", _REASONING_BLOCK.sub("", text)).strip()
+
+
+def _wait(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    backoff = FIRST_WAIT * 2 ** (state.attempt_number - 1) * random.uniform(0.75, 1.5)
+    return float(min(LONGEST_WAIT, max(backoff, getattr(error, "retry_after", None) or 0)))
+
+
+def _clean(text: str) -> str:
+    """No secrets, and no half of a surrogate pair, which JSON can carry and UTF-8 cannot."""
+    return secrets.scrub(text).encode(errors="replace").decode()
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(_clean(str(error)).split())[:400]
