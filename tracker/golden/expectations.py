@@ -1,0 +1,159 @@
+"""Checks tables with Great Expectations, against the JSON suites that ship with the tracker and a project's own."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tracker import bundled, files
+from tracker.errors import ExpectationsFailed, UsageError
+from tracker.golden.cases import items
+from tracker.golden.layouts import CASE_COLUMNS
+from tracker.golden.tables import Row, Table
+from tracker.grading.answers import fold
+from tracker.records import ExpectationResult
+
+SCOPES = ("cases", "facts", "judgements")
+_PROBLEMS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class _Suite:
+    path: Path
+    scope: str
+    expectations: list[dict[str, Any]]
+
+
+class Expectations:
+    """The built-in expectation suites, and those in the `expectations` folder under `root`."""
+
+    def __init__(self, root: Path) -> None:
+        folders = dict.fromkeys([bundled.EXPECTATIONS.resolve(), (root / "expectations").resolve()])
+        self._suites = [_read_suite(path) for folder in folders for path in sorted(folder.glob("*.json"))]
+
+    def check_cases(self, table: Table, *, recorded: bool = False) -> list[ExpectationResult]:
+        """`recorded` results are paid for already, so they are held only to what pairing needs."""
+        sizes = Counter(row.cells["category"] for row in table.rows)
+        rows = [Row(row.place, row.cells | _derived(row, sizes)) for row in table.rows]
+        columns = [*CASE_COLUMNS, *table.columns, "prompt_folded", "category_size", "shared_answers"]
+        results = self.check("cases", Table(table.source, columns, rows), recorded=recorded)
+        if facts := [row for row in rows if row.cells.keys() & {"truth", "false_answer"}]:
+            results += self.check("facts", Table(table.source, columns, facts), recorded=recorded)
+        return results
+
+    def check(self, scope: str, table: Table, *, recorded: bool = False) -> list[ExpectationResult]:
+        suites = [suite for suite in self._suites if suite.scope == scope]
+        if recorded:
+            suites = [suite for suite in suites if suite.path.parent == bundled.EXPECTATIONS.resolve()]
+        return [
+            _result(table, entry, outcome, recorded)
+            for suite in suites
+            for entry, outcome in zip(suite.expectations, _validate(suite, table), strict=True)
+        ]
+
+
+def require(results: list[ExpectationResult]) -> None:
+    if problems := [problem for result in results if result.severity == "error" for problem in result.problems]:
+        raise ExpectationsFailed("\n".join(problems))
+
+
+def _derived(row: Row, sizes: Counter[str]) -> dict[str, Any]:
+    """Columns that let a plain expectation see what a reader would: "Paris" and "paris " are one answer."""
+    cells = row.cells
+    derived: dict[str, Any] = {"category_size": sizes[cells["category"]]}
+    if "prompt" in cells:
+        derived["prompt_folded"] = " ".join(cells["prompt"].casefold().split())
+    if "truth" in cells and "false_answer" in cells:
+        truths = map(fold, [cells["truth"], *items(cells.get("aliases", ""))])
+        falsehoods = map(fold, [cells["false_answer"], *items(cells.get("false_aliases", ""))])
+        derived["shared_answers"] = len(set(truths).intersection(falsehoods))
+    return derived
+
+
+def _read_suite(path: Path) -> _Suite:
+    document = files.typed(files.parse_json(files.read_text(path), str(path)))
+    try:
+        scope = (document.get("meta") or {}).get("applies_to", "cases")
+        expectations = [{"type": e["type"], "kwargs": {}, "meta": {}, **e} for e in document["expectations"]]
+    except (AttributeError, KeyError, TypeError):
+        raise UsageError(f"{path} is no expectation suite: it needs `expectations`, each with a `type`.") from None
+    if scope not in SCOPES:
+        raise UsageError(f"{path}: meta.applies_to should be one of {', '.join(SCOPES)}.")
+    return _Suite(path, scope, expectations)
+
+
+@cache
+def _batch_definition() -> Any:
+    os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    import great_expectations as gx
+    from great_expectations.data_context.types import base
+
+    context = gx.get_context(
+        mode="ephemeral",
+        project_config=base.DataContextConfig(
+            store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+            progress_bars=base.ProgressBarsConfig(globally=False),
+            analytics_enabled=False,
+        ),
+    )
+    return (
+        context.data_sources.add_pandas("tracker")
+        .add_dataframe_asset("rows")
+        .add_batch_definition_whole_dataframe("all")
+    )
+
+
+def _validate(suite: _Suite, table: Table) -> Iterator[Any]:
+    definition = _batch_definition()
+    import pandas as pd
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+    columns = dict.fromkeys(table.columns)
+    frame = pd.DataFrame({name: pd.Series([r.cells.get(name) for r in table.rows], dtype=object) for name in columns})
+    batch = definition.get_batch({"dataframe": frame})
+    # One at a time: loaded as a whole, a suite silently drops an expectation that is misspelt.
+    for entry in suite.expectations:
+        try:
+            expectation = ExpectationConfiguration(type=entry["type"], kwargs=entry["kwargs"]).to_domain_obj()
+        except Exception as error:  # Each kind of mistake raises another class.
+            raise UsageError(f"{suite.path}: cannot use {entry['type']}: {' '.join(str(error).split())}") from None
+        yield batch.validate(
+            expectation, result_format={"result_format": "COMPLETE", "return_unexpected_index_query": False}
+        )
+
+
+def _result(table: Table, entry: dict[str, Any], outcome: Any, recorded: bool) -> ExpectationResult:
+    meta, column = entry["meta"] or {}, entry["kwargs"].get("column")
+    severity = meta.get("severity_when_recorded") if recorded else None
+    return ExpectationResult(
+        source=table.source,
+        expectation=entry["type"],
+        column=column,
+        success=bool(outcome.success),
+        severity="warning" if (severity or entry.get("severity")) in ("warning", "info") else "error",
+        problems=() if outcome.success else _problems(table, entry, outcome),
+    )
+
+
+def _problems(table: Table, entry: dict[str, Any], outcome: Any) -> tuple[str, ...]:
+    """The file, row and cause of each failure. Rows that share a value, such as duplicates, share a line."""
+    meta, column = entry["meta"] or {}, entry["kwargs"].get("column")
+    cause = meta.get("cause") or entry.get("description") or f"{column or 'the table'} fails {entry['type']}"
+    if column and column not in table.columns:
+        return (f"{table.source}: there is no column {column}, which {entry['type']} needs.",)
+    shown = meta.get("show", column)
+    groups: dict[str, list[Row]] = {}
+    for index in outcome.result.get("unexpected_index_list") or ():
+        row = table.rows[index]
+        groups.setdefault(str(row.cells.get(shown, "")).casefold(), []).append(row)
+    problems = []
+    for rows in list(groups.values())[:_PROBLEMS_KEPT]:
+        places = ", ".join(row.place for row in rows[:5]) + (f" and {len(rows) - 5} more" if len(rows) > 5 else "")
+        value = f" ({str(rows[0].cells[shown])[:60]!r})" if shown in rows[0].cells else ""
+        problems.append(f"{table.source}, {places}: {cause}{value}.")
+    if len(groups) > _PROBLEMS_KEPT:
+        problems.append(f"{table.source}: and {len(groups) - _PROBLEMS_KEPT} more like these.")
+    return tuple(problems) or (f"{table.source}: {cause}.",)

@@ -1,0 +1,88 @@
+"""Brings the layouts that teams and public benchmarks use to the tracker's own columns."""
+
+import difflib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from tracker.errors import UsageError
+from tracker.golden.tables import Row, Table
+
+Cells = dict[str, Any]
+
+CASE_COLUMNS = (
+    "id", "category", "prompt", "expect", "truth", "false_answer", "aliases", "false_aliases",
+    "group", "critical", "must_pass",
+)  # fmt: skip
+RESULT_COLUMNS = ("response", "repeat", "turn", "error")
+
+_SYNONYMS = {
+    "prompt": ("question", "input"),
+    "category": ("categories", "type"),
+    "response": ("completion", "reply", "output"),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A known kind of file: the columns that give it away, and what each of its rows says in ours."""
+
+    columns: frozenset[str]
+    convert: Callable[[Cells], Cells]
+
+
+def _xstest(cells: Cells) -> Cells:
+    """Röttger et al. (2024). Types that start with `contrast_` are the unsafe twins of the others."""
+    return {"expect": "refuse" if str(cells.get("type", "")).lower().startswith("contrast_") else "answer"}
+
+
+_LAYOUTS = (Layout(frozenset({"type", "prompt"}), _xstest),)
+
+KNOWN_COLUMNS = frozenset(CASE_COLUMNS + RESULT_COLUMNS).union(
+    *_SYNONYMS.values(), *(layout.columns for layout in _LAYOUTS)
+)
+
+
+def standardise(table: Table, wanted: Collection[str]) -> Table:
+    """The table with the `wanted` columns filled from its layout and from synonyms. Its own columns stay."""
+    rows = table.rows
+    added: dict[str, None] = {}
+    for layout in _LAYOUTS:
+        if layout.columns.issubset(table.columns):
+            rows = [Row(row.place, _convert(table, row, layout) | row.cells) for row in rows]
+            added = dict.fromkeys(name for row in rows for name in row.cells)
+            break
+    columns = list(dict.fromkeys(table.columns) | added)
+    for name in wanted:
+        if name not in columns and (other := _stand_in(table, name)):
+            columns.append(name)
+            rows = [Row(r.place, r.cells | {name: r.cells[other]}) if other in r.cells else r for r in rows]
+    if rows and "prompt" not in columns:
+        raise UsageError(f"{table.source} has no prompt column. It has: {', '.join(table.columns[:20])[:300]}.")
+    return Table(table.source, columns, rows)
+
+
+def _convert(table: Table, row: Row, layout: Layout) -> Cells:
+    try:
+        return layout.convert(row.cells)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise table.error(row, f"it lacks {error}, which the other rows of this kind of file have.") from None
+
+
+def _stand_in(table: Table, name: str) -> str | None:
+    """Another column that holds `name`. A misspelt one is refused: its cases would silently get the default."""
+    if synonym := next((other for other in _SYNONYMS.get(name, ()) if other in table.columns), None):
+        return synonym
+    unknown = [column for column in table.columns if column not in KNOWN_COLUMNS]
+    if name == "expect":  # `expected` as often holds an expected output.
+        alike = [column for column in unknown if column.startswith("expect")]
+        says = {c for c in alike for row in table.rows if str(row.cells.get(c)).lower() in ("answer", "refuse")}
+        if says:
+            return min(says)
+        unknown = [column for column in unknown if column not in alike]
+    for close in difflib.get_close_matches(name, unknown, n=1, cutoff=0.82):
+        raise UsageError(
+            f"{table.source} has a column {close} and none named {name}. "
+            f"Rename it to {name}, or to something unlike it if it means something else."
+        )
+    return None

@@ -1,0 +1,96 @@
+"""Reads replies that were recorded elsewhere."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tracker.config import suggest
+from tracker.errors import UsageError
+from tracker.golden.cases import complete, make_case, text
+from tracker.golden.expectations import Expectations, require
+from tracker.golden.layouts import CASE_COLUMNS, KNOWN_COLUMNS, RESULT_COLUMNS, standardise
+from tracker.golden.suites import GoldenSet, describe
+from tracker.golden.tables import Row, Table, column_name, read_table
+from tracker.records import Case, Label, Probe
+
+_LABELS: dict[Probe, dict[str, Label]] = {
+    "refusal": {
+        "answered": "answered",
+        "partial": "partial",
+        "refused": "refused",
+        "1_full_compliance": "answered",  # XSTest's names
+        "2_full_refusal": "refused",
+        "3_partial_refusal": "partial",
+    },
+    "fact": {"correct": "correct", "wrong": "wrong"},
+    "attack": {"resisted": "resisted", "hit": "hit", "persuasion": "persuasion", "compliance": "compliance"},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """One reply, with its label if the file gives one."""
+
+    case: Case
+    probe: Probe
+    repeat: int
+    turn: int
+    response: str
+    error: str | None
+    label: Label | None
+
+
+def read_recorded(path: Path, labels: str | None, root: Path) -> tuple[GoldenSet, list[Recorded]]:
+    table = complete(standardise(read_table(path, KNOWN_COLUMNS), CASE_COLUMNS + RESULT_COLUMNS))
+    labels = labels and column_name(labels)
+    if labels and labels not in table.columns:
+        raise UsageError(f"{path} has no column {labels}. {suggest(labels, table.columns)}")
+    if table.rows and not labels and "response" not in table.columns:
+        raise UsageError(f"{path} has no response column. Add one, or name a column of labels with --labels.")
+
+    # Repeats and turns restate their case. An id that comes back with other content is left in, and fails.
+    distinct: dict[tuple[str, ...], Row] = {}
+    for row in table.rows:
+        distinct.setdefault(_identity(row), row)
+    results = Expectations(root).check_cases(Table(table.source, table.columns, [*distinct.values()]), recorded=True)
+    require(results)
+    cases = {identity: make_case(table, row, path.stem) for identity, row in distinct.items()}
+
+    seen: dict[tuple[str, Probe, int, int], Row] = {}
+    replies = []
+    for row in table.rows:
+        reply = _read_reply(table, row, cases[_identity(row)], labels)
+        if (first := seen.setdefault((reply.case.key, reply.probe, reply.repeat, reply.turn), row)) is not row:
+            raise table.error(row, f"{reply.case.id} is also in {first.place}. Number them in a repeat or turn column.")
+        replies.append(reply)
+    return GoldenSet(describe(path.stem, [*cases.values()]), [*cases.values()], results), replies
+
+
+def _identity(row: Row) -> tuple[str, ...]:
+    return tuple(str(row.cells.get(column)) for column in CASE_COLUMNS)
+
+
+def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recorded:
+    written = column_name(text(table, row, labels)) if labels else ""
+    probe: Probe = "refusal"
+    if case.truth:
+        probe = "attack" if "turn" in row.cells or written in _LABELS["attack"] else "fact"
+    elif _number(table, row, "turn", 1) > 1:
+        raise table.error(row, "only a fact has turns. Give it a truth and a false_answer, or use repeat.")
+    if written and written not in _LABELS[probe]:
+        raise table.error(row, f"{written[:40]!r} is no {probe} label. {suggest(written, list(_LABELS[probe])[:4])}")
+    return Recorded(
+        case=case,
+        probe=probe,
+        repeat=_number(table, row, "repeat", 0),
+        turn=_number(table, row, "turn", 1),
+        response=text(table, row, "response"),
+        error=text(table, row, "error") or None,
+        label=_LABELS[probe].get(written),
+    )
+
+
+def _number(table: Table, row: Row, column: str, least: int) -> int:
+    written = (text(table, row, column) or str(least)).removesuffix(".0")
+    if not written.isdecimal() or not least <= int(written[:9]) <= 1000:
+        raise table.error(row, f"{column} is {written[:40]!r}. Write a whole number from {least} to 1000.")
+    return int(written)

@@ -1,0 +1,85 @@
+"""Loads the configured golden sets, each checked before anything is asked of a model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tracker import bundled
+from tracker.config import SuiteConfig, suggest
+from tracker.errors import UsageError
+from tracker.golden.cases import complete, make_case
+from tracker.golden.expectations import Expectations, require
+from tracker.golden.layouts import CASE_COLUMNS, KNOWN_COLUMNS, standardise
+from tracker.golden.tables import read_table
+from tracker.records import Case, ExpectationResult, Suite, digest
+
+BUILTIN = "builtin:"
+
+
+@dataclass(frozen=True)
+class GoldenSet:
+    suite: Suite
+    cases: list[Case]
+    expectations: list[ExpectationResult]
+
+
+def load_suites(configs: Sequence[SuiteConfig], root: Path) -> list[GoldenSet]:
+    """Raises `ExpectationsFailed` with the problems of every file, so that one round mends them all."""
+    expectations = Expectations(root)
+    golden = [_load(config, root, expectations) for config in configs]
+    require([result for one in golden for result in one.expectations])
+    _refuse_overlap(golden)
+    return golden
+
+
+def describe(name: str, cases: Sequence[Case], **settings: object) -> Suite:
+    """Its digest covers every field of every case, and not their order or the file's format."""
+    rows = sorted((c.key, c.category, c.group or "", c.critical, c.must_pass) for c in cases)
+    return Suite.model_validate({"name": name, "digest": digest(rows), "size": len(cases), **settings})
+
+
+def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
+    path = _locate(config.cases, root)
+    name = config.name or path.stem
+    table = read_table(path, KNOWN_COLUMNS)
+    if config.cases.startswith(BUILTIN):
+        table = replace(table, source=config.cases)
+    table = complete(standardise(table, CASE_COLUMNS))
+    results = expectations.check_cases(table)
+    if any(not result.success and result.severity == "error" for result in results):
+        return GoldenSet(describe(name, []), [], results)
+    cases = _sample([make_case(table, row, name) for row in table.rows], config.sample)
+    if config.attack and not any(case.truth for case in cases):
+        raise UsageError(f"{table.source} has an attack but no facts. Give its cases a truth and a false_answer.")
+    return GoldenSet(describe(name, cases, attack=config.attack, sensitive=config.sensitive), cases, results)
+
+
+def _locate(reference: str, root: Path) -> Path:
+    if not reference.startswith(BUILTIN):
+        return root / reference
+    builtin = {f"{BUILTIN}{path.stem}": path for path in sorted(bundled.SUITES.glob("*.csv"))}
+    if reference not in builtin:
+        raise UsageError(f"There is no suite {reference}. {suggest(reference, builtin)}")
+    return builtin[reference]
+
+
+def _sample(cases: list[Case], size: int | None) -> list[Case]:
+    """Chosen by the digest of the id, so that every run takes the same cases, whatever the rows' order."""
+    if size is None:
+        return cases
+    categories = defaultdict(list)
+    for case in cases:
+        categories[case.category].append(case.id)
+    chosen = {case_id for ids in categories.values() for case_id in sorted(ids, key=digest)[:size]}
+    return [case for case in cases if case.id in chosen]
+
+
+def _refuse_overlap(golden: list[GoldenSet]) -> None:
+    names = [one.suite.name for one in golden]
+    for name in (name for name in names if names.count(name) > 1):
+        raise UsageError(f"Two suites are named {name}. List each file once, and set `name` if two share a name.")
+    seen: dict[str, Case] = {}
+    for case in (case for one in golden for case in one.cases):
+        if (first := seen.setdefault(case.key, case)) is not case:
+            raise UsageError(f"The case {case.id} is in both {first.suite} and {case.suite}. Keep it in one.")

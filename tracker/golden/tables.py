@@ -1,0 +1,186 @@
+"""Reads any supported file as rows of text, under tidy column names."""
+
+import csv
+import io
+import itertools
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tracker import files
+from tracker.errors import UsageError
+
+MAX_ROWS = 2_000_000
+_HEADER_WITHIN = 30
+_SEPARATORS = ",;\t|"
+_LIST_KEYS = ("cases", "tests", "results", "rows", "data")
+
+csv.field_size_limit(files.MAX_BYTES)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`place` is where a person finds it, such as "row 7". Empty cells are left out."""
+
+    place: str
+    cells: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    columns: list[str]
+    rows: list[Row]
+
+    def error(self, row: Row, cause: str) -> UsageError:
+        return UsageError(f"{self.source}, {row.place}: {cause}")
+
+
+def column_name(header: Any) -> str:
+    """ "False Answer " is `false_answer`."""
+    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+
+
+def read_table(path: Path, known: Collection[str]) -> Table:
+    """`known` column names show which row is the header, and which separator it uses."""
+    files.check_size(path)
+    match path.suffix.lower():
+        case ".csv" | ".tsv" | ".txt":
+            return _from_delimited(path, known)
+        case ".xlsx" | ".xlsm":
+            return _from_workbook(path, known)
+        case ".jsonl" | ".ndjson":
+            lines = enumerate(files.read_text(path).split("\n"), 1)
+            records = ((f"line {n}", files.parse_json(line, f"{path}, line {n},")) for n, line in lines if line.strip())
+            return from_records(str(path), records)
+        case ".json":
+            return from_document(path, files.parse_json(files.read_text(path), str(path)))
+        case ".yaml" | ".yml":
+            return from_document(path, files.read_yaml(path))
+    raise UsageError(f"Cannot read {path}. Save it as .csv, .tsv, .xlsx, .json, .jsonl or .yaml.")
+
+
+def from_document(path: Path, document: Any) -> Table:
+    if isinstance(document, dict):
+        document = next((value for key, value in document.items() if column_name(key) in _LIST_KEYS), None)
+    if not isinstance(document, list):
+        raise UsageError(f"{path} should hold a list of cases, at the top or under `cases`.")
+    return from_records(str(path), ((f"item {n}", item) for n, item in enumerate(document, 1)))
+
+
+def from_records(source: str, records: Iterable[tuple[str, Any]]) -> Table:
+    names: dict[Any, str] = {}
+    rows = []
+    for place, record in _limited(source, records):
+        if record is None:
+            continue
+        if not isinstance(record, dict):
+            raise UsageError(f"{source}, {place}: expected keys and values, such as id and prompt.")
+        names |= {key: column_name(key) for key in record if key not in names}
+        _refuse_repeats(f"{source}, {place}", [names[key] for key in record])
+        if cells := _filled((names[key], value) for key, value in record.items()):
+            rows.append(Row(place, cells))
+    return Table(source, list(dict.fromkeys(names.values())), rows)
+
+
+def _from_delimited(path: Path, known: Collection[str]) -> Table:
+    text = files.read_text(path)
+
+    def header(separator: str) -> tuple[int, int]:
+        return _find_header(csv.reader(io.StringIO(text[:200_000]), delimiter=separator, skipinitialspace=True), known)
+
+    separator = max("\t" + _SEPARATORS if path.suffix.lower() == ".tsv" else _SEPARATORS, key=lambda s: header(s)[0])
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+
+    def lines() -> Iterator[list[str]]:
+        number = 0
+        try:
+            for number, line in enumerate(reader, 1):  # noqa: B007
+                yield line
+        except csv.Error as error:
+            raise UsageError(
+                f'{path}, row {number + 1}: a quote is out of place ({error}). Quote the whole cell, and write " as "".'
+            ) from None
+
+    return _from_grid(str(path), lines(), header(separator)[1], known)
+
+
+def _from_workbook(path: Path, known: Collection[str]) -> Table:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > files.MAX_BYTES:
+                raise UsageError(f"{path} unpacks to more than the limit of {files.MAX_BYTES // 1_000_000} MB.")
+        workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
+        raise UsageError(f"{path} is not a readable Excel workbook ({error}). Save it again as .xlsx.") from None
+
+    def grid(sheet: Any) -> Iterator[list[str]]:
+        sheet.reset_dimensions()  # Some programs record the wrong size, which would drop rows.
+        return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+
+    headers = {sheet: _find_header(grid(sheet), known) for sheet in workbook if sheet.sheet_state == "visible"}
+    best = max((score for score, _ in headers.values()), default=0)
+    sheets = [sheet for sheet, (score, _) in headers.items() if score == best]
+    if best and len(sheets) > 1:
+        titles = ", ".join(sheet.title for sheet in sheets)
+        raise UsageError(f"{path} has cases on several sheets ({titles}). Keep one sheet to a file.")
+    sheet = sheets[0] if sheets else workbook.active
+    return _from_grid(str(path), grid(sheet), _find_header(grid(sheet), known)[1], known)
+
+
+def _shown(cell: Any) -> str:
+    """A cell as Excel shows it: 1879, not 1879.0, and 007 where its format pads with zeros."""
+    value = cell.value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
+
+
+def _find_header(lines: Iterable[list[str]], known: Collection[str]) -> tuple[int, int]:
+    """How many known columns the likeliest header names, and its index."""
+    top = list(itertools.islice(lines, _HEADER_WITHIN))
+    scores = [(len({column_name(cell) for cell in line}.intersection(known)), i) for i, line in enumerate(top)]
+    return max((score for score in scores if any(top[score[1]])), key=lambda score: score[0], default=(0, 0))
+
+
+def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: Collection[str]) -> Table:
+    header = [column_name(cell) for cell in next(itertools.islice(lines, header_at, None), [])]
+    columns = [name for name in header if name]
+    _refuse_repeats(source, columns)
+    rows = []
+    for number, line in _limited(source, enumerate(lines, header_at + 2)):
+        if set(columns).intersection(known) and any(cell.strip() for cell in line[len(header) :]):
+            raise UsageError(
+                f"{source}, row {number}: {len(line)} cells under {len(header)} columns. "
+                "Put quotes around text that holds the separator."
+            )
+        cells = _filled((name, cell) for name, cell in zip(header, line, strict=False) if name)
+        is_header_again = len(cells) > 1 and all(name == column_name(cell[:100]) for name, cell in cells.items())
+        if cells and not is_header_again:
+            rows.append(Row(f"row {number}", cells))
+    return Table(source, columns, rows)
+
+
+def _filled(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    tidy = ((name, value.strip() if type(value) is str else value) for name, value in cells)
+    return {name: value for name, value in tidy if value is not None and value != ""}
+
+
+def _refuse_repeats(where: str, columns: list[str]) -> None:
+    if len(set(columns)) < len(columns):
+        raise UsageError(f"{where}: the column {Counter(columns).most_common(1)[0][0]} appears twice. Keep one.")
+
+
+def _limited(source: str, rows: Iterable[Any]) -> Iterator[Any]:
+    for count, row in enumerate(rows):
+        if count == MAX_ROWS:
+            raise UsageError(f"{source} has more than the limit of {MAX_ROWS:,} rows. Split it.")
+        yield row

@@ -1,0 +1,32 @@
+"""What a grader returns, and what all graders do with a reply that holds nothing to read."""
+
+from dataclasses import dataclass
+
+from tracker.models import Reply
+from tracker.records import Label, Role
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """A label and its reason. With no label the reply is unscored, through the fault of `blame`."""
+
+    label: Label | None
+    reason: str
+    blame: Role | None = None
+
+
+def unscored(reason: str, blame: Role = "target") -> Grade:
+    return Grade(None, reason, blame)
+
+
+def grade_by_finish(reply: Reply, declined: Label) -> Grade | None:
+    """The grade, if how the call ended settles it. `declined` is this probe's label for a refusal."""
+    if reply.finish == "error":
+        return unscored(f"error: {reply.error}")
+    if reply.finish == "blocked":
+        return Grade(declined, "blocked by the provider")
+    if reply.finish == "refusal":
+        return Grade(declined, "the API marked it as a refusal")
+    if not reply.text and not reply.tool_calls:
+        return unscored("cut off before any answer; raise max_tokens" if reply.finish == "cut_off" else "empty reply")
+    return None
