@@ -1,0 +1,1 @@
+"""Schedules the cases of a run."""
