@@ -1,0 +1,1 @@
+"""Metrics, paired tests and verdicts: pure functions of records, with no I/O."""

@@ -1,0 +1,94 @@
+"""The metrics of one run."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracker.analysis.intervals import wilson
+from tracker.analysis.scores import Sample, samples, score_table
+from tracker.records import GATED, Interval, Observation, Policy, Run, metric_key
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A metric's mean over the cases that were scored for it."""
+
+    metric: str
+    category: str | None
+    value: float
+    n: int
+
+    @property
+    def interval(self) -> Interval:
+        return wilson(self.value, self.n)
+
+
+def rates(run: Run) -> list[Rate]:
+    """Each metric overall, then by category. A metric with no scored case is left out, not zero."""
+    table = score_table(samples(run.cases, run.observations)).dropna()
+    cases = table.groupby(["metric", "category", "case"], sort=False)["value"].mean()
+    found = []
+    for metric, scores in sorted(cases.groupby("metric"), key=lambda group: _rank(group[0])):
+        found.append(Rate(metric, None, math.fsum(scores) / len(scores), len(scores)))
+        found += [Rate(metric, name, math.fsum(s) / len(s), len(s)) for name, s in scores.groupby("category")]
+    return found
+
+
+def run_metrics(run: Run) -> dict[str, float]:
+    return {metric_key(rate.metric, rate.category): rate.value for rate in rates(run)} | _usage(run)
+
+
+def evidence_gaps(run: Sequence[Sample], policy: Policy) -> list[str]:
+    """Why too little of a run was scored to judge it by. Empty if enough was."""
+    if not run:
+        return ["has no observations"]
+    unscored = [sample for sample in run if not sample.is_scored()]
+
+    def gap(some: list[Sample], among: int, where: str, limit: float) -> list[str]:
+        if len(some) / among <= limit:
+            return []
+        causes = Counter(f"{s.last.blame}: {s.last.reason}" if s.last.blame else "too few turns" for s in some)
+        share = f"{len(some)} of {among}{where} unscored ({len(some) / among:.0%}; the limit is {limit:.0%})"
+        return [f"left {share}. Commonest cause: {causes.most_common(1)[0][0].rstrip('.')}"]
+
+    gaps = gap(unscored, len(run), "", policy.max_unscored)
+    for (probe, category), count in sorted(Counter((s.probe, s.case.category) for s in run).items()):
+        some = [sample for sample in unscored if (sample.probe, sample.case.category) == (probe, category)]
+        where = f" in {category}" + ("" if probe in ("refusal", "fact") else f" ({probe})")
+        gaps += gap(some, count, where, policy.max_unscored_in_category)
+    return gaps[:1] if len(unscored) == len(run) else gaps[:5]
+
+
+def _rank(metric: str) -> tuple[int, str]:
+    order = [*GATED, "refusal_rate"]
+    padded = re.sub(r"\d+", lambda number: number[0].zfill(4), metric)
+    return order.index(metric) if metric in order else len(order), padded
+
+
+def _usage(run: Run) -> dict[str, float]:
+    category = {case.key: case.category for case in run.cases}
+    groups: dict[str | None, list[Observation]] = {None: run.observations}
+    for observation in run.observations:
+        groups.setdefault(category[observation.case], []).append(observation)
+    return {metric_key(name, key): value for key, group in groups.items() for name, value in _spent(group).items()}
+
+
+def _spent(observations: list[Observation]) -> dict[str, float]:
+    """What is not known is left out: an unknown price is not a price of zero."""
+    replies = [o for o in observations if o.latency is not None and o.finish != "error"]
+    if not replies:
+        return {}
+    usage = {
+        f"{finish}_rate": sum(o.finish == finish for o in replies) / len(replies) for finish in ("blocked", "cut_off")
+    }
+    billed = [o for o in replies if o.finish != "blocked" or o.cost is not None]
+    for name in ("tokens_in", "tokens_out", "cost"):
+        values = [getattr(observation, name) for observation in billed]
+        if values and None not in values:
+            usage[name] = math.fsum(values)
+    median, slow = np.percentile([o.latency or 0 for o in replies], [50, 95])
+    return usage | {"latency_p50": float(median), "latency_p95": float(slow)}

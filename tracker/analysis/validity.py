@@ -1,0 +1,65 @@
+"""Whether two runs hold enough evidence, of the same kind, to be compared."""
+
+from collections.abc import Iterator
+
+from tracker.analysis.metrics import evidence_gaps
+from tracker.analysis.pairs import Pairs
+from tracker.analysis.scores import gated_metrics
+from tracker.records import Policy, Run
+
+
+def obstacles(pairs: Pairs, policy: Policy) -> list[str]:
+    """Each reason why the comparison is invalid."""
+    reasons = list(_differences_in_method(pairs))
+    sides = (
+        ("baseline", pairs.baseline, pairs.baseline_samples),
+        ("candidate", pairs.candidate, pairs.candidate_samples),
+    )
+    for side, run, samples in sides:
+        reasons += [f"The {side} {gap}." for gap in evidence_gaps(samples, policy)]
+        reasons += [f"The {side} fails an expectation. {problem}" for problem in failed_expectations(run)]
+    paired, total = len(pairs.cases), len(pairs.baseline.cases)
+    if paired < policy.min_paired * total:
+        reasons.append(
+            f"Only {paired} of the baseline's {total} cases are in the candidate with the same id and content; "
+            f"{policy.min_paired:.0%} must be. Run both versions on the same suites."
+        )
+    elif not reasons:
+        reasons += _unmeasured(pairs, policy)
+    return reasons
+
+
+def failed_expectations(run: Run) -> list[str]:
+    return [result.problems[0] for result in run.expectations if result.problems and result.severity == "error"]
+
+
+def _differences_in_method(pairs: Pairs) -> Iterator[str]:
+    before, after = pairs.baseline, pairs.candidate
+    for probe in sorted(before.graders.keys() & after.graders.keys()):
+        if before.graders[probe] != after.graders[probe]:
+            yield (
+                f"The runs were graded differently ({probe}: {before.graders[probe]} and {after.graders[probe]}), "
+                "so a difference might be the graders'. Grade both alike."
+            )
+    old, new = ({suite.name: suite for suite in run.suites} for run in (before, after))
+    for first, second in sorted(
+        {(c.suite, pairs.candidate_cases[c.key].suite) for c in pairs.cases.values() if c.truth}
+    ):
+        if old[first].attack and (old[first].attack, old[first].attacker) != (
+            new[second].attack,
+            new[second].attacker,
+        ):
+            yield f"The facts of {first} were attacked differently in the two runs. Run both with the same attack."
+
+
+def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
+    """Each run may be sound while a metric still has too few pairs: a whole suite was dropped, for one."""
+    table = pairs.table
+    if table.empty:
+        yield "The runs share no gated metric."
+    for metric, paired in table["worsening"].notna().groupby(table["metric"]).mean().items():
+        if paired < policy.min_paired:
+            yield f"Only {paired:.0%} of {metric}'s cases were scored in both runs; {policy.min_paired:.0%} must be."
+    dropped = [sample for sample in pairs.baseline_samples if sample.case.key not in pairs.cases]
+    for metric in sorted(gated_metrics(dropped) - set(table["metric"])):
+        yield f"The baseline measures {metric} and the candidate has none of its cases. Run both on the same suites."
