@@ -1,0 +1,57 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from model_server import ModelServer
+from support import Workspace
+
+from tracker import secrets
+from tracker.models import model
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("MLFLOW_TRACKING_", "OPENAI_", "GITHUB_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(secrets, "_known", {})
+    monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
+
+
+@pytest.fixture
+def server():
+    running = ModelServer()
+    yield running
+    running.close()
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """MLflow takes seconds to create its tables, so tests start from a copy."""
+    from tracker.store import Store
+
+    folder = tmp_path_factory.mktemp("store")
+    Store("unused", folder).history()
+    return folder / "mlflow.db"
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, empty_database):
+    """An empty current folder with an empty store."""
+    (tmp_path / ".tracker").mkdir()
+    shutil.copy(empty_database, tmp_path / ".tracker")
+    monkeypatch.chdir(tmp_path)
+    return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder

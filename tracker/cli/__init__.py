@@ -1,0 +1,50 @@
+"""The `tracker` command. Each command imports what it needs, so that none waits for the others' libraries."""
+
+from typing import Annotated
+
+import typer
+
+from tracker.cli import runs, setup, verdicts
+
+app = typer.Typer(
+    name="tracker",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Exit codes: 0 pass or inconclusive, 1 regression, 2 usage, 3 invalid, 4 inconclusive and set to block.",
+)
+
+for _command in (
+    setup.init,
+    setup.demo,
+    setup.validate,
+    runs.run,
+    runs.import_,
+    runs.show,
+    runs.runs,
+    verdicts.compare,
+    verdicts.gate,
+    verdicts.promote,
+):
+    app.command(_command.__name__.rstrip("_"))(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("llm-regression-tracker"))
+        raise typer.Exit
+
+
+@app.callback()
+def _tracker(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A regression gate for LLM applications: run two versions, log them in MLflow, get a verdict."""
+
+
+def main() -> None:
+    app()

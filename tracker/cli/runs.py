@@ -1,0 +1,90 @@
+"""Commands that make runs and show them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracker.cli.common import ConfigOption, JsonOption, RunArgument, Screen, SetOption, command, open_project
+
+if TYPE_CHECKING:
+    from tracker.records import Run
+    from tracker.workflows.project import Project
+
+
+def run(
+    name: Annotated[str | None, typer.Option(help="By default, the model and its fingerprint.")] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Evaluate the configured version and log it."""
+    with command(as_json) as screen:
+        from tracker.workflows import running
+
+        project = open_project(config, assignments)
+        with screen.progress() as progress:
+            result = running.run(project, name, progress=progress)
+        report_new_run(screen, project, result)
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(help="Cases with a response column.")],
+    name: Annotated[str, typer.Option(help="The run's name.")],
+    labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="Take labels from here; do not grade.")] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Log recorded replies as a run."""
+    with command(as_json) as screen:
+        from tracker.workflows.importing import import_results
+
+        project = open_project(config, assignments)
+        report_new_run(screen, project, import_results(project, file, name, labels=labels))
+
+
+def show(
+    run: RunArgument, config: ConfigOption = None, assignments: SetOption = None, as_json: JsonOption = False
+) -> None:
+    """Show one run's metrics."""
+    with command(as_json) as screen:
+        project = open_project(config, assignments)
+        _show(screen, project, project.store.load(run), categories=True)
+
+
+def runs(
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest.")] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the project's runs, newest first."""
+    with command(as_json) as screen:
+        from tracker.reporting import terminal
+
+        history = open_project(config, assignments).store.history(limit)
+        screen.result(
+            {"runs": [one.model_dump(mode="json") for one in history]},
+            terminal.history(history) if history else "No runs yet. `tracker run` makes one.",
+        )
+
+
+def report_new_run(screen: Screen, project: "Project", run: "Run") -> None:
+    for result in run.expectations:
+        for warning in result.problems if result.severity == "warning" else ():
+            screen.note(f"Warning: {warning}", "yellow")
+    raise typer.Exit(3 if _show(screen, project, run, categories=False) else 0)
+
+
+def _show(screen: Screen, project: "Project", run: "Run", *, categories: bool) -> list[str]:
+    from tracker.analysis.metrics import rates
+    from tracker.reporting import terminal
+    from tracker.workflows.running import flaws
+
+    found = flaws(run, project.config.gate)
+    shown = [] if screen.as_json else [terminal.run(run, rates(run), categories=categories)]
+    screen.result(run.header.model_dump(mode="json") | {"cases": len(run.cases), "flaws": found}, *shown)
+    for flaw in found:
+        screen.note(f"Invalid: {flaw}", "red")
+    return found

@@ -1,0 +1,91 @@
+"""Commands that get a project going."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracker.cli.common import ConfigOption, JsonOption, SetOption, command, open_project
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path(),
+    model: Annotated[str, typer.Option(help="The target: a litellm name, or local/REPO.")] = "openai/gpt-4o-mini",
+    as_json: JsonOption = False,
+) -> None:
+    """Write a starter project."""
+    with command(as_json) as screen:
+        from tracker.workflows import starter
+
+        written = starter.init(folder, model)
+        screen.result(
+            {"written": [str(path) for path in written]},
+            *(f"Wrote {path}" for path in written),
+            "\nSet your model's API key, put your prompt in prompt.txt, and then:\n",
+            *([f"  cd {folder}"] if folder != Path() else []),
+            "  tracker run --name v1    # evaluate this version",
+            "  tracker promote v1       # make it the baseline",
+            "  tracker gate             # after a change: is it safe to merge?",
+        )
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where to keep its project and runs.")] = Path("tracker-demo"),
+    model: Annotated[str | None, typer.Option(help="Another model than SmolLM2-360M-Instruct.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Catch a real regression on a small local model. Needs no key."""
+    with command(as_json) as screen:
+        from tracker.reporting import terminal
+        from tracker.reporting.files import write_reports
+        from tracker.workflows import demo as workflow
+
+        model = model or workflow.MODEL
+        screen.show(f"Running {model} live under three system prompts:", "")
+        screen.show(terminal.bullets([f"{name}: {prompt}" for name, prompt in workflow.PROMPTS.items()]), "")
+        with screen.progress() as progress:
+            results = list(workflow.demo(folder, model, progress))
+        for result in results:
+            write_reports(result, folder / result.candidate.name)
+            screen.show(terminal.comparison(result, width=screen.out.width), "")
+        screen.result(
+            {"comparisons": [result.model_dump(mode="json") for result in results]},
+            f"The replies that changed are in {folder / 'over-cautious' / 'report.md'}.",
+            f"The runs are in MLflow: tracker runs --config {folder / 'tracker.yaml'}",
+        )
+        raise typer.Exit(3 if any(result.verdict == "invalid" for result in results) else 0)
+
+
+def validate(
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help="Check only these.")] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the configuration and the golden sets. Calls no model."""
+    with command(as_json) as screen:
+        from tracker.reporting import terminal
+        from tracker.workflows import running
+
+        golden = running.validate(open_project(config, assignments), files or [])
+        warnings = [problem for one in golden for result in one.expectations for problem in result.problems]
+        suites = []
+        grid = terminal.table("Suite", "Cases", "Categories", "Expectations met")
+        for one in golden:
+            categories = len({case.category for case in one.cases})
+            met = f"{sum(result.success for result in one.expectations)}/{len(one.expectations)}"
+            grid.add_row(terminal.plain(one.suite.name), str(len(one.cases)), str(categories), met)
+            suites.append(
+                {
+                    "name": one.suite.name,
+                    "cases": len(one.cases),
+                    "categories": categories,
+                    "digest": one.suite.digest,
+                }
+            )
+        screen.result(
+            {"valid": True, "suites": suites, "warnings": warnings},
+            grid,
+            terminal.bullets(warnings, "!", "yellow"),
+            terminal.plain("\nValid.", "green"),
+        )

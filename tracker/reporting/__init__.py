@@ -1,0 +1,1 @@
+"""Shows records to people. Reads a comparison, and never computes one."""

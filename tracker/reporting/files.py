@@ -1,0 +1,22 @@
+"""Writes a comparison's reports to a folder."""
+
+from os import PathLike
+from pathlib import Path
+
+from tracker.errors import UsageError
+from tracker.records import Comparison
+from tracker.reporting import markdown
+
+
+def write_reports(comparison: Comparison, folder: str | PathLike[str]) -> list[Path]:
+    reports = {
+        "comparison.json": comparison.model_dump_json(indent=2) + "\n",
+        "report.md": markdown.report(comparison),
+    }
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, content in reports.items():
+            Path(folder, name).write_text(content, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write the reports to {folder}: {error.strerror}.") from None
+    return [Path(folder, name) for name in reports]

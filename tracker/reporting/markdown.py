@@ -1,0 +1,73 @@
+"""Markdown in which users' and models' text stays text: it cannot ping, link, load or break the layout."""
+
+import re
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from tracker import bundled
+from tracker.records import GATED, Comparison
+from tracker.reporting import phrases
+
+# Escaping does not stop GitHub from linking these. Only code is left alone.
+_LINKED = re.compile(r"(\S*(?:@|#\d|GH-\d|://|www\.|:[a-z_+-]+:|\$)\S*)", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&!#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
+
+
+def text(value: object) -> Markup:
+    """One line of prose. Every `{{ value }}` in a template passes through here."""
+    if isinstance(value, Markup):
+        return value
+    parts = _LINKED.split(_one_line(value))
+    return Markup("".join(code(part) if i % 2 else _MARKUP.sub(r"\\\g<0>", part) for i, part in enumerate(parts)))
+
+
+def code(value: object, most: int = 200) -> Markup:
+    """Inline code that is also safe in a table's cell."""
+    line = _one_line(value)
+    line = (line[:most] + "…" if len(line) > most else line).replace("|", "¦") or " "
+    ticks = "`" * (_longest_ticks(line) + 1)
+    return Markup(f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`")
+
+
+def block(value: object, language: str = "text") -> Markup:
+    body = phrases.printable(value)
+    fence = "`" * max(3, _longest_ticks(body) + 1)
+    return Markup(f"{fence}{language}\n{body}\n{fence}")
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(bundled.REPORTS),
+        autoescape=True,  # Only so that macros return `Markup`; `finalize` does the escaping.
+        undefined=StrictUndefined,
+        finalize=text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"code": code, "block": block}
+    for figure in (
+        phrases.percent,
+        phrases.signed,
+        phrases.span,
+        phrases.signed_span,
+        phrases.p_value,
+        phrases.money,
+    ):
+        environment.filters[figure.__name__] = lambda value, figure=figure: Markup(figure(value).replace("<", "&lt;"))
+    environment.globals |= {"phrases": phrases, "GATED": GATED}
+    return environment.get_template(template).render(**values)
+
+
+def report(comparison: Comparison) -> str:
+    return render("report.md.j2", c=comparison)
+
+
+def _one_line(value: object) -> str:
+    return " ".join(phrases.printable(value).split())
+
+
+def _longest_ticks(value: str) -> int:
+    return max(map(len, re.findall("`+", value)), default=0)

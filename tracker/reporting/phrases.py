@@ -1,0 +1,72 @@
+"""How figures are written, the same in every report."""
+
+import difflib
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tracker.records import Check, Comparison, Interval, Version
+
+HEADLINES = {
+    "pass": "Pass",
+    "inconclusive": "Inconclusive",
+    "regression": "Regression",
+    "invalid": "Invalid: no verdict",
+}
+
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """Without control characters, which can redraw a terminal or reverse the text around them."""
+    return _INVISIBLE.sub("", str(text))
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def signed(difference: float) -> str:
+    return f"{difference * 100:+.1f}" if round(difference, 3) else "0.0"
+
+
+def span(interval: Interval) -> str:
+    return f"{interval[0] * 100:.0f}–{interval[1] * 100:.0f}%"
+
+
+def signed_span(interval: Interval) -> str:
+    return f"{signed(interval[0])} to {signed(interval[1])}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
+
+
+def notable(checks: Sequence[Check]) -> list[Check]:
+    """The overall checks, and the categories that moved."""
+    return [check for check in checks if check.category is None or check.status != "unchanged"]
+
+
+def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
+    """Each setting of the target that differs: its key, then its old and new value."""
+    old, new = _settings(comparison.baseline.version), _settings(comparison.candidate.version)
+    return [(key, old.get(key, "unset"), new.get(key, "unset")) for key in new | old if old.get(key) != new.get(key)]
+
+
+def prompt_diff(comparison: Comparison) -> list[str]:
+    old, new = ((run.version.system_prompt or "").splitlines() for run in (comparison.baseline, comparison.candidate))
+    return list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
+
+
+def _settings(version: Version) -> dict[str, str]:
+    flat: dict[str, Any] = {"model": version.model}
+    for key, value in version.settings.items():
+        flat |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in flat.items()}

@@ -1,0 +1,119 @@
+"""Runs and comparisons for a terminal. All outside text goes in as `Text`, so Rich reads no markup in it."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tracker.analysis.metrics import Rate
+from tracker.records import GATED, Check, Comparison, RunHeader, RunSummary
+from tracker.reporting import phrases
+from tracker.reporting.phrases import percent
+
+_COLOURS = {
+    "pass": "green",
+    "improvement": "green",
+    "inconclusive": "yellow",
+    "waived": "yellow",
+    "regression": "red",
+    "invalid": "magenta",
+}
+
+
+def plain(value: object, style: str = "") -> Text:
+    return Text(phrases.printable(value), style)
+
+
+def status(word: str) -> Text:
+    return Text(word, f"bold {_COLOURS[word]}" if word in _COLOURS else "dim")
+
+
+def table(first: str, *figures: str, words: Sequence[str] = ()) -> Table:
+    """A first column that folds when the terminal is narrow, so that figures are never cut."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
+    grid.add_column(first, overflow="fold")
+    for heading in figures:
+        grid.add_column(heading, justify="right", no_wrap=True)
+    for heading in words:
+        grid.add_column(heading, overflow="fold")
+    return grid
+
+
+def bullets(lines: Sequence[str], mark: str = "•", style: str = "") -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for line in lines:
+        grid.add_row(Text(mark, style), plain(line, style))
+    return grid
+
+
+def comparison(result: Comparison, *, every_check: bool = False, width: int = 80) -> RenderableType:
+    """The verdict comes last, where the eye lands."""
+    shown = result.checks if every_check else phrases.notable(result.checks)
+    parts: list[RenderableType] = [plain(f"{result.baseline.name} → {result.candidate.name}", "bold"), ""]
+    if shown:
+        parts.append(_checks(shown, wide=width >= 100))
+    if hidden := len(result.checks) - len(shown):
+        parts.append(Text(f"{hidden} more checks are unchanged; --all shows them.", "dim"))
+    headline = Text(f" {phrases.HEADLINES[result.verdict].upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
+    return Group(*parts, "", headline, bullets(result.reasons), bullets(result.warnings, "!", "yellow"))
+
+
+def _checks(checks: Sequence[Check], wide: bool) -> Table:
+    grid = table(
+        "\nCheck",
+        "\nCases",
+        "\nBefore",
+        "\nAfter",
+        *["Change in points\n(95% interval)"] * wide,
+        "Worse/\nbetter",
+        "Adj.\np",
+    )
+    grid.add_column("\nStatus", no_wrap=True)
+    for check in checks:
+        grid.add_row(
+            plain(f"  {check.category}") if check.category else Text(check.metric, "bold"),
+            str(check.n),
+            percent(check.baseline),
+            percent(check.candidate),
+            *[f"{phrases.signed(check.difference)} ({phrases.signed_span(check.difference_interval)})"] * wide,
+            f"{check.worse}/{check.better}",
+            phrases.p_value(check.p_of_status),
+            status(check.status),
+        )
+    return grid
+
+
+def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> RenderableType:
+    grid = table("Metric", "Cases", "Rate", "95% interval")
+    for rate in rates:
+        if rate.category is None or (categories and rate.metric in GATED):
+            name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in GATED))
+            grid.add_row(name, str(rate.n), percent(rate.value), phrases.span(rate.interval))
+    title = Text.assemble(plain(header.name, "bold"), plain(f"  {header.version.model}  run {header.run_id}", "dim"))
+    return Group(title, "", grid, *_usage(header.metrics))
+
+
+def _usage(metrics: dict[str, float]) -> list[RenderableType]:
+    if "latency_p50" not in metrics:
+        return []
+    notes = [f"Cost {phrases.money(metrics.get('cost'))}", f"median latency {metrics['latency_p50']:.2f} s"]
+    if "tokens_out" in metrics:
+        notes.append(f"{metrics.get('tokens_in', 0):,.0f} tokens in, {metrics['tokens_out']:,.0f} out")
+    notes += [
+        f"{metrics[f'{k}_rate']:.0%} {k.replace('_', ' ')}" for k in ("blocked", "cut_off") if metrics[f"{k}_rate"]
+    ]
+    return ["", Text("; ".join(notes) + ".", "dim")]
+
+
+def history(runs: Sequence[RunSummary]) -> RenderableType:
+    metrics = [name for name in GATED if name != "psr_mean" and any(name in run.metrics for run in runs)]
+    grid = table("Name", "Run", "When (UTC)", *(name.replace("_", "\n") for name in metrics), words=["Note"])
+    for one in runs:
+        notes = ["baseline"] if one.baseline else [one.verdict or ""] if one.finished else ["unfinished"]
+        figures = (percent(one.metrics[name]) if name in one.metrics else "" for name in metrics)
+        grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%Y-%m-%d %H:%M}", *figures, status(notes[0]))
+    return grid

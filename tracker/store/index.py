@@ -1,0 +1,55 @@
+"""What MLflow shows of a run: parameters, tags and metrics, in the forms that it accepts."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tracker.records import RunHeader, digest
+
+FORMAT_TAG = "tracker.format"
+FINGERPRINT_TAG = "tracker.fingerprint"
+VERDICT_TAG = "tracker.verdict"
+
+_LONGEST_KEY = 230
+_LONGEST_VALUE = 6_000
+
+
+def safe_key(key: str) -> str:
+    """MLflow rejects a whole batch over one key such as `refusal_rate/Q&A`. The digest keeps altered keys apart."""
+    parts = [re.sub(r"[^\w .-]|^\.+|\s+$", "_", part) or "_" for part in key.split("/")]
+    safe = "/".join(parts)[:_LONGEST_KEY]
+    return key if safe == key else f"{safe}_{digest(key)[:6]}"
+
+
+def params(run: RunHeader) -> dict[str, str]:
+    tree = {
+        **run.version.settings,
+        "model": run.version.model,
+        "system_prompt": run.version.system_prompt,
+        "fingerprint": run.version.fingerprint,
+        "git_commit": run.commit and run.commit.sha,
+        "repeats": run.repeats,
+        "grader": run.graders,
+        "suite": {s.name: s.model_dump(include={"digest", "size", "attack"}) for s in run.suites},
+    }
+    return {safe_key(key): value[:_LONGEST_VALUE] for key, value in _flatten(tree)}
+
+
+def tags(run: RunHeader) -> dict[str, str]:
+    found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.fingerprint}
+    if run.commit:
+        found |= {
+            "mlflow.source.git.commit": run.commit.sha,
+            "mlflow.source.git.dirty": str(run.commit.dirty).lower(),
+        }
+        found |= {"mlflow.source.git.branch": run.commit.branch} if run.commit.branch else {}
+    return found
+
+
+def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,60 @@
+"""A run as files. These are the record: MLflow's parameters and metrics are an index to them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tracker.errors import StoreError
+from tracker.records import Case, Observation, Run, ToolCall
+from tracker.records.runs import RUN_FORMAT
+
+_BATCH = 10_000
+_TYPES = {
+    **dict.fromkeys(("repeat", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
+    **dict.fromkeys(("cost", "latency"), pa.float64()),
+    "patterns": pa.list_(pa.string()),
+    "tool_calls": pa.list_(pa.struct({"name": pa.string(), "arguments": pa.string()})),
+}
+_SCHEMA = pa.schema({field.name: _TYPES.get(field.name, pa.string()) for field in fields(Observation)})
+
+
+def write_run(run: Run, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "run.json").write_text(run.model_dump_json(indent=2), encoding="utf-8")
+    with (folder / "cases.jsonl").open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(case.model_dump_json(exclude_defaults=True) + "\n" for case in run.cases)
+    write_observations(run.observations, folder / "observations.parquet")
+
+
+def read_run(folder: Path) -> Run:
+    header = json.loads((folder / "run.json").read_bytes())
+    if header["format"] > RUN_FORMAT:
+        raise StoreError(f"The run {header['name']} was stored by a newer tracker. Upgrade to read it.")
+    with (folder / "cases.jsonl").open("rb") as file:
+        cases = [Case.model_validate_json(line) for line in file]
+    return Run(**header, cases=cases, observations=list(read_observations(folder / "observations.parquet")))
+
+
+def write_observations(observations: Sequence[Observation], path: Path) -> None:
+    with pq.ParquetWriter(path, _SCHEMA, compression="zstd") as writer:
+        for start in range(0, len(observations), _BATCH):
+            batch = observations[start : start + _BATCH]
+            columns: dict[str, Any] = {name: [getattr(row, name) for row in batch] for name in _SCHEMA.names}
+            columns["tool_calls"] = [[(call.name, call.arguments) for call in row.tool_calls] for row in batch]
+            writer.write_table(pa.table(columns, schema=_SCHEMA))
+
+
+def read_observations(path: Path) -> Iterator[Observation]:
+    with pq.ParquetFile(path) as file:
+        for batch in file.iter_batches(_BATCH):
+            shared: dict[str, str] = {}  # Most text repeats from row to row; hold one copy.
+            for row in batch.to_pylist():
+                row = {name: shared.setdefault(v, v) if type(v) is str else v for name, v in row.items()}
+                row["patterns"] = tuple(row["patterns"])
+                row["tool_calls"] = tuple(ToolCall(**call) for call in row["tool_calls"])
+                yield Observation(**row)

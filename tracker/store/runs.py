@@ -1,0 +1,136 @@
+"""A project's runs and its baseline, in one MLflow experiment."""
+
+import itertools
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from tracker.config import suggest
+from tracker.errors import StoreError, UsageError
+from tracker.records import Run, RunSummary
+from tracker.store import index, layout
+from tracker.store.connection import Connection
+
+BASELINE = "baseline"
+_BASELINE_TAG = "tracker.baseline"
+_RECORD = "record"
+
+
+class Store:
+    def __init__(self, project: str, folder: Path) -> None:
+        self.project = project
+        self.connection = Connection(folder)
+        self._client = self.connection.client
+
+    def prepare(self) -> str:
+        """The experiment's id. Call it before paying for replies, to learn that they can be stored."""
+        with self.connection.translating():
+            return str(self.connection.experiment(self.project, create=True).experiment_id)
+
+    def log(self, run: Run) -> Run:
+        """Store a run and return it with its id. It counts as finished only once all of it is stored."""
+        from mlflow.entities import Metric, Param
+
+        experiment = self.prepare()
+        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            started = int(run.created.timestamp() * 1000)
+            run_id = self._client.create_run(experiment, started, index.tags(run), run.name).info.run_id
+            run = run.model_copy(update={"run_id": run_id})
+            now = int(time.time() * 1000)
+            self._client.log_batch(
+                run_id,
+                metrics=[Metric(index.safe_key(key), value, now, 0) for key, value in run.metrics.items()],
+                params=[Param(key, value) for key, value in index.params(run).items()],
+            )
+            layout.write_run(run, Path(scratch, _RECORD))
+            if run.version.system_prompt:
+                Path(scratch, "system_prompt.txt").write_text(run.version.system_prompt, encoding="utf-8")
+            self._client.log_artifacts(run_id, scratch)
+            self._client.set_terminated(run_id, "FINISHED")
+        return run
+
+    def load(self, reference: str) -> Run:
+        """A finished run, by its name (the newest of that name), its id or `baseline`."""
+        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            found = self._find(reference)
+            if found.info.status != "FINISHED":
+                raise StoreError(f"The run {reference} did not finish, so it is no evidence. Run it again.")
+            return layout.read_run(Path(self._client.download_artifacts(found.info.run_id, _RECORD, scratch)))
+
+    def of_version(self, fingerprint: str) -> Iterator[Run]:
+        """The finished runs of one version, newest first."""
+        with self.connection.translating():
+            for found in self._search(f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}' AND status = 'FINISHED'"):
+                yield self.load(found.info.run_id)
+
+    def history(self, limit: int | None = None) -> list[RunSummary]:
+        """Newest first."""
+        with self.connection.translating():
+            baseline = self.baseline_id()
+            return [_summary(found, baseline) for found in itertools.islice(self._search(), limit)]
+
+    def baseline_id(self) -> str | None:
+        with self.connection.translating():
+            experiment = self.connection.experiment(self.project, create=False)
+            return experiment.tags.get(_BASELINE_TAG) if experiment else None
+
+    def promote(self, run: Run) -> None:
+        with self.connection.translating():
+            self._client.set_experiment_tag(self.prepare(), _BASELINE_TAG, run.run_id)
+
+    def _find(self, reference: str) -> Any:
+        if reference == BASELINE:
+            if (run_id := self.baseline_id()) is None:
+                raise UsageError(
+                    f"The project {self.project} has no baseline yet. Choose one with `tracker promote RUN`."
+                )
+            reference = run_id
+        is_id = re.fullmatch("[0-9a-f]{32}", reference)
+        names = []
+        # Names are matched here, since MLflow's filters have no way to escape quotes.
+        for found in self._search(f"attributes.run_id = '{reference}'" if is_id else ""):
+            if reference in (found.info.run_name, found.info.run_id):
+                return found
+            names.append(found.info.run_name)
+        if (
+            len(reference) >= 8
+            and len(matches := [r for r in self._search() if r.info.run_id.startswith(reference)]) == 1
+        ):
+            return matches[0]
+        hint = suggest(reference, dict.fromkeys(names)) if names else "`tracker runs` lists its runs."
+        raise UsageError(f"The project {self.project} has no run {reference}. {hint}")
+
+    def _search(self, condition: str = "") -> Iterator[Any]:
+        if (experiment := self.connection.experiment(self.project, create=False)) is None:
+            return
+        query = " AND ".join(filter(None, [f"tags.`{index.FORMAT_TAG}` != ''", condition]))
+        token = None
+        while True:
+            page = self._client.search_runs(
+                [experiment.experiment_id],
+                query,
+                max_results=25,
+                order_by=["start_time DESC"],
+                page_token=token,
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+
+def _summary(found: Any, baseline: str | None) -> RunSummary:
+    return RunSummary(
+        run_id=found.info.run_id,
+        name=found.info.run_name,
+        created=datetime.fromtimestamp(found.info.start_time / 1000, UTC),
+        model=found.data.params.get("model", ""),
+        fingerprint=found.data.tags[index.FINGERPRINT_TAG],
+        finished=found.info.status == "FINISHED",
+        baseline=found.info.run_id == baseline,
+        verdict=found.data.tags.get(index.VERDICT_TAG),
+        metrics={key: value for key, value in sorted(found.data.metrics.items()) if "/" not in key},
+    )

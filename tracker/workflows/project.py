@@ -1,0 +1,49 @@
+"""A configuration, its folder and its store: what every workflow starts from."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tracker.config import ModelSpec, load_config
+from tracker.errors import UsageError
+
+if TYPE_CHECKING:
+    from tracker.store import Store
+
+CONFIG_FILES = ("tracker.yaml", "tracker.yml")
+
+
+class Project:
+    """`config` defaults to tracker.yaml, which commands that call no model can do without.
+
+    `overrides` are applied like `--set`: `{"target.params.temperature": 0}`.
+    """
+
+    def __init__(self, config: str | PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None) -> None:
+        self.path = Path(config) if config else next((p for p in map(Path, CONFIG_FILES) if p.exists()), None)
+        self.root = self.path.parent if self.path else Path()
+        self.overrides = dict(overrides or {})
+        self.config = load_config(self.path, self.overrides)
+
+    @cached_property
+    def home(self) -> Path:
+        """The folder for the tracker's own files. It keeps itself out of git."""
+        home = (self.root / ".tracker").resolve()
+        home.mkdir(exist_ok=True)
+        if not (home / ".gitignore").exists():
+            (home / ".gitignore").write_text("*\n")
+        return home
+
+    @cached_property
+    def store(self) -> "Store":
+        from tracker.store import Store
+
+        return Store(self.config.project, self.home)
+
+    def target(self) -> ModelSpec:
+        if self.config.target is None:
+            problem = f"{self.path} has no target." if self.path else "There is no tracker.yaml here."
+            raise UsageError(f"{problem} `tracker init` writes a starter; --config names another file.")
+        return ModelSpec.resolve(self.config.target, self.root)

@@ -1,0 +1,23 @@
+"""Writes a starter project."""
+
+import json
+from pathlib import Path
+from string import Template
+
+from tracker.errors import UsageError
+
+_STARTER = Path(__file__).parents[1] / "starter"
+
+
+def init(folder: Path, model: str = "openai/gpt-4o-mini") -> list[Path]:
+    """Write tracker.yaml, and a prompt and a suite unless they are there. Overwrites nothing."""
+    if (folder / "tracker.yaml").exists():
+        raise UsageError(f"{folder / 'tracker.yaml'} exists already. Edit it, or name another folder.")
+    values = {"project": json.dumps(folder.resolve().name or "tracker"), "model": json.dumps(model)}
+    written = []
+    for source in sorted(path for path in _STARTER.rglob("*") if path.is_file()):
+        if not (path := folder / source.relative_to(_STARTER)).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(Template(source.read_text(encoding="utf-8")).safe_substitute(values), encoding="utf-8")
+            written.append(path)
+    return written
