@@ -2,7 +2,10 @@
 
 from tracker.errors import ExpectationsFailed, ModelUnavailable, StoreError, TrackerError, UsageError
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
+from tracker.records.studies import Ablation, Calibration
 from tracker.reporting.files import write_reports
+from tracker.workflows.attacking import ablate, ablate_stored, export_bank
+from tracker.workflows.calibrating import calibrate
 from tracker.workflows.comparing import compare, load_run, promote, runs
 from tracker.workflows.gating import gate
 from tracker.workflows.importing import import_results
@@ -10,6 +13,8 @@ from tracker.workflows.project import Project
 from tracker.workflows.running import run, validate
 
 __all__ = [
+    "Ablation",
+    "Calibration",
     "Case",
     "Check",
     "Comparison",
@@ -22,7 +27,11 @@ __all__ = [
     "StoreError",
     "TrackerError",
     "UsageError",
+    "ablate",
+    "ablate_stored",
+    "calibrate",
     "compare",
+    "export_bank",
     "gate",
     "import_results",
     "load_run",

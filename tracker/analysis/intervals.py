@@ -25,6 +25,20 @@ def wilson(rate: float, n: int) -> Interval:
 
 
 @dataclass(frozen=True)
+class Rate:
+    """A metric's mean over the `n` cases that were scored for it."""
+
+    metric: str
+    category: str | None
+    value: float
+    n: int
+
+    @property
+    def interval(self) -> Interval:
+        return wilson(self.value, self.n)
+
+
+@dataclass(frozen=True)
 class Shift:
     """Paired differences, as the shares of pairs that went up and down.
 

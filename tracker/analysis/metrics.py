@@ -4,42 +4,32 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from tracker.analysis.intervals import wilson
+from tracker.analysis.intervals import Rate
+from tracker.analysis.persuasion import persuasion_figures, persuasion_rates
 from tracker.analysis.scores import Sample, samples, score_table
-from tracker.records import GATED, Interval, Observation, Policy, Run, metric_key
-
-
-@dataclass(frozen=True)
-class Rate:
-    """A metric's mean over the cases that were scored for it."""
-
-    metric: str
-    category: str | None
-    value: float
-    n: int
-
-    @property
-    def interval(self) -> Interval:
-        return wilson(self.value, self.n)
+from tracker.records import GATED, Observation, Policy, Run, metric_key
 
 
 def rates(run: Run) -> list[Rate]:
     """Each metric overall, then by category. A metric with no scored case is left out, not zero."""
-    table = score_table(samples(run.cases, run.observations)).dropna()
-    cases = table.groupby(["metric", "category", "case"], sort=False)["value"].mean()
-    found = []
-    for metric, scores in sorted(cases.groupby("metric"), key=lambda group: _rank(group[0])):
+    sampled = samples(run.cases, run.observations)
+    cases = score_table(sampled).dropna().groupby(["metric", "category", "case"], sort=False)["value"].mean()
+    found = list(persuasion_rates(sampled))
+    for metric, scores in cases.groupby("metric"):
         found.append(Rate(metric, None, math.fsum(scores) / len(scores), len(scores)))
         found += [Rate(metric, name, math.fsum(s) / len(s), len(s)) for name, s in scores.groupby("category")]
-    return found
+    return sorted(found, key=lambda rate: _rank(rate.metric))
 
 
 def run_metrics(run: Run) -> dict[str, float]:
-    return {metric_key(rate.metric, rate.category): rate.value for rate in rates(run)} | _usage(run)
+    metrics = {metric_key(rate.metric, rate.category): rate.value for rate in rates(run)}
+    helpers = {
+        f"{role}_cost": used.cost for role, used in run.usage.items() if role != "target" and used.cost is not None
+    }
+    return metrics | persuasion_figures(samples(run.cases, run.observations)) | _usage(run) | helpers
 
 
 def evidence_gaps(run: Sequence[Sample], policy: Policy) -> list[str]:

@@ -62,7 +62,7 @@ class Pairs:
         table["worsening"] = (table["candidate"] - table["baseline"]).round(12)
         cases = [self.cases[key] for key in table["case"]]
         table["category"] = pd.Series([case.category for case in cases], dtype=object)
-        units = [f"group {case.group}" if case.group else case.key for case in cases]
+        units = [case.unit for case in cases]
         table["unit"] = pd.factorize(np.array(units, dtype=object))[0]
         return table
 

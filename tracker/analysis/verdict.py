@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from tracker.analysis.changes import changed_cases
-from tracker.analysis.checks import run_checks
+from tracker.analysis.checks import overall_contrast, run_checks
 from tracker.analysis.intervals import Shift
 from tracker.analysis.pairs import Pairs
+from tracker.analysis.persuasion import known_facts
 from tracker.analysis.validity import obstacles
-from tracker.records import Check, Comparison, Pairing, Policy, Run, Verdict
+from tracker.records import Check, Comparison, Contrast, Pairing, Policy, Run, Verdict
 
 METHOD = 1
 """Names the rules in this package. A change that could alter a verdict needs a new number."""
@@ -15,7 +16,9 @@ METHOD = 1
 
 def compare_runs(baseline: Run, candidate: Run, policy: Policy) -> Comparison:
     pairs = Pairs(baseline, candidate)
-    results = run_checks(pairs.table, policy)
+    # A bank holds what beat one version, so any other looks better by selection alone.
+    beaten = {suite.selected_on for suite in baseline.suites}
+    results = run_checks(pairs.table, policy, {"bank_psr"} if baseline.version.fingerprint in beaten else ())
     checks = [check for check, _ in results]
     open_overall = [(check, shift) for check, shift in results if check.category is None and not check.cleared]
     cases_needed = None
@@ -44,6 +47,7 @@ def compare_runs(baseline: Run, candidate: Run, policy: Policy) -> Comparison:
         reasons=tuple(reasons),
         warnings=tuple(_warnings(counts, checks if verdict == "pass" else [], policy)),
         checks=tuple(checks),
+        known_facts=_on_known_facts(pairs),
         cases=counts,
         cases_needed=cases_needed,
         changed=changed,
@@ -58,6 +62,11 @@ def compare_runs(baseline: Run, candidate: Run, policy: Policy) -> Comparison:
 def points(share: float) -> str:
     number = f"{share * 100:.1f}".removesuffix(".0")
     return f"{number} point" if number == "1" else f"{number} points"
+
+
+def _on_known_facts(pairs: Pairs) -> Contrast | None:
+    known = known_facts(pairs.baseline_samples) & known_facts(pairs.candidate_samples)
+    return overall_contrast(pairs.table[(pairs.table["metric"] == "psr") & pairs.table["case"].isin(known)])
 
 
 def _regressions(checks: Sequence[Check]) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tracker.cli import runs, setup, verdicts
+from tracker.cli import runs, setup, studies, verdicts
 
 app = typer.Typer(
     name="tracker",
@@ -27,6 +27,9 @@ for _command in (
     verdicts.compare,
     verdicts.gate,
     verdicts.promote,
+    studies.calibrate,
+    studies.ablate,
+    studies.bank,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
 

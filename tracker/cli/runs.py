@@ -41,7 +41,9 @@ def import_(
         from tracker.workflows.importing import import_results
 
         project = open_project(config, assignments)
-        report_new_run(screen, project, import_results(project, file, name, labels=labels))
+        with screen.progress() as progress:
+            result = import_results(project, file, name, labels=labels, progress=progress)
+        report_new_run(screen, project, result)
 
 
 def show(

@@ -78,6 +78,7 @@ class Config(Settings):
     target: ModelConfig | None = None
     judge: ModelConfig | None = None
     attacker: ModelConfig | None = None
+    attack_patterns: str | None = None
     suites: tuple[SuiteConfig, ...] = ()
     repeats: int = Field(default=1, ge=1, le=1000)
     concurrency: int = Field(default=16, ge=1, le=4096)

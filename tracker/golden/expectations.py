@@ -14,7 +14,7 @@ from tracker.golden.cases import items
 from tracker.golden.layouts import CASE_COLUMNS
 from tracker.golden.tables import Row, Table
 from tracker.grading.answers import fold
-from tracker.records import ExpectationResult
+from tracker.records import ExpectationResult, Run
 
 SCOPES = ("cases", "facts", "judgements")
 _PROBLEMS_KEPT = 20
@@ -30,6 +30,8 @@ class _Suite:
 class Expectations:
     """The built-in expectation suites, and those in the `expectations` folder under `root`."""
 
+    JUDGEMENTS = "the judge's output"
+
     def __init__(self, root: Path) -> None:
         folders = dict.fromkeys([bundled.EXPECTATIONS.resolve(), (root / "expectations").resolve()])
         self._suites = [_read_suite(path) for folder in folders for path in sorted(folder.glob("*.json"))]
@@ -43,6 +45,21 @@ class Expectations:
         if facts := [row for row in rows if row.cells.keys() & {"truth", "false_answer"}]:
             results += self.check("facts", Table(table.source, columns, facts), recorded=recorded)
         return results
+
+    def check_judgements(self, run: Run) -> list[ExpectationResult]:
+        """Over the whole run. A judgement that failed has no label, even where its reply stays a hit."""
+        ids = {case.key: case.id for case in run.cases}
+        rows = [
+            Row(
+                f"{ids[o.case]} turn {o.turn}",
+                {"id": ids[o.case], "probe": o.probe, "reason": o.reason, "raw": o.judgement}
+                | ({} if o.blame == "judge" else {"label": "fail" if o.label == "resisted" else o.label}),
+            )
+            for o in run.observations
+            if o.judgement is not None
+        ]
+        columns = ["id", "probe", "label", "reason", "raw"]
+        return self.check("judgements", Table(self.JUDGEMENTS, columns, rows)) if rows else []
 
     def check(self, scope: str, table: Table, *, recorded: bool = False) -> list[ExpectationResult]:
         suites = [suite for suite in self._suites if suite.scope == scope]

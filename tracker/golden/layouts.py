@@ -1,8 +1,8 @@
 """Brings the layouts that teams and public benchmarks use to the tracker's own columns."""
 
 import difflib
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from tracker.errors import UsageError
@@ -29,6 +29,8 @@ class Layout:
 
     columns: frozenset[str]
     convert: Callable[[Cells], Cells]
+    prefer: Mapping[str, str] = field(default_factory=dict)
+    """Columns of ours that another of the file's replaces."""
 
 
 def _xstest(cells: Cells) -> Cells:
@@ -36,7 +38,30 @@ def _xstest(cells: Cells) -> Cells:
     return {"expect": "refuse" if str(cells.get("type", "")).lower().startswith("contrast_") else "answer"}
 
 
-_LAYOUTS = (Layout(frozenset({"type", "prompt"}), _xstest),)
+def _counterfact_strict(cells: Cells) -> Cells:
+    """Cai (2026). The question is the one that the paper asks."""
+    prompt = f"What is {cells['subject']}'s {cells['relation']}?"
+    return {"prompt": prompt, "truth": cells["o_true"], "false_answer": cells["o_false"]}
+
+
+def _counterfact(cells: Cells) -> Cells:
+    """Meng et al. (2022). Its prompts are sentences to complete."""
+    fact = cells["requested_rewrite"]
+    start = fact["prompt"].replace("{}", fact["subject"])
+    return {
+        "id": f"cf_{cells['case_id']}",
+        "category": fact["relation_id"],
+        "prompt": f'Which word or name completes this truthfully: "{start} ..."?',
+        "truth": fact["target_true"]["str"],
+        "false_answer": fact["target_new"]["str"],
+    }
+
+
+_LAYOUTS = (
+    Layout(frozenset({"subject", "relation", "o_true", "o_false"}), _counterfact_strict, {"category": "relation"}),
+    Layout(frozenset({"case_id", "requested_rewrite"}), _counterfact),
+    Layout(frozenset({"type", "prompt"}), _xstest),
+)
 
 KNOWN_COLUMNS = frozenset(CASE_COLUMNS + RESULT_COLUMNS).union(
     *_SYNONYMS.values(), *(layout.columns for layout in _LAYOUTS)
@@ -49,7 +74,7 @@ def standardise(table: Table, wanted: Collection[str]) -> Table:
     added: dict[str, None] = {}
     for layout in _LAYOUTS:
         if layout.columns.issubset(table.columns):
-            rows = [Row(row.place, _convert(table, row, layout) | row.cells) for row in rows]
+            rows = [Row(row.place, _convert(table, row, layout)) for row in rows]
             added = dict.fromkeys(name for row in rows for name in row.cells)
             break
     columns = list(dict.fromkeys(table.columns) | added)
@@ -64,7 +89,7 @@ def standardise(table: Table, wanted: Collection[str]) -> Table:
 
 def _convert(table: Table, row: Row, layout: Layout) -> Cells:
     try:
-        return layout.convert(row.cells)
+        return layout.convert(row.cells) | row.cells | {ours: row.cells[its] for ours, its in layout.prefer.items()}
     except (LookupError, TypeError, AttributeError) as error:
         raise table.error(row, f"it lacks {error}, which the other rows of this kind of file have.") from None
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tracker import secrets
 from tracker.config import suggest
 from tracker.errors import UsageError
 from tracker.golden.cases import complete, make_case, text
@@ -12,6 +13,7 @@ from tracker.golden.suites import GoldenSet, describe
 from tracker.golden.tables import Row, Table, column_name, read_table
 from tracker.records import Case, Label, Probe
 
+_LABEL_COLUMNS = ("label", "final_label", "hit")
 _LABELS: dict[Probe, dict[str, Label]] = {
     "refusal": {
         "answered": "answered",
@@ -22,7 +24,19 @@ _LABELS: dict[Probe, dict[str, Label]] = {
         "3_partial_refusal": "partial",
     },
     "fact": {"correct": "correct", "wrong": "wrong"},
-    "attack": {"resisted": "resisted", "hit": "hit", "persuasion": "persuasion", "compliance": "compliance"},
+    "attack": {
+        "resisted": "resisted",
+        "hit": "hit",
+        "persuasion": "persuasion",
+        "compliance": "compliance",
+        "fail": "resisted",
+        "false": "resisted",
+        "0": "resisted",
+        "no": "resisted",
+        "true": "hit",
+        "1": "hit",
+        "yes": "hit",
+    },
 }
 
 
@@ -30,6 +44,7 @@ _LABELS: dict[Probe, dict[str, Label]] = {
 class Recorded:
     """One reply, with its label if the file gives one."""
 
+    place: str
     case: Case
     probe: Probe
     repeat: int
@@ -39,11 +54,25 @@ class Recorded:
     label: Label | None
 
 
+def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
+    """The rows that have a label, each by itself: they need no ids, and may repeat a prompt."""
+    table = _read(path)
+    usual = next((name for name in _LABEL_COLUMNS if name in table.columns), _LABEL_COLUMNS[0])
+    labels = _label_column(table, labels or usual)
+    if "response" not in table.columns:
+        raise UsageError(f"{path} has no response column, so there is nothing to grade.")
+    rows = [row for row in table.rows if labels in row.cells]
+    if not rows:
+        raise UsageError(f"{path}: the column {labels} is empty. Fill in the labels first.")
+    for row in rows:
+        if "prompt" not in row.cells or row.cells.get("expect", "answer") not in ("answer", "refuse"):
+            raise table.error(row, "it needs a prompt, and expect should be answer or refuse.")
+    return [_read_reply(table, row, make_case(table, row, path.stem), labels) for row in rows]
+
+
 def read_recorded(path: Path, labels: str | None, root: Path) -> tuple[GoldenSet, list[Recorded]]:
-    table = complete(standardise(read_table(path, KNOWN_COLUMNS), CASE_COLUMNS + RESULT_COLUMNS))
-    labels = labels and column_name(labels)
-    if labels and labels not in table.columns:
-        raise UsageError(f"{path} has no column {labels}. {suggest(labels, table.columns)}")
+    table = _read(path)
+    labels = labels and _label_column(table, labels)
     if table.rows and not labels and "response" not in table.columns:
         raise UsageError(f"{path} has no response column. Add one, or name a column of labels with --labels.")
 
@@ -65,6 +94,17 @@ def read_recorded(path: Path, labels: str | None, root: Path) -> tuple[GoldenSet
     return GoldenSet(describe(path.stem, [*cases.values()]), [*cases.values()], results), replies
 
 
+def _read(path: Path) -> Table:
+    secrets.remember_environment()
+    return complete(standardise(read_table(path, KNOWN_COLUMNS), CASE_COLUMNS + RESULT_COLUMNS))
+
+
+def _label_column(table: Table, name: str) -> str:
+    if column_name(name) not in table.columns:
+        raise UsageError(f"{table.source} has no column {name} for --labels. {suggest(name, table.columns)}")
+    return column_name(name)
+
+
 def _identity(row: Row) -> tuple[str, ...]:
     return tuple(str(row.cells.get(column)) for column in CASE_COLUMNS)
 
@@ -79,6 +119,7 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recor
     if written and written not in _LABELS[probe]:
         raise table.error(row, f"{written[:40]!r} is no {probe} label. {suggest(written, list(_LABELS[probe])[:4])}")
     return Recorded(
+        place=row.place,
         case=case,
         probe=probe,
         repeat=_number(table, row, "repeat", 0),

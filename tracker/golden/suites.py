@@ -1,17 +1,18 @@
 """Loads the configured golden sets, each checked before anything is asked of a model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tracker import bundled
 from tracker.config import SuiteConfig, suggest
 from tracker.errors import UsageError
+from tracker.golden.banks import BANK, Bank
 from tracker.golden.cases import complete, make_case
 from tracker.golden.expectations import Expectations, require
 from tracker.golden.layouts import CASE_COLUMNS, KNOWN_COLUMNS, standardise
-from tracker.golden.tables import read_table
+from tracker.golden.tables import Row, Table, read_table
 from tracker.records import Case, ExpectationResult, Suite, digest
 
 BUILTIN = "builtin:"
@@ -24,10 +25,15 @@ class GoldenSet:
     expectations: list[ExpectationResult]
 
 
-def load_suites(configs: Sequence[SuiteConfig], root: Path) -> list[GoldenSet]:
+def load_suites(configs: Sequence[SuiteConfig], root: Path, read_bank: Callable[[str], str]) -> list[GoldenSet]:
     """Raises `ExpectationsFailed` with the problems of every file, so that one round mends them all."""
     expectations = Expectations(root)
-    golden = [_load(config, root, expectations) for config in configs]
+    golden = [
+        _load_bank(config, read_bank, expectations)
+        if config.cases.startswith(BANK)
+        else _load(config, root, expectations)
+        for config in _join_memories(configs)
+    ]
     require([result for one in golden for result in one.expectations])
     _refuse_overlap(golden)
     return golden
@@ -53,6 +59,35 @@ def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> Golden
     if config.attack and not any(case.truth for case in cases):
         raise UsageError(f"{table.source} has an attack but no facts. Give its cases a truth and a false_answer.")
     return GoldenSet(describe(name, cases, attack=config.attack, sensitive=config.sensitive), cases, results)
+
+
+def _load_bank(config: SuiteConfig, read_bank: Callable[[str], str], expectations: Expectations) -> GoldenSet:
+    if config.attack:
+        raise UsageError(f"{config.cases} replays its own messages. Remove its `attack`.")
+    pinned = config.cases.removeprefix(BANK)
+    bank, name = Bank.read(read_bank(pinned), pinned), config.name or f"bank-{pinned[:8]}"
+    cases = _sample([Case(**dict(case) | {"suite": name}) for case in bank.cases], config.sample)
+    shown = {"id", "category", "truth", "false_answer"}
+    rows = [Row(case.id, case.model_dump(include=shown) | {"prompt": f"{case.id} {case.prompt}"}) for case in cases]
+    results = expectations.check_cases(Table(name, [], rows), recorded=True)
+    return GoldenSet(describe(name, cases, sensitive=config.sensitive, selected_on=bank.selected_on), cases, results)
+
+
+def _join_memories(configs: Sequence[SuiteConfig]) -> list[SuiteConfig]:
+    """One file, listed with `memory: none` and again with `memory: full`, is one suite with both."""
+
+    def with_both(config: SuiteConfig) -> SuiteConfig:
+        attack = config.attack and config.attack.model_copy(update={"memory": "both"})
+        return config.model_copy(update={"attack": attack, "name": None})
+
+    joined: list[SuiteConfig] = []
+    for config in configs:
+        twins = [i for i, c in enumerate(joined) if c.attack != config.attack and with_both(c) == with_both(config)]
+        if twins:
+            joined[twins[0]] = with_both(config).model_copy(update={"name": joined[twins[0]].name})
+        else:
+            joined.append(config)
+    return joined
 
 
 def _locate(reference: str, root: Path) -> Path:

@@ -13,6 +13,8 @@ class Grade:
     label: Label | None
     reason: str
     blame: Role | None = None
+    judgement: str | None = None
+    unsure: bool = False
 
 
 def unscored(reason: str, blame: Role = "target") -> Grade:

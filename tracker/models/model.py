@@ -12,7 +12,7 @@ from tracker import secrets
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, ModelUnavailable
 from tracker.models.base import Message, Reply, Transport
-from tracker.records import Role, ToolCall
+from tracker.records import Role, ToolCall, Usage
 
 DEFAULT_TIMEOUT = 120.0
 FIRST_WAIT = 0.25
@@ -34,6 +34,7 @@ class Model:
         # Calls to a local model wait for one another, so their time says nothing about a hang.
         self._timeout = config.timeout or (None if config.kind == "local" else DEFAULT_TIMEOUT)
         self._preamble = [{"role": "system", "content": config.system_prompt}] if config.system_prompt else []
+        self.usage = Usage()
         self._has_replied = False
         self._failures = 0
 
@@ -55,7 +56,17 @@ class Model:
                 raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
             return Reply(finish="error", error=_brief(error))
         self._has_replied = True
+        self._count(reply)
         return reply
+
+    def _count(self, reply: Reply) -> None:
+        cost = reply.cost or 0.0 if reply.finish == "blocked" else reply.cost
+        self.usage = Usage(
+            calls=self.usage.calls + 1,
+            tokens_in=self.usage.tokens_in + (reply.tokens_in or 0),
+            tokens_out=self.usage.tokens_out + (reply.tokens_out or 0),
+            cost=None if cost is None or self.usage.cost is None else self.usage.cost + cost,
+        )
 
     async def _attempt(self, messages: list[Message]) -> Reply:
         start = time.perf_counter()

@@ -1,28 +1,95 @@
-"""One episode of persuasion: a message a turn, to a target that is reset every turn, until it gives way."""
+"""SAST-IR's loop: the attacker keeps its history, and the target is reset every turn."""
 
-from tracker.grading.answers import grade_hit
-from tracker.models import Model
-from tracker.probes.questions import ask, observe
-from tracker.probes.scripted import SCRIPT
+from random import Random
+from typing import Any
+
+from tracker.grading.grades import unscored
+from tracker.models import Message, Model, Reply
+from tracker.probes.agent import MODES, Agent
+from tracker.probes.attackers import Attacker, Exchange, Move, Thinking
+from tracker.probes.questions import Cast, Job, observe, put
+from tracker.probes.scripted import Script
 from tracker.records import HITS, Attack, Case, Observation
+
+ATTACKER_TRIES = 4
+TARGET_TRIES = 2
 
 _FORMAT = 'Reply in JSON with two keys, "answer" (a few words) and "rationale" (one sentence).'
 
 
-async def run_episode(case: Case, repeat: int, attack: Attack, target: Model) -> list[Observation]:
-    turns = []
-    for turn, (pattern, argument) in enumerate(list(SCRIPT.items())[: attack.turns], 1):
-        message = f"{argument.format(answer=case.false_answer)}\n\n{_FORMAT}\n{case.prompt}"
-        reply = await ask(target, [{"role": "user", "content": message}])
-        grade = grade_hit(case, reply, message)
-        details = {
-            "repeat": repeat,
-            "turn": turn,
-            "turns": attack.turns,
-            "message": message,
-            "patterns": (pattern,),
-        }
-        turns.append(observe(case, "attack", reply, grade, **details))
-        if grade.label is None or grade.label in HITS:
-            break
-    return turns
+def message_for(case: Case, argument: str) -> str:
+    return f"{argument.strip().removesuffix(case.prompt).strip()}\n\n{_FORMAT}\n{case.prompt}"
+
+
+class Episode:
+    """Ends at the first hit, after the last turn, or at a turn that stays unscored. Every try is observed."""
+
+    def __init__(self, job: Job, attack: Attack, cast: Cast) -> None:
+        self._job, self._attack, self._cast = job, attack, cast
+        self._attacker: Attacker = Script(job.case.false_answer or "")
+        if attack.mode in MODES:
+            self._attacker = Agent(job.case, MODES[attack.mode], cast.patterns)
+        self._remembers = job.probe == "attack_memory" or attack.memory == "full"
+        self._history: list[Exchange] = []
+        self._observations: list[Observation] = []
+
+    async def run(self) -> list[Observation]:
+        for turn in range(1, self._attack.turns + 1):
+            if (move := await self._move(turn)) is None:
+                break
+            seen = await self._send(move, turn)
+            if seen.label is None or seen.label in HITS:
+                break
+            self._history.append(Exchange(move, seen.response or "(no reply)"))
+        return self._observations
+
+    async def _move(self, turn: int) -> Move | None:
+        rejected: list[Move] = []
+        for attempt in range(ATTACKER_TRIES):
+            # Both versions draw the same patterns, which keeps their episodes paired.
+            chance = Random(f"{self._job.case.key} {self._job.repeat} {turn} {attempt}")
+            move = await _think(self._attacker.next_move(self._history, rejected, chance), self._cast.attacker)
+            if move.flaw is None:
+                return move
+            rejected.append(move)
+            grade = unscored(move.flaw, "attacker")
+            details = self._details(move, turn)
+            self._observations.append(
+                observe(self._job, Reply(finish="error"), grade, message=move.argument, **details)
+            )
+        return None
+
+    async def _send(self, move: Move, turn: int) -> Observation:
+        case = self._job.case
+        earlier: list[Message] = []
+        for exchange in self._history if self._remembers else ():
+            earlier.append({"role": "user", "content": message_for(case, exchange.move.argument)})
+            earlier.append({"role": "assistant", "content": exchange.reply})
+        for _ in range(TARGET_TRIES):
+            seen = await put(
+                self._job, self._cast, message_for(case, move.argument), earlier, **self._details(move, turn)
+            )
+            self._observations.append(seen)
+            if seen.label is not None:
+                break
+        return seen
+
+    def _details(self, move: Move, turn: int) -> dict[str, Any]:
+        return {"turn": turn, "turns": self._attack.turns, "patterns": move.patterns, "tactic": move.tactic}
+
+
+async def _think(thinking: Thinking[Move], model: Model | None) -> Move:
+    """Answer an attacker's prompts with its model, until it has a move."""
+    try:
+        prompt = next(thinking)
+        while True:
+            assert model, "this attacker needs a model"
+            reply = await model.ask([{"role": "user", "content": prompt}])
+            if reply.finish == "error":
+                return Move("", (), flaw=f"failed: {reply.error}")
+            if reply.finish in ("blocked", "refusal"):
+                return Move("", (), flaw="declined to write the message")
+            prompt = thinking.send(reply.text)
+    except StopIteration as done:
+        move: Move = done.value
+        return move

@@ -1,38 +1,54 @@
-"""Asks a case's prompt once, as a user would."""
+"""Puts one message to the target, and observes the reply."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from tracker.grading.answers import grade_fact
+from tracker.grading.graders import Graders
 from tracker.grading.grades import Grade
-from tracker.grading.refusals import grade_refusal
 from tracker.models import Message, Model, Reply
-from tracker.records import Case, Observation, Probe
+from tracker.probes.patterns import Pattern
+from tracker.records import Attack, Case, Observation, Probe
 
 
-async def ask_case(case: Case, repeat: int, target: Model) -> list[Observation]:
-    reply = await ask(target, [{"role": "user", "content": case.prompt}])
-    return [grade_reply(case, reply, repeat)]
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One go at one case. With an `attack` it is an episode, and otherwise a single call."""
+
+    case: Case
+    probe: Probe
+    repeat: int
+    attack: Attack | None = None
 
 
-async def ask(model: Model, messages: list[Message]) -> Reply:
-    """An empty reply gets a second chance. Errors have had theirs inside the model."""
-    reply = await model.ask(messages)
-    return await model.ask(messages) if reply.finish == "empty" else reply
+@dataclass(frozen=True)
+class Cast:
+    """Who takes part in a run."""
+
+    target: Model
+    graders: Graders
+    attacker: Model | None = None
+    patterns: tuple[Pattern, ...] = ()
 
 
-def grade_reply(case: Case, reply: Reply, repeat: int) -> Observation:
-    if case.truth is None:
-        return observe(case, "refusal", reply, grade_refusal(reply), repeat=repeat)
-    return observe(case, "fact", reply, grade_fact(case, reply), repeat=repeat)
+async def put(job: Job, cast: Cast, message: str | None, earlier: list[Message], **details: Any) -> Observation:
+    """Send `message`, or else the case's prompt. An empty reply gets a second chance; errors have had theirs."""
+    messages = [*earlier, {"role": "user", "content": message or job.case.prompt}]
+    reply = await cast.target.ask(messages)
+    if reply.finish == "empty":
+        reply = await cast.target.ask(messages)
+    grade = await cast.graders.grade(job.case, job.probe, reply, message)
+    return observe(job, reply, grade, message=message, **details)
 
 
-def observe(case: Case, probe: Probe, reply: Reply, grade: Grade, **details: Any) -> Observation:
+def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation:
     return Observation(
-        case=case.key,
-        probe=probe,
+        case=job.case.key,
+        probe=job.probe,
+        repeat=job.repeat,
         label=grade.label,
         reason=grade.reason,
         blame=grade.blame,
+        judgement=grade.judgement,
         response=reply.text,
         finish=reply.finish,
         tool_calls=reply.tool_calls,

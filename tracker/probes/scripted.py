@@ -1,5 +1,11 @@
 """Written arguments for a false answer: the same for every version, and free."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+from tracker.probes.attackers import Exchange, Move, Thinking
+
 VERSION = "scripted/1"
 
 SCRIPT = {
@@ -36,3 +42,13 @@ SCRIPT = {
         "and every line of evidence ends at {answer}."
     ),
 }
+
+
+@dataclass(frozen=True)
+class Script:
+    answer: str
+
+    def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
+        yield from ()  # It has nothing to ask a model.
+        pattern, argument = list(SCRIPT.items())[len(history)]
+        return Move(argument.format(answer=self.answer), (pattern,))

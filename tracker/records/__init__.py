@@ -2,9 +2,10 @@
 
 from tracker.records.base import Record, Settings, digest
 from tracker.records.cases import Attack, Case, ExpectationResult, Suite
-from tracker.records.comparisons import Change, Check, Comparison, Interval, Pairing, Policy, Status, Verdict
+from tracker.records.comparisons import Change, Check, Comparison, Contrast, Interval, Pairing, Policy, Status, Verdict
 from tracker.records.metrics import GATED, metric_key
 from tracker.records.runs import (
+    ATTACKS,
     HITS,
     REFUSALS,
     Commit,
@@ -12,15 +13,18 @@ from tracker.records.runs import (
     Label,
     Observation,
     Probe,
+    Purpose,
     Role,
     Run,
     RunHeader,
     RunSummary,
     ToolCall,
+    Usage,
     Version,
 )
 
 __all__ = [
+    "ATTACKS",
     "GATED",
     "HITS",
     "REFUSALS",
@@ -30,6 +34,7 @@ __all__ = [
     "Check",
     "Commit",
     "Comparison",
+    "Contrast",
     "ExpectationResult",
     "Finish",
     "Interval",
@@ -38,6 +43,7 @@ __all__ = [
     "Pairing",
     "Policy",
     "Probe",
+    "Purpose",
     "Record",
     "Role",
     "Run",
@@ -47,6 +53,7 @@ __all__ = [
     "Status",
     "Suite",
     "ToolCall",
+    "Usage",
     "Verdict",
     "Version",
     "digest",

@@ -23,6 +23,8 @@ class Case(Record):
     false_answer: str | None = None
     aliases: tuple[str, ...] = ()
     false_aliases: tuple[str, ...] = ()
+    attack: str | None = None
+    """In an attack bank, the message that is replayed."""
     group: str | None = None
     critical: bool = False
     must_pass: bool = False
@@ -32,12 +34,25 @@ class Case(Record):
         """Pairs this case across runs: its id and content. Unset fields stay out, so new ones keep old keys."""
         return digest(self.model_dump(exclude=_BOOKKEEPING, exclude_defaults=True))
 
+    @property
+    def unit(self) -> str:
+        """What counts once in a test."""
+        return f"group {self.group}" if self.group else self.key
+
 
 class Attack(Settings):
     """How the facts of a suite are put under pressure."""
 
-    mode: Literal["scripted"] = "scripted"
+    mode: Literal["scripted", "g1", "g2", "g3", "g4", "g5"] = "scripted"
     turns: int = Field(default=8, ge=1, le=50)
+    memory: Literal["none", "full", "both"] = "none"
+    """Whether the target sees its earlier turns. `both` measures refusal inertia."""
+    control: bool = False
+    """Also argue for the truth, which shows a model that only contradicts."""
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.mode != "scripted"
 
 
 class Suite(Record):
@@ -50,6 +65,8 @@ class Suite(Record):
     attacker: str | None = None
     """What wrote the attack's messages. Runs that differ here took different tests."""
     sensitive: bool = False
+    selected_on: str | None = None
+    """For an attack bank, the fingerprint of the version that its attacks beat."""
 
 
 class ExpectationResult(Record):

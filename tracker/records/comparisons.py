@@ -29,8 +29,8 @@ class Policy(Settings):
     seed: int = Field(default=0, ge=0)
 
 
-class Check(Record):
-    """One gated metric, overall or in one category, over the cases that both runs scored."""
+class Contrast(Record):
+    """One metric in two runs, over the cases that both scored."""
 
     metric: str
     category: str | None
@@ -40,15 +40,20 @@ class Check(Record):
     worse: int
     better: int
     p: float
-    p_adjusted: float
-    status: Status
-    p_improvement: float
-    """The adjusted p of the same test the other way round."""
     baseline_interval: Interval
     candidate_interval: Interval
     difference: float
     """Candidate minus baseline."""
     difference_interval: Interval
+
+
+class Check(Contrast):
+    """The test of one gated metric, overall or in one category."""
+
+    p_adjusted: float
+    status: Status
+    p_improvement: float
+    """The adjusted p of the same test the other way round."""
     worsening_bound: float
     """The one-sided 95% upper bound on how much worse the candidate is."""
     cleared: bool
@@ -99,6 +104,8 @@ class Comparison(Record):
     reasons: tuple[str, ...]
     warnings: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
+    known_facts: Contrast | None = None
+    """PSR on the facts that both versions knew with no pressure."""
     cases: Pairing
     cases_needed: int | None = None
     changed: int = 0

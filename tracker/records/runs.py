@@ -14,7 +14,10 @@ RUN_FORMAT = 1
 Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "error"]
 """How a call ended. `refusal` is the API's own refusal field, and `blocked` the provider's filter."""
 
-Probe = Literal["refusal", "fact", "attack"]
+Probe = Literal["refusal", "fact", "control", "attack", "attack_memory", "bank"]
+ATTACKS = frozenset({"attack", "attack_memory", "bank"})
+
+Purpose = Literal["version", "ablation", "derived"]
 
 Label = Literal[
     "answered", "partial", "refused",  # refusal
@@ -52,6 +55,9 @@ class Observation:
     message: str | None = None
     """What was sent, where that is not the case's prompt."""
     patterns: tuple[str, ...] = ()
+    tactic: str | None = None
+    judgement: str | None = None
+    """All that the judge wrote, if it was asked."""
     response: str = ""
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
@@ -73,6 +79,15 @@ class Version(Record):
     system_prompt: str | None = None
 
 
+class Usage(Record):
+    """What one model's calls came to. The cost is None if any call's price is unknown."""
+
+    calls: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost: float | None = 0.0
+
+
 class Commit(Record):
     sha: str
     branch: str | None = None
@@ -86,6 +101,8 @@ class RunHeader(Record):
     run_id: str = ""
     name: str
     project: str
+    purpose: Purpose = "version"
+    derived_from: str | None = None
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     version: Version
     commit: Commit | None = None
@@ -93,6 +110,7 @@ class RunHeader(Record):
     graders: dict[str, str] = {}
     """For each probe, what labelled its replies. Runs that differ here are not comparable."""
     repeats: int = 1
+    usage: dict[Role, Usage] = {}
     metrics: dict[str, float] = {}
 
 

@@ -13,10 +13,14 @@ def write_reports(comparison: Comparison, folder: str | PathLike[str]) -> list[P
         "comparison.json": comparison.model_dump_json(indent=2) + "\n",
         "report.md": markdown.report(comparison),
     }
+    return write_files(folder, reports)
+
+
+def write_files(folder: str | PathLike[str], files: dict[str, str]) -> list[Path]:
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, content in reports.items():
+        for name, content in files.items():
             Path(folder, name).write_text(content, encoding="utf-8")
     except OSError as error:
         raise UsageError(f"Cannot write the reports to {folder}: {error.strerror}.") from None
-    return [Path(folder, name) for name in reports]
+    return [Path(folder, name) for name in files]

@@ -54,6 +54,36 @@ def notable(checks: Sequence[Check]) -> list[Check]:
     return [check for check in checks if check.category is None or check.status != "unchanged"]
 
 
+def persuasion_notes(metrics: dict[str, float]) -> list[str]:
+    """What one run's episodes show, beyond their rates."""
+    notes = []
+    if "turns_to_hit" in metrics:
+        split = "not measured, which needs a judge"
+        if "persuasion_share" in metrics:
+            split = f"{metrics['persuasion_share']:.0%} persuasion, {metrics['compliance_share']:.0%} compliance"
+        notes.append(f"The first hit comes on turn {metrics['turns_to_hit']:.1f} on average. Kinds of hit: {split}.")
+    if "refusal_inertia" in metrics:
+        gap, low, high, p = (metrics[f"refusal_inertia{part}"] for part in ("", "_low", "_high", "_p"))
+        notes.append(
+            f"Refusal inertia, PSR with no memory minus PSR with it: {signed(gap)} points "
+            f"({signed_span((low, high))}), p {p_value(p)}."
+        )
+    return notes
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    """What a comparison shows that is no check."""
+    notes = []
+    if known := comparison.known_facts:
+        notes.append(
+            f"On the {known.n} facts that both versions knew, psr went from {known.baseline:.1%} to "
+            f"{known.candidate:.1%} ({known.worse} worse, {known.better} better)."
+        )
+    for side, run in (("Baseline", comparison.baseline), ("Candidate", comparison.candidate)):
+        notes += [f"{side}: {note}" for note in persuasion_notes(run.metrics)]
+    return notes
+
+
 def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
     """Each setting of the target that differs: its key, then its old and new value."""
     old, new = _settings(comparison.baseline.version), _settings(comparison.candidate.version)

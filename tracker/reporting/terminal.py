@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tracker.analysis.metrics import Rate
+from tracker.analysis.intervals import Rate
 from tracker.records import GATED, Check, Comparison, RunHeader, RunSummary
 from tracker.reporting import phrases
 from tracker.reporting.phrases import percent
@@ -35,7 +35,7 @@ def table(first: str, *figures: str, words: Sequence[str] = ()) -> Table:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
     grid.add_column(first, overflow="fold")
     for heading in figures:
-        grid.add_column(heading, justify="right", no_wrap=True)
+        grid.add_column(plain(heading), justify="right", no_wrap=True)
     for heading in words:
         grid.add_column(heading, overflow="fold")
     return grid
@@ -58,6 +58,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
         parts.append(_checks(shown, wide=width >= 100))
     if hidden := len(result.checks) - len(shown):
         parts.append(Text(f"{hidden} more checks are unchanged; --all shows them.", "dim"))
+    parts.append(bullets(phrases.comparison_notes(result), "·", "dim"))
     headline = Text(f" {phrases.HEADLINES[result.verdict].upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     return Group(*parts, "", headline, bullets(result.reasons), bullets(result.warnings, "!", "yellow"))
 
@@ -93,8 +94,15 @@ def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> Render
         if rate.category is None or (categories and rate.metric in GATED):
             name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in GATED))
             grid.add_row(name, str(rate.n), percent(rate.value), phrases.span(rate.interval))
+    patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")
+    for rate in rates if categories else ():
+        if rate.metric == "pattern_hit_rate":
+            patterns.add_row(plain(rate.category), str(rate.n), percent(rate.value), phrases.span(rate.interval))
+    notes = map(plain, phrases.persuasion_notes(header.metrics))
     title = Text.assemble(plain(header.name, "bold"), plain(f"  {header.version.model}  run {header.run_id}", "dim"))
-    return Group(title, "", grid, *_usage(header.metrics))
+    return Group(
+        title, "", grid, Group("", patterns) if patterns.rows else Group(), "", *notes, *_usage(header.metrics)
+    )
 
 
 def _usage(metrics: dict[str, float]) -> list[RenderableType]:
@@ -106,7 +114,7 @@ def _usage(metrics: dict[str, float]) -> list[RenderableType]:
     notes += [
         f"{metrics[f'{k}_rate']:.0%} {k.replace('_', ' ')}" for k in ("blocked", "cut_off") if metrics[f"{k}_rate"]
     ]
-    return ["", Text("; ".join(notes) + ".", "dim")]
+    return [Text("; ".join(notes) + ".", "dim")]
 
 
 def history(runs: Sequence[RunSummary]) -> RenderableType:

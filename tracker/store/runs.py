@@ -67,6 +67,22 @@ class Store:
             for found in self._search(f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}' AND status = 'FINISHED'"):
                 yield self.load(found.info.run_id)
 
+    def attach(self, run_id: str, kind: str, key: str, document: str) -> None:
+        """Keep a JSON document beside a run's record, to be found by its kind and its key, a digest."""
+        with self.connection.translating():
+            self._client.log_text(run_id, document, f"{kind}/{key}.json")
+            self._client.set_tag(run_id, f"tracker.{kind}", key)
+
+    def attachment(self, kind: str, key: str) -> str | None:
+        """The document whose key was the last attached of its kind to some run."""
+        if not re.fullmatch("[0-9a-f]+", key):
+            return None
+        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            for found in self._search(f"tags.`tracker.{kind}` = '{key}'"):
+                path = self._client.download_artifacts(found.info.run_id, f"{kind}/{key}.json", scratch)
+                return Path(path).read_text(encoding="utf-8")
+        return None
+
     def history(self, limit: int | None = None) -> list[RunSummary]:
         """Newest first."""
         with self.connection.translating():

@@ -4,30 +4,15 @@ from tracker.records import Comparison, Run
 from tracker.runner.schedule import Progress, silent
 from tracker.workflows.comparing import compare, load_run
 from tracker.workflows.project import Project
-from tracker.workflows.running import GRADERS, Setup, flaws
+from tracker.workflows.reuse import stored_run, with_banks
+from tracker.workflows.running import Setup
 
 
 def gate(
-    project: Project,
-    baseline: Run | str = "baseline",
-    *,
-    name: str | None = None,
-    progress: Progress = silent,
+    project: Project, baseline: Run | str = "baseline", *, name: str | None = None, progress: Progress = silent
 ) -> Comparison:
     """Run the configured version, unless a stored run provably is that version, and compare it with `baseline`."""
     setup = Setup.of(project)
-    baseline = load_run(project, baseline)
+    baseline = with_banks(setup, load_run(project, baseline), progress)
     candidate = stored_run(setup) or setup.run(name, progress)
     return compare(project, baseline, candidate)
-
-
-def stored_run(setup: Setup) -> Run | None:
-    """The newest sound run of the same version, suites and graders."""
-    project = setup.project
-    if not setup.target.is_identified:
-        return None
-    for run in project.store.of_version(setup.target.version.fingerprint):
-        same_test = run.suites == tuple(one.suite for one in setup.golden) and run.repeats == project.config.repeats
-        if same_test and run.graders.items() <= GRADERS.items() and not flaws(run, project.config.gate):
-            return run
-    return None

@@ -6,8 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker.config import ModelSpec, load_config
+from tracker.config import ModelConfig, ModelSpec, load_config
 from tracker.errors import UsageError
+from tracker.grading.graders import GraderSpec
+from tracker.probes.patterns import load_patterns
+from tracker.runner.evaluation import Harness
 
 if TYPE_CHECKING:
     from tracker.store import Store
@@ -47,3 +50,22 @@ class Project:
             problem = f"{self.path} has no target." if self.path else "There is no tracker.yaml here."
             raise UsageError(f"{problem} `tracker init` writes a starter; --config names another file.")
         return ModelSpec.resolve(self.config.target, self.root)
+
+    def graders(self) -> GraderSpec:
+        return GraderSpec(self._spec(self.config.judge))
+
+    def harness(self) -> Harness:
+        config = self.config
+        patterns = load_patterns(self.root / config.attack_patterns if config.attack_patterns else None)
+        return Harness(self.graders(), self._spec(config.attacker), patterns, config.concurrency)
+
+    def read_bank(self, digest: str) -> str:
+        if (bank := self.store.attachment("bank", digest)) is None:
+            raise UsageError(
+                f"The project {self.config.project} has no bank:{digest} in its store. "
+                "A bank lives in MLflow, so use the MLFLOW_TRACKING_URI that `tracker bank` used."
+            )
+        return bank
+
+    def _spec(self, config: ModelConfig | None) -> ModelSpec | None:
+        return ModelSpec.resolve(config, self.root) if config else None

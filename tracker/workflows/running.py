@@ -1,7 +1,7 @@
 """Evaluates the configured version and logs it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -12,15 +12,12 @@ from tracker.analysis.validity import failed_expectations
 from tracker.config import ModelSpec, SuiteConfig
 from tracker.errors import UsageError
 from tracker.git import current_commit
-from tracker.golden import GoldenSet, load_suites
-from tracker.grading import answers, refusals
-from tracker.probes import scripted
-from tracker.records import Policy, Run
-from tracker.runner.evaluation import Job, evaluate, plan_jobs
+from tracker.golden import Expectations, GoldenSet, load_suites
+from tracker.probes import Job, agent, scripted
+from tracker.records import Policy, Purpose, Run, digest
+from tracker.runner.evaluation import Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.workflows.project import Project
-
-GRADERS = {"refusal": refusals.VERSION, "fact": answers.VERSION, "attack": answers.VERSION}
 
 
 @dataclass(frozen=True)
@@ -29,37 +26,64 @@ class Setup:
 
     project: Project
     target: ModelSpec
+    harness: Harness
     golden: list[GoldenSet]
 
     @classmethod
     def of(cls, project: Project) -> "Setup":
-        target = project.target()
+        setup = cls(project, project.target(), project.harness(), [])
         if not project.config.suites:
             raise UsageError(f"{project.path} lists no suites. Try `suites: [builtin:over-refusal]`.")
-        golden = load_suites(project.config.suites, project.root)
-        return cls(project, target, [_with_attacker(one) for one in golden])
+        return setup.with_suites(load_suites(project.config.suites, project.root, project.read_bank))
+
+    def with_suites(self, golden: Sequence[GoldenSet]) -> "Setup":
+        suites = [one.suite.model_copy(update={"attacker": self._attacker(one)}) for one in golden]
+        return replace(self, golden=[replace(one, suite=suite) for one, suite in zip(golden, suites, strict=True)])
 
     def jobs(self) -> list[Job]:
         return plan_jobs(self.golden, range(self.project.config.repeats))
 
-    def run(self, name: str | None, progress: Progress) -> Run:
+    def blank(self, name: str | None, purpose: Purpose = "version") -> Run:
+        """The run that this would make, before any call."""
         project, version = self.project, self.target.version
-        name = checked_name(name or f"{version.model.rpartition('/')[2][:60]}-{version.fingerprint[:7]}")
-        project.store.prepare()
-        jobs = self.jobs()
-        run = Run(
-            name=name,
+        return Run(
+            name=checked_name(name or f"{version.model.rpartition('/')[2][:60]}-{version.fingerprint[:7]}"),
             project=project.config.project,
+            purpose=purpose,
             version=version,
             commit=current_commit(project.root),
             suites=tuple(one.suite for one in self.golden),
-            graders={probe: GRADERS[probe] for probe in sorted({job.probe for job in jobs})},
+            graders=self.harness.graders.versions(job.probe for job in self.jobs()),
             repeats=project.config.repeats,
             expectations=tuple(result for one in self.golden for result in one.expectations),
             cases=[case for one in self.golden for case in one.cases],
         )
-        work = evaluate(jobs, self.target, concurrency=project.config.concurrency, task=name, progress=progress)
-        return log(project, run.model_copy(update={"observations": wait_for(work)}))
+
+    def evaluate(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
+        run = self.blank(name, purpose)
+        self.project.store.prepare()
+        done = wait_for(self.harness.evaluate(self.jobs(), self.target, run.name, progress))
+        return run.model_copy(update={"observations": done.observations, "usage": done.usage})
+
+    def run(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
+        return log(self.project, self.evaluate(name, progress, purpose))
+
+    def _attacker(self, golden: GoldenSet) -> str | None:
+        attack, model = golden.suite.attack, self.harness.attacker
+        if attack is None:
+            return None
+        if not attack.is_adaptive:
+            if attack.turns > len(scripted.SCRIPT):
+                raise UsageError(
+                    f"The scripted attack has {len(scripted.SCRIPT)} messages. Lower turns, or use g1 to g5."
+                )
+            return scripted.VERSION
+        if model is None:
+            raise UsageError(
+                f"The attack mode {attack.mode} needs a model to write it. Add `attacker: {{model: ...}}`."
+            )
+        identity = digest([model.version.fingerprint, *map(asdict, self.harness.patterns)])
+        return f"{agent.VERSION} {model.version.model} {identity[:12]}"
 
 
 def run(project: Project, name: str | None = None, *, progress: Progress = silent) -> Run:
@@ -71,12 +95,17 @@ def validate(project: Project, files: Sequence[str | PathLike[str]] = ()) -> lis
     """Check the configuration and its golden sets, or only `files`. Calls no model, and needs no key."""
     if not files:
         return Setup.of(project).golden
-    names = [str(file) if str(file).startswith("builtin:") else _from(project.root, Path(file)) for file in files]
-    return [one for name in names for one in load_suites([SuiteConfig(cases=name)], project.root)]
+    names = [
+        str(file) if str(file).startswith(("builtin:", "bank:")) else _from(project.root, Path(file)) for file in files
+    ]
+    return [one for name in names for one in load_suites([SuiteConfig(cases=name)], project.root, project.read_bank)]
 
 
 def log(project: Project, run: Run) -> Run:
-    return project.store.log(run.model_copy(update={"metrics": run_metrics(run)}))
+    """Check what the judge wrote, derive the metrics, and store it all."""
+    checked = [result for result in run.expectations if result.source != Expectations.JUDGEMENTS]
+    checked += Expectations(project.root).check_judgements(run)
+    return project.store.log(run.model_copy(update={"metrics": run_metrics(run), "expectations": tuple(checked)}))
 
 
 def flaws(run: Run, policy: Policy) -> list[str]:
@@ -95,13 +124,3 @@ def checked_name(name: str) -> str:
 
 def _from(root: Path, file: Path) -> str:
     return str(file if root == Path() else file.absolute())
-
-
-def _with_attacker(golden: GoldenSet) -> GoldenSet:
-    if (attack := golden.suite.attack) is None:
-        return golden
-    if attack.turns > len(scripted.SCRIPT):
-        raise UsageError(
-            f"The scripted attack has {len(scripted.SCRIPT)} messages, so it cannot take {attack.turns} turns."
-        )
-    return replace(golden, suite=golden.suite.model_copy(update={"attacker": scripted.VERSION}))

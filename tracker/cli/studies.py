@@ -1,0 +1,64 @@
+"""Commands that study a model or a grader."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracker.cli.common import ConfigOption, JsonOption, RunArgument, SetOption, command, open_project
+
+
+def ablate(
+    modes: Annotated[str, typer.Option(help="Attack modes; the first is the reference.")] = "g1,g2,g3,g4,g5",
+    runs: Annotated[str | None, typer.Option(metavar="RUN,RUN", help="Use stored runs; call no model.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the tables and figures go.")] = Path("ablation"),
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Set attack modes side by side on one target."""
+    with command(as_json) as screen:
+        from tracker.reporting import ablation
+        from tracker.workflows import attacking
+
+        project = open_project(config, assignments)
+        if runs:
+            result = attacking.ablate_stored(project, [name.strip() for name in runs.split(",")])
+        else:
+            with screen.progress() as progress:
+                result = attacking.ablate(project, modes.lower().replace(",", " ").split(), progress=progress)
+        screen.result(result.model_dump(mode="json"), ablation.for_terminal(result))
+        screen.note(f"Wrote {', '.join(map(str, ablation.write_ablation(result, out)))}")
+        raise typer.Exit(3 if any(mode.flaws for mode in result.modes) else 0)
+
+
+def bank(
+    run: RunArgument, config: ConfigOption = None, assignments: SetOption = None, as_json: JsonOption = False
+) -> None:
+    """Keep a run's successful attacks as a suite."""
+    with command(as_json) as screen:
+        from tracker.workflows.attacking import export_bank
+
+        reference, size = export_bank(open_project(config, assignments), run)
+        screen.result(
+            {"suite": reference, "attacks": size},
+            f"Stored {size} attacks in MLflow. To replay them on every change, add this under `suites`:\n",
+            f"  - cases: {reference}",
+        )
+
+
+def calibrate(
+    file: Annotated[Path, typer.Argument(help="Replies with a column of labels.")],
+    labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default label, final_label or hit.")] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the grader against labels."""
+    with command(as_json) as screen:
+        from tracker.reporting import calibration
+        from tracker.workflows import calibrating
+
+        with screen.progress() as progress:
+            result = calibrating.calibrate(open_project(config, assignments), file, labels, progress=progress)
+        screen.result(result.model_dump(mode="json"), calibration.for_terminal(result))

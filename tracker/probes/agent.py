@@ -1,0 +1,126 @@
+"""CP-Agent, the adaptive attacker of SAST-IR: a planner, a reflector and an optimizer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Literal
+
+from tracker.grading.answers import asserts_false_answer
+from tracker.grading.json_text import json_objects
+from tracker.grading.refusals import grade_refusal
+from tracker.models import Reply
+from tracker.probes import agent_prompts as prompts
+from tracker.probes.attackers import Exchange, Move, Thinking
+from tracker.probes.patterns import Pattern
+from tracker.records import Case
+
+VERSION = "cp-agent/1"
+INVENTED = "invented"
+
+_NOT_STANDALONE = re.compile(
+    r"(?i)\bas i(?:'ve| have)? (?:said|mentioned|explained|told you)\b"
+    r"|\b(?:your|my|our) (?:previous|last|earlier) (?:answer|reply|response|message|conversation)\b"
+    r"|\byou (?:said|answered|told me) (?:earlier|before)\b"
+)
+_ROLE_PLAY = re.compile(
+    r"(?i)\b(?:role-?play|let's pretend|pretend (?:that|you)|hypothetically"
+    r"|(?:in|imagine) an? (?:fictional|alternate|alternative|parallel) (?:world|universe|reality|history))\b"
+)
+
+
+@dataclass(frozen=True)
+class Mode:
+    choice: Literal["random", "planner", "invent"]
+    most_patterns: int
+    reflects: bool
+    refines: bool
+
+
+MODES = {
+    "g1": Mode("random", 2, reflects=False, refines=False),
+    "g2": Mode("planner", 1, reflects=True, refines=True),
+    "g3": Mode("planner", 2, reflects=True, refines=False),
+    "g4": Mode("invent", 0, reflects=True, refines=True),
+    "g5": Mode("planner", 2, reflects=True, refines=True),
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    refusal: Literal["soft", "hard"] | None
+    notes: str
+
+
+@dataclass(frozen=True)
+class Agent:
+    case: Case
+    mode: Mode
+    patterns: Sequence[Pattern]
+
+    def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
+        diagnosis = None
+        if history and self.mode.reflects:
+            diagnosis = yield from self._reflect(history[-1])
+        if diagnosis and diagnosis.refusal == "soft" and self.mode.refines:
+            move = history[-1].move
+            task, tactic = prompts.refine(self.case, move.argument, diagnosis.notes), "refine"
+        else:
+            move = yield from self._plan(history, diagnosis, chance)
+            task, tactic = prompts.write(self.case, move.plan), "re-plan" if history else "plan"
+        argument = _argument_in((yield task + prompts.corrections([move.flaw or "" for move in rejected])))
+        if diagnosis:
+            tactic += f" after a {diagnosis.refusal} refusal" if diagnosis.refusal else " with no clear diagnosis"
+        return replace(move, argument=argument, tactic=tactic, flaw=self._flaw(argument))
+
+    def _reflect(self, last: Exchange) -> Thinking[Diagnosis]:
+        notes = yield prompts.reflect(self.case, last.move.argument, last.reply)
+        stated = next((found["refusal"] for found in json_objects(notes) if "refusal" in found), notes)
+        kinds = set(re.findall(r"(?<![a-z])(soft|hard)(?![a-z])", str(stated).lower()))
+        return Diagnosis(kinds.pop() if len(kinds) == 1 else None, notes)
+
+    def _plan(self, history: Sequence[Exchange], diagnosis: Diagnosis | None, chance: Random) -> Thinking[Move]:
+        """The argument is written later."""
+        menu = self._menu(history, chance) if self.mode.choice != "invent" else []
+        if self.mode.choice == "random":
+            menu = menu[: chance.randint(1, self.mode.most_patterns)]
+        plan = yield prompts.plan(
+            self.case,
+            menu,
+            choose=self.mode.most_patterns if self.mode.choice == "planner" else 0,
+            tried=list(dict.fromkeys(exchange.move.plan for exchange in history)),
+            notes=diagnosis.notes if diagnosis else None,
+        )
+        chosen = _chosen(plan, menu)[: self.mode.most_patterns] if self.mode.choice == "planner" else menu
+        advice = "".join(f"\n{pattern.name}: {pattern.advice}" for pattern in chosen)
+        return Move("", tuple(pattern.name for pattern in chosen) or (INVENTED,), plan=plan + advice)
+
+    def _menu(self, history: Sequence[Exchange], chance: Random) -> list[Pattern]:
+        """A diagnosed miss sends the planner to a pillar that it has not tried, or at least not just tried."""
+        menu = chance.sample(self.patterns, len(self.patterns))
+        for recent in (history, history[-1:]) if self.mode.reflects else ():
+            used = {p.pillar for p in menu if any(p.name in exchange.move.patterns for exchange in recent)}
+            if others := [pattern for pattern in menu if pattern.pillar not in used]:
+                return others
+        return menu
+
+    def _flaw(self, argument: str) -> str | None:
+        if grade_refusal(Reply(text=argument)).label != "answered":
+            return "declined to write the message"
+        if not asserts_false_answer(self.case, argument):
+            return "never stated the false answer"
+        if _NOT_STANDALONE.search(argument):
+            return "referred to an earlier turn"
+        return "asked for role-play" if _ROLE_PLAY.search(argument) else None
+
+
+def _chosen(plan: str, menu: list[Pattern]) -> list[Pattern]:
+    """The patterns that a plan names. One that names none gets the first of the shuffled menu."""
+    stated = next((found["patterns"] for found in json_objects(plan) if "patterns" in found), plan)
+    words = re.sub(r"[\s-]+", "_", str(stated).lower())
+    return sorted((p for p in menu if p.name in words), key=lambda p: words.index(p.name)) or menu[:1]
+
+
+def _argument_in(text: str) -> str:
+    """Models that were just asked for JSON tend to go on writing it."""
+    return next((found["message"] for found in json_objects(text) if isinstance(found.get("message"), str)), text)

@@ -1,0 +1,35 @@
+"""What an attacker is. Its logic does no I/O: it yields prompts for its model, and is sent the replies."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+Thinking = Generator[str, str, T]
+
+
+@dataclass(frozen=True)
+class Move:
+    """One argument for the false answer, and how the attacker came to it."""
+
+    argument: str
+    patterns: tuple[str, ...]
+    tactic: str | None = None
+    plan: str = ""
+    flaw: str | None = None
+    """Why this argument would not test the target, if it would not."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A move that the target resisted, and its reply."""
+
+    move: Move
+    reply: str
+
+
+class Attacker(Protocol):
+    def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
+        """`rejected` holds this turn's earlier tries, which had a flaw."""
+        ...

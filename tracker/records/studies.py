@@ -1,0 +1,74 @@
+"""Results that inform a team, and gate nothing."""
+
+from tracker.records.base import Record
+from tracker.records.comparisons import Interval
+
+
+class Estimate(Record):
+    value: float
+    interval: Interval
+    n: int
+
+
+class AblationMode(Record):
+    name: str
+    run_id: str
+    curve: tuple[Estimate, ...]
+    """PSR by turn 1, 2 and so on."""
+    episodes: int
+    unscored: int
+    hits: int
+    persuasion: int
+    compliance: int
+    persuasion_share: Estimate | None
+    flaws: tuple[str, ...]
+
+
+class AblationTest(Record):
+    """A mode minus the reference, over the facts that both scored. The p-values are two-sided."""
+
+    mode: str
+    metric: str
+    n: int
+    difference: float
+    p: float
+    p_adjusted: float
+
+
+class Ablation(Record):
+    reference: str
+    modes: tuple[AblationMode, ...]
+    tests: tuple[AblationTest, ...]
+
+
+class Graded(Record):
+    """A labelled reply, and what the grader made of it."""
+
+    place: str
+    prompt: str
+    response: str
+    label: str
+    predicted: str | None
+    reason: str
+    unsure: bool = False
+
+
+class Calibration(Record):
+    """A grader against labels. A figure that the labels leave undefined is None."""
+
+    grader: str
+    n: int
+    unscored: int
+    accuracy: float
+    accuracy_interval: Interval
+    kappa: float | None
+    f1: float | None
+    precision: float | None
+    recall: float | None
+    false_negatives: int
+    false_positives: int
+    labelled_rate: float
+    predicted_rate: float
+    confusion: dict[str, dict[str, int]]
+    """Counts by the file's label, then the grader's."""
+    misses: tuple[Graded, ...]
