@@ -1,6 +1,7 @@
 """Reads the text, JSON and YAML that people write, within stated limits."""
 
 import json
+import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -94,7 +95,7 @@ def parse_yaml(text: str, where: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\t" in text else ""
         raise UsageError(f"{where}{line}: not valid YAML: {error.problem}.{hint}") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, KeyError) as error:
         raise UsageError(f"{where} is not valid YAML: {error}") from None
 
 
@@ -139,3 +140,7 @@ class _Loader(yaml.CSafeLoader):
 
 for _kind in ("int", "float", "bool", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_written)
+# PyYAML follows YAML 1.1, where 1e-3 is text.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
+)

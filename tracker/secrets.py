@@ -1,17 +1,19 @@
 """Reads `${NAME}` from the environment, and keeps what it read out of everything stored or shown."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 from tracker.errors import UsageError
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _CREDENTIAL = re.compile(
-    r"(?i)(?:^|[-_])(?:\w*key|token|secret|passw(?:or)?d|auth|authorization|cookie|credentials?|sig)(?:$|[-_])"
+    r"(?i)(?:key|token|secret|passw(?:or)?d|(?:^|[-_])(?:auth|authorization|cookie|credentials?|sig))(?:$|[-_])"
 )
-_URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)")
+_URL_LOGIN = re.compile(r"(?<=://)[^/?\s]+(?=@)")
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&\s]+)")
 _SHORTEST = 8  # Hiding shorter values would mangle ordinary words.
 HIDDEN = "***"
@@ -30,7 +32,8 @@ def has_reference(text: str) -> bool:
 
 def remember(value: str, stand_in: str = HIDDEN) -> None:
     if len(value) >= _SHORTEST:
-        _known.setdefault(value, stand_in)
+        for spelling in (value, quote(value, safe=""), json.dumps(value)[1:-1]):  # Errors quote URLs and bodies.
+            _known.setdefault(spelling, stand_in)
 
 
 def remember_environment() -> None:
@@ -53,10 +56,16 @@ def hide_in_url(url: str) -> str:
         if has_reference(value):
             return value
         remember(value)
+        remember(value.partition(":")[2])
         return HIDDEN
 
-    url = _URL_PASSWORD.sub(lambda match: hide(match[0]), url)
+    url = _URL_LOGIN.sub(lambda match: hide(match[0]), url)
     return _URL_PARAMETER.sub(lambda m: f"{m[1]}={hide(m[2])}" if is_credential(m[1]) else m[0], url)
+
+
+def escape(text: str) -> str:
+    """What `expand` turns back into this text."""
+    return _REFERENCE.sub(lambda match: f"${match[0]}", text)
 
 
 def expand(tree: Any, *, secret: bool, skip: Callable[[str], bool] = lambda name: False) -> Any:

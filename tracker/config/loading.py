@@ -14,7 +14,7 @@ from tracker.files import Written, parse_yaml, read_yaml, typed
 
 _ROLES = ("target", "judge", "attacker")
 _NUMBERS_OF_A_MODEL = ("timeout", "retries")
-_TEXT_KEYS = ("project", "name", "model", "version", "api_version", "system_prompt")
+_TEXT_KEYS = ("project", "name", "model", "version", "api_version", "api_key", "system_prompt")
 _EXCLUSIVE = {"system_prompt": "system_prompt_file", "system_prompt_file": "system_prompt"}
 
 M = TypeVar("M", bound=BaseModel)
@@ -26,7 +26,7 @@ def load_config(path: Path | None, overrides: Mapping[str, Any]) -> Config:
         raise UsageError(f"{path} should hold keys such as target and suites. `tracker init` writes an example.")
     tree = _restore_types(tree)
     for key, value in overrides.items():
-        _override(tree, key, _restore_types(value, key.rpartition(".")[2]))
+        _override(tree, key, _restore_types(value, _last_part(key)))
     for key, block in tree.items():
         if key not in _ROLES:
             tree[key] = secrets.expand(block, secret=False)
@@ -42,7 +42,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise UsageError("--set takes KEY=VALUE, such as --set target.params.temperature=0.")
-        is_text = key.rpartition(".")[2] in _TEXT_KEYS and text != "null"
+        is_text = _last_part(key) in _TEXT_KEYS and text != "null"
         overrides[key.strip()] = text if is_text else parse_yaml(text, f"--set {key}")
     return overrides
 
@@ -60,6 +60,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices[:30])}."
+
+
+def _last_part(key: str) -> str:
+    """The key that decides a value's type. A header, whatever it is called, is text like a name."""
+    *parents, last = key.strip().split(".")
+    return "name" if parents[-1:] == ["headers"] else last
 
 
 def _restore_types(tree: Any, key: str = "") -> Any:

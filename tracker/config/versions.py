@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ _NOT_IDENTITY = {
     "watch",
 }
 _PUBLIC = ("model", "version", "python", "interpreter", "system_prompt_file", "watch")
+_NEVER_WATCHED = {"__pycache__", ".tracker", ".git"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false")
 
 
@@ -59,7 +61,7 @@ class ModelSpec:
             system_prompt=prompt and secrets.scrub(prompt),
         )
         if config.system_prompt_file and prompt:  # A file is sent as it stands, `${...}` and all.
-            config = config.model_copy(update={"system_prompt": prompt.replace("${", "$${")})
+            config = config.model_copy(update={"system_prompt": secrets.escape(prompt)})
         return cls(config, root, version)
 
     @property
@@ -87,6 +89,8 @@ def _without_credentials(tree: Any, key: str = "") -> Any:
     """Hide credentials that were typed into the block instead of being read from the environment."""
     if isinstance(tree, dict):
         return {name: _without_credentials(value, name) for name, value in tree.items()}
+    if isinstance(tree, list):
+        return [_without_credentials(item, key) for item in tree]
     if not isinstance(tree, str) or key == "api_key_env":
         return tree
     if key in ("url", "api_base"):
@@ -99,19 +103,27 @@ def _without_credentials(tree: Any, key: str = "") -> Any:
 
 def _watched(config: ModelConfig, root: Path) -> dict[str, str]:
     """Digests of the files that `watch` names, and of a Python target's own module."""
-    paths: set[Path] = set()
-    for pattern in config.watch:
-        if Path(pattern).is_absolute():
-            raise UsageError(f"watch: {pattern} should be relative to the configuration's folder.")
-        matches = [inner for path in root.glob(pattern) for inner in (path.rglob("*") if path.is_dir() else [path])]
-        if not matches:
-            raise UsageError(f"watch: {pattern} matches no file under {root}.")
-        paths.update(matches)
+    paths = {path for pattern in config.watch for path in _matches(pattern, root)}
     if config.python:
-        module = config.python.rpartition(":")[0].removesuffix(".py").replace(".", "/")
-        paths.update(base / name for base in (root, root / "src") for name in (f"{module}.py", f"{module}/__init__.py"))
+        module = config.python.rpartition(":")[0]
+        stem = module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")
+        paths.update(base / name for base in (root, root / "src") for name in (f"{stem}.py", f"{stem}/__init__.py"))
     return {
-        path.relative_to(root).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        Path(os.path.relpath(path, root)).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in paths
-        if path.is_file() and not {"__pycache__", ".tracker", ".git"} & set(path.relative_to(root).parts)
+        if path.is_file()
     }
+
+
+def _matches(pattern: str, root: Path) -> list[Path]:
+    if Path(pattern).is_absolute():
+        raise UsageError(f"watch: {pattern} should be relative to the configuration's folder.")
+    try:
+        found = list(root.glob(pattern)) if Path(pattern).parts else [root]
+    except ValueError as error:
+        raise UsageError(f"watch: {pattern} is no glob, such as app/**/*.py. {error}.") from None
+    paths = (inner for path in found for inner in (path.rglob("*") if path.is_dir() else [path]))
+    files = [path for path in paths if path.is_file() and _NEVER_WATCHED.isdisjoint(path.relative_to(root).parts)]
+    if not files:
+        raise UsageError(f"watch: {pattern} matches no file under {root}.")
+    return files

@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -66,7 +67,8 @@ def read_table(path: Path, known: Collection[str]) -> Table:
 
 def from_document(path: Path, document: Any) -> Table:
     if isinstance(document, dict):
-        document = next((value for key, value in document.items() if column_name(key) in _LIST_KEYS), None)
+        lists = {column_name(key): value for key, value in document.items() if isinstance(value, list)}
+        document = next((lists[key] for key in _LIST_KEYS if key in lists), None)
     if not isinstance(document, list):
         raise UsageError(f"{path} should hold a list of cases, at the top or under `cases`.")
     return from_records(str(path), ((f"item {n}", item) for n, item in enumerate(document, 1)))
@@ -117,9 +119,12 @@ def _from_workbook(path: Path, known: Collection[str]) -> Table:
             if sum(member.file_size for member in archive.infolist()) > files.MAX_BYTES:
                 raise UsageError(f"{path} unpacks to more than the limit of {files.MAX_BYTES // 1_000_000} MB.")
         workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
+        return _from_sheets(path, workbook, known)  # Sheets are parsed only as they are read.
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
         raise UsageError(f"{path} is not a readable Excel workbook ({error}). Save it again as .xlsx.") from None
 
+
+def _from_sheets(path: Path, workbook: Any, known: Collection[str]) -> Table:
     def grid(sheet: Any) -> Iterator[list[str]]:
         sheet.reset_dimensions()  # Some programs record the wrong size, which would drop rows.
         return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
