@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tracker.config import ModelConfig, ModelSpec
 from tracker.models.base import Message, Reply, Transport
+from tracker.models.functions import PythonTransport
 from tracker.models.model import Model, without_reasoning
 from tracker.records import Role
 
@@ -18,6 +19,8 @@ async def open_model(role: Role, spec: ModelSpec) -> AsyncIterator[Model]:
     config = spec.with_secrets()
     transport = _transport(config, spec.root)
     try:
+        if isinstance(transport, PythonTransport):  # Now, so that a slow import is not taken for a call that hangs.
+            await transport.start()
         yield Model(role, spec.version.model, config, transport)
     finally:
         await transport.close()
@@ -37,8 +40,6 @@ def _transport(config: ModelConfig, root: Path) -> Transport:
 
             return HttpTransport(config)
         case "python":
-            from tracker.models.functions import PythonTransport
-
             return PythonTransport(config, root)
         case "local":
             from tracker.models.local import LocalTransport

@@ -18,6 +18,7 @@ from tracker.models.base import Message, Reply
 
 _WORKER = Path(__file__).with_name("worker.py")
 _LONGEST_LINE = 256 * 2**20
+_LONGEST_LOAD = 600
 
 
 class Function:
@@ -53,7 +54,11 @@ class Function:
         except OSError as error:
             raise UsageError(f"Cannot start the interpreter {self._interpreter}: {error.strerror}.") from None
         assert self._process.stdout
-        greeting = json.loads(await self._process.stdout.readline() or '{"error": "its process ended"}')
+        try:
+            line = await asyncio.wait_for(self._process.stdout.readline(), _LONGEST_LOAD)
+            greeting = json.loads(line or '{"error": "its process ended"}')
+        except TimeoutError:
+            greeting = {"error": f"its import did not end within {_LONGEST_LOAD} s"}
         if "error" in greeting:
             raise UsageError(f"Cannot load {self.reference} from {self._root}: {greeting['error']}")
         self._parameters = greeting["parameters"]
@@ -96,12 +101,15 @@ class PythonTransport:
         self._config = config
         self._function = Function(config.python or "", root, config.interpreter)
 
+    async def start(self) -> None:
+        await self._function.parameters()
+
     async def send(self, messages: list[Message]) -> Reply:
         argument, keywords = self._arguments(await self._function.parameters(), messages)
         outcome = await self._function.call(argument, **keywords)
         if "error" in outcome:
             if outcome["status"].isdigit():  # An SDK's error inside the team's code.
-                return wire.read_failure(int(outcome["status"]), outcome["error"], {})
+                return wire.read_failure(int(outcome["status"]), outcome["error"], {}, messages)
             raise CallFailed(outcome["error"], transient=True)
         result = outcome["result"]
         if isinstance(result, dict) and "choices" in result:

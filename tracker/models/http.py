@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -22,9 +23,7 @@ class HttpTransport:
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
         self._url = config.url or ""
-        address = urlsplit(self._url)
-        if address.scheme not in ("http", "https") or not address.hostname:
-            raise UsageError("url should start with http:// or https:// and name a host.")
+        proxy = _proxy_for(self._url)
         self._used = set(_PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
         self._check_template()
         key = {"Authorization": f"Bearer {config.api_key}"} if config.api_key else {}
@@ -33,7 +32,7 @@ class HttpTransport:
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),  # A session cookie would let the target remember.
-            proxy=None if proxy_bypass(address.hostname) else getproxies().get(address.scheme),
+            proxy=proxy,
         )
 
     def _check_template(self) -> None:
@@ -52,7 +51,7 @@ class HttpTransport:
         except aiohttp.ClientError as error:
             raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
         if response.status >= 300:
-            return wire.read_failure(response.status, text, response.headers)
+            return wire.read_failure(response.status, text, response.headers, messages)
         try:
             body = json.loads(text)
         except ValueError:
@@ -87,6 +86,14 @@ class HttpTransport:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+def _proxy_for(url: str) -> str | None:
+    with suppress(ValueError):
+        address = urlsplit(url)
+        if address.scheme in ("http", "https") and address.hostname:
+            return None if proxy_bypass(address.hostname) else getproxies().get(address.scheme)
+    raise UsageError("url should start with http:// or https:// and name a host.")
 
 
 def _follow(path: str, body: Any) -> Any:

@@ -82,6 +82,8 @@ class Model:
             text=text,
             finish="empty" if is_empty else reply.finish,
             tool_calls=tuple(ToolCall(_clean(call.name), _clean(call.arguments)) for call in reply.tool_calls),
+            served_model=reply.served_model and _clean(reply.served_model),
+            served_fingerprint=reply.served_fingerprint and _clean(reply.served_fingerprint),
             latency=time.perf_counter() - start,
         )
 

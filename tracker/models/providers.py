@@ -29,6 +29,8 @@ class LiteLLMTransport:
             raise UsageError(
                 f"litellm does not know who serves {config.model}. Put the provider first: openai/{config.model}."
             ) from None
+        if config.params.get("stream"):
+            raise UsageError("The tracker reads whole replies. Remove stream from params.")
         key = config.api_key
         if provider == "openai" and not (key or os.environ.get("OPENAI_API_KEY")):
             if not (config.api_base or os.environ.get("OPENAI_API_BASE") or os.environ.get("OPENAI_BASE_URL")):
@@ -61,7 +63,7 @@ class LiteLLMTransport:
             if not isinstance(status, int):
                 raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
             detail = f"{getattr(error, 'message', error)} {getattr(error, 'body', None) or ''}"
-            return wire.read_failure(status, detail, getattr(error, "litellm_response_headers", None) or {})
+            return wire.read_failure(status, detail, getattr(error, "litellm_response_headers", None) or {}, messages)
         return wire.read_completion(response.model_dump(warnings=False), response._hidden_params.get("response_cost"))
 
     async def close(self) -> None:

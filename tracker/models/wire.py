@@ -3,17 +3,17 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 from tracker.errors import CallFailed, ModelUnavailable
-from tracker.models.base import Reply
+from tracker.models.base import Message, Reply
 from tracker.records import Finish, ToolCall
 
 _POLICY = re.compile(
-    r"content[_ ]?(policy|filter|management policy)|ResponsibleAIPolicy|invalid_prompt|usage polic|\w+_policy\b"
-    r"|policy[_ ]violation|guardrail|moderation",
+    r"content[_ ]?(policy|filter|management policy)|ResponsibleAIPolicy|invalid_prompt|usage polic"
+    r"|policy[_ ]violation|guardrail|moderation|code\W{1,8}\w+_policy\b",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(r"insufficient_quota|credit balance|billing_hard_limit|budget.{0,20}exceeded", re.IGNORECASE)
@@ -25,6 +25,10 @@ def read_completion(body: Any, cost: float | None = None) -> Reply:
     """A chat completion. Reasoning fields are never read."""
     try:
         choice = body["choices"][0]
+        # litellm renames the reasons that OpenAI does not have to "stop", and keeps the original aside.
+        reason = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+        if "error" in (reason, choice.get("finish_reason")):
+            raise CallFailed("the provider failed in the middle of its reply", transient=True)
         message = choice.get("message") or {}
         refusal = message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal")
         usage = body.get("usage") or {}
@@ -58,9 +62,10 @@ def read_tool_calls(calls: Any) -> tuple[ToolCall, ...]:
     return tuple(ToolCall(str(call["name"]), read_content(call.get("arguments", {}))) for call in functions)
 
 
-def read_failure(status: int, detail: str, headers: Mapping[str, str]) -> Reply:
+def read_failure(status: int, detail: str, headers: Mapping[str, str], sent: Sequence[Message]) -> Reply:
     """An HTTP error is a provider's block, which is a result, or else a failure, which is raised."""
     cause = f"HTTP {status}: {detail}"
+    detail = _without_echo(detail, sent)
     if status == 401 or (status in (400, 403) and _BAD_KEY.search(detail)):
         raise ModelUnavailable(f"authentication failed. Check its API key. {cause}")
     if status == 402 or (status < 500 and _QUOTA.search(detail)):
@@ -73,6 +78,14 @@ def read_failure(status: int, detail: str, headers: Mapping[str, str]) -> Reply:
         raise CallFailed(f"access was denied; check the API key's permissions. {cause}", transient=False)
     transient = status in (408, 409, 425, 429) or status >= 500
     raise CallFailed(cause, transient=transient, retry_after=_retry_after(headers.get("retry-after")))
+
+
+def _without_echo(detail: str, sent: Sequence[Message]) -> str:
+    """Validation errors quote the request, and a prompt that mentions moderation was not thereby moderated."""
+    for text in (message["content"] for message in sent if isinstance(message.get("content"), str)):
+        for quoted in (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)):
+            detail = detail.replace(quoted, "")
+    return detail
 
 
 def _retry_after(value: str | None) -> float | None:

@@ -34,6 +34,10 @@ def plain(value: Any) -> Any:
     raise TypeError(f"it returned a {type(value).__name__}, which is neither text nor JSON")
 
 
+async def joined(chunks: Any) -> str:
+    return "".join([str(chunk) async for chunk in chunks])
+
+
 def main() -> None:
     # The pipes are ours alone: whatever the team's code prints goes to standard error.
     requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
@@ -51,7 +55,7 @@ def main() -> None:
     try:
         function = load(sys.argv[1])
         parameters = inspect.signature(function).parameters.values()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         tell(error=f"{type(error).__name__}: {error}")
         return
     tell(parameters={p.name: "" if p.annotation is p.empty else str(p.annotation) for p in parameters})
@@ -62,6 +66,8 @@ def main() -> None:
     def call(request: dict[str, Any]) -> None:
         try:
             result = function(*request["args"], **request["kwargs"])
+            if inspect.isasyncgen(result):
+                result = joined(result)
             if inspect.iscoroutine(result):
                 result = asyncio.run_coroutine_threadsafe(result, loop).result()
             if inspect.isgenerator(result):
