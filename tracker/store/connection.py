@@ -13,14 +13,16 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from tracker import secrets
@@ -33,14 +35,18 @@ class Connection:
     """The server or database at `MLFLOW_TRACKING_URI`, or else SQLite in `folder`."""
 
     def __init__(self, folder: Path) -> None:
-        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{(folder / 'mlflow.db').resolve().as_posix()}"
+        secrets.remember_environment()
+        chosen = os.environ.get("MLFLOW_TRACKING_URI")
+        self.uri = chosen or _uri_of((folder / "mlflow.db").resolve())
         self.shown_uri = secrets.hide_in_url(self.uri)
-        self.database = Path(self.uri.removeprefix(_SQLITE)).resolve() if self.uri.startswith(_SQLITE) else None
+        self.database = Path(make_url(self.uri).database or "").resolve() if self.uri.startswith(_SQLITE) else None
         with self.translating():
             if self.database:
                 self.database.parent.mkdir(parents=True, exist_ok=True)
             with self._lock():  # Processes that create one database at once crash in its migrations.
                 self.client: Any = MlflowClient(self.uri, self.uri)
+                if not chosen:
+                    self._follow_move()
 
     def experiment(self, name: str, *, create: bool) -> Any:
         with self._lock():
@@ -60,7 +66,7 @@ class Connection:
     def translating(self) -> Iterator[None]:
         try:
             yield
-        except (MlflowException, SQLAlchemyError, OSError) as error:
+        except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ImportError) as error:
             cause = " ".join(secrets.scrub(str(error)).split())[:400]
             raise StoreError(f"MLflow at {self.shown_uri} failed: {cause}") from None
 
@@ -68,5 +74,26 @@ class Connection:
         """Beside a SQLite database, not under whatever the current folder is."""
         return (self.database.parent / "artifacts").as_uri() if self.database else None
 
+    def _follow_move(self) -> None:
+        """MLflow records absolute paths and has no call to change them, but projects get moved, copied and cached."""
+        here = self._artifact_folder()
+        with closing(sqlite3.connect(str(self.database), timeout=30)) as database, database:
+            elsewhere = "artifact_location LIKE 'file:%/artifacts' AND artifact_location != ?"
+            found = database.execute(f"SELECT DISTINCT artifact_location FROM experiments WHERE {elsewhere}", [here])
+            for (old,) in found.fetchall():
+                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                    database.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                        f"WHERE instr({column}, :old) = 1",
+                        {"old": old, "new": here},
+                    )
+
     def _lock(self) -> Any:
         return FileLock(f"{self.database}.lock") if self.database else nullcontext()
+
+
+def _uri_of(database: Path) -> str:
+    uri = f"{_SQLITE}{database.as_posix()}"
+    if make_url(uri).database != database.as_posix():
+        raise StoreError(f"MLflow cannot open {database}, as its path holds ? or %. Rename the folder.")
+    return uri
