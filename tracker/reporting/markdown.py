@@ -11,8 +11,9 @@ from tracker.records import GATED, Comparison
 from tracker.reporting import phrases
 
 # Escaping does not stop GitHub from linking these. Only code is left alone.
-_LINKED = re.compile(r"(\S*(?:@|#\d|GH-\d|://|www\.|:[a-z_+-]+:|\$)\S*)", re.IGNORECASE)
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&!#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
+_LINKED = re.compile(r"(\S*(?:@|#\d|GH-\d|://|www\.|:(?!\d\d:)[\w+-]+:|\$)\S*)", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&!#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def text(value: object) -> Markup:
@@ -20,7 +21,8 @@ def text(value: object) -> Markup:
     if isinstance(value, Markup):
         return value
     parts = _LINKED.split(_one_line(value))
-    return Markup("".join(code(part) if i % 2 else _MARKUP.sub(r"\\\g<0>", part) for i, part in enumerate(parts)))
+    line = "".join(code(part) if i % 2 else _MARKUP.sub(r"\\\g<0>", part) for i, part in enumerate(parts))
+    return Markup(_LIST_NUMBER.sub(r"\1\\\2", line))
 
 
 def code(value: object, most: int = 200) -> Markup:
