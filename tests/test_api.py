@@ -12,6 +12,7 @@ PUBLIC = {
     "Case", "Check", "Comparison", "Observation", "Project", "Run", "RunSummary",
     "ExpectationsFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
     "compare", "gate", "import_results", "load_run", "promote", "run", "runs", "validate", "write_reports",
+    "Monitoring", "monitor", "write_monitor_reports",
     "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank",
 }  # fmt: skip
 

@@ -2,13 +2,16 @@
 
 from tracker.errors import ExpectationsFailed, ModelUnavailable, StoreError, TrackerError, UsageError
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
+from tracker.records.monitoring import Monitoring
 from tracker.records.studies import Ablation, Calibration
 from tracker.reporting.files import write_reports
+from tracker.reporting.monitoring import write_monitor_reports
 from tracker.workflows.attacking import ablate, ablate_stored, export_bank
 from tracker.workflows.calibrating import calibrate
 from tracker.workflows.comparing import compare, load_run, promote, runs
 from tracker.workflows.gating import gate
 from tracker.workflows.importing import import_results
+from tracker.workflows.monitoring import monitor
 from tracker.workflows.project import Project
 from tracker.workflows.running import run, validate
 
@@ -20,6 +23,7 @@ __all__ = [
     "Comparison",
     "ExpectationsFailed",
     "ModelUnavailable",
+    "Monitoring",
     "Observation",
     "Project",
     "Run",
@@ -35,9 +39,11 @@ __all__ = [
     "gate",
     "import_results",
     "load_run",
+    "monitor",
     "promote",
     "run",
     "runs",
     "validate",
+    "write_monitor_reports",
     "write_reports",
 ]

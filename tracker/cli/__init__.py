@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tracker.cli import runs, setup, studies, verdicts
+from tracker.cli import monitor, runs, setup, studies, verdicts
 
 app = typer.Typer(
     name="tracker",
@@ -27,6 +27,7 @@ for _command in (
     verdicts.compare,
     verdicts.gate,
     verdicts.promote,
+    monitor.monitor,
     studies.calibrate,
     studies.ablate,
     studies.bank,

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from tracker.records import Attack, Policy, Settings
+from tracker.records.monitoring import MonitorPolicy
 
 _ONLY_FOR = {
     "api_base": ("litellm",),
@@ -83,6 +84,7 @@ class Config(Settings):
     repeats: int = Field(default=1, ge=1, le=1000)
     concurrency: int = Field(default=16, ge=1, le=4096)
     gate: Policy = Policy()
+    monitor: MonitorPolicy = MonitorPolicy()
 
     @field_validator("suites", mode="before")
     @classmethod
