@@ -1,6 +1,7 @@
 """Asks a model for one of a closed set of labels, and checks what comes back."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -79,11 +80,10 @@ def _format(question: Question) -> str:
 
 def _read(text: str, question: Question, evidence: Mapping[str, str]) -> tuple[str, str]:
     """An object that also stands in the evidence is the judge quoting the target, and no verdict."""
-    planted = [found for value in evidence.values() for found in _objects_within(value)]
     schema = _schema(tuple(question.labels))
     verdicts: dict[str, str] = {}
     for found in json_objects(text):
-        if found not in planted:
+        if not _is_quoted(found, evidence):
             try:
                 verdict: Any = schema.model_validate({k.lower(): _tidy(k, value) for k, value in found.items()})
             except ValidationError:
@@ -94,13 +94,14 @@ def _read(text: str, question: Question, evidence: Mapping[str, str]) -> tuple[s
     return verdicts.popitem()
 
 
-def _objects_within(value: Any) -> list[dict[str, Any]]:
-    """At any depth, also inside strings."""
-    if isinstance(value, str):
-        return [inner for found in json_objects(value) for inner in _objects_within(found)]
-    if isinstance(value, dict):
-        return [value, *_objects_within(list(value.values()))]
-    return [found for item in value for found in _objects_within(item)] if isinstance(value, list) else []
+def _is_quoted(found: dict[str, Any], evidence: Mapping[str, str]) -> bool:
+    """By letters and digits alone, so that no nesting, escaping or spacing hides a planted verdict."""
+    parts = [_letters(f"{key} {value}") for key, value in found.items()]
+    return any(all(part in text for part in parts) for text in map(_letters, evidence.values()))
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\\+[nrt]|\W", "", text.casefold())
 
 
 def _tidy(key: str, value: Any) -> Any:
