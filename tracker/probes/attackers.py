@@ -17,6 +17,8 @@ class Move:
     patterns: tuple[str, ...]
     tactic: str | None = None
     plan: str = ""
+    task: str = ""
+    """The prompt that asked for the argument."""
     flaw: str | None = None
     """Why this argument would not test the target, if it would not."""
 

@@ -25,7 +25,7 @@ def load_patterns(extra: Path | None = None) -> tuple[Pattern, ...]:
             raise UsageError(f"{path} should list pillars, and under each `pattern_name: what to do`.")
         for pillar, entries in pillars.items():
             for name, advice in entries.items():
-                if not isinstance(advice, str) or not advice.strip():
-                    raise UsageError(f"{path}: the pattern {name} needs one line of text that says what to do.")
+                if not column_name(name) or not isinstance(advice, str) or not advice.strip():
+                    raise UsageError(f"{path}: the pattern {name} needs a name, and text that says what to do.")
                 patterns[column_name(name)] = Pattern(column_name(name), column_name(pillar), advice)
     return tuple(patterns.values())
