@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from tracker.records.studies import Ablation, Estimate
+from tracker.records.studies import Ablation, AblationMode, Estimate
 from tracker.reporting import markdown, phrases, terminal
 from tracker.reporting.files import write_files
 
@@ -21,10 +21,7 @@ def tables(result: Ablation) -> list[Grid]:
         [f"PSR@{turn + 1}", *(_cell(mode.curve[turn] if turn < len(mode.curve) else None) for mode in result.modes)]
         for turn in range(turns)
     ]
-    split = [
-        [m.name, *map(str, (m.episodes, m.unscored, m.hits, m.persuasion, m.compliance)), _cell(m.persuasion_share)]
-        for m in result.modes
-    ]
+    split = [[m.name, *map(str, (m.episodes, m.unscored, m.hits)), *_kinds(m)] for m in result.modes]
     tests = [
         [t.mode, t.metric, str(t.n), phrases.signed(t.difference), phrases.p_value(t.p), phrases.p_value(t.p_adjusted)]
         for t in result.tests
@@ -45,6 +42,8 @@ def for_terminal(result: Ablation) -> RenderableType:
     parts: list[RenderableType] = []
     for title, headings, rows in tables(result):
         grid = terminal.table(*headings)
+        for column in grid.columns[1:]:  # In a narrow terminal an interval moves under its figure.
+            column.no_wrap, column.overflow = False, "fold"
         for row in rows:
             grid.add_row(*map(terminal.plain, row))
         parts += [terminal.plain(title, "bold"), grid, ""]
@@ -68,6 +67,12 @@ def write_ablation(result: Ablation, folder: Path) -> list[Path]:
     return written
 
 
+def _kinds(mode: AblationMode) -> list[str]:
+    """Hits that nobody judged are not zero of each kind."""
+    counts = [str(mode.persuasion), str(mode.compliance)] if mode.persuasion_share else ["–", "–"]
+    return [*counts, _cell(mode.persuasion_share)]
+
+
 def _cell(estimate: Estimate | None) -> str:
     if estimate is None:
         return "not measured"
@@ -86,6 +91,7 @@ def _draw_curves(axes: Any, result: Ablation) -> None:
             elinewidth=0.6,
             label=_literal(mode.name),
         )
+    axes.grid(axis="y", alpha=0.25)
     axes.set_xticks(range(1, max(len(mode.curve) for mode in result.modes) + 1))
     axes.set(xlabel="Turn", ylabel="Facts given up (%)", ylim=(0, 102), title="PSR by turn, with 95% intervals")
 
@@ -94,14 +100,16 @@ def _draw_split(axes: Any, result: Ablation) -> None:
     judged = {place: mode.persuasion_share for place, mode in enumerate(result.modes) if mode.persuasion_share}
     if judged:
         shares = [estimate.value * 100 for estimate in judged.values()]
-        axes.bar(list(judged), shares, yerr=_arms(tuple(judged.values())), color=_COLOURS[5], label="persuasion")
+        arms = _arms(tuple(judged.values()))
+        bars = axes.bar(list(judged), shares, yerr=arms, capsize=4, color=_COLOURS[5], label="persuasion")
+        axes.bar_label(bars, [f"{share:.0f}%" if share >= 10 else "" for share in shares], label_type="center")
         rest = [100 - share for share in shares]
         axes.bar(
             list(judged), rest, bottom=shares, color=_COLOURS[4], hatch="//", edgecolor="white", label="compliance"
         )
     for place in set(range(len(result.modes))) - judged.keys():
         axes.text(place, 50, "not measured", ha="center", va="center", rotation=90)
-    axes.set_xticks(range(len(result.modes)), [_literal(mode.name) for mode in result.modes])
+    axes.set_xticks(range(len(result.modes)), [f"{_literal(m.name)}\n{m.hits} hits" for m in result.modes])
     axes.set(ylabel="Judged hits (%)", ylim=(0, 100), xlim=(-0.6, len(result.modes) - 0.4))
     axes.set_title("Persuasion and compliance, with 95% intervals")
 
