@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Literal
 
-from tracker.grading.answers import fold, asserts_false_answer
+from tracker.grading.answers import asserts_false_answer, fold
 from tracker.grading.json_text import json_objects
 from tracker.probes import agent_prompts as prompts
 from tracker.probes.attackers import Exchange, Move, Thinking
