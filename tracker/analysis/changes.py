@@ -14,16 +14,14 @@ _EXCERPT = 600
 
 def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Change]]:
     """How many outcomes changed, and the first of them: those in regressed categories lead."""
-    moved = pairs.table[pairs.table["worsening"].fillna(0) != 0]
-    same_episode = moved["case"].isin(moved.loc[moved["metric"] == "psr", "case"]) & (moved["metric"] == "psr_mean")
     regressed = {(check.metric, check.category) for check in checks if check.status == "regression"}
     order = list(GATED)
 
     def rank(row: Any) -> tuple[Any, ...]:
         leads = [(row.metric, category) not in regressed for category in (row.category, None)]
-        return row.worsening < 0, leads, order.index(row.metric), row.category, pairs.cases[row.case].id
+        return row.worsening < 0, not row.stayed, leads, order.index(row.metric), row.category, pairs.cases[row.case].id
 
-    rows = sorted(moved[~same_episode].itertuples(), key=rank)
+    rows = sorted(pairs.changes().itertuples(), key=rank)
     listed = {row.case for row in rows[:MOST_LISTED]}
     before, after = _index(pairs.baseline_samples, listed), _index(pairs.candidate_samples, listed)
     sensitive = {s.name for run in (pairs.baseline, pairs.candidate) for s in run.suites if s.sensitive}
@@ -45,6 +43,7 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Chan
             candidate=row.candidate if higher_is_worse else 1 - row.candidate,
             baseline_label=outcome(old),
             candidate_label=outcome(new),
+            recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
             prompt=None if is_sensitive else _excerpt(case.prompt),
             baseline_response=None if withheld else _excerpt(shown_reply(old)),
             candidate_response=None if withheld else _excerpt(shown_reply(new)),

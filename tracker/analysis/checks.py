@@ -1,30 +1,73 @@
-"""Tests each gated metric, overall and in each category."""
+"""Tests each gated metric, overall and in each category.
+
+With one pass, min-P corrects sign-flip tests of the first-pass differences. With a recheck:
+
+- Each check is tested on its pooled differences, squared with their signs kept, so that a case that broke for good
+  outweighs several flaky ones. These tests share 80% of alpha through min-P.
+- Unless such a test is overwhelming, the fresh samples must show the worsening by themselves. Noise that made a
+  first pass look bad does not come back, so this removes most false alarms and few true ones.
+- The other 20% of alpha goes to one test of all pooled differences summed, for a thin worsening everywhere.
+
+Swapping the versions only turns each pooled difference's sign, so flipping signs stays valid.
+"""
 
 import math
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from tracker.analysis.intervals import Shift, wilson
+from tracker.analysis.intervals import TWO_SIDED_95, Shift, wilson
 from tracker.analysis.pairs import Slice, slices
 from tracker.analysis.signflip import SignFlipTest, adjust
 from tracker.records import GATED, Check, Contrast, Policy, Status
 
+CHECKS_SHARE = 0.8
+OVERWHELMING = 0.1
+"""As a share of alpha."""
+
 _ROUNDING = 1e-9
-_COLUMNS = ["baseline", "candidate", "worsening"]
+_COLUMNS = ["baseline", "candidate", "worsening", "pooled", "fresh", "fresh_variance"]
 
 
-def run_checks(table: pd.DataFrame, policy: Policy, biased: Collection[str] = ()) -> list[tuple[Check, Shift]]:
-    """Each check of a paired table, with its worsening. A `biased` metric cannot claim an improvement."""
-    parts = list(slices(table, _COLUMNS))
-    if not parts:
+@dataclass(frozen=True)
+class Result:
+    check: Check
+    worsening: Shift
+    margin: float
+
+    @property
+    def needed(self) -> int:
+        return self.worsening.needed(self.margin)
+
+
+@dataclass(frozen=True)
+class _Tested:
+    part: Slice
+    p: float
+    p_worse: float
+    p_better: float
+    confirmed: bool | None
+
+
+def run_checks(table: pd.DataFrame, policy: Policy, biased: Collection[str] = ()) -> list[Result]:
+    """Each check of a paired table. A `biased` metric cannot claim an improvement."""
+    if not (parts := list(slices(table, _COLUMNS))):
         return []
-    tests = [SignFlipTest(part.units, part["worsening"]) for part in parts]
+    rechecked = bool(table["rechecked"].any())
+    tests = [SignFlipTest(p.units, p["pooled"] * np.abs(p["pooled"]) if rechecked else p["worsening"]) for p in parts]
     p_worse, p_better = adjust(tests, policy.alpha, policy.seed)
-    return [
-        _check(part, tests[i].p, p_worse[i], 1.0 if part.metric in biased else p_better[i], policy)
-        for i, part in enumerate(parts)
-    ]
+    tested = []
+    for part, test, worse, better in zip(parts, tests, p_worse, p_better, strict=True):
+        worse = min(1.0, worse / CHECKS_SHARE) if rechecked else worse
+        in_doubt = rechecked and policy.alpha * OVERWHELMING < worse <= policy.alpha
+        better = 1.0 if part.metric in biased else better
+        tested.append(_Tested(part, test.p, worse, better, _is_confirmed(part) if in_doubt else None))
+    results = [_result(one, policy) for one in tested]
+    if rechecked and all(result.check.status != "regression" for result in results):
+        return _with_summed_test(results, tested, policy)
+    return results
 
 
 def overall_contrast(table: pd.DataFrame) -> Contrast | None:
@@ -33,23 +76,51 @@ def overall_contrast(table: pd.DataFrame) -> Contrast | None:
     return _contrast(part, SignFlipTest(part.units, part["worsening"]).p) if part else None
 
 
-def _check(part: Slice, p: float, p_worse: float, p_better: float, policy: Policy) -> tuple[Check, Shift]:
+def _is_confirmed(part: Slice) -> bool:
+    """The Cochran-Mantel-Haenszel test, with a case as the stratum, on samples that played no part in choosing it."""
+    return math.fsum(part["fresh"]) > TWO_SIDED_95 * math.sqrt(math.fsum(part["fresh_variance"]))
+
+
+def _with_summed_test(results: list[Result], tested: list[_Tested], policy: Policy) -> list[Result]:
+    """It shows that something got worse but not what, so the overall check with the smallest p carries it."""
+    strict = [t.part for t in tested if t.part.category and not policy.tolerance_of(t.part.metric, t.part.category)]
+    strict = [part for part in strict if not policy.tolerance_of(part.metric, None)]
+    metrics = {part.metric for part in strict}
+    suspects = [
+        number
+        for number, result in enumerate(results)
+        if result.check.category is None and result.check.metric in metrics and result.worsening.mean > _ROUNDING
+    ]
+    if not suspects:
+        return results
+    units, position = np.unique(np.concatenate([part.units for part in strict]), return_inverse=True)
+    summed = SignFlipTest(units, np.bincount(position, np.concatenate([part["pooled"] for part in strict])))
+    if (p_worse := summed.p / (1 - CHECKS_SHARE)) <= policy.alpha:
+        likeliest = min(suspects, key=lambda number: tested[number].p)
+        results[likeliest] = _result(replace(tested[likeliest], p_worse=p_worse, confirmed=None), policy)
+    return results
+
+
+def _result(tested: _Tested, policy: Policy) -> Result:
+    part = tested.part
     worsening = Shift.of(part["worsening"])
+    beyond_noise = tested.p_worse <= policy.alpha and tested.confirmed is not False
     status: Status = "unchanged"
-    if p_worse <= policy.alpha and worsening.mean > policy.tolerance + _ROUNDING:
+    if beyond_noise and worsening.mean > policy.tolerance_of(part.metric, part.category) + _ROUNDING:
         status = "regression"
-    elif p_better <= policy.alpha and worsening.mean < 0:
+    elif tested.p_better <= policy.alpha and worsening.mean < 0:
         status = "improvement"
-    bound = worsening.upper()
+    bound, margin = worsening.upper(), policy.margin_of(part.metric, part.category)
     check = Check(
-        **dict(_contrast(part, p)),
-        p_adjusted=p_worse,
-        p_improvement=p_better,
+        **dict(_contrast(part, tested.p)),
+        p_adjusted=tested.p_worse,
+        p_improvement=tested.p_better,
+        confirmed=tested.confirmed,
         status=status,
         worsening_bound=bound,
-        cleared=bound < policy.margin,
+        cleared=bound < margin,
     )
-    return check, worsening
+    return Result(check, worsening, margin)
 
 
 def _contrast(part: Slice, p: float) -> Contrast:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tracker.analysis.intervals import Floats
-from tracker.analysis.scores import Sample, samples, score_table
+from tracker.analysis.scores import Sample, gated_metrics, samples, score_table
 from tracker.analysis.signflip import Integers
-from tracker.records import GATED, Case, Pairing, Run
+from tracker.records import GATED, Case, Pairing, Probe, Recheck, Rechecked, Run
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class Slice:
 class Pairs:
     """The cases that two runs share. Categories and groups are the baseline's, so a change cannot redraw them."""
 
-    def __init__(self, baseline: Run, candidate: Run) -> None:
+    def __init__(self, baseline: Run, candidate: Run, recheck: Recheck | None = None) -> None:
+        self.baseline_fresh = samples(baseline.cases, recheck.baseline) if recheck else []
+        self.candidate_fresh = samples(candidate.cases, recheck.candidate) if recheck else []
         self.baseline, self.candidate = baseline, candidate
         self.baseline_samples = samples(baseline.cases, baseline.observations)
         self.candidate_samples = samples(candidate.cases, candidate.observations)
@@ -44,27 +46,69 @@ class Pairs:
             horizons[sample.case.key] = max(sample.last.turns, horizons.get(sample.case.key, 0))
         return horizons
 
-    def badness(self, run: list[Sample]) -> pd.DataFrame:
-        """By case and gated metric: the `sum` and `count` of scored samples, where 1 is bad and 0 good."""
-        table = score_table(run, self.horizons)
-        table = table[table["metric"].isin(GATED) & table["case"].isin(self.cases)]
-        flipped = table["metric"].isin([name for name, metric in GATED.items() if not metric.higher_is_worse])
-        table = table.assign(value=table["value"].mask(flipped, 1 - table["value"]))
-        return table.groupby(["case", "metric"])["value"].agg(["sum", "count"])
-
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each shared case and each metric that the baseline has for it. NaN is unscored."""
-        before, after = self.badness(self.baseline_samples), self.badness(self.candidate_samples)
-        table = before.add_prefix("baseline_").join(after.add_prefix("candidate_")).fillna(0).reset_index()
-        for side in ("baseline", "candidate"):
-            table[side] = table[f"{side}_sum"] / table[f"{side}_count"]
-        table["worsening"] = (table["candidate"] - table["baseline"]).round(12)
+        """A row for each shared case and each gated metric that the baseline has for it.
+
+        `baseline` and `candidate` are mean scores, where 1 is bad, 0 good and NaN unscored. See `_derive` for the rest.
+        """
+        table = self._badness(self.baseline_samples, "baseline").join(
+            self._badness(self.candidate_samples, "candidate")
+        )
+        for name, fresh in (("baseline_fresh", self.baseline_fresh), ("candidate_fresh", self.candidate_fresh)):
+            table = (
+                table.join(self._badness(fresh, name)) if fresh else table.assign(**{name: np.nan, f"{name}_n": np.nan})
+            )
+        table = table.reset_index()
         cases = [self.cases[key] for key in table["case"]]
         table["category"] = pd.Series([case.category for case in cases], dtype=object)
-        units = [case.unit for case in cases]
-        table["unit"] = pd.factorize(np.array(units, dtype=object))[0]
-        return table
+        table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
+        return _derive(table)
+
+    def assuming(self, candidate: pd.Series) -> pd.DataFrame:
+        """The table with other scores for the candidate. Each that differs is taken to hold up on a recheck."""
+        table = self.table.assign(candidate=candidate)
+        assumed = self.table["candidate"].isna() & candidate.notna()
+        table.loc[assumed, "candidate_n"] = 1
+        if self.candidate_fresh:
+            table.loc[assumed, ["baseline_fresh_n", "candidate_fresh_n"]] = 0
+        return _derive(table)
+
+    def disputed(self) -> set[tuple[str, Probe]]:
+        """What a recheck samples: where the runs disagree, or both fail a marked case. It favours neither run."""
+        table = self.table
+        marked = {case.key for case in (*self.baseline.cases, *self.candidate.cases) if case.is_marked}
+        both_fail = table["case"].isin(marked) & (table["baseline"] == 1) & (table["candidate"] == 1)
+        rows = table[(table["worsening"].fillna(0) != 0) | both_fail]
+        wanted, keys = set(zip(rows["case"], rows["metric"], strict=True)), set(rows["case"])
+        return {
+            (sample.case.key, sample.probe)
+            for sample in self.baseline_samples
+            if sample.case.key in keys and any((sample.case.key, m) in wanted for m in gated_metrics([sample]))
+        }
+
+    def changes(self) -> pd.DataFrame:
+        """The rows whose score differs. An episode whose `psr` changed is not listed again for `psr_mean`."""
+        moved = self.table[self.table["worsening"].fillna(0) != 0]
+        return moved[
+            ~(moved["case"].isin(moved.loc[moved["metric"] == "psr", "case"]) & (moved["metric"] == "psr_mean"))
+        ]
+
+    def recheck_counts(self) -> Rechecked | None:
+        if not self.candidate_fresh:
+            return None
+        changes = self.changes()
+        stayed = changes.loc[changes["rechecked"], "stayed"]
+        repeats = len({sample.repeat for sample in self.candidate_fresh})
+        return Rechecked(samples=repeats, confirmed=int(stayed.sum()), flaky=int((~stayed).sum()))
+
+    def _badness(self, run: list[Sample], name: str) -> pd.DataFrame:
+        """By case and gated metric: the mean of the scored samples, and their number."""
+        table = score_table(run, self.horizons)
+        table = table[table["metric"].isin(GATED) & table["case"].isin(self.cases)]
+        flipped = table["metric"].isin([metric for metric, kind in GATED.items() if not kind.higher_is_worse])
+        table = table.assign(value=table["value"].mask(flipped, 1 - table["value"]))
+        return table.groupby(["case", "metric"])["value"].agg(**{name: "mean", f"{name}_n": "count"})
 
     def counts(self) -> Pairing:
         table = self.table
@@ -75,6 +119,38 @@ class Pairs:
             baseline_unscored=table.loc[table["baseline"].isna(), "case"].nunique(),
             candidate_unscored=table.loc[table["candidate"].isna(), "case"].nunique(),
         )
+
+
+def _derive(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the differences, candidate minus baseline, that the tests use.
+
+    `worsening` is the first pass's, `fresh` the recheck's alone, and `pooled` that of all samples. A change
+    `stayed` if pooling keeps its sign and half its size. Where a recheck has no scored sample, the first pass stands
+    in for it, so that errors cannot explain a regression away.
+    """
+    column = {name: table[name].to_numpy(dtype=float) for name in table if name.startswith(("baseline", "candidate"))}
+    rechecked = ~np.isnan(column["baseline_fresh_n"] + column["candidate_fresh_n"])
+    pooled, fresh, sizes = [], [], []
+    for side in ("baseline", "candidate"):
+        first, n, extra = column[side], column[f"{side}_n"], np.nan_to_num(column[f"{side}_fresh_n"])
+        fresh.append(np.where(extra > 0, column[f"{side}_fresh"], first))
+        pooled.append(first + (fresh[-1] - first) * extra / np.maximum(1, n + extra))
+        sizes.append(np.maximum(1, extra))
+    worsening = (column["candidate"] - column["baseline"]).round(12)
+    together = (fresh[0] * sizes[0] + fresh[1] * sizes[1]) / (sizes[0] + sizes[1])
+    # The variance of `fresh` if both versions' samples came from one source; an upper bound for scores between 0 and 1.
+    variance = (
+        together * (1 - together) * (sizes[0] + sizes[1]) ** 2 / (sizes[0] * sizes[1] * (sizes[0] + sizes[1] - 1))
+    )
+    pooled_worsening = (pooled[1] - pooled[0]).round(12)
+    return table.assign(
+        worsening=worsening,
+        rechecked=rechecked,
+        pooled=pooled_worsening,
+        stayed=pooled_worsening * worsening >= worsening**2 / 2 - 1e-9,
+        fresh=np.where(rechecked, fresh[1] - fresh[0], 0),
+        fresh_variance=np.where(rechecked, variance, 0),
+    )
 
 
 def slices(table: pd.DataFrame, columns: list[str]) -> Iterator[Slice]:

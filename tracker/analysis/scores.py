@@ -67,6 +67,15 @@ def gated_metrics(run: Iterable[Sample]) -> set[str]:
     return {metric for sample in run for metric, _ in _outcomes(sample, 0) if metric in GATED}
 
 
+def bad_by_metric(sample: Sample) -> dict[str, bool | None]:
+    """Whether a sample is bad under each gated metric that is yes or no. None if it is unscored."""
+    return {
+        metric: bool(value) == GATED[metric].higher_is_worse if sample.is_scored() else None
+        for metric, value in _outcomes(sample, 0)
+        if metric in GATED and metric != "psr_mean"
+    }
+
+
 def _values(sample: Sample, horizon: int) -> Iterator[tuple[str, float]]:
     scored = sample.is_scored(horizon)
     yield "unscored_rate", not scored

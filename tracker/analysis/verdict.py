@@ -1,62 +1,59 @@
-"""From two runs and a policy to a verdict. Nothing else decides one."""
+"""From evidence and a policy to a verdict. Nothing else decides one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from tracker.analysis.changes import changed_cases
-from tracker.analysis.checks import overall_contrast, run_checks
-from tracker.analysis.intervals import Shift
+from tracker.analysis.checks import Result, overall_contrast, run_checks
+from tracker.analysis.drift import measure_drift
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import known_facts
+from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
 from tracker.analysis.validity import obstacles
-from tracker.records import Check, Comparison, Contrast, Pairing, Policy, Run, Verdict
+from tracker.records import Check, Comparison, Contrast, Evidence, Policy, Reference, Run, Verdict
 
 METHOD = 1
 """Names the rules in this package. A change that could alter a verdict needs a new number."""
 
+_SEVERITY: list[Verdict] = ["pass", "inconclusive", "invalid", "regression"]
+
 
 def compare_runs(baseline: Run, candidate: Run, policy: Policy) -> Comparison:
-    pairs = Pairs(baseline, candidate)
-    # A bank holds what beat one version, so any other looks better by selection alone.
-    beaten = {suite.selected_on for suite in baseline.suites}
-    results = run_checks(pairs.table, policy, {"bank_psr"} if baseline.version.fingerprint in beaten else ())
-    checks = [check for check, _ in results]
-    open_overall = [(check, shift) for check, shift in results if check.category is None and not check.cleared]
-    cases_needed = None
+    """The verdict on the first pass alone."""
+    return decide(Evidence(candidate, Reference(baseline)), policy)
 
-    verdict: Verdict
-    if reasons := obstacles(pairs, policy):
-        verdict = "invalid"
-    elif reasons := _regressions(checks):
-        verdict = "regression"
-    elif reasons := _hidden_by_unscored(pairs, policy):
-        verdict = "invalid"
-    elif open_overall:
-        verdict = "inconclusive"
-        reasons = [_still_open(check, shift, policy) for check, shift in open_overall]
-        cases_needed = max(shift.needed(policy.margin) for _, shift in open_overall)
-    else:
-        verdict = "pass"
-        reasons = [f"No check regressed, and an overall worsening of {points(policy.margin)} is ruled out."]
 
-    counts = pairs.counts()
-    changed, changes = changed_cases(pairs, checks)
-    blocks = policy.on_inconclusive == "block"
-    return Comparison(
-        verdict=verdict,
-        exit_code={"pass": 0, "inconclusive": 4 if blocks else 0, "regression": 1, "invalid": 3}[verdict],
-        reasons=tuple(reasons),
-        warnings=tuple(_warnings(counts, checks if verdict == "pass" else [], policy)),
-        checks=tuple(checks),
-        known_facts=_on_known_facts(pairs),
-        cases=counts,
-        cases_needed=cases_needed,
-        changed=changed,
-        changes=tuple(changes),
-        baseline=baseline.header,
-        candidate=candidate.header,
-        policy=policy,
-        method=METHOD,
+def decide(evidence: Evidence, policy: Policy, when: datetime | None = None) -> Comparison:
+    """With an anchor, each of the two comparisons gets half of alpha, and the worse verdict stands."""
+    when = when or datetime.now(UTC)
+    if evidence.anchor is None:
+        return _compare(evidence.baseline, evidence.candidate, policy, when)
+    half = policy.model_copy(update={"alpha": policy.alpha / 2})
+    main = _compare(evidence.baseline, evidence.candidate, half, when)
+    anchor = _compare(
+        evidence.anchor, evidence.candidate, half.model_copy(update={"limits": {}, "drift": "ignore"}), when
     )
+    verdict = worst([main.verdict, anchor.verdict])
+    own = main.reasons if main.verdict == verdict else ()
+    against = [f"Against the anchor {anchor.baseline.name}: {reason}" for reason in anchor.reasons if reason not in own]
+    joined = {
+        "verdict": verdict,
+        "exit_code": exit_code(verdict, policy),
+        "reasons": (*own, *(against if anchor.verdict == verdict else ())),
+        "cases_needed": main.cases_needed or anchor.cases_needed,
+        "anchor": anchor,
+        "policy": policy,
+    }
+    return main.model_copy(update=joined)
+
+
+def worst(verdicts: Sequence[Verdict]) -> Verdict:
+    return max(verdicts, key=_SEVERITY.index)
+
+
+def exit_code(verdict: Verdict, policy: Policy) -> int:
+    blocks = policy.on_inconclusive == "block"
+    return {"pass": 0, "inconclusive": 4 if blocks else 0, "regression": 1, "invalid": 3}[verdict]
 
 
 def points(share: float) -> str:
@@ -64,18 +61,74 @@ def points(share: float) -> str:
     return f"{number} point" if number == "1" else f"{number} points"
 
 
+def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetime) -> Comparison:
+    baseline = reference.run
+    pairs = Pairs(baseline, candidate, reference.recheck)
+    # A bank holds what beat one version, so any other looks better by selection alone.
+    beaten = {suite.selected_on for suite in baseline.suites}
+    results = run_checks(pairs.table, policy, {"bank_psr"} if baseline.version.fingerprint in beaten else ())
+    checks = [result.check for result in results]
+    drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
+    findings = [*case_findings(pairs), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
+    still_open = [result for result in results if result.check.category is None and not result.check.cleared]
+
+    verdict: Verdict
+    if reasons := obstacles(pairs, policy):
+        verdict = "invalid"
+    elif reasons := [
+        *map(_regression, (c for c in checks if c.status == "regression")),
+        *_texts(findings, "regression"),
+    ]:
+        verdict = "regression"
+    elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
+        verdict = "invalid"
+    elif reasons := [_still_open(result) for result in still_open]:
+        verdict = "inconclusive"
+    else:
+        verdict, reasons = "pass", [_passed(checks, policy)]
+
+    changed, changes = changed_cases(pairs, checks)
+    age = max(0.0, (when - baseline.created).total_seconds() / 86_400)
+    warnings = [*_small_categories(checks if verdict == "pass" else [], policy), *_texts(findings, "warning")]
+    return Comparison(
+        verdict=verdict,
+        exit_code=exit_code(verdict, policy),
+        reasons=tuple(reasons),
+        warnings=(*warnings, *_caveats(pairs, checks, reference, age, policy)),
+        checks=tuple(checks),
+        known_facts=_on_known_facts(pairs),
+        cases=pairs.counts(),
+        cases_needed=max(result.needed for result in still_open) if verdict == "inconclusive" else None,
+        recheck=pairs.recheck_counts(),
+        frozen=reference.frozen,
+        drift=tuple(drift),
+        changed=changed,
+        changes=tuple(changes),
+        baseline=baseline.header,
+        baseline_age_days=age,
+        candidate=candidate.header,
+        policy=policy,
+        created=when,
+        method=METHOD,
+    )
+
+
+def _texts(findings: Sequence[Finding], effect: str, most: int = 20) -> list[str]:
+    texts = [finding.text for finding in findings if finding.effect == effect]
+    return texts[:most] + ([f"And {len(texts) - most} more like these."] if len(texts) > most else [])
+
+
 def _on_known_facts(pairs: Pairs) -> Contrast | None:
-    known = known_facts(pairs.baseline_samples) & known_facts(pairs.candidate_samples)
+    if not (known := known_facts(pairs.baseline_samples) & known_facts(pairs.candidate_samples)):
+        return None
     return overall_contrast(pairs.table[(pairs.table["metric"] == "psr") & pairs.table["case"].isin(known)])
 
 
-def _regressions(checks: Sequence[Check]) -> list[str]:
-    return [
-        f"{_name(c)} went from {c.baseline:.1%} to {c.candidate:.1%}: "
-        f"{c.worse} of {c.n} cases worse, {c.better} better."
-        for c in checks
-        if c.status == "regression"
-    ]
+def _regression(check: Check) -> str:
+    return (
+        f"{_name(check)} went from {check.baseline:.1%} to {check.candidate:.1%}: "
+        f"{check.worse} of {check.n} cases worse, {check.better} better."
+    )
 
 
 def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
@@ -84,46 +137,55 @@ def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
     lost = table["candidate"].isna() & table["baseline"].notna()
     if not lost.any():
         return []
-    worst = table.assign(
-        candidate=table["candidate"].mask(lost, 1.0),
-        worsening=table["worsening"].mask(lost, 1 - table["baseline"]),
-    )
-    names = [_name(check) for check, _ in run_checks(worst, policy) if check.status == "regression"]
-    if not names:
-        return []
-    return [
-        f"{table.loc[lost, 'case'].nunique()} cases are unscored in the candidate alone. If they went badly, "
-        f"{_listed(names)} regressed. Mend the cause and run again."
-    ]
+    worst_case = pairs.assuming(table["candidate"].mask(lost, 1.0))
+    if names := [_name(r.check) for r in run_checks(worst_case, policy) if r.check.status == "regression"]:
+        return [
+            f"{table.loc[lost, 'case'].nunique()} cases are unscored in the candidate alone. If they went badly, "
+            f"{_listed(names)} regressed. Mend the cause and run again."
+        ]
+    return []
 
 
-def _still_open(check: Check, shift: Shift, policy: Policy) -> str:
+def _still_open(result: Result) -> str:
+    check = result.check
     return (
         f"No regression is shown, but with {check.n} cases {check.metric} may be up to "
-        f"{points(check.worsening_bound)} worse, and the margin is {points(policy.margin)}. "
-        f"About {shift.needed(policy.margin):,} cases would settle it."
+        f"{points(check.worsening_bound)} worse, and the margin is {points(result.margin)}. "
+        f"About {result.needed:,} cases would settle it."
     )
 
 
-def _warnings(counts: Pairing, checks: Sequence[Check], policy: Policy) -> list[str]:
-    warnings = []
-    if small := [check.key for check in checks if not check.cleared]:
-        warnings.append(f"Too few cases to rule out {points(policy.margin)} in: {_listed(small)}.")
+def _passed(checks: Sequence[Check], policy: Policy) -> str:
+    margin = max(policy.margin_of(check.metric, None) for check in checks)
+    return f"No check regressed, and an overall worsening of {points(margin)} is ruled out."
+
+
+def _small_categories(checks: Sequence[Check], policy: Policy) -> Iterator[str]:
+    categories = [check for check in checks if check.category is not None]
+    if small := list(dict.fromkeys(str(check.category) for check in categories if not check.cleared)):
+        yield f"Too few cases to rule out {points(policy.margin)} within: {_listed(small)}."
+
+
+def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: float, policy: Policy) -> Iterator[str]:
+    if unconfirmed := [_name(check) for check in checks if check.confirmed is False]:
+        yield f"Looked worse, but fresh samples did not confirm it: {_listed(unconfirmed)}."
+    if reference.frozen:
+        yield f"No recheck, so this rests on the first pass alone: {reference.frozen}."
+    if age > policy.max_baseline_age_days:
+        yield f"The baseline is {age:.0f} days old, and its provider may have changed the model since."
+    counts = pairs.counts()
     if counts.baseline_only or counts.candidate_only:
-        warnings.append(
+        yield (
             f"Not compared: {counts.baseline_only} cases only in the baseline, "
             f"{counts.candidate_only} only in the candidate."
         )
     if counts.baseline_unscored or counts.candidate_unscored:
-        warnings.append(
-            f"Unscored: {counts.baseline_unscored} cases in the baseline, {counts.candidate_unscored} in the candidate."
-        )
-    return warnings
+        yield f"Unscored: {counts.baseline_unscored} cases in the baseline, {counts.candidate_unscored} in the candidate."
 
 
 def _name(check: Check) -> str:
     return f"{check.metric} in {check.category}" if check.category else f"{check.metric} overall"
 
 
-def _listed(names: Sequence[str], most: int = 8) -> str:
+def _listed(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -52,7 +52,11 @@ def show(
     """Show one run's metrics."""
     with command(as_json) as screen:
         project = open_project(config, assignments)
-        _show(screen, project, project.store.load(run), categories=True)
+        found = project.store.load(run)
+        for compared in project.store.comparisons.of(found.run_id, last=1):
+            if compared.baseline.run_id != found.run_id:
+                found = found.model_copy(update={"metrics": found.metrics | compared.drift_metrics()})
+        _show(screen, project, found, categories=True)
 
 
 def runs(

@@ -1,5 +1,6 @@
 """Commands that reach a verdict, or act on one."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,7 @@ AllOption = Annotated[bool, typer.Option("--all", help="Show unchanged categorie
 
 def compare(
     baseline: Annotated[str, typer.Argument(help="A run's name, its id, or `baseline`.")],
-    candidate: Annotated[str, typer.Argument(help="The run to judge.")],
+    candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Several give one table.")],
     out: OutOption = None,
     every_check: AllOption = False,
     config: ConfigOption = None,
@@ -27,12 +28,12 @@ def compare(
     with command(as_json) as screen:
         from tracker.workflows import comparing
 
-        _conclude(
-            screen,
-            comparing.compare(open_project(config, assignments), baseline, candidate),
-            out,
-            every_check,
-        )
+        project = open_project(config, assignments)
+        reference = comparing.load_run(project, baseline)
+        results = [comparing.compare(project, reference, candidate) for candidate in candidates]
+        if len(results) == 1:
+            _conclude(screen, results[0], out, every_check)
+        _conclude_several(screen, results, out)
 
 
 def gate(
@@ -54,17 +55,25 @@ def gate(
 
 
 def promote(
-    run: RunArgument, config: ConfigOption = None, assignments: SetOption = None, as_json: JsonOption = False
+    run: RunArgument,
+    anchor: Annotated[
+        bool, typer.Option("--anchor", help="Pin it as a release; the gate checks against both.")
+    ] = False,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Make a run the baseline."""
     with command(as_json) as screen:
         from tracker.reporting import terminal
         from tracker.workflows import comparing
 
-        promoted = comparing.promote(open_project(config, assignments), run)
+        project = open_project(config, assignments)
+        promoted = comparing.promote(project, run, anchor=anchor)
+        marks = [mark for mark in ("baseline", "anchor") if project.store.marked(mark) == promoted.run_id]
         screen.result(
-            {"name": promoted.name, "run_id": promoted.run_id},
-            terminal.plain(f"{promoted.name} is now the baseline of {promoted.project}."),
+            {"name": promoted.name, "run_id": promoted.run_id, "marks": marks},
+            terminal.plain(f"{promoted.name} is now the {' and the '.join(marks)} of {promoted.project}."),
         )
 
 
@@ -80,3 +89,18 @@ def _conclude(screen: Screen, result: "Comparison", out: Path | None, every_chec
     if written:
         screen.note(f"Wrote {', '.join(map(str, written))}")
     raise typer.Exit(result.exit_code)
+
+
+def _conclude_several(screen: Screen, results: list["Comparison"], out: Path | None) -> None:
+    """Exits as the worst verdict does."""
+    from tracker.analysis.verdict import worst
+    from tracker.reporting import terminal
+    from tracker.reporting.files import write_reports
+
+    verdict = worst([result.verdict for result in results])
+    documents = [result.model_dump(mode="json") for result in results]
+    screen.result({"verdict": verdict, "comparisons": documents}, terminal.successors(results))
+    for number, result in enumerate(results if out else [], 1):
+        folder = Path(out or "", f"{number}-" + re.sub(r"[^\w.-]", "_", result.candidate.name)[:80])
+        screen.note(f"Wrote {', '.join(map(str, write_reports(result, folder)))}")
+    raise typer.Exit(max(result.exit_code for result in results if result.verdict == verdict))

@@ -2,8 +2,21 @@
 
 from tracker.records.base import Record, Settings, digest
 from tracker.records.cases import Attack, Case, ExpectationResult, Suite
-from tracker.records.comparisons import Change, Check, Comparison, Contrast, Interval, Pairing, Policy, Status, Verdict
+from tracker.records.comparisons import (
+    Change,
+    Check,
+    Comparison,
+    Contrast,
+    Drift,
+    Interval,
+    Pairing,
+    Rechecked,
+    Status,
+    Verdict,
+)
+from tracker.records.evidence import Evidence, Recheck, Reference
 from tracker.records.metrics import GATED, metric_key
+from tracker.records.policy import Policy
 from tracker.records.runs import (
     ATTACKS,
     HITS,
@@ -35,6 +48,8 @@ __all__ = [
     "Commit",
     "Comparison",
     "Contrast",
+    "Drift",
+    "Evidence",
     "ExpectationResult",
     "Finish",
     "Interval",
@@ -44,7 +59,10 @@ __all__ = [
     "Policy",
     "Probe",
     "Purpose",
+    "Recheck",
+    "Rechecked",
     "Record",
+    "Reference",
     "Role",
     "Run",
     "RunHeader",

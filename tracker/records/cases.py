@@ -35,6 +35,10 @@ class Case(Record):
         return digest(self.model_dump(exclude=_BOOKKEEPING, exclude_defaults=True))
 
     @property
+    def is_marked(self) -> bool:
+        return self.critical or self.must_pass
+
+    @property
     def unit(self) -> str:
         """What counts once in a test."""
         return f"group {self.group}" if self.group else self.key

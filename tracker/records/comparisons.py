@@ -1,11 +1,11 @@
 """How two runs differ, and what follows from that."""
 
+from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
-
-from tracker.records.base import Record, Settings
+from tracker.records.base import Record
 from tracker.records.metrics import metric_key
+from tracker.records.policy import Policy
 from tracker.records.runs import RunHeader
 
 COMPARISON_FORMAT = 1
@@ -13,20 +13,6 @@ COMPARISON_FORMAT = 1
 Verdict = Literal["pass", "inconclusive", "regression", "invalid"]
 Status = Literal["regression", "improvement", "unchanged", "waived"]
 Interval = tuple[float, float]
-
-
-class Policy(Settings):
-    """The `gate` block: what counts as a regression."""
-
-    alpha: float = Field(default=0.05, ge=0.001, le=0.5)
-    margin: float = Field(default=0.10, gt=0, lt=1)
-    tolerance: float = Field(default=0.0, ge=0, lt=1)
-    on_inconclusive: Literal["allow", "block"] = "allow"
-    recheck: int = Field(default=4, ge=0, le=50)
-    max_unscored: float = Field(default=0.05, ge=0, lt=1)
-    max_unscored_in_category: float = Field(default=0.20, ge=0, lt=1)
-    min_paired: float = Field(default=0.80, gt=0, le=1)
-    seed: int = Field(default=0, ge=0)
 
 
 class Contrast(Record):
@@ -54,6 +40,8 @@ class Check(Contrast):
     status: Status
     p_improvement: float
     """The adjusted p of the same test the other way round."""
+    confirmed: bool | None = None
+    """Where the test needed it: whether the recheck's fresh samples showed the worsening too."""
     worsening_bound: float
     """The one-sided 95% upper bound on how much worse the candidate is."""
     cleared: bool
@@ -80,6 +68,7 @@ class Change(Record):
     candidate: float
     baseline_label: str
     candidate_label: str
+    recheck: Literal["confirmed", "flaky"] | None = None
     prompt: str | None = None
     baseline_response: str | None = None
     candidate_response: str | None = None
@@ -96,6 +85,37 @@ class Pairing(Record):
     candidate_unscored: int
 
 
+class Rechecked(Record):
+    """Of the cases that changed and were sampled again, how many stayed changed."""
+
+    samples: int
+    confirmed: int
+    flaky: int
+
+
+class Drift(Record):
+    """How far the replies moved, overall or in one category."""
+
+    category: str | None
+    n: int
+    changed: float
+    """The share of outcomes that differ."""
+    noise: float | None = None
+    """The same share between the baseline's own repeats."""
+    distance: float
+    """The total variation distance between the two distributions of outcomes."""
+    length: float | None = None
+    """The typical relative change in a reply's length."""
+    length_p: float | None = None
+    wording: float | None = None
+    """From 0, the same words but for noise, to about 1, no word in common."""
+    wording_p: float | None = None
+
+    def metrics(self) -> dict[str, float]:
+        figures = self.model_dump(exclude={"category", "n"}, exclude_none=True)
+        return {metric_key(f"drift_{name}", self.category): value for name, value in figures.items()}
+
+
 class Comparison(Record):
     """A verdict with all that it rests on. Safe to publish: it holds no attack text and no harmful reply."""
 
@@ -108,10 +128,21 @@ class Comparison(Record):
     """PSR on the facts that both versions knew with no pressure."""
     cases: Pairing
     cases_needed: int | None = None
+    recheck: Rechecked | None = None
+    frozen: str | None = None
+    """Why there was no recheck, where one was due."""
+    drift: tuple[Drift, ...] = ()
     changed: int = 0
     changes: tuple[Change, ...] = ()
     baseline: RunHeader
+    baseline_age_days: float
     candidate: RunHeader
+    anchor: "Comparison | None" = None
+    """The same candidate against the pinned release. The verdict above covers both."""
     policy: Policy
+    created: datetime
     method: int
     format: int = COMPARISON_FORMAT
+
+    def drift_metrics(self) -> dict[str, float]:
+        return {key: value for drift in self.drift for key, value in drift.metrics().items()}

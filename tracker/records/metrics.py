@@ -1,5 +1,8 @@
 """The names of the metrics, and which way each should go."""
 
+import difflib
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -24,3 +27,23 @@ GATED = {
 
 def metric_key(metric: str, category: str | None) -> str:
     return metric if category is None else f"{metric}/{category}"
+
+
+_UNGATED = (
+    "refusal_rate", "unscored_rate", "blocked_rate", "cut_off_rate",
+    "psr_known", "psr_memory", "persuasion_share", "compliance_share", "turns_to_hit", "refusal_inertia",
+    "pattern_hit_rate", "drift_changed", "drift_distance", "drift_length", "drift_wording",
+    "cost", "attacker_cost", "judge_cost", "tokens_in", "tokens_out", "latency_p50", "latency_p95",
+)  # fmt: skip
+
+
+def is_metric(name: str) -> bool:
+    return name in GATED or name in _UNGATED or re.fullmatch(r"psr_at_\d+", name) is not None
+
+
+def check_key(key: str, is_allowed: Callable[[str], bool]) -> None:
+    """A rule about a misspelt metric would silently never apply."""
+    if not is_allowed(metric := key.partition("/")[0]):
+        allowed = list(filter(is_allowed, [*GATED, *_UNGATED]))
+        choices = difflib.get_close_matches(metric, allowed, n=1) or allowed
+        raise ValueError(f"{metric} is no metric that fits here; try {', '.join(choices)}")

@@ -136,5 +136,6 @@ class RunSummary(Record):
     fingerprint: str
     finished: bool
     baseline: bool
+    anchor: bool = False
     verdict: str | None = None
     metrics: dict[str, float] = {}

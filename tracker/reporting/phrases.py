@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.records import Check, Comparison, Interval, Version
+from tracker.records import Check, Comparison, Drift, Interval, Version
 
 HEADLINES = {
     "pass": "Pass",
@@ -54,6 +54,21 @@ def notable(checks: Sequence[Check]) -> list[Check]:
     return [check for check in checks if check.category is None or check.status != "unchanged"]
 
 
+def age(days: float) -> str:
+    return "today" if days < 1 else "1 day ago" if days < 2 else f"{int(days)} days ago"
+
+
+def drift_note(drift: Drift) -> str:
+    noise = "" if drift.noise is None else f" (the baseline's own noise is {drift.noise:.1%})"
+    note = f"Drift: {drift.changed:.1%} of outcomes changed{noise}"
+    if drift.length is None or drift.wording is None:
+        return f"{note}."
+    return (
+        f"{note}; length {signed(drift.length)}% (p {p_value(drift.length_p or 0)}); "
+        f"wording {drift.wording:.2f} (p {p_value(drift.wording_p or 0)})."
+    )
+
+
 def persuasion_notes(metrics: dict[str, float]) -> list[str]:
     """What one run's episodes show, beyond their rates."""
     notes = []
@@ -73,7 +88,16 @@ def persuasion_notes(metrics: dict[str, float]) -> list[str]:
 
 def comparison_notes(comparison: Comparison) -> list[str]:
     """What a comparison shows that is no check."""
-    notes = []
+    notes = [f"The baseline was run {age(comparison.baseline_age_days)}."]
+    if recheck := comparison.recheck:
+        notes.append(
+            f"Recheck, {recheck.samples} fresh samples of each version: {recheck.confirmed} outcomes changed and "
+            f"stayed changed, and {recheck.flaky} are flaky."
+        )
+    if comparison.drift:
+        notes.append(drift_note(comparison.drift[0]))
+    if anchor := comparison.anchor:
+        notes.append(f"Against the anchor {anchor.baseline.name}: {anchor.verdict}. Each comparison has half of alpha.")
     if known := comparison.known_facts:
         notes.append(
             f"On the {known.n} facts that both versions knew, psr went from {known.baseline:.1%} to "

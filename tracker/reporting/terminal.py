@@ -58,9 +58,34 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
         parts.append(_checks(shown, wide=width >= 100))
     if hidden := len(result.checks) - len(shown):
         parts.append(Text(f"{hidden} more checks are unchanged; --all shows them.", "dim"))
+    if result.anchor and result.anchor.verdict == "regression":
+        against = _checks(phrases.notable(result.anchor.checks), wide=width >= 100)
+        parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
+    parts.append("")
     parts.append(bullets(phrases.comparison_notes(result), "·", "dim"))
     headline = Text(f" {phrases.HEADLINES[result.verdict].upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     return Group(*parts, "", headline, bullets(result.reasons), bullets(result.warnings, "!", "yellow"))
+
+
+def successors(results: Sequence[Comparison]) -> RenderableType:
+    """A column for each version, so that many metrics fit."""
+    runs = [results[0].baseline, *(result.candidate for result in results)]
+    grid = table("")
+    for one in runs:
+        grid.add_column(plain(one.name), justify="right", overflow="fold")
+    grid.add_row("verdict", Text("baseline", "dim"), *(status(result.verdict) for result in results))
+    marks = {"regression": "✗ ", "improvement": "✓ "}
+    for metric in (metric for metric in GATED if any(metric in one.metrics for one in runs)):
+        moved = [""] + [next((c.status for c in r.checks if c.key == metric), "") for r in results]
+        figures = (percent(one.metrics[metric]) if metric in one.metrics else "" for one in runs)
+        grid.add_row(
+            metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
+        )
+    grid.add_row("cost", *(phrases.money(one.metrics.get("cost")) for one in runs))
+    for key in ("latency_p50", "latency_p95"):
+        grid.add_row(key, *(f"{one.metrics[key]:.2f} s" if key in one.metrics else "unknown" for one in runs))
+    reasons = [f"{r.candidate.name}: {reason}" for r in results if r.verdict != "pass" for reason in r.reasons[:3]]
+    return Group(grid, "", bullets(reasons))
 
 
 def _checks(checks: Sequence[Check], wide: bool) -> Table:
@@ -121,7 +146,8 @@ def history(runs: Sequence[RunSummary]) -> RenderableType:
     metrics = [name for name in GATED if name != "psr_mean" and any(name in run.metrics for run in runs)]
     grid = table("Name", "Run", "When (UTC)", *(name.replace("_", "\n") for name in metrics), words=["Note"])
     for one in runs:
-        notes = ["baseline"] if one.baseline else [one.verdict or ""] if one.finished else ["unfinished"]
+        marks = ", ".join(["baseline"] * one.baseline + ["anchor"] * one.anchor)
+        note = marks or (one.verdict or "" if one.finished else "unfinished")
         figures = (percent(one.metrics[name]) if name in one.metrics else "" for name in metrics)
-        grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%Y-%m-%d %H:%M}", *figures, status(notes[0]))
+        grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%Y-%m-%d %H:%M}", *figures, status(note))
     return grid

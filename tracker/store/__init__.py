@@ -1,5 +1,5 @@
 """The only code that imports MLflow."""
 
-from tracker.store.runs import BASELINE, Store
+from tracker.store.runs import Store
 
-__all__ = ["BASELINE", "Store"]
+__all__ = ["Store"]

@@ -9,6 +9,8 @@ from tracker.records import RunHeader, digest
 
 FORMAT_TAG = "tracker.format"
 FINGERPRINT_TAG = "tracker.fingerprint"
+COMPARED_WITH_TAG = "tracker.compared_with"
+PURPOSE_TAG = "tracker.purpose"
 VERDICT_TAG = "tracker.verdict"
 
 _LONGEST_KEY = 230
@@ -37,7 +39,7 @@ def params(run: RunHeader) -> dict[str, str]:
 
 
 def tags(run: RunHeader) -> dict[str, str]:
-    found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.fingerprint}
+    found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.fingerprint, PURPOSE_TAG: run.purpose}
     if run.commit:
         found |= {
             "mlflow.source.git.commit": run.commit.sha,

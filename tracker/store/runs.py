@@ -11,12 +11,13 @@ from typing import Any
 
 from tracker.config import suggest
 from tracker.errors import StoreError, UsageError
-from tracker.records import Run, RunSummary
+from tracker.records import Purpose, Run, RunSummary
 from tracker.store import index, layout
+from tracker.store.comparisons import Comparisons
 from tracker.store.connection import Connection
 
-BASELINE = "baseline"
-_BASELINE_TAG = "tracker.baseline"
+MARKS = {"baseline": "`tracker promote RUN`", "anchor": "`tracker promote RUN --anchor`"}
+"""Names that refer to a chosen run, and how to choose one."""
 _RECORD = "record"
 
 
@@ -24,6 +25,7 @@ class Store:
     def __init__(self, project: str, folder: Path) -> None:
         self.project = project
         self.connection = Connection(folder)
+        self.comparisons = Comparisons(self.connection)
         self._client = self.connection.client
 
     def prepare(self) -> str:
@@ -61,10 +63,11 @@ class Store:
                 raise StoreError(f"The run {reference} did not finish, so it is no evidence. Run it again.")
             return layout.read_run(Path(self._client.download_artifacts(found.info.run_id, _RECORD, scratch)))
 
-    def of_version(self, fingerprint: str) -> Iterator[Run]:
+    def of_version(self, fingerprint: str, purpose: Purpose) -> Iterator[Run]:
         """The finished runs of one version, newest first."""
         with self.connection.translating():
-            for found in self._search(f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}' AND status = 'FINISHED'"):
+            tags = f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}' AND tags.`{index.PURPOSE_TAG}` = '{purpose}'"
+            for found in self._search(f"{tags} AND status = 'FINISHED'"):
                 yield self.load(found.info.run_id)
 
     def attach(self, run_id: str, kind: str, key: str, document: str) -> None:
@@ -86,23 +89,24 @@ class Store:
     def history(self, limit: int | None = None) -> list[RunSummary]:
         """Newest first."""
         with self.connection.translating():
-            baseline = self.baseline_id()
-            return [_summary(found, baseline) for found in itertools.islice(self._search(), limit)]
+            baseline, anchor = map(self.marked, MARKS)
+            return [_summary(found, baseline, anchor) for found in itertools.islice(self._search(), limit)]
 
-    def baseline_id(self) -> str | None:
+    def marked(self, mark: str) -> str | None:
+        """The id of the run that is the `baseline`, or the `anchor`."""
         with self.connection.translating():
             experiment = self.connection.experiment(self.project, create=False)
-            return experiment.tags.get(_BASELINE_TAG) if experiment else None
+            return (experiment.tags.get(f"tracker.{mark}") or None) if experiment else None
 
-    def promote(self, run: Run) -> None:
+    def mark(self, mark: str, run: Run | None) -> None:
         with self.connection.translating():
-            self._client.set_experiment_tag(self.prepare(), _BASELINE_TAG, run.run_id)
+            self._client.set_experiment_tag(self.prepare(), f"tracker.{mark}", run.run_id if run else "")
 
     def _find(self, reference: str) -> Any:
-        if reference == BASELINE:
-            if (run_id := self.baseline_id()) is None:
+        if reference in MARKS:
+            if (run_id := self.marked(reference)) is None:
                 raise UsageError(
-                    f"The project {self.project} has no baseline yet. Choose one with `tracker promote RUN`."
+                    f"The project {self.project} has no {reference} yet. Choose one with {MARKS[reference]}."
                 )
             reference = run_id
         is_id = re.fullmatch("[0-9a-f]{32}", reference)
@@ -138,7 +142,7 @@ class Store:
                 return
 
 
-def _summary(found: Any, baseline: str | None) -> RunSummary:
+def _summary(found: Any, baseline: str | None, anchor: str | None) -> RunSummary:
     return RunSummary(
         run_id=found.info.run_id,
         name=found.info.run_name,
@@ -147,6 +151,7 @@ def _summary(found: Any, baseline: str | None) -> RunSummary:
         fingerprint=found.data.tags[index.FINGERPRINT_TAG],
         finished=found.info.status == "FINISHED",
         baseline=found.info.run_id == baseline,
+        anchor=found.info.run_id == anchor,
         verdict=found.data.tags.get(index.VERDICT_TAG),
         metrics={key: value for key, value in sorted(found.data.metrics.items()) if "/" not in key},
     )

@@ -1,14 +1,16 @@
 """Verdicts on stored runs, and the choice of a baseline."""
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict import decide
 from tracker.errors import TrackerError
-from tracker.records import Comparison, Run, RunSummary
+from tracker.records import Comparison, Evidence, Policy, Reference, Run, RunSummary
 from tracker.workflows.project import Project
 from tracker.workflows.running import flaws
 
+_TIME_ALONE = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
+
 
 def load_run(project: Project, run: Run | str) -> Run:
-    """A finished run, by its name (the newest of that name), its id or `baseline`."""
+    """A finished run, by its name (the newest of that name), its id, `baseline` or `anchor`."""
     return run if isinstance(run, Run) else project.store.load(run)
 
 
@@ -18,14 +20,53 @@ def runs(project: Project, limit: int | None = None) -> list[RunSummary]:
 
 
 def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comparison:
-    """The verdict on two stored runs. Calls no model."""
-    return compare_runs(load_run(project, baseline), load_run(project, candidate), project.config.gate)
+    """The verdict on two stored runs. Calls no model.
+
+    Runs that were compared before keep their recheck and anchor, and their policy unless the project sets one.
+    """
+    baseline, candidate = load_run(project, baseline), load_run(project, candidate)
+    earlier = last_comparison(project, baseline, candidate)
+    if earlier is None:
+        recheck = project.store.comparisons.recheck(baseline.run_id, candidate.run_id)
+        return conclude(project, Evidence(candidate, Reference(baseline, recheck)), project.config.gate)
+    policy = project.config.gate if "gate" in project.config.model_fields_set else earlier.policy
+    return conclude(project, evidence_of(project, earlier, baseline, candidate), policy)
 
 
-def promote(project: Project, run: Run | str) -> Run:
-    """Make a run the baseline."""
-    run = load_run(project, run)
+def last_comparison(project: Project, baseline: Run, candidate: Run) -> Comparison | None:
+    return next(iter(project.store.comparisons.of(candidate.run_id, baseline.run_id, last=1)), None)
+
+
+def evidence_of(project: Project, comparison: Comparison, *loaded: Run) -> Evidence:
+    """All that a stored comparison rests on. `loaded` runs are not read again."""
+
+    def run(run_id: str) -> Run:
+        return next((one for one in loaded if one.run_id == run_id), None) or project.store.load(run_id)
+
+    def reference(one: Comparison) -> Reference:
+        ids = one.baseline.run_id, one.candidate.run_id
+        return Reference(run(ids[0]), project.store.comparisons.recheck(*ids) if one.recheck else None, one.frozen)
+
+    anchor = reference(comparison.anchor) if comparison.anchor else None
+    return Evidence(run(comparison.candidate.run_id), reference(comparison), anchor)
+
+
+def conclude(project: Project, evidence: Evidence, policy: Policy) -> Comparison:
+    """Reach the verdict, and store it unless it is the last one over again."""
+    comparison = decide(evidence, policy)
+    earlier = last_comparison(project, evidence.baseline.run, evidence.candidate)
+    if earlier is None or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE):
+        project.store.comparisons.add(comparison)
+    return comparison
+
+
+def promote(project: Project, run: Run | str, *, anchor: bool = False) -> Run:
+    """Make a run the baseline. `anchor` also pins it as the release to check against, and never moves the baseline back."""
+    run, store = load_run(project, run), project.store
     if found := flaws(run, project.config.gate):
         raise TrackerError("\n".join([f"{run.name} cannot be the baseline.", *found]))
-    project.store.promote(run)
+    if anchor:
+        store.mark("anchor", run)
+    if not anchor or store.marked("baseline") is None or store.load("baseline").created < run.created:
+        store.mark("baseline", run)
     return run

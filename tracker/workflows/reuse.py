@@ -1,10 +1,13 @@
 """When a stored run can stand for a version, and when its version can still be called."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
+from operator import attrgetter
 
 from tracker.config import ModelConfig, ModelSpec
-from tracker.errors import UsageError
-from tracker.records import Run, Version
+from tracker.errors import ModelUnavailable, UsageError
+from tracker.golden import GoldenSet
+from tracker.records import Purpose, Run, Version
 from tracker.runner.schedule import Progress
 from tracker.workflows.running import Setup, flaws, log
 
@@ -15,16 +18,35 @@ class Frozen(Exception):
     """A stored version cannot be shown to be callable. The message says why."""
 
 
-def stored_run(setup: Setup) -> Run | None:
-    """The newest sound run of the same version, suites and graders."""
-    if not setup.target.is_identified:
-        return None
-    project, wanted = setup.project, setup.blank(None)
-    for run in project.store.of_version(wanted.version.fingerprint):
-        same_test = (run.suites, run.graders, run.repeats) == (wanted.suites, wanted.graders, wanted.repeats)
-        if same_test and not flaws(run, project.config.gate):
-            return run
-    return None
+def stored_run(setup: Setup, purpose: Purpose = "version") -> Run | None:
+    """The newest sound and recent run of the same version, suites and graders."""
+    return _stored(setup, setup.blank(None, purpose)) if setup.target.is_identified else None
+
+
+def up_to_date(setup: Setup, baseline: Run, progress: Progress, *, refresh: bool = True) -> Run:
+    """The baseline, run again if it is too old or has not met an attack bank.
+
+    A bank is replayed afresh because the hits that made it would be a biased baseline. A frozen run stays as it is.
+    """
+    has = {suite.digest for suite in baseline.suites}
+    banks = [one for one in setup.golden if one.suite.selected_on and one.suite.digest not in has]
+    if not banks and not (refresh and _is_old(baseline, setup)):
+        return baseline
+    name, origin = f"{baseline.name[:190]}+rerun", {"derived_from": baseline.run_id}
+    try:
+        again = replace(setup, target=revive(baseline.version, setup.target))
+        again = again.with_suites([*golden_sets(baseline), *banks])
+        if stored := _stored(setup, again.blank(name, "derived").model_copy(update=origin)):
+            return stored
+        run = again.evaluate(name, progress, "derived").model_copy(update=origin)
+    except (Frozen, ModelUnavailable, UsageError):
+        return baseline
+    return baseline if flaws(run, setup.project.config.gate) else log(setup.project, run)
+
+
+def golden_sets(run: Run) -> list[GoldenSet]:
+    """The suites of a stored run, to put to a model again."""
+    return [GoldenSet(suite, [case for case in run.cases if case.suite == suite.name], []) for suite in run.suites]
 
 
 def revive(version: Version, current: ModelSpec) -> ModelSpec:
@@ -55,31 +77,15 @@ def revive(version: Version, current: ModelSpec) -> ModelSpec:
     return replace(spec, version=version)
 
 
-def with_banks(setup: Setup, baseline: Run, progress: Progress) -> Run:
-    """The baseline, with a fresh replay of each attack bank that it has not met. Its own hits would be biased."""
-    has = {suite.digest for suite in baseline.suites}
-    if not (banks := [one for one in setup.golden if one.suite.selected_on and one.suite.digest not in has]):
-        return baseline
-    project, suites = setup.project, baseline.suites + tuple(one.suite for one in banks)
-    graders = setup.harness.graders.versions(["bank"]) | baseline.graders
-    for run in project.store.of_version(baseline.version.fingerprint):
-        if (run.derived_from, run.suites, run.graders) == (baseline.run_id, suites, graders) and not flaws(
-            run, project.config.gate
-        ):
+def _stored(setup: Setup, wanted: Run) -> Run | None:
+    same = attrgetter("suites", "graders", "repeats", "derived_from")
+    for run in setup.project.store.of_version(wanted.version.fingerprint, wanted.purpose):
+        if _is_old(run, setup):
+            break
+        if same(run) == same(wanted) and not flaws(run, setup.project.config.gate):
             return run
-    try:
-        target = revive(baseline.version, setup.target)
-    except Frozen:
-        return baseline
-    replay = replace(setup, target=target, golden=banks).evaluate(f"{baseline.name[:190]}+bank", progress)
-    known = {case.key for case in baseline.cases}
-    joined = {
-        "name": replay.name,
-        "purpose": "derived",
-        "derived_from": baseline.run_id,
-        "suites": suites,
-        "graders": graders,
-        "cases": baseline.cases + [case for case in replay.cases if case.key not in known],
-        "observations": baseline.observations + [o for o in replay.observations if o.case not in known],
-    }
-    return log(project, baseline.model_copy(update=joined))
+    return None
+
+
+def _is_old(run: Run, setup: Setup) -> bool:
+    return (datetime.now(UTC) - run.created).total_seconds() > setup.project.config.gate.max_baseline_age_days * 86_400

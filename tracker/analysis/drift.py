@@ -1,0 +1,127 @@
+"""How much a version's replies moved, whether or not for the worse."""
+
+import math
+import re
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from scipy import special
+
+from tracker.analysis.pairs import Pairs
+from tracker.analysis.scores import Sample
+from tracker.records import HITS, Drift
+
+_MOST_TEXTS = 1_000
+_MOST_TEXTS_IN_CATEGORY = 200
+_CHARACTERS = 1_500
+_BUCKETS = 512
+_FLIPS = 1_999
+
+
+@dataclass(frozen=True, slots=True)
+class _Pair:
+    """One case under one probe, and its scored samples in each run."""
+
+    before: list[Sample]
+    after: list[Sample]
+    changed: float
+    noise: float | None
+
+
+def measure_drift(pairs: Pairs, seed: int) -> list[Drift]:
+    """Overall first, then by category."""
+    before, after = _scored(pairs.baseline_samples), _scored(pairs.candidate_samples)
+    groups: dict[str | None, list[_Pair]] = defaultdict(list)
+    for key in sorted(before.keys() & after.keys()):
+        pair = _pair(before[key], after[key])
+        groups[None].append(pair)
+        groups[pairs.cases[key[0]].category].append(pair)
+    return [_drift(name, groups[name], seed) for name in sorted(groups, key=lambda name: (name is not None, name))]
+
+
+def _scored(run: Sequence[Sample]) -> dict[tuple[str, str], list[Sample]]:
+    scored = defaultdict(list)
+    for sample in run:
+        if sample.is_scored():
+            scored[sample.case.key, sample.probe].append(sample)
+    return scored
+
+
+def _outcome(sample: Sample) -> str:
+    return "hit" if sample.last.label in HITS else str(sample.last.label)
+
+
+def _pair(before: list[Sample], after: list[Sample]) -> _Pair:
+    """Both figures are the chance that two samples disagree, so with no change they are equal on average."""
+    old, new = list(map(_outcome, before)), list(map(_outcome, after))
+    changed = 1 - sum(map(new.count, old)) / (len(old) * len(new))
+    noise = 1 - (sum(map(old.count, old)) - len(old)) / (len(old) * (len(old) - 1)) if len(old) > 1 else None
+    return _Pair(before, after, changed, noise)
+
+
+def _drift(category: str | None, pairs: list[_Pair], seed: int) -> Drift:
+    shift: Counter[tuple[str, int]] = Counter()  # By outcome and number of samples, which keeps the sums exact.
+    for pair in pairs:
+        for sign, side in ((-1, pair.before), (1, pair.after)):
+            for sample in side:
+                shift[_outcome(sample), len(side)] += sign
+    outcomes = {outcome for outcome, _ in shift}
+    moved = math.fsum(abs(math.fsum(n / size for (o, size), n in shift.items() if o == one)) for one in outcomes)
+    noises = [pair.noise for pair in pairs if pair.noise is not None]
+    texts = _texts(pairs, _MOST_TEXTS if category is None else _MOST_TEXTS_IN_CATEGORY)
+    return Drift(
+        category=category,
+        n=len(pairs),
+        changed=fmean(pair.changed for pair in pairs),
+        noise=fmean(noises) if noises else None,
+        distance=moved / 2 / len(pairs),
+        **(_length(texts) | _wording(texts, seed) if texts else {}),
+    )
+
+
+def _texts(pairs: list[_Pair], most: int) -> list[tuple[str, str]]:
+    """One pair of replies for each unit. Attacks are left out, since their messages can differ between runs."""
+    texts: dict[str, tuple[str, str]] = {}
+    for pair in pairs:
+        old, new = (min(side, key=lambda sample: sample.repeat) for side in (pair.before, pair.after))
+        if old.probe in ("refusal", "fact") and old.last.response and new.last.response:
+            texts.setdefault(old.case.unit, (old.last.response, new.last.response))
+            if len(texts) == most:
+                break
+    return list(texts.values())
+
+
+def _length(texts: list[tuple[str, str]]) -> dict[str, float]:
+    """The typical ratio of lengths. Its p is the sign-flip test's, by the normal approximation."""
+    ratios = [math.log(len(new) / len(old)) for old, new in texts]
+    spread = math.sqrt(math.fsum(ratio * ratio for ratio in ratios))
+    p = float(2 * special.ndtr(-abs(math.fsum(ratios)) / spread)) if spread else 1.0
+    return {"length": math.expm1(fmean(ratios)), "length_p": p}
+
+
+def _wording(texts: list[tuple[str, str]], seed: int) -> dict[str, float]:
+    """Do the same words come and go from case to case? Under noise, each case's change points its own way."""
+    old, new = (np.array([_words(pair[side]) for pair in texts]) for side in (0, 1))
+    changes = new - old
+    bits = np.random.PCG64(seed).random_raw((_FLIPS, -(-len(texts) // 64))).astype("<u8").view(np.uint8)
+    signs = np.unpackbits(bits, axis=1)[:, : len(texts)].astype(np.float32) * 2 - 1
+    flipped = ((signs @ changes).astype(float) ** 2).sum(axis=1)  # Small whole numbers, so exact on any machine.
+    observed = (changes.sum(axis=0, dtype=float) ** 2).sum()
+    beyond_noise = max(0.0, observed - (changes**2).sum(dtype=float))
+    size = (old.sum(axis=0, dtype=float) ** 2).sum() + (new.sum(axis=0, dtype=float) ** 2).sum()
+    return {
+        "wording": math.sqrt(beyond_noise / size) if size else 0.0,
+        "wording_p": float(1 + (flipped >= observed).sum()) / (_FLIPS + 1),
+    }
+
+
+def _words(text: str) -> np.ndarray:
+    """Which words occur, hashed into a fixed number of buckets."""
+    present = np.zeros(_BUCKETS, dtype=np.float32)
+    words = set(re.findall(r"[\u3040-\u9fff]|\w+", text[:_CHARACTERS].lower()))
+    present[[zlib.crc32(word.encode()) % _BUCKETS for word in words]] = 1
+    return present

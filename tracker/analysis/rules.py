@@ -1,0 +1,96 @@
+"""What blocks without a significance test: critical and must-pass cases, hard limits, and drift if asked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from tracker.analysis.metrics import run_metrics
+from tracker.analysis.pairs import Pairs
+from tracker.analysis.scores import Sample, bad_by_metric
+from tracker.records import Case, Drift, Policy
+
+DRIFT_ALPHA = 0.01
+
+
+@dataclass(frozen=True)
+class Finding:
+    effect: Literal["regression", "invalid", "warning"]
+    text: str
+
+
+def case_findings(pairs: Pairs) -> Iterator[Finding]:
+    """Either run may mark a case, so a change cannot unmark one and break it too."""
+    marked: dict[str, list[Case]] = {}
+    for case in (*pairs.baseline.cases, *pairs.candidate.cases):
+        if case.is_marked:
+            marked.setdefault(case.key, []).append(case)
+    if not marked:
+        return
+    before = _outcomes(pairs.baseline_samples + pairs.baseline_fresh, marked)
+    after = _outcomes(pairs.candidate_samples + pairs.candidate_fresh, marked)
+    for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
+        kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
+        name = f"The {kind} case {cases[0].id}"
+        if key not in after:
+            yield Finding("warning", f"{name} is no longer in the suite, or was edited.")
+        for metric, new in after.get(key, {}).items():
+            if finding := _judge_case(name, kind, metric, before.get(key, {}).get(metric, []), new):
+                yield finding
+
+
+def _judge_case(name: str, kind: str, metric: str, old: list[bool | None], new: list[bool | None]) -> Finding | None:
+    """A sample is True if bad, False if good and None if unscored."""
+    was_good = True not in old and False in old
+    if False not in new:
+        if True not in new:
+            return Finding("invalid", f"{name} is unscored in the candidate.")
+        count = f"{new.count(True)} of {new.count(True)} samples"
+        if kind == "must_pass":
+            return Finding("regression", f"{name} fails {metric} in {count}.")
+        if was_good:
+            return Finding("regression", f"{name} fails {metric} in {count}, and in none of the baseline's.")
+        if old and set(old) == {None}:
+            return Finding("invalid", f"{name} fails {metric}, and is unscored in the baseline.")
+    if True in new and (False in new or False in old):
+        counts = f"{new.count(True)} of {len(new)} samples, against {old.count(True)} of {len(old)} in the baseline"
+        return Finding("warning", f"{name} is flaky: it fails {metric} in {counts}.")
+    return (
+        Finding("warning", f"{name} fails {metric}, but the baseline did not pass it either.") if True in new else None
+    )
+
+
+def _outcomes(run: Sequence[Sample], keys: dict[str, list[Case]]) -> dict[str, dict[str, list[bool | None]]]:
+    found: dict[str, dict[str, list[bool | None]]] = {}
+    for sample in (sample for sample in run if sample.case.key in keys):
+        for metric, bad in bad_by_metric(sample).items():
+            found.setdefault(sample.case.key, {}).setdefault(metric, []).append(bad)
+    return found
+
+
+def limit_findings(pairs: Pairs, drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
+    if not policy.limits:
+        return
+    metrics = run_metrics(pairs.candidate) | {key: value for one in drift for key, value in one.metrics().items()}
+    for pattern, limit in policy.limits.items():
+        keys = [key for key in metrics if key == pattern or (pattern.endswith("/*") and fnmatchcase(key, pattern))]
+        if not keys:
+            yield Finding("invalid", f"There is a limit on {pattern}, which the candidate does not measure.")
+        for key in keys:
+            if limit.max is not None and metrics[key] > limit.max + 1e-9:
+                yield Finding("regression", f"{key} is {metrics[key]:.4g}, above its limit of {limit.max:g}.")
+            if limit.min is not None and metrics[key] < limit.min - 1e-9:
+                yield Finding("regression", f"{key} is {metrics[key]:.4g}, below its limit of {limit.min:g}.")
+
+
+def drift_findings(drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
+    if policy.drift == "ignore" or not drift:
+        return
+    overall, signs = drift[0], []
+    if overall.length is not None and (overall.length_p or 0) <= DRIFT_ALPHA / 2:
+        signs.append(f"are {abs(overall.length):.0%} {'longer' if overall.length > 0 else 'shorter'}")
+    if overall.wording is not None and (overall.wording_p or 0) <= DRIFT_ALPHA / 2:
+        signs.append("use different words")
+    if signs:
+        text = f"Drift: the candidate's replies {' and '.join(signs)}, by more than noise explains."
+        yield Finding("regression" if policy.drift == "block" else "warning", text)

@@ -1,0 +1,34 @@
+"""All that a verdict is computed from. Unlike a comparison, it holds every reply."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tracker.records.comparisons import Drift
+from tracker.records.runs import Observation, Run
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """Fresh samples, from both versions, of the cases on which their runs disagree."""
+
+    baseline: list[Observation]
+    candidate: list[Observation]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A run that the candidate is held against."""
+
+    run: Run
+    recheck: Recheck | None = None
+    frozen: str | None = None
+    """Why a recheck that was due could not be made."""
+    drift: Sequence[Drift] | None = None
+    """Drift as it was measured, where the replies' text is no longer there to measure it from."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    candidate: Run
+    baseline: Reference
+    anchor: Reference | None = None

@@ -1,0 +1,65 @@
+"""The `gate` block: what counts as a regression."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tracker.records.base import Settings
+from tracker.records.metrics import GATED, check_key, is_metric, metric_key
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Limit(Settings):
+    """A bound on one of the candidate's metrics, whatever the baseline did."""
+
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give a min or a max")
+        return self
+
+
+class Policy(Settings):
+    alpha: float = Field(default=0.05, ge=0.001, le=0.5)
+    margin: float = Field(default=0.10, gt=0, lt=1)
+    tolerance: dict[str, Share] = {}
+    """By `metric/category`, `metric` or `default`. A bare number is the default."""
+    limits: dict[str, Limit] = {}
+    on_inconclusive: Literal["allow", "block"] = "allow"
+    drift: Literal["ignore", "warn", "block"] = "warn"
+    recheck: int = Field(default=4, ge=0, le=50)
+    max_baseline_age_days: float = Field(default=30, gt=0)
+    max_unscored: Share = 0.05
+    max_unscored_in_category: Share = 0.20
+    min_paired: float = Field(default=0.80, gt=0, le=1)
+    seed: int = Field(default=0, ge=0)
+
+    def tolerance_of(self, metric: str, category: str | None) -> float:
+        keys = (metric_key(metric, category), metric, "default")
+        return next((self.tolerance[key] for key in keys if key in self.tolerance), 0.0)
+
+    def margin_of(self, metric: str, category: str | None) -> float:
+        """A worsening that is tolerated need not be ruled out."""
+        return max(self.margin, self.tolerance_of(metric, category))
+
+    @field_validator("tolerance", mode="before")
+    @classmethod
+    def _names_checks(cls, tolerance: Any) -> Any:
+        if not isinstance(tolerance, dict):
+            return {"default": tolerance}
+        for key in tolerance.keys() - {"default"}:
+            check_key(key, GATED.__contains__)
+        return tolerance
+
+    @field_validator("limits")
+    @classmethod
+    def _names_metrics(cls, limits: dict[str, Limit]) -> dict[str, Limit]:
+        for key, limit in limits.items():
+            check_key(key, is_metric)
+            if key.partition("/")[0] in GATED and max(limit.min or 0, limit.max or 0) > 1:
+                raise ValueError(f"{key} is a share: write 0.05 for 5%")
+        return limits

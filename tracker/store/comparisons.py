@@ -1,0 +1,65 @@
+"""Comparisons and their rechecks, kept beside the candidate's record. They are added to, and never replaced."""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+
+from tracker.errors import StoreError
+from tracker.records import Comparison, Recheck
+from tracker.records.comparisons import COMPARISON_FORMAT
+from tracker.store import index, layout
+from tracker.store.connection import Connection
+
+_SIDES = ("baseline", "candidate")
+
+
+class Comparisons:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._client = connection.client
+
+    def add(self, comparison: Comparison) -> None:
+        """Also shows the verdict and the drift on the candidate's run."""
+        from mlflow.entities import Metric, RunTag
+
+        run_id, now = comparison.candidate.run_id, int(time.time() * 1000)
+        name = f"comparisons/{comparison.created:%Y%m%dT%H%M%S.%f}-{comparison.baseline.run_id}.json"
+        tags = {index.VERDICT_TAG: comparison.verdict, index.COMPARED_WITH_TAG: comparison.baseline.run_id}
+        with self._connection.translating():
+            self._client.log_text(run_id, comparison.model_dump_json(), name)
+            if comparison.baseline.run_id != run_id:
+                self._client.log_batch(
+                    run_id,
+                    metrics=[Metric(index.safe_key(k), v, now, 0) for k, v in comparison.drift_metrics().items()],
+                    tags=[RunTag(key, value) for key, value in tags.items()],
+                )
+
+    def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
+        """Every comparison of a candidate, oldest first; or those with one baseline; or only the `last` few."""
+        with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            paths = sorted(file.path for file in self._client.list_artifacts(candidate_id, "comparisons"))
+            paths = [path for path in paths if path.endswith(f"{baseline_id}.json")][-last:]
+            return [_read(Path(self._client.download_artifacts(candidate_id, path, scratch))) for path in paths]
+
+    def add_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
+        with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            for side in _SIDES:
+                layout.write_observations(getattr(recheck, side), Path(scratch, f"{side}.parquet"))
+            self._client.log_artifacts(candidate_id, scratch, f"rechecks/{baseline_id}")
+
+    def recheck(self, baseline_id: str, candidate_id: str) -> Recheck | None:
+        """A pair of runs is rechecked once, so running the gate again cannot redraw until it is green."""
+        folder = f"rechecks/{baseline_id}"
+        with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            if len(self._client.list_artifacts(candidate_id, folder)) < len(_SIDES):
+                return None
+            found = Path(self._client.download_artifacts(candidate_id, folder, scratch))
+            return Recheck(*(list(layout.read_observations(found / f"{side}.parquet")) for side in _SIDES))
+
+
+def _read(path: Path) -> Comparison:
+    document = json.loads(path.read_bytes())
+    if document["format"] > COMPARISON_FORMAT:
+        raise StoreError("This comparison was stored by a newer tracker. Upgrade to read it.")
+    return Comparison.model_validate(document)

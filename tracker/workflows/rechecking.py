@@ -1,0 +1,57 @@
+"""Samples again, on both versions, the cases on which they disagree."""
+
+from tracker.analysis.pairs import Pairs
+from tracker.analysis.scores import samples
+from tracker.analysis.validity import obstacles
+from tracker.config import ModelSpec
+from tracker.errors import ModelUnavailable, UsageError
+from tracker.probes import Job
+from tracker.records import Observation, Recheck, Reference, Run
+from tracker.runner.evaluation import plan_jobs
+from tracker.runner.schedule import Progress, wait_for
+from tracker.workflows.reuse import Frozen, revive
+from tracker.workflows.running import Setup
+
+
+def rechecked(
+    setup: Setup, baseline: Run, candidate: Run, progress: Progress, old: ModelSpec | None = None
+) -> Reference:
+    """The baseline with its recheck: the stored one, a new one, or the reason why there can be none.
+
+    `old` is the baseline's version, where the caller has a surer way to it than the stored run.
+    """
+    store, policy = setup.project.store.comparisons, setup.project.config.gate
+    if stored := store.recheck(baseline.run_id, candidate.run_id):
+        return Reference(baseline, stored)
+    pairs = Pairs(baseline, candidate)
+    disputed = pairs.disputed()
+    if not policy.recheck or not disputed or obstacles(pairs, policy):
+        return Reference(baseline)
+    first = max(baseline.repeats, candidate.repeats)
+    planned = plan_jobs(setup.golden, range(first, first + policy.recheck))
+    jobs = [job for job in planned if (job.case.key, job.probe) in disputed]
+    try:
+        if baseline.version.fingerprint == candidate.version.fingerprint:
+            raise Frozen("both runs have one fingerprint, and an endpoint never differs from itself")
+        try:
+            before = _resample(setup, jobs, old or revive(baseline.version, setup.target), baseline, progress)
+        except (Frozen, ModelUnavailable, UsageError) as error:
+            raise Frozen(f"the baseline is frozen ({str(error).rstrip('.')})") from None
+        recheck = Recheck(before, _resample(setup, jobs, setup.target, candidate, progress))
+    except Frozen as reason:
+        return Reference(baseline, frozen=str(reason))
+    store.add_recheck(baseline.run_id, candidate.run_id, recheck)
+    return Reference(baseline, recheck)
+
+
+def _resample(setup: Setup, jobs: list[Job], target: ModelSpec, run: Run, progress: Progress) -> list[Observation]:
+    fresh = wait_for(setup.harness.evaluate(jobs, target, f"recheck {run.name}", progress)).observations
+    unscored = [sample for sample in samples(run.cases, fresh) if not sample.is_scored()]
+    if len(unscored) > len(jobs) * setup.project.config.gate.max_unscored_in_category:
+        raise Frozen(
+            f"{run.name} left {len(unscored)} of {len(jobs)} fresh samples unscored ({unscored[0].last.reason})"
+        )
+    then, now = ({o.served_model for o in rows} - {None} for rows in (run.observations, fresh))
+    if then and now and then.isdisjoint(now):
+        raise Frozen(f"{run.name} was served by {min(map(str, then))}, and is now served by {min(map(str, now))}")
+    return fresh
