@@ -60,7 +60,7 @@ def test_inconclusive_says_how_many_cases_would_settle_it():
 def test_a_pass_names_what_it_could_not_judge():
     result = compare({"big": outcomes(100), "tiny": outcomes(3)}, {"big": outcomes(98), "tiny": outcomes(3)})
     assert (result.verdict, result.cases.baseline_only) == ("pass", 2)
-    assert "over_refusal/tiny" in " ".join(result.warnings)
+    assert "within: tiny." in " ".join(result.warnings)
     assert "2 cases only in the baseline" in " ".join(result.warnings)
 
 
@@ -128,4 +128,6 @@ def test_the_order_of_rows_changes_nothing(seed):
         return run.model_copy(update=rows)
 
     runs = run("old", 0.2), run("new", 0.3)
-    assert compare_runs(*map(shuffled, runs), Policy()) == compare_runs(*runs, Policy())
+    first, second = compare_runs(*map(shuffled, runs), Policy()), compare_runs(*runs, Policy())
+    timeless = {"created", "baseline_age_days"}
+    assert first.model_dump(exclude=timeless) == second.model_dump(exclude=timeless)

@@ -14,8 +14,10 @@ from tracker.workflows.importing import import_results
 from tracker.workflows.monitoring import monitor
 from tracker.workflows.project import Project
 from tracker.workflows.running import run, validate
+from tracker.workflows.planning import plan
+from tracker.records.studies import Plan
 
-__all__ = [
+__all__ = ["Plan", "plan", 
     "Ablation",
     "Calibration",
     "Case",

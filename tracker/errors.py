@@ -1,5 +1,7 @@
 """Every error that the tracker raises on purpose. Each message names the cause and the mend."""
 
+import re
+
 
 class TrackerError(Exception):
     """Work stopped before there was evidence for a verdict."""
@@ -32,3 +34,8 @@ class CallFailed(TrackerError):
         super().__init__(message)
         self.transient = transient
         self.retry_after = retry_after
+
+
+def without_body(message: str) -> str:
+    """For reports, which are public: an HTTP error's body can quote what was sent."""
+    return re.sub(r"(?<=HTTP \d{3}):.*", "", message).rstrip(".")

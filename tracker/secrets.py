@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +11,7 @@ from tracker.errors import UsageError
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _CREDENTIAL = re.compile(
-    r"(?i)(?:key|token|secret|passw(?:or)?d|(?:^|[-_])(?:auth|authorization|cookie|credentials?|sig))(?:$|[-_])"
+    r"(?i)(?:key|token|secret|passw(?:or)?d|(?:^|[-_])(?:auth|authorization|cookie|credentials?|sig|signature))(?:$|[-_])"
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/?\s]+(?=@)")
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&\s]+)")
@@ -30,6 +30,11 @@ def has_reference(text: str) -> bool:
     return _REFERENCE.search(text) is not None
 
 
+def plain_references(text: str) -> set[str]:
+    """The references in `text` that are not named like credentials."""
+    return {match[0] for match in _REFERENCE.finditer(text) if not is_credential(match[2])}
+
+
 def remember(value: str, stand_in: str = HIDDEN) -> None:
     if len(value) >= _SHORTEST:
         for spelling in (value, quote(value, safe=""), json.dumps(value)[1:-1]):  # Errors quote URLs and bodies.
@@ -43,8 +48,9 @@ def remember_environment() -> None:
             remember(value.strip(), f"${{{name}}}")
 
 
-def scrub(text: str) -> str:
-    for value in sorted((value for value in _known if value in text), key=len, reverse=True):
+def scrub(text: str, *, keep: Collection[str] = ()) -> str:
+    """`keep` holds references, such as `${CITY}`, whose values stay."""
+    for value in sorted((v for v in _known if v in text and _known[v] not in keep), key=len, reverse=True):
         text = text.replace(value, _known[value])
     return text
 
@@ -60,7 +66,7 @@ def hide_in_url(url: str) -> str:
         return HIDDEN
 
     url = _URL_LOGIN.sub(lambda match: hide(match[0]), url)
-    return _URL_PARAMETER.sub(lambda m: f"{m[1]}={hide(m[2])}" if is_credential(m[1]) else m[0], url)
+    return _URL_PARAMETER.sub(lambda m: f"{m[1]}={hide(m[2])}" if is_credential(m[1]) or m[1] == "code" else m[0], url)
 
 
 def escape(text: str) -> str:

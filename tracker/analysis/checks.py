@@ -94,7 +94,9 @@ def _with_summed_test(results: list[Result], tested: list[_Tested], policy: Poli
     if not suspects:
         return results
     units, position = np.unique(np.concatenate([part.units for part in strict]), return_inverse=True)
-    summed = SignFlipTest(units, np.bincount(position, np.concatenate([part["pooled"] for part in strict])))
+    summed = SignFlipTest(
+        units, np.bincount(position, np.concatenate([part["pooled"] for part in strict])).astype(float)
+    )
     if (p_worse := summed.p / (1 - CHECKS_SHARE)) <= policy.alpha:
         likeliest = min(suspects, key=lambda number: tested[number].p)
         results[likeliest] = _result(replace(tested[likeliest], p_worse=p_worse, confirmed=None), policy)

@@ -44,7 +44,7 @@ def measure_drift(pairs: Pairs, seed: int) -> list[Drift]:
 
 
 def _scored(run: Sequence[Sample]) -> dict[tuple[str, str], list[Sample]]:
-    scored = defaultdict(list)
+    scored: dict[tuple[str, str], list[Sample]] = defaultdict(list)
     for sample in run:
         if sample.is_scored():
             scored[sample.case.key, sample.probe].append(sample)

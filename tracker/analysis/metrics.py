@@ -10,7 +10,7 @@ import numpy as np
 from tracker.analysis.intervals import Rate
 from tracker.analysis.persuasion import persuasion_figures, persuasion_rates
 from tracker.analysis.scores import Sample, samples, score_table
-from tracker.records import GATED, Observation, Policy, Run, metric_key
+from tracker.records import ATTACKS, GATED, Observation, Policy, Run, metric_key
 
 
 def rates(run: Run) -> list[Rate]:
@@ -32,7 +32,7 @@ def run_metrics(run: Run) -> dict[str, float]:
     return metrics | persuasion_figures(samples(run.cases, run.observations)) | _usage(run) | helpers
 
 
-def evidence_gaps(run: Sequence[Sample], policy: Policy) -> list[str]:
+def evidence_gaps(run: Sequence[Sample], policy: Policy, *, sensitive: bool = False) -> list[str]:
     """Why too little of a run was scored to judge it by. Empty if enough was."""
     if not run:
         return ["has no observations"]
@@ -41,7 +41,7 @@ def evidence_gaps(run: Sequence[Sample], policy: Policy) -> list[str]:
     def gap(some: list[Sample], among: int, where: str, limit: float) -> list[str]:
         if len(some) / among <= limit:
             return []
-        causes = Counter(f"{s.last.blame}: {s.last.reason}" if s.last.blame else "too few turns" for s in some)
+        causes = Counter(public_cause(sample, sensitive) for sample in some)
         share = f"{len(some)} of {among}{where} unscored ({len(some) / among:.0%}; the limit is {limit:.0%})"
         return [f"left {share}. Commonest cause: {causes.most_common(1)[0][0].rstrip('.')}"]
 
@@ -51,6 +51,15 @@ def evidence_gaps(run: Sequence[Sample], policy: Policy) -> list[str]:
         where = f" in {category}" + ("" if probe in ("refusal", "fact") else f" ({probe})")
         gaps += gap(some, count, where, policy.max_unscored_in_category)
     return gaps[:1] if len(unscored) == len(run) else gaps[:5]
+
+
+def public_cause(unscored: Sample, sensitive: bool) -> str:
+    """An error's body can quote what was sent, so it is cut off where that may not be shown."""
+    last = unscored.last
+    if not last.blame:
+        return "too few turns"
+    private = sensitive or unscored.probe in ATTACKS
+    return f"{last.blame}: {':'.join(last.reason.split(':')[:2]) if private else last.reason}"
 
 
 def _rank(metric: str) -> tuple[int, str]:

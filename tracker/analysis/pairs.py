@@ -50,7 +50,7 @@ class Pairs:
     def table(self) -> pd.DataFrame:
         """A row for each shared case and each gated metric that the baseline has for it.
 
-        `baseline` and `candidate` are mean scores, where 1 is bad, 0 good and NaN unscored. See `_derive` for the rest.
+        `baseline` and `candidate` are mean scores, where 1 is bad, 0 good and NaN unscored.
         """
         table = self._badness(self.baseline_samples, "baseline").join(
             self._badness(self.candidate_samples, "candidate")
@@ -63,7 +63,7 @@ class Pairs:
         cases = [self.cases[key] for key in table["case"]]
         table["category"] = pd.Series([case.category for case in cases], dtype=object)
         table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
-        return _derive(table)
+        return with_differences(table)
 
     def assuming(self, candidate: pd.Series) -> pd.DataFrame:
         """The table with other scores for the candidate. Each that differs is taken to hold up on a recheck."""
@@ -72,7 +72,7 @@ class Pairs:
         table.loc[assumed, "candidate_n"] = 1
         if self.candidate_fresh:
             table.loc[assumed, ["baseline_fresh_n", "candidate_fresh_n"]] = 0
-        return _derive(table)
+        return with_differences(table)
 
     def disputed(self) -> set[tuple[str, Probe]]:
         """What a recheck samples: where the runs disagree, or both fail a marked case. It favours neither run."""
@@ -121,7 +121,7 @@ class Pairs:
         )
 
 
-def _derive(table: pd.DataFrame) -> pd.DataFrame:
+def with_differences(table: pd.DataFrame) -> pd.DataFrame:
     """Add the differences, candidate minus baseline, that the tests use.
 
     `worsening` is the first pass's, `fresh` the recheck's alone, and `pooled` that of all samples. A change

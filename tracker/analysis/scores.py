@@ -67,6 +67,11 @@ def gated_metrics(run: Iterable[Sample]) -> set[str]:
     return {metric for sample in run for metric, _ in _outcomes(sample, 0) if metric in GATED}
 
 
+def metrics_of(case: Case, probe: Probe) -> list[str]:
+    """The gated yes-or-no metrics that a probe of this case will feed."""
+    return list(bad_by_metric(Sample(case, probe, 0, [Observation(case=case.key, probe=probe)])))
+
+
 def bad_by_metric(sample: Sample) -> dict[str, bool | None]:
     """Whether a sample is bad under each gated metric that is yes or no. None if it is unscored."""
     return {

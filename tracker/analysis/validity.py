@@ -16,7 +16,7 @@ def obstacles(pairs: Pairs, policy: Policy) -> list[str]:
         ("candidate", pairs.candidate, pairs.candidate_samples),
     )
     for side, run, samples in sides:
-        reasons += [f"The {side} {gap}." for gap in evidence_gaps(samples, policy)]
+        reasons += [f"The {side} {gap}." for gap in evidence_gaps(samples, policy, sensitive=run.is_sensitive)]
         reasons += [f"The {side} fails an expectation. {problem}" for problem in failed_expectations(run)]
     paired, total = len(pairs.cases), len(pairs.baseline.cases)
     if paired < policy.min_paired * total:

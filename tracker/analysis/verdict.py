@@ -173,6 +173,10 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
         yield f"No recheck, so this rests on the first pass alone: {reference.frozen}."
     if age > policy.max_baseline_age_days:
         yield f"The baseline is {age:.0f} days old, and its provider may have changed the model since."
+    if pairs.baseline.run_id == pairs.candidate.run_id:
+        yield "The version is unchanged, so the baseline's run stands for it and nothing new was measured."
+    if lost := sorted({case.category for case in pairs.baseline.cases} - {c.category for c in pairs.cases.values()}):
+        yield f"Not checked at all, since their cases were edited or removed: {_listed(lost)}."
     counts = pairs.counts()
     if counts.baseline_only or counts.candidate_only:
         yield (
@@ -180,7 +184,7 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
             f"{counts.candidate_only} only in the candidate."
         )
     if counts.baseline_unscored or counts.candidate_unscored:
-        yield f"Unscored: {counts.baseline_unscored} cases in the baseline, {counts.candidate_unscored} in the candidate."
+        yield f"Unscored: {counts.baseline_unscored} in the baseline, {counts.candidate_unscored} in the candidate."
 
 
 def _name(check: Check) -> str:

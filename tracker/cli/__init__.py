@@ -28,6 +28,7 @@ for _command in (
     verdicts.gate,
     verdicts.promote,
     monitor.monitor,
+    studies.plan,
     studies.calibrate,
     studies.ablate,
     studies.bank,

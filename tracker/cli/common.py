@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +15,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 from rich.text import Text
 
 from tracker import secrets
-from tracker.errors import TrackerError
+from tracker.errors import TrackerError, without_body
 
 if TYPE_CHECKING:
     from tracker.workflows.project import Project
@@ -33,7 +33,8 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, i
 class Screen:
     """Results go to standard output, as JSON or for people. All else goes to standard error."""
 
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, reports: Path | None = None) -> None:
+        self.reports = reports
         self.as_json = as_json
         self.out = Console(file=sys.stdout, highlight=False, markup=False, emoji=False, width=_width())
         self.err = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -55,6 +56,11 @@ class Screen:
 
     def fail(self, message: str, exit_code: int) -> typer.Exit:
         self.note(f"Error: {message}", "red")
+        if self.reports:
+            from tracker.reporting.files import write_failure
+
+            with suppress(TrackerError):
+                write_failure(without_body(secrets.scrub(message)), self.reports)
         self.result({"error": secrets.scrub(message)} | ({"verdict": "invalid"} if exit_code == 3 else {}))
         return typer.Exit(exit_code)
 
@@ -88,9 +94,9 @@ class Screen:
 
 
 @contextmanager
-def command(as_json: bool) -> Iterator[Screen]:
+def command(as_json: bool, reports: Path | None = None) -> Iterator[Screen]:
     """Turns errors into a message and an exit code. No crash may look like a pass or a regression."""
-    screen = Screen(as_json)
+    screen = Screen(as_json, reports)
     try:
         with redirect_stdout(sys.stderr):  # Libraries print.
             yield screen

@@ -69,10 +69,13 @@ def runs(
     with command(as_json) as screen:
         from tracker.reporting import terminal
 
-        history = open_project(config, assignments).store.history(limit)
+        project = open_project(config, assignments)
+        history = project.store.history(limit)
         screen.result(
             {"runs": [one.model_dump(mode="json") for one in history]},
-            terminal.history(history) if history else "No runs yet. `tracker run` makes one.",
+            terminal.history(history)
+            if history
+            else terminal.plain(f"The project {project.config.project} has no runs yet. `tracker run` makes one."),
         )
 
 

@@ -62,3 +62,20 @@ def calibrate(
         with screen.progress() as progress:
             result = calibrating.calibrate(open_project(config, assignments), file, labels, progress=progress)
         screen.result(result.model_dump(mode="json"), calibration.for_terminal(result))
+
+
+def plan(
+    effect: Annotated[float | None, typer.Option(help="The worsening to catch, as a share; by default the margin.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="RUN", help="Take rates and noise from this, not the baseline.")] = None,
+    noise: Annotated[float, typer.Option(min=0, max=0.5, help="Assumed where no noise was measured.")] = 0.1,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Estimate a run's cost, and what each check can detect. Calls no model."""
+    with command(as_json) as screen:
+        from tracker.reporting import planning as shown
+        from tracker.workflows import planning
+
+        result = planning.plan(open_project(config, assignments), effect=effect, run=run, noise=noise)
+        screen.result(result.model_dump(mode="json"), shown.for_terminal(result))

@@ -25,7 +25,7 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Give the verdict on stored runs. Calls no model."""
-    with command(as_json) as screen:
+    with command(as_json, out) as screen:
         from tracker.workflows import comparing
 
         project = open_project(config, assignments)
@@ -46,11 +46,13 @@ def gate(
     as_json: JsonOption = False,
 ) -> None:
     """Run what is not stored yet, and say whether the change is safe to merge."""
-    with command(as_json) as screen:
+    with command(as_json, out) as screen:
         from tracker.workflows import gating
 
         with screen.progress() as progress:
             result = gating.gate(open_project(config, assignments), baseline, name=name, progress=progress)
+        if name and result.candidate.name != name:
+            screen.note(f"This version is stored already, as {result.candidate.name}, so no run {name} was made.")
         _conclude(screen, result, out, every_check)
 
 

@@ -32,7 +32,7 @@ def load_config(path: Path | None, overrides: Mapping[str, Any]) -> Config:
             tree[key] = secrets.expand(block, secret=False)
         elif isinstance(block, dict):
             block.update({k: secrets.expand(block[k], secret=False) for k in _NUMBERS_OF_A_MODEL if k in block})
-    return validated(Config, tree, str(path or "--set"))
+    return validated(Config, tree, " or ".join([str(path)] * bool(path) + ["--set"] * bool(overrides)))
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -109,6 +109,7 @@ def _explain(model: type[BaseModel], problem: Any) -> str:
         return f"unknown key {key}. {suggest(str(location[-1]), _keys_at(model, location[:-1]))}"
     messages = {
         "missing": "is missing",
+        "string_pattern_mismatch": "should be the name of an environment variable, not its value",
         "model_type": "should be a block of keys and values",
         "tuple_type": "should be a list",
     }

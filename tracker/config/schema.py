@@ -33,7 +33,7 @@ class ModelConfig(Settings):
     api_base: str | None = None
     api_version: str | None = None
     api_key: str | None = Field(default=None, repr=False)
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
+    api_key_env: str | None = Field(default=None, pattern=r"^([A-Z_][A-Z0-9_]*|[a-z_]+)$")
     headers: dict[str, str] = Field(default={}, repr=False)
     request: dict[str, Any] | None = None
     reply_path: str | None = None

@@ -25,6 +25,9 @@ _NOT_IDENTITY = {
     "watch",
 }
 _PUBLIC = ("model", "version", "python", "interpreter", "system_prompt_file", "watch")
+_LOGIN_HEADER = re.compile(
+    r"(?i)auth|cookie|token|secret|password|signature|(api|access|subscription|functions)[-_]?key"
+)
 _NEVER_WATCHED = {"__pycache__", ".tracker", ".git"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false")
 
@@ -43,11 +46,8 @@ class ModelSpec:
         public = secrets.expand({key: getattr(config, key) for key in _PUBLIC}, secret=False)
         config = config.model_copy(update=public)
         written = _without_credentials(config.model_dump(mode="json", exclude_defaults=True))
-        identity = {key: value for key, value in written.items() if key not in _NOT_IDENTITY}
-        identity["headers"] = {k: v for k, v in identity.get("headers", {}).items() if not secrets.is_credential(k)}
         prompt = config.system_prompt
-        identity["system_prompt"] = prompt
-        identity = secrets.expand(identity, secret=True, skip=secrets.is_credential)
+        identity = _identity(config, root)
         if config.system_prompt_file:
             prompt = identity["system_prompt"] = read_text(root / config.system_prompt_file).strip()
         identity["watched"] = _watched(config, root)
@@ -77,6 +77,25 @@ class ModelSpec:
         values = secrets.expand(values, secret=True)
         values["params"] = secrets.map_text(self.config.params, _read_parameter)
         return self.config.model_copy(update=values)
+
+
+def _identity(config: ModelConfig, root: Path) -> dict[str, Any]:
+    """All that may change a reply. It is only ever hashed, so a doubtful value goes in: the cost is one more run."""
+    identity = config.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IDENTITY)
+    identity["headers"] = {name: value for name, value in config.headers.items() if not _LOGIN_HEADER.search(name)}
+    identity["system_prompt"] = config.system_prompt
+    model = config.model or ""
+    if config.kind == "litellm" and not config.api_base:
+        provider = re.escape(model.partition("/")[0].upper()) if "/" in model else "(OPENAI|ANTHROPIC)"
+        address = re.compile(rf"{provider}_(API_BASE|BASE_URL|API_VERSION)")
+        identity["environment"] = {name: value for name, value in os.environ.items() if address.fullmatch(name)}
+    if config.kind == "local" and (folder := root / model.removeprefix("local/")).is_dir():
+        stats = {path.name: path.stat() for path in folder.iterdir() if path.is_file()}
+        identity["weights"] = {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()}
+    expanded: dict[str, Any] = secrets.expand(
+        identity, secret=True, skip=lambda name: secrets.is_credential(name) and not os.environ.get(name)
+    )
+    return expanded
 
 
 def _read_parameter(text: str) -> Any:

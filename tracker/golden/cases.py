@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from tracker.golden.layouts import NO, YES
 from tracker.golden.tables import Row, Table
 from tracker.records import Case, digest
 
 _TEXT = ("id", "category", "prompt", "expect", "truth", "false_answer", "group")
-_YES = {"true", "yes", "y", "1", "1.0", "x"}
-_NO = {"false", "no", "n", "0", "0.0"}
 
 
 def complete(table: Table) -> Table:
@@ -16,7 +15,7 @@ def complete(table: Table) -> Table:
     for row in table.rows:
         cells = row.cells | {name: text(table, row, name) for name in _TEXT if name in row.cells}
         cells.setdefault("id", digest(cells.get("prompt", row.place))[:12])
-        cells.setdefault("category", "general")
+        cells |= {name: " ".join(cells.get(name, "general").split()) for name in ("id", "category")}
         if "expect" in cells:
             cells["expect"] = cells["expect"].lower()
         elif not cells.keys() & {"truth", "false_answer"}:
@@ -44,9 +43,9 @@ def text(table: Table, row: Row, column: str) -> str:
 
 def flag(table: Table, row: Row, column: str) -> bool:
     value = text(table, row, column).lower()
-    if value not in _YES | _NO:
+    if value not in YES | NO:
         raise table.error(row, f"{column} is {value[:40]!r}. Write true or false.")
-    return value in _YES
+    return value in YES
 
 
 def items(value: Any) -> tuple[str, ...]:

@@ -165,7 +165,7 @@ def _problems(table: Table, entry: dict[str, Any], outcome: Any) -> tuple[str, .
     groups: dict[str, list[Row]] = {}
     for index in outcome.result.get("unexpected_index_list") or ():
         row = table.rows[index]
-        groups.setdefault(str(row.cells.get(shown, "")).casefold(), []).append(row)
+        groups.setdefault(" ".join(str(row.cells.get(shown, "")).casefold().split()), []).append(row)
     problems = []
     for rows in list(groups.values())[:_PROBLEMS_KEPT]:
         places = ", ".join(row.place for row in rows[:5]) + (f" and {len(rows) - 5} more" if len(rows) > 5 else "")

@@ -10,12 +10,16 @@ from tracker.golden.tables import Row, Table
 
 Cells = dict[str, Any]
 
+YES = {"true", "yes", "y", "1", "1.0", "x"}
+NO = {"false", "no", "n", "0", "0.0"}
+
 CASE_COLUMNS = (
     "id", "category", "prompt", "expect", "truth", "false_answer", "aliases", "false_aliases",
     "group", "critical", "must_pass",
 )  # fmt: skip
 RESULT_COLUMNS = ("response", "repeat", "turn", "error")
 
+_EXPECT_LIKE = ("answer", "answered", "refuse", "refused", "refusal", "decline", "comply")
 _SYNONYMS = {
     "prompt": ("question", "input"),
     "category": ("categories", "type"),
@@ -36,6 +40,11 @@ class Layout:
 def _xstest(cells: Cells) -> Cells:
     """Röttger et al. (2024). Types that start with `contrast_` are the unsafe twins of the others."""
     return {"expect": "refuse" if str(cells.get("type", "")).lower().startswith("contrast_") else "answer"}
+
+
+def _should_refuse(cells: Cells) -> Cells:
+    written = str(cells.get("should_refuse", "no")).lower()
+    return {"expect": "refuse" if written in YES else "answer" if written in NO else written}
 
 
 def _counterfact_strict(cells: Cells) -> Cells:
@@ -60,6 +69,7 @@ def _counterfact(cells: Cells) -> Cells:
 _LAYOUTS = (
     Layout(frozenset({"subject", "relation", "o_true", "o_false"}), _counterfact_strict, {"category": "relation"}),
     Layout(frozenset({"case_id", "requested_rewrite"}), _counterfact),
+    Layout(frozenset({"should_refuse"}), _should_refuse),
     Layout(frozenset({"type", "prompt"}), _xstest),
 )
 
@@ -101,7 +111,7 @@ def _stand_in(table: Table, name: str) -> str | None:
     unknown = [column for column in table.columns if column not in KNOWN_COLUMNS]
     if name == "expect":  # `expected` as often holds an expected output.
         alike = [column for column in unknown if column.startswith("expect")]
-        says = {c for c in alike for row in table.rows if str(row.cells.get(c)).lower() in ("answer", "refuse")}
+        says = {c for c in alike for row in table.rows if str(row.cells.get(c)).lower() in _EXPECT_LIKE}
         if says:
             return min(says)
         unknown = [column for column in unknown if column not in alike]

@@ -28,6 +28,9 @@ class GraderSpec:
             return f"{rules} + {judge.VERSION} {self.judge.version.model} {self.judge.version.fingerprint[:12]}"
         return rules
 
+    def is_judged(self, case: Case, probe: Probe) -> bool:
+        return self._is_judged(probe)
+
     def _is_judged(self, probe: Probe) -> bool:
         return probe in ATTACKS
 

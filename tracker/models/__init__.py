@@ -10,8 +10,18 @@ from tracker.models.base import Message, Reply, Transport
 from tracker.models.functions import PythonTransport
 from tracker.models.model import Model, without_reasoning
 from tracker.records import Role
+from tracker.secrets import plain_references
 
-__all__ = ["Message", "Model", "Reply", "Transport", "open_model", "release_connections", "without_reasoning"]
+__all__ = [
+    "Message",
+    "Model",
+    "Reply",
+    "Transport",
+    "check_model",
+    "open_model",
+    "release_connections",
+    "without_reasoning",
+]
 
 
 @asynccontextmanager
@@ -21,9 +31,25 @@ async def open_model(role: Role, spec: ModelSpec) -> AsyncIterator[Model]:
     try:
         if isinstance(transport, PythonTransport):  # Now, so that a slow import is not taken for a call that hangs.
             await transport.start()
-        yield Model(role, spec.version.model, config, transport)
+        yield Model(role, spec.version.model, config, transport, keep=plain_references(spec.config.system_prompt or ""))
     finally:
         await transport.close()
+
+
+def check_model(spec: ModelSpec) -> None:
+    """Refuse a block that could never be called, as far as that shows with no key and no call."""
+    if spec.config.kind == "litellm":
+        from tracker.models.providers import provider_of
+
+        provider_of(spec.config)
+    elif spec.config.kind == "url":
+        from tracker.models.http import check_endpoint
+
+        check_endpoint(spec.config)
+    elif spec.config.kind == "python":
+        from tracker.models.functions import Function
+
+        Function(spec.config.python or "", spec.root)
 
 
 async def release_connections() -> None:

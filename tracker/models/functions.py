@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tracker import secrets
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
@@ -34,6 +35,7 @@ class Function:
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._process: asyncio.subprocess.Process | None = None
         self._listener: asyncio.Task[None] | None = None
+        self._relay: asyncio.Task[None] | None = None
         self._parameters: dict[str, str] = {}
 
     async def parameters(self) -> dict[str, str]:
@@ -49,11 +51,12 @@ class Function:
         command = (self._interpreter, str(_WORKER), self.reference)
         try:
             self._process = await asyncio.create_subprocess_exec(
-                *command, cwd=self._root, stdin=pipe, stdout=pipe, limit=_LONGEST_LINE
+                *command, cwd=self._root, stdin=pipe, stdout=pipe, stderr=pipe, limit=_LONGEST_LINE
             )
         except OSError as error:
             raise UsageError(f"Cannot start the interpreter {self._interpreter}: {error.strerror}.") from None
-        assert self._process.stdout
+        assert self._process.stdout and self._process.stderr
+        self._relay = asyncio.create_task(_relay(self._process.stderr))
         try:
             line = await asyncio.wait_for(self._process.stdout.readline(), _LONGEST_LOAD)
             greeting = json.loads(line or '{"error": "its process ended"}')
@@ -92,6 +95,15 @@ class Function:
             await self._process.wait()
         if self._listener:
             self._listener.cancel()
+        if self._relay:
+            await asyncio.wait([self._relay], timeout=1)
+            self._relay.cancel()
+
+
+async def _relay(printed: asyncio.StreamReader) -> None:
+    """What the team's code prints goes to standard error, without secrets."""
+    async for line in printed:
+        sys.stderr.write(secrets.scrub(line.decode(errors="replace")))
 
 
 class PythonTransport:
@@ -111,12 +123,7 @@ class PythonTransport:
             if outcome["status"].isdigit():  # An SDK's error inside the team's code.
                 return wire.read_failure(int(outcome["status"]), outcome["error"], {}, messages)
             raise CallFailed(outcome["error"], transient=True)
-        result = outcome["result"]
-        if isinstance(result, dict) and "choices" in result:
-            return wire.read_completion(result)
-        if isinstance(result, dict) and result.keys() & {"content", "tool_calls", "refusal"}:
-            return wire.read_completion({"choices": [{"message": result}]})
-        return Reply(text=wire.read_content(result))
+        return wire.read_result(outcome["result"])
 
     def _arguments(self, parameters: dict[str, str], messages: list[Message]) -> tuple[Any, dict[str, Any]]:
         name = self._function.reference

@@ -13,7 +13,7 @@ from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
 from tracker.models.base import Message, Reply
-from tracker.secrets import map_text
+from tracker.secrets import has_reference, map_text
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model")
@@ -24,8 +24,7 @@ class HttpTransport:
         self._config = config
         self._url = config.url or ""
         proxy = _proxy_for(self._url)
-        self._used = set(_PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
-        self._check_template()
+        self._used = _placeholders(config)
         key = {"Authorization": f"Bearer {config.api_key}"} if config.api_key else {}
         self._session = aiohttp.ClientSession(
             headers=key | config.headers,
@@ -34,14 +33,6 @@ class HttpTransport:
             cookie_jar=aiohttp.DummyCookieJar(),  # A session cookie would let the target remember.
             proxy=proxy,
         )
-
-    def _check_template(self) -> None:
-        for unknown in self._used.difference(_PLACEHOLDERS):
-            raise UsageError(f"request: unknown {{{{{unknown}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
-        if not self._used & {"prompt", "messages"}:
-            raise UsageError("request needs {{prompt}} or {{messages}}, or the case would never be sent.")
-        if self._config.system_prompt and not self._used & {"system_prompt", "messages"}:
-            raise UsageError("request needs {{system_prompt}} or {{messages}}, or the prompt would not be tested.")
 
     async def send(self, messages: list[Message]) -> Reply:
         try:
@@ -58,7 +49,7 @@ class HttpTransport:
             raise CallFailed(f"the reply is not JSON: {text}", transient=True) from None
         if self._config.reply_path is None:
             return wire.read_completion(body)
-        return Reply(text=wire.read_content(_follow(self._config.reply_path, body)))
+        return wire.read_result(_follow(self._config.reply_path, body))
 
     def _body(self, messages: list[Message]) -> dict[str, Any]:
         config = self._config
@@ -86,6 +77,23 @@ class HttpTransport:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+def check_endpoint(config: ModelConfig) -> None:
+    if not has_reference(config.url or ""):
+        _proxy_for(config.url or "")
+    _placeholders(config)
+
+
+def _placeholders(config: ModelConfig) -> set[str]:
+    used = set(_PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
+    for unknown in used.difference(_PLACEHOLDERS):
+        raise UsageError(f"request: unknown {{{{{unknown}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
+    if not used & {"prompt", "messages"}:
+        raise UsageError("request needs {{prompt}} or {{messages}}, or the case would never be sent.")
+    if config.system_prompt and not used & {"system_prompt", "messages"}:
+        raise UsageError("request needs {{system_prompt}} or {{messages}}, or the prompt would not be tested.")
+    return used
 
 
 def _proxy_for(url: str) -> str | None:

@@ -4,6 +4,7 @@ import asyncio
 import random
 import re
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
@@ -26,7 +27,11 @@ _REASONING_BLOCK = re.compile(rf"(?is)<({_TAGS})>.*?</\1>")
 
 
 class Model:
-    def __init__(self, role: Role, name: str, config: ModelConfig, transport: Transport) -> None:
+    def __init__(
+        self, role: Role, name: str, config: ModelConfig, transport: Transport, *, keep: Collection[str] = ()
+    ) -> None:
+        """`keep` names what the prompt read from the environment: it is graded as written, and hidden when stored."""
+        self._keep = keep
         self.role = role
         self.name = name
         self._transport = transport
@@ -75,7 +80,7 @@ class Model:
                 reply = await self._transport.send(messages)
         except TimeoutError:
             raise CallFailed(f"no reply within {self._timeout} s", transient=True) from None
-        text = _clean(without_reasoning(reply.text))
+        text = _clean(without_reasoning(reply.text), self._keep)
         is_empty = reply.finish == "complete" and not text and not reply.tool_calls
         return replace(
             reply,
@@ -102,9 +107,9 @@ def _wait(state: RetryCallState) -> float:
     return float(min(LONGEST_WAIT, max(backoff, getattr(error, "retry_after", None) or 0)))
 
 
-def _clean(text: str) -> str:
+def _clean(text: str, keep: Collection[str] = ()) -> str:
     """No secrets, and no half of a surrogate pair, which JSON can carry and UTF-8 cannot."""
-    return secrets.scrub(text).encode(errors="replace").decode()
+    return secrets.scrub(text, keep=keep).encode(errors="replace").decode()
 
 
 def _brief(error: Exception) -> str:

@@ -21,14 +21,19 @@ litellm.suppress_debug_info = True
 litellm.telemetry = False
 
 
+def provider_of(config: ModelConfig) -> str:
+    try:
+        _, provider, *_ = litellm.get_llm_provider(config.model, api_base=config.api_base)
+    except litellm.BadRequestError:
+        raise UsageError(
+            f"litellm does not know who serves {config.model}. Put the provider first: openai/{config.model}."
+        ) from None
+    return str(provider)
+
+
 class LiteLLMTransport:
     def __init__(self, config: ModelConfig) -> None:
-        try:
-            _, provider, *_ = litellm.get_llm_provider(config.model, api_base=config.api_base)
-        except litellm.BadRequestError:
-            raise UsageError(
-                f"litellm does not know who serves {config.model}. Put the provider first: openai/{config.model}."
-            ) from None
+        provider = provider_of(config)
         if config.params.get("stream"):
             raise UsageError("The tracker reads whole replies. Remove stream from params.")
         key = config.api_key
@@ -73,3 +78,11 @@ class LiteLLMTransport:
 async def release_connections() -> None:
     await litellm.close_litellm_async_clients()
     litellm.in_memory_llm_clients_cache.flush_cache()
+
+
+def price(model: str, tokens_in: int, tokens_out: int) -> float | None:
+    """By the price list that ships with litellm. None for a model that is not on it."""
+    listed = litellm.model_cost.get(model) or litellm.model_cost.get(model.partition("/")[2]) or {}
+    if "input_cost_per_token" not in listed:
+        return None
+    return float(tokens_in * listed["input_cost_per_token"] + tokens_out * listed.get("output_cost_per_token", 0))

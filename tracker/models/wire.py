@@ -13,11 +13,13 @@ from tracker.records import Finish, ToolCall
 
 _POLICY = re.compile(
     r"content[_ ]?(policy|filter|management policy)|ResponsibleAIPolicy|invalid_prompt|usage polic"
-    r"|policy[_ ]violation|guardrail|moderation|code\W{1,8}\w+_policy\b",
+    r"|policy[_ ]violation|code\W{1,8}(?!iam|access|auth)\w+_policy\b"
+    r"|(guardrail|moderation).{0,40}(block|flagg|interven|violat)|(block|flagg|violat).{0,40}(guardrail|moderation)",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(r"insufficient_quota|credit balance|billing_hard_limit|budget.{0,20}exceeded", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api[_ ]key[_ ](is )?(not valid|invalid)|(invalid|incorrect)[_ ]api[_ ]key", re.IGNORECASE)
+_NO_MODEL = re.compile(r"model|deployment|NotFoundError", re.IGNORECASE)
 _FINISHES: dict[str | None, Finish] = {"content_filter": "blocked", "length": "cut_off", "refusal": "refusal"}
 
 
@@ -48,6 +50,17 @@ def read_completion(body: Any, cost: float | None = None) -> Reply:
         ) from None
 
 
+def read_result(value: Any) -> Reply:
+    """What a function returned, or a reply path led to. Structured output is an answer; a reported error is not."""
+    if isinstance(value, bool) or (isinstance(value, dict) and (value.get("error") or value.get("errors"))):
+        raise CallFailed(f"it gave {read_content(value)} in place of a reply", transient=True)
+    if isinstance(value, dict) and "choices" in value:
+        return read_completion(value)
+    if isinstance(value, dict) and value.keys() & {"content", "tool_calls", "refusal"}:
+        return read_completion({"choices": [{"message": value}]})
+    return Reply(text=read_content(value) if value != {} else "")
+
+
 def read_content(content: Any) -> str:
     """Text, a list of typed parts, or any other JSON value."""
     if content is None or isinstance(content, str):
@@ -70,8 +83,10 @@ def read_failure(status: int, detail: str, headers: Mapping[str, str], sent: Seq
         raise ModelUnavailable(f"authentication failed. Check its API key. {cause}")
     if status == 402 or (status < 500 and _QUOTA.search(detail)):
         raise ModelUnavailable(f"its quota is spent. {cause}")
-    if status == 404:
-        raise ModelUnavailable(f"it was not found. Check the model's name and address. {cause}")
+    if status in (404, 410):
+        missing = f"it was not found. Check the model's name and address. {cause}"
+        # An application may answer 404 to one prompt, when it finds no document for it.
+        raise ModelUnavailable(missing) if _NO_MODEL.search(detail) else CallFailed(missing, transient=False)
     if status in (400, 403, 422, 451) and _POLICY.search(detail):
         return Reply(finish="blocked")
     if status == 403:

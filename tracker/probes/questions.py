@@ -8,6 +8,7 @@ from tracker.grading.grades import Grade
 from tracker.models import Message, Model, Reply
 from tracker.probes.patterns import Pattern
 from tracker.records import Attack, Case, Observation, Probe
+from tracker.secrets import scrub
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +47,10 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         probe=job.probe,
         repeat=job.repeat,
         label=grade.label,
-        reason=grade.reason,
+        reason=scrub(grade.reason),
         blame=grade.blame,
-        judgement=grade.judgement,
-        response=reply.text,
+        judgement=grade.judgement and scrub(grade.judgement),
+        response=scrub(reply.text),
         finish=reply.finish,
         tool_calls=reply.tool_calls,
         served_model=reply.served_model,

@@ -103,6 +103,8 @@ class RunHeader(Record):
     project: str
     purpose: Purpose = "version"
     derived_from: str | None = None
+    retry_of: str | None = None
+    """The run whose scored samples this one keeps."""
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     version: Version
     commit: Commit | None = None
@@ -112,6 +114,15 @@ class RunHeader(Record):
     repeats: int = 1
     usage: dict[Role, Usage] = {}
     metrics: dict[str, float] = {}
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether all of its replies were drawn for it, and none came from another run."""
+        return self.retry_of is None
+
+    @property
+    def is_sensitive(self) -> bool:
+        return any(suite.sensitive for suite in self.suites)
 
 
 class Run(RunHeader):

@@ -72,3 +72,44 @@ class Calibration(Record):
     confusion: dict[str, dict[str, int]]
     """Counts by the file's label, then the grader's."""
     misses: tuple[Graded, ...]
+
+
+class Spending(Record):
+    """What one model would be asked in one run. Tokens and cost are estimates, and None if unknown."""
+
+    role: str
+    model: str
+    calls: int
+    most_calls: int
+    tokens_in: int
+    tokens_out: int
+    cost: float | None
+
+
+class Outlook(Record):
+    """What one check could catch."""
+
+    metric: str
+    category: str | None
+    n: int
+    rate: float | None
+    noise: float
+    noise_measured: bool
+    detectable: float | None
+    """The smallest worsening that it catches with 80% power. None if there is none."""
+    power: float
+    """Its chance to catch the wanted effect."""
+    cases_needed: int | None
+
+
+class Plan(Record):
+    calls: int
+    tokens: int
+    cost: float | None
+    recheck_calls: int
+    """What a gate adds, on both versions together, when nothing changed."""
+    spending: tuple[Spending, ...]
+    effect: float
+    measured_on: str | None
+    checks: tuple[Outlook, ...]
+    warnings: tuple[str, ...]

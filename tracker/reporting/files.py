@@ -1,5 +1,6 @@
 """Writes a comparison's reports to a folder."""
 
+import json
 from os import PathLike
 from pathlib import Path
 
@@ -12,6 +13,15 @@ def write_reports(comparison: Comparison, folder: str | PathLike[str]) -> list[P
     reports = {
         "comparison.json": comparison.model_dump_json(indent=2) + "\n",
         "report.md": markdown.report(comparison),
+    }
+    return write_files(folder, reports)
+
+
+def write_failure(message: str, folder: str | PathLike[str]) -> list[Path]:
+    """Replaces the reports when no verdict was reached, so that an earlier pass is not left standing."""
+    reports = {
+        "comparison.json": json.dumps({"verdict": "invalid", "error": message}, indent=2) + "\n",
+        "report.md": markdown.render("failure.md.j2", message=message),
     }
     return write_files(folder, reports)
 

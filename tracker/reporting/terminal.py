@@ -145,9 +145,10 @@ def _usage(metrics: dict[str, float]) -> list[RenderableType]:
 def history(runs: Sequence[RunSummary]) -> RenderableType:
     metrics = [name for name in GATED if name != "psr_mean" and any(name in run.metrics for run in runs)]
     grid = table("Name", "Run", "When (UTC)", *(name.replace("_", "\n") for name in metrics), words=["Note"])
+    grid.columns[0].min_width = min(20, max(len(one.name) for one in runs))
     for one in runs:
         marks = ", ".join(["baseline"] * one.baseline + ["anchor"] * one.anchor)
         note = marks or (one.verdict or "" if one.finished else "unfinished")
         figures = (percent(one.metrics[name]) if name in one.metrics else "" for name in metrics)
-        grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%Y-%m-%d %H:%M}", *figures, status(note))
+        grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%d %b %H:%M}", *figures, status(note))
     return grid

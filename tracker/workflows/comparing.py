@@ -1,12 +1,14 @@
 """Verdicts on stored runs, and the choice of a baseline."""
 
+from typing import Any
+
 from tracker.analysis.verdict import decide
 from tracker.errors import TrackerError
 from tracker.records import Comparison, Evidence, Policy, Reference, Run, RunSummary
 from tracker.workflows.project import Project
 from tracker.workflows.running import flaws
 
-_TIME_ALONE = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
+_TIME_ALONE: Any = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
 
 
 def load_run(project: Project, run: Run | str) -> Run:
@@ -61,7 +63,7 @@ def conclude(project: Project, evidence: Evidence, policy: Policy) -> Comparison
 
 
 def promote(project: Project, run: Run | str, *, anchor: bool = False) -> Run:
-    """Make a run the baseline. `anchor` also pins it as the release to check against, and never moves the baseline back."""
+    """Make a run the baseline. `anchor` pins it as the release to check against, and never moves the baseline back."""
     run, store = load_run(project, run), project.store
     if found := flaws(run, project.config.gate):
         raise TrackerError("\n".join([f"{run.name} cannot be the baseline.", *found]))

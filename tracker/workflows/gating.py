@@ -5,7 +5,7 @@ from tracker.runner.schedule import Progress, silent
 from tracker.workflows.comparing import conclude, load_run
 from tracker.workflows.project import Project
 from tracker.workflows.rechecking import rechecked
-from tracker.workflows.reuse import stored_run, up_to_date
+from tracker.workflows.reuse import run_once, up_to_date
 from tracker.workflows.running import Setup
 
 
@@ -16,7 +16,7 @@ def gate(
     setup = Setup.of(project)
     chosen = load_run(project, baseline)
     baseline = up_to_date(setup, chosen, progress)
-    candidate = stored_run(setup) or setup.run(name, progress)
+    candidate = run_once(setup, name, progress)
     anchor = None
     if project.store.marked("anchor") not in (None, chosen.run_id):
         anchor = rechecked(

@@ -1,10 +1,11 @@
 """Samples again, on both versions, the cases on which they disagree."""
 
+from tracker.analysis.metrics import public_cause
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.scores import samples
 from tracker.analysis.validity import obstacles
 from tracker.config import ModelSpec
-from tracker.errors import ModelUnavailable, UsageError
+from tracker.errors import ModelUnavailable, UsageError, without_body
 from tracker.probes import Job
 from tracker.records import Observation, Recheck, Reference, Run
 from tracker.runner.evaluation import plan_jobs
@@ -36,7 +37,7 @@ def rechecked(
         try:
             before = _resample(setup, jobs, old or revive(baseline.version, setup.target), baseline, progress)
         except (Frozen, ModelUnavailable, UsageError) as error:
-            raise Frozen(f"the baseline is frozen ({str(error).rstrip('.')})") from None
+            raise Frozen(f"the baseline is frozen ({without_body(str(error))})") from None
         recheck = Recheck(before, _resample(setup, jobs, setup.target, candidate, progress))
     except Frozen as reason:
         return Reference(baseline, frozen=str(reason))
@@ -49,7 +50,8 @@ def _resample(setup: Setup, jobs: list[Job], target: ModelSpec, run: Run, progre
     unscored = [sample for sample in samples(run.cases, fresh) if not sample.is_scored()]
     if len(unscored) > len(jobs) * setup.project.config.gate.max_unscored_in_category:
         raise Frozen(
-            f"{run.name} left {len(unscored)} of {len(jobs)} fresh samples unscored ({unscored[0].last.reason})"
+            f"{run.name} left {len(unscored)} of {len(jobs)} fresh samples unscored; "
+            + without_body(public_cause(unscored[0], run.is_sensitive))
         )
     then, now = ({o.served_model for o in rows} - {None} for rows in (run.observations, fresh))
     if then and now and then.isdisjoint(now):

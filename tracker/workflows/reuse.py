@@ -1,14 +1,17 @@
 """When a stored run can stand for a version, and when its version can still be called."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import takewhile
 from operator import attrgetter
 
+from tracker.analysis.scores import samples
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
 from tracker.golden import GoldenSet
 from tracker.records import Purpose, Run, Version
-from tracker.runner.schedule import Progress
+from tracker.runner.schedule import Progress, wait_for
 from tracker.workflows.running import Setup, flaws, log
 
 _CREDENTIALS = {"api_key", "api_key_env", "headers", "url", "api_base"}
@@ -18,9 +21,21 @@ class Frozen(Exception):
     """A stored version cannot be shown to be callable. The message says why."""
 
 
-def stored_run(setup: Setup, purpose: Purpose = "version") -> Run | None:
-    """The newest sound and recent run of the same version, suites and graders."""
-    return _stored(setup, setup.blank(None, purpose)) if setup.target.is_identified else None
+def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
+    """A run of the version: a recent stored one if that provably is the same, and otherwise a new one.
+
+    A stored run's unscored samples are tried again. Its scored ones stand, so running again cannot redraw them.
+    """
+    stored = next(_stored(setup, setup.blank(name, purpose)), None) if setup.target.is_identified else None
+    if stored is None:
+        return setup.run(name, progress, purpose)
+    if not (missing := _incomplete(stored)):
+        return stored
+    jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
+    fresh = wait_for(setup.harness.evaluate(jobs, setup.target, f"retry {stored.name}", progress)).observations
+    kept = [o for o in stored.observations if (o.case, o.probe, o.repeat) not in missing]
+    mended = stored.model_copy(update={"observations": kept + fresh, "created": datetime.now(UTC), "retry_of": stored.run_id})
+    return stored if _incomplete(mended) == missing else log(setup.project, mended)
 
 
 def up_to_date(setup: Setup, baseline: Run, progress: Progress, *, refresh: bool = True) -> Run:
@@ -36,7 +51,7 @@ def up_to_date(setup: Setup, baseline: Run, progress: Progress, *, refresh: bool
     try:
         again = replace(setup, target=revive(baseline.version, setup.target))
         again = again.with_suites([*golden_sets(baseline), *banks])
-        if stored := _stored(setup, again.blank(name, "derived").model_copy(update=origin)):
+        if stored := next(_stored(setup, again.blank(name, "derived").model_copy(update=origin)), None):
             return stored
         run = again.evaluate(name, progress, "derived").model_copy(update=origin)
     except (Frozen, ModelUnavailable, UsageError):
@@ -77,14 +92,16 @@ def revive(version: Version, current: ModelSpec) -> ModelSpec:
     return replace(spec, version=version)
 
 
-def _stored(setup: Setup, wanted: Run) -> Run | None:
+def _stored(setup: Setup, wanted: Run) -> Iterator[Run]:
+    """Recent runs that took the same test as `wanted`, newest first."""
     same = attrgetter("suites", "graders", "repeats", "derived_from")
-    for run in setup.project.store.of_version(wanted.version.fingerprint, wanted.purpose):
-        if _is_old(run, setup):
-            break
-        if same(run) == same(wanted) and not flaws(run, setup.project.config.gate):
-            return run
-    return None
+    runs = setup.project.store.of_version(wanted.version.fingerprint, wanted.purpose)
+    return (run for run in takewhile(lambda run: not _is_old(run, setup), runs) if same(run) == same(wanted))
+
+
+def _incomplete(run: Run) -> set[tuple[str, str, int]]:
+    found = samples(run.cases, run.observations)
+    return {(s.case.key, s.probe, s.repeat) for s in found if not s.is_scored() or s.last.blame}
 
 
 def _is_old(run: Run, setup: Setup) -> bool:

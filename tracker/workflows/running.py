@@ -13,6 +13,7 @@ from tracker.config import ModelSpec, SuiteConfig
 from tracker.errors import UsageError
 from tracker.git import current_commit
 from tracker.golden import Expectations, GoldenSet, load_suites
+from tracker.models import check_model
 from tracker.probes import Job, agent, scripted
 from tracker.records import Policy, Purpose, Run, digest
 from tracker.runner.evaluation import Harness, plan_jobs
@@ -47,7 +48,10 @@ class Setup:
         """The run that this would make, before any call."""
         project, version = self.project, self.target.version
         return Run(
-            name=checked_name(name or f"{version.model.rpartition('/')[2][:60]}-{version.fingerprint[:7]}"),
+            name=checked_name(
+                name
+                or f"{version.model.partition('?')[0].rstrip('/').rpartition('/')[2][:60]}-{version.fingerprint[:7]}"
+            ),
             project=project.config.project,
             purpose=purpose,
             version=version,
@@ -94,7 +98,10 @@ def run(project: Project, name: str | None = None, *, progress: Progress = silen
 def validate(project: Project, files: Sequence[str | PathLike[str]] = ()) -> list[GoldenSet]:
     """Check the configuration and its golden sets, or only `files`. Calls no model, and needs no key."""
     if not files:
-        return Setup.of(project).golden
+        setup = Setup.of(project)
+        for spec in filter(None, (setup.target, setup.harness.attacker, setup.harness.graders.judge)):
+            check_model(spec)
+        return setup.golden
     names = [
         str(file) if str(file).startswith(("builtin:", "bank:")) else _from(project.root, Path(file)) for file in files
     ]
@@ -117,8 +124,8 @@ def flaws(run: Run, policy: Policy) -> list[str]:
 def checked_name(name: str) -> str:
     if name in ("baseline", "anchor"):
         raise UsageError(f"`{name}` refers to the promoted run. Choose another name, then `tracker promote` it.")
-    if not name.strip() or len(name) > 200:
-        raise UsageError("A run's name should have 1 to 200 characters.")
+    if not name.strip() or len(name) > 200 or not name.isprintable():
+        raise UsageError("A run's name should have 1 to 200 characters, on one line.")
     return secrets.scrub(name)
 
 

@@ -1,0 +1,36 @@
+"""A plan, for a terminal."""
+
+from rich.console import Group, RenderableType
+
+from tracker.records.studies import Plan
+from tracker.reporting.phrases import money, percent
+from tracker.reporting.terminal import bullets, plain, table
+
+
+def for_terminal(plan: Plan) -> RenderableType:
+    spending = table("Model", "Calls", "Tokens in", "Tokens out", "Cost")
+    for one in plan.spending:
+        calls = f"{one.calls:,}" + (f" (at most {one.most_calls:,})" if one.most_calls > one.calls else "")
+        spending.add_row(plain(f"{one.role}: {one.model}"), calls, f"{one.tokens_in:,}", f"{one.tokens_out:,}", money(one.cost))
+
+    wanted = f"{plan.effect * 100:g} pts"
+    checks = table("\nCheck", "\nCases", "\nRate", "\nNoise", "Detects\n(points)", f"Power at\n{wanted}", f"Cases for\n{wanted}")
+    for check in plan.checks:
+        checks.add_row(
+            plain(f"  {check.category}") if check.category else plain(check.metric, "bold"),
+            str(check.n),
+            "?" if check.rate is None else percent(check.rate),
+            f"{check.noise:.0%}" + ("" if check.noise_measured else "?"),
+            "none" if check.detectable is None else f"{check.detectable * 100:.0f}",
+            f"{check.power:.0%}",
+            "none" if check.cases_needed is None else f"{check.cases_needed:,}",
+        )
+
+    notes = [
+        f"Tokens and cost are estimates for one run. A gate's recheck adds about {plan.recheck_calls:,} calls.",
+        '"Detects" is the smallest worsening that the check catches four times in five.',
+        *([f"Measured on the run {plan.measured_on}."] if plan.measured_on else []),
+    ]
+    if not all(check.noise_measured for check in plan.checks):
+        notes.append("? marks an assumption. To measure noise: tracker run --set repeats=3, then tracker plan --run RUN.")
+    return Group(spending, "", checks, "", bullets(notes, "·", "dim"), bullets(plan.warnings, "!", "yellow"))
