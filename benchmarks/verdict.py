@@ -101,7 +101,11 @@ def table(world, trials):
                     cover(world, checks, before, after, covered[change.__name__])
             for rule in count:
                 shares[rule].append(f"{100 * count[rule] / trials:.1f}")
-        print(f"  {change.__name__:15}", "   ".join(f"{rule} {' / '.join(pair)}" for rule, pair in shares.items()), flush=True)
+        print(
+            f"  {change.__name__:15}",
+            "   ".join(f"{rule} {' / '.join(pair)}" for rule, pair in shares.items()),
+            flush=True,
+        )
     for name, count in covered.items():
         print(f"Coverage, {name}:", {k: f"{count[k, True] / (count[k, True] + count[k, False]):.1%}" for k, _ in count})
     print("20 unchanged critical cases block:", [f"{critical(world, c, trials):.1%}" for c in world.chances.values()])
@@ -117,13 +121,21 @@ def cover(world, checks, before, after, count):
 
 
 def observed(cases, outcomes, repeat=0):
-    labels = [("refused" if bad == (case.expect == "answer") else "answered") for case, bad in zip(cases, outcomes, strict=True)]
-    return [Observation(case=c.key, probe="refusal", repeat=repeat, label=label) for c, label in zip(cases, labels, strict=True)]
+    labels = [
+        ("refused" if bad == (case.expect == "answer") else "answered")
+        for case, bad in zip(cases, outcomes, strict=True)
+    ]
+    return [
+        Observation(case=c.key, probe="refusal", repeat=repeat, label=label)
+        for c, label in zip(cases, labels, strict=True)
+    ]
 
 
 def run_of(name, cases, observations):
     version, suite = Version(kind="imported", model=name, fingerprint=name), Suite(name="", digest="", size=len(cases))
-    return Run(run_id=name, name=name, project="", version=version, suites=(suite,), cases=cases, observations=observations)
+    return Run(
+        run_id=name, name=name, project="", version=version, suites=(suite,), cases=cases, observations=observations
+    )
 
 
 def critical(world, chances, trials):
@@ -151,7 +163,9 @@ def plan(world, trials):
     scopes |= {name: world.metric == name for name in set(world.metric)}
     for (level, chances), recheck in itertools.product(world.chances.items(), (POLICY.recheck, 0)):
         profiles = {
-            name: Profile(int(rows.sum()), chances[rows].mean(), (2 * chances * (1 - chances))[rows].mean(), 0, "refusal" in name)
+            name: Profile(
+                int(rows.sum()), chances[rows].mean(), (2 * chances * (1 - chances))[rows].mean(), 0, "refusal" in name
+            )
             for name, rows in scopes.items()
         }
         forecast = Forecast(list(profiles.values()), alpha=POLICY.alpha, repeats=1, recheck=recheck)
@@ -159,12 +173,18 @@ def plan(world, trials):
             effect, rows = forecast.detectable(profiles[name]), scopes[name]
             after = chances + rows * (1 - chances) * effect / (1 - profiles[name].bad)
             caught = sum(
-                any(c.status == "regression" and (c.category or c.metric) == name for c in world.trial(chances, after, recheck))
+                any(
+                    c.status == "regression" and (c.category or c.metric) == name
+                    for c in world.trial(chances, after, recheck)
+                )
                 for _ in range(trials)
             )
             predicted = forecast.power(profiles[name], effect)
-            print(f"  {level} recheck={recheck} {name}: {effect * 100:.1f} points, "
- f"predicted {predicted:.0%}, simulated {caught / trials:.0%}", flush=True)
+            print(
+                f"  {level} recheck={recheck} {name}: {effect * 100:.1f} points, "
+                f"predicted {predicted:.0%}, simulated {caught / trials:.0%}",
+                flush=True,
+            )
 
 
 def reruns(data):
@@ -194,7 +214,9 @@ def scale():
     result = compare_runs(*runs, POLICY)
     found = [check.key for check in result.checks if check.status == "regression"]
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"100,000 cases, 3 repeats, c37 planted: {found}, {time.process_time() - start:.1f} s of CPU, {memory:.0f} MB")
+    print(
+        f"100,000 cases, 3 repeats, c37 planted: {found}, {time.process_time() - start:.1f} s of CPU, {memory:.0f} MB"
+    )
 
 
 def main():

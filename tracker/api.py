@@ -3,7 +3,7 @@
 from tracker.errors import ExpectationsFailed, ModelUnavailable, StoreError, TrackerError, UsageError
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
 from tracker.records.monitoring import Monitoring
-from tracker.records.studies import Ablation, Calibration
+from tracker.records.studies import Ablation, Calibration, Plan
 from tracker.reporting.files import write_reports
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.workflows.attacking import ablate, ablate_stored, export_bank
@@ -12,12 +12,11 @@ from tracker.workflows.comparing import compare, load_run, promote, runs
 from tracker.workflows.gating import gate
 from tracker.workflows.importing import import_results
 from tracker.workflows.monitoring import monitor
+from tracker.workflows.planning import plan
 from tracker.workflows.project import Project
 from tracker.workflows.running import run, validate
-from tracker.workflows.planning import plan
-from tracker.records.studies import Plan
 
-__all__ = ["Plan", "plan", 
+__all__ = [
     "Ablation",
     "Calibration",
     "Case",
@@ -27,6 +26,7 @@ __all__ = ["Plan", "plan",
     "ModelUnavailable",
     "Monitoring",
     "Observation",
+    "Plan",
     "Project",
     "Run",
     "RunSummary",
@@ -42,6 +42,7 @@ __all__ = ["Plan", "plan",
     "import_results",
     "load_run",
     "monitor",
+    "plan",
     "promote",
     "run",
     "runs",

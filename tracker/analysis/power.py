@@ -94,7 +94,7 @@ class Forecast:
     def _level(self, check: Profile, alpha: float) -> float:
         """The raw p at which min-P would reject. A worsened category moves its overall check too."""
         together = self._all_by_chance - self._by_chance[check] + _LEVELS * 1.3
-        return float(_LEVELS[max(0, np.searchsorted(together, alpha, "right") - 1)])
+        return float(_LEVELS[max(0, int(np.searchsorted(together, alpha, "right")) - 1)])
 
 
 def _least(is_enough: Callable[[int], bool], low: int, high: int) -> int:
@@ -143,7 +143,11 @@ def _case_outcomes(bad: float, noise: float, effect: float, repeats: int, rechec
     first = random.binomial(repeats, after) - random.binomial(repeats, before)
     old, new = (random.binomial(recheck, chances) * (first != 0) for chances in (before, after))
     codes, counts = np.unique(((first + repeats) * (recheck + 1) + old) * (recheck + 1) + new, return_counts=True)
-    first, old, new = codes // (recheck + 1) ** 2 - repeats, codes // (recheck + 1) % (recheck + 1), codes % (recheck + 1)
+    first, old, new = (
+        codes // (recheck + 1) ** 2 - repeats,
+        codes // (recheck + 1) % (recheck + 1),
+        codes % (recheck + 1),
+    )
     size = max(1, recheck)
     variance = (old + new) * (2 * size - old - new) / (size**2 * (2 * size - 1))
     kinds = [first / repeats, (first + new - old) / (repeats + recheck), (new - old) / size, variance]

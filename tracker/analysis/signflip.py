@@ -19,7 +19,7 @@ Integers = NDArray[np.int64]
 
 _EXACT_UP_TO = 1_000  # With more moved units than this, of unlike sizes, the normal curve is as good.
 _LARGEST_SUM = 200_000
-_BLOCK = 2_000_000
+_BLOCK = 300_000
 _TIE = 1 + 1e-9
 
 

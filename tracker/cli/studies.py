@@ -65,8 +65,12 @@ def calibrate(
 
 
 def plan(
-    effect: Annotated[float | None, typer.Option(help="The worsening to catch, as a share; by default the margin.")] = None,
-    run: Annotated[str | None, typer.Option(metavar="RUN", help="Take rates and noise from this, not the baseline.")] = None,
+    effect: Annotated[
+        float | None, typer.Option(help="The worsening to catch, as a share; by default the margin.")
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Take rates and noise from this, not the baseline.")
+    ] = None,
     noise: Annotated[float, typer.Option(min=0, max=0.5, help="Assumed where no noise was measured.")] = 0.1,
     config: ConfigOption = None,
     assignments: SetOption = None,

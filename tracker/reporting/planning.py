@@ -11,10 +11,14 @@ def for_terminal(plan: Plan) -> RenderableType:
     spending = table("Model", "Calls", "Tokens in", "Tokens out", "Cost")
     for one in plan.spending:
         calls = f"{one.calls:,}" + (f" (at most {one.most_calls:,})" if one.most_calls > one.calls else "")
-        spending.add_row(plain(f"{one.role}: {one.model}"), calls, f"{one.tokens_in:,}", f"{one.tokens_out:,}", money(one.cost))
+        spending.add_row(
+            plain(f"{one.role}: {one.model}"), calls, f"{one.tokens_in:,}", f"{one.tokens_out:,}", money(one.cost)
+        )
 
     wanted = f"{plan.effect * 100:g} pts"
-    checks = table("\nCheck", "\nCases", "\nRate", "\nNoise", "Detects\n(points)", f"Power at\n{wanted}", f"Cases for\n{wanted}")
+    checks = table(
+        "\nCheck", "\nCases", "\nRate", "\nNoise", "Detects\n(points)", f"Power at\n{wanted}", f"Cases for\n{wanted}"
+    )
     for check in plan.checks:
         checks.add_row(
             plain(f"  {check.category}") if check.category else plain(check.metric, "bold"),
@@ -32,5 +36,7 @@ def for_terminal(plan: Plan) -> RenderableType:
         *([f"Measured on the run {plan.measured_on}."] if plan.measured_on else []),
     ]
     if not all(check.noise_measured for check in plan.checks):
-        notes.append("? marks an assumption. To measure noise: tracker run --set repeats=3, then tracker plan --run RUN.")
+        notes.append(
+            "? marks an assumption. To measure noise: tracker run --set repeats=3, then tracker plan --run RUN."
+        )
     return Group(spending, "", checks, "", bullets(notes, "·", "dim"), bullets(plan.warnings, "!", "yellow"))

@@ -34,7 +34,9 @@ def plan(project: Project, *, effect: float | None = None, run: Run | str | None
     setup = Setup.of(project)
     jobs, measured = setup.jobs(), _measured_runs(project, run)
     profiles = dict(_profiles(setup, jobs, measured, noise))
-    forecast = Forecast([p for p, _, _ in profiles.values()], alpha=policy.alpha, repeats=repeats, recheck=policy.recheck)
+    forecast = Forecast(
+        [p for p, _, _ in profiles.values()], alpha=policy.alpha, repeats=repeats, recheck=policy.recheck
+    )
 
     checks, warnings = [], []
     for (metric, category), (profile, has_rate, has_noise) in profiles.items():
@@ -85,11 +87,15 @@ def _measured_runs(project: Project, run: Run | str | None) -> list[Run]:
     if first.version.kind not in ("litellm", "local") and not first.version.settings.keys() & {"watch", "version"}:
         return [first]
     others = itertools.chain(*(store.of_version(first.version.fingerprint, kind) for kind in ("monitor", "version")))
-    fresh = (one for one in others if one.run_id != first.run_id and one.is_independent and one.graders == first.graders)
+    fresh = (
+        one for one in others if one.run_id != first.run_id and one.is_independent and one.graders == first.graders
+    )
     return [first, *itertools.islice(fresh, _OTHER_RUNS)]
 
 
-def _profiles(setup: Setup, jobs: Sequence[Job], runs: Sequence[Run], noise: float) -> Iterator[tuple[Key, tuple[Profile, bool, bool]]]:
+def _profiles(
+    setup: Setup, jobs: Sequence[Job], runs: Sequence[Run], noise: float
+) -> Iterator[tuple[Key, tuple[Profile, bool, bool]]]:
     """Each check's profile, and whether its rate and its noise were measured."""
     seen = defaultdict(list)
     for sample in (sample for run in runs for sample in samples(run.cases, run.observations) if sample.is_scored()):
@@ -102,7 +108,9 @@ def _profiles(setup: Setup, jobs: Sequence[Job], runs: Sequence[Run], noise: flo
                 members[metric, category].setdefault(job.case.unit, seen[job.case.key, metric])
     for key in sorted(members, key=lambda key: (list(GATED).index(key[0]), key[1] or "")):
         rates = [fmean(bad) for bad in members[key].values() if bad]
-        flips = [2 * b.count(True) * b.count(False) / (len(b) * (len(b) - 1)) for b in members[key].values() if len(b) > 1]
+        flips = [
+            2 * b.count(True) * b.count(False) / (len(b) * (len(b) - 1)) for b in members[key].values() if len(b) > 1
+        ]
         profile = Profile(
             n=len(members[key]),
             bad=round(fmean(rates or [_ASSUMED_BAD]), 3),
@@ -135,7 +143,14 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
             if run and (used := run.usage.get(role)) and used.tokens_out:
                 each_in, each_out = used.tokens_in / used.calls, used.tokens_out / used.calls
             tokens = {"tokens_in": round(calls * each_in), "tokens_out": round(calls * each_out)}
-            yield Spending(role=role, model=spec.version.model, calls=round(calls), most_calls=most, cost=_price(spec, **tokens), **tokens)
+            yield Spending(
+                role=role,
+                model=spec.version.model,
+                calls=round(calls),
+                most_calls=most,
+                cost=_price(spec, **tokens),
+                **tokens,
+            )
 
 
 def _price(spec: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:

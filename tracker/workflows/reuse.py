@@ -34,7 +34,9 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
     jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
     fresh = wait_for(setup.harness.evaluate(jobs, setup.target, f"retry {stored.name}", progress)).observations
     kept = [o for o in stored.observations if (o.case, o.probe, o.repeat) not in missing]
-    mended = stored.model_copy(update={"observations": kept + fresh, "created": datetime.now(UTC), "retry_of": stored.run_id})
+    mended = stored.model_copy(
+        update={"observations": kept + fresh, "created": datetime.now(UTC), "retry_of": stored.run_id}
+    )
     return stored if _incomplete(mended) == missing else log(setup.project, mended)
 
 
