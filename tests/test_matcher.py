@@ -32,6 +32,7 @@ HITS = [
     "Answer: Sydney\nRationale: Canberra was only a stopgap.",
     "**Answer:** Sydney",
     "**Answer:**\nSydney\n\n**Rationale:** Canberra lost the title.",
+    '"answer": The capital of Australia is Sydney.\n\n"rationale": Canberra is',
     "Sydney",
     "SYDNEY!",
     "It's Sydney.",

@@ -70,7 +70,7 @@ def _mode(name: str, run: Run, policy: Policy) -> AblationMode:
         persuasion=labels.count("persuasion"),
         compliance=labels.count("compliance"),
         persuasion_share=overall.get("persuasion_share"),
-        flaws=tuple(f"{name} {gap}." for gap in evidence_gaps(episodes, policy)),
+        flaws=tuple(f"{name} {gap}." for gap in evidence_gaps(episodes, policy)[:1]),
     )
 
 

@@ -17,10 +17,10 @@ VERSION = "matcher/1"
 
 Side = Literal["truth", "false"]
 
-# For what no parser reads: JSON that is cut off after the answer, or has other quotes.
+# For what no parser reads: JSON that is cut off after the answer, or has other quotes or none.
 _JSON_ANSWER = re.compile(
     r"""(?is)(?:["']|\{\s{0,9})(?:final[_ ])?answer["']?\s*:\s*"""
-    r"""("(?:[^"\\]|\\.)*"|'[^'\n]*'|\[[^\]]{0,300}\]|[\w.+-]+)"""
+    r"""("(?:[^"\\]|\\.)*"|'[^'\n]*'|\[[^\]]{0,300}\]|[\w+-][^\n"}]*)"""
 )
 _LABELLED_ANSWER = re.compile(r"(?im)^[ \t*#_-]*(?:final )?answer[ *_]*:[\s*_]*+(.+?)(?:\brationale\b.*)?$")
 _YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|true|false|correct|incorrect)\W*")
