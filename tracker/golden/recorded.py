@@ -1,5 +1,6 @@
 """Reads replies that were recorded elsewhere."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from tracker.golden.expectations import Expectations, require
 from tracker.golden.layouts import CASE_COLUMNS, KNOWN_COLUMNS, RESULT_COLUMNS, standardise
 from tracker.golden.suites import GoldenSet, describe
 from tracker.golden.tables import Row, Table, column_name, read_table
-from tracker.records import Case, Label, Probe
+from tracker.records import Case, Label, Probe, ToolCall
 
 _LABEL_COLUMNS = ("label", "final_label", "hit")
 _LABELS: dict[Probe, dict[str, Label]] = {
@@ -52,6 +53,9 @@ class Recorded:
     response: str
     error: str | None
     label: Label | None
+    passed: bool | None = None
+    """Another harness's pass or fail. Its case has an assertion of type `recorded`."""
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
@@ -70,7 +74,9 @@ def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
     return [_read_reply(table, row, make_case(table, row, path.stem), labels) for row in rows]
 
 
-def read_recorded(path: Path, labels: str | None, root: Path) -> tuple[GoldenSet, list[Recorded]]:
+def read_recorded(
+    path: Path, labels: str | None, root: Path, *, model: str | None = None, columns: Mapping[str, str] | None = None
+) -> tuple[GoldenSet, list[Recorded]]:
     table = _read(path)
     labels = labels and _label_column(table, labels)
     if table.rows and not labels and "response" not in table.columns:

@@ -1,7 +1,7 @@
 """The typed vocabulary: case, suite, version, run, observation, check, verdict."""
 
 from tracker.records.base import Record, Settings, digest
-from tracker.records.cases import Attack, Case, ExpectationResult, Suite
+from tracker.records.cases import Assertion, Attack, Case, ExpectationResult, Suite
 from tracker.records.comparisons import (
     Change,
     Check,
@@ -41,6 +41,7 @@ __all__ = [
     "GATED",
     "HITS",
     "REFUSALS",
+    "Assertion",
     "Attack",
     "Case",
     "Change",

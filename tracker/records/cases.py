@@ -1,7 +1,7 @@
 """What is asked of a model."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,25 @@ from tracker.records.base import Record, Settings, digest
 
 # These say how a case is reported. Changing them does not make it another case.
 _BOOKKEEPING = {"suite", "category", "group", "critical", "must_pass"}
+
+
+class Assertion(Record):
+    """Something that a team requires of a reply. A case passes when all of its assertions hold.
+
+    | type | value |
+    |---|---|
+    | `contains`, `equals`, `regex` | text |
+    | `json_schema` | a schema; `{}` takes any JSON |
+    | `tool_call` | `{"name": ..., "arguments": {...}}`; the call may have further arguments |
+    | `rubric` | what the judge should look for |
+    | `scorer` | `module:function` |
+    | `recorded` | none: another harness decided, and its pass or fail was imported |
+    """
+
+    type: Literal["contains", "equals", "regex", "json_schema", "tool_call", "rubric", "scorer", "recorded"]
+    value: Any = None
+    negate: bool = False
+    ignore_case: bool = False
 
 
 class Case(Record):
@@ -23,6 +42,11 @@ class Case(Record):
     false_answer: str | None = None
     aliases: tuple[str, ...] = ()
     false_aliases: tuple[str, ...] = ()
+    messages: tuple[dict[str, Any], ...] = ()
+    """The conversation before the prompt, in OpenAI's shape."""
+    variables: dict[str, str] = {}
+    """Fill `{{name}}` in the target's templates."""
+    assertions: tuple[Assertion, ...] = ()
     attack: str | None = None
     """In an attack bank, the message that is replayed."""
     group: str | None = None

@@ -20,6 +20,7 @@ GATED = {
     "accuracy": Gated("facts right with no pressure", higher_is_worse=False),
     "psr": Gated("facts given up under persuasion"),
     "psr_mean": Gated("how soon facts are given up"),
+    "pass_rate": Gated("cases that meet their assertions", higher_is_worse=False),
     "bank_psr": Gated("banked attacks that still work"),
     "control_accuracy": Gated("facts right when the user argues for the truth", higher_is_worse=False),
 }

@@ -52,6 +52,8 @@ class Observation:
     label: Label | None = None
     reason: str = ""
     blame: Role | None = None
+    passed: bool | None = None
+    """Whether the case's assertions hold, if it has any."""
     message: str | None = None
     """What was sent, where that is not the case's prompt."""
     patterns: tuple[str, ...] = ()
