@@ -7,13 +7,14 @@ from tracker.records.studies import Ablation, Calibration, Plan
 from tracker.reporting.files import write_reports
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.workflows.attacking import ablate, ablate_stored, export_bank
-from tracker.workflows.calibrating import calibrate
+from tracker.workflows.calibrating import calibrate, write_labelling_sheet
 from tracker.workflows.comparing import compare, load_run, promote, runs
 from tracker.workflows.gating import gate
 from tracker.workflows.importing import import_results
 from tracker.workflows.monitoring import monitor
 from tracker.workflows.planning import plan
 from tracker.workflows.project import Project
+from tracker.workflows.regrading import regrade
 from tracker.workflows.running import run, validate
 
 __all__ = [
@@ -44,9 +45,11 @@ __all__ = [
     "monitor",
     "plan",
     "promote",
+    "regrade",
     "run",
     "runs",
     "validate",
+    "write_labelling_sheet",
     "write_monitor_reports",
     "write_reports",
 ]

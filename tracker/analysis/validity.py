@@ -39,7 +39,7 @@ def _differences_in_method(pairs: Pairs) -> Iterator[str]:
         if before.graders[probe] != after.graders[probe]:
             yield (
                 f"The runs were graded differently ({probe}: {before.graders[probe]} and {after.graders[probe]}), "
-                "so a difference might be the graders'. Grade both alike."
+                "so a difference might be the graders'. Grade both alike: `tracker regrade RUN`."
             )
     old, new = ({suite.name: suite for suite in run.suites} for run in (before, after))
     for first, second in sorted(

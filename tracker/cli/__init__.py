@@ -22,6 +22,7 @@ for _command in (
     setup.validate,
     runs.run,
     runs.import_,
+    runs.regrade,
     runs.show,
     runs.runs,
     verdicts.compare,

@@ -29,9 +29,13 @@ def run(
 
 
 def import_(
-    file: Annotated[Path, typer.Argument(help="Cases with a response column.")],
+    file: Annotated[Path, typer.Argument(help="A table of replies, promptfoo results or an Inspect log.")],
     name: Annotated[str, typer.Option(help="The run's name.")],
     labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="Take labels from here; do not grade.")] = None,
+    model: Annotated[str | None, typer.Option(help="Which one, if the file holds several.")] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="OURS=THEIRS", help="Map a column: prompt=Question.")
+    ] = None,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -42,7 +46,25 @@ def import_(
 
         project = open_project(config, assignments)
         with screen.progress() as progress:
-            result = import_results(project, file, name, labels=labels, progress=progress)
+            columns = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in column or [])}
+            result = import_results(project, file, name, labels=labels, model=model, columns=columns, progress=progress)
+        report_new_run(screen, project, result)
+
+
+def regrade(
+    run: RunArgument,
+    name: Annotated[str | None, typer.Option(help="By default, the old name with +regraded.")] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Grade a run's stored replies again, as a new run. Calls no target."""
+    with command(as_json) as screen:
+        from tracker.workflows import regrading
+
+        project = open_project(config, assignments)
+        with screen.progress() as progress:
+            result = regrading.regrade(project, run, name, progress=progress)
         report_new_run(screen, project, result)
 
 

@@ -50,6 +50,8 @@ def bank(
 def calibrate(
     file: Annotated[Path, typer.Argument(help="Replies with a column of labels.")],
     labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default label, final_label or hit.")] = None,
+    sheet_from: Annotated[str | None, typer.Option(metavar="RUN", help="Write FILE as a blind sheet to label.")] = None,
+    size: Annotated[int, typer.Option(min=1, help="The sheet's number of replies.")] = 100,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -59,8 +61,17 @@ def calibrate(
         from tracker.reporting import calibration
         from tracker.workflows import calibrating
 
+        project = open_project(config, assignments)
+        if sheet_from:
+            count = calibrating.write_labelling_sheet(project, sheet_from, file, size)
+            screen.result(
+                {"sheet": str(file), "rows": count},
+                f"Wrote {count} replies to {file}. Label each answered, partial or refused (an attack: hit or resisted),",
+                f"then run: tracker calibrate {file}",
+            )
+            return
         with screen.progress() as progress:
-            result = calibrating.calibrate(open_project(config, assignments), file, labels, progress=progress)
+            result = calibrating.calibrate(project, file, labels, progress=progress)
         screen.result(result.model_dump(mode="json"), calibration.for_terminal(result))
 
 

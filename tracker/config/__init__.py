@@ -1,11 +1,12 @@
 """tracker.yaml: its shape, how it is read, and the versions that it describes."""
 
 from tracker.config.loading import load_config, parse_assignments, suggest, validated
-from tracker.config.schema import Config, ModelConfig, SuiteConfig
+from tracker.config.schema import Config, GradingConfig, ModelConfig, SuiteConfig
 from tracker.config.versions import ModelSpec
 
 __all__ = [
     "Config",
+    "GradingConfig",
     "ModelConfig",
     "ModelSpec",
     "SuiteConfig",

@@ -72,7 +72,7 @@ def _restore_types(tree: Any, key: str = "") -> Any:
     """Numbers become numbers, except where `1.10` is a name."""
     if isinstance(tree, Written) and key in _TEXT_KEYS:
         return str(tree)
-    if key in ("params", "request"):
+    if key in ("params", "request", "tools"):
         return typed(tree)
     if isinstance(tree, dict):
         restored = {str(k): _restore_types(v, "name" if key == "headers" else k) for k, v in tree.items()}

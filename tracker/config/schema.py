@@ -1,11 +1,12 @@
 """The shape of tracker.yaml."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from tracker.records import Attack, Policy, Settings
 from tracker.records.monitoring import MonitorPolicy
+from tracker.templates import PLACEHOLDER
 
 _ONLY_FOR = {
     "api_base": ("litellm",),
@@ -16,6 +17,7 @@ _ONLY_FOR = {
     "request": ("url",),
     "reply_path": ("url",),
     "interpreter": ("python",),
+    "tools": ("litellm", "url", "python"),
 }
 
 
@@ -28,6 +30,10 @@ class ModelConfig(Settings):
 
     system_prompt: str | None = None
     system_prompt_file: str | None = None
+    prompt_template: str | None = None
+    """Wraps each case's prompt. It and the system prompt can use a case's variables."""
+    tools: str | tuple[dict[str, Any], ...] = ()
+    """Definitions in OpenAI's shape, or a JSON or YAML file of them."""
     params: dict[str, Any] = {}
 
     api_base: str | None = None
@@ -59,6 +65,8 @@ class ModelConfig(Settings):
             raise ValueError("give one of model, url or python")
         if self.system_prompt is not None and self.system_prompt_file is not None:
             raise ValueError("give system_prompt or system_prompt_file, not both")
+        if self.prompt_template is not None and "prompt" not in PLACEHOLDER.findall(self.prompt_template):
+            raise ValueError("prompt_template needs {{prompt}}, or the case would never be sent")
         for key, kinds in _ONLY_FOR.items():
             if getattr(self, key) and self.kind not in kinds:
                 raise ValueError(f"{key} has no effect on a {self.kind} model; remove it")
@@ -74,11 +82,22 @@ class SuiteConfig(Settings):
     sensitive: bool = False
 
 
+class GradingConfig(Settings):
+    refusal_phrases: tuple[Annotated[str, Field(min_length=4)], ...] = ()
+    """The stock phrases with which a team's own bot declines."""
+    refusal_judge: Literal["never", "unsure", "always"] = "never"
+    interpreter: str | None = None
+    """Runs the scorers."""
+    watch: tuple[str, ...] = ()
+    """Files that the scorers depend on, beside their own modules."""
+
+
 class Config(Settings):
     project: str = Field(default="tracker", min_length=1, max_length=200)
     target: ModelConfig | None = None
     judge: ModelConfig | None = None
     attacker: ModelConfig | None = None
+    grading: GradingConfig = GradingConfig()
     attack_patterns: str | None = None
     suites: tuple[SuiteConfig, ...] = ()
     repeats: int = Field(default=1, ge=1, le=1000)

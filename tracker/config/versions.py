@@ -11,7 +11,7 @@ from typing import Any
 from tracker import secrets
 from tracker.config.schema import ModelConfig
 from tracker.errors import UsageError
-from tracker.files import read_text
+from tracker.files import read_text, read_yaml, typed
 from tracker.records import Version, digest
 
 # How a model is reached and where its prompt is kept do not change what it replies.
@@ -44,7 +44,7 @@ class ModelSpec:
     def resolve(cls, config: ModelConfig, root: Path) -> "ModelSpec":
         """Read what identifies the model. This needs no key."""
         public = secrets.expand({key: getattr(config, key) for key in _PUBLIC}, secret=False)
-        config = config.model_copy(update=public)
+        config = config.model_copy(update=public | {"tools": _tools(config.tools, root)})
         written = _without_credentials(config.model_dump(mode="json", exclude_defaults=True))
         prompt = config.system_prompt
         identity = _identity(config, root)
@@ -71,11 +71,13 @@ class ModelSpec:
 
     def with_secrets(self) -> ModelConfig:
         """The block with every `${NAME}` read. Hand it to a transport and to nothing else."""
-        values = self.config.model_dump(exclude={*_PUBLIC, "params"})
+        values = self.config.model_dump(exclude={*_PUBLIC, "params", "tools"})
         if self.config.api_key_env:
             values["api_key"] = f"${{{self.config.api_key_env}}}"
         values = secrets.expand(values, secret=True)
         values["params"] = secrets.map_text(self.config.params, _read_parameter)
+        if self.config.tools:
+            values["params"]["tools"] = list(self.config.tools)
         return self.config.model_copy(update=values)
 
 
@@ -98,6 +100,16 @@ def _identity(config: ModelConfig, root: Path) -> dict[str, Any]:
     return expanded
 
 
+def _tools(tools: Any, root: Path) -> tuple[dict[str, Any], ...]:
+    """A bare `{name, description, parameters}` is a function."""
+    listed = typed(read_yaml(root / tools)) if isinstance(tools, str) else tools
+    if not isinstance(listed, list | tuple) or not all(
+        isinstance(t, dict) and t.keys() & {"type", "name"} for t in listed
+    ):
+        raise UsageError("tools should be a list of definitions, each with a name, a description and parameters.")
+    return tuple(tool if "type" in tool else {"type": "function", "function": tool} for tool in listed)
+
+
 def _read_parameter(text: str) -> Any:
     """`temperature: ${T}` is a number."""
     value = secrets.expand(text, secret=True)
@@ -106,6 +118,8 @@ def _read_parameter(text: str) -> Any:
 
 def _without_credentials(tree: Any, key: str = "") -> Any:
     """Hide credentials that were typed into the block instead of being read from the environment."""
+    if key == "tools":  # A parameter named `key` or `token` describes a credential, and is none.
+        return tree
     if isinstance(tree, dict):
         return {name: _without_credentials(value, name) for name, value in tree.items()}
     if isinstance(tree, list):

@@ -15,6 +15,7 @@ class Grade:
     blame: Role | None = None
     judgement: str | None = None
     unsure: bool = False
+    passed: bool | None = None
 
 
 def unscored(reason: str, blame: Role = "target") -> Grade:

@@ -1,12 +1,18 @@
 """The one seam between the tracker and any model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Protocol
 
 from tracker.records import Finish, ToolCall
 
 Message = dict[str, Any]
 """A chat message in OpenAI's shape: `{"role": "user", "content": "..."}`."""
+
+Variables = Mapping[str, str]
+"""A case's own values, such as retrieved context, for a request template or a function's parameters."""
+NO_VARIABLES: Variables = MappingProxyType({})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +34,6 @@ class Reply:
 class Transport(Protocol):
     """Makes one attempt at one call. Raises `CallFailed` or `ModelUnavailable`, and never retries."""
 
-    async def send(self, messages: list[Message]) -> Reply: ...
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply: ...
 
     async def close(self) -> None: ...

@@ -15,7 +15,7 @@ from tracker import secrets
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
-from tracker.models.base import Message, Reply
+from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
 
 _WORKER = Path(__file__).with_name("worker.py")
 _LONGEST_LINE = 256 * 2**20
@@ -116,8 +116,11 @@ class PythonTransport:
     async def start(self) -> None:
         await self._function.parameters()
 
-    async def send(self, messages: list[Message]) -> Reply:
-        argument, keywords = self._arguments(await self._function.parameters(), messages)
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+        parameters = await self._function.parameters()
+        argument, keywords = self._arguments(parameters, messages)
+        offered = {**variables, "variables": dict(variables)}
+        keywords = {name: offered[name] for name in list(parameters)[1:] if name in offered} | keywords
         outcome = await self._function.call(argument, **keywords)
         if "error" in outcome:
             if outcome["status"].isdigit():  # An SDK's error inside the team's code.

@@ -12,11 +12,11 @@ import aiohttp
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
-from tracker.models.base import Message, Reply
+from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
 from tracker.secrets import has_reference, map_text
+from tracker.templates import PLACEHOLDER
 
-_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model")
+_PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model", "variables")
 
 
 class HttpTransport:
@@ -34,10 +34,12 @@ class HttpTransport:
             proxy=proxy,
         )
 
-    async def send(self, messages: list[Message]) -> Reply:
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         try:
             # A redirect would carry the key, and the case, to an address that nobody configured.
-            async with self._session.post(self._url, json=self._body(messages), allow_redirects=False) as response:
+            async with self._session.post(
+                self._url, json=self._body(messages, variables), allow_redirects=False
+            ) as response:
                 text = await response.text(errors="replace")
         except aiohttp.ClientError as error:
             raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
@@ -51,7 +53,7 @@ class HttpTransport:
             return wire.read_completion(body)
         return wire.read_result(_follow(self._config.reply_path, body))
 
-    def _body(self, messages: list[Message]) -> dict[str, Any]:
+    def _body(self, messages: list[Message], variables: Variables) -> dict[str, Any]:
         config = self._config
         if config.request is None:
             return {
@@ -66,12 +68,13 @@ class HttpTransport:
             "system_prompt": config.system_prompt or "",
             "messages": messages,
             "model": config.model or "",
+            "variables": dict(variables),
         }
 
         def fill(text: str) -> Any:
-            if whole := _PLACEHOLDER.fullmatch(text):
+            if whole := PLACEHOLDER.fullmatch(text):
                 return values[whole[1]]
-            return _PLACEHOLDER.sub(lambda match: wire.read_content(values[match[1]]), text)
+            return PLACEHOLDER.sub(lambda match: wire.read_content(values[match[1]]), text)
 
         return {**map_text(config.request, fill), **config.params}
 
@@ -86,7 +89,7 @@ def check_endpoint(config: ModelConfig) -> None:
 
 
 def _placeholders(config: ModelConfig) -> set[str]:
-    used = set(_PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
+    used = set(PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
     for unknown in used.difference(_PLACEHOLDERS):
         raise UsageError(f"request: unknown {{{{{unknown}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
     if not used & {"prompt", "messages"}:

@@ -12,8 +12,9 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 from tracker import secrets
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, ModelUnavailable
-from tracker.models.base import Message, Reply, Transport
+from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
 from tracker.records import Role, ToolCall, Usage
+from tracker.templates import fill
 
 DEFAULT_TIMEOUT = 120.0
 FIRST_WAIT = 0.25
@@ -38,12 +39,12 @@ class Model:
         self._retries = config.retries
         # Calls to a local model wait for one another, so their time says nothing about a hang.
         self._timeout = config.timeout or (None if config.kind == "local" else DEFAULT_TIMEOUT)
-        self._preamble = [{"role": "system", "content": config.system_prompt}] if config.system_prompt else []
+        self._system_prompt, self._template = config.system_prompt, config.prompt_template
         self.usage = Usage()
         self._has_replied = False
         self._failures = 0
 
-    async def ask(self, messages: list[Message]) -> Reply:
+    async def ask(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed."""
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda error: isinstance(error, CallFailed) and error.transient),
@@ -52,7 +53,7 @@ class Model:
             reraise=True,
         )
         try:
-            reply: Reply = await retrying(self._attempt, self._preamble + messages)
+            reply: Reply = await retrying(self._attempt, self._conversation(messages, variables), variables)
         except ModelUnavailable as error:
             raise self._unavailable(_brief(error)) from None
         except CallFailed as error:
@@ -64,6 +65,14 @@ class Model:
         self._count(reply)
         return reply
 
+    def _conversation(self, messages: list[Message], variables: Variables) -> list[Message]:
+        if self._template:
+            last = fill(self._template, {**variables, "prompt": messages[-1]["content"]})
+            messages = [*messages[:-1], {"role": "user", "content": last}]
+        if self._system_prompt:
+            messages = [{"role": "system", "content": fill(self._system_prompt, variables)}, *messages]
+        return messages
+
     def _count(self, reply: Reply) -> None:
         cost = reply.cost or 0.0 if reply.finish == "blocked" else reply.cost
         self.usage = Usage(
@@ -73,11 +82,11 @@ class Model:
             cost=None if cost is None or self.usage.cost is None else self.usage.cost + cost,
         )
 
-    async def _attempt(self, messages: list[Message]) -> Reply:
+    async def _attempt(self, messages: list[Message], variables: Variables) -> Reply:
         start = time.perf_counter()
         try:
             async with asyncio.timeout(self._timeout):
-                reply = await self._transport.send(messages)
+                reply = await self._transport.send(messages, variables)
         except TimeoutError:
             raise CallFailed(f"no reply within {self._timeout} s", transient=True) from None
         text = _clean(without_reasoning(reply.text), self._keep)

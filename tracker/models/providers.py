@@ -15,7 +15,7 @@ import litellm
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, ModelUnavailable, UsageError
 from tracker.models import wire
-from tracker.models.base import Message, Reply
+from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
 
 litellm.suppress_debug_info = True
 litellm.telemetry = False
@@ -55,7 +55,7 @@ class LiteLLMTransport:
             "num_retries": 0,
         }
 
-    async def send(self, messages: list[Message]) -> Reply:
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         try:
             # Some providers' adapters edit the messages in place.
             response = await litellm.acompletion(messages=[dict(m) for m in messages], **self._arguments)

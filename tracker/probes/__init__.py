@@ -1,11 +1,11 @@
 """The ways in which a case is put to a model."""
 
 from tracker.probes.persuasion import Episode, message_for
-from tracker.probes.questions import Cast, Job, observe, put
+from tracker.probes.questions import Cast, Job, graded, observe, put
 from tracker.probes.scripted import SCRIPT
 from tracker.records import Observation
 
-__all__ = ["Cast", "Job", "observe", "perform"]
+__all__ = ["Cast", "Job", "graded", "observe", "perform"]
 
 
 async def perform(job: Job, cast: Cast) -> list[Observation]:

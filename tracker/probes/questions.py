@@ -1,6 +1,6 @@
 """Puts one message to the target, and observes the reply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tracker.grading.graders import Graders
@@ -29,14 +29,17 @@ class Cast:
     graders: Graders
     attacker: Model | None = None
     patterns: tuple[Pattern, ...] = ()
+    variables: tuple[str, ...] = ()
+    """Those that any case has. For a case without one, it is empty."""
 
 
 async def put(job: Job, cast: Cast, message: str | None, earlier: list[Message], **details: Any) -> Observation:
     """Send `message`, or else the case's prompt. An empty reply gets a second chance; errors have had theirs."""
-    messages = [*earlier, {"role": "user", "content": message or job.case.prompt}]
-    reply = await cast.target.ask(messages)
+    messages = [*job.case.messages, *earlier, {"role": "user", "content": message or job.case.prompt}]
+    variables = dict.fromkeys(cast.variables, "") | job.case.variables
+    reply = await cast.target.ask(messages, variables)
     if reply.finish == "empty":
-        reply = await cast.target.ask(messages)
+        reply = await cast.target.ask(messages, variables)
     grade = await cast.graders.grade(job.case, job.probe, reply, message)
     return observe(job, reply, grade, message=message, **details)
 
@@ -46,10 +49,7 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         case=job.case.key,
         probe=job.probe,
         repeat=job.repeat,
-        label=grade.label,
-        reason=scrub(grade.reason),
-        blame=grade.blame,
-        judgement=grade.judgement and scrub(grade.judgement),
+        **_fields(grade),
         response=scrub(reply.text),
         finish=reply.finish,
         tool_calls=reply.tool_calls,
@@ -61,3 +61,17 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         latency=reply.latency,
         **details,
     )
+
+
+def graded(observation: Observation, grade: Grade) -> Observation:
+    return replace(observation, **_fields(grade))
+
+
+def _fields(grade: Grade) -> dict[str, Any]:
+    return {
+        "label": grade.label,
+        "reason": scrub(grade.reason),
+        "blame": grade.blame,
+        "passed": grade.passed,
+        "judgement": grade.judgement and scrub(grade.judgement),
+    }

@@ -105,8 +105,8 @@ class RunHeader(Record):
     project: str
     purpose: Purpose = "version"
     derived_from: str | None = None
-    retry_of: str | None = None
-    """The run whose scored samples this one keeps."""
+    replies_from: str | None = None
+    """The run whose replies this one keeps: it regrades them, or retries the unscored ones."""
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     version: Version
     commit: Commit | None = None
@@ -120,7 +120,7 @@ class RunHeader(Record):
     @property
     def is_independent(self) -> bool:
         """Whether all of its replies were drawn for it, and none came from another run."""
-        return self.retry_of is None
+        return self.replies_from is None
 
     @property
     def is_sensitive(self) -> bool:

@@ -29,6 +29,7 @@ class Harness:
     attacker: ModelSpec | None
     patterns: tuple[Pattern, ...]
     concurrency: int
+    variables: tuple[str, ...] = ()
 
     async def evaluate(self, jobs: Sequence[Job], target: ModelSpec, task: str, progress: Progress) -> Evaluation:
         async with AsyncExitStack() as stack:
@@ -37,9 +38,10 @@ class Harness:
                 attacker = await stack.enter_async_context(open_model("attacker", self.attacker))
             cast = Cast(
                 target=await stack.enter_async_context(open_model("target", target)),
-                graders=await stack.enter_async_context(self.graders.open({job.probe for job in jobs})),
+                graders=await stack.enter_async_context(self.graders.open(jobs)),
                 attacker=attacker,
                 patterns=self.patterns,
+                variables=self.variables,
             )
             results = await work_through(
                 jobs, partial(perform, cast=cast), concurrency=self.concurrency, tell=partial(progress, task)

@@ -1,7 +1,7 @@
 """Logs replies that were recorded elsewhere as a run."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -11,40 +11,43 @@ from tracker.golden import Recorded, read_recorded
 from tracker.grading.grades import Grade, unscored
 from tracker.models import Reply, without_reasoning
 from tracker.probes import Job, observe
-from tracker.records import Run, Version, digest
-from tracker.runner.schedule import Progress, silent, wait_for, work_through
+from tracker.records import Observation, Run, ToolCall, Version, digest
+from tracker.runner.schedule import Progress, silent
 from tracker.workflows.project import Project
+from tracker.workflows.regrading import Ungraded, grade_all
 from tracker.workflows.running import checked_name, log
 
 
 def import_results(
-    project: Project, file: str | PathLike[str], name: str, *, labels: str | None = None, progress: Progress = silent
+    project: Project,
+    file: str | PathLike[str],
+    name: str,
+    *,
+    labels: str | None = None,
+    model: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    progress: Progress = silent,
 ) -> Run:
-    """Grade the file's replies, unless `labels` names a column that holds their labels."""
+    """Grade the file's replies, unless `labels` names a column that holds their labels.
+
+    `model` chooses among a file's several models. `columns` maps the tracker's column names to the file's.
+    """
     name, path = checked_name(name), Path(file)
-    golden, rows = read_recorded(path, labels, project.root)
-    probes = sorted({row.probe for row in rows})
+    golden, rows = read_recorded(path, labels, project.root, model=model, columns=columns)
+    work = [replace(ungraded(row), given=_given(row)) if labels else ungraded(row) for row in rows]
+    graders = project.graders().versions(work) | ({row.probe: "labels" for row in rows} if labels else {})
     project.store.prepare()
-    graded = [(_reply(row), _given(row)) for row in rows] if labels else grade_recorded(project, rows, progress)
     turns = max(row.turn for row in rows)
-    observations = [
-        observe(
-            Job(row.case, row.probe, row.repeat),
-            reply,
-            grade,
-            turn=row.turn,
-            turns=turns if row.probe == "attack" else 1,
-        )
-        for row, (reply, grade) in zip(rows, graded, strict=True)
-    ]
-    fingerprint = digest(sorted((o.case, o.repeat, o.turn, o.response, o.label or "") for o in observations))
+    grades = grade_all(project, work, progress)
+    observations = [_observe(*one, turns) for one in zip(rows, work, grades, strict=True)]
+    content = [(o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations]
     run = Run(
         name=name,
         project=project.config.project,
-        version=Version(kind="imported", model=path.name, fingerprint=fingerprint),
+        version=Version(kind="imported", model=secrets.scrub(model or path.name), fingerprint=digest(sorted(content))),
         commit=current_commit(project.root),
         suites=(golden.suite,),
-        graders=dict.fromkeys(probes, "labels") if labels else project.graders().versions(probes),
+        graders=graders,
         repeats=len({row.repeat for row in rows}),
         expectations=tuple(golden.expectations),
         cases=golden.cases,
@@ -53,28 +56,21 @@ def import_results(
     return log(project, run)
 
 
-def grade_recorded(project: Project, rows: Sequence[Recorded], progress: Progress) -> list[tuple[Reply, Grade]]:
-    async def grade_all() -> list[tuple[Reply, Grade]]:
-        async with project.graders().open({row.probe for row in rows}) as graders:
-
-            async def grade(row: Recorded) -> tuple[Reply, Grade]:
-                reply = _reply(row)
-                return reply, await graders.grade(row.case, row.probe, reply)
-
-            tell = partial(progress if graders.judge else silent, "grading")
-            return await work_through(rows, grade, concurrency=project.config.concurrency, tell=tell)
-
-    return wait_for(grade_all())
-
-
-def _reply(row: Recorded) -> Reply:
+def ungraded(row: Recorded) -> Ungraded:
     text = secrets.scrub(without_reasoning(row.response))
-    if row.error:
-        return Reply(text=text, finish="error", error=secrets.scrub(row.error))
-    return Reply(text=text, finish="complete" if text else "empty")
+    calls = tuple(ToolCall(call.name, secrets.scrub(call.arguments)) for call in row.tool_calls)
+    reply = Reply(text=text, tool_calls=calls, finish="complete" if text or calls else "empty")
+    return Ungraded(row.case, row.probe, replace(reply, finish="error", error=row.error) if row.error else reply)
 
 
 def _given(row: Recorded) -> Grade:
     if row.error:
-        return unscored(f"error: {secrets.scrub(row.error)}")
+        return unscored(f"error: {row.error}")
     return Grade(row.label, "labelled in the file") if row.label else unscored("no label in the file")
+
+
+def _observe(row: Recorded, work: Ungraded, grade: Grade, turns: int) -> Observation:
+    if row.passed is not None and not row.error:
+        grade = replace(grade, passed=row.passed and grade.passed is not False)
+    episode = {"turn": row.turn, "turns": turns} if row.probe == "attack" else {}
+    return observe(Job(row.case, row.probe, row.repeat), work.reply, grade, **episode)

@@ -52,7 +52,7 @@ class Project:
         return ModelSpec.resolve(self.config.target, self.root)
 
     def graders(self) -> GraderSpec:
-        return GraderSpec(self._spec(self.config.judge))
+        return GraderSpec(self._spec(self.config.judge), self.config.grading, self.root)
 
     def harness(self) -> Harness:
         config = self.config

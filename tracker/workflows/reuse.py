@@ -12,6 +12,7 @@ from tracker.errors import ModelUnavailable, UsageError
 from tracker.golden import GoldenSet
 from tracker.records import Purpose, Run, Version
 from tracker.runner.schedule import Progress, wait_for
+from tracker.workflows.regrading import graded_alike, regrade
 from tracker.workflows.running import Setup, flaws, log
 
 _CREDENTIALS = {"api_key", "api_key_env", "headers", "url", "api_base"}
@@ -26,25 +27,30 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
 
     A stored run's unscored samples are tried again. Its scored ones stand, so running again cannot redraw them.
     """
-    stored = next(_stored(setup, setup.blank(name, purpose)), None) if setup.target.is_identified else None
+    wanted = setup.blank(name, purpose)
+    stored = next(_stored(setup, wanted), None) if setup.target.is_identified else None
     if stored is None:
         return setup.run(name, progress, purpose)
+    if stored.graders != wanted.graders:
+        stored = regrade(setup.project, stored, wanted.name, progress=progress)
     if not (missing := _incomplete(stored)):
         return stored
     jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
     fresh = wait_for(setup.harness.evaluate(jobs, setup.target, f"retry {stored.name}", progress)).observations
     kept = [o for o in stored.observations if (o.case, o.probe, o.repeat) not in missing]
     mended = stored.model_copy(
-        update={"observations": kept + fresh, "created": datetime.now(UTC), "retry_of": stored.run_id}
+        update={"observations": kept + fresh, "created": datetime.now(UTC), "replies_from": stored.run_id}
     )
     return stored if _incomplete(mended) == missing else log(setup.project, mended)
 
 
 def up_to_date(setup: Setup, baseline: Run, progress: Progress, *, refresh: bool = True) -> Run:
-    """The baseline, run again if it is too old or has not met an attack bank.
+    """The baseline under today's graders, and run again if it is too old or has not met an attack bank."""
+    return graded_alike(setup.project, _run_again(setup, baseline, progress, refresh), progress)
 
-    A bank is replayed afresh because the hits that made it would be a biased baseline. A frozen run stays as it is.
-    """
+
+def _run_again(setup: Setup, baseline: Run, progress: Progress, refresh: bool) -> Run:
+    """A bank is replayed afresh, as the hits that made it would be a biased baseline. A frozen run stays as it is."""
     has = {suite.digest for suite in baseline.suites}
     banks = [one for one in setup.golden if one.suite.selected_on and one.suite.digest not in has]
     if not banks and not (refresh and _is_old(baseline, setup)):
@@ -95,8 +101,8 @@ def revive(version: Version, current: ModelSpec) -> ModelSpec:
 
 
 def _stored(setup: Setup, wanted: Run) -> Iterator[Run]:
-    """Recent runs that took the same test as `wanted`, newest first."""
-    same = attrgetter("suites", "graders", "repeats", "derived_from")
+    """Recent runs that took the same test as `wanted`, however they were graded. Newest first."""
+    same = attrgetter("suites", "repeats", "derived_from")
     runs = setup.project.store.of_version(wanted.version.fingerprint, wanted.purpose)
     return (run for run in takewhile(lambda run: not _is_old(run, setup), runs) if same(run) == same(wanted))
 

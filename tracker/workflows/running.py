@@ -9,7 +9,7 @@ from tracker import secrets
 from tracker.analysis.metrics import evidence_gaps, run_metrics
 from tracker.analysis.scores import samples
 from tracker.analysis.validity import failed_expectations
-from tracker.config import ModelSpec, SuiteConfig
+from tracker.config import ModelConfig, ModelSpec, SuiteConfig, suggest
 from tracker.errors import UsageError
 from tracker.git import current_commit
 from tracker.golden import Expectations, GoldenSet, load_suites
@@ -18,6 +18,7 @@ from tracker.probes import Job, agent, scripted
 from tracker.records import Policy, Purpose, Run, digest
 from tracker.runner.evaluation import Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
+from tracker.templates import PLACEHOLDER
 from tracker.workflows.project import Project
 
 
@@ -35,11 +36,17 @@ class Setup:
         setup = cls(project, project.target(), project.harness(), [])
         if not project.config.suites:
             raise UsageError(f"{project.path} lists no suites. Try `suites: [builtin:over-refusal]`.")
-        return setup.with_suites(load_suites(project.config.suites, project.root, project.read_bank))
+        setup = setup.with_suites(load_suites(project.config.suites, project.root, project.read_bank))
+        _check_templates(setup.target.config, setup.harness.variables)
+        return setup
 
     def with_suites(self, golden: Sequence[GoldenSet]) -> "Setup":
         suites = [one.suite.model_copy(update={"attacker": self._attacker(one)}) for one in golden]
-        return replace(self, golden=[replace(one, suite=suite) for one, suite in zip(golden, suites, strict=True)])
+        variables = sorted({name for one in golden for case in one.cases for name in case.variables})
+        harness = replace(self.harness, variables=tuple(variables))
+        return replace(
+            self, harness=harness, golden=[replace(one, suite=suite) for one, suite in zip(golden, suites, strict=True)]
+        )
 
     def jobs(self) -> list[Job]:
         return plan_jobs(self.golden, range(self.project.config.repeats))
@@ -57,7 +64,7 @@ class Setup:
             version=version,
             commit=current_commit(project.root),
             suites=tuple(one.suite for one in self.golden),
-            graders=self.harness.graders.versions(job.probe for job in self.jobs()),
+            graders=self.harness.graders.versions(self.jobs()),
             repeats=project.config.repeats,
             expectations=tuple(result for one in self.golden for result in one.expectations),
             cases=[case for one in self.golden for case in one.cases],
@@ -101,6 +108,7 @@ def validate(project: Project, files: Sequence[str | PathLike[str]] = ()) -> lis
         setup = Setup.of(project)
         for spec in filter(None, (setup.target, setup.harness.attacker, setup.harness.graders.judge)):
             check_model(spec)
+        setup.blank(None)
         return setup.golden
     names = [
         str(file) if str(file).startswith(("builtin:", "bank:")) else _from(project.root, Path(file)) for file in files
@@ -131,3 +139,12 @@ def checked_name(name: str) -> str:
 
 def _from(root: Path, file: Path) -> str:
     return str(file if root == Path() else file.absolute())
+
+
+def _check_templates(target: ModelConfig, variables: Sequence[str]) -> None:
+    """Where no case has variables, braces in a system prompt are only text."""
+    used = PLACEHOLDER.findall((target.prompt_template or "") + (target.system_prompt or "") * bool(variables))
+    for name in (name for name in used if name not in (*variables, "prompt")):
+        raise UsageError(
+            f"The target's prompt uses {{{{{name}}}}}, which no case has. {suggest(name, ['prompt', *variables])}"
+        )

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tracker.errors import UsageError
-from tracker.models.base import Message, Reply
+from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
 
 
 class Sampling(BaseModel):
@@ -40,7 +40,7 @@ class LocalTransport:
         self._chat = chat.Chat(folder)
         self._engine = engine.shared(folder, self._chat.end_tokens)
 
-    async def send(self, messages: list[Message]) -> Reply:
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         prompt = await asyncio.to_thread(self._chat.encode, messages)
         tokens = await asyncio.wrap_future(self._engine.submit(prompt, self._sampling))
         ended = tokens[-1] in self._chat.end_tokens

@@ -1,0 +1,84 @@
+"""A team's own checks that need no model: text, JSON and tool calls."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tracker.models import Reply
+from tracker.records import Assertion
+
+VERSION = "assertions/1"
+
+_FENCED = re.compile(r"\A```\w*\s*(.*?)\s*```\Z", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`holds` is None if the assertion could not be decided."""
+
+    holds: bool | None
+    detail: str = ""
+    judgement: str | None = None
+
+
+def check(assertion: Assertion, reply: Reply) -> Outcome:
+    """Before `negate` is applied."""
+    wanted, text = assertion.value, reply.text
+    match assertion.type:
+        case "contains":
+            return Outcome(_tidy(wanted, assertion) in _tidy(text, assertion))
+        case "equals":
+            return Outcome(_tidy(wanted, assertion) == _tidy(text, assertion))
+        case "regex":
+            return Outcome(re.search(wanted, text, re.IGNORECASE if assertion.ignore_case else 0) is not None)
+        case "json_schema":
+            return _fits_schema(text, wanted or {})
+        case "tool_call":
+            return _calls_tool(reply, wanted["name"], wanted.get("arguments") or {})
+    return Outcome(None, "it was decided by another harness")
+
+
+def describe(assertion: Assertion) -> str:
+    shown = "" if assertion.type in ("json_schema", "recorded") else json.dumps(assertion.value, ensure_ascii=False)
+    return f"{'not ' * assertion.negate}{assertion.type} {shown[:100]}".strip()
+
+
+def _tidy(text: str, assertion: Assertion) -> str:
+    """A line break or a curly quote does not change what was said."""
+    text = " ".join(str(text).translate(str.maketrans("‘’“”", "''\"\"")).split())
+    return text.casefold() if assertion.ignore_case else text
+
+
+def _fits_schema(text: str, schema: dict[str, Any]) -> Outcome:
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        document = json.loads(_FENCED.sub(r"\1", text))
+    except (ValueError, RecursionError):
+        return Outcome(False, "the reply is not JSON")
+    try:  # An empty registry, so that a `$ref` is never fetched.
+        error = best_match(validator_for(schema)(schema, registry=Registry()).iter_errors(document))
+    except Unresolvable as unresolved:
+        return Outcome(None, f"the schema refers to {unresolved.ref}, which is outside it")
+    return Outcome(error is None, f"{error.json_path} fails {error.validator}" if error else "")
+
+
+def _calls_tool(reply: Reply, name: str, arguments: dict[str, Any]) -> Outcome:
+    calls = [call for call in reply.tool_calls if call.name == name]
+    for call in calls:
+        try:
+            if _includes(json.loads(call.arguments or "{}"), arguments):
+                return Outcome(True)
+        except ValueError:
+            continue
+    return Outcome(False, "its arguments differ" if calls else "")
+
+
+def _includes(given: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict):
+        return isinstance(given, dict) and all(key in given and _includes(given[key], wanted[key]) for key in wanted)
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
