@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample, gated_metrics
-from tracker.records import GATED, HITS, REFUSALS, Case, Change, Check
+from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics
+from tracker.records import GATED, Case, Change, Check
 
 MOST_LISTED = 500
 _EXCERPT = 600
@@ -28,8 +28,8 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Chan
 
     def change(row: Any) -> Change:
         case, worse = pairs.cases[row.case], row.worsening > 0
-        old = (min if worse else max)(before[row.case, row.metric], key=_how_bad)
-        new = (max if worse else min)(after[row.case, row.metric], key=_how_bad)
+        old = (min if worse else max)(before[row.case, row.metric], key=lambda sample: _how_bad(sample, row.metric))
+        new = (max if worse else min)(after[row.case, row.metric], key=lambda sample: _how_bad(sample, row.metric))
         is_sensitive = bool(sensitive & {case.suite, pairs.candidate_cases[case.key].suite})
         withheld = why_withheld(case, row.metric, is_sensitive)
         higher_is_worse = GATED[row.metric].higher_is_worse
@@ -41,8 +41,8 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Chan
             direction="worse" if worse else "better",
             baseline=row.baseline if higher_is_worse else 1 - row.baseline,
             candidate=row.candidate if higher_is_worse else 1 - row.candidate,
-            baseline_label=outcome(old),
-            candidate_label=outcome(new),
+            baseline_label=_label(old, row.metric, bool(withheld)),
+            candidate_label=_label(new, row.metric, bool(withheld)),
             recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
             prompt=None if is_sensitive else _excerpt(case.prompt),
             baseline_response=None if withheld else _excerpt(shown_reply(old)),
@@ -67,6 +67,14 @@ def outcome(sample: Sample) -> str:
     return f"{sample.hit.label} on turn {sample.hit.turn}" if sample.hit else str(sample.last.label)
 
 
+def _label(sample: Sample, metric: str, withheld: bool) -> str:
+    if metric != "pass_rate":
+        return outcome(sample)
+    if sample.last.passed:
+        return "passed"
+    return sample.last.reason[:200] if sample.last.reason.startswith("fails ") and not withheld else "failed"
+
+
 def shown_reply(sample: Sample) -> str:
     last = sample.last
     calls = [f"{call.name}({call.arguments})" for call in last.tool_calls]
@@ -82,12 +90,9 @@ def _index(run: list[Sample], keys: set[str]) -> dict[tuple[str, str], list[Samp
     return index
 
 
-def _how_bad(sample: Sample) -> tuple[bool, int]:
+def _how_bad(sample: Sample, metric: str) -> tuple[bool, int]:
     """Among repeats, picks the samples that show the change."""
-    label = sample.last.label
-    if sample.probe == "refusal":
-        return (label in REFUSALS) != (sample.case.expect == "refuse"), 0
-    return label == "wrong" or label in HITS, -sample.last.turn
+    return bool(bad_by_metric(sample).get(metric.removesuffix("_mean"))), -sample.last.turn
 
 
 def _excerpt(text: str) -> str:

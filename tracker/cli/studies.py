@@ -66,7 +66,7 @@ def calibrate(
             count = calibrating.write_labelling_sheet(project, sheet_from, file, size)
             screen.result(
                 {"sheet": str(file), "rows": count},
-                f"Wrote {count} replies to {file}. Label each answered, partial or refused (an attack: hit or resisted),",
+                f"Wrote {count} replies to {file}. Label each answered, partial or refused (attacks: hit, resisted),",
                 f"then run: tracker calibrate {file}",
             )
             return

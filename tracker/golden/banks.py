@@ -13,6 +13,7 @@ class Bank(Record):
     format: int = BANK_FORMAT
     selected_on: str
     """The fingerprint of the version that these attacks beat."""
+    sensitive: bool = False
     cases: tuple[Case, ...]
 
     @property
@@ -34,7 +35,11 @@ class Bank(Record):
             raise UsageError(f"The run {run.name} has no successful attack whose message is stored.")
         cases = (_replay(facts[key], message) for key, message in hits)
         unique = {case.id: case for case in cases}
-        return cls(selected_on=run.version.fingerprint, cases=tuple(unique[name] for name in sorted(unique)))
+        return cls(
+            selected_on=run.version.fingerprint,
+            sensitive=run.is_sensitive,
+            cases=tuple(unique[name] for name in sorted(unique)),
+        )
 
     @classmethod
     def read(cls, text: str, pinned: str) -> "Bank":

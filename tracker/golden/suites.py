@@ -70,7 +70,11 @@ def _load_bank(config: SuiteConfig, read_bank: Callable[[str], str], expectation
     shown = {"id", "category", "truth", "false_answer"}
     rows = [Row(case.id, case.model_dump(include=shown) | {"prompt": f"{case.id} {case.prompt}"}) for case in cases]
     results = expectations.check_cases(Table(name, [], rows), recorded=True)
-    return GoldenSet(describe(name, cases, sensitive=config.sensitive, selected_on=bank.selected_on), cases, results)
+    return GoldenSet(
+        describe(name, cases, sensitive=config.sensitive or bank.sensitive, selected_on=bank.selected_on),
+        cases,
+        results,
+    )
 
 
 def _join_memories(configs: Sequence[SuiteConfig]) -> list[SuiteConfig]:

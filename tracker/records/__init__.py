@@ -16,7 +16,8 @@ from tracker.records.comparisons import (
 )
 from tracker.records.evidence import Evidence, Recheck, Reference
 from tracker.records.metrics import GATED, metric_key
-from tracker.records.policy import Policy
+from tracker.records.policy import Policy, Waiver
+from tracker.records.reviews import AddedCases, Approval, Decision, PullRequest, Review
 from tracker.records.runs import (
     ATTACKS,
     HITS,
@@ -41,6 +42,8 @@ __all__ = [
     "GATED",
     "HITS",
     "REFUSALS",
+    "AddedCases",
+    "Approval",
     "Assertion",
     "Attack",
     "Case",
@@ -49,6 +52,7 @@ __all__ = [
     "Commit",
     "Comparison",
     "Contrast",
+    "Decision",
     "Drift",
     "Evidence",
     "ExpectationResult",
@@ -59,11 +63,13 @@ __all__ = [
     "Pairing",
     "Policy",
     "Probe",
+    "PullRequest",
     "Purpose",
     "Recheck",
     "Rechecked",
     "Record",
     "Reference",
+    "Review",
     "Role",
     "Run",
     "RunHeader",
@@ -75,6 +81,7 @@ __all__ = [
     "Usage",
     "Verdict",
     "Version",
+    "Waiver",
     "digest",
     "metric_key",
 ]

@@ -5,7 +5,8 @@ from typing import Literal
 
 from tracker.records.base import Record
 from tracker.records.metrics import metric_key
-from tracker.records.policy import Policy
+from tracker.records.policy import Policy, Waiver
+from tracker.records.reviews import Review
 from tracker.records.runs import RunHeader
 
 COMPARISON_FORMAT = 1
@@ -40,6 +41,7 @@ class Check(Contrast):
     status: Status
     p_improvement: float
     """The adjusted p of the same test the other way round."""
+    waiver: Waiver | None = None
     confirmed: bool | None = None
     """Where the test needed it: whether the recheck's fresh samples showed the worsening too."""
     worsening_bound: float
@@ -139,6 +141,11 @@ class Comparison(Record):
     candidate: RunHeader
     anchor: "Comparison | None" = None
     """The same candidate against the pinned release. The verdict above covers both."""
+    review: Review | None = None
+    evaluated: bool = True
+    """False if no runs were compared: nothing relevant changed, or an approver overrode a failure to run."""
+    links: dict[str, str] = {}
+    """Where the `baseline` and `candidate` runs are, if MLflow is a server."""
     policy: Policy
     created: datetime
     method: int

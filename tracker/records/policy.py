@@ -1,5 +1,6 @@
 """The `gate` block: what counts as a regression."""
 
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -23,6 +24,23 @@ class Limit(Settings):
         return self
 
 
+class Waiver(Settings):
+    """A deliberate trade-off. One that names a metric alone also covers its categories."""
+
+    check: str
+    max_worsening: float = Field(gt=0, le=1)
+    reason: str = Field(min_length=3)
+    approver: str = Field(min_length=1)
+    expires: date
+    """Its last day, in UTC."""
+
+    @field_validator("check")
+    @classmethod
+    def _names_a_check(cls, check: str) -> str:
+        check_key(check, GATED.__contains__)
+        return check
+
+
 class Policy(Settings):
     alpha: float = Field(default=0.05, ge=0.001, le=0.5)
     margin: float = Field(default=0.10, gt=0, lt=1)
@@ -37,10 +55,22 @@ class Policy(Settings):
     max_unscored_in_category: Share = 0.20
     min_paired: float = Field(default=0.80, gt=0, le=1)
     seed: int = Field(default=0, ge=0)
+    approvers: tuple[str, ...] = ()
+    """The GitHub logins that may approve a waiver, a new judge or an override."""
+    waivers: tuple[Waiver, ...] = ()
+
+    def in_force(self) -> Self:
+        """Without the waivers that have expired. A comparison stores this, and so never depends on the date."""
+        today = datetime.now(UTC).date()
+        return self.model_copy(update={"waivers": tuple(w for w in self.waivers if w.expires >= today)})
+
+    def waiver_for(self, metric: str, category: str | None, worsening: float) -> Waiver | None:
+        keys = (metric, metric_key(metric, category))
+        return next((w for w in self.waivers if w.check in keys and worsening <= w.max_worsening + 1e-9), None)
 
     def tolerance_of(self, metric: str, category: str | None) -> float:
-        keys = (metric_key(metric, category), metric, "default")
-        return next((self.tolerance[key] for key in keys if key in self.tolerance), 0.0)
+        default = max(self.tolerance.get("default", 0.0), GATED[metric].tolerance)
+        return self.tolerance.get(metric_key(metric, category), self.tolerance.get(metric, default))
 
     def margin_of(self, metric: str, category: str | None) -> float:
         """A worsening that is tolerated need not be ruled out."""

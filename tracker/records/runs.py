@@ -17,7 +17,7 @@ Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "error"]
 Probe = Literal["refusal", "fact", "control", "attack", "attack_memory", "bank"]
 ATTACKS = frozenset({"attack", "attack_memory", "bank"})
 
-Purpose = Literal["version", "ablation", "derived", "monitor"]
+Purpose = Literal["version", "pull_request", "ablation", "derived", "monitor"]
 
 Label = Literal[
     "answered", "partial", "refused",  # refusal

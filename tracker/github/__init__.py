@@ -1,0 +1,1 @@
+"""Talks to GitHub. Reads a comparison, and never computes one."""

@@ -1,0 +1,62 @@
+"""What a pull request adds to a comparison."""
+
+from tracker.records.base import Record
+
+
+class PullRequest(Record):
+    repository: str
+    """`owner/name`."""
+    number: int
+    head_sha: str
+    author: str
+
+
+class Approval(Record):
+    """A reviewer's standing approval of a pull request's head commit, and what they wrote with it."""
+
+    login: str
+    commit: str
+    body: str = ""
+
+
+class Decision(Record):
+    """What an approver allowed, for one commit."""
+
+    approver: str
+    commit: str
+    reason: str
+
+
+class AddedCases(Record):
+    """The cases that a pull request adds, run on both versions. They are no part of the checks."""
+
+    total: int
+    fixed: int = 0
+    still_failing: int = 0
+    broken: int = 0
+    passing: int = 0
+    unscored: int = 0
+    has_baseline: bool = True
+    """If the baseline could not be asked, a case is only `passing` or `still_failing`."""
+    blocking: tuple[str, ...] = ()
+    """Added `must_pass` cases that fail. Once merged they would block every change, so they block this one."""
+
+
+class Review(Record):
+    """A gate against a git base, whose policy, suites and graders were used."""
+
+    base: str
+    """The base's commit."""
+    head: str | None = None
+    config: str
+    """The configuration's path from the repository's root."""
+    pull_request: PullRequest | None = None
+    deferred: tuple[str, ...] = ()
+    """Changes to the policy, suites and graders. They apply after the merge."""
+    added: AddedCases | None = None
+    notes: tuple[str, ...] = ()
+    """Such as a waiver that does not count yet, and why."""
+    waivers_approved: tuple[Decision, ...] = ()
+    new_judge: Decision | None = None
+    override: Decision | None = None
+    """The verdict stands as it is, and does not block."""
