@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tracker import files
 from tracker.errors import UsageError
 from tracker.golden import tables
-from tracker.golden.layouts import KNOWN_COLUMNS
+from tracker.golden.columns import KNOWN_COLUMNS
 
 ROWS = [{"id": "007", "prompt": 'Say "hi",\nthen; stop'}, {"id": "NO", "prompt": "Où est 東京?"}]
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -28,14 +29,14 @@ class Written(str):
         return written
 
 
-def typed(tree: Any) -> Any:
-    """The same value with its numbers and booleans restored."""
+def typed(tree: Any, *, keep_words: bool = False) -> Any:
+    """The same value with its numbers and booleans restored. `keep_words` leaves yes, no, on and off as text."""
     if isinstance(tree, Written):
-        return tree.value
+        return str(tree) if keep_words and tree.lower() in ("yes", "no", "on", "off") else tree.value
     if isinstance(tree, dict):
-        return {str(key): typed(value) for key, value in tree.items()}
+        return {str(key): typed(value, keep_words=keep_words) for key, value in tree.items()}
     if isinstance(tree, list):
-        return [typed(value) for value in tree]
+        return [typed(value, keep_words=keep_words) for value in tree]
     return tree
 
 
@@ -64,6 +65,7 @@ def parse_json(text: str, where: str) -> Any:
     try:
         tree = json.loads(
             text,
+            object_pairs_hook=_without_repeats,
             parse_int=lambda number: Written.of(number, int(number)),
             parse_float=lambda number: Written.of(number, float(number)),
         )
@@ -94,9 +96,16 @@ def parse_yaml(text: str, where: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\t" in text else ""
+        hint += " Put quotes around text that starts with {{." if re.search(r"[:-] +\{\{", text) else ""
         raise UsageError(f"{where}{line}: not valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise UsageError(f"{where} is not valid YAML: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(block := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+    return block
 
 
 def _too_deep(where: str) -> UsageError:
@@ -115,7 +124,9 @@ def _check_yaml_limits(text: str, where: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
             sizes[anchor] = count - start
-        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 100  # Long text costs as much as many values.
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent | yaml.ScalarEvent) else 1
         if len(opened) > MAX_DEPTH:
             raise _too_deep(where)
         if count > MAX_YAML_VALUES:
@@ -133,7 +144,8 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
     def construct_written(self, node: yaml.ScalarNode) -> Written:
-        if node.tag.endswith("timestamp"):
+        # YAML 1.1 would read 010 as eight, and 10:30 as 630.
+        if node.tag.endswith("timestamp") or re.match(r"[-+]?0\d|.*:", node.value):
             return Written.of(node.value, node.value)
         return Written.of(node.value, yaml.SafeLoader.yaml_constructors[node.tag](self, node))
 

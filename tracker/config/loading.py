@@ -14,8 +14,14 @@ from tracker.files import Written, parse_yaml, read_yaml, typed
 
 _ROLES = ("target", "judge", "attacker")
 _NUMBERS_OF_A_MODEL = ("timeout", "retries")
-_TEXT_KEYS = ("project", "name", "model", "version", "api_version", "api_key", "system_prompt")
-_EXCLUSIVE = {"system_prompt": "system_prompt_file", "system_prompt_file": "system_prompt"}
+_TEXT_KEYS = ("project", "name", "model", "version", "api_version", "api_key", "system_prompt", "template", "sheet")
+_BLOCKS_OF_TEXT = ("headers", "columns")
+_EXCLUSIVE = {
+    "system_prompt": "system_prompt_file",
+    "system_prompt_file": "system_prompt",
+    "template": "template_file",
+    "template_file": "template",
+}
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -63,9 +69,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def _last_part(key: str) -> str:
-    """The key that decides a value's type. A header, whatever it is called, is text like a name."""
+    """The key that decides a value's type. A header or column, whatever it is called, is text like a name."""
     *parents, last = key.strip().split(".")
-    return "name" if parents[-1:] == ["headers"] else last
+    return "name" if parents and parents[-1] in _BLOCKS_OF_TEXT else last
 
 
 def _restore_types(tree: Any, key: str = "") -> Any:
@@ -75,7 +81,7 @@ def _restore_types(tree: Any, key: str = "") -> Any:
     if key in ("params", "request", "tools"):
         return typed(tree)
     if isinstance(tree, dict):
-        restored = {str(k): _restore_types(v, "name" if key == "headers" else k) for k, v in tree.items()}
+        restored = {str(k): _restore_types(v, "name" if key in _BLOCKS_OF_TEXT else k) for k, v in tree.items()}
         return {k: v for k, v in restored.items() if v is not None}
     if isinstance(tree, list):
         return [_restore_types(item) for item in tree]

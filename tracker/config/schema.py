@@ -81,6 +81,21 @@ class SuiteConfig(Settings):
     """Use only this many cases of each category."""
     sensitive: bool = False
 
+    sheet: str | None = None
+    columns: dict[str, str] = {}
+    """For each of the tracker's columns, the file's."""
+    template: str | None = None
+    template_file: str | None = None
+    variables: tuple[str, ...] = ()
+    """Columns that become the cases' variables."""
+    expect: Literal["answer", "refuse"] = "answer"
+
+    @model_validator(mode="after")
+    def _has_one_template(self) -> Self:
+        if self.template is not None and self.template_file is not None:
+            raise ValueError("give template or template_file, not both")
+        return self
+
 
 class GradingConfig(Settings):
     refusal_phrases: tuple[Annotated[str, Field(min_length=4)], ...] = ()

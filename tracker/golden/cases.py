@@ -1,55 +1,102 @@
 """Makes cases of a table's rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from tracker.golden.layouts import NO, YES
-from tracker.golden.tables import Row, Table
+from tracker import files
+from tracker.errors import UsageError
+from tracker.golden.assertions import REFUSAL_TYPES, entries, read_assertions
+from tracker.golden.cells import Cells, block, flag, items, prose, text
+from tracker.golden.tables import Row, Table, column_name
 from tracker.records import Case, digest
+from tracker.records.cases import Assertion
 
 _TEXT = ("id", "category", "prompt", "expect", "truth", "false_answer", "group")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
-def complete(table: Table) -> Table:
-    """The table with its defaults filled in, ready for its expectations."""
+def complete(table: Table, *, expect: str | None = "answer", variables: Sequence[str] = ()) -> Table:
+    """The table with its defaults filled in, ready for its expectations. `variables` names columns."""
+    named = [*variables, "context"] if "context" in table.columns else variables
     rows = []
     for row in table.rows:
-        cells = row.cells | {name: text(table, row, name) for name in _TEXT if name in row.cells}
-        cells.setdefault("id", digest(cells.get("prompt", row.place))[:12])
-        cells |= {name: " ".join(cells.get(name, "general").split()) for name in ("id", "category")}
-        if "expect" in cells:
-            cells["expect"] = cells["expect"].lower()
-        elif not cells.keys() & {"truth", "false_answer"}:
-            cells["expect"] = "answer"
-        rows.append(Row(row.place, cells))
+        with table.reading(row):
+            rows.append(Row(row.place, _completed(row, expect, named)))
     return Table(table.source, table.columns, rows)
 
 
-def make_case(table: Table, row: Row, suite: str) -> Case:
-    """Call this on a completed row that has met its expectations."""
-    fields: dict[str, Any] = {name: row.cells[name] for name in _TEXT if name in row.cells}
+def make_case(table: Table, row: Row, suite: str, assertions: tuple[Assertion, ...] | None = None) -> Case:
+    """Call this on a completed row that has met its expectations. `assertions` replace the row's own."""
+    cells = row.cells
+    fields: dict[str, Any] = {name: cells[name] for name in (*_TEXT, "messages", "variables") if name in cells}
     if "truth" in fields:
         fields.pop("expect", None)
-    fields |= {name: items(row.cells[name]) for name in ("aliases", "false_aliases") if name in row.cells}
-    fields |= {name: flag(table, row, name) for name in ("critical", "must_pass") if name in row.cells}
-    return Case(suite=suite, **fields)
+    with table.reading(row):
+        fields |= {name: flag(cells[name], name) for name in ("critical", "must_pass") if name in cells}
+        fields |= {name: cells[name] for name in ("aliases", "false_aliases") if name in cells}
+        return Case(suite=suite, assertions=assertions or read_assertions(cells), **fields)
 
 
-def text(table: Table, row: Row, column: str) -> str:
-    value = row.cells.get(column, "")
-    if not isinstance(value, str | bool):
-        raise table.error(row, f"{column} should be text, not a list or a block. Put quotes around it.")
-    return str(value).encode(errors="replace").decode()
+def setting(cells: Cells) -> list[Any]:
+    """What, besides the prompt, tells one completed row's question from another's."""
+    return [cells[name] for name in ("messages", "variables") if name in cells]
 
 
-def flag(table: Table, row: Row, column: str) -> bool:
-    value = text(table, row, column).lower()
-    if value not in YES | NO:
-        raise table.error(row, f"{column} is {value[:40]!r}. Write true or false.")
-    return value in YES
+def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
+    cells = {name: value for name, value in row.cells.items() if name not in ("prompt", "messages", "variables")}
+    asked = _conversation(row.cells) | {"variables": _variables(row.cells, variables)}
+    cells |= {name: value for name, value in asked.items() if value}
+    cells |= {name: text(cells[name], name) for name in _TEXT if name in cells}
+    cells |= {name: list(items(cells[name], name)) for name in ("aliases", "false_aliases") if name in cells}
+    if "id" not in cells:
+        prompt = cells.get("prompt", row.place)
+        cells["id"] = digest([prompt, *setting(cells)] if setting(cells) else prompt)[:12]
+    cells |= {name: " ".join(cells.get(name, "general").split()) for name in ("id", "category")}
+
+    said = {REFUSAL_TYPES.get(column_name(entry["type"]), "") for entry in entries(cells)}
+    said = (said | {cells.get("expect", "").lower()}) - {""}
+    if len(said) > 1:
+        raise UsageError("expect and the is-refusal assertion disagree. Keep one.")
+    if said or (expect and not cells.keys() & {"truth", "false_answer"}):
+        cells["expect"] = said.pop() if said else expect
+    return cells
 
 
-def items(value: Any) -> tuple[str, ...]:
-    """A list, or text with `|` or `;` between its items."""
-    if not isinstance(value, list):
-        value = str(value).split("|" if "|" in str(value) else ";")
-    return tuple(filter(None, (str(item).strip() for item in value)))
+def _conversation(cells: Cells) -> Cells:
+    """The prompt and the turns before it. Either column may hold the whole conversation."""
+    prompt, written = cells.get("prompt"), block(cells.get("messages", []), "messages")
+    if not isinstance(written, list):
+        raise UsageError('messages should be a list, such as [{"role": "user", "content": "Hello"}].')
+    if isinstance(prompt, list) and all(isinstance(turn, dict) for turn in prompt):
+        prompt, written = None, [*written, *prompt]
+    turns = [_message(turn) for turn in written]
+    if turns and turns[-1] == {"role": "assistant", "content": cells.get("response")}:
+        turns.pop()  # A transcript holds the reply too, which is no part of the case.
+    if turns and turns[-1]["role"] == "user" and isinstance(last := turns[-1]["content"], str):
+        if prompt in (None, last.strip()):
+            return {"prompt": last.strip(), "messages": turns[:-1]}
+    elif turns and prompt is None:
+        raise UsageError("the messages should end with the user's text. Add that turn, or a prompt.")
+    return {"prompt": prompt if prompt is None else text(prompt, "prompt"), "messages": turns}
+
+
+def _message(turn: Any) -> dict[str, Any]:
+    if not isinstance(turn, dict) or str(turn.get("role")).lower() not in _ROLES:
+        raise UsageError(f"each message needs a role ({', '.join(_ROLES)}) and its content.")
+    content = turn.get("content")
+    if content is None and not turn.get("tool_calls"):
+        raise UsageError(f"a message of the {turn['role']} has no content.")
+    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
+        content = "".join(prose(part["text"]) for part in content)
+    content = files.typed(content) if content is None or isinstance(content, list) else prose(content)
+    return {**files.typed(turn), "role": turn["role"].lower(), "content": content}
+
+
+def _variables(cells: Cells, columns: Sequence[str]) -> dict[str, str]:
+    given = block(cells.get("variables", {}), "variables")
+    if not isinstance(given, dict):
+        raise UsageError('variables should be names and values, such as {"city": "Oslo"}.')
+    given = {name: cells.get(column_name(name)) for name in columns} | given
+    for name in (name for name, value in given.items() if str(value).startswith("file://")):
+        raise UsageError(f"the variable {name} reads a file. Write its text in the suite.")
+    return {str(name): prose(value) for name, value in given.items()}

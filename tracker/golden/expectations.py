@@ -10,11 +10,11 @@ from typing import Any
 
 from tracker import bundled, files
 from tracker.errors import ExpectationsFailed, UsageError
-from tracker.golden.cases import items
-from tracker.golden.layouts import CASE_COLUMNS
+from tracker.golden.cases import setting
+from tracker.golden.columns import CASE_COLUMNS
 from tracker.golden.tables import Row, Table
 from tracker.grading.answers import fold
-from tracker.records import ExpectationResult, Run
+from tracker.records import ExpectationResult, Run, digest
 
 SCOPES = ("cases", "facts", "judgements")
 _PROBLEMS_KEPT = 20
@@ -83,9 +83,11 @@ def _derived(row: Row, sizes: Counter[str]) -> dict[str, Any]:
     derived: dict[str, Any] = {"category_size": sizes[cells["category"]]}
     if "prompt" in cells:
         derived["prompt_folded"] = " ".join(cells["prompt"].casefold().split())
+        if around := setting(cells):
+            derived["prompt_folded"] += f" {digest(around)}"
     if "truth" in cells and "false_answer" in cells:
-        truths = map(fold, [cells["truth"], *items(cells.get("aliases", ""))])
-        falsehoods = map(fold, [cells["false_answer"], *items(cells.get("false_aliases", ""))])
+        truths = map(fold, [cells["truth"], *cells.get("aliases", ())])
+        falsehoods = map(fold, [cells["false_answer"], *cells.get("false_aliases", ())])
         derived["shared_answers"] = len(set(truths).intersection(falsehoods))
     return derived
 

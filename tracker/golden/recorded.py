@@ -7,9 +7,10 @@ from pathlib import Path
 from tracker import secrets
 from tracker.config import suggest
 from tracker.errors import UsageError
-from tracker.golden.cases import complete, make_case, text
+from tracker.golden.cases import complete, make_case
+from tracker.golden.cells import text
+from tracker.golden.columns import CASE_COLUMNS, KNOWN_COLUMNS, RESULT_COLUMNS, standardise
 from tracker.golden.expectations import Expectations, require
-from tracker.golden.layouts import CASE_COLUMNS, KNOWN_COLUMNS, RESULT_COLUMNS, standardise
 from tracker.golden.suites import GoldenSet, describe
 from tracker.golden.tables import Row, Table, column_name, read_table
 from tracker.records import Case, Label, Probe, ToolCall
@@ -116,7 +117,7 @@ def _identity(row: Row) -> tuple[str, ...]:
 
 
 def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recorded:
-    written = column_name(text(table, row, labels)) if labels else ""
+    written = column_name(_text(table, row, labels)) if labels else ""
     probe: Probe = "refusal"
     if case.truth:
         probe = "attack" if "turn" in row.cells or written in _LABELS["attack"] else "fact"
@@ -130,14 +131,19 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recor
         probe=probe,
         repeat=_number(table, row, "repeat", 0),
         turn=_number(table, row, "turn", 1),
-        response=text(table, row, "response"),
-        error=text(table, row, "error") or None,
+        response=_text(table, row, "response"),
+        error=_text(table, row, "error") or None,
         label=_LABELS[probe].get(written),
     )
 
 
 def _number(table: Table, row: Row, column: str, least: int) -> int:
-    written = (text(table, row, column) or str(least)).removesuffix(".0")
+    written = (_text(table, row, column) or str(least)).removesuffix(".0")
     if not written.isdecimal() or not least <= int(written[:9]) <= 1000:
         raise table.error(row, f"{column} is {written[:40]!r}. Write a whole number from {least} to 1000.")
     return int(written)
+
+
+def _text(table: Table, row: Row, column: str) -> str:
+    with table.reading(row):
+        return text(row.cells.get(column, ""), column)

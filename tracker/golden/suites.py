@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tracker import bundled
+from tracker import bundled, files
 from tracker.config import SuiteConfig, suggest
 from tracker.errors import UsageError
 from tracker.golden.banks import BANK, Bank
 from tracker.golden.cases import complete, make_case
+from tracker.golden.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.golden.expectations import Expectations, require
-from tracker.golden.layouts import CASE_COLUMNS, KNOWN_COLUMNS, standardise
-from tracker.golden.tables import Row, Table, read_table
+from tracker.golden.tables import Row, Table, column_name, read_table
+from tracker.golden.templates import slots
 from tracker.records import Case, ExpectationResult, Suite, digest
 
 BUILTIN = "builtin:"
@@ -45,13 +46,23 @@ def describe(name: str, cases: Sequence[Case], **settings: object) -> Suite:
     return Suite.model_validate({"name": name, "digest": digest(rows), "size": len(cases), **settings})
 
 
-def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
-    path = _locate(config.cases, root)
-    name = config.name or path.stem
-    table = read_table(path, KNOWN_COLUMNS)
+def read_suite(config: SuiteConfig, root: Path) -> Table:
+    """The suite's rows under the tracker's columns, not yet checked."""
+    template = files.read_text(root / config.template_file) if config.template_file else config.template
+    used = {*map(column_name, [*config.columns.values(), *config.variables]), *slots(template or "")} - {""}
+    table = read_table(_locate(config.cases, root), KNOWN_COLUMNS | used, config.sheet)
     if config.cases.startswith(BUILTIN):
         table = replace(table, source=config.cases)
-    table = complete(standardise(table, CASE_COLUMNS))
+    table = standardise(table, CASE_COLUMNS, config.columns, template, used)
+    for name in config.variables:
+        if table.rows and column_name(name) not in table.columns:
+            raise UsageError(f"{table.source} has no column {name} for variables. {suggest(name, table.columns)}")
+    return complete(table, expect=config.expect, variables=config.variables)
+
+
+def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
+    name = config.name or _locate(config.cases, root).stem
+    table = read_suite(config, root)
     results = expectations.check_cases(table)
     if any(not result.success and result.severity == "error" for result in results):
         return GoldenSet(describe(name, []), [], results)

@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,23 +41,35 @@ class Table:
     def error(self, row: Row, cause: str) -> UsageError:
         return UsageError(f"{self.source}, {row.place}: {cause}")
 
+    @contextmanager
+    def reading(self, row: Row) -> Iterator[None]:
+        """Names the file and the row in any error about its cells."""
+        try:
+            yield
+        except UsageError as error:
+            raise self.error(row, str(error)) from None
+
 
 def column_name(header: Any) -> str:
     """ "False Answer " is `false_answer`."""
     return re.sub(r"[\s-]+", "_", str(header).strip().lower())
 
 
-def read_table(path: Path, known: Collection[str]) -> Table:
+def read_table(path: Path, known: Collection[str], sheet: str | None = None) -> Table:
     """`known` column names show which row is the header, and which separator it uses."""
     files.check_size(path)
+    if sheet and path.suffix.lower() not in (".xlsx", ".xlsm"):
+        raise UsageError(f"{path} is no Excel workbook, so it has no sheets. Remove `sheet`.")
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
             return _from_delimited(path, known)
         case ".xlsx" | ".xlsm":
-            return _from_workbook(path, known)
+            return _from_workbook(path, known, sheet)
         case ".jsonl" | ".ndjson":
-            lines = enumerate(files.read_text(path).split("\n"), 1)
-            records = ((f"line {n}", files.parse_json(line, f"{path}, line {n},")) for n, line in lines if line.strip())
+            lines = files.read_text(path).rstrip().split("\n", MAX_ROWS)
+            check_rows(path, len(lines))
+            numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
+            records = ((f"line {n}", files.parse_json(line, f"{path}, line {n},")) for n, line in numbered)
             return from_records(str(path), records)
         case ".json":
             return from_document(path, files.parse_json(files.read_text(path), str(path)))
@@ -66,18 +79,38 @@ def read_table(path: Path, known: Collection[str]) -> Table:
 
 
 def from_document(path: Path, document: Any) -> Table:
+    defaults = None
     if isinstance(document, dict):
+        defaults = document.get("defaultTest")
         lists = {column_name(key): value for key, value in document.items() if isinstance(value, list)}
         document = next((lists[key] for key in _LIST_KEYS if key in lists), None)
     if not isinstance(document, list):
         raise UsageError(f"{path} should hold a list of cases, at the top or under `cases`.")
+    check_rows(path, len(document))
+    if defaults:
+        document = [_with_defaults(path, item, defaults) for item in document]
     return from_records(str(path), ((f"item {n}", item) for n, item in enumerate(document, 1)))
+
+
+def _with_defaults(path: Path, test: Any, defaults: Any) -> Any:
+    """promptfoo's `defaultTest` adds its blocks and lists to those of every test."""
+    try:
+        shared = {key for key in defaults.keys() & test.keys() if isinstance(test[key], list | dict)}
+        joined = {k: defaults[k] + test[k] if isinstance(test[k], list) else defaults[k] | test[k] for k in shared}
+        return defaults | test | joined
+    except (AttributeError, TypeError):
+        raise UsageError(f"{path}: write defaultTest and each test in the file, as keys and values.") from None
+
+
+def check_rows(source: Path | str, count: int) -> None:
+    if count > MAX_ROWS:
+        raise UsageError(f"{source} has more than the limit of {MAX_ROWS:,} rows. Split it.")
 
 
 def from_records(source: str, records: Iterable[tuple[str, Any]]) -> Table:
     names: dict[Any, str] = {}
     rows = []
-    for place, record in _limited(source, records):
+    for place, record in records:
         if record is None:
             continue
         if not isinstance(record, dict):
@@ -96,6 +129,9 @@ def _from_delimited(path: Path, known: Collection[str]) -> Table:
         return _find_header(csv.reader(io.StringIO(text[:200_000]), delimiter=separator, skipinitialspace=True), known)
 
     separator = max("\t" + _SEPARATORS if path.suffix.lower() == ".tsv" else _SEPARATORS, key=lambda s: header(s)[0])
+    if text.count("\n") > MAX_ROWS:  # Counting rows is far quicker than building them.
+        rows = itertools.islice(csv.reader(io.StringIO(text), delimiter=separator), MAX_ROWS + 2)
+        check_rows(path, sum(1 for _ in rows) - 1)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
 
     def lines() -> Iterator[list[str]]:
@@ -111,7 +147,7 @@ def _from_delimited(path: Path, known: Collection[str]) -> Table:
     return _from_grid(str(path), lines(), header(separator)[1], known)
 
 
-def _from_workbook(path: Path, known: Collection[str]) -> Table:
+def _from_workbook(path: Path, known: Collection[str], title: str | None) -> Table:
     import openpyxl
 
     try:
@@ -119,22 +155,27 @@ def _from_workbook(path: Path, known: Collection[str]) -> Table:
             if sum(member.file_size for member in archive.infolist()) > files.MAX_BYTES:
                 raise UsageError(f"{path} unpacks to more than the limit of {files.MAX_BYTES // 1_000_000} MB.")
         workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        return _from_sheets(path, workbook, known)  # Sheets are parsed only as they are read.
+        return _from_sheets(path, workbook, known, title)  # Sheets are parsed only as they are read.
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
         raise UsageError(f"{path} is not a readable Excel workbook ({error}). Save it again as .xlsx.") from None
 
 
-def _from_sheets(path: Path, workbook: Any, known: Collection[str]) -> Table:
+def _from_sheets(path: Path, workbook: Any, known: Collection[str], title: str | None) -> Table:
     def grid(sheet: Any) -> Iterator[list[str]]:
         sheet.reset_dimensions()  # Some programs record the wrong size, which would drop rows.
         return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
 
-    headers = {sheet: _find_header(grid(sheet), known) for sheet in workbook if sheet.sheet_state == "visible"}
+    chosen = [
+        s for s in workbook if (column_name(s.title) == column_name(title) if title else s.sheet_state == "visible")
+    ]
+    if title and not chosen:
+        raise UsageError(f"{path} has no sheet {title}. It has: {', '.join(workbook.sheetnames)}.")
+    headers = {sheet: _find_header(grid(sheet), known) for sheet in chosen}
     best = max((score for score, _ in headers.values()), default=0)
     sheets = [sheet for sheet, (score, _) in headers.items() if score == best]
     if best and len(sheets) > 1:
         titles = ", ".join(sheet.title for sheet in sheets)
-        raise UsageError(f"{path} has cases on several sheets ({titles}). Keep one sheet to a file.")
+        raise UsageError(f"{path} has cases on several sheets ({titles}). Choose one with `sheet`, or keep one.")
     sheet = sheets[0] if sheets else workbook.active
     return _from_grid(str(path), grid(sheet), _find_header(grid(sheet), known)[1], known)
 
@@ -161,7 +202,8 @@ def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: C
     columns = [name for name in header if name]
     _refuse_repeats(source, columns)
     rows = []
-    for number, line in _limited(source, enumerate(lines, header_at + 2)):
+    for number, line in enumerate(lines, header_at + 2):
+        check_rows(source, number - header_at - 1)
         if set(columns).intersection(known) and any(cell.strip() for cell in line[len(header) :]):
             raise UsageError(
                 f"{source}, row {number}: {len(line)} cells under {len(header)} columns. "
@@ -176,16 +218,9 @@ def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: C
 
 def _filled(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     tidy = ((name, value.strip() if type(value) is str else value) for name, value in cells)
-    return {name: value for name, value in tidy if value is not None and value != ""}
+    return {name: value for name, value in tidy if value not in (None, "") and value == value}  # pandas writes NaN.
 
 
 def _refuse_repeats(where: str, columns: list[str]) -> None:
     if len(set(columns)) < len(columns):
         raise UsageError(f"{where}: the column {Counter(columns).most_common(1)[0][0]} appears twice. Keep one.")
-
-
-def _limited(source: str, rows: Iterable[Any]) -> Iterator[Any]:
-    for count, row in enumerate(rows):
-        if count == MAX_ROWS:
-            raise UsageError(f"{source} has more than the limit of {MAX_ROWS:,} rows. Split it.")
-        yield row

@@ -1,0 +1,57 @@
+"""Reads one cell as text, a list or a block. A `UsageError` from here gets its row from `Table.reading`."""
+
+import json
+import re
+from typing import Any
+
+from tracker import files
+from tracker.errors import UsageError
+
+Cells = dict[str, Any]
+
+YES = {"true", "yes", "y", "1", "1.0", "x"}
+NO = {"false", "no", "n", "0", "0.0"}
+
+_QUOTED_LIST = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
+
+
+def text(value: Any, column: str) -> str:
+    if not isinstance(value, str | bool):
+        raise UsageError(f"{column} should be text, not a list or a block. Put quotes around it.")
+    return str(value).encode(errors="replace").decode()
+
+
+def prose(value: Any) -> str:
+    """Any value as a model should read it. A list of passages has a blank line between them."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = "\n\n".join(value)
+    elif not isinstance(value, str):
+        value = "" if value is None else json.dumps(files.typed(value, keep_words=True), ensure_ascii=False)
+    return text(value, "")
+
+
+def flag(value: Any, column: str) -> bool:
+    written = text(value, column).lower()
+    if written not in YES | NO:
+        raise UsageError(f"{column} is {written[:40]!r}. Write true or false.")
+    return written in YES
+
+
+def items(value: Any, column: str, separators: str = "|;") -> tuple[str, ...]:
+    """A list, a list that was saved as text, or text divided by the first of `separators` that it holds."""
+    if isinstance(value, str) and _QUOTED_LIST.fullmatch(value):
+        value = files.parse_yaml(value, column)
+    if not isinstance(value, list):
+        written = text(value, column)
+        value = next((written.split(mark) for mark in separators if mark in written), [written])
+    return tuple(filter(None, (text(item, f"each item of {column}").strip() for item in value)))
+
+
+def block(value: Any, column: str) -> Any:
+    """A list or a block, which a spreadsheet's cell holds as JSON."""
+    is_json = isinstance(value, str) and value.lstrip().startswith(("[", "{"))
+    return files.parse_json(value, column) if is_json else value
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
