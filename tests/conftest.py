@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from github_server import GitHubServer
 from hypothesis import settings
 from model_server import ModelServer
 from support import Workspace
@@ -17,7 +18,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("MLFLOW_TRACKING_", "OPENAI_", "GITHUB_")):
+        if name.startswith(("MLFLOW_TRACKING_", "OPENAI_", "GITHUB_", "TRACKER_PULL_", "TRACKER_HEAD_")):
             monkeypatch.delenv(name)
     monkeypatch.setattr(secrets, "_known", {})
     monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
@@ -26,6 +27,15 @@ def _isolated(monkeypatch):
 @pytest.fixture
 def server():
     running = ModelServer()
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def github(tmp_path_factory, monkeypatch):
+    """A job of GitHub Actions, started by a `pull_request` event. Waits are listed in `github.waits`, and skipped."""
+    running = GitHubServer(tmp_path_factory.mktemp("runner"), monkeypatch.setenv)
+    monkeypatch.setattr("tracker.github.client.sleep", running.waits.append)
     yield running
     running.close()
 

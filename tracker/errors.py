@@ -23,6 +23,10 @@ class StoreError(TrackerError):
     """MLflow could not be read or written."""
 
 
+class GitHubError(TrackerError):
+    """GitHub could not be read or written."""
+
+
 class ModelUnavailable(TrackerError):
     """No call to this model can succeed: a wrong key, a spent quota, an unknown name, a dead server."""
 

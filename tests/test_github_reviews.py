@@ -1,0 +1,102 @@
+"""Which pull request a job is about, and who has approved it."""
+
+import time
+
+import pytest
+from github_server import PULL, REPOSITORY, TOKEN
+
+from tracker.errors import GitHubError, UsageError
+from tracker.github.context import current_pull_request
+from tracker.github.reviews import approvals
+from tracker.records import Approval, PullRequest
+
+REVIEWS = "GET .*/reviews"
+
+
+def approvers():
+    return [approval.login for approval in approvals(current_pull_request())]
+
+
+def test_there_is_no_pull_request_outside_actions():
+    assert current_pull_request() is None
+
+
+def test_a_push_is_about_no_pull_request(github):
+    github.start_run("push")
+    assert current_pull_request() is None
+
+
+@pytest.mark.parametrize(("event", "calls"), [("pull_request", 0), ("pull_request_review", 0), ("merge_group", 1)])
+def test_the_head_is_the_pull_requests_and_not_the_test_merge(github, event, calls):
+    github.start_run(event, head="d" * 40)
+    assert current_pull_request() == PullRequest(repository=REPOSITORY, number=PULL, head_sha="d" * 40, author="author")
+    assert len(github.requests) == calls
+
+
+def test_a_maintainer_names_the_commit_that_they_reviewed(github, monkeypatch):
+    github.start_run("workflow_dispatch")
+    monkeypatch.setenv("TRACKER_PULL_REQUEST", str(PULL))
+    monkeypatch.setenv("TRACKER_HEAD_SHA", "E" * 40)
+    assert current_pull_request() == PullRequest(repository=REPOSITORY, number=PULL, head_sha="e" * 40, author="author")
+    monkeypatch.setenv("TRACKER_HEAD_SHA", "main")
+    with pytest.raises(UsageError, match="full id of the commit"):
+        current_pull_request()
+    monkeypatch.setenv("TRACKER_PULL_REQUEST", "#7")
+    with pytest.raises(UsageError, match="pull request's number"):
+        current_pull_request()
+
+
+def test_each_reviewers_latest_deciding_review_counts(github):
+    for _ in range(150):
+        github.add_review("chatty", "COMMENTED")
+    histories = {
+        "then-comments": ["APPROVED", "COMMENTED", "PENDING"],
+        "then-objects": ["APPROVED", "CHANGES_REQUESTED"],
+        "is-dismissed": ["APPROVED", "DISMISSED"],
+        "relents": ["CHANGES_REQUESTED", "APPROVED"],
+        None: ["APPROVED"],
+    }
+    for login, states in histories.items():
+        for state in states:
+            github.add_review(login, state)
+    github.add_review("saw-an-older-commit", commit="0" * 40)
+    assert approvers() == ["then-comments", "relents"]
+
+
+@pytest.mark.parametrize(("editor", "body"), [(None, "Go ahead."), ("lead", "Go ahead."), ("author", "")])
+def test_words_that_someone_else_edited_are_not_the_approvers(github, editor, body):
+    github.add_review("lead", body="Go ahead.", editor=editor)
+    assert approvals(current_pull_request()) == [Approval(login="lead", commit=github.head, body=body)]
+
+
+def test_rate_limits_and_server_errors_are_waited_out(github):
+    github.add_review("lead")
+    github.fail(REVIEWS, 502)
+    github.fail(REVIEWS, 429, headers={"Retry-After": "17"})
+    github.fail(REVIEWS, 403, message="You have exceeded a secondary rate limit")
+    github.fail(REVIEWS, 403, headers={"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": int(time.time()) + 100})
+    assert approvers() == ["lead"]
+    assert github.waits == [1, 17, 60, pytest.approx(90, abs=15)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "calls", "said"),
+    [
+        ({"status": 503, "times": 9}, 5, "503"),
+        ({"status": 429, "headers": {"Retry-After": "3000"}}, 1, "Try again in 3000 s"),
+        ({"status": 403, "message": "Resource not accessible by integration"}, 1, "permissions"),
+        ({"status": 401, "message": f"Bad credentials: {TOKEN}"}, 1, "Check GITHUB_TOKEN"),
+    ],
+)
+def test_a_failure_is_an_error_and_never_an_empty_list(github, fault, calls, said):
+    github.fail(REVIEWS, **fault)
+    with pytest.raises(GitHubError, match=said) as error:
+        approvers()
+    assert len(github.requests) == calls
+    assert TOKEN not in str(error.value)
+
+
+def test_a_missing_token_is_named(github, monkeypatch):
+    monkeypatch.delenv("GITHUB_TOKEN")
+    with pytest.raises(GitHubError, match="GITHUB_TOKEN is not set"):
+        approvers()

@@ -1,0 +1,46 @@
+"""What a job of GitHub Actions knows about itself."""
+
+import os
+import re
+from pathlib import Path
+
+from tracker import files
+from tracker.errors import UsageError
+from tracker.records import PullRequest
+
+_QUEUE_BRANCH = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
+
+
+def current_pull_request() -> PullRequest | None:
+    """None outside Actions, and on an event that is about no pull request."""
+    repository, event_path = os.environ.get("GITHUB_REPOSITORY"), os.environ.get("GITHUB_EVENT_PATH")
+    if not repository or not event_path:
+        return None
+    if number := os.environ.get("TRACKER_PULL_REQUEST", "").strip():
+        return _named_by_a_maintainer(repository, number)
+    event = files.typed(files.parse_json(files.read_text(Path(event_path)), event_path))
+    if pull := event.get("pull_request"):
+        author = pull["user"]["login"]
+        return PullRequest(repository=repository, number=pull["number"], head_sha=pull["head"]["sha"], author=author)
+    if group := event.get("merge_group"):
+        if queued := _QUEUE_BRANCH.search(group["head_ref"]):
+            return _fetch(repository, int(queued[1]))
+        raise UsageError(f"The merge queue's branch {group['head_ref']} names no pull request.")
+    return None
+
+
+def _named_by_a_maintainer(repository: str, number: str) -> PullRequest:
+    """The commit is the one that they read, whatever has been pushed since."""
+    commit = os.environ.get("TRACKER_HEAD_SHA", "").strip().lower()
+    if not re.fullmatch(r"[0-9]+", number):
+        raise UsageError(f"TRACKER_PULL_REQUEST is {number!r}. Give the pull request's number.")
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit):
+        raise UsageError("With TRACKER_PULL_REQUEST, set TRACKER_HEAD_SHA to the full id of the commit you reviewed.")
+    return _fetch(repository, int(number)).model_copy(update={"head_sha": commit})
+
+
+def _fetch(repository: str, number: int) -> PullRequest:
+    from tracker.github.client import Client, author, retried
+
+    pull = retried(Client(repository).get)(f"pulls/{number}")
+    return PullRequest(repository=repository, number=number, head_sha=pull["head"]["sha"], author=author(pull))

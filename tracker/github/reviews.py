@@ -1,0 +1,28 @@
+"""Who has approved a pull request's head commit."""
+
+from tracker.github.client import Client, Json, author, retried
+from tracker.records import Approval, PullRequest
+
+_DECIDING = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
+_EDITOR = "query($id: ID!) { node(id: $id) { ... on PullRequestReview { editor { login } } } }"
+
+
+@retried
+def approvals(pull: PullRequest) -> list[Approval]:
+    """A reviewer's latest deciding review counts. One that only comments decides nothing."""
+    client = Client(pull.repository)
+    reviews = client.pages(f"pulls/{pull.number}/reviews")  # Oldest first.
+    latest = {author(review): review for review in reviews if review["user"] and review["state"] in _DECIDING}
+    return [
+        Approval(login=login, commit=pull.head_sha, body=_own_words(client, review))
+        for login, review in latest.items()
+        if review["state"] == "APPROVED" and review["commit_id"] == pull.head_sha
+    ]
+
+
+def _own_words(client: Client, review: Json) -> str:
+    """Anyone with write access can edit a review, and could put an override into an approver's mouth."""
+    if not review["body"]:
+        return ""
+    editor = client.query(_EDITOR, id=review["node_id"])["node"]["editor"]
+    return str(review["body"]) if editor is None or editor["login"] == author(review) else ""
