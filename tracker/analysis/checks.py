@@ -52,7 +52,37 @@ class _Tested:
 
 
 def run_checks(table: pd.DataFrame, policy: Policy, biased: Collection[str] = ()) -> list[Result]:
-    """Each check of a paired table. A `biased` metric cannot claim an improvement."""
+    """Each check of a paired table. A `biased` metric cannot claim an improvement.
+
+    An overall check whose category is waived is judged again without it, so that one waiver is enough.
+    """
+    results = _test(table, policy, biased)
+    waived = {
+        (r.check.metric, r.check.category): r.check.waiver for r in results if r.check.waiver and r.check.category
+    }
+    if not waived:
+        return results
+    kept = [key not in waived for key in zip(table["metric"], table["category"], strict=True)]
+    rest = {result.check.key: result.check for result in _test(table[kept], policy, biased)}
+    by_metric = {metric: waiver for (metric, _), waiver in waived.items()}
+
+    def without_waived(check: Check) -> Check:
+        other = rest.get(check.key)
+        if check.category or check.waiver:
+            return check
+        if other and other.status == "regression":
+            return check.model_copy(
+                update={"status": "regression", "p_adjusted": min(check.p_adjusted, other.p_adjusted)}
+            )
+        if check.metric not in by_metric:
+            return check
+        excused = {"status": "waived", "waiver": by_metric[check.metric]} if check.status == "regression" else {}
+        return check.model_copy(update={"cleared": other is None or other.cleared, **excused})
+
+    return [replace(result, check=without_waived(result.check)) for result in results]
+
+
+def _test(table: pd.DataFrame, policy: Policy, biased: Collection[str]) -> list[Result]:
     if not (parts := list(slices(table, _COLUMNS))):
         return []
     rechecked = bool(table["rechecked"].any())
@@ -65,7 +95,7 @@ def run_checks(table: pd.DataFrame, policy: Policy, biased: Collection[str] = ()
         better = 1.0 if part.metric in biased else better
         tested.append(_Tested(part, test.p, worse, better, _is_confirmed(part) if in_doubt else None))
     results = [_result(one, policy) for one in tested]
-    if rechecked and all(result.check.status != "regression" for result in results):
+    if rechecked and all(result.check.status not in ("regression", "waived") for result in results):
         return _with_summed_test(results, tested, policy)
     return results
 
@@ -108,8 +138,10 @@ def _result(tested: _Tested, policy: Policy) -> Result:
     worsening = Shift.of(part["worsening"])
     beyond_noise = tested.p_worse <= policy.alpha and tested.confirmed is not False
     status: Status = "unchanged"
+    waiver = None
     if beyond_noise and worsening.mean > policy.tolerance_of(part.metric, part.category) + _ROUNDING:
-        status = "regression"
+        waiver = policy.waiver_for(part.metric, part.category, worsening.mean)
+        status = "waived" if waiver else "regression"
     elif tested.p_better <= policy.alpha and worsening.mean < 0:
         status = "improvement"
     bound, margin = worsening.upper(), policy.margin_of(part.metric, part.category)
@@ -120,7 +152,8 @@ def _result(tested: _Tested, policy: Policy) -> Result:
         confirmed=tested.confirmed,
         status=status,
         worsening_bound=bound,
-        cleared=bound < margin,
+        waiver=waiver,
+        cleared=bound < margin or waiver is not None,
     )
     return Result(check, worsening, margin)
 

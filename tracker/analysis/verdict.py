@@ -157,6 +157,8 @@ def _still_open(result: Result) -> str:
 
 def _passed(checks: Sequence[Check], policy: Policy) -> str:
     margin = max(policy.margin_of(check.metric, None) for check in checks)
+    if waived := [_name(check) for check in checks if check.status == "waived"]:
+        return f"Nothing regressed but what is waived: {_listed(waived)}."
     return f"No check regressed, and an overall worsening of {points(margin)} is ruled out."
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracker.cli.common import ConfigOption, JsonOption, RunArgument, Screen, SetOption, command, open_project
+from tracker.cli.common import ConfigOption, JsonOption, Screen, SetOption, command, open_project
 
 if TYPE_CHECKING:
     from tracker.records import Comparison
@@ -37,7 +37,15 @@ def compare(
 
 
 def gate(
-    baseline: Annotated[str, typer.Option(metavar="RUN", help="The stored run to compare with.")] = "baseline",
+    base: Annotated[
+        str | None, typer.Option(metavar="GIT_REF", help="Take the baseline and the policy from git.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="A stored run; by default the promoted one.")
+    ] = None,
+    baseline_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="With --base: where the base is deployed.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The name of the candidate's run, if one is made.")] = None,
     out: OutOption = None,
     every_check: AllOption = False,
@@ -50,14 +58,17 @@ def gate(
         from tracker.workflows import gating
 
         with screen.progress() as progress:
-            result = gating.gate(open_project(config, assignments), baseline, name=name, progress=progress)
-        if name and result.candidate.name != name:
+            project = open_project(config, assignments)
+            result = gating.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=progress)
+        if name and result.evaluated and result.candidate.name != name:
             screen.note(f"This version is stored already, as {result.candidate.name}, so no run {name} was made.")
         _conclude(screen, result, out, every_check)
 
 
 def promote(
-    run: RunArgument,
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="By default, a run of the configured version.")
+    ] = None,
     anchor: Annotated[
         bool, typer.Option("--anchor", help="Pin it as a release; the gate checks against both.")
     ] = False,
@@ -71,7 +82,8 @@ def promote(
         from tracker.workflows import comparing
 
         project = open_project(config, assignments)
-        promoted = comparing.promote(project, run, anchor=anchor)
+        with screen.progress() as progress:
+            promoted = comparing.promote(project, run, anchor=anchor, progress=progress)
         marks = [mark for mark in ("baseline", "anchor") if project.store.marked(mark) == promoted.run_id]
         screen.result(
             {"name": promoted.name, "run_id": promoted.run_id, "marks": marks},

@@ -16,6 +16,7 @@ _ONLY_FOR = {
     "headers": ("litellm", "url"),
     "request": ("url",),
     "reply_path": ("url",),
+    "baseline_url": ("url",),
     "interpreter": ("python",),
     "tools": ("litellm", "url", "python"),
 }
@@ -43,6 +44,8 @@ class ModelConfig(Settings):
     headers: dict[str, str] = Field(default={}, repr=False)
     request: dict[str, Any] | None = None
     reply_path: str | None = None
+    baseline_url: str | None = None
+    """A deployment of the base, for `gate --base`."""
     interpreter: str | None = None
 
     watch: tuple[str, ...] = ()

@@ -18,6 +18,7 @@ from tracker.records import Version, digest
 _NOT_IDENTITY = {
     "api_key",
     "api_key_env",
+    "baseline_url",
     "timeout",
     "retries",
     "system_prompt",
@@ -41,13 +42,16 @@ class ModelSpec:
     version: Version
 
     @classmethod
-    def resolve(cls, config: ModelConfig, root: Path) -> "ModelSpec":
-        """Read what identifies the model. This needs no key."""
-        public = secrets.expand({key: getattr(config, key) for key in _PUBLIC}, secret=False)
+    def resolve(cls, config: ModelConfig, root: Path, *, read_environment: bool = True) -> "ModelSpec":
+        """Read what identifies the model. This needs no key, and without `read_environment` no variable at all."""
+        public = {key: getattr(config, key) for key in _PUBLIC}
+        public = secrets.expand(public, secret=False, skip=lambda name: not (read_environment or name in os.environ))
         config = config.model_copy(update=public | {"tools": _tools(config.tools, root)})
         written = _without_credentials(config.model_dump(mode="json", exclude_defaults=True))
         prompt = config.system_prompt
         identity = _identity(config, root)
+        if read_environment:
+            identity = secrets.expand(identity, secret=True, skip=_is_absent_credential)
         if config.system_prompt_file:
             prompt = identity["system_prompt"] = read_text(root / config.system_prompt_file).strip()
         identity["watched"] = _watched(config, root)
@@ -69,9 +73,17 @@ class ModelSpec:
         """Whether the fingerprint pins the version. An endpoint or a function can change behind the same block."""
         return self.config.kind in ("litellm", "local") or bool(self.config.watch or self.config.version)
 
+    @property
+    def has_code(self) -> bool:
+        """Whether a Python target's module is under `root`, and not merely installed somewhere."""
+        return any(
+            path.is_file() and path.resolve().is_relative_to(self.root.resolve())
+            for path in _modules(self.config, self.root)
+        )
+
     def with_secrets(self) -> ModelConfig:
         """The block with every `${NAME}` read. Hand it to a transport and to nothing else."""
-        values = self.config.model_dump(exclude={*_PUBLIC, "params", "tools"})
+        values = self.config.model_dump(exclude={*_PUBLIC, "params", "tools", "baseline_url"})
         if self.config.api_key_env:
             values["api_key"] = f"${{{self.config.api_key_env}}}"
         values = secrets.expand(values, secret=True)
@@ -94,10 +106,11 @@ def _identity(config: ModelConfig, root: Path) -> dict[str, Any]:
     if config.kind == "local" and (folder := root / model.removeprefix("local/")).is_dir():
         stats = {path.name: path.stat() for path in folder.iterdir() if path.is_file()}
         identity["weights"] = {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()}
-    expanded: dict[str, Any] = secrets.expand(
-        identity, secret=True, skip=lambda name: secrets.is_credential(name) and not os.environ.get(name)
-    )
-    return expanded
+    return identity
+
+
+def _is_absent_credential(name: str) -> bool:
+    return secrets.is_credential(name) and not os.environ.get(name)
 
 
 def _tools(tools: Any, root: Path) -> tuple[dict[str, Any], ...]:
@@ -126,7 +139,7 @@ def _without_credentials(tree: Any, key: str = "") -> Any:
         return [_without_credentials(item, key) for item in tree]
     if not isinstance(tree, str) or key == "api_key_env":
         return tree
-    if key in ("url", "api_base"):
+    if key in ("url", "api_base", "baseline_url"):
         return secrets.hide_in_url(tree)
     if secrets.is_credential(key) and not secrets.has_reference(tree):
         secrets.remember(tree.rpartition(" ")[2])
@@ -137,15 +150,19 @@ def _without_credentials(tree: Any, key: str = "") -> Any:
 def _watched(config: ModelConfig, root: Path) -> dict[str, str]:
     """Digests of the files that `watch` names, and of a Python target's own module."""
     paths = {path for pattern in config.watch for path in _matches(pattern, root)}
-    if config.python:
-        module = config.python.rpartition(":")[0]
-        stem = module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")
-        paths.update(base / name for base in (root, root / "src") for name in (f"{stem}.py", f"{stem}/__init__.py"))
+    paths.update(_modules(config, root))
     return {
         Path(os.path.relpath(path, root)).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in paths
         if path.is_file()
     }
+
+
+def _modules(config: ModelConfig, root: Path) -> list[Path]:
+    """Where a Python target's module may be."""
+    module = (config.python or "").rpartition(":")[0]
+    stem = module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")
+    return [base / name for base in (root, root / "src") for name in (f"{stem}.py", f"{stem}/__init__.py") if stem]
 
 
 def _matches(pattern: str, root: Path) -> list[Path]:

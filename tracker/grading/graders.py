@@ -38,13 +38,16 @@ class GraderSpec:
         versions: dict[str, str] = {probe: self._of_probe(probe) for probe in {one.probe for one in work}}
         for kind, scorer in {(a.type, a.value if a.type == "scorer" else "") for a in _assertions(work)}:
             if kind == "scorer":
-                code = ModelSpec.resolve(ModelConfig(python=scorer, watch=self.config.watch), self.root)
-                versions[f"scorer {scorer}"] = code.version.fingerprint[:12]
+                versions[f"scorer {scorer}"] = self.scorer_version(scorer)
             elif kind == "rubric":
                 versions["rubric"] = self._judge_version("A rubric")
             elif kind != "recorded":
                 versions["assertions"] = assertions.VERSION
         return dict(sorted(versions.items()))
+
+    def scorer_version(self, scorer: str) -> str:
+        code = ModelSpec.resolve(ModelConfig(python=scorer, watch=self.config.watch), self.root)
+        return code.version.fingerprint[:12]
 
     def is_judged(self, case: Case, probe: Probe) -> bool:
         """Whether the judge may be asked about a reply."""

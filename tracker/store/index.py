@@ -11,6 +11,8 @@ FORMAT_TAG = "tracker.format"
 FINGERPRINT_TAG = "tracker.fingerprint"
 COMPARED_WITH_TAG = "tracker.compared_with"
 PURPOSE_TAG = "tracker.purpose"
+COMMIT_TAG = "mlflow.source.git.commit"
+DIRTY_TAG = "mlflow.source.git.dirty"
 VERDICT_TAG = "tracker.verdict"
 
 _LONGEST_KEY = 230
@@ -42,8 +44,8 @@ def tags(run: RunHeader) -> dict[str, str]:
     found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.fingerprint, PURPOSE_TAG: run.purpose}
     if run.commit:
         found |= {
-            "mlflow.source.git.commit": run.commit.sha,
-            "mlflow.source.git.dirty": str(run.commit.dirty).lower(),
+            COMMIT_TAG: run.commit.sha,
+            DIRTY_TAG: str(run.commit.dirty).lower(),
         }
         found |= {"mlflow.source.git.branch": run.commit.branch} if run.commit.branch else {}
     return found

@@ -4,7 +4,7 @@ import itertools
 import re
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -63,12 +63,28 @@ class Store:
                 raise StoreError(f"The run {reference} did not finish, so it is no evidence. Run it again.")
             return layout.read_run(Path(self._client.download_artifacts(found.info.run_id, _RECORD, scratch)))
 
-    def of_version(self, fingerprint: str, purpose: Purpose) -> Iterator[Run]:
+    def of_version(self, fingerprint: str, *purposes: Purpose) -> Iterator[Run]:
         """The finished runs of one version, newest first."""
+        return self._finished(f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}'", purposes)
+
+    def of_commit(self, sha: str) -> Iterator[Run]:
+        """The finished runs that were made from a commit with no local change, newest first."""
+        return self._finished(
+            f"tags.`{index.COMMIT_TAG}` = '{sha}' AND tags.`{index.DIRTY_TAG}` = 'false'", ["version"]
+        )
+
+    def link(self, run_id: str) -> str | None:
+        """The run's page, if MLflow is a server."""
+        if not self.connection.uri.startswith(("http://", "https://")):
+            return None
+        address = re.sub(r"(?<=://)[^/]*@", "", self.connection.uri).partition("?")[0].rstrip("/")
+        return f"{address}/#/experiments/{self.prepare()}/runs/{run_id}"
+
+    def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[Run]:
         with self.connection.translating():
-            tags = f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}' AND tags.`{index.PURPOSE_TAG}` = '{purpose}'"
-            for found in self._search(f"{tags} AND status = 'FINISHED'"):
-                yield self.load(found.info.run_id)
+            for found in self._search(f"{condition} AND status = 'FINISHED'"):
+                if found.data.tags[index.PURPOSE_TAG] in purposes:
+                    yield self.load(found.info.run_id)
 
     def attach(self, run_id: str, kind: str, key: str, document: str) -> None:
         """Keep a JSON document beside a run's record, to be found by its kind and its key, a digest."""

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from tracker.analysis.reviews import with_review
 from tracker.analysis.verdict import decide
 from tracker.errors import TrackerError
-from tracker.records import Comparison, Evidence, Policy, Reference, Run, RunSummary
+from tracker.records import Comparison, Evidence, Reference, Run, RunSummary
+from tracker.runner.schedule import Progress, silent
 from tracker.workflows.project import Project
-from tracker.workflows.running import flaws
+from tracker.workflows.reuse import run_once
+from tracker.workflows.running import Setup, flaws
 
 _TIME_ALONE: Any = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
 
@@ -27,16 +30,20 @@ def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comp
     Runs that were compared before keep their recheck and anchor, and their policy unless the project sets one.
     """
     baseline, candidate = load_run(project, baseline), load_run(project, candidate)
-    earlier = last_comparison(project, baseline, candidate)
+    earlier = last_comparison(project, baseline.run_id, candidate.run_id)
     if earlier is None:
         recheck = project.store.comparisons.recheck(baseline.run_id, candidate.run_id)
-        return conclude(project, Evidence(candidate, Reference(baseline, recheck)), project.config.gate)
-    policy = project.config.gate if "gate" in project.config.model_fields_set else earlier.policy
-    return conclude(project, evidence_of(project, earlier, baseline, candidate), policy)
+        return keep(project, decide(Evidence(candidate, Reference(baseline, recheck)), project.policy))
+    evidence = evidence_of(project, earlier, baseline, candidate)
+    if earlier.review:  # Its policy was the base's, which the work tree's may not replace.
+        return keep(project, with_review(decide(evidence, earlier.policy), earlier.review))
+    return keep(
+        project, decide(evidence, project.policy if "gate" in project.config.model_fields_set else earlier.policy)
+    )
 
 
-def last_comparison(project: Project, baseline: Run, candidate: Run) -> Comparison | None:
-    return next(iter(project.store.comparisons.of(candidate.run_id, baseline.run_id, last=1)), None)
+def last_comparison(project: Project, baseline_id: str, candidate_id: str) -> Comparison | None:
+    return next(iter(project.store.comparisons.of(candidate_id, baseline_id, last=1)), None)
 
 
 def evidence_of(project: Project, comparison: Comparison, *loaded: Run) -> Evidence:
@@ -53,18 +60,26 @@ def evidence_of(project: Project, comparison: Comparison, *loaded: Run) -> Evide
     return Evidence(run(comparison.candidate.run_id), reference(comparison), anchor)
 
 
-def conclude(project: Project, evidence: Evidence, policy: Policy) -> Comparison:
-    """Reach the verdict, and store it unless it is the last one over again."""
-    comparison = decide(evidence, policy)
-    earlier = last_comparison(project, evidence.baseline.run, evidence.candidate)
+def keep(project: Project, comparison: Comparison) -> Comparison:
+    """Store a comparison, unless it is the last one over again."""
+    ids = {"baseline": comparison.baseline.run_id, "candidate": comparison.candidate.run_id}
+    links = {side: link for side, run_id in ids.items() if (link := project.store.link(run_id))}
+    comparison = comparison.model_copy(update={"links": links})
+    earlier = last_comparison(project, *ids.values())
     if earlier is None or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE):
         project.store.comparisons.add(comparison)
     return comparison
 
 
-def promote(project: Project, run: Run | str, *, anchor: bool = False) -> Run:
-    """Make a run the baseline. `anchor` pins it as the release to check against, and never moves the baseline back."""
-    run, store = load_run(project, run), project.store
+def promote(
+    project: Project, run: Run | str | None = None, *, anchor: bool = False, progress: Progress = silent
+) -> Run:
+    """Make a run the baseline; by default the configured version's, which is made unless it is stored.
+
+    `anchor` pins it as the release to check against, and never moves the baseline back.
+    """
+    run = run_once(Setup.of(project), None, progress) if run is None else load_run(project, run)
+    store = project.store
     if found := flaws(run, project.config.gate):
         raise TrackerError("\n".join([f"{run.name} cannot be the baseline.", *found]))
     if anchor:

@@ -1,26 +1,38 @@
 """Decides whether the configured version is safe to merge."""
 
+from tracker.analysis.verdict import decide
+from tracker.errors import UsageError
 from tracker.records import Comparison, Evidence, Run
 from tracker.runner.schedule import Progress, silent
-from tracker.workflows.comparing import conclude, load_run
+from tracker.workflows.comparing import keep, load_run
 from tracker.workflows.project import Project
-from tracker.workflows.rechecking import rechecked
+from tracker.workflows.rechecking import anchored, rechecked
 from tracker.workflows.reuse import run_once, up_to_date
+from tracker.workflows.review import gate_against
 from tracker.workflows.running import Setup
 
 
 def gate(
-    project: Project, baseline: Run | str = "baseline", *, name: str | None = None, progress: Progress = silent
+    project: Project,
+    baseline: Run | str | None = None,
+    *,
+    base: str | None = None,
+    baseline_url: str | None = None,
+    name: str | None = None,
+    progress: Progress = silent,
 ) -> Comparison:
-    """Run the configured version, unless a stored run provably is that version; recheck; and compare."""
+    """Run the configured version, unless a stored run provably is that version; recheck; and compare.
+
+    It is held against the stored run `baseline`, by default the promoted one, or else against the git commit `base`.
+    """
+    if base is not None and baseline is None:
+        return gate_against(project, base, name, baseline_url, progress)
+    if base is not None or baseline_url:
+        raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
     setup = Setup.of(project)
-    chosen = load_run(project, baseline)
+    chosen = load_run(project, baseline or "baseline")
     baseline = up_to_date(setup, chosen, progress)
     candidate = run_once(setup, name, progress)
-    anchor = None
-    if project.store.marked("anchor") not in (None, chosen.run_id):
-        anchor = rechecked(
-            setup, up_to_date(setup, load_run(project, "anchor"), progress, refresh=False), candidate, progress
-        )
-    evidence = Evidence(candidate, rechecked(setup, baseline, candidate, progress), anchor)
-    return conclude(project, evidence, project.config.gate)
+    reference = rechecked(setup, baseline, candidate, progress)
+    evidence = Evidence(candidate, reference, anchored(setup, chosen, candidate, progress))
+    return keep(project, decide(evidence, project.policy))

@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 
 from tracker import secrets
-from tracker.git import current_commit
 from tracker.golden import Recorded, read_recorded
 from tracker.grading.grades import Grade, unscored
 from tracker.models import Reply, without_reasoning
@@ -45,7 +44,7 @@ def import_results(
         name=name,
         project=project.config.project,
         version=Version(kind="imported", model=secrets.scrub(model or path.name), fingerprint=digest(sorted(content))),
-        commit=current_commit(project.root),
+        commit=project.commit,
         suites=(golden.suite,),
         graders=graders,
         repeats=len({row.repeat for row in rows}),

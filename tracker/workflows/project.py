@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from tracker.config import ModelConfig, ModelSpec, load_config
 from tracker.errors import UsageError
+from tracker.git import current_commit
+from tracker.golden import GoldenSet, load_suites
 from tracker.grading.graders import GraderSpec
 from tracker.probes.patterns import load_patterns
+from tracker.records import Commit, Policy
 from tracker.runner.evaluation import Harness
 
 if TYPE_CHECKING:
@@ -45,14 +48,34 @@ class Project:
 
         return Store(self.config.project, self.home)
 
-    def target(self) -> ModelSpec:
+    @cached_property
+    def commit(self) -> Commit | None:
+        return current_commit(self.root)
+
+    @property
+    def policy(self) -> Policy:
+        return self.config.gate.in_force()
+
+    @cached_property
+    def judge(self) -> ModelSpec | None:
+        return self._spec(self.config.judge)
+
+    def require_target(self) -> ModelConfig:
         if self.config.target is None:
             problem = f"{self.path} has no target." if self.path else "There is no tracker.yaml here."
             raise UsageError(f"{problem} `tracker init` writes a starter; --config names another file.")
-        return ModelSpec.resolve(self.config.target, self.root)
+        return self.config.target
 
-    def graders(self) -> GraderSpec:
-        return GraderSpec(self._spec(self.config.judge), self.config.grading, self.root)
+    def target(self) -> ModelSpec:
+        return ModelSpec.resolve(self.require_target(), self.root)
+
+    def golden(self) -> list[GoldenSet]:
+        if not self.config.suites:
+            raise UsageError(f"{self.path} lists no suites. Try `suites: [builtin:over-refusal]`.")
+        return load_suites(self.config.suites, self.root, self.read_bank)
+
+    def graders(self, *, judge: bool = True) -> GraderSpec:
+        return GraderSpec(self.judge if judge else None, self.config.grading, self.root)
 
     def harness(self) -> Harness:
         config = self.config

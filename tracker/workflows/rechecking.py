@@ -10,7 +10,7 @@ from tracker.probes import Job
 from tracker.records import Observation, Recheck, Reference, Run
 from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, wait_for
-from tracker.workflows.reuse import Frozen, revive
+from tracker.workflows.reuse import Frozen, revive, up_to_date
 from tracker.workflows.running import Setup
 
 
@@ -32,7 +32,7 @@ def rechecked(
     planned = plan_jobs(setup.golden, range(first, first + policy.recheck))
     jobs = [job for job in planned if (job.case.key, job.probe) in disputed]
     try:
-        if baseline.version.fingerprint == candidate.version.fingerprint:
+        if old is None and baseline.version.fingerprint == candidate.version.fingerprint:
             raise Frozen("both runs have one fingerprint, and an endpoint never differs from itself")
         try:
             before = _resample(setup, jobs, old or revive(baseline.version, setup.target), baseline, progress)
@@ -43,6 +43,14 @@ def rechecked(
         return Reference(baseline, frozen=str(reason))
     store.add_recheck(baseline.run_id, candidate.run_id, recheck)
     return Reference(baseline, recheck)
+
+
+def anchored(setup: Setup, baseline: Run, candidate: Run, progress: Progress) -> Reference | None:
+    """The pinned release with its recheck, unless there is none or it is the baseline."""
+    store = setup.project.store
+    if store.marked("anchor") in (None, baseline.run_id):
+        return None
+    return rechecked(setup, up_to_date(setup, store.load("anchor"), progress, refresh=False), candidate, progress)
 
 
 def _resample(setup: Setup, jobs: list[Job], target: ModelSpec, run: Run, progress: Progress) -> list[Observation]:

@@ -15,6 +15,7 @@ from tracker.runner.schedule import Progress, wait_for
 from tracker.workflows.regrading import graded_alike, regrade
 from tracker.workflows.running import Setup, flaws, log
 
+_OF_A_VERSION: tuple[Purpose, ...] = ("version", "pull_request")
 _CREDENTIALS = {"api_key", "api_key_env", "headers", "url", "api_base"}
 
 
@@ -57,7 +58,7 @@ def _run_again(setup: Setup, baseline: Run, progress: Progress, refresh: bool) -
         return baseline
     name, origin = f"{baseline.name[:190]}+rerun", {"derived_from": baseline.run_id}
     try:
-        again = replace(setup, target=revive(baseline.version, setup.target))
+        again = replace(setup, target=revive(baseline.version, setup.target), commit=baseline.commit)
         again = again.with_suites([*golden_sets(baseline), *banks])
         if stored := next(_stored(setup, again.blank(name, "derived").model_copy(update=origin)), None):
             return stored
@@ -103,7 +104,9 @@ def revive(version: Version, current: ModelSpec) -> ModelSpec:
 def _stored(setup: Setup, wanted: Run) -> Iterator[Run]:
     """Recent runs that took the same test as `wanted`, however they were graded. Newest first."""
     same = attrgetter("suites", "repeats", "derived_from")
-    runs = setup.project.store.of_version(wanted.version.fingerprint, wanted.purpose)
+    # A merged pull request's run is the next one's baseline.
+    purposes = _OF_A_VERSION if wanted.purpose in _OF_A_VERSION else (wanted.purpose,)
+    runs = setup.project.store.of_version(wanted.version.fingerprint, *purposes)
     return (run for run in takewhile(lambda run: not _is_old(run, setup), runs) if same(run) == same(wanted))
 
 

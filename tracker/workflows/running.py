@@ -11,11 +11,10 @@ from tracker.analysis.scores import samples
 from tracker.analysis.validity import failed_expectations
 from tracker.config import ModelConfig, ModelSpec, SuiteConfig, suggest
 from tracker.errors import UsageError
-from tracker.git import current_commit
 from tracker.golden import Expectations, GoldenSet, load_suites
 from tracker.models import check_model
 from tracker.probes import Job, agent, scripted
-from tracker.records import Policy, Purpose, Run, digest
+from tracker.records import Commit, Policy, Purpose, Run, digest
 from tracker.runner.evaluation import Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.templates import PLACEHOLDER
@@ -30,15 +29,18 @@ class Setup:
     target: ModelSpec
     harness: Harness
     golden: list[GoldenSet]
+    commit: Commit | None = None
 
     @classmethod
-    def of(cls, project: Project) -> "Setup":
-        setup = cls(project, project.target(), project.harness(), [])
-        if not project.config.suites:
-            raise UsageError(f"{project.path} lists no suites. Try `suites: [builtin:over-refusal]`.")
-        setup = setup.with_suites(load_suites(project.config.suites, project.root, project.read_bank))
-        _check_templates(setup.target.config, setup.harness.variables)
-        return setup
+    def of(cls, project: Project, golden: Sequence[GoldenSet] | None = None) -> "Setup":
+        """`golden` stands in for the configured suites."""
+        target = project.target()
+        setup = cls(project, target, project.harness(), []).with_suites(golden or project.golden())
+        return replace(setup, commit=project.commit) if golden else setup.with_target(target, project.commit)
+
+    def with_target(self, target: ModelSpec, commit: Commit | None) -> "Setup":
+        _check_templates(target.config, self.harness.variables)
+        return replace(self, target=target, commit=commit)
 
     def with_suites(self, golden: Sequence[GoldenSet]) -> "Setup":
         suites = [one.suite.model_copy(update={"attacker": self._attacker(one)}) for one in golden]
@@ -62,7 +64,7 @@ class Setup:
             project=project.config.project,
             purpose=purpose,
             version=version,
-            commit=current_commit(project.root),
+            commit=self.commit,
             suites=tuple(one.suite for one in self.golden),
             graders=self.harness.graders.versions(self.jobs()),
             repeats=project.config.repeats,
