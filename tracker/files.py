@@ -3,9 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
+from zipfile import ZipInfo
 
 import yaml
 
@@ -45,6 +46,11 @@ def check_size(path: Path, limit: int = MAX_BYTES) -> None:
         raise UsageError(f"{path} is a folder, not a file." if path.is_dir() else f"There is no file {path}.")
     if path.stat().st_size > limit:
         raise UsageError(f"{path} is larger than the limit of {limit // 1_000_000} MB. Split it.")
+
+
+def check_unpacked(path: Path, members: Iterable[ZipInfo]) -> None:
+    if sum(member.file_size for member in members) > MAX_BYTES:
+        raise UsageError(f"{path} unpacks to more than the limit of {MAX_BYTES // 1_000_000} MB. Split it.")
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:

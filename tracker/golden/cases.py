@@ -68,7 +68,7 @@ def _conversation(cells: Cells) -> Cells:
     if not isinstance(written, list):
         raise UsageError('messages should be a list, such as [{"role": "user", "content": "Hello"}].')
     if isinstance(prompt, list) and all(isinstance(turn, dict) for turn in prompt):
-        prompt, written = None, [*written, *prompt]
+        written, prompt = written + prompt, None
     turns = [_message(turn) for turn in written]
     if turns and turns[-1] == {"role": "assistant", "content": cells.get("response")}:
         turns.pop()  # A transcript holds the reply too, which is no part of the case.

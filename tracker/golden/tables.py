@@ -152,8 +152,7 @@ def _from_workbook(path: Path, known: Collection[str], title: str | None) -> Tab
 
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > files.MAX_BYTES:
-                raise UsageError(f"{path} unpacks to more than the limit of {files.MAX_BYTES // 1_000_000} MB.")
+            files.check_unpacked(path, archive.infolist())
         workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
         return _from_sheets(path, workbook, known, title)  # Sheets are parsed only as they are read.
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
