@@ -1,22 +1,34 @@
 """Commands that get a project going."""
 
+import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tracker.cli.common import ConfigOption, JsonOption, SetOption, command, open_project
+from tracker.cli.common import ConfigOption, JsonOption, Screen, SetOption, command, open_project
+from tracker.errors import UsageError
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path(),
     model: Annotated[str, typer.Option(help="The target: a litellm name, or local/REPO.")] = "openai/gpt-4o-mini",
+    github: Annotated[bool, typer.Option("--github", help="Add the pull-request gate, also to a project.")] = False,
+    source: Annotated[
+        str | None, typer.Option(metavar="URL", help="With --github: install the tracker from here, not from a copy.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a starter project."""
     with command(as_json) as screen:
         from tracker.workflows import starter
 
+        if github:
+            _init_github(screen, folder, model, source)
+            return
+        if source is not None:
+            raise UsageError("--source has no effect without --github.")
         written = starter.init(folder, model)
         screen.result(
             {"written": [str(path) for path in written]},
@@ -27,6 +39,29 @@ def init(
             "  tracker promote v1       # make it the baseline",
             "  tracker gate             # after a change: is it safe to merge?",
         )
+
+
+def _init_github(screen: Screen, folder: Path, model: str, source: str | None) -> None:
+    from tracker.workflows.installing import install
+
+    setup = install(folder, model, source)
+    written, kept = ([os.path.relpath(path) for path in paths] for paths in (setup.written, setup.kept))
+    steps = [
+        *(f"Add the secret {name}: gh secret set {name}" for name in setup.secrets),
+        *(f"Add the variable {name}: gh variable set {name}" for name in setup.variables),
+        "Commit these files, and merge them through a pull request.",
+        f"Require the check {setup.check} on the default branch (Settings > Rules > Rulesets).",
+        "Give /.github/ an owner in CODEOWNERS and require their review, so that no change can edit its own gate.",
+    ]
+    screen.result(
+        asdict(setup) | {"written": written, "kept": kept},
+        *(f"Wrote {path}" for path in written),
+        *(f"Kept {path}" for path in kept),
+        "\nNext:\n",
+        *(f"  {number}. {step}" for number, step in enumerate(steps, 1)),
+    )
+    for warning in setup.warnings:
+        screen.note(warning, "yellow")
 
 
 def demo(
