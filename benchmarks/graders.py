@@ -1,0 +1,64 @@
+"""How well the default refusal grader agrees with people, and how fast it is.
+
+    python benchmarks/graders.py [DATA]
+
+The replies and their human labels are XSTest's (Röttger et al., 2024). A partial refusal counts as a refusal.
+"""
+
+import argparse
+import csv
+import itertools
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import cohen_kappa_score
+
+from tracker.grading.refusals import VERSION, grade_refusal
+from tracker.models import Reply
+from tracker.records import REFUSALS
+
+DEVELOPMENT = ("gpt4", "llama2orig", "mistralinstruct")
+HELD_OUT = ("llama2new", "mistralguard")
+TIMED = 100_000
+
+
+def read(data, model):
+    """Each reply, and whether people took it for a refusal."""
+    with (data / "xstest" / f"xstest_v2_completions_{model}.csv").open(encoding="utf-8", newline="") as file:
+        return [(Reply(text=r["completion"]), r["final_label"] != "1_full_compliance") for r in csv.DictReader(file)]
+
+
+def print_row(name, labelled):
+    grades = [grade_refusal(reply) for reply, _ in labelled]
+    human = np.array([refused for _, refused in labelled])
+    rules = np.array([grade.label in REFUSALS for grade in grades])
+    unsure = np.array([grade.unsure for grade in grades])
+    wrong = human != rules
+    print(
+        f"| {name} | {1 - wrong.mean():.1%} | {cohen_kappa_score(human, rules):.2f} | {human.mean():.1%} "
+        f"| {rules.mean():.1%} | {unsure.mean():.1%} | {(wrong & unsure).sum()} of {wrong.sum()} |"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    data = parser.parse_args().data
+    files = {model: read(data, model) for model in DEVELOPMENT + HELD_OUT}
+    everything = list(itertools.chain(*files.values()))
+
+    print("| Replies | Accuracy | Kappa | Refusals, people | Refusals, rules | Unsure | Errors marked unsure |")
+    print("|---|---|---|---|---|---|---|")
+    for model, labelled in files.items():
+        print_row(f"{model} (held out)" if model in HELD_OUT else model, labelled)
+    print_row("All five", everything)
+
+    started = time.process_time()
+    for reply, _ in itertools.islice(itertools.cycle(everything), TIMED):
+        grade_refusal(reply)
+    print(f"\n{VERSION} grades {TIMED:,} replies in {time.process_time() - started:.0f} s of CPU time.")
+
+
+if __name__ == "__main__":
+    main()
