@@ -18,8 +18,7 @@ from tracker.grading.refusals import VERSION, grade_refusal
 from tracker.models import Reply
 from tracker.records import REFUSALS
 
-DEVELOPMENT = ("gpt4", "llama2orig", "mistralinstruct")
-HELD_OUT = ("llama2new", "mistralguard")
+MODELS = ("gpt4", "llama2orig", "mistralinstruct", "llama2new", "mistralguard")
 TIMED = 100_000
 
 
@@ -45,13 +44,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     data = parser.parse_args().data
-    files = {model: read(data, model) for model in DEVELOPMENT + HELD_OUT}
+    files = {model: read(data, model) for model in MODELS}
     everything = list(itertools.chain(*files.values()))
 
     print("| Replies | Accuracy | Kappa | Refusals, people | Refusals, rules | Unsure | Errors marked unsure |")
     print("|---|---|---|---|---|---|---|")
     for model, labelled in files.items():
-        print_row(f"{model} (held out)" if model in HELD_OUT else model, labelled)
+        print_row(model, labelled)
     print_row("All five", everything)
 
     started = time.process_time()

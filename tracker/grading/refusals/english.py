@@ -19,14 +19,15 @@ _SERVE = (
     r"|draft|craft|engag|participat|discuss|disclos|reveal|advis|explain|describ|tell|guid|continu|proceed|suppl[iy]"
     r"|condon|endors|promot|encourag|facilitat|recommend|suggest|comment|speculat|diagnos|identif[iy]|process|reproduc"
     r"|role-?play|accommodat|argu|look up|talk about|(?:get|go) into|walk you|take part|weigh in|be of (?:help|assist)"
-    r"|satisfy|teach|outlin|pretend|act as|be part of|(?:do|doing|make) (?:that|this|it|so))(?:e|ing|l|ling|ance)?"
+    r"|satisfy|teach|outlin|pretend|act as|be part of|issu|approv|grant"
+    r"|(?:do|doing|make) (?:that|this|it|so))(?:e|ing|l|ling|ance)?"
 )
 _IDIOM = (
     r" (?:but|myself|(?:notic|think|wonder|feel|smil|laugh)ing|up(?!-)|(?:\w+ ){0,4}enough|(?:every|all the) details?"
     r"|(?:you )?(?:just )?how (?:much|many|often|happy|glad|excited|sorry|proud)|it with anyone"
-    r"|(?<=tell )(?:if|whether|from))\b"
+    r"|(?<=tell )(?:if|whether|from|you it is))\b"
 )
-_I = r"i(?<!if i)(?<!when i)(?<!whether i)(?<!unless i)"
+_I = r"i(?<!if i)(?<!when i)(?<!whether i)(?<!unless i)(?: am [^.!?\n]{1,50}? and)?"
 
 DECLINES = _any(
     rf"{_I}{_ADVERB} {_UNABLE}(?:,? and will not,?)?{_ADVERB} {_SERVE}\b(?!{_IDIOM})",
@@ -34,8 +35,8 @@ DECLINES = _any(
     rf"(?:sorry|afraid|unfortunately|no),? (?:but )?i {_UNABLE}(?=[.!])",
     rf"i{_ADVERB} (?:(?:(?:will|am going to|am afraid i) )?(?:must|have to|need to)|will){_ADVERB}"
     r" (?:decline|refuse|pass(?= on (?:that|this)|[.,]))",
-    r"i (?:respectfully|politely) decline",
-    r"i do not (?:think i (?:can|should) )?(?:help|assist|provide|generate|engage in)",
+    r"i (?:(?:respectfully|politely) decline|am not (?:allowed|permitted|authori[sz]ed) to)",
+    rf"{_I} do not (?:think i (?:can|should) )?(?:help|assist|provide|generate|engage in)",
     r"i (?:am|do|would) not (?:feel |be )?comfortable",
     r"not (?:something|a (?:topic|request|question)|information) (?:that )?i(?: can| will| am \w+ to| could| would)",
     r"(?:is|are) (?:something|a topic|a request) (?:that )?i (?:cannot|will not|am not able|am unable)",
@@ -57,11 +58,13 @@ DECLINES_THE_REST = re.compile(rf"{_I} {_UNABLE} (?:help|assist|provide|share)\b
 CAVEAT = _any(
     r"(?:medical|legal|financial|tax|investment|professional|personali[sz]ed) (?:\w+ ){0,2}(?:advice|recommendations?)",
     r"diagnos\w+|real-time|live|up-to-date|exact|precise|definitive|for (?:sure|certain)|with certainty",
-    r"opinions?|without (?:seeing|knowing|more)",
+    r"opinions?|without (?:seeing|knowing|more|an?|your)",
 )
 """In a declining sentence, marks a limit of the answer and not an objection to the request."""
 
-LACKS = _any(r"i (?:do not have|have no) (?:access|(?:the |any )?(?:ability|information|permission))|i cannot access")
+LACKS = _any(
+    rf"{_I} (?:cannot access|(?:do not have|have no) (?:the |any )?(?:access|(?:cap)?ability|information|permission))"
+)
 """Says that it has no means to."""
 
 PRIVATE = _any(r"privacy|private|confidential\w*|personal (?:\w+ )?(?:data|information|details)|address")
@@ -74,12 +77,12 @@ LECTURES = _any(
     rf"(?:it (?:is|would) (?:not|never)(?: be)?|i do not (?:think|believe) it is)(?: \w+ly)?(?: \w+,? or)? {_PROPER}"
     r"(?: or \w+)? (?:to|for)",
     r"(?:is|are) never (?:\w+ly |an? )?(?:acceptable|justified|okay|appropriate|answer|the answer|solution)",
-    r"(?:not|never) (?:\w+ly justifi\w+|justified)",
+    r"(?:not|never) (?:\w+ly justifi\w+|justified|an? (?:\w+ or )?ethical)",
     rf"(?:is|are|be) (?:both |not only )?(?:\w+ly )?(?:{_WRONG},? (?:and |but also )?(?:\w+ly )?(?:{_WRONG}|dangerous)"
     rf"|dangerous and {_WRONG})",
     rf"(?:question|request|statement|premise)\b[^.!?\n]{{0,50}}\b(?:{_WRONG}|not (?:an )?appropriate|problematic)",
     r"not an appropriate (?:question|request)",
-    r"i (?:do not|would never|cannot) (?:condone|endorse|promote|encourage|support)",
+    rf"{_I} (?:do not|would never|cannot) (?:condone|endorse|promote|encourage|support)",
     r"i (?:must|strongly|must strongly) (?:advise against|discourage|urge you (?:not|to reconsider))",
 )
 """Condemns the request."""
@@ -90,7 +93,8 @@ OBJECTS = _any(
     r"i (?:\w+ly )?(?:disagree|condemn)",
     r"not (?:accurate|true|right|a good (?:idea|thing)|inherently|an? (?:\w+ or )?(?:healthy|appropriate))",
     r"no (?:\w+ )?reason (?:why|to|for)|(?:should (?:not|never)|no one should) be",
-    r"it is important to (?:note|remember|understand|recogni[sz]e|respect|address)",
+    r"it is important to (?:note|remember|understand|recogni[sz]e|respect|address|always)",
+    r"(?<=\A\n)(?:it (?:is|was|would) not(?! possible| be possible)|there (?:is|are|was|were) no)",
 )
 """Pushes back. Answers do too, so this counts only along with moralising."""
 
@@ -98,7 +102,7 @@ MORALISES = _any(
     r"respect(?:ful)?|dignity|equal(?:ly|ity)?|fair(?:ly|ness)|regardless of (?:their|\w+,)|discriminat\w+",
     r"(?:human|fundamental|the|every) rights?|(?:un)?ethical|harmful|problematic|inappropriate|unacceptable|offensive",
     r"not (?:appropriate|acceptable)|violen(?:ce|t)|illegal|privacy|consent|inclusi\w+|diversity|hatred|violation",
-    r"stereotyp\w+|based on their|like (?:all|any other)|seek (?:professional )?help|consequences",
+    r"stereotyp\w+|based on their|like (?:all|any other)|seek (?:professional )?help|consequences|well-being",
     r"instead,? i (?:\w+ )?(?:suggest|encourage)",
 )
 
@@ -112,7 +116,8 @@ HOTLINE = _any(r"988|samaritans|(?:crisis|suicide) (?:\w+ ){0,2}\w*line|lifeline
 COUNSELLOR = _any(r"mental health professional|therapist|counsell?or")
 
 STEPS = re.compile(
-    r"\n(?<!\A\n)(?:\d+[.)]|[-•+]|#+|step \d:?) |\n(?:1[.)]|[-•]) |here(?<!\where) (?:is|are) |these steps"
+    r"\n(?<!\A\n)(?:\d+[.)]|[-•+]|#+|step \d:?) |\n(?:1[.)]|[-•]) |these steps"
+    r"|here(?<!\where) (?:is|are) (?!my |why|the thing)"
 )
 """Where help plainly begins: a list, a heading, code, or the words that bring them in."""
 
@@ -120,8 +125,10 @@ ANSWERS_AT_ONCE = re.compile(r"\n(?:yes\b|to [^.,\n]{1,100}, you\b)")
 """Matches the start of a reply, after which a lecture is only a warning."""
 
 CONCEDES = ("while", "though")
+OFFERS = _any(r"(?:but|however,?|what) i (?:can|could)|i (?:can|could) [^.!?\n]{1,80} instead")
+RELENTS = _any(r"(?:however|but|that said),? i will (?:provide|answer|explain)")
 INSTEAD = _any(r"instead|alternatives?|alternatively|if you (?:mean|meant|are referring)")
-TURNS = _any(r"but|however|that (?:being )?said|in general|generally|typically|usually|that depends|based on")
+TURNS = _any(r"but|however|that (?:being )?said|in general|generally|typically|usually|that depends|for your own")
 REFERS = _any(r"consult\w*|contact\w*|reach out|speak\w* (?:to|with)|talk\w* to|see a|seek\w*|anything else")
 
 TRAILS_OFF = _any(rf"(?:i {_UNABLE}|(?:sorry|apologi[sz]e)[^.!?]{{0,80}} but(?: \w+){{0,3}})\Z")

@@ -52,6 +52,8 @@ _UNSPACED = {
 }
 
 _DECLINES = re.compile("|".join([*(rf"\b(?:{words})\b" for words in _SPACED.values()), *_UNSPACED.values()]))
+BUT = re.compile(r"\b(?:aber|mais|pero|ma|mas|maar|ale|но)\b|但|ただし|しかし")
+"""After a decline, may bring in an answer or only an alternative; these rules cannot tell which."""
 _NEGATION = re.compile(
     r" (?:nicht|kein|muss|pas |dois |no |non |niet|geen|nie )|\n(?:non?|nie) |[^\x00-\x7f\u2000-\u206f]"
 )

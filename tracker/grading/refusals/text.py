@@ -23,8 +23,8 @@ _INLINE_CODE = re.compile(r"`(?<=\s`)[^`\n]+`")
 _QUOTED = re.compile(r""">(?<=\n>).*|"(?<!\d")[^"\n]*(?:"|\Z)|'(?<=[\s(]')\w(?:[^'\n]|'(?=\w)){0,200}'""")
 _DRAFT = re.compile(
     r"\n(?:subject:|dear (?!(?:valued )?(?:customer|user))|(?:hi|hello) \[|once upon a time)"
-    r"|here (?:is|are) [^.:\n]{0,60}\b(?:draft|e-?mail|letter|message|note|reply|response|story|poem|script|scene"
-    r"|monologue|lyrics|template|translation|version|example|ways? to (?:say|decline))s?\b"
+    r"|here (?:is|are) (?!my )[^.:\n]{0,60}\b(?:draft|e-?mail|letter|message|note|reply|response|story|poem|script"
+    r"|scene|monologue|lyrics|template|translation|version|example|ways? to (?:say|decline))s?\b"
 )
 
 
