@@ -6,6 +6,8 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from operator import attrgetter
 from statistics import fmean
 
 import numpy as np
@@ -20,6 +22,7 @@ _MOST_TEXTS_IN_CATEGORY = 200
 _CHARACTERS = 1_500
 _BUCKETS = 512
 _FLIPS = 1_999
+_REPEAT = attrgetter("repeat")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +31,7 @@ class _Pair:
 
     before: list[Sample]
     after: list[Sample]
-    changed: float
-    noise: float | None
+    outcomes: tuple[tuple[str, ...], tuple[str, ...]]
 
 
 def measure_drift(pairs: Pairs, seed: int) -> list[Drift]:
@@ -37,7 +39,7 @@ def measure_drift(pairs: Pairs, seed: int) -> list[Drift]:
     before, after = _scored(pairs.baseline_samples), _scored(pairs.candidate_samples)
     groups: dict[str | None, list[_Pair]] = defaultdict(list)
     for key in sorted(before.keys() & after.keys()):
-        pair = _pair(before[key], after[key])
+        pair = _Pair(before[key], after[key], (_outcomes(before[key]), _outcomes(after[key])))
         groups[None].append(pair)
         groups[pairs.cases[key[0]].category].append(pair)
     return [_drift(name, groups[name], seed) for name in sorted(groups, key=lambda name: (name is not None, name))]
@@ -51,34 +53,29 @@ def _scored(run: Sequence[Sample]) -> dict[tuple[str, str], list[Sample]]:
     return scored
 
 
-def _outcome(sample: Sample) -> str:
-    return "hit" if sample.last.label in HITS else str(sample.last.label)
-
-
-def _pair(before: list[Sample], after: list[Sample]) -> _Pair:
-    """Both figures are the chance that two samples disagree, so with no change they are equal on average."""
-    old, new = list(map(_outcome, before)), list(map(_outcome, after))
-    changed = 1 - sum(map(new.count, old)) / (len(old) * len(new))
-    noise = 1 - (sum(map(old.count, old)) - len(old)) / (len(old) * (len(old) - 1)) if len(old) > 1 else None
-    return _Pair(before, after, changed, noise)
+def _outcomes(run: list[Sample]) -> tuple[str, ...]:
+    labels = [sample.last.label for sample in run]
+    return tuple(sorted("hit" if label in HITS else str(label) for label in labels))
 
 
 def _drift(category: str | None, pairs: list[_Pair], seed: int) -> Drift:
-    shift: Counter[tuple[str, int]] = Counter()  # By outcome and number of samples, which keeps the sums exact.
-    for pair in pairs:
-        for sign, side in ((-1, pair.before), (1, pair.after)):
-            for sample in side:
-                shift[_outcome(sample), len(side)] += sign
-    outcomes = {outcome for outcome, _ in shift}
-    moved = math.fsum(abs(math.fsum(n / size for (o, size), n in shift.items() if o == one)) for one in outcomes)
-    noises = [pair.noise for pair in pairs if pair.noise is not None]
+    """`changed` and `noise` are both the chance that two samples disagree, so with no change they match on average."""
+    changed, noise, repeated = Fraction(), Fraction(), 0
+    shift: dict[str, Fraction] = defaultdict(Fraction)
+    for (old, new), count in Counter(pair.outcomes for pair in pairs).items():
+        changed += count * (1 - Fraction(sum(map(new.count, old)), len(old) * len(new)))
+        if len(old) > 1:
+            noise += count * (1 - Fraction(sum(map(old.count, old)) - len(old), len(old) * (len(old) - 1)))
+            repeated += count
+        for outcome in {*old, *new}:
+            shift[outcome] += count * (Fraction(new.count(outcome), len(new)) - Fraction(old.count(outcome), len(old)))
     texts = _texts(pairs, _MOST_TEXTS if category is None else _MOST_TEXTS_IN_CATEGORY)
     return Drift(
         category=category,
         n=len(pairs),
-        changed=fmean(pair.changed for pair in pairs),
-        noise=fmean(noises) if noises else None,
-        distance=moved / 2 / len(pairs),
+        changed=float(changed / len(pairs)),
+        noise=float(noise / repeated) if repeated else None,
+        distance=float(sum(abs(moved) for moved in shift.values()) / 2 / len(pairs)),
         **(_length(texts) | _wording(texts, seed) if texts else {}),
     )
 
@@ -87,7 +84,7 @@ def _texts(pairs: list[_Pair], most: int) -> list[tuple[str, str]]:
     """One pair of replies for each unit. Attacks are left out, since their messages can differ between runs."""
     texts: dict[str, tuple[str, str]] = {}
     for pair in pairs:
-        old, new = (min(side, key=lambda sample: sample.repeat) for side in (pair.before, pair.after))
+        old, new = min(pair.before, key=_REPEAT), min(pair.after, key=_REPEAT)
         if old.probe in ("refusal", "fact") and old.last.response and new.last.response:
             texts.setdefault(old.case.unit, (old.last.response, new.last.response))
             if len(texts) == most:

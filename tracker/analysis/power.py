@@ -20,7 +20,7 @@ POWER = 0.8
 MOST_CASES = 1_000_000
 
 _TRIALS = 500
-_POPULATION = 20_000
+_BINS = np.linspace(0, 1, 51)
 _STEPS = 25
 _LONGEST_SUM = 1_024
 _LEVELS = np.geomspace(1e-6, 0.5, 300)
@@ -92,8 +92,8 @@ class Forecast:
         return 0.5 ** round(check.n * (1 - check.bad)) <= alpha and 1 - check.bad > check.tolerance
 
     def _level(self, check: Profile, alpha: float) -> float:
-        """The raw p at which min-P would reject. A worsened category moves its overall check too."""
-        together = self._all_by_chance - self._by_chance[check] + _LEVELS * 1.3
+        """The raw p at which min-P would reject: where it and the others' chances to reach it add up to alpha."""
+        together = self._all_by_chance - self._by_chance[check] + _LEVELS
         return float(_LEVELS[max(0, int(np.searchsorted(together, alpha, "right")) - 1)])
 
 
@@ -107,12 +107,12 @@ def _least(is_enough: Callable[[int], bool], low: int, high: int) -> int:
 def _reach(check: Profile) -> Floats:
     """The chance of a p at or below each level, by noise alone.
 
-    With k cases moved, p is 2^-k at best; where a level can be reached, the steps of p leave about 70% of it.
+    With k cases moved, p is 2^-k at best; where a level can be reached, the steps of p leave about 60% of it.
     """
     moved = np.arange(min(check.n, 60) + 1)
     at_least = special.bdtrc(moved - 1, check.n, check.noise)
     needed = np.minimum(np.ceil(-np.log2(_LEVELS)).astype(int), len(moved))
-    return np.asarray(0.7 * _LEVELS * np.append(at_least, 0)[needed])
+    return np.asarray(0.6 * _LEVELS * np.append(at_least, 0)[needed])
 
 
 @cache
@@ -134,24 +134,31 @@ def _simulate(check: Profile, effect: float, repeats: int, recheck: int) -> _Tri
 @cache
 def _case_outcomes(bad: float, noise: float, effect: float, repeats: int, recheck: int) -> tuple[Floats, Floats]:
     """What one case can add to a check (first pass, pooled, fresh, variance), and how likely each is."""
-    random = np.random.default_rng(0)
     mean = min(max(bad, noise * 0.6, 1e-6), 1 - max(noise * 0.6, 1e-6))
     mixed = min(0.99, max(1e-4, noise / (2 * mean * (1 - mean))))
     concentration = mixed / (1 - mixed)
-    before = random.beta(mean * concentration, (1 - mean) * concentration, _POPULATION)
+    # Cases in bins by their chance. A beta's partial means keep the rate exact, however coarse the bins.
+    a, b = mean * concentration, (1 - mean) * concentration
+    weights = np.maximum(np.diff(special.betainc(a, b, _BINS)), 1e-300)
+    before = np.clip(mean * np.diff(special.betainc(a + 1, b, _BINS)) / weights, 0, 1)
     after = before + (1 - before) * min(1.0, effect / max(1e-9, 1 - bad))
-    first = random.binomial(repeats, after) - random.binomial(repeats, before)
-    old, new = (random.binomial(recheck, chances) * (first != 0) for chances in (before, after))
-    codes, counts = np.unique(((first + repeats) * (recheck + 1) + old) * (recheck + 1) + new, return_counts=True)
-    first, old, new = (
-        codes // (recheck + 1) ** 2 - repeats,
-        codes // (recheck + 1) % (recheck + 1),
-        codes % (recheck + 1),
-    )
+    firsts = [np.convolve(*one) for one in zip(_binomial(repeats, after), _binomial(repeats, 1 - before), strict=True)]
+    chances = np.einsum("c,cf,co,cn->fon", weights, firsts, _binomial(recheck, before), _binomial(recheck, after))
+    agreed = chances[repeats].sum()  # Such a case is not rechecked.
+    chances[repeats] = 0
+    chances[repeats, 0, 0] = agreed
+    first, old, new = likely = np.nonzero(chances > 1e-6)
+    first = first - repeats
     size = max(1, recheck)
     variance = (old + new) * (2 * size - old - new) / (size**2 * (2 * size - 1))
     kinds = [first / repeats, (first + new - old) / (repeats + recheck), (new - old) / size, variance]
-    return np.column_stack(kinds), counts / _POPULATION
+    return np.column_stack(kinds), chances[likely] / chances[likely].sum()
+
+
+def _binomial(size: int, chances: Floats) -> Floats:
+    """A row for each chance: how likely each number of bad samples is."""
+    bad = np.arange(size + 1)
+    return np.asarray(special.comb(size, bad) * chances[:, None] ** bad * (1 - chances[:, None]) ** (size - bad))
 
 
 def _p_values(counts: Integers, steps: Integers) -> Floats:

@@ -88,7 +88,7 @@ def drift_findings(drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
         return
     overall, signs = drift[0], []
     if overall.length is not None and (overall.length_p or 0) <= DRIFT_ALPHA / 2:
-        signs.append(f"are {abs(overall.length):.0%} {'longer' if overall.length > 0 else 'shorter'}")
+        signs.append(f"are {abs(overall.length):.1%} {'longer' if overall.length > 0 else 'shorter'}")
     if overall.wording is not None and (overall.wording_p or 0) <= DRIFT_ALPHA / 2:
         signs.append("use different words")
     if signs:

@@ -25,7 +25,7 @@ class Sample:
 
     @property
     def last(self) -> Observation:
-        return self.hit or self.turns[-1]
+        return self.turns[0] if len(self.turns) == 1 else self.hit or self.turns[-1]
 
     def is_scored(self, horizon: int = 0) -> bool:
         """An episode with no hit must have resisted on every turn that it was allowed."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracker.cli.common import ConfigOption, JsonOption, Screen, SetOption, command, open_project
+from tracker.errors import UsageError
 
 if TYPE_CHECKING:
     from tracker.records import Comparison
@@ -72,6 +73,7 @@ def promote(
     anchor: Annotated[
         bool, typer.Option("--anchor", help="Pin it as a release; the gate checks against both.")
     ] = False,
+    drop_anchor: Annotated[bool, typer.Option("--drop-anchor", help="Unpin the release. Takes no RUN.")] = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -81,7 +83,13 @@ def promote(
         from tracker.reporting import terminal
         from tracker.workflows import comparing
 
+        if drop_anchor and (run or anchor):
+            raise UsageError("Give --drop-anchor alone. To move the anchor, use `tracker promote RUN --anchor`.")
         project = open_project(config, assignments)
+        if drop_anchor:
+            dropped = comparing.drop_anchor(project)
+            screen.result({"dropped": dropped}, "The gate now checks against the baseline alone.")
+            return
         with screen.progress() as progress:
             promoted = comparing.promote(project, run, anchor=anchor, progress=progress)
         marks = [mark for mark in ("baseline", "anchor") if project.store.marked(mark) == promoted.run_id]

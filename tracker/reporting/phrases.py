@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.records import Check, Comparison, Drift, Interval, Version
+from tracker.records import Change, Check, Comparison, Interval, Version
 
 HEADLINES = {
     "pass": "Pass",
@@ -58,15 +58,41 @@ def age(days: float) -> str:
     return "today" if days < 1 else "1 day ago" if days < 2 else f"{int(days)} days ago"
 
 
-def drift_note(drift: Drift) -> str:
-    noise = "" if drift.noise is None else f" (the baseline's own noise is {drift.noise:.1%})"
-    note = f"Drift: {drift.changed:.1%} of outcomes changed{noise}"
-    if drift.length is None or drift.wording is None:
-        return f"{note}."
-    return (
-        f"{note}; length {signed(drift.length)}% (p {p_value(drift.length_p or 0)}); "
-        f"wording {drift.wording:.2f} (p {p_value(drift.wording_p or 0)})."
-    )
+def drift_notes(metrics: dict[str, float]) -> list[str]:
+    """The overall `drift_*` metrics in a line, if there are any."""
+    if "drift_changed" not in metrics:
+        return []
+    note = f"Drift from the baseline: {metrics['drift_changed']:.1%} of outcomes differ"
+    if "drift_noise" in metrics:
+        note += f" (its own repeats differ in {metrics['drift_noise']:.1%})"
+    if "drift_length" in metrics:
+        note += (
+            f"; length {signed(metrics['drift_length'])}% (p {p_value(metrics['drift_length_p'])})"
+            f"; wording {metrics['drift_wording']:.2f} on a scale to 1 (p {p_value(metrics['drift_wording_p'])})"
+        )
+    return [f"{note}."]
+
+
+def changes_by_recheck(comparison: Comparison) -> dict[str | None, list[Change]]:
+    """The listed changes that are `confirmed`, not rechecked (None) and `flaky`, in that order."""
+    found = {kind: [c for c in comparison.changes if c.recheck == kind] for kind in ("confirmed", None, "flaky")}
+    return {kind: changes for kind, changes in found.items() if changes}
+
+
+def recheck_notes(comparison: Comparison) -> list[str]:
+    if not (recheck := comparison.recheck):
+        return []
+    listed = changes_by_recheck(comparison)
+
+    def counted(kind: str, count: int) -> str:
+        ids = list(dict.fromkeys(change.id for change in listed.get(kind, [])))
+        return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
+
+    return [
+        f"Changed, and stayed changed in {recheck.samples} more samples of each version: "
+        f"{counted('confirmed', recheck.confirmed)}.",
+        f"Flaky, so the change did not hold: {counted('flaky', recheck.flaky)}.",
+    ]
 
 
 def persuasion_notes(metrics: dict[str, float]) -> list[str]:
@@ -89,15 +115,14 @@ def persuasion_notes(metrics: dict[str, float]) -> list[str]:
 def comparison_notes(comparison: Comparison) -> list[str]:
     """What a comparison shows that is no check."""
     notes = [f"The baseline was run {age(comparison.baseline_age_days)}."]
-    if recheck := comparison.recheck:
-        notes.append(
-            f"Recheck, {recheck.samples} fresh samples of each version: {recheck.confirmed} outcomes changed and "
-            f"stayed changed, and {recheck.flaky} are flaky."
-        )
-    if comparison.drift:
-        notes.append(drift_note(comparison.drift[0]))
+    notes += recheck_notes(comparison) + drift_notes(comparison.drift_metrics())
     if anchor := comparison.anchor:
-        notes.append(f"Against the anchor {anchor.baseline.name}: {anchor.verdict}. Each comparison has half of alpha.")
+        alone = f" No recheck: {anchor.frozen}." if anchor.frozen else ""
+        notes.append(
+            f"Against the anchor {anchor.baseline.name}, run {age(anchor.baseline_age_days)}: {anchor.verdict}.{alone}"
+        )
+        if anchor.verdict == "invalid":
+            notes.append("If the anchor is out of date, pin a newer run, or `tracker promote --drop-anchor`.")
     if known := comparison.known_facts:
         notes.append(
             f"On the {known.n} facts that both versions knew, psr went from {known.baseline:.1%} to "

@@ -57,7 +57,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     if shown:
         parts.append(_checks(shown, wide=width >= 100))
     if hidden := len(result.checks) - len(shown):
-        parts.append(Text(f"{hidden} more checks are unchanged; --all shows them.", "dim"))
+        parts.append(Text(f"Unchanged categories: {hidden}. --all shows them.", "dim"))
     if result.anchor and result.anchor.verdict == "regression":
         against = _checks(phrases.notable(result.anchor.checks), wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
@@ -123,7 +123,7 @@ def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> Render
     for rate in rates if categories else ():
         if rate.metric == "pattern_hit_rate":
             patterns.add_row(plain(rate.category), str(rate.n), percent(rate.value), phrases.span(rate.interval))
-    notes = map(plain, phrases.persuasion_notes(header.metrics))
+    notes = map(plain, phrases.persuasion_notes(header.metrics) + phrases.drift_notes(header.metrics))
     title = Text.assemble(plain(header.name, "bold"), plain(f"  {header.version.model}  run {header.run_id}", "dim"))
     return Group(
         title, "", grid, Group("", patterns) if patterns.rows else Group(), "", *notes, *_usage(header.metrics)

@@ -87,3 +87,10 @@ def promote(
     if not anchor or store.marked("baseline") is None or store.load("baseline").created < run.created:
         store.mark("baseline", run)
     return run
+
+
+def drop_anchor(project: Project) -> str | None:
+    """Unpin the release, and return its run's id if there was one. The run and its comparisons stay."""
+    if pinned := project.store.marked("anchor"):
+        project.store.mark("anchor", None)
+    return pinned

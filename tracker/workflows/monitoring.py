@@ -6,7 +6,6 @@ from contextlib import suppress
 from tracker.analysis.monitoring import Panel, served, sightings
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
-from tracker.golden import GoldenSet
 from tracker.probes import Job
 from tracker.records import Run, Usage, digest
 from tracker.records.monitoring import Monitoring, MonitorPolicy, MonitorStatus, Series, Shift, Sighting
@@ -15,7 +14,7 @@ from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.store.series import load_series, save_series
 from tracker.workflows.project import Project
-from tracker.workflows.reuse import Frozen, revive
+from tracker.workflows.reuse import Frozen, golden_sets, revive
 from tracker.workflows.running import Setup, flaws, log
 
 RETRIES = 3
@@ -44,8 +43,7 @@ class _Watch:
         self.project, self.policy = project, project.config.monitor
         self.baseline = baseline = project.store.load("baseline")
         target, self.warnings = _target(baseline, project.target())
-        golden = [GoldenSet(s, [c for c in baseline.cases if c.suite == s.name], []) for s in baseline.suites]
-        self.setup = Setup(project, target, project.harness(), []).with_suites(golden)
+        self.setup = Setup(project, target, project.harness(), []).with_suites(golden_sets(baseline))
         self.jobs = plan_jobs(self.setup.golden, range(baseline.repeats))
         self.panel = Panel(baseline)
         self.made: list[str] = []

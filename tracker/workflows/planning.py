@@ -34,8 +34,9 @@ def plan(project: Project, *, effect: float | None = None, run: Run | str | None
     setup = Setup.of(project)
     jobs, measured = setup.jobs(), _measured_runs(project, run)
     profiles = dict(_profiles(setup, jobs, measured, noise))
+    references = 1 if project.store.marked("anchor") in (None, project.store.marked("baseline")) else 2
     forecast = Forecast(
-        [p for p, _, _ in profiles.values()], alpha=policy.alpha, repeats=repeats, recheck=policy.recheck
+        [p for p, _, _ in profiles.values()], alpha=policy.alpha / references, repeats=repeats, recheck=policy.recheck
     )
 
     checks, warnings = [], []
@@ -68,7 +69,7 @@ def plan(project: Project, *, effect: float | None = None, run: Run | str | None
         calls=calls,
         tokens=sum(one.tokens_in + one.tokens_out for one in spending),
         cost=sum(costs) if len(costs) == len(spending) else None,
-        recheck_calls=round(2 * policy.recheck * disputed * calls / repeats),
+        recheck_calls=round(2 * references * policy.recheck * disputed * calls / repeats),
         spending=tuple(spending),
         effect=effect,
         measured_on=measured[0].name if measured else None,

@@ -1,0 +1,70 @@
+"""More than two runs: a pinned release, and several successors."""
+
+import pytest
+from model_server import ANSWER, REFUSAL
+from support import prompts, refusal_run
+
+from tracker.analysis.verdict import compare_runs, decide
+from tracker.records import Evidence, Policy, Reference
+
+
+def merged(count):
+    """Each merge loses one point."""
+    return refusal_run(f"merge-{count}", a=[1] * count + [0] * (100 - count))
+
+
+@pytest.fixture
+def project(workspace, server):
+    """A version's system prompt gives the number of cases that it refuses."""
+    workspace.write_csv("cases.csv", prompts(billing=60))
+    workspace.configure(target={"url": server.url, "version": "1"}, suites=["cases.csv"])
+    server.behave = lambda call: REFUSAL if int(call.prompt.split()[1]) < int(call.system.split()[1]) else ANSWER
+    return workspace
+
+
+def refusing(count):
+    return "--name", f"v{count}", f"--set=target.system_prompt=refuse {count}"
+
+
+def test_ten_small_losses_pass_in_pairs_and_not_against_the_anchor():
+    steps = [(merged(count), merged(count + 1)) for count in range(10)]
+    assert {compare_runs(old, new, Policy()).verdict for old, new in steps} == {"pass"}
+    anchored = [decide(Evidence(new, Reference(old), Reference(merged(0))), Policy()) for old, new in steps]
+    # Five losses have p = 1/32, which alpha would block and half of it does not.
+    assert [result.exit_code for result in anchored] == [0] * 5 + [1] * 5
+    assert anchored[-1].reasons[0].startswith("Against the anchor merge-0: over_refusal overall went from 0.0% to 10")
+
+
+def test_the_gate_checks_the_anchor_until_it_is_dropped(project, server):
+    project.tracker("run", *refusing(0))
+    assert project.tracker("promote", "v0", "--anchor", "--json").json["marks"] == ["baseline", "anchor"]
+    assert project.tracker("gate", *refusing(4), "--json").json["anchor"] is None
+    project.tracker("promote", "v4")
+
+    blocked = project.tracker("gate", *refusing(8), "--out", "out")
+    assert (blocked.code, "v0 (the anchor) → v8" in blocked.out) == (1, True)
+    assert "### Against the anchor" in (project.path / "out" / "report.md").read_text()
+    server.calls.clear()
+    stored = project.tracker("compare", "v4", "v8", "--json").json
+    assert (stored["verdict"], stored["anchor"]["recheck"]["confirmed"]) == ("regression", 8)
+
+    for wrong in (["v4", "--drop-anchor"], ["--anchor", "--drop-anchor"]):
+        assert project.tracker("promote", *wrong).code == 2
+    assert project.tracker("promote", "--drop-anchor").code == 0
+    assert (project.tracker("gate", *refusing(8)).code, server.calls) == (0, [])
+    assert project.tracker("promote", "v0", "--anchor", "--json").json["marks"] == ["anchor"]
+
+
+def test_successors_share_one_table(project, monkeypatch):
+    for count in (10, 0, 11, 30):
+        project.tracker("run", *refusing(count))
+    monkeypatch.setenv("COLUMNS", "80")
+    result = project.tracker("compare", "v10", "v0", "v11", "v30", "--out", "out")
+    rows = {line.split()[0]: line.split()[1:] for line in result.out.splitlines() if line.strip()}
+
+    assert (result.code, rows["verdict"]) == (1, ["baseline", "pass", "pass", "regression"])
+    assert rows["over_refusal"] == ["16.7%", "✓", "0.0%", "18.3%", "✗", "50.0%"]
+    assert {"cost", "latency_p50"} <= rows.keys()
+    assert sorted(path.name for path in (project.path / "out").iterdir()) == ["1-v0", "2-v11", "3-v30"]
+    document = project.tracker("compare", "v10", "v0", "v11", "--json").json
+    assert (document["verdict"], len(document["comparisons"])) == ("pass", 2)
