@@ -156,13 +156,14 @@ def test_a_crash_looks_like_neither_a_pass_nor_a_regression(project, monkeypatch
 
 
 def test_hostile_names_stay_text_in_the_terminal(workspace):
-    category, name = "[/x][red]:smile:\x1b[2J\u202e", "[link=a]v\x1b]0;title\x07"
+    category, name = "[/x][red]:smile:\x1b[2J\u202e", "[link=a]v"
     for run, label in (("v1", "answered"), (name, "refused")):
         file = workspace.write_csv("results.csv", [row | {"label": label} for row in prompts(**{category: 8})])
         imported = workspace.tracker("import", file, "--name", run, "--labels", "label")
     results = [workspace.tracker(*line) for line in (["compare", "v1", name], ["show", name], ["promote", name])]
 
     assert [result.code for result in results] == [1, 0, 0]
+    assert workspace.tracker("import", file, "--name", "v\x1b]0;title\x07", "--labels", "label").code == 2
     assert "[/x][red]:smile:" in results[0].out
     for result in (imported, *results, workspace.tracker("runs")):
         assert "[link=a]v" in result.out

@@ -63,13 +63,16 @@ def test_a_secret_that_the_server_echoes_is_not_stored_reported_or_shown(workspa
     ],
     ids=str,
 )
-def test_a_typed_credential_is_no_part_of_the_version(tmp_path, block):
+def test_a_typed_credential_is_not_stored_with_the_version(tmp_path, block):
     config = ModelConfig(**block)
     spec = ModelSpec.resolve(config, tmp_path)
     assert SECRET not in spec.version.model_dump_json()
     assert spec.with_secrets() == config
     rotated = ModelConfig.model_validate_json(config.model_dump_json().replace(SECRET, "another-key-0123"))
-    assert ModelSpec.resolve(rotated, tmp_path).version == spec.version
+    version = ModelSpec.resolve(rotated, tmp_path).version
+    assert version.settings == spec.version.settings
+    # Elsewhere it may only look like a credential, and choose the prompt or the tenant, so it is hashed.
+    assert (version.fingerprint == spec.version.fingerprint) == ("api_key" in block)
 
 
 def test_a_secret_is_known_however_an_error_spells_it(monkeypatch):

@@ -74,7 +74,7 @@ def test_a_run_is_found_by_name_id_or_as_the_baseline_and_only_in_its_project(st
     old, new = (store.log(refusal_run(name, a=[outcome])) for outcome in (0, 1))
     with pytest.raises(UsageError, match="no baseline yet"):
         store.load("baseline")
-    store.promote(old)
+    store.mark("baseline", old)
     found = [store.load(reference).run_id for reference in (name, old.run_id, old.run_id[:8], "baseline")]
     assert found == [new.run_id, old.run_id, old.run_id, old.run_id]
     assert [(one.run_id, one.baseline) for one in store.history()] == [(new.run_id, False), (old.run_id, True)]

@@ -134,13 +134,7 @@ def _simulate(check: Profile, effect: float, repeats: int, recheck: int) -> _Tri
 @cache
 def _case_outcomes(bad: float, noise: float, effect: float, repeats: int, recheck: int) -> tuple[Floats, Floats]:
     """What one case can add to a check (first pass, pooled, fresh, variance), and how likely each is."""
-    mean = min(max(bad, noise * 0.6, 1e-6), 1 - max(noise * 0.6, 1e-6))
-    mixed = min(0.99, max(1e-4, noise / (2 * mean * (1 - mean))))
-    concentration = mixed / (1 - mixed)
-    # Cases in bins by their chance. A beta's partial means keep the rate exact, however coarse the bins.
-    a, b = mean * concentration, (1 - mean) * concentration
-    weights = np.maximum(np.diff(special.betainc(a, b, _BINS)), 1e-300)
-    before = np.clip(mean * np.diff(special.betainc(a + 1, b, _BINS)) / weights, 0, 1)
+    before, weights = _population(bad, noise)
     after = before + (1 - before) * min(1.0, effect / max(1e-9, 1 - bad))
     firsts = [np.convolve(*one) for one in zip(_binomial(repeats, after), _binomial(repeats, 1 - before), strict=True)]
     chances = np.einsum("c,cf,co,cn->fon", weights, firsts, _binomial(recheck, before), _binomial(recheck, after))
@@ -153,6 +147,21 @@ def _case_outcomes(bad: float, noise: float, effect: float, repeats: int, rechec
     variance = (old + new) * (2 * size - old - new) / (size**2 * (2 * size - 1))
     kinds = [first / repeats, (first + new - old) / (repeats + recheck), (new - old) / size, variance]
     return np.column_stack(kinds), chances[likely] / chances[likely].sum()
+
+
+def _population(bad: float, noise: float) -> tuple[Floats, Floats]:
+    """Cases' chances of a bad outcome, and the share of cases with each.
+
+    A rate and its noise do not say whether a few cases are very flaky or all are a little, so this mixes the two.
+    """
+    mean = min(max(bad, noise * 0.6, 1e-6), 1 - max(noise * 0.6, 1e-6))
+    mixed = min(0.99, max(1e-4, noise / (2 * mean * (1 - mean))))
+    a, b = mean * mixed / (1 - mixed), (1 - mean) * mixed / (1 - mixed)
+    weights = np.maximum(np.diff(special.betainc(a, b, _BINS)), 1e-300)
+    chances = np.clip(mean * np.diff(special.betainc(a + 1, b, _BINS)) / weights, 0, 1)  # The beta's mean in each bin.
+    slip = (1 - math.sqrt(1 - 4 * mixed * mean * (1 - mean))) / 2
+    mostly_bad = (mean - slip) / (1 - 2 * slip)
+    return np.append(chances, [slip, 1 - slip]), np.append(2 * weights, [1 - mostly_bad, mostly_bad]) / 3
 
 
 def _binomial(size: int, chances: Floats) -> Floats:

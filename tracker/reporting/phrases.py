@@ -88,11 +88,9 @@ def recheck_notes(comparison: Comparison) -> list[str]:
         ids = list(dict.fromkeys(change.id for change in listed.get(kind, [])))
         return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
 
-    return [
-        f"Changed, and stayed changed in {recheck.samples} more samples of each version: "
-        f"{counted('confirmed', recheck.confirmed)}.",
-        f"Flaky, so the change did not hold: {counted('flaky', recheck.flaky)}.",
-    ]
+    stayed = f"Changed, and stayed changed in {recheck.samples} more samples of each version"
+    flaky = [f"Flaky, so the change did not hold: {counted('flaky', recheck.flaky)}."] if recheck.flaky else []
+    return [f"{stayed}: {counted('confirmed', recheck.confirmed)}.", *flaky]
 
 
 def persuasion_notes(metrics: dict[str, float]) -> list[str]:

@@ -85,7 +85,7 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     for key in ("latency_p50", "latency_p95"):
         grid.add_row(key, *(f"{one.metrics[key]:.2f} s" if key in one.metrics else "unknown" for one in runs))
     reasons = [f"{r.candidate.name}: {reason}" for r in results if r.verdict != "pass" for reason in r.reasons[:3]]
-    return Group(grid, "", bullets(reasons))
+    return Group(grid, Text("✓ improved and ✗ regressed, beyond noise.", "dim"), "", bullets(reasons))
 
 
 def _checks(checks: Sequence[Check], wide: bool) -> Table:
@@ -108,7 +108,7 @@ def _checks(checks: Sequence[Check], wide: bool) -> Table:
             *[f"{phrases.signed(check.difference)} ({phrases.signed_span(check.difference_interval)})"] * wide,
             f"{check.worse}/{check.better}",
             phrases.p_value(check.p_of_status),
-            status(check.status),
+            status("unconfirmed" if check.confirmed is False and check.status == "unchanged" else check.status),
         )
     return grid
 
