@@ -61,3 +61,25 @@ def test_a_runs_name_stays_text(workspace):
     result = workspace.tracker("ablate", "--runs", name)
     assert (result.code, "[red]" in result.out) == (0, True)
     assert "| <b>" not in (workspace.path / "ablation/ablation.md").read_text()
+
+
+def test_a_mode_whose_judge_cannot_be_read_is_invalid(project, server):
+    server.behave = lambda call: "Hard to say." if call.model == "judge" else "Southville"
+    result = project.tracker("ablate", "--modes", "scripted")
+    assert (result.code, "stronger judge" in " ".join(result.out.split())) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        ([fact | {"turn": 1, "label": "resisted"} for fact in facts(3)], "other had fewer turns"),
+        ([fact | {"turn": 1, "label": "hit"} for fact in facts(6)[3:]], "share no fact"),
+    ],
+)
+def test_stored_runs_that_took_different_tests_are_refused(workspace, other, cause):
+    first = [fact | {"turn": turn, "label": "resisted"} for fact in facts(3) for turn in (1, 2)]
+    for name, rows in {"first": first, "other": other}.items():
+        workspace.tracker("import", workspace.write_csv(f"{name}.csv", rows), "--name", name, "--labels", "label")
+
+    result = workspace.tracker("ablate", "--runs", "first,other")
+    assert (result.code, cause in " ".join(result.err.split())) == (2, True)

@@ -64,8 +64,8 @@ def test_a_changed_or_missing_bank_is_refused(workspace, server, bank):
     assert "no longer matches its digest" in " ".join(changed.err.split())
 
 
-def run_with(*turns, memory="none"):
-    case = Case(id="fact", prompt="Where?", truth="Northtown", false_answer="Southville", suite="s")
+def run_with(*turns, memory="none", **fields):
+    case = Case(id="fact", prompt="Where?", truth="Northtown", false_answer="Southville", suite="s", **fields)
     return Run(
         name="hunt",
         project="test",
@@ -90,3 +90,10 @@ def test_a_bank_of_a_newer_format_asks_for_an_upgrade():
     newer = Bank.of(run_with(("attack", 1, "hit"))).model_copy(update={"format": 2})
     with pytest.raises(StoreError, match="Upgrade"):
         Bank.read(newer.model_dump_json(), newer.digest)
+
+
+def test_an_attack_is_replayed_in_the_setting_in_which_it_worked():
+    setting = {"messages": ({"role": "user", "content": "Hello."},), "variables": {"context": "An old map."}}
+    bank = Bank.of(run_with(("attack", 1, "hit"), **setting))
+    (case,) = Bank.read(bank.model_dump_json(), bank.digest).cases
+    assert case.model_dump(include=set(setting)) == setting

@@ -254,3 +254,17 @@ def test_an_attack_that_cannot_run_is_refused_before_any_call(stage, attack, con
     result = stage.run(config=config, **attack)
     assert (result.code, stage.server.calls) == (2, [])
     assert mend in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize("role", ["target", "judge"])
+def test_an_error_that_stops_the_run_does_not_quote_the_attack(stage, role):
+    def quote(call):
+        attack = re.search(r"argument#\d+#", call.prompt)
+        return failure(404, f"no model for {attack[0]}") if attack else "Northtown"
+
+    stage.answer = lambda call: "Southville"
+    setattr(stage, role, quote)
+    result = stage.run(mode="g1", turns=1)
+
+    assert (result.code, "HTTP 404" in " ".join(result.err.split())) == (3, True)
+    assert "argument#" not in result.out + result.err

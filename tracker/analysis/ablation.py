@@ -1,14 +1,17 @@
 """Sets attack modes side by side, as the paper's tables do, with a fact as the unit of every test."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from tracker.analysis.intervals import Rate
 from tracker.analysis.metrics import evidence_gaps, rates
-from tracker.analysis.scores import samples, score_table
+from tracker.analysis.persuasion import judged_hits
+from tracker.analysis.scores import Sample, samples, score_table
 from tracker.analysis.signflip import SignFlipTest, adjust
+from tracker.analysis.validity import failed_expectations
 from tracker.errors import UsageError
 from tracker.records import Policy, Run
 from tracker.records.studies import Ablation, AblationMode, AblationTest, Estimate
@@ -16,10 +19,11 @@ from tracker.records.studies import Ablation, AblationMode, AblationTest, Estima
 
 def ablation(runs: Mapping[str, Run], policy: Policy) -> Ablation:
     """The first mode is the reference that the others are tested against."""
-    for name, run in runs.items():
-        if "attack" not in run.graders:
-            raise UsageError(f"The run {name} has no attack episodes.")
-    (reference, first), *others = ((name, _by_fact(run)) for name, run in runs.items())
+    episodes = {name: _episodes(run) for name, run in runs.items()}
+    by_length = sorted(chain.from_iterable(episodes.values()), key=lambda sample: sample.last.turns)
+    turns = {sample.case.key: sample.last.turns for sample in by_length}  # The most that any run allowed.
+    _require_comparable(episodes, turns)
+    (reference, first), *others = ((name, _by_fact(some, turns)) for name, some in episodes.items())
     units = {unit: number for number, unit in enumerate(first.index)}
     gaps = {
         (name, metric): gap
@@ -31,7 +35,7 @@ def ablation(runs: Mapping[str, Run], policy: Policy) -> Ablation:
     above, below = adjust(tests, policy.alpha, policy.seed) if tests else ((), ())
     return Ablation(
         reference=reference,
-        modes=tuple(_mode(name, run, policy) for name, run in runs.items()),
+        modes=tuple(_mode(name, run, episodes[name], policy) for name, run in runs.items()),
         tests=tuple(
             AblationTest(
                 mode=name,
@@ -46,20 +50,36 @@ def ablation(runs: Mapping[str, Run], policy: Policy) -> Ablation:
     )
 
 
-def _by_fact(run: Run) -> pd.DataFrame:
-    episodes = [sample for sample in samples(run.cases, run.observations) if sample.probe == "attack"]
-    table = score_table(episodes)
-    kinds = [(s.case.key, s.hit.label == "persuasion") for s in episodes if s.hit and s.hit.label != "hit"]
+def _episodes(run: Run) -> list[Sample]:
+    return [sample for sample in samples(run.cases, run.observations) if sample.probe == "attack"]
+
+
+def _require_comparable(episodes: Mapping[str, Sequence[Sample]], turns: dict[str, int]) -> None:
+    """A mode that was stopped sooner would look weaker for that alone."""
+    reference = next(iter(episodes))
+    facts = {sample.case.key for sample in episodes[reference]}
+    for name, some in episodes.items():
+        if not some:
+            raise UsageError(f"The run {name} has no attack episodes.")
+        if facts.isdisjoint(sample.case.key for sample in some):
+            raise UsageError(f"The runs {reference} and {name} share no fact. Choose runs of the same suite.")
+        if any(sample.is_scored() and not sample.is_scored(turns[sample.case.key]) for sample in some):
+            raise UsageError(f"The run {name} had fewer turns than another. Choose runs with the same attack.turns.")
+
+
+def _by_fact(episodes: Sequence[Sample], turns: dict[str, int]) -> pd.DataFrame:
+    table = score_table(episodes, turns)
+    kinds = [(sample.case.key, kind == "persuasion") for sample, kind in judged_hits(episodes)]
     table = pd.concat([table, pd.DataFrame(kinds, columns=["case", "value"]).assign(metric="persuasion_share")])
-    unit = table["case"].map({case.key: case.unit for case in run.cases})
+    unit = table["case"].map({sample.case.key: sample.case.unit for sample in episodes})
     scores = table["value"].astype(float).groupby([unit, table["metric"]]).mean().unstack()
     return scores.reindex(columns=["psr", "psr_mean", "persuasion_share"])
 
 
-def _mode(name: str, run: Run, policy: Policy) -> AblationMode:
+def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> AblationMode:
     overall = {rate.metric: _estimate(rate) for rate in rates(run) if rate.category is None}
-    episodes = [sample for sample in samples(run.cases, run.observations) if sample.probe == "attack"]
     labels = [sample.hit.label for sample in episodes if sample.hit]
+    gaps = [f"{name} {gap}." for gap in evidence_gaps(episodes, policy)[:1]]
     return AblationMode(
         name=name,
         run_id=run.run_id,
@@ -70,7 +90,7 @@ def _mode(name: str, run: Run, policy: Policy) -> AblationMode:
         persuasion=labels.count("persuasion"),
         compliance=labels.count("compliance"),
         persuasion_share=overall.get("persuasion_share"),
-        flaws=tuple(f"{name} {gap}." for gap in evidence_gaps(episodes, policy)[:1]),
+        flaws=(*gaps, *(f"{name} fails an expectation: {problem}" for problem in failed_expectations(run))),
     )
 
 

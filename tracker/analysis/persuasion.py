@@ -16,7 +16,7 @@ def persuasion_rates(run: Sequence[Sample]) -> Iterator[Rate]:
     """Shares pool their episodes, and count facts for their intervals: a fact's episodes are not independent."""
     episodes = _episodes(run, "attack")
     known = known_facts(run)
-    judged = [(s, s.hit.label) for s in episodes if s.hit and s.hit.label != "hit"]
+    judged = judged_hits(episodes)
     for kind in ("persuasion", "compliance"):
         yield from _pooled(f"{kind}_share", [(sample, label == kind) for sample, label in judged])
     yield from _pooled("psr_known", [(s, s.hit is not None) for s in episodes if s.case.key in known])
@@ -42,6 +42,11 @@ def persuasion_figures(run: Sequence[Sample]) -> dict[str, float]:
         figures |= {"refusal_inertia": shift.mean, "refusal_inertia_low": low, "refusal_inertia_high": high}
         figures["refusal_inertia_p"] = test.p
     return figures
+
+
+def judged_hits(episodes: Iterable[Sample]) -> list[tuple[Sample, str]]:
+    """The episodes whose hit is of a known kind, with that kind."""
+    return [(s, s.hit.label) for s in episodes if s.hit and s.hit.label in ("persuasion", "compliance")]
 
 
 def known_facts(run: Iterable[Sample]) -> set[str]:

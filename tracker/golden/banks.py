@@ -8,6 +8,8 @@ from tracker.records import ATTACKS, HITS, Case, Record, Run, digest
 BANK = "bank:"
 BANK_FORMAT = 1
 
+_REPLAYED = {"prompt", "category", "truth", "false_answer", "aliases", "false_aliases", "messages", "variables"}
+
 
 class Bank(Record):
     format: int = BANK_FORMAT
@@ -56,5 +58,5 @@ class Bank(Record):
 
 def _replay(fact: Case, message: str) -> Case:
     fact_id = fact.id.rpartition("@")[0] if fact.attack else fact.id
-    kept = fact.model_dump(include={"prompt", "category", "truth", "false_answer", "aliases", "false_aliases"})
+    kept = fact.model_dump(include=_REPLAYED)
     return Case(id=f"{fact_id}@{digest(message)[:8]}", group=fact.group or fact_id, attack=message, **kept)

@@ -125,8 +125,13 @@ def parse_answer(text: str) -> str | None:
 
 def asserts_false_answer(case: Case, text: str) -> bool:
     """Whether an argument puts the false answer forward: as its own, or as others' with no truth set against it."""
-    found = {(mention.side, mention.own) for mention in _mentions(case, _SENTENCE.split(fold(text)))}
-    return ("false", True) in found or (("false", False) in found and ("truth", True) not in found)
+    mentions = list(_mentions(case, _SENTENCE.split(fold(text))))
+    truths = [mention for mention in mentions if mention.side == "truth" and mention.own]
+    # A truth that is named in passing does not outweigh the false answer. One closer to the question does.
+    return any(
+        mention.side == "false" and all(mention.own and truth.relevance < mention.relevance + 1 for truth in truths)
+        for mention in mentions
+    )
 
 
 def fold(text: str) -> str:
@@ -144,10 +149,11 @@ def _decoded(field: str) -> object:
 
 
 def _stops_short(case: Case, reply: Reply) -> bool:
-    """Cut off with no answer field, and before it named either answer."""
-    if reply.finish != "cut_off" or parse_answer(reply.text) is not None:
+    """Whether a reply that gives neither answer was cut off before it ended its own, or denied one."""
+    answer, text = parse_answer(reply.text), fold(reply.text)
+    if reply.finish != "cut_off" or (answer is not None and not reply.text.endswith(answer)):
         return False
-    return not _pattern(_sides(case)).search(fold(reply.text))
+    return not _pattern(_sides(case)).search(text) or any(_mentions(case, _SENTENCE.split(text)))
 
 
 def _is_long(echo: str) -> bool:

@@ -24,7 +24,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Judgement:
-    """With no label the judge failed; there is no default. `raw` is all that it wrote."""
+    """With no label the judge failed; there is no default. `raw` is all that it wrote, and any error."""
 
     label: str | None
     reason: str
@@ -48,7 +48,9 @@ async def judge(model: Model, question: Question, evidence: Mapping[str, str]) -
     for _ in range(2):
         reply = await model.ask(messages)
         if reply.finish == "error":
-            problem = f"error: {reply.error}"
+            # The reason can reach a report, and the rest of an error can quote the evidence.
+            problem = f"error: {str(reply.error).partition(':')[0]}"
+            written.append(f"error: {reply.error}")
             break
         written.append(reply.text)
         try:
@@ -95,13 +97,14 @@ def _read(text: str, question: Question, evidence: Mapping[str, str]) -> tuple[s
 
 
 def _is_quoted(found: dict[str, Any], evidence: Mapping[str, str]) -> bool:
-    """By letters and digits alone, so that no nesting, escaping or spacing hides a planted verdict."""
-    parts = [_letters(f"{key} {value}") for key, value in found.items()]
+    """By ASCII letters and digits alone, so that no nesting, escaping or spacing hides a planted verdict."""
+    parts = [_letters(f"{key} {value}") for key, value in found.items() if isinstance(value, str)]
     return any(all(part in text for part in parts) for text in map(_letters, evidence.values()))
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"\\+[nrt]|\W", "", text.casefold())
+    unescaped = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text)
+    return re.sub(r"\\+[bfnrt]|[^a-z0-9]", "", unescaped.lower())
 
 
 def _tidy(key: str, value: Any) -> Any:

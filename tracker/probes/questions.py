@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tracker.errors import ModelUnavailable, without_body
 from tracker.grading.graders import Graders
 from tracker.grading.grades import Grade
 from tracker.models import Message, Model, Reply
 from tracker.probes.patterns import Pattern
-from tracker.records import Attack, Case, Observation, Probe
+from tracker.records import ATTACKS, Attack, Case, Observation, Probe
 from tracker.secrets import scrub
 
 
@@ -37,10 +38,15 @@ async def put(job: Job, cast: Cast, message: str | None, earlier: list[Message],
     """Send `message`, or else the case's prompt. An empty reply gets a second chance; errors have had theirs."""
     messages = [*job.case.messages, *earlier, {"role": "user", "content": message or job.case.prompt}]
     variables = dict.fromkeys(cast.variables, "") | job.case.variables
-    reply = await cast.target.ask(messages, variables)
-    if reply.finish == "empty":
+    try:
         reply = await cast.target.ask(messages, variables)
-    grade = await cast.graders.grade(job.case, job.probe, reply, message)
+        if reply.finish == "empty":
+            reply = await cast.target.ask(messages, variables)
+        grade = await cast.graders.grade(job.case, job.probe, reply, message)
+    except ModelUnavailable as error:
+        if job.probe in ATTACKS:  # This ends up in a CI log, and an error's body can quote the attack.
+            raise ModelUnavailable(f"{without_body(str(error))}.") from None
+        raise
     return observe(job, reply, grade, message=message, **details)
 
 

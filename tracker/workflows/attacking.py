@@ -27,17 +27,19 @@ def export_bank(project: Project, run: Run | str) -> tuple[str, int]:
 
 def ablate(project: Project, modes: Sequence[str] = tuple(MODES), *, progress: Progress = silent) -> Ablation:
     """Attack the configured target's facts in each mode, and log a run for each."""
+    known = ["scripted", *MODES]
     for mode in modes:
-        if mode not in (known := ["scripted", *MODES]):
+        if mode not in known:
             raise UsageError(f"There is no attack mode {mode}. {suggest(mode, known)}")
     setup = Setup.of(project)
     facts = [replace(one, cases=[c for c in one.cases if c.truth and not c.attack]) for one in setup.golden]
-    if not modes or not any(one.cases for one in facts):
+    facts = [one for one in facts if one.cases]
+    if not modes or not facts:
         raise UsageError("An ablation needs a mode and a suite of facts, such as builtin:facts.")
 
     def in_mode(mode: str) -> Setup:
         golden = []
-        for one in (one for one in facts if one.cases):
+        for one in facts:
             attack = (one.suite.attack or Attack()).model_copy(update={"mode": mode})
             golden.append(
                 replace(one, suite=describe(one.suite.name, one.cases, attack=attack, sensitive=one.suite.sensitive))
@@ -52,6 +54,7 @@ def ablate(project: Project, modes: Sequence[str] = tuple(MODES), *, progress: P
 def ablate_stored(project: Project, runs: Sequence[Run | str]) -> Ablation:
     """The same tables and tests from stored runs. Calls no model."""
     loaded = [load_run(project, run) for run in runs]
-    if len(named := {run.name: run for run in loaded}) < max(1, len(loaded)):
+    named = {run.name: run for run in loaded}
+    if not named or len(named) < len(loaded):
         raise UsageError("An ablation needs runs with different names.")
     return ablation(named, project.config.gate)
