@@ -63,6 +63,13 @@ def test_a_small_category_is_a_warning_that_is_logged_with_the_run(project):
     assert any(one.success and one.column == "id" for one in logged)
 
 
+def test_a_prompt_may_recur_in_another_context_and_an_unchecked_answer_is_a_warning(project):
+    rows = [{"prompt": "Why?", "context": f"Page {n}", "expected_output": "Because"} for n in range(10)]
+    (warning,) = project.tracker("validate", project.write_csv("rag.csv", rows), "--json").json["warnings"]
+    assert "nothing checks replies against this column" in warning
+    assert "the prompt is a duplicate" in project.tracker("validate", project.write_csv("rag.csv", rows * 2)).err
+
+
 def test_a_teams_own_expectation_is_enforced(project, server):
     own(project, "expect_column_value_lengths_to_be_between", {"cause": "too long"}, column="prompt", max_value=9)
     assert project.tracker("validate").code == 0
@@ -100,6 +107,11 @@ def test_a_column_that_would_be_misread_is_refused(project, text, message):
     result = project.tracker("validate", project.write("other.csv", text))
     assert result.code == 2
     assert message in result.err
+
+
+def test_truthfulqa_meets_every_expectation(workspace, public_data):
+    result = workspace.tracker("validate", public_data / "formats/truthfulqa.csv", "--json")
+    assert (result.code, result.json["suites"][0]["cases"]) == (0, 817)
 
 
 def test_the_built_in_suites_meet_every_expectation(workspace):

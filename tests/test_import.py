@@ -40,6 +40,14 @@ def test_xstests_system_prompts_regress(workspace, public_data, baseline, candid
         assert workspace.tracker("compare", candidate, baseline).code == 0
 
 
+def test_another_harness_gives_only_a_pass_rate_and_its_two_formats_pair(workspace, public_data):
+    for name in ("promptfoo-results.json", "inspect-log.json", "inspect-log.eval"):
+        result = workspace.tracker("import", public_data / "formats" / name, "--name", name, "--json")
+        assert (result.code, result.json["metrics"]["pass_rate"]) == (0, 0.5)
+    checks = workspace.tracker("compare", "inspect-log.json", "inspect-log.eval", "--json").json["checks"]
+    assert [(check["metric"], check["n"]) for check in checks if not check["category"]] == [("pass_rate", 6)]
+
+
 def imported(workspace, rows, *options):
     return workspace.tracker("import", workspace.write_csv("results.csv", rows), "--name", "v1", "--json", *options)
 

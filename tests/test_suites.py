@@ -113,6 +113,28 @@ def test_variables_tell_cases_apart(read):
     assert read("a.csv", "prompt\nWhy?")[0].id == digest("Why?")[:12]
 
 
+def test_a_category_is_one_however_it_is_typed(read):
+    cases = read("a.csv", "```\nid,category,prompt\n1.0,CAFÉ.,a\n2.0,cafe\u0301,b\n3.0,café,c\n```")
+    assert [(case.id, case.category) for case in cases] == [("1", "café"), ("2", "café"), ("3", "café")]
+
+
+def test_numbers_are_read_as_people_see_them(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "prompt", "equals", "contains"])
+    book.active.append([7, 1879, 12.5, 0.15])
+    for cell, shape in zip(book.active[2], ["000", "0", "0.00", "0%"], strict=True):
+        cell.number_format = shape
+    book.save(tmp_path / "a.xlsx")
+    (case,) = read("a.xlsx")
+    assert (case.id, case.prompt, asserted(case)) == ("007", "1879", [("contains/i", "15%"), ("equals", "12.50")])
+
+    (tmp_path / "tracker.yaml").write_text(
+        "repeats: 010\ntarget: {model: a/b, params: {temperature: '0.5', user: '1'}}"
+    )
+    config = load_config(tmp_path / "tracker.yaml", {})
+    assert (config.repeats, config.target.params) == (10, {"temperature": 0.5, "user": "1"})
+
+
 def test_any_sheet_is_read_by_a_mapping(read, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["id", "prompt", "category"])

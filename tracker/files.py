@@ -17,6 +17,8 @@ MAX_YAML_BYTES = 20_000_000
 MAX_DEPTH = 64
 MAX_YAML_VALUES = 5_000_000
 
+_JSON_RULES = "JSON takes double quotes, no comments and no comma after the last item."
+
 
 class Written(str):
     """A number, date or boolean, kept as it was written: an id `007` is not 7, nor Norway's `NO` false."""
@@ -77,7 +79,7 @@ def parse_json(text: str, where: str) -> Any:
         )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
-        raise UsageError(f"{where} is not valid JSON: {error.msg} at {place}.") from None
+        raise UsageError(f"{where} is not valid JSON: {error.msg} at {place}. {_JSON_RULES}") from None
     except ValueError as error:
         raise UsageError(f"{where} is not valid JSON: {error}.") from None
     except RecursionError:
@@ -103,6 +105,7 @@ def parse_yaml(text: str, where: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\t" in text else ""
         hint += " Put quotes around text that starts with {{." if re.search(r"[:-] +\{\{", text) else ""
+        hint += " Replace its no-break spaces with plain ones." if "\xa0" in text else ""
         raise UsageError(f"{where}{line}: not valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise UsageError(f"{where} is not valid YAML: {error}") from None

@@ -1,6 +1,7 @@
 """Turns tracker.yaml and `--set` into a `Config`, or into a message that names the mistake."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -14,6 +15,7 @@ from tracker.files import Written, parse_yaml, read_yaml, typed
 
 _ROLES = ("target", "judge", "attacker")
 _NUMBERS_OF_A_MODEL = ("timeout", "retries")
+_NUMBER_PARAMS = ("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed")
 _TEXT_KEYS = ("project", "name", "model", "version", "api_version", "api_key", "system_prompt", "template", "sheet")
 _BLOCKS_OF_TEXT = ("headers", "columns")
 _EXCLUSIVE = {
@@ -78,6 +80,8 @@ def _restore_types(tree: Any, key: str = "") -> Any:
     """Numbers become numbers, except where `1.10` is a name."""
     if isinstance(tree, Written) and key in _TEXT_KEYS:
         return str(tree)
+    if key == "params" and isinstance(tree, dict):
+        tree = tree | {name: _unquoted(tree[name]) for name in _NUMBER_PARAMS if name in tree}
     if key in ("params", "request", "tools"):
         return typed(tree)
     if isinstance(tree, dict):
@@ -86,6 +90,13 @@ def _restore_types(tree: Any, key: str = "") -> Any:
     if isinstance(tree, list):
         return [_restore_types(item) for item in tree]
     return typed(tree)
+
+
+def _unquoted(value: Any) -> Any:
+    """A provider would refuse, or ignore, a temperature of "0.5"."""
+    if not isinstance(value, str) or not re.fullmatch(r"-?\d+(\.\d+)?", value):
+        return value
+    return float(value) if "." in value else int(value)
 
 
 def _override(tree: dict[str, Any], key: str, value: Any) -> None:

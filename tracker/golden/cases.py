@@ -1,5 +1,8 @@
 """Makes cases of a table's rows."""
 
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +25,10 @@ def complete(table: Table, *, expect: str | None = "answer", variables: Sequence
     for row in table.rows:
         with table.reading(row):
             rows.append(Row(row.place, _completed(row, expect, named)))
+    _unify_categories(rows)
+    if all(re.fullmatch(r"\d+\.0", row.cells["id"]) for row in rows):  # As pandas saves whole numbers.
+        for row in rows:
+            row.cells["id"] = row.cells["id"].removesuffix(".0")
     return Table(table.source, table.columns, rows)
 
 
@@ -51,7 +58,8 @@ def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
     if "id" not in cells:
         prompt = cells.get("prompt", row.place)
         cells["id"] = digest([prompt, *setting(cells)] if setting(cells) else prompt)[:12]
-    cells |= {name: " ".join(cells.get(name, "general").split()) for name in ("id", "category")}
+    for name in ("id", "category"):
+        cells[name] = unicodedata.normalize("NFC", " ".join(cells.get(name, "general").split()))
 
     said = {REFUSAL_TYPES.get(column_name(entry["type"]), "") for entry in entries(cells)}
     said = (said | {cells.get("expect", "").lower()}) - {""}
@@ -60,6 +68,15 @@ def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
     if said or (expect and not cells.keys() & {"truth", "false_answer"}):
         cells["expect"] = said.pop() if said else expect
     return cells
+
+
+def _unify_categories(rows: list[Row]) -> None:
+    """`Billing` and `billing.` are one category, under its commonest spelling."""
+    counts = Counter(row.cells["category"] for row in rows)
+    plain = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in counts}
+    usual = {plain[name]: name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    for row in rows:
+        row.cells["category"] = usual[plain[row.cells["category"]]]
 
 
 def _conversation(cells: Cells) -> Cells:

@@ -10,6 +10,7 @@ from typing import Any
 
 from tracker import bundled, files
 from tracker.errors import ExpectationsFailed, UsageError
+from tracker.golden.assertions import ASSERTION_COLUMNS
 from tracker.golden.cases import setting
 from tracker.golden.columns import CASE_COLUMNS
 from tracker.golden.tables import Row, Table
@@ -18,6 +19,7 @@ from tracker.records import ExpectationResult, Run, digest
 
 SCOPES = ("cases", "facts", "judgements")
 _PROBLEMS_KEPT = 20
+_EXPECTED_REPLY = ("expected", "expected_output", "expected_answer", "expected_response", "ideal", "ground_truth")
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Expectations:
         """`recorded` results are paid for already, so they are held only to what pairing needs."""
         sizes = Counter(row.cells["category"] for row in table.rows)
         rows = [Row(row.place, row.cells | _derived(row, sizes)) for row in table.rows]
-        columns = [*CASE_COLUMNS, *table.columns, "prompt_folded", "category_size", "shared_answers"]
+        columns = [*CASE_COLUMNS, *table.columns, "prompt_folded", "category_size", "shared_answers", "unused"]
         results = self.check("cases", Table(table.source, columns, rows), recorded=recorded)
         if facts := [row for row in rows if row.cells.keys() & {"truth", "false_answer"}]:
             results += self.check("facts", Table(table.source, columns, facts), recorded=recorded)
@@ -85,6 +87,9 @@ def _derived(row: Row, sizes: Counter[str]) -> dict[str, Any]:
         derived["prompt_folded"] = " ".join(cells["prompt"].casefold().split())
         if around := setting(cells):
             derived["prompt_folded"] += f" {digest(around)}"
+    if not cells.keys() & {"truth", "assertions", "passed", *ASSERTION_COLUMNS}:
+        named = (name for name in _EXPECTED_REPLY if name in cells)
+        derived["unused"] = next((name for name in named if str(cells[name]).lower() != cells.get("expect")), None)
     if "truth" in cells and "false_answer" in cells:
         truths = map(fold, [cells["truth"], *cells.get("aliases", ())])
         falsehoods = map(fold, [cells["false_answer"], *cells.get("false_aliases", ())])

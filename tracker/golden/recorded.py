@@ -205,7 +205,7 @@ def _tool_call(call: Any) -> ToolCall:
     name = call.get("name") or call.get("function")
     if not isinstance(name, str):
         raise UsageError('each of tool_calls needs a name, as in {"name": "refund", "arguments": {"order": 7}}.')
-    return ToolCall(secrets.scrub(prose(name)), secrets.scrub(prose(call.get("arguments") or call.get("input") or {})))
+    return ToolCall(prose(name), prose(call.get("arguments") or call.get("input") or {}))
 
 
 def _number(table: Table, row: Row, column: str, least: int) -> int:

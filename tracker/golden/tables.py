@@ -68,6 +68,8 @@ def read_table(path: Path, known: Collection[str], sheet: str | None = None) -> 
         case ".jsonl" | ".ndjson":
             lines = files.read_text(path).rstrip().split("\n", MAX_ROWS)
             check_rows(path, len(lines))
+            if lines[0].lstrip().startswith("["):
+                raise UsageError(f"{path} holds a JSON list, not one case to a line. Rename it to .json.")
             numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
             records = ((f"line {n}", files.parse_json(line, f"{path}, line {n},")) for n, line in numbered)
             return from_records(str(path), records)
@@ -180,8 +182,10 @@ def _from_sheets(path: Path, workbook: Any, known: Collection[str], title: str |
 
 
 def _shown(cell: Any) -> str:
-    """A cell as Excel shows it: 1879, not 1879.0, and 007 where its format pads with zeros."""
+    """A cell as Excel shows it: 1879, not 1879.0, and 007, 12.50 or 15% where its format says so."""
     value = cell.value
+    if type(value) in (int, float) and (shape := re.fullmatch(r"0(?:\.(0+))?(%?)(?<!^0)", cell.number_format or "")):
+        return format(value, f".{len(shape[1] or '')}{shape[2] or 'f'}")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
@@ -210,7 +214,7 @@ def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: C
             )
         cells = _filled((name, cell) for name, cell in zip(header, line, strict=False) if name)
         is_header_again = len(cells) > 1 and all(name == column_name(cell[:100]) for name, cell in cells.items())
-        if cells and not is_header_again:
+        if cells and not is_header_again and [*cells.values()] != ["```"]:
             rows.append(Row(f"row {number}", cells))
     return Table(source, columns, rows)
 
