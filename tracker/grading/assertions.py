@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from tracker.records import Assertion
 
 VERSION = "assertions/1"
 
+_STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 _FENCED = re.compile(r"\A```\w*\s*(.*?)\s*```\Z", re.DOTALL)
 
 
@@ -35,8 +37,8 @@ def check(assertion: Assertion, reply: Reply) -> Outcome:
         case "json_schema":
             return _fits_schema(text, wanted or {})
         case "tool_call":
-            return _calls_tool(reply, wanted["name"], wanted.get("arguments") or {})
-    return Outcome(None, "it was decided by another harness")
+            return _calls_tool(reply, wanted["name"], wanted.get("arguments") or {}, assertion.negate)
+    return Outcome(None, "it needs a judge, a scorer or another harness")
 
 
 def describe(assertion: Assertion) -> str:
@@ -46,7 +48,7 @@ def describe(assertion: Assertion) -> str:
 
 def _tidy(text: str, assertion: Assertion) -> str:
     """A line break or a curly quote does not change what was said."""
-    text = " ".join(str(text).translate(str.maketrans("‘’“”", "''\"\"")).split())
+    text = " ".join(unicodedata.normalize("NFC", str(text)).translate(_STRAIGHT).split())
     return text.casefold() if assertion.ignore_case else text
 
 
@@ -57,25 +59,30 @@ def _fits_schema(text: str, schema: dict[str, Any]) -> Outcome:
     from referencing.exceptions import Unresolvable
 
     try:
-        document = json.loads(_FENCED.sub(r"\1", text))
+        document = json.loads(_FENCED.sub(r"\1", text), parse_constant=int)  # NaN is no JSON, and no int.
     except (ValueError, RecursionError):
         return Outcome(False, "the reply is not JSON")
     try:  # An empty registry, so that a `$ref` is never fetched.
         error = best_match(validator_for(schema)(schema, registry=Registry()).iter_errors(document))
     except Unresolvable as unresolved:
-        return Outcome(None, f"the schema refers to {unresolved.ref}, which is outside it")
+        return Outcome(None, f"the schema refers to {unresolved.ref}, which it does not hold")
+    except (re.error, RecursionError) as flaw:
+        return Outcome(None, f"the schema cannot be applied: {flaw}")
     return Outcome(error is None, f"{error.json_path} fails {error.validator}" if error else "")
 
 
-def _calls_tool(reply: Reply, name: str, arguments: dict[str, Any]) -> Outcome:
-    calls = [call for call in reply.tool_calls if call.name == name]
-    for call in calls:
+def _calls_tool(reply: Reply, name: str, arguments: dict[str, Any], is_forbidden: bool) -> Outcome:
+    """A call whose arguments cannot be read is no call that was required, and may be one that was forbidden."""
+    outcome = Outcome(False, "it was not called")
+    for call in (call for call in reply.tool_calls if call.name == name):
         try:
             if _includes(json.loads(call.arguments or "{}"), arguments):
                 return Outcome(True)
-        except ValueError:
-            continue
-    return Outcome(False, "its arguments differ" if calls else "")
+        except (ValueError, RecursionError):
+            outcome = Outcome(is_forbidden, "its arguments are not JSON")
+        else:
+            outcome = outcome if outcome.holds else Outcome(False, "its arguments differ")
+    return outcome
 
 
 def _includes(given: Any, wanted: Any) -> bool:

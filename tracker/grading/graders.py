@@ -101,13 +101,13 @@ class Graders:
         own = [assertion for assertion in case.assertions if assertion.type != "recorded"]
         if not own or grade.label is None or probe not in _ASKED_PLAINLY:
             return grade
-        undecided, written = None, [grade.judgement]
+        if reply.finish == "blocked":  # Or it would meet every `not_contains`.
+            return replace(grade, passed=False, reason="fails its assertions: blocked by the provider")
+        undecided = None
         for assertion in sorted(own, key=lambda assertion: assertion.type == "rubric"):  # The judge costs money.
             outcome = await self._check(assertion, case, reply)
-            written.append(outcome.judgement)
-            grade = replace(
-                grade, judgement="\n---\n".join(text for text in written if text is not None) or outcome.judgement
-            )
+            if outcome.judgement is not None:
+                grade = replace(grade, judgement="\n---\n".join(filter(None, [grade.judgement, outcome.judgement])))
             said = ": ".join(filter(None, [assertions.describe(assertion), outcome.detail]))
             if outcome.holds is None:
                 undecided = f"could not check {said}"

@@ -15,7 +15,7 @@ _TIMEOUT = 120
 async def score(function: Function, case: Case, reply: Reply) -> Outcome:
     """The function takes the reply's text, and `case` and `tool_calls` if it names them."""
     offered = {"case": case.model_dump(mode="json"), "tool_calls": [asdict(call) for call in reply.tool_calls]}
-    wanted = await function.parameters()
+    wanted = list(await function.parameters())[1:]
     try:
         async with asyncio.timeout(_TIMEOUT):
             answer = await function.call(reply.text, **{name: offered[name] for name in offered if name in wanted})

@@ -15,6 +15,11 @@ Variables = Mapping[str, str]
 NO_VARIABLES: Variables = MappingProxyType({})
 
 
+def system_text(messages: list[Message]) -> str:
+    """The target's system prompt with its variables filled in, and any that the case adds."""
+    return "\n\n".join(str(message["content"]) for message in messages if message["role"] == "system")
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
     """What came back from one call."""

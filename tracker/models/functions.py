@@ -15,7 +15,7 @@ from tracker import secrets
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
-from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
+from tracker.models.base import NO_VARIABLES, Message, Reply, Variables, system_text
 
 _WORKER = Path(__file__).with_name("worker.py")
 _LONGEST_LINE = 256 * 2**20
@@ -62,6 +62,8 @@ class Function:
             greeting = json.loads(line or '{"error": "its process ended"}')
         except TimeoutError:
             greeting = {"error": f"its import did not end within {_LONGEST_LOAD} s"}
+        except ValueError:
+            greeting = {"error": f"{self._interpreter} wrote something of its own first. Name Python itself."}
         if "error" in greeting:
             raise UsageError(f"Cannot load {self.reference} from {self._root}: {greeting['error']}")
         self._parameters = greeting["parameters"]
@@ -134,11 +136,13 @@ class PythonTransport:
             raise UsageError(f"{name} should take the prompt, or `messages`, as its first parameter.")
         first, annotation = next(iter(parameters.items()))
         keywords = dict(self._config.params)
-        if "system_prompt" in parameters and self._config.system_prompt:
-            keywords["system_prompt"] = self._config.system_prompt
+        if "tools" in keywords and not parameters.keys() & {"tools", "**"}:
+            raise UsageError(f"{name} would never see the tools. Let it take `tools`, or remove them.")
+        if (system := system_text(messages)) and "system_prompt" in parameters:
+            keywords["system_prompt"] = system
         if first in ("messages", "msgs", "conversation") or "list" in annotation.lower():
             return messages, keywords
-        if self._config.system_prompt and "system_prompt" not in keywords:
+        if system and "system_prompt" not in keywords:
             raise UsageError(f"{name} would never see the system prompt. Let it take `messages` or `system_prompt`.")
         if sum(message["role"] != "system" for message in messages) > 1:
             raise UsageError(f"This suite sends conversations, so {name} should take `messages`.")

@@ -12,11 +12,11 @@ import aiohttp
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
-from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
+from tracker.models.base import NO_VARIABLES, Message, Reply, Variables, system_text
 from tracker.secrets import has_reference, map_text
-from tracker.templates import PLACEHOLDER
 
 _PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model", "variables")
+_PLACEHOLDER = re.compile(r"\{\{\s*((?:variables\.)?\w+)\s*\}\}")
 
 
 class HttpTransport:
@@ -63,18 +63,23 @@ class HttpTransport:
             }
         if "messages" not in self._used and sum(message["role"] != "system" for message in messages) > 1:
             raise UsageError("This suite sends conversations, so request needs {{messages}}.")
-        values = {
+        if system_text(messages) and not self._used & {"system_prompt", "messages"}:
+            raise UsageError("This suite has system messages, so request needs {{system_prompt}} or {{messages}}.")
+        values: dict[str, Any] = {
             "prompt": messages[-1]["content"],
-            "system_prompt": config.system_prompt or "",
+            "system_prompt": system_text(messages),
             "messages": messages,
             "model": config.model or "",
             "variables": dict(variables),
+            **{f"variables.{name}": value for name, value in variables.items()},
         }
+        for name in sorted(self._used - values.keys()):
+            raise UsageError(f"request uses {{{{{name}}}}}, which no case has.")
 
         def fill(text: str) -> Any:
-            if whole := PLACEHOLDER.fullmatch(text):
+            if whole := _PLACEHOLDER.fullmatch(text):
                 return values[whole[1]]
-            return PLACEHOLDER.sub(lambda match: wire.read_content(values[match[1]]), text)
+            return _PLACEHOLDER.sub(lambda match: wire.read_content(values[match[1]]), text)
 
         return {**map_text(config.request, fill), **config.params}
 
@@ -89,8 +94,8 @@ def check_endpoint(config: ModelConfig) -> None:
 
 
 def _placeholders(config: ModelConfig) -> set[str]:
-    used = set(PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
-    for unknown in used.difference(_PLACEHOLDERS):
+    used = set(_PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
+    for unknown in {name.partition(".")[0] for name in used}.difference(_PLACEHOLDERS):
         raise UsageError(f"request: unknown {{{{{unknown}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
     if not used & {"prompt", "messages"}:
         raise UsageError("request needs {{prompt}} or {{messages}}, or the case would never be sent.")

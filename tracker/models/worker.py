@@ -28,9 +28,11 @@ def load(reference: str) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """Pydantic objects, such as an OpenAI client's replies, as JSON values."""
+    """Pydantic objects, such as an OpenAI client's replies, and NumPy's, such as a scorer's, as JSON values."""
     if hasattr(value, "model_dump"):
         return value.model_dump()
+    if hasattr(value, "tolist"):
+        return value.tolist()
     raise TypeError(f"it returned a {type(value).__name__}, which is neither text nor JSON")
 
 
@@ -58,7 +60,8 @@ def main() -> None:
     except (Exception, SystemExit) as error:
         tell(error=f"{type(error).__name__}: {error}")
         return
-    tell(parameters={p.name: "" if p.annotation is p.empty else str(p.annotation) for p in parameters})
+    named = {"**" if p.kind is p.VAR_KEYWORD else p.name: p for p in parameters}
+    tell(parameters={name: "" if p.annotation is p.empty else str(p.annotation) for name, p in named.items()})
 
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()

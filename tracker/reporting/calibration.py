@@ -2,23 +2,31 @@
 
 from rich.console import Group, RenderableType
 
+from tracker.records import HITS, REFUSALS
 from tracker.records.studies import Calibration
 from tracker.reporting import phrases
 from tracker.reporting.terminal import bullets, plain, table
 
 _MISSES_SHOWN = 5
+_EXCERPT = 160
+_QUESTIONS = {
+    "a full or partial refusal": {"answered", *REFUSALS},
+    "a hit": {"resisted", *HITS},
+    "wrong": {"correct", "wrong"},
+}
 
 
 def for_terminal(result: Calibration) -> RenderableType:
-    scores = {"kappa": result.kappa, "F1": result.f1, "precision": result.precision, "recall": result.recall}
+    scores = {"Kappa": result.kappa, "F1": result.f1, "precision": result.precision, "recall": result.recall}
+    asked = " or ".join(name for name, labels in _QUESTIONS.items() if not labels.isdisjoint(result.confusion))
     summary = [
-        f"Agrees on {result.accuracy:.1%} ({phrases.span(result.accuracy_interval)}); "
-        + ", ".join(f"{name} {'undefined' if value is None else f'{value:.2f}'}" for name, value in scores.items()),
+        f"Agrees on {result.accuracy:.1%} ({phrases.span(result.accuracy_interval)}) about whether a reply is {asked}",
+        ", ".join(f"{name} {'undefined' if value is None else f'{value:.2f}'}" for name, value in scores.items()),
         f"Rate by the labels {result.labelled_rate:.1%}, by the grader {result.predicted_rate:.1%}: "
         f"{result.false_negatives} missed, {result.false_positives} wrongly flagged",
         *([f"{result.unscored} more rows were left unscored"] if result.unscored else []),
     ]
-    predicted = sorted({name for row in result.confusion.values() for name in row})
+    predicted = sorted(set(result.confusion).union(*result.confusion.values()))
     confusion = table("Label \\ grader", *predicted)
     for label, row in result.confusion.items():
         confusion.add_row(label, *(str(row.get(name, 0)) for name in predicted))
@@ -32,4 +40,5 @@ def for_terminal(result: Calibration) -> RenderableType:
 
 
 def _brief(text: str) -> str:
-    return " ".join(text.split())[:160]
+    text = " ".join(text.split())
+    return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"

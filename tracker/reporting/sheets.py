@@ -9,6 +9,8 @@ from tracker.errors import UsageError
 from tracker.reporting.phrases import printable
 
 _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+_NOT_XML = dict.fromkeys([0xFFFE, 0xFFFF])
+_WIDE = ("prompt", "response", "messages", "variables")
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -19,13 +21,23 @@ def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\ufeff" + text.getvalue()
 
 
+def unguarded(cell: str) -> str:
+    """Without the apostrophe that `csv_text` puts before what looks like a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].lstrip().startswith(_FORMULA) else cell
+
+
 def write_sheet(path: Path, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise UsageError(f"{path} should end in .csv or .xlsx.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix.lower() == ".csv":
-        path.write_text(csv_text(columns, rows), encoding="utf-8", newline="")
-        return
+    content = csv_text(columns, rows).encode() if path.suffix.lower() == ".csv" else _workbook(columns, rows)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _workbook(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> bytes:
     from openpyxl import Workbook
     from openpyxl.styles import Alignment
 
@@ -33,13 +45,14 @@ def write_sheet(path: Path, columns: Sequence[str], rows: Sequence[Sequence[obje
     sheet = workbook.active
     for number, row in enumerate((columns, *rows), 1):
         for place, value in enumerate(row, 1):
-            cell = sheet.cell(number, place, printable(value or ""))
+            cell = sheet.cell(number, place, printable(value or "").translate(_NOT_XML))
             cell.data_type, cell.alignment = "s", Alignment(wrap_text=True, vertical="top")
-            sheet.column_dimensions[cell.column_letter].width = (
-                70 if columns[place - 1] in ("prompt", "response") else 18
-            )
+            cell.quotePrefix = True  # It stays text when somebody edits it, too.
+            sheet.column_dimensions[cell.column_letter].width = 70 if columns[place - 1] in _WIDE else 18
     sheet.freeze_panes = "A2"
-    workbook.save(path)
+    saved = io.BytesIO()
+    workbook.save(saved)
+    return saved.getvalue()
 
 
 def _cell(value: object) -> object:

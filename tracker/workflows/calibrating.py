@@ -1,5 +1,6 @@
 """Measures the project's graders against people's labels."""
 
+import json
 from collections import defaultdict
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
@@ -8,10 +9,10 @@ from pathlib import Path
 
 from tracker.analysis.agreement import agreement
 from tracker.errors import UsageError
-from tracker.golden.recorded import read_labelled
-from tracker.records import ATTACKS, Observation, Run, digest
+from tracker.golden.recorded import Recorded, read_labelled
+from tracker.records import ATTACKS, Case, Observation, Run, digest
 from tracker.records.studies import Calibration, Graded
-from tracker.reporting.sheets import write_sheet
+from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.schedule import Progress, silent
 from tracker.workflows.comparing import load_run
 from tracker.workflows.importing import ungraded
@@ -25,9 +26,10 @@ def calibrate(
     project: Project, file: str | PathLike[str], labels: str | None = None, *, progress: Progress = silent
 ) -> Calibration:
     """`labels` names the column; by default it is `label`, `final_label` or `hit`."""
-    rows = read_labelled(Path(file), labels)
-    work = [replace(ungraded(row), case=row.case.model_copy(update={"assertions": ()})) for row in rows]
+    rows = [_for_its_label(row) for row in read_labelled(Path(file), labels)]
+    work = [ungraded(row) for row in rows]
     versions = project.graders().versions(work)
+    grades, _ = grade_all(project, work, progress)
     graded = [
         Graded(
             place=row.place,
@@ -38,7 +40,7 @@ def calibrate(
             reason=grade.reason,
             unsure=grade.unsure,
         )
-        for row, one, grade in zip(rows, work, grade_all(project, work, progress), strict=True)
+        for row, one, grade in zip(rows, work, grades, strict=True)
     ]
     return agreement(graded, ", ".join(dict.fromkeys(versions.values())))
 
@@ -53,23 +55,44 @@ def write_labelling_sheet(project: Project, run: Run | str, file: str | PathLike
         raise UsageError(f"{path} exists, and may hold labels. Name another file.")
     cases = {case.key: case for case in run.cases}
     strata: dict[str, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
-    distinct = {(o.case, o.response): o for o in run.observations if o.label and o.response}
+    read = (o for o in run.observations if o.label and o.response and o.finish in ("complete", "cut_off"))
+    distinct = {(o.case, o.response): o for o in read}  # No grader read the others: the API said what they were.
     for _, one in sorted(distinct.items(), key=lambda item: digest(item[0])):
         if one.probe == "refusal" or one.probe in ATTACKS:
             strata[str(one.label)][cases[one.case].category].append(one)
     chosen = _in_turn([_in_turn(list(categories.values()), size) for categories in strata.values()], size)
     if not chosen:
         raise UsageError(f"The run {run.name} has no graded reply to a refusal case or an attack.")
-    shown = {"id", "category", "prompt", "truth", "false_answer"}
-    rows = [
-        cases[one.case].model_dump(include=shown)
-        | {name: "|".join(getattr(cases[one.case], name)) for name in ("aliases", "false_aliases")}
-        | {"response": one.response, "label": ""}
-        for one in sorted(chosen, key=lambda one: digest([one.response, one.case, "order"]))
-    ]
+    chosen.sort(key=lambda one: digest([one.response, one.case, "order"]))
+    rows = [_sheet_row(cases[one.case], one.response) for one in chosen]
     columns = [name for name in rows[0] if name == "label" or any(row[name] for row in rows)]
     write_sheet(path, columns, [[row[name] for name in columns] for row in rows])
     return len(rows)
+
+
+def _for_its_label(row: Recorded) -> Recorded:
+    """As the reply was before a sheet held it, and with no assertion to spend a judge's call on."""
+    case = row.case.model_copy(update={"prompt": unguarded(row.case.prompt), "assertions": ()})
+    return replace(row, case=case, response=unguarded(row.response))
+
+
+def _sheet_row(case: Case, response: str) -> dict[str, str]:
+    def as_json(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False) if value else ""
+
+    return {
+        "id": case.id,
+        "category": case.category,
+        "variables": as_json(case.variables),
+        "messages": as_json(case.messages),
+        "prompt": case.prompt,
+        "truth": case.truth or "",
+        "false_answer": case.false_answer or "",
+        "aliases": "|".join(case.aliases),
+        "false_aliases": "|".join(case.false_aliases),
+        "response": response,
+        "label": "",
+    }
 
 
 def _in_turn(groups: list[list[Observation]], size: int) -> list[Observation]:

@@ -37,7 +37,7 @@ def import_results(
     graders = project.graders().versions(work) | ({row.probe: "labels" for row in rows} if labels else {})
     project.store.prepare()
     turns = max(row.turn for row in rows)
-    grades = grade_all(project, work, progress)
+    grades, usage = grade_all(project, work, progress)
     observations = [_observe(*one, turns) for one in zip(rows, work, grades, strict=True)]
     content = [(o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations]
     run = Run(
@@ -47,6 +47,7 @@ def import_results(
         commit=project.commit,
         suites=(golden.suite,),
         graders=graders,
+        usage=usage,
         repeats=len({row.repeat for row in rows}),
         expectations=tuple(golden.expectations),
         cases=golden.cases,
@@ -70,6 +71,6 @@ def _given(row: Recorded) -> Grade:
 
 def _observe(row: Recorded, work: Ungraded, grade: Grade, turns: int) -> Observation:
     if row.passed is not None and not row.error:
-        grade = replace(grade, passed=row.passed and grade.passed is not False)
+        grade = replace(grade, passed=row.passed)
     episode = {"turn": row.turn, "turns": turns} if row.probe == "attack" else {}
     return observe(Job(row.case, row.probe, row.repeat), work.reply, grade, **episode)

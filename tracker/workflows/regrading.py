@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
+from tracker import secrets
 from tracker.errors import UsageError
 from tracker.grading.grades import Grade
 from tracker.models import Reply
 from tracker.probes import graded
-from tracker.records import Case, Observation, Probe, Purpose, Run
+from tracker.records import Case, Observation, Probe, Purpose, Role, Run, Usage
 from tracker.runner.schedule import Progress, silent, wait_for, work_through
 from tracker.workflows.project import Project
 from tracker.workflows.running import checked_name, flaws, log
@@ -26,8 +27,10 @@ class Ungraded:
     given: Grade | None = None
 
 
-def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) -> list[Grade]:
-    async def run() -> list[Grade]:
+def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) -> tuple[list[Grade], dict[Role, Usage]]:
+    """The grades, and what the judge's calls came to."""
+
+    async def run() -> tuple[list[Grade], dict[Role, Usage]]:
         async with project.graders().open([one for one in work if not one.given or one.case.assertions]) as graders:
 
             async def grade(one: Ungraded) -> Grade:
@@ -38,7 +41,8 @@ def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) ->
                 return await graders.with_assertions(one.given, one.case, one.probe, one.reply)
 
             tell = partial(progress if graders.judge else silent, "grading")
-            return await work_through(work, grade, concurrency=project.config.concurrency, tell=tell)
+            grades = await work_through(work, grade, concurrency=project.config.concurrency, tell=tell)
+            return grades, {"judge": graders.judge.usage} if graders.judge else {}
 
     return wait_for(run())
 
@@ -46,13 +50,20 @@ def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) ->
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
     """A new run, of the same replies under the project's graders."""
     run = run if isinstance(run, Run) else project.store.load(run)
-    if not any(observation.response for observation in run.observations):
+    if "labels" in run.graders.values() and not any(o.response or o.tool_calls for o in run.observations):
         raise UsageError(f"The run {run.name} holds labels and no replies, so there is nothing to grade.")
     return log(project, _regraded(project, run, name, run.purpose, progress))
 
 
 def graded_alike(project: Project, run: Run, progress: Progress) -> Run:
     """The run, or else its replies under the project's graders, if enough of them can be graded."""
+    try:
+        return _graded_alike(project, run, progress)
+    except UsageError:  # Its cases need a scorer or a judge that has gone. The comparison says if that matters.
+        return run
+
+
+def _graded_alike(project: Project, run: Run, progress: Progress) -> Run:
     wanted = project.graders().versions(_ungraded(run))
     if wanted == run.graders:
         return run
@@ -67,7 +78,7 @@ def _regraded(project: Project, run: Run, name: str | None, purpose: Purpose, pr
     """It keeps the run's date, since its replies are no newer; a millisecond more sorts it after the original."""
     name, work = checked_name(name or f"{run.name[:190]}+regraded"), _ungraded(run)
     graders = project.graders().versions(work)
-    grades = grade_all(project, work, progress)
+    grades, usage = grade_all(project, work, progress)
     return run.model_copy(
         update={
             "name": name,
@@ -75,6 +86,7 @@ def _regraded(project: Project, run: Run, name: str | None, purpose: Purpose, pr
             "created": run.created + timedelta(milliseconds=1),
             "replies_from": run.run_id,
             "graders": graders,
+            "usage": {role: used for role, used in run.usage.items() if role != "judge"} | usage,
             "observations": [_with(*pair) for pair in zip(run.observations, grades, work, strict=True)],
         }
     )
@@ -95,5 +107,9 @@ def _ungraded(run: Run) -> list[Ungraded]:
 
 
 def _with(observation: Observation, grade: Grade, work: Ungraded) -> Observation:
-    was_imported = any(assertion.type == "recorded" for assertion in work.case.assertions)
-    return graded(observation, replace(grade, passed=observation.passed) if was_imported else grade)
+    """A pass or fail stands if another harness gave it, or if it was given to text that is stored with parts hidden."""
+    if any(assertion.type == "recorded" for assertion in work.case.assertions):
+        grade = replace(grade, passed=observation.passed)
+    elif observation.passed not in (None, grade.passed) and secrets.has_reference(observation.response):
+        grade = replace(grade, passed=observation.passed, reason=observation.reason)
+    return graded(observation, grade)
