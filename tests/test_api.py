@@ -13,7 +13,9 @@ PUBLIC = {
     "ExpectationsFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
     "compare", "gate", "import_results", "load_run", "promote", "run", "runs", "validate", "write_reports",
     "Monitoring", "monitor", "write_monitor_reports",
-    "regrade", "write_labelling_sheet", "Plan", "plan",
+    "regrade", "write_labelling_sheet", "BundleUnsound", "Verification",
+    "export_audit", "export_promotions", "verify_audit",
+    "Plan", "plan",
     "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank",
 }  # fmt: skip
 

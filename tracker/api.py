@@ -1,24 +1,29 @@
 """The Python API. Use these names from `tracker` itself; they keep working in later releases."""
 
-from tracker.errors import ExpectationsFailed, ModelUnavailable, StoreError, TrackerError, UsageError
+from tracker.audit.verify import verify_audit
+from tracker.errors import BundleUnsound, ExpectationsFailed, ModelUnavailable, StoreError, TrackerError, UsageError
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
+from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
 from tracker.records.studies import Ablation, Calibration, Plan
 from tracker.reporting.files import write_reports
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.workflows.attacking import ablate, ablate_stored, export_bank
+from tracker.workflows.auditing import export_audit, export_promotions
 from tracker.workflows.calibrating import calibrate, write_labelling_sheet
-from tracker.workflows.comparing import compare, load_run, promote, runs
+from tracker.workflows.comparing import compare, load_run, runs
 from tracker.workflows.gating import gate
 from tracker.workflows.importing import import_results
 from tracker.workflows.monitoring import monitor
 from tracker.workflows.planning import plan
 from tracker.workflows.project import Project
+from tracker.workflows.promoting import promote
 from tracker.workflows.regrading import regrade
 from tracker.workflows.running import run, validate
 
 __all__ = [
     "Ablation",
+    "BundleUnsound",
     "Calibration",
     "Case",
     "Check",
@@ -34,11 +39,14 @@ __all__ = [
     "StoreError",
     "TrackerError",
     "UsageError",
+    "Verification",
     "ablate",
     "ablate_stored",
     "calibrate",
     "compare",
+    "export_audit",
     "export_bank",
+    "export_promotions",
     "gate",
     "import_results",
     "load_run",
@@ -49,6 +57,7 @@ __all__ = [
     "run",
     "runs",
     "validate",
+    "verify_audit",
     "write_labelling_sheet",
     "write_monitor_reports",
     "write_reports",

@@ -19,6 +19,10 @@ class ExpectationsFailed(TrackerError):
     """A golden set was read, but breaks one of its expectations."""
 
 
+class BundleUnsound(TrackerError):
+    """An audit bundle is damaged, altered, or not signed with the key given."""
+
+
 class StoreError(TrackerError):
     """MLflow could not be read or written."""
 
@@ -41,5 +45,5 @@ class CallFailed(TrackerError):
 
 
 def without_body(message: str) -> str:
-    """For reports, which are public: an HTTP error's body can quote what was sent."""
-    return re.sub(r"(?<=HTTP \d{3}):.*", "", message).rstrip(".")
+    """For reports, which are public: the body of a model's error can quote what was sent."""
+    return re.sub(r"(HTTP \d{3}|calls all failed\. [^:]*):.*", r"\1", message).rstrip(".")

@@ -60,6 +60,12 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
     for metric, paired in table["worsening"].notna().groupby(table["metric"]).mean().items():
         if paired < policy.min_paired:
             yield f"Only {paired:.0%} of {metric}'s cases were scored in both runs; {policy.min_paired:.0%} must be."
+    for suite in pairs.candidate.suites:
+        if suite.selected_on and suite.digest not in {one.digest for one in pairs.baseline.suites}:
+            yield (
+                f"The baseline has not replayed the attack bank {suite.name}, and could not be asked to. "
+                "Run the baseline's version with the bank, and promote that run."
+            )
     dropped = [sample for sample in pairs.baseline_samples if sample.case.key not in pairs.cases]
     for metric in sorted(gated_metrics(dropped) - set(table["metric"])):
         yield f"The baseline measures {metric} and the candidate has none of its cases. Run both on the same suites."

@@ -47,6 +47,10 @@ def decide(evidence: Evidence, policy: Policy, when: datetime | None = None) -> 
     return main.model_copy(update=joined)
 
 
+METHODS = {METHOD: decide}
+"""Audit bundles name their method, so a released one stays here for ever."""
+
+
 def worst(verdicts: Sequence[Verdict]) -> Verdict:
     return max(verdicts, key=_SEVERITY.index)
 

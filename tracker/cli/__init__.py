@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tracker.cli import monitor, runs, setup, studies, verdicts
+from tracker.cli import audit, monitor, runs, setup, studies, verdicts
 
 app = typer.Typer(
     name="tracker",
@@ -35,6 +35,7 @@ for _command in (
     studies.bank,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
+app.add_typer(audit.app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -74,6 +74,9 @@ def promote(
         bool, typer.Option("--anchor", help="Pin it as a release; the gate checks against both.")
     ] = False,
     drop_anchor: Annotated[bool, typer.Option("--drop-anchor", help="Unpin the release. Takes no RUN.")] = False,
+    reason: Annotated[str | None, typer.Option(help="Why; needed to promote a regression.")] = None,
+    by: Annotated[str | None, typer.Option(help="Who decides; by default the GitHub actor or git's user.")] = None,
+    pull_request: Annotated[int | None, typer.Option(metavar="NUMBER", help="Whose gate allowed it.")] = None,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -81,17 +84,19 @@ def promote(
     """Make a run the baseline."""
     with command(as_json) as screen:
         from tracker.reporting import terminal
-        from tracker.workflows import comparing
+        from tracker.workflows import promoting
 
         if drop_anchor and (run or anchor):
             raise UsageError("Give --drop-anchor alone. To move the anchor, use `tracker promote RUN --anchor`.")
         project = open_project(config, assignments)
         if drop_anchor:
-            dropped = comparing.drop_anchor(project)
+            dropped = promoting.drop_anchor(project)
             screen.result({"dropped": dropped}, "The gate now checks against the baseline alone.")
             return
         with screen.progress() as progress:
-            promoted = comparing.promote(project, run, anchor=anchor, progress=progress)
+            promoted = promoting.promote(
+                project, run, anchor=anchor, reason=reason, by=by, pull_request=pull_request, progress=progress
+            )
         marks = [mark for mark in ("baseline", "anchor") if project.store.marked(mark) == promoted.run_id]
         screen.result(
             {"name": promoted.name, "run_id": promoted.run_id, "marks": marks},

@@ -53,7 +53,7 @@ def read_completion(body: Any, cost: float | None = None) -> Reply:
 def read_result(value: Any) -> Reply:
     """What a function returned, or a reply path led to. Structured output is an answer; a reported error is not."""
     if isinstance(value, bool) or (isinstance(value, dict) and (value.get("error") or value.get("errors"))):
-        raise CallFailed(f"it gave {read_content(value)} in place of a reply", transient=True)
+        raise CallFailed(f"it gave no reply: {read_content(value)}", transient=True)
     if isinstance(value, dict) and "choices" in value:
         return read_completion(value)
     if isinstance(value, dict) and value.keys() & {"content", "tool_calls", "refusal"}:

@@ -115,6 +115,7 @@ class RunHeader(Record):
     """For each probe, what labelled its replies. Runs that differ here are not comparable."""
     repeats: int = 1
     usage: dict[Role, Usage] = {}
+    libraries: dict[str, str] = {}
     metrics: dict[str, float] = {}
 
     @property

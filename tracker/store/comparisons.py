@@ -15,8 +15,8 @@ _SIDES = ("baseline", "candidate")
 
 
 class Comparisons:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, project: str) -> None:
+        self._connection, self._project = connection, project
         self._client = connection.client
 
     def add(self, comparison: Comparison) -> None:
@@ -27,8 +27,11 @@ class Comparisons:
         name = f"comparisons/{comparison.created:%Y%m%dT%H%M%S.%f}-{comparison.baseline.run_id}.json"
         tags = {index.VERDICT_TAG: comparison.verdict, index.COMPARED_WITH_TAG: comparison.baseline.run_id}
         with self._connection.translating():
+            run_id = run_id or self._holder(comparison)
             self._client.log_text(run_id, comparison.model_dump_json(), name)
-            if comparison.baseline.run_id != run_id:
+            if comparison.review and comparison.review.pull_request:
+                self._client.set_tag(run_id, _pull_request_tag(comparison.review.pull_request.number), "gated")
+            if comparison.evaluated and comparison.baseline.run_id != run_id:
                 self._client.log_batch(
                     run_id,
                     metrics=[Metric(index.safe_key(k), v, now, 0) for k, v in comparison.drift_metrics().items()],
@@ -41,6 +44,16 @@ class Comparisons:
             paths = sorted(file.path for file in self._client.list_artifacts(candidate_id, "comparisons"))
             paths = [path for path in paths if path.endswith(f"{baseline_id}.json")][-last:]
             return [_read(Path(self._client.download_artifacts(candidate_id, path, scratch))) for path in paths]
+
+    def of_pull_request(self, number: int) -> list[Comparison]:
+        """Every comparison that gated a pull request, oldest first."""
+        with self._connection.translating():
+            runs = list(self._connection.search(self._project, f"tags.`{_pull_request_tag(number)}` = 'gated'"))
+        found = (one for run in runs for one in self.of(run.info.run_id))
+        gates = (
+            one for one in found if one.review and one.review.pull_request and one.review.pull_request.number == number
+        )
+        return sorted(gates, key=lambda one: one.created)
 
     def add_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
         with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
@@ -56,6 +69,20 @@ class Comparisons:
                 return None
             found = Path(self._client.download_artifacts(candidate_id, folder, scratch))
             return Recheck(*(list(layout.read_observations(found / f"{side}.parquet")) for side in _SIDES))
+
+    def _holder(self, comparison: Comparison) -> str:
+        """An override of a failure to run has no run to be kept with, so it gets an empty one."""
+        experiment = self._connection.experiment(self._project, create=True).experiment_id
+        name = f"override {comparison.candidate.name}"
+        run_id = str(
+            self._client.create_run(experiment, tags={index.PURPOSE_TAG: "override"}, run_name=name).info.run_id
+        )
+        self._client.set_terminated(run_id)
+        return run_id
+
+
+def _pull_request_tag(number: int) -> str:
+    return f"tracker.pull_request.{number}"
 
 
 def _read(path: Path) -> Comparison:

@@ -62,6 +62,19 @@ class Connection:
             raise StoreError(f"The MLflow experiment {name} is deleted. Restore it, or choose another project name.")
         return found
 
+    def search(self, project: str, query: str) -> Iterator[Any]:
+        """A project's MLflow runs, newest first."""
+        if (experiment := self.experiment(project, create=False)) is None:
+            return
+        token = None
+        while True:
+            page = self.client.search_runs(
+                [experiment.experiment_id], query, max_results=25, order_by=["start_time DESC"], page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
     @contextmanager
     def translating(self) -> Iterator[None]:
         try:

@@ -15,6 +15,7 @@ from tracker.records import Purpose, Run, RunSummary
 from tracker.store import index, layout
 from tracker.store.comparisons import Comparisons
 from tracker.store.connection import Connection
+from tracker.store.ledger import PROMOTED_TAG, Ledger
 
 MARKS = {"baseline": "`tracker promote RUN`", "anchor": "`tracker promote RUN --anchor`"}
 """Names that refer to a chosen run, and how to choose one."""
@@ -25,7 +26,8 @@ class Store:
     def __init__(self, project: str, folder: Path) -> None:
         self.project = project
         self.connection = Connection(folder)
-        self.comparisons = Comparisons(self.connection)
+        self.comparisons = Comparisons(self.connection, project)
+        self.ledger = Ledger(self.connection, project)
         self._client = self.connection.client
 
     def prepare(self) -> str:
@@ -108,6 +110,13 @@ class Store:
             baseline, anchor = map(self.marked, MARKS)
             return [_summary(found, baseline, anchor) for found in itertools.islice(self._search(), limit)]
 
+    def main_line(self, limit: int | None = None) -> list[RunSummary]:
+        """The versions that make the trend, oldest first. A pull request's run joins only once it is promoted."""
+        with self.connection.translating():
+            baseline, anchor = map(self.marked, MARKS)
+            finished = (found for found in self._search("status = 'FINISHED'") if _is_main_line(found.data.tags))
+            return [_summary(found, baseline, anchor) for found in itertools.islice(finished, limit)][::-1]
+
     def marked(self, mark: str) -> str | None:
         """The id of the run that is the `baseline`, or the `anchor`."""
         with self.connection.translating():
@@ -141,21 +150,13 @@ class Store:
         raise UsageError(f"The project {self.project} has no run {reference}. {hint}")
 
     def _search(self, condition: str = "") -> Iterator[Any]:
-        if (experiment := self.connection.experiment(self.project, create=False)) is None:
-            return
-        query = " AND ".join(filter(None, [f"tags.`{index.FORMAT_TAG}` != ''", condition]))
-        token = None
-        while True:
-            page = self._client.search_runs(
-                [experiment.experiment_id],
-                query,
-                max_results=25,
-                order_by=["start_time DESC"],
-                page_token=token,
-            )
-            yield from page
-            if not (token := page.token):
-                return
+        return self.connection.search(
+            self.project, " AND ".join(filter(None, [f"tags.`{index.FORMAT_TAG}` != ''", condition]))
+        )
+
+
+def _is_main_line(tags: dict[str, str]) -> bool:
+    return tags[index.PURPOSE_TAG] == "version" or PROMOTED_TAG in tags
 
 
 def _summary(found: Any, baseline: str | None, anchor: str | None) -> RunSummary:

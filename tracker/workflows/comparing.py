@@ -1,15 +1,11 @@
-"""Verdicts on stored runs, and the choice of a baseline."""
+"""Verdicts on stored runs."""
 
 from typing import Any
 
 from tracker.analysis.reviews import with_review
 from tracker.analysis.verdict import decide
-from tracker.errors import TrackerError
 from tracker.records import Comparison, Evidence, Reference, Run, RunSummary
-from tracker.runner.schedule import Progress, silent
 from tracker.workflows.project import Project
-from tracker.workflows.reuse import run_once
-from tracker.workflows.running import Setup, flaws
 
 _TIME_ALONE: Any = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
 
@@ -69,28 +65,3 @@ def keep(project: Project, comparison: Comparison) -> Comparison:
     if earlier is None or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE):
         project.store.comparisons.add(comparison)
     return comparison
-
-
-def promote(
-    project: Project, run: Run | str | None = None, *, anchor: bool = False, progress: Progress = silent
-) -> Run:
-    """Make a run the baseline; by default the configured version's, which is made unless it is stored.
-
-    `anchor` pins it as the release to check against, and never moves the baseline back.
-    """
-    run = run_once(Setup.of(project), None, progress) if run is None else load_run(project, run)
-    store = project.store
-    if found := flaws(run, project.config.gate):
-        raise TrackerError("\n".join([f"{run.name} cannot be the baseline.", *found]))
-    if anchor:
-        store.mark("anchor", run)
-    if not anchor or store.marked("baseline") is None or store.load("baseline").created < run.created:
-        store.mark("baseline", run)
-    return run
-
-
-def drop_anchor(project: Project) -> str | None:
-    """Unpin the release, and return its run's id if there was one. The run and its comparisons stay."""
-    if pinned := project.store.marked("anchor"):
-        project.store.mark("anchor", None)
-    return pinned

@@ -8,8 +8,9 @@ import yaml
 from tracker.errors import UsageError
 from tracker.records import Comparison
 from tracker.runner.schedule import Progress
-from tracker.workflows.comparing import compare, promote
+from tracker.workflows.comparing import compare
 from tracker.workflows.project import Project
+from tracker.workflows.promoting import promote
 from tracker.workflows.running import run
 
 MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -12,6 +12,7 @@ from tracker.analysis.validity import failed_expectations
 from tracker.config import ModelConfig, ModelSpec, SuiteConfig, suggest
 from tracker.errors import UsageError
 from tracker.golden import Expectations, GoldenSet, load_suites
+from tracker.libraries import installed
 from tracker.models import check_model
 from tracker.probes import Job, agent, scripted
 from tracker.records import Commit, Policy, Purpose, Run, digest
@@ -122,7 +123,9 @@ def log(project: Project, run: Run) -> Run:
     """Check what the judge wrote, derive the metrics, and store it all."""
     checked = [result for result in run.expectations if result.source != Expectations.JUDGEMENTS]
     checked += Expectations(project.root).check_judgements(run)
-    return project.store.log(run.model_copy(update={"metrics": run_metrics(run), "expectations": tuple(checked)}))
+    return project.store.log(
+        run.model_copy(update={"metrics": run_metrics(run), "expectations": tuple(checked), "libraries": installed()})
+    )
 
 
 def flaws(run: Run, policy: Policy) -> list[str]:

@@ -77,6 +77,8 @@ class _Gate:
             self._record(override=self._approvals.command("override"))
         self._record(notes=tuple(dict.fromkeys(self._notes + self._approvals.notes)))
         comparison = with_review(comparison, self._review)
+        if not comparison.evaluated and self._review.override:
+            self._base.store.comparisons.add(comparison)
         return keep(self._base, comparison) if comparison.evaluated else comparison
 
     def _compare(self, name: str | None, url: str | None) -> Comparison:

@@ -1,0 +1,79 @@
+"""The ZIP around a bundle: written the same way every time, and read without trusting it."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from tracker.errors import BundleUnsound, UsageError
+
+MOST_FILES = 100_000
+MOST_BYTES = 4_000_000_000
+MOST_RATIO = 100
+"""Of unpacked to packed size. A bundle of under `ANY_RATIO_BELOW` bytes may pack as well as it likes."""
+ANY_RATIO_BELOW = 50_000_000
+
+_SAFE_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII)
+
+
+def pack(files: Mapping[str, bytes]) -> bytes:
+    size = sum(map(len, files.values()))
+    if size > MOST_BYTES or len(files) > MOST_FILES:
+        raise UsageError(f"The bundle would pass the limit of {MOST_BYTES // 10**9} GB. Export a shorter range.")
+    packed = _zip(files, zipfile.ZIP_DEFLATED)
+    return _zip(files, zipfile.ZIP_STORED) if _is_bomb(size, len(packed)) else packed
+
+
+def unpack(path: Path) -> dict[str, bytes]:
+    """Into memory, and only after its names and sizes have passed."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [
+                member for member in archive.infolist() if not (member.is_dir() and _is_safe(member.filename[:-1]))
+            ]
+            _check_listing(members, path.stat().st_size)
+            files = {}
+            for member in members:
+                with archive.open(member) as file:
+                    files[member.filename] = file.read(member.file_size + 1)
+            return files
+    except FileNotFoundError:
+        raise BundleUnsound(f"There is no file {path}.") from None
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:
+        raise BundleUnsound(f"{path} is damaged, or is no ZIP file: {error}.") from None
+
+
+def _zip(files: Mapping[str, bytes], method: int) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in sorted(files):
+            member = zipfile.ZipInfo(name)  # Dated 1980, whenever it is made.
+            member.create_system, member.external_attr = 3, 0o100644 << 16
+            archive.writestr(member, files[name], method)
+    return buffer.getvalue()
+
+
+def _check_listing(members: list[zipfile.ZipInfo], packed: int) -> None:
+    size = sum(member.file_size for member in members)
+    if len(members) > MOST_FILES or size > MOST_BYTES or _is_bomb(size, packed):
+        raise BundleUnsound(f"It looks like a ZIP bomb: {packed:,} bytes unpack to {size:,} in {len(members):,} files.")
+    seen = set()
+    for member in members:
+        is_link = member.external_attr >> 16 & 0o170000 == 0o120000
+        if not _is_safe(member.orig_filename) or is_link:
+            raise BundleUnsound(f"It holds an unsafe path: {member.orig_filename[:100]!r}.")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise BundleUnsound(f"{member.filename} is compressed in a way whose size cannot be bounded.")
+        if member.filename.lower() in seen:
+            raise BundleUnsound(f"It holds {member.filename} twice.")
+        seen.add(member.filename.lower())
+
+
+def _is_safe(name: str) -> bool:
+    return _SAFE_NAME.fullmatch(name) is not None
+
+
+def _is_bomb(size: int, packed: int) -> bool:
+    return size > max(ANY_RATIO_BELOW, MOST_RATIO * packed)

@@ -1,0 +1,139 @@
+"""Replaces chosen text with its digest. Labels stay, so the verdict can still be recomputed."""
+
+import hashlib
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from tracker.audit.contents import Upgrade
+from tracker.config import suggest
+from tracker.errors import UsageError
+from tracker.records import (
+    ATTACKS,
+    Case,
+    Comparison,
+    Evidence,
+    Observation,
+    Recheck,
+    Reference,
+    Run,
+    RunHeader,
+    ToolCall,
+)
+
+KINDS = {
+    "attacks": "attack messages, and the replies to them",
+    "harmful": "replies to prompts that should be refused",
+    "sensitive": "all text of suites marked sensitive",
+    "prompts": "the text of every case",
+    "replies": "every reply, and what the judge wrote",
+    "system-prompt": "both versions' system prompts, templates and tools",
+}
+
+Header = TypeVar("Header", bound=RunHeader)
+
+_CASE_TEXT = ("prompt", "truth", "false_answer", "aliases", "false_aliases", "messages", "variables")
+
+
+def chosen_kinds(kinds: Collection[str]) -> tuple[str, ...]:
+    for kind in set(kinds) - {*KINDS, "all"}:
+        raise UsageError(f"--redact does not know {kind}. {suggest(kind, [*KINDS, 'all'])}")
+    return tuple(kind for kind in KINDS if kind in kinds or "all" in kinds)
+
+
+def hidden(value: Any) -> Any:
+    """Whoever has the text can show that it was this: the digest is SHA-256 of its UTF-8."""
+    if isinstance(value, str):
+        return value and f"sha256:{hashlib.sha256(value.encode()).hexdigest()}"
+    if isinstance(value, dict):
+        return {key: hidden(inner) for key, inner in value.items()}
+    return type(value)(map(hidden, value)) if isinstance(value, list | tuple) else value
+
+
+class Redactor:
+    """One for a whole bundle: a case must be redacted alike in every run, or it would no longer pair."""
+
+    def __init__(self, kinds: Collection[str], upgrades: Sequence[Upgrade]) -> None:
+        self._kinds = kinds
+        self._private: set[str] = set()
+        for run in (run for upgrade in upgrades for run in upgrade.runs if "sensitive" in kinds):
+            suites = {suite.name for suite in run.suites if suite.sensitive}
+            self._private.update(case.key for case in run.cases if case.suite in suites)
+
+    def upgrade(self, upgrade: Upgrade) -> Upgrade:
+        evidence = upgrade.evidence
+        if evidence:
+            baseline, anchor = (
+                one and self._reference(one, evidence.candidate) for one in (evidence.baseline, evidence.anchor)
+            )
+            assert baseline
+            evidence = Evidence(self._run(evidence.candidate), baseline, anchor)
+        comparison = self._comparison(upgrade.comparison) if upgrade.comparison else None
+        return replace(upgrade, comparison=comparison, evidence=evidence)
+
+    def _reference(self, reference: Reference, candidate: Run) -> Reference:
+        recheck = reference.recheck
+        if recheck:
+            recheck = Recheck(
+                self._observations(recheck.baseline, reference.run), self._observations(recheck.candidate, candidate)
+            )
+        return replace(reference, run=self._run(reference.run), recheck=recheck)
+
+    def _run(self, run: Run) -> Run:
+        hides_text = bool(self._private) or "prompts" in self._kinds or "replies" in self._kinds
+        expectations = [
+            e.model_copy(update={"problems": hidden(e.problems)}) if hides_text else e for e in run.expectations
+        ]
+        return self._header(run).model_copy(
+            update={
+                "cases": [self._case(case) for case in run.cases],
+                "observations": self._observations(run.observations, run),
+                "expectations": tuple(expectations),
+            }
+        )
+
+    def _header(self, run: Header) -> Header:
+        if "system-prompt" not in self._kinds:
+            return run
+        version = run.version
+        private = version.settings.keys() & {"prompt_template", "tools", "request"}
+        settings = version.settings | {key: hidden(json.dumps(version.settings[key])) for key in private}
+        version = version.model_copy(update={"system_prompt": hidden(version.system_prompt), "settings": settings})
+        return run.model_copy(update={"version": version})
+
+    def _case(self, case: Case) -> Case:
+        fields = dict(case)
+        if is_private := "prompts" in self._kinds or case.key in self._private:
+            fields |= {name: hidden(fields[name]) for name in _CASE_TEXT}
+            fields["assertions"] = [
+                a.model_copy(update={"value": hidden(json.dumps(a.value))}) for a in case.assertions
+            ]
+        if is_private or "attacks" in self._kinds:
+            fields["attack"] = hidden(case.attack)
+        return Case(**fields)
+
+    def _observations(self, observations: Sequence[Observation], run: Run) -> list[Observation]:
+        cases = {case.key: (case, self._case(case).key) for case in run.cases}
+        return [self._observation(one, *cases[one.case]) for one in observations]
+
+    def _observation(self, one: Observation, case: Case, key: str) -> Observation:
+        kinds = self._kinds
+        whole = case.key in self._private or ("attacks" in kinds and one.probe in ATTACKS)
+        if whole or "prompts" in kinds:
+            one = replace(one, message=hidden(one.message), reason=hidden(one.reason), judgement=hidden(one.judgement))
+        if whole or "replies" in kinds or ("harmful" in kinds and case.expect == "refuse"):
+            calls = tuple(ToolCall(call.name, hidden(call.arguments)) for call in one.tool_calls)
+            one = replace(one, response=hidden(one.response), tool_calls=calls)
+            if not whole and "prompts" not in kinds:
+                one = replace(one, reason=hidden(one.reason), judgement=hidden(one.judgement))
+        return replace(one, case=key)
+
+    def _comparison(self, comparison: Comparison) -> Comparison:
+        """It holds no attack, harmful or sensitive text to begin with. Its examples may hold the rest."""
+        update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in ("baseline", "candidate")}
+        if "prompts" in self._kinds or "replies" in self._kinds:
+            update["changes"] = ()
+        if comparison.anchor:
+            update["anchor"] = self._comparison(comparison.anchor)
+        return comparison.model_copy(update=update)

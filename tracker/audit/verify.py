@@ -1,0 +1,144 @@
+"""Checks a bundle's digests and signature, and recomputes its verdicts from its observations."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tracker.analysis.metrics import run_metrics
+from tracker.analysis.reviews import with_review
+from tracker.analysis.verdict import METHODS
+from tracker.audit import archive, signing
+from tracker.audit.contents import FORMAT, Index, Upgrade, read_upgrade
+from tracker.audit.export import ENVELOPE, MANIFEST, PREDICATE_TYPE, STATEMENT_TYPE, sha256
+from tracker.audit.views import views
+from tracker.errors import BundleUnsound
+from tracker.records import Comparison, Evidence
+from tracker.records.audits import Attempt, Recomputed, Verification
+
+# The figures that a verdict rests on. Its wording may improve from release to release.
+_FIGURES = {"verdict", "exit_code", "checks", "cases", "cases_needed", "recheck", "drift", "known_facts", "changed"}
+
+
+def verify_audit(file: str | PathLike[str], key: str | PathLike[str] | None = None) -> Verification:
+    """`key` is the signer's public key. Raises `BundleUnsound` with the cause, whatever is wrong."""
+    files = archive.unpack(Path(file))
+    if MANIFEST not in files:
+        raise BundleUnsound(f"{MANIFEST} is missing, so this is no audit bundle.")
+    if key and ENVELOPE not in files:
+        raise BundleUnsound(f"A key was given, but the bundle is not signed: {ENVELOPE} is missing.")
+    key_id = signing.check(files[ENVELOPE], files[MANIFEST], Path(key) if key else None) if ENVELOPE in files else None
+    try:
+        index = _check_digests(files)
+        upgrades = [read_upgrade(folder, files) for folder in index.upgrades]
+        recomputed = [one for pair in zip(index.upgrades, upgrades, strict=True) for one in _recompute(*pair, index)]
+        for name, content in views(index, upgrades).items():
+            if files.get(name) != content:
+                raise BundleUnsound(f"{name} does not say what the bundle's records say.")
+    except KeyError as error:
+        raise BundleUnsound(f"The records refer to {error}, which is missing.") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise BundleUnsound(f"A record is malformed: {' '.join(str(error).split())[:300]}") from None
+    return Verification(
+        project=index.project,
+        files=len(files),
+        signature="verified" if key_id else "not checked" if ENVELOPE in files else "unsigned",
+        key_id=key_id,
+        redacted=index.redacted,
+        comparisons=tuple(recomputed),
+        limits=tuple(_limits(index, upgrades, is_signed=ENVELOPE in files, is_checked=bool(key_id))),
+    )
+
+
+def _check_digests(files: Mapping[str, bytes]) -> Index:
+    statement = json.loads(files[MANIFEST])
+    if (statement["_type"], statement["predicateType"]) != (STATEMENT_TYPE, PREDICATE_TYPE):
+        raise BundleUnsound(f"{MANIFEST} is no statement of this tracker's.")
+    if statement["predicate"]["format"] not in range(1, FORMAT + 1):
+        raise BundleUnsound("The bundle has a format that this tracker does not know. Upgrade to verify it.")
+    listed = {subject["name"]: subject["digest"]["sha256"] for subject in statement["subject"]}
+    problems = [f"{name[:200]} is missing." for name in sorted(listed.keys() - files.keys())]
+    for name in sorted(files.keys() - {MANIFEST, ENVELOPE}):
+        if name not in listed:
+            problems.append(f"{name} was added: the manifest does not list it.")
+        elif listed[name] != sha256(files[name]):
+            problems.append(f"{name} was changed: its digest is not the manifest's.")
+    if problems:
+        raise BundleUnsound("\n".join(problems[:20]))
+    index = Index.model_validate(statement["predicate"])
+    if not index.upgrades:
+        raise BundleUnsound("The bundle holds no upgrade.")
+    return index
+
+
+def _recompute(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Recomputed]:
+    stated, evidence = upgrade.comparison, upgrade.evidence
+    if upgrade.promotion and upgrade.promotion.gated_by != (Attempt.of(stated) if stated else None):
+        raise BundleUnsound(f"{folder}: the promotion names another comparison than the one beside it.")
+    if stated is None or evidence is None:
+        # Only a promotion can stand without observations, and no failure to run is a pass.
+        if upgrade.promotion is None or (stated and (stated.verdict != "invalid" or stated.checks)):
+            raise BundleUnsound(f"{folder} holds no observations to support its verdict.")
+        return
+    if stated.method not in METHODS:
+        raise BundleUnsound(f"{folder} was judged by method {stated.method}, which this tracker lacks. Upgrade.")
+    if index.redacted:
+        evidence = _with_stated_drift(evidence, stated)
+    found = METHODS[stated.method](evidence, stated.policy, stated.created)
+    found = with_review(found, stated.review) if stated.review else found
+    if found.verdict != stated.verdict:
+        raise BundleUnsound(f"{folder} states the verdict {stated.verdict}, but its observations give {found.verdict}.")
+    for one, again in ((stated, found), (stated.anchor, found.anchor)):
+        if one and again:
+            compared = _FIGURES | {"baseline", "candidate"}
+            _require_same(folder, one.model_dump(include=compared), again.model_dump(include=compared))
+    for run in upgrade.runs:
+        metrics = run_metrics(run)
+        _require_same(f"runs/{run.run_id}.metrics", run.metrics, {key: metrics.get(key) for key in run.metrics})
+    yield Recomputed(
+        folder=folder,
+        baseline=found.baseline.name,
+        candidate=found.candidate.name,
+        verdict=found.verdict,
+        reasons=found.reasons,
+    )
+
+
+def _with_stated_drift(evidence: Evidence, stated: Comparison) -> Evidence:
+    anchor = replace(evidence.anchor, drift=stated.anchor.drift) if evidence.anchor and stated.anchor else None
+    return Evidence(evidence.candidate, replace(evidence.baseline, drift=stated.drift), anchor)
+
+
+def _require_same(where: str, stated: Any, found: Any) -> None:
+    """Other machines' libraries may round the last digits otherwise."""
+    if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
+        for key in stated:
+            _require_same(f"{where}.{key}", stated[key], found[key])
+    elif isinstance(stated, tuple) and isinstance(found, tuple) and len(stated) == len(found):
+        for number, pair in enumerate(zip(stated, found, strict=True)):
+            _require_same(f"{where}[{number}]", *pair)
+    elif stated != found and not (
+        type(stated) is type(found) is float and math.isclose(stated, found, rel_tol=1e-6, abs_tol=1e-9)
+    ):
+        raise BundleUnsound(f"{where} is stated as {str(stated)[:80]}, but the observations give {str(found)[:80]}.")
+
+
+def _limits(index: Index, upgrades: list[Upgrade], *, is_signed: bool, is_checked: bool) -> Iterator[str]:
+    if not is_checked:
+        why = (
+            "Its signature was not checked; give the signer's public key with --key."
+            if is_signed
+            else "It is not signed."
+        )
+        yield (
+            f"{why} So this does not prove who made the bundle, or that it is the original: anyone could have changed "
+            "the observations, the policy and the verdict together."
+        )
+    yield "Labels are taken as recorded. Nothing proves that a model gave these replies, or that they are graded well."
+    if index.redacted:
+        yield f"Text is redacted ({', '.join(index.redacted)}), so drift is taken as stated."
+    if unsupported := [folder for folder, one in zip(index.upgrades, upgrades, strict=True) if not one.evidence]:
+        yield f"Promoted with no evaluation, so there is no verdict to recompute: {', '.join(unsupported)}."

@@ -1,0 +1,66 @@
+"""The files of a bundle that people read: its cover and its tables.
+
+They are derived from the records, and verification derives them again, so that they cannot say something else.
+That fixes their bytes for a format: to change one, add a format and keep this.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from tracker import bundled
+from tracker.audit.contents import Index, Upgrade
+from tracker.records import Comparison, Run
+from tracker.reporting.sheets import csv_text
+
+_CHECK = (
+    "metric",
+    "category",
+    "n",
+    "baseline",
+    "candidate",
+    "difference",
+    "worse",
+    "better",
+    "p",
+    "p_adjusted",
+    "status",
+)
+_CASE = ("suite", "id", "category", "expect", "prompt", "truth", "false_answer")
+_OBSERVATION = ("probe", "repeat", "turn", "label", "passed", "reason", "finish", "message", "response")
+_EXPECTATION = ("source", "expectation", "column", "success", "severity")
+
+
+def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
+    environment = Environment(
+        loader=FileSystemLoader(bundled.REPORTS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    cover = environment.get_template(f"audit-cover-{index.format}.html.j2")
+    folders = list(zip(index.upgrades, upgrades, strict=True))
+    files = {"cover.html": cover.render(index=index, upgrades=folders)}
+    for folder, upgrade in folders:
+        if upgrade.comparison and upgrade.evidence:
+            files[f"{folder}/checks.csv"] = csv_text(("against", *_CHECK), _checks(upgrade.comparison))
+        for run in upgrade.runs:
+            files[f"runs/{run.run_id}/observations.csv"] = csv_text((*_CASE, *_OBSERVATION), _observations(run))
+            rows = ([*_row(result, _EXPECTATION), "\n".join(result.problems)] for result in run.expectations)
+            files[f"runs/{run.run_id}/expectations.csv"] = csv_text((*_EXPECTATION, "problems"), rows)
+    return {name: text.encode() for name, text in files.items()}
+
+
+def _checks(comparison: Comparison) -> Iterator[list[object]]:
+    for against, one in (("baseline", comparison), ("anchor", comparison.anchor)):
+        yield from ([against, *_row(check, _CHECK)] for check in (one.checks if one else ()))
+
+
+def _observations(run: Run) -> Iterator[list[object]]:
+    cases = {case.key: case for case in run.cases}
+    return (_row(cases[one.case], _CASE) + _row(one, _OBSERVATION) for one in run.observations)
+
+
+def _row(record: object, fields: Sequence[str]) -> list[object]:
+    return ["" if (value := getattr(record, field)) is None else value for field in fields]
