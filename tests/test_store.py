@@ -1,19 +1,13 @@
 """Runs in real MLflow."""
 
-import os
 import shutil
-import signal
-import socket
 import subprocess
-import sys
-import urllib.request
 from dataclasses import replace
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support import prompts, refusal_run
-from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import ToolCall
@@ -120,28 +114,6 @@ def test_a_store_that_cannot_be_opened_is_named(workspace, monkeypatch, uri):
     result = workspace.tracker("runs")
     assert (result.code, result.err[:16]) == (3, "Error: MLflow at")
     assert "hunter2" not in result.err
-
-
-@pytest.fixture
-def mlflow_server(tmp_path_factory, empty_database):
-    folder = tmp_path_factory.mktemp("server")
-    shutil.copy(empty_database, folder)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    options = ["--port", str(port), "--workers", "1", "--backend-store-uri", f"sqlite:///{folder / 'mlflow.db'}"]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", *options],
-        cwd=folder,
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        start_new_session=True,
-    )
-    try:
-        uri = f"http://127.0.0.1:{port}"
-        Retrying(stop=stop_after_delay(180), wait=wait_fixed(0.25))(urllib.request.urlopen, f"{uri}/health").close()
-        yield uri
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 def test_a_tracking_server_holds_the_runs(workspace, mlflow_server, monkeypatch):

@@ -1,5 +1,6 @@
 """A model block with the files and variables that it names: what identifies it, and how to call it."""
 
+import glob
 import hashlib
 import json
 import os
@@ -165,14 +166,17 @@ def _modules(config: ModelConfig, root: Path) -> list[Path]:
     return [base / name for base in (root, root / "src") for name in (f"{stem}.py", f"{stem}/__init__.py") if stem]
 
 
+def _glob(pattern: str, root: Path) -> list[Path]:
+    """Unlike `Path.glob`, it follows links to folders, as an import does."""
+    return [root / name for name in glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)]  # noqa: PTH207
+
+
 def _matches(pattern: str, root: Path) -> list[Path]:
     if Path(pattern).is_absolute():
         raise UsageError(f"watch: {pattern} should be relative to the configuration's folder.")
-    try:
-        found = list(root.glob(pattern)) if Path(pattern).parts else [root]
-    except ValueError as error:
-        raise UsageError(f"watch: {pattern} is no glob, such as app/**/*.py. {error}.") from None
-    paths = (inner for path in found for inner in (path.rglob("*") if path.is_dir() else [path]))
+    if any("**" in part and part != "**" for part in Path(pattern).parts):
+        raise UsageError(f"watch: {pattern} is no glob, such as app/**/*.py. ** must stand alone between slashes.")
+    paths = (inner for path in _glob(pattern, root) for inner in (_glob("**", path) if path.is_dir() else [path]))
     files = [path for path in paths if path.is_file() and _NEVER_WATCHED.isdisjoint(path.relative_to(root).parts)]
     if not files:
         raise UsageError(f"watch: {pattern} matches no file under {root}.")

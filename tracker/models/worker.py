@@ -6,7 +6,7 @@ It runs as a script under the team's own interpreter (3.8 or later), so it impor
 from __future__ import annotations
 
 import asyncio
-import importlib
+import importlib.util
 import inspect
 import json
 import os
@@ -17,6 +17,32 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from pathlib import Path
 from typing import Any
+
+WORK_TREE_NOTE = ".tracker-work-tree"
+"""A file above the code of a git base. Its two lines are the work tree and the base's copy of it."""
+
+
+class BaseImports:
+    """Keeps a base's code from importing the change's, by way of PYTHONPATH or an editable install."""
+
+    def __init__(self, note: Path) -> None:
+        self._work_tree, self._base = map(Path, note.read_text(encoding="utf-8").splitlines())
+
+    def moved(self, name: str) -> str:
+        path = Path(name).resolve()
+        is_installed = "site-packages" in path.parts or Path(sys.base_prefix).resolve() in path.parents
+        if is_installed or self._base in (path, *path.parents) or self._work_tree not in (path, *path.parents):
+            return name
+        return str(self._base / path.relative_to(self._work_tree))
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if not (spec and spec.has_location and spec.origin) or (origin := self.moved(spec.origin)) == spec.origin:
+            return spec
+        if not Path(origin).is_file():
+            raise ModuleNotFoundError(f"{name} is in the work tree, but not in the base's commit", name=name)
+        return importlib.util.spec_from_file_location(name, origin)
 
 
 def load(reference: str) -> Any:
@@ -47,6 +73,12 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.path[:1] = [str(Path.cwd()), str(Path.cwd() / "src")]
+    for note in (folder / WORK_TREE_NOTE for folder in Path.cwd().parents):
+        if note.is_file():
+            imports = BaseImports(note)
+            sys.path[:] = map(imports.moved, sys.path)
+            sys.meta_path.insert(0, imports)
+            break
     lock = threading.Lock()
 
     def tell(**message: Any) -> None:

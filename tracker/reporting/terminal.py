@@ -11,6 +11,7 @@ from tracker.analysis.intervals import Rate
 from tracker.records import GATED, Check, Comparison, RunHeader, RunSummary
 from tracker.reporting import phrases
 from tracker.reporting.phrases import percent
+from tracker.reporting.reviews import review_lines
 
 _COLOURS = {
     "pass": "green",
@@ -52,6 +53,11 @@ def bullets(lines: Sequence[str], mark: str = "•", style: str = "") -> Table:
 
 def comparison(result: Comparison, *, every_check: bool = False, width: int = 80) -> RenderableType:
     """The verdict comes last, where the eye lands."""
+    headline = Text(f" {phrases.HEADLINES[result.verdict].upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
+    reviewed = bullets(list(review_lines(result)), "›")
+    verdict = Group(headline, bullets(result.reasons), reviewed, bullets(result.warnings, "!", "yellow"))
+    if not result.evaluated:
+        return verdict
     shown = result.checks if every_check else phrases.notable(result.checks)
     parts: list[RenderableType] = [plain(f"{result.baseline.name} → {result.candidate.name}", "bold"), ""]
     if shown:
@@ -63,8 +69,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
     parts.append("")
     parts.append(bullets(phrases.comparison_notes(result), "·", "dim"))
-    headline = Text(f" {phrases.HEADLINES[result.verdict].upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
-    return Group(*parts, "", headline, bullets(result.reasons), bullets(result.warnings, "!", "yellow"))
+    return Group(*parts, "", verdict)
 
 
 def successors(results: Sequence[Comparison]) -> RenderableType:

@@ -8,8 +8,12 @@ from typing import Any
 from tracker.config import ModelSpec
 from tracker.golden import GoldenSet
 from tracker.golden.suites import describe
+from tracker.grading.graders import GraderSpec
+from tracker.probes.patterns import load_patterns
 from tracker.records import Case
+from tracker.runner.evaluation import Harness
 from tracker.workflows.project import Project
+from tracker.workflows.running import Setup
 
 _SETTINGS = {"project", "gate", "grading", "repeats", "attack_patterns", "monitor"}
 
@@ -27,6 +31,19 @@ def deferred_changes(base: Project, head: Project, old: Sequence[GoldenSet], new
     changes += [f"{role}: changed" for role in ("judge", "attacker") if differs(base, head, role)]
     changes += [f"{name}: changed" for name in _changed_files(base, head, old)]
     return changes + list(_suite_changes(old, new))
+
+
+def check_gate(head: Project, golden: Sequence[GoldenSet]) -> None:
+    """Raises if the gate would not start after the merge. It needs no variable, and so no key."""
+    config = head.config
+    target, judge, attacker = (
+        one and ModelSpec.resolve(one, head.root, read_environment=False)
+        for one in (config.target, config.judge, config.attacker)
+    )
+    assert target
+    patterns = load_patterns(head.root / config.attack_patterns if config.attack_patterns else None)
+    harness = Harness(GraderSpec(judge, config.grading, head.root), attacker, patterns, config.concurrency)
+    Setup(head, target, harness, []).with_suites(golden).with_target(target, None).blank(None)
 
 
 def differs(base: Project, head: Project, role: str) -> bool:

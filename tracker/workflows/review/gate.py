@@ -1,5 +1,6 @@
 """Gates the work tree against a git commit. The policy, suites and graders are the commit's."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -7,7 +8,7 @@ from tracker import secrets
 from tracker.analysis.reviews import tally_added, with_review
 from tracker.analysis.verdict import METHOD, decide
 from tracker.config import ModelSpec
-from tracker.errors import TrackerError, without_body
+from tracker.errors import ModelUnavailable, TrackerError, UsageError, without_body
 from tracker.github.context import current_pull_request
 from tracker.golden import GoldenSet
 from tracker.records import (
@@ -16,10 +17,13 @@ from tracker.records import (
     Evidence,
     Pairing,
     Policy,
+    Purpose,
     Reference,
     Review,
+    Run,
     RunHeader,
     Verdict,
+    Version,
 )
 from tracker.runner.schedule import Progress
 from tracker.workflows.comparing import keep
@@ -27,8 +31,9 @@ from tracker.workflows.project import Project
 from tracker.workflows.rechecking import anchored, rechecked
 from tracker.workflows.reuse import run_once
 from tracker.workflows.review.approvals import Approvals
-from tracker.workflows.review.base import as_in_git, baseline_of, checked_out, is_unchanged
-from tracker.workflows.review.changes import added_cases, deferred_changes, differs
+from tracker.workflows.review.base import Base, checked_out
+from tracker.workflows.review.changes import added_cases, check_gate, deferred_changes, differs
+from tracker.workflows.review.versions import as_in_git, baseline_of, is_redeclared, is_unchanged
 from tracker.workflows.running import Setup
 
 
@@ -40,7 +45,7 @@ def gate_against(head: Project, reference: str, name: str | None, url: str | Non
         name = name or (f"pr-{pull.number}-{pull.head_sha[:7]}" if pull else None)
         if base.project is None:
             return _first_gate(head, review, name, progress)
-        return _Gate(base.project, head, review, progress).run(name, url)
+        return _Gate(base, head, review, progress).run(name, url)
 
 
 def _first_gate(head: Project, review: Review, name: str | None, progress: Progress) -> Comparison:
@@ -57,8 +62,12 @@ def _first_gate(head: Project, review: Review, name: str | None, progress: Progr
 
 
 class _Gate:
-    def __init__(self, base: Project, head: Project, review: Review, progress: Progress) -> None:
-        self._base, self._head, self._review, self._progress = base, head, review, progress
+    def __init__(self, checkout: Base, head: Project, review: Review, progress: Progress) -> None:
+        base = checkout.project
+        assert base
+        self._checkout, self._base, self._head = checkout, base, head
+        self._review, self._progress = review, progress
+        self._is_redeclared = is_redeclared(base.require_target(), head.require_target())
         self._approvals = Approvals(base.config.gate, review.pull_request)
         self._notes = [
             f"The waiver for {w.check} expired on {w.expires}."
@@ -71,11 +80,12 @@ class _Gate:
             comparison = self._compare(name, url)
         except TrackerError as error:
             if self._approvals.command("override") is None:
-                raise
-            comparison = self._unevaluated("invalid", without_body(secrets.scrub(str(error))))
+                # The notes may hold the way out, such as accepting a new judge.
+                raise type(error)("\n".join([*self._all_notes(), str(error)])) from None
+            comparison = self._unevaluated("invalid", self._public(error))
         if with_review(comparison, self._review).exit_code:
             self._record(override=self._approvals.command("override"))
-        self._record(notes=tuple(dict.fromkeys(self._notes + self._approvals.notes)))
+        self._record(notes=self._all_notes())
         comparison = with_review(comparison, self._review)
         if not comparison.evaluated and self._review.override:
             self._base.store.comparisons.add(comparison)
@@ -85,21 +95,32 @@ class _Gate:
         base, head, progress = self._base, self._head, self._progress
         old, new = base.golden(), head.golden()
         self._record(deferred=tuple(map(secrets.scrub, deferred_changes(base, head, old, new))))
-        added = added_cases(old, new)
+        check_gate(head, new)
+        added, policy = added_cases(old, new), self._policy()
         if is_unchanged(base, head):
             self._run_added(added, None)
             return self._unevaluated("pass", "The model, its prompt and the files that it watches are unchanged.")
 
         if differs(base, head, "judge"):
             self._consider_new_judge()
-        policy, setup = self._policy(), Setup.of(base, old)
+        if self._is_redeclared:
+            self._notes.append("This changes target.watch or target.version, so no stored run stands for the change.")
+        setup = Setup.of(base, old)
         # The base's test, of the change's version.
         changed = setup.with_target(ModelSpec.resolve(as_in_git(head.require_target()), head.root), head.commit)
-        baseline, callable_base = baseline_of(setup, changed.target, url, progress)
-        candidate = run_once(changed, name, progress, "pull_request")
-        reference = rechecked(changed, baseline, candidate, progress, callable_base)
+        baseline, callable_base = baseline_of(setup, head, url, progress)
+        candidate = self._run_change(changed, name, "pull_request")
+        reference = Reference(baseline, frozen="the base cannot be called, so its stored run stands for it")
+        if callable_base:
+            reference = rechecked(changed, baseline, candidate, progress, callable_base)
         self._run_added(added, callable_base, asks_base=True)
         return decide(Evidence(candidate, reference, anchored(changed, baseline, candidate, progress)), policy)
+
+    def _run_change(self, setup: Setup, name: str | None, purpose: Purpose) -> Run:
+        """Under a fingerprint of the change's own making, a run is neither reused nor left for others to reuse."""
+        if self._is_redeclared:
+            return setup.run(name, self._progress, "derived")
+        return run_once(setup, name, self._progress, purpose)
 
     def _policy(self) -> Policy:
         """The base's, with the waivers that the pull request adds and that their approvers have approved."""
@@ -128,21 +149,25 @@ class _Gate:
         cases = [case for one in added for case in one.cases]
         try:
             setup = Setup.of(self._head, added)
-            after = run_once(setup, "added-cases", self._progress, "derived")
+            target = ModelSpec.resolve(as_in_git(self._head.require_target()), self._head.root)
+            after = self._run_change(replace(setup, target=target), "added-cases", "derived")
             before = None if asks_base else after
             if base:
-                before = run_once(
-                    replace(setup, target=base, commit=self._base.commit), "added-cases-base", self._progress, "derived"
-                )
+                with suppress(ModelUnavailable, UsageError):  # A retired base must not hide how the change does.
+                    of_base = replace(setup, target=base, commit=self._base.commit)
+                    before = run_once(of_base, "added-cases-base", self._progress, "derived")
             self._record(added=tally_added(before, after))
         except TrackerError as error:
-            self._notes.append(f"The added cases could not be run. {without_body(secrets.scrub(str(error)))}.")
+            self._notes.append(f"The added cases could not be run. {self._public(error)}")
             blocking = tuple(case.id for case in cases if case.must_pass)
             self._record(added=AddedCases(total=len(cases), unscored=len(cases), has_baseline=False, blocking=blocking))
 
     def _unevaluated(self, verdict: Verdict, reason: str) -> Comparison:
         def header(project: Project, name: str) -> RunHeader:
-            version = ModelSpec.resolve(project.require_target(), project.root, read_environment=False).version
+            target = project.require_target()
+            version = Version(kind=target.kind, model="unknown", fingerprint="unknown")
+            with suppress(UsageError):  # This may be the very failure that is overridden.
+                version = ModelSpec.resolve(target, project.root, read_environment=False).version
             return RunHeader(name=name, project=self._base.config.project, version=version, commit=project.commit)
 
         return Comparison(
@@ -158,6 +183,12 @@ class _Gate:
             created=datetime.now(UTC),
             method=METHOD,
         )
+
+    def _all_notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._notes + self._approvals.notes))
+
+    def _public(self, error: TrackerError) -> str:
+        return f"{without_body(secrets.scrub(self._checkout.named(str(error))))}."
 
     def _record(self, **fields: object) -> None:
         self._review = self._review.model_copy(update=fields)

@@ -1,0 +1,41 @@
+"""A pull request's own parts as plain lines, in the words of its comment."""
+
+from collections.abc import Iterator
+
+from tracker.records import AddedCases, Comparison, Decision
+
+
+def review_lines(comparison: Comparison) -> Iterator[str]:
+    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
+    for waiver in dict.fromkeys(check.waiver for check in checks if check.waiver):
+        yield (
+            f"Waived: {waiver.check} may be up to {round(waiver.max_worsening * 100, 2):g} points worse "
+            f"until {waiver.expires}, says {waiver.approver}: {waiver.reason}"
+        )
+    if (review := comparison.review) is None:
+        return
+    if review.override:
+        yield _decision("Overridden", review.override)
+    if review.new_judge:
+        yield _decision("New judge accepted", review.new_judge)
+    if review.added:
+        yield _added(review.added)
+    yield from (f"After the merge, {change}" for change in review.deferred)
+    yield from review.notes
+
+
+def _decision(what: str, made: Decision) -> str:
+    return f"{what} by {made.approver} for {made.commit[:7]}: {made.reason}"
+
+
+def _added(added: AddedCases) -> str:
+    counts = {
+        "fixed": added.fixed,
+        "still failing" if added.has_baseline else "failing": added.still_failing,
+        "newly failing": added.broken,
+        "already passing" if added.has_baseline else "passing": added.passing,
+        "unscored": added.unscored,
+    }
+    tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    unasked = "" if added.has_baseline else " The baseline was not asked."
+    return f"{added.total} added {'case' if added.total == 1 else 'cases'}: {tally}.{unasked}"
