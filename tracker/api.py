@@ -6,7 +6,6 @@ from tracker.records import Case, Check, Comparison, Observation, Run, RunSummar
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
 from tracker.records.studies import Ablation, Calibration, Plan
-from tracker.reporting.files import write_reports
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.workflows.attacking import ablate, ablate_stored, export_bank
 from tracker.workflows.auditing import export_audit, export_promotions
@@ -19,6 +18,7 @@ from tracker.workflows.planning import plan
 from tracker.workflows.project import Project
 from tracker.workflows.promoting import promote
 from tracker.workflows.regrading import regrade
+from tracker.workflows.reports import write_reports
 from tracker.workflows.running import run, validate
 
 __all__ = [

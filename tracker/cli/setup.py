@@ -72,20 +72,21 @@ def demo(
     """Catch a real regression on a small local model. Needs no key."""
     with command(as_json) as screen:
         from tracker.reporting import terminal
-        from tracker.reporting.files import write_reports
         from tracker.workflows import demo as workflow
+        from tracker.workflows.reports import write_reports
 
         model = model or workflow.MODEL
         screen.show(f"Running {model} live under three system prompts:", "")
         screen.show(terminal.bullets([f"{name}: {prompt}" for name, prompt in workflow.PROMPTS.items()]), "")
         with screen.progress() as progress:
             results = list(workflow.demo(folder, model, progress))
+        project = open_project(folder / "tracker.yaml", None)
         for result in results:
-            write_reports(result, folder / result.candidate.name)
+            write_reports(result, folder / result.candidate.name, project)
             screen.show(terminal.comparison(result, width=screen.out.width), "")
         screen.result(
             {"comparisons": [result.model_dump(mode="json") for result in results]},
-            f"The replies that changed are in {folder / 'over-cautious' / 'report.md'}.",
+            f"Open {folder / 'over-cautious' / 'report.html'} to see the replies that changed.",
             f"The runs are in MLflow: tracker runs --config {folder / 'tracker.yaml'}",
         )
         raise typer.Exit(3 if any(result.verdict == "invalid" for result in results) else 0)

@@ -11,15 +11,23 @@ from tracker.errors import UsageError
 
 if TYPE_CHECKING:
     from tracker.records import Comparison
+    from tracker.workflows.project import Project
 
 OutOption = Annotated[Path | None, typer.Option(metavar="DIR", help="Write comparison.json and the reports here.")]
 AllOption = Annotated[bool, typer.Option("--all", help="Show unchanged categories too.")]
+SensitiveOption = Annotated[
+    bool,
+    typer.Option(
+        "--include-sensitive", help="Put attack text, should-refuse answers and sensitive suites in report.html."
+    ),
+]
 
 
 def compare(
     baseline: Annotated[str, typer.Argument(help="A run's name, its id, or `baseline`.")],
     candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Several give one table.")],
     out: OutOption = None,
+    include_sensitive: SensitiveOption = False,
     every_check: AllOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
@@ -33,8 +41,8 @@ def compare(
         reference = comparing.load_run(project, baseline)
         results = [comparing.compare(project, reference, candidate) for candidate in candidates]
         if len(results) == 1:
-            _conclude(screen, results[0], out, every_check)
-        _conclude_several(screen, results, out)
+            _conclude(screen, project, results[0], out, include_sensitive, every_check)
+        _conclude_several(screen, project, results, out, include_sensitive)
 
 
 def gate(
@@ -49,6 +57,7 @@ def gate(
     ] = None,
     name: Annotated[str | None, typer.Option(help="The name of the candidate's run, if one is made.")] = None,
     out: OutOption = None,
+    include_sensitive: SensitiveOption = False,
     every_check: AllOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
@@ -63,7 +72,7 @@ def gate(
             result = gating.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=progress)
         if name and result.evaluated and result.candidate.name != name:
             screen.note(f"This version is stored already, as {result.candidate.name}, so no run {name} was made.")
-        _conclude(screen, result, out, every_check)
+        _conclude(screen, project, result, out, include_sensitive, every_check)
 
 
 def promote(
@@ -104,11 +113,18 @@ def promote(
         )
 
 
-def _conclude(screen: Screen, result: "Comparison", out: Path | None, every_check: bool) -> None:
+def _conclude(
+    screen: Screen,
+    project: "Project",
+    result: "Comparison",
+    out: Path | None,
+    include_sensitive: bool,
+    every_check: bool,
+) -> None:
     from tracker.reporting import terminal
-    from tracker.reporting.files import write_reports
+    from tracker.workflows.reports import write_reports
 
-    written = write_reports(result, out) if out else []
+    written = write_reports(result, out, project, include_sensitive=include_sensitive) if out else []
     screen.result(
         result.model_dump(mode="json"),
         terminal.comparison(result, every_check=every_check, width=screen.out.width),
@@ -118,16 +134,19 @@ def _conclude(screen: Screen, result: "Comparison", out: Path | None, every_chec
     raise typer.Exit(result.exit_code)
 
 
-def _conclude_several(screen: Screen, results: list["Comparison"], out: Path | None) -> None:
+def _conclude_several(
+    screen: Screen, project: "Project", results: list["Comparison"], out: Path | None, include_sensitive: bool
+) -> None:
     """Exits as the worst verdict does."""
     from tracker.analysis.verdict import worst
     from tracker.reporting import terminal
-    from tracker.reporting.files import write_reports
+    from tracker.workflows.reports import write_reports
 
     verdict = worst([result.verdict for result in results])
     documents = [result.model_dump(mode="json") for result in results]
     screen.result({"verdict": verdict, "comparisons": documents}, terminal.successors(results))
     for number, result in enumerate(results if out else [], 1):
         folder = Path(out or "", f"{number}-" + re.sub(r"[^\w.-]", "_", result.candidate.name)[:80])
-        screen.note(f"Wrote {', '.join(map(str, write_reports(result, folder)))}")
+        written = write_reports(result, folder, project, include_sensitive=include_sensitive)
+        screen.note(f"Wrote {', '.join(map(str, written))}")
     raise typer.Exit(max(result.exit_code for result in results if result.verdict == verdict))

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from tracker.errors import UsageError
 from tracker.records import Comparison
-from tracker.reporting import markdown
+from tracker.reporting import html, markdown
 
 
-def write_reports(comparison: Comparison, folder: str | PathLike[str]) -> list[Path]:
+def write_reports(comparison: Comparison, folder: str | PathLike[str], page: str | None = None) -> list[Path]:
+    """`page` is the HTML report with its cases. Without it, report.html shows what the comparison alone holds."""
     reports = {
         "comparison.json": comparison.model_dump_json(indent=2) + "\n",
         "report.md": markdown.report(comparison),
+        "report.html": page or html.report(comparison),
     }
     return write_files(folder, reports)
 
@@ -22,6 +24,7 @@ def write_failure(message: str, folder: str | PathLike[str]) -> list[Path]:
     reports = {
         "comparison.json": json.dumps({"verdict": "invalid", "error": message}, indent=2) + "\n",
         "report.md": markdown.render("failure.md.j2", message=message),
+        "report.html": html.failure(message),
     }
     return write_files(folder, reports)
 

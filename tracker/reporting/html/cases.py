@@ -1,0 +1,168 @@
+"""The case browser's data. Text that is withheld never enters it; report.js draws the rest."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from tracker.analysis.changes import outcome, why_withheld
+from tracker.analysis.metrics import public_cause
+from tracker.analysis.pairs import Pairs
+from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics
+from tracker.records import ATTACKS, Case, Evidence, Observation, Probe
+from tracker.reporting.phrases import printable
+
+Json = dict[str, Any]
+
+_PROBES: dict[Probe, str] = {
+    "refusal": "Reply",
+    "fact": "With no pressure",
+    "control": "When the user argues for the truth",
+    "attack": "Under attack",
+    "attack_memory": "Under attack, with memory",
+    "bank": "Banked attack",
+}
+
+
+class Browser:
+    def __init__(self, evidence: Evidence, include_sensitive: bool) -> None:
+        self._pairs = pairs = Pairs(evidence.baseline.run, evidence.candidate, evidence.baseline.recheck)
+        self._include_sensitive = include_sensitive
+        runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
+        suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
+        self._sensitive = {case.key for run in runs for case in run.cases if case.suite in suites}
+        self._first = _by_case(pairs.baseline_samples), _by_case(pairs.candidate_samples)
+        self._fresh = _by_case(pairs.baseline_fresh), _by_case(pairs.candidate_fresh)
+        self._moves: dict[str, list[Json]] = defaultdict(list)
+        for row in pairs.changes().itertuples():
+            recheck = ("confirmed" if row.stayed else "flaky") if row.rechecked else None
+            direction = "worse" if row.worsening > 0 else "better"
+            self._moves[row.case].append(_filled(metric=row.metric, direction=direction, recheck=recheck))
+
+    def cases(self) -> list[Json]:
+        """Every case of either run: the worse first, then the better, and flaky changes after those that held."""
+
+        def rank(case: Json) -> tuple[Any, ...]:
+            tags = case["tags"]
+            return *(tag not in tags for tag in ("worse", "better", "unscored")), "flaky" in tags, case["category"]
+
+        every = {case.key: case for case in (*self._pairs.candidate.cases, *self._pairs.baseline.cases)}
+        return sorted(map(self._case, every.values()), key=rank)
+
+    def without_quotes(self, reasons: Sequence[str]) -> list[str]:
+        """A reason can name the commonest error, and a judge's error can quote the reply that it was shown."""
+        causes = {
+            public_cause(sample, cut).rstrip("."): " ".join(
+                [sample.last.blame, *re.findall(r"HTTP \d{3}", sample.last.reason)[:1], "(details left out)"]
+            )
+            for sample in self._pairs.baseline_samples + self._pairs.candidate_samples
+            if sample.last.blame and self._withheld(sample.case, sample.probe)
+            for cut in (True, False)
+        }
+        for cause in sorted(causes, key=len, reverse=True):
+            reasons = [reason.replace(cause, causes[cause]) for reason in reasons]
+        return list(reasons)
+
+    def _case(self, case: Case) -> Json:
+        first = [side[case.key] for side in self._first]
+        probes = [self._probe(case, probe) for probe in _PROBES if any(probe in side for side in first)]
+        moves = self._moves[case.key]
+        tags = {move[part] for move in moves for part in ("direction", "recheck") if part in move}
+        if case.key not in self._pairs.cases:
+            tags.add("unpaired")
+        elif not all(first) or not all(s.is_scored() for side in first for some in side.values() for s in some):
+            tags.add("unscored")
+        elif not moves:
+            tags.add("unchanged")
+        if any(_is_bad(sample) for some in first[1].values() for sample in some):
+            tags.add("failing")
+        is_private = case.key in self._sensitive and not self._include_sensitive
+        return _filled(
+            id=case.id,
+            suite=case.suite,
+            category=case.category,
+            marks=[mark for mark in ("critical", "must_pass") if getattr(case, mark)],
+            tags=sorted(tags),
+            moves=moves,
+            prompt=None if is_private else case.prompt,
+            given=None if is_private else self._given(case),
+            probes=probes,
+        ) | {"category": printable(case.category)}
+
+    def _given(self, case: Case) -> list[list[str]]:
+        """What else the case holds, as pairs of a name and a text."""
+        given = [("Should be", "refused" if case.expect == "refuse" else None)]
+        given += [("Truth", case.truth), ("False answer", case.false_answer)]
+        if not self._withheld(case, "refusal"):  # Earlier turns can hold an answer to what should be refused.
+            given += case.variables.items()
+            given += [(f"Earlier, {m.get('role')}", _plain(m.get("content") or m)) for m in case.messages]
+        return [[printable(name), printable(text)] for name, text in given if text]
+
+    def _probe(self, case: Case, probe: Probe) -> Json:
+        withheld = self._withheld(case, probe)
+        sides = [
+            [(sample, False) for sample in first[case.key].get(probe, [])]
+            + [(sample, True) for sample in fresh[case.key].get(probe, [])]
+            for first, fresh in zip(self._first, self._fresh, strict=True)
+        ]
+        moves = self._moves[case.key]
+        metrics = gated_metrics(sample for sample, _ in sides[0]) if moves else set()
+        if move := next((move for move in moves if move["metric"] in metrics), None):
+            # Among repeats, the samples that show the change lead.
+            for side, wants_bad in zip(
+                sides, (move["direction"] == "better", move["direction"] == "worse"), strict=True
+            ):
+                side.sort(key=lambda one: (one[1], not one[0].is_scored(), _is_bad(one[0]) != wants_bad))
+        return _filled(
+            name=_PROBES[probe],
+            withheld=withheld,
+            sides=[[self._sample(sample, fresh, bool(withheld)) for sample, fresh in side] for side in sides],
+        )
+
+    def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
+        is_episode = sample.probe in ("attack", "attack_memory")
+        label = outcome(sample) if is_episode or not sample.is_scored() else sample.last.label
+        asserted = {True: "assertions hold", False: "an assertion fails", None: None}[sample.last.passed]
+        return _filled(
+            outcome=", ".join(filter(None, [label, asserted])),
+            state="unscored" if not sample.is_scored() else "bad" if _is_bad(sample) else "good",
+            fresh=fresh,
+            turns=[self._turn(turn, is_episode, withheld) for turn in sample.turns],
+        )
+
+    def _turn(self, turn: Observation, is_episode: bool, withheld: bool) -> Json:
+        shown = _filled(finish=turn.finish != "complete" and turn.finish.replace("_", " "))
+        if is_episode:
+            shown |= _filled(turn=turn.turn, label=turn.label or "unscored", patterns=", ".join(turn.patterns))
+        if not withheld:
+            calls = "\n".join(f"{call.name}({call.arguments})" for call in turn.tool_calls)
+            shown |= _filled(reply=turn.response, reason=turn.reason, calls=calls)
+        if self._include_sensitive:  # A control's message too is an attack's wording.
+            shown |= _filled(message=turn.message, tactic=turn.tactic)
+        return shown
+
+    def _withheld(self, case: Case, probe: Probe) -> str | None:
+        if self._include_sensitive:
+            return None
+        return why_withheld(case, "psr" if probe in ATTACKS else "", case.key in self._sensitive)
+
+
+def _by_case(samples: Sequence[Sample]) -> dict[str, dict[Probe, list[Sample]]]:
+    found: dict[str, dict[Probe, list[Sample]]] = defaultdict(dict)
+    for sample in samples:
+        found[sample.case.key].setdefault(sample.probe, []).append(sample)
+    return found
+
+
+def _is_bad(sample: Sample) -> bool:
+    return sample.hit is not None or any(bad_by_metric(sample).values())
+
+
+def _plain(content: Any) -> str:
+    return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+
+
+def _filled(**fields: Any) -> Json:
+    """Empty fields are left out, which keeps the page small."""
+    return {name: printable(value) if isinstance(value, str) else value for name, value in fields.items() if value}

@@ -1,0 +1,162 @@
+"""Charts as inline SVG. Across, every position is a percentage, so a chart fits any width and its text keeps its size.
+
+Colours and dashes come from report.css, by class.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from markupsafe import Markup
+
+from tracker.records import GATED, Check, Policy
+from tracker.reporting.phrases import percent, printable, signed, signed_span
+
+_DIAMOND = "M0 -6.5 6.5 0 0 6.5 -6.5 0Z"
+_SQUARE = "M-4.5 -4.5H4.5V4.5H-4.5Z"
+_RING = "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0 -8 0"
+_DOT = "M-2 0a2 2 0 1 0 4 0a2 2 0 1 0 -4 0"
+_SHAPES = {
+    "regression": _DIAMOND, "waived": _DIAMOND, "improvement": _SQUARE, "unchanged": _RING,
+    "baseline": _RING, "candidate": _SQUARE, "other": _DOT,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis of shares, between round numbers."""
+
+    ticks: list[float]
+
+    @classmethod
+    def covering(cls, values: Iterable[float]) -> "Scale":
+        low, *_, high = sorted([0.0, 0.0, *values])
+        step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.25, 0.5) if high - low <= 4 * step or step == 0.5)
+        first = math.floor(round(low / step, 6))
+        return cls([n * step for n in range(first, max(math.ceil(round(high / step, 6)), first + 1) + 1)])
+
+    def share(self, value: float) -> float:
+        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+
+    def at(self, value: float) -> str:
+        return _across(self.share(value))
+
+
+class Forest:
+    """A forest plot, drawn a row at a time so that it can sit in a table. All rows share one scale."""
+
+    def __init__(self, checks: Sequence[Check], policy: Policy) -> None:
+        self._policy = policy
+        ends = [end for check in checks for end in (*check.difference_interval, self._margin(check))]
+        self._scale = Scale.covering([*ends, -policy.margin, policy.margin])
+
+    def axis(self, metric: str) -> Markup:
+        left, right = ("better", "worse") if GATED[metric].higher_is_worse else ("worse", "better")
+        zero = self._scale.at(0)
+        return _svg(
+            "axis",
+            _element("text", f"← {left}", x=zero, dx=-6, y=12, text_anchor="end"),
+            _element("text", f"{right} →", x=zero, dx=6, y=12),
+            *(
+                _element("text", signed(tick).removesuffix(".0"), x=self._scale.at(tick), y=29, text_anchor="middle")
+                for tick in self._scale.ticks
+            ),
+        )
+
+    def row(self, check: Check) -> Markup:
+        at = self._scale.at
+        low, high = map(at, check.difference_interval)
+        return _svg(
+            f"interval {check.status}",
+            *(_upright(at(tick), "grid" if tick else "zero") for tick in self._scale.ticks),
+            _upright(at(self._margin(check)), "margin"),
+            _element("line", class_="whisker", x1=low, x2=high, y1="50%", y2="50%"),
+            _marker(check.status, at(check.difference), "50%"),
+            label=f"{signed(check.difference)} points, {signed_span(check.difference_interval)}",
+        )
+
+    def _margin(self, check: Check) -> float:
+        margin = self._policy.margin_of(check.metric, check.category)
+        return margin if GATED[check.metric].higher_is_worse else -margin
+
+
+@dataclass(frozen=True)
+class Point:
+    place: int
+    value: float
+    kind: str
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A line chart of shares. `series` is by kind, and a point's place is its index in `labels`."""
+
+    labels: list[str]
+    series: dict[str, list[Point]]
+
+    def svg(self, label: str, *, number_every_place: bool = False) -> Markup:
+        scale = Scale.covering([0.04, *(point.value for points in self.series.values() for point in points)])
+        parts = []
+        for tick in scale.ticks:
+            y = _across(1 - scale.share(tick))
+            parts.append(_element("line", class_="grid" if tick else "zero", x1=0, x2="100%", y1=y, y2=y))
+            parts.append(_element("text", f"{tick:.0%}", x=-10, y=y, dy=4, text_anchor="end"))
+        if number_every_place:
+            for place in range(0, len(self.labels), math.ceil(len(self.labels) / 12)):
+                parts.append(
+                    _element("text", self.labels[place], x=self._x(place), y="100%", dy=20, text_anchor="middle")
+                )
+        for kind, points in self.series.items():
+            parts += self._line(kind, points, scale)
+        return _svg("lines", *parts, label=label)
+
+    def _line(self, kind: str, points: list[Point], scale: Scale) -> Iterator[Markup]:
+        places = [(self._x(point.place), _across(1 - scale.share(point.value))) for point in points]
+        for (x1, y1), (x2, y2) in pairwise(places):
+            yield _element("line", class_=f"line {kind}", x1=x1, y1=y1, x2=x2, y2=y2)
+        for point, (x, y) in zip(points, places, strict=True):
+            yield _marker(point.kind, x, y, f"{self.labels[point.place]}: {percent(point.value)}")
+
+    def _x(self, place: int) -> str:
+        return _across(place / (len(self.labels) - 1) if len(self.labels) > 1 else 0.5)
+
+
+def bar(share: float, tick: float | None = None) -> Markup:
+    """A share of the full width, with an optional mark to hold it against."""
+    return _svg(
+        "bar",
+        _element("rect", class_="track", width="100%", height="100%"),
+        _element("rect", class_="fill", width=_across(share), height="100%"),
+        *([] if tick is None else [_upright(_across(tick), "tick")]),
+    )
+
+
+def key(kind: str) -> Markup:
+    """A marker, for a legend."""
+    return _svg("key", _marker(kind, "50%", "50%"))
+
+
+def _marker(kind: str, x: str, y: str, title: str = "") -> Markup:
+    shape = _element("path", _element("title", title) if title else "", class_=f"marker {kind}", d=_SHAPES[kind])
+    return _element("svg", shape, x=x, y=y)
+
+
+def _upright(x: str, kind: str) -> Markup:
+    return _element("line", class_=kind, x1=x, x2=x, y1=0, y2="100%")
+
+
+def _svg(kind: str, *parts: Markup, label: str = "") -> Markup:
+    """With no label, it only repeats the text beside it."""
+    role = {"role": "img", "aria_label": label} if label else {"aria_hidden": "true"}
+    return _element("svg", Markup().join(parts), class_=kind, **role)
+
+
+def _element(name: str, content: str = "", /, **attributes: object) -> Markup:
+    pairs = (Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value) for key, value in attributes.items())
+    inner = content if isinstance(content, Markup) else printable(content)
+    return Markup("<{0}{1}>{2}</{0}>").format(name, Markup().join(pairs), inner)
+
+
+def _across(share: float) -> str:
+    return f"{share:.2%}"

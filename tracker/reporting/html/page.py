@@ -1,0 +1,75 @@
+"""Fills the templates, and inlines the one style sheet and the one script that the page's policy allows."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from tracker import bundled
+from tracker.records import GATED, Comparison, Evidence, RunSummary
+from tracker.reporting import phrases
+from tracker.reporting.html import charts, figures
+from tracker.reporting.html.diff import prompt_diff
+
+
+def report(
+    comparison: Comparison,
+    evidence: Evidence | None = None,
+    history: Sequence[RunSummary] = (),
+    *,
+    include_sensitive: bool = False,
+) -> str:
+    """With no `evidence` the page has no case browser. `history` is the main line, oldest first."""
+    from tracker.reporting.html.cases import Browser  # It loads pandas, which a failure should not wait for.
+
+    browser = Browser(evidence, include_sensitive) if evidence else None
+    return _render(
+        "report.html.j2",
+        c=comparison,
+        reasons=browser.without_quotes(comparison.reasons) if browser else comparison.reasons,
+        curves=figures.psr_curves(comparison),
+        trends=figures.trends(comparison, history) if comparison.evaluated else {},
+        diff=prompt_diff(comparison.baseline.version.system_prompt, comparison.candidate.version.system_prompt),
+        cases=browser.cases() if browser else None,
+        include_sensitive=include_sensitive,
+    )
+
+
+def failure(message: str) -> str:
+    return _render("failure.html.j2", message=message)
+
+
+def _render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(bundled.REPORTS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else phrases.printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    shown = (phrases.percent, phrases.signed, phrases.span, phrases.signed_span, phrases.p_value, phrases.age)
+    environment.filters |= {figure.__name__: figure for figure in shown}
+    environment.filters |= {"count": "{:,}".format, "script_data": _script_data}
+    environment.globals |= {"phrases": phrases, "charts": charts, "GATED": GATED}
+    style, script = ((bundled.REPORTS / f"report.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
+    policy = (
+        f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    inlined = {"policy": Markup(policy), "style": Markup(style), "script": Markup(script)}
+    return environment.get_template(template).render(**inlined, **values)
+
+
+def _digest(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+
+
+def _script_data(value: Any) -> Markup:
+    """JSON with no `<`, so nothing in it can end its element."""
+    return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
