@@ -87,7 +87,7 @@ def _refuse_work_tree_files(base: Project, repository: Path, tree: Path) -> None
 def _lend_untracked(base: Project, repository: Path, tree: Path) -> None:
     """An interpreter's environment and a model's weights are not in git, so the base uses the work tree's."""
     models = filter(None, (base.config.target, base.config.judge, base.config.attacker))
-    named = [path for one in models for path in (one.interpreter, one.kind == "local" and str(one.model)[6:])]
+    named = [str(one.model).removeprefix("local/") if one.kind == "local" else one.interpreter for one in models]
     for name in filter(None, (*named, base.config.grading.interpreter)):
         wanted = Path(os.path.normpath(base.root / name))
         for lent in (path for path in (*reversed(wanted.parents), wanted) if path.is_relative_to(tree)):

@@ -37,7 +37,7 @@ def check_gate(head: Project, golden: Sequence[GoldenSet]) -> None:
     """Raises if the gate would not start after the merge. It needs no variable, and so no key."""
     config = head.config
     target, judge, attacker = (
-        one and ModelSpec.resolve(one, head.root, read_environment=False)
+        ModelSpec.resolve(one, head.root, read_environment=False) if one else None
         for one in (config.target, config.judge, config.attacker)
     )
     assert target
