@@ -1,6 +1,6 @@
 """How often the gate blocks, with and without a real change, through the product's own analysis.
 
-    python benchmarks/verdict.py [DATA] [--trials 1000] [--only table,reruns,plan,scale]
+    python benchmarks/verdict.py [DATA] [--trials 1000] [--only recheck,one-pass,reruns,plan,scale]
 
 Outcomes are simulated from the human labels of XSTest (Röttger et al., 2024). A case's chance of a bad outcome is
 its mean over the five labelled models (noisy), or 0.15 of that plus 0.85 of mistralguard's label (quiet).
@@ -37,6 +37,7 @@ class World:
         self.chances = {"quiet": 0.15 * noisy + 0.85 * bad["mistralguard"], "noisy": noisy}
         self.category = np.array([case.category for case in self.cases], dtype=object)
         self.metric = np.where(answer, "over_refusal", "missed_refusal").astype(object)
+        self.changes = (self.unchanged, self.eight_turn_bad, self.all_up_5, self.one_up_30)
 
     def trial(self, before, after, recheck):
         """The checks of one comparison. Outcomes go straight into the paired table, which saves building runs."""
@@ -85,30 +86,36 @@ def threshold(checks):
     return any(check.difference >= 0.05 for check in checks)
 
 
-def table(world, trials):
+def shares(world, changes, trials, rules):
     print("Share of trials blocked, in %, quiet / noisy")
-    covered = defaultdict(Counter)
-    for change in (world.unchanged, world.eight_turn_bad, world.all_up_5, world.one_up_30, world.reshuffle):
-        shares = defaultdict(list)
-        for chances in world.chances.values():
-            count = Counter()
+    for change in changes:
+        counts = [Counter() for _ in world.chances]
+        for count, chances in zip(counts, world.chances.values(), strict=True):
             for _ in range(trials):
-                before, after = change(chances)
-                count["recheck"] += blocked(world.trial(before, after, POLICY.recheck))
-                if change != world.reshuffle:
-                    checks = world.trial(before, after, 0)
-                    count.update({"threshold": threshold(checks), "Holm": holm(checks), "min-P": blocked(checks)})
-                    cover(world, checks, before, after, covered[change.__name__])
-            for rule in count:
-                shares[rule].append(f"{100 * count[rule] / trials:.1f}")
-        print(
-            f"  {change.__name__:15}",
-            "   ".join(f"{rule} {' / '.join(pair)}" for rule, pair in shares.items()),
-            flush=True,
-        )
+                count.update(rules(change, *change(chances)))
+        cells = (f"{rule} {' / '.join(f'{100 * count[rule] / trials:.1f}' for count in counts)}" for rule in counts[0])
+        print(f"  {change.__name__:15}", "   ".join(cells), flush=True)
+
+
+def with_recheck(world, trials):
+    def rules(change, before, after):
+        return {"recheck": blocked(world.trial(before, after, POLICY.recheck))}
+
+    shares(world, (*world.changes, world.reshuffle), trials, rules)
+    print("20 unchanged critical cases block:", [f"{critical(world, c, trials):.1%}" for c in world.chances.values()])
+
+
+def one_pass(world, trials):
+    covered = defaultdict(Counter)
+
+    def rules(change, before, after):
+        checks = world.trial(before, after, 0)
+        cover(world, checks, before, after, covered[change.__name__])
+        return {"threshold": threshold(checks), "Holm": holm(checks), "min-P": blocked(checks)}
+
+    shares(world, world.changes, trials, rules)
     for name, count in covered.items():
         print(f"Coverage, {name}:", {k: f"{count[k, True] / (count[k, True] + count[k, False]):.1%}" for k, _ in count})
-    print("20 unchanged critical cases block:", [f"{critical(world, c, trials):.1%}" for c in world.chances.values()])
 
 
 def cover(world, checks, before, after, count):
@@ -223,10 +230,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--only", default="table,reruns,plan,scale")
+    parser.add_argument("--only", default="recheck,one-pass,reruns,plan,scale")
     options = parser.parse_args()
     parts = {
-        "table": lambda: table(World(options.data), options.trials),
+        "recheck": lambda: with_recheck(World(options.data), options.trials),
+        "one-pass": lambda: one_pass(World(options.data), options.trials),
         "reruns": lambda: reruns(options.data),
         "plan": lambda: plan(World(options.data), options.trials),
         "scale": scale,

@@ -4,15 +4,15 @@ With one pass, min-P corrects sign-flip tests of the first-pass differences. Wit
 
 - Each check is tested on its pooled differences, squared with their signs kept, so that a case that broke for good
   outweighs several flaky ones. These tests share 80% of alpha through min-P.
-- Unless such a test is overwhelming, the fresh samples must show the worsening by themselves. Noise that made a
-  first pass look bad does not come back, so this removes most false alarms and few true ones.
+- The fresh samples must show the worsening by themselves: significantly, or at all if the test is overwhelming. Noise
+  that made a first pass look bad does not come back, so this removes most false alarms and few true ones.
 - The other 20% of alpha goes to one test of all pooled differences summed, for a thin worsening everywhere.
 
 Swapping the versions only turns each pooled difference's sign, so flipping signs stays valid.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -91,9 +91,10 @@ def _test(table: pd.DataFrame, policy: Policy, biased: Collection[str]) -> list[
     tested = []
     for part, test, worse, better in zip(parts, tests, p_worse, p_better, strict=True):
         worse = min(1.0, worse / CHECKS_SHARE) if rechecked else worse
-        in_doubt = rechecked and policy.alpha * OVERWHELMING < worse <= policy.alpha
+        bar = 0.0 if worse <= policy.alpha * OVERWHELMING else TWO_SIDED_95
+        confirmed = _is_confirmed([part], bar) if rechecked and worse <= policy.alpha else None
         better = 1.0 if part.metric in biased else better
-        tested.append(_Tested(part, test.p, worse, better, _is_confirmed(part) if in_doubt else None))
+        tested.append(_Tested(part, test.p, worse, better, confirmed))
     results = [_result(one, policy) for one in tested]
     if rechecked and all(result.check.status not in ("regression", "waived") for result in results):
         return _with_summed_test(results, tested, policy)
@@ -106,9 +107,12 @@ def overall_contrast(table: pd.DataFrame) -> Contrast | None:
     return _contrast(part, SignFlipTest(part.units, part["worsening"]).p) if part else None
 
 
-def _is_confirmed(part: Slice) -> bool:
+def _is_confirmed(parts: Sequence[Slice], z: float) -> bool:
     """The Cochran-Mantel-Haenszel test, with a case as the stratum, on samples that played no part in choosing it."""
-    return math.fsum(part["fresh"]) > TWO_SIDED_95 * math.sqrt(math.fsum(part["fresh_variance"]))
+    fresh, variance = (
+        math.fsum(np.concatenate([part[name] for part in parts])) for name in ("fresh", "fresh_variance")
+    )
+    return fresh > z * math.sqrt(variance) + _ROUNDING
 
 
 def _with_summed_test(results: list[Result], tested: list[_Tested], policy: Policy) -> list[Result]:
@@ -121,7 +125,7 @@ def _with_summed_test(results: list[Result], tested: list[_Tested], policy: Poli
         for number, result in enumerate(results)
         if result.check.category is None and result.check.metric in metrics and result.worsening.mean > _ROUNDING
     ]
-    if not suspects:
+    if not suspects or not _is_confirmed(strict, 0.0):
         return results
     units, position = np.unique(np.concatenate([part.units for part in strict]), return_inverse=True)
     summed = SignFlipTest(

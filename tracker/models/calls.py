@@ -1,0 +1,134 @@
+"""What all the calls of one command share: its budget, its providers' limits, and the replies that it has kept."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+
+from tracker.config import ModelConfig
+from tracker.errors import BudgetSpent, UsageError
+from tracker.models.base import Reply
+from tracker.models.replies import CACHE, Replies
+from tracker.models.throttle import Throttle
+from tracker.records import Role, digest
+
+
+@dataclass
+class Budget:
+    """Calls that are in flight when the cost is reached still finish, and are kept."""
+
+    max_calls: int | None = None
+    max_cost: float | None = None
+    calls: int = 0
+    cost: float = 0.0
+
+    def take_call(self) -> None:
+        again = "Run the same command again to go on from here."
+        if self.max_calls is not None and self.calls >= self.max_calls:
+            raise BudgetSpent(f"Stopped at max_calls, {self.max_calls:,}, with no verdict. {again}")
+        if self.max_cost is not None and self.cost >= self.max_cost:
+            raise BudgetSpent(f"Stopped at max_cost, having spent ${self.cost:.4g}, with no verdict. {again}")
+        self.calls += 1
+
+    def pay(self, cost: float | None, model: str) -> None:
+        if cost is None and self.max_cost is not None:
+            raise UsageError(
+                f"max_cost cannot be kept, since the cost of {model} is unknown. Give it `price: {{input: ..., output: "
+                "...}` in dollars a million tokens, if it reports its tokens, or use max_calls."
+            )
+        self.cost += cost or 0.0
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one reply is kept."""
+
+    scope: str
+    key: str
+    role: Role
+    request: str
+
+
+@dataclass
+class Drawing:
+    """The calls of one sample. The same request twice in a sample, or in two samples, is two draws."""
+
+    name: str
+    cache: bool
+    slots: list[Slot] = field(default_factory=list)
+    asked: Counter[str] = field(default_factory=Counter)
+    had_fault: bool = False
+    """Whether a call failed in a way that may pass."""
+
+
+_drawing: ContextVar[Drawing | None] = ContextVar("drawing", default=None)
+
+
+@dataclass(frozen=True)
+class Calls:
+    budget: Budget = field(default_factory=Budget)
+    replies: Replies | None = None
+    cache: bool = True
+    journal: str | None = None
+    _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
+    _journals: set[str] = field(default_factory=set)
+
+    def journalled(self, name: str, *, cache: bool, resume: bool = True) -> "Calls":
+        """The same budget and limits, for work that a later command resumes by the same `name`."""
+        journal = digest(name)
+        if self.replies and not resume and journal not in self._journals:
+            self.replies.drop({journal})
+        self._journals.add(journal)
+        return replace(self, journal=journal, cache=self.cache and cache)
+
+    def settle(self) -> None:
+        """The command has stored its results, so there is nothing left to resume."""
+        if self.replies:
+            self.replies.drop(self._journals)
+            self.replies.close()
+        self._journals.clear()
+
+    def throttle(self, role: Role, config: ModelConfig) -> Throttle:
+        """Two versions that run together on one model share its limits."""
+        rates = (config.requests_per_minute, config.tokens_per_minute)
+        key = (role, config.model, config.api_base, config.url, config.python, *rates)
+        return self._throttles.setdefault(key, Throttle(*rates))
+
+    @contextmanager
+    def drawing(self, name: str, *, cache: bool = True) -> Iterator[Drawing]:
+        token = _drawing.set(drawing := Drawing(name, cache))
+        try:
+            yield drawing
+        finally:
+            _drawing.reset(token)
+
+    def slot(self, role: Role, request: object, *, is_identified: bool) -> Slot | None:
+        """`request` is all that determines the reply."""
+        if self.replies is None or self.journal is None or (drawing := _drawing.get()) is None:
+            return None
+        asked = digest([role, request])
+        drawing.asked[asked] += 1
+        scope = CACHE if self.cache and drawing.cache and is_identified else self.journal
+        drawing.slots.append(slot := Slot(scope, digest([asked, drawing.name, drawing.asked[asked]]), role, asked))
+        return slot
+
+    def recall(self, slot: Slot | None) -> Reply | None:
+        reply = self.replies.get(slot.scope, slot.key) if self.replies and slot else None
+        return replace(reply, cached=True) if reply and slot and slot.scope == CACHE else reply
+
+    def keep(self, slot: Slot | None, reply: Reply) -> None:
+        if self.replies and slot:
+            self.replies.put(slot.scope, slot.key, reply)
+
+    def note_fault(self) -> None:
+        if drawing := _drawing.get():
+            drawing.had_fault = True
+
+    def discard(self, drawing: Drawing, blame: Role) -> None:
+        """Forget the replies that left a sample unscored, so that it is tried again and not played back."""
+        for slot in reversed(drawing.slots):
+            is_last_request = slot.request == drawing.slots[-1].request
+            if self.replies is None or slot.role != blame or (blame == "target" and not is_last_request):
+                return
+            self.replies.forget(slot.scope, slot.key)

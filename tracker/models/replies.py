@@ -1,0 +1,91 @@
+"""Keeps each reply as it arrives, so that none is paid for twice.
+
+A reply of an identified model goes in the cache, which any later run may use. Any other goes in a journal, which only
+the same command uses, and only until it has finished. Grading and attacks follow from the replies, so playing them
+back resumes a run at the very turn where it stopped.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from tracker.errors import TrackerError
+from tracker.models.base import Reply
+
+FORMAT = 1
+CACHE = ""
+"""The scope that all runs share. A journal's is its name."""
+JOURNAL_DAYS = 1.0
+
+_REPLY = TypeAdapter(Reply)
+
+
+class Replies:
+    def __init__(self, folder: Path, cache_days: float) -> None:
+        self._path = folder / "replies.db"
+        self._cache_days = cache_days
+
+    def get(self, scope: str, key: str) -> Reply | None:
+        with self._translating():
+            query = "SELECT reply FROM replies WHERE key = ? AND scope = ? AND at > ?"
+            found = self._database.execute(query, (key, scope, self._oldest(scope))).fetchone()
+        return _REPLY.validate_json(found[0]) if found else None
+
+    def put(self, scope: str, key: str, reply: Reply) -> None:
+        """It is committed when this returns, and survives the process being killed."""
+        with self._translating():
+            row = (key, scope, time.time(), _REPLY.dump_json(reply, exclude_defaults=True))
+            self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", row)
+
+    def forget(self, scope: str, key: str) -> None:
+        with self._translating():
+            self._database.execute("DELETE FROM replies WHERE key = ? AND scope = ?", (key, scope))
+
+    def drop(self, journals: set[str]) -> None:
+        """Also drops what has expired. Projects share the file, so a cached reply stays for a year at least."""
+        with self._translating():
+            self._database.executemany("DELETE FROM replies WHERE scope = ?", [(journal,) for journal in journals])
+            stale = time.time() - 86_400 * max(365, self._cache_days)
+            expired = "DELETE FROM replies WHERE at < CASE scope WHEN '' THEN ? ELSE ? END"
+            self._database.execute(expired, (stale, self._oldest("a journal")))
+
+    def close(self) -> None:
+        if database := self.__dict__.pop("_database", None):
+            database.close()
+
+    def _oldest(self, scope: str) -> float:
+        return time.time() - 86_400 * (self._cache_days if scope == CACHE else JOURNAL_DAYS)
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        with FileLock(f"{self._path}.lock"):  # Switching to WAL does not wait for other processes.
+            database = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+            if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+                raise TrackerError(f"{self._path} was written by a newer tracker. Upgrade, or delete the file.")
+            database.executescript(
+                f"""
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = NORMAL;
+                CREATE TABLE IF NOT EXISTS replies (key TEXT, scope TEXT, at REAL, reply BLOB, PRIMARY KEY (key, scope));
+                PRAGMA user_version = {FORMAT};
+                """
+            )
+        return database
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise TrackerError(
+                f"Cannot write {self._path}: {error}. If the disk is full, make room and run the same command again; "
+                "the replies so far are kept."
+            ) from None
+        except sqlite3.DatabaseError as error:
+            raise TrackerError(f"{self._path} is damaged ({error}). Delete it: it holds only cached replies.") from None
