@@ -35,13 +35,20 @@ class ModelUnavailable(TrackerError):
     """No call to this model can succeed: a wrong key, a spent quota, an unknown name, a dead server."""
 
 
+class BudgetSpent(TrackerError):
+    """`max_calls` or `max_cost` was reached. The same command goes on from there."""
+
+
 class CallFailed(TrackerError):
     """One call failed. Others may succeed, and so may this one again if it is `transient`."""
 
-    def __init__(self, message: str, *, transient: bool, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, transient: bool, retry_after: float | None = None, limited: bool = False
+    ) -> None:
         super().__init__(message)
         self.transient = transient
         self.retry_after = retry_after
+        self.limited = limited
 
 
 def without_body(message: str) -> str:

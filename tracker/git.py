@@ -29,6 +29,10 @@ def current_commit(folder: Path) -> Commit | None:
     )
 
 
+def local_changes(folder: Path) -> str:
+    return git(folder, "diff", "--no-ext-diff", "--no-textconv", "HEAD") or ""
+
+
 def repository_root(folder: Path) -> Path:
     if (root := git(folder, "rev-parse", "--show-toplevel")) is None:
         raise UsageError(f"--base needs a git repository, and git finds none that it trusts at {folder.resolve()}.")

@@ -55,6 +55,13 @@ def scrub(text: str, *, keep: Collection[str] = ()) -> str:
     return text
 
 
+def restore(text: str, references: Collection[str]) -> str:
+    """Undo `scrub` for these references."""
+    for reference in references:
+        text = text.replace(reference, expand(reference, secret=True))
+    return text
+
+
 def hide_in_url(url: str) -> str:
     """The URL without a password or key that was typed into it."""
 

@@ -84,6 +84,7 @@ def _spent(observations: list[Observation]) -> dict[str, float]:
     usage = {
         f"{finish}_rate": sum(o.finish == finish for o in replies) / len(replies) for finish in ("blocked", "cut_off")
     }
+    usage["cache_hits"] = sum(o.cached for o in replies)
     billed = [o for o in replies if o.finish != "blocked" or o.cost is not None]
     for name in ("tokens_in", "tokens_out", "cost"):
         values = [getattr(observation, name) for observation in billed]

@@ -1,5 +1,8 @@
 """The `tracker` command. Each command imports what it needs, so that none waits for the others' libraries."""
 
+import atexit
+import gc
+import signal
 from typing import Annotated
 
 import typer
@@ -54,4 +57,10 @@ def _tracker(
 
 
 def main() -> None:
+    # The libraries make a million long-lived objects as they load, and collecting among them takes seconds.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
+    signal.signal(
+        signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT)
+    )  # A cancelled CI job stops like Ctrl-C.
     app()

@@ -26,6 +26,8 @@ ConfigOption = Annotated[
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the configuration.")
 ]
+NoCacheOption = Annotated[bool, typer.Option("--no-cache", help="Neither use nor fill the cache of replies.")]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Like --no-cache, and resume nothing that was interrupted.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, its id, or `baseline`.")]
 
@@ -105,7 +107,9 @@ def command(as_json: bool, reports: Path | None = None) -> Iterator[Screen]:
     except TrackerError as error:
         raise screen.fail(str(error), error.exit_code) from None
     except KeyboardInterrupt:
-        raise screen.fail("Interrupted.", 130) from None
+        raise screen.fail(
+            "Interrupted. The replies so far are kept, and the same command goes on from here.", 130
+        ) from None
     except OSError as error:
         raise screen.fail(str(error), 3) from None
     except Exception as error:
@@ -113,11 +117,14 @@ def command(as_json: bool, reports: Path | None = None) -> Iterator[Screen]:
         raise screen.fail(f"Unexpected {type(error).__name__}: {error}", 3) from None
 
 
-def open_project(config: Path | None, assignments: list[str] | None) -> "Project":
+def open_project(
+    config: Path | None, assignments: list[str] | None, *, no_cache: bool = False, fresh: bool = False
+) -> "Project":
     from tracker.config import parse_assignments
     from tracker.workflows.project import Project
 
-    return Project(config, parse_assignments(assignments or []))
+    flags = {"cache": False, "resume": False} if fresh else {"cache": False} if no_cache else {}
+    return Project(config, parse_assignments(assignments or []) | flags)
 
 
 def _width() -> int | None:

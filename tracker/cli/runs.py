@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracker.cli.common import ConfigOption, JsonOption, RunArgument, Screen, SetOption, command, open_project
+from tracker.cli.common import (
+    ConfigOption,
+    FreshOption,
+    JsonOption,
+    NoCacheOption,
+    RunArgument,
+    Screen,
+    SetOption,
+    command,
+    open_project,
+)
 
 if TYPE_CHECKING:
     from tracker.records import Run
@@ -14,6 +24,8 @@ if TYPE_CHECKING:
 
 def run(
     name: Annotated[str | None, typer.Option(help="By default, the model and its fingerprint.")] = None,
+    no_cache: NoCacheOption = False,
+    fresh: FreshOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -22,7 +34,7 @@ def run(
     with command(as_json) as screen:
         from tracker.workflows import running
 
-        project = open_project(config, assignments)
+        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
         with screen.progress() as progress:
             result = running.run(project, name, progress=progress)
         report_new_run(screen, project, result)

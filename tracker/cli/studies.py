@@ -5,13 +5,24 @@ from typing import Annotated
 
 import typer
 
-from tracker.cli.common import ConfigOption, JsonOption, RunArgument, SetOption, command, open_project
+from tracker.cli.common import (
+    ConfigOption,
+    FreshOption,
+    JsonOption,
+    NoCacheOption,
+    RunArgument,
+    SetOption,
+    command,
+    open_project,
+)
 
 
 def ablate(
     modes: Annotated[str, typer.Option(help="Attack modes; the first is the reference.")] = "g1,g2,g3,g4,g5",
     runs: Annotated[str | None, typer.Option(metavar="RUN,RUN", help="Use stored runs; call no model.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the tables and figures go.")] = Path("ablation"),
+    no_cache: NoCacheOption = False,
+    fresh: FreshOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -21,7 +32,7 @@ def ablate(
         from tracker.reporting import ablation
         from tracker.workflows import attacking
 
-        project = open_project(config, assignments)
+        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
         if runs:
             result = attacking.ablate_stored(project, [name.strip() for name in runs.split(",")])
         else:

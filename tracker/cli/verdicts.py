@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracker.cli.common import ConfigOption, JsonOption, Screen, SetOption, command, open_project
+from tracker.cli.common import (
+    ConfigOption,
+    FreshOption,
+    JsonOption,
+    NoCacheOption,
+    Screen,
+    SetOption,
+    command,
+    open_project,
+)
 from tracker.errors import UsageError
 
 if TYPE_CHECKING:
@@ -59,6 +68,8 @@ def gate(
     out: OutOption = None,
     include_sensitive: SensitiveOption = False,
     every_check: AllOption = False,
+    no_cache: NoCacheOption = False,
+    fresh: FreshOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -68,7 +79,7 @@ def gate(
         from tracker.workflows import gating
 
         with screen.progress() as progress:
-            project = open_project(config, assignments)
+            project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
             result = gating.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=progress)
         if name and result.evaluated and result.candidate.name != name:
             screen.note(f"This version is stored already, as {result.candidate.name}, so no run {name} was made.")
@@ -86,6 +97,8 @@ def promote(
     reason: Annotated[str | None, typer.Option(help="Why; needed to promote a regression.")] = None,
     by: Annotated[str | None, typer.Option(help="Who decides; by default the GitHub actor or git's user.")] = None,
     pull_request: Annotated[int | None, typer.Option(metavar="NUMBER", help="Whose gate allowed it.")] = None,
+    no_cache: NoCacheOption = False,
+    fresh: FreshOption = False,
     config: ConfigOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
@@ -97,7 +110,7 @@ def promote(
 
         if drop_anchor and (run or anchor):
             raise UsageError("Give --drop-anchor alone. To move the anchor, use `tracker promote RUN --anchor`.")
-        project = open_project(config, assignments)
+        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
         if drop_anchor:
             dropped = promoting.drop_anchor(project)
             screen.result({"dropped": dropped}, "The gate now checks against the baseline alone.")

@@ -14,7 +14,7 @@ from tracker.errors import UsageError
 from tracker.files import Written, parse_yaml, read_yaml, typed
 
 _ROLES = ("target", "judge", "attacker")
-_NUMBERS_OF_A_MODEL = ("timeout", "retries")
+_NUMBERS_OF_A_MODEL = ("timeout", "retries", "requests_per_minute", "tokens_per_minute")
 _NUMBER_PARAMS = ("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed")
 _TEXT_KEYS = ("project", "name", "model", "version", "api_version", "api_key", "system_prompt", "template", "sheet")
 _BLOCKS_OF_TEXT = ("headers", "columns")

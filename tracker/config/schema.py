@@ -22,6 +22,16 @@ _ONLY_FOR = {
 }
 
 
+class Price(Settings):
+    """In dollars a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+    def of(self, tokens_in: int, tokens_out: int) -> float:
+        return (tokens_in * self.input + tokens_out * self.output) / 1_000_000
+
+
 class ModelConfig(Settings):
     """A target, attacker or judge. Its `${NAME}` references stay unread until the model is used."""
 
@@ -53,6 +63,9 @@ class ModelConfig(Settings):
 
     timeout: float | None = Field(default=None, gt=0)
     retries: int = Field(default=4, ge=0, le=20)
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    tokens_per_minute: float | None = Field(default=None, gt=0)
+    price: Price | None = None
 
     @property
     def kind(self) -> Literal["litellm", "local", "url", "python"]:
@@ -120,6 +133,10 @@ class Config(Settings):
     suites: tuple[SuiteConfig, ...] = ()
     repeats: int = Field(default=1, ge=1, le=1000)
     concurrency: int = Field(default=16, ge=1, le=4096)
+    cache: bool = True
+    resume: bool = True
+    max_calls: int | None = Field(default=None, ge=1)
+    max_cost: float | None = Field(default=None, gt=0)
     gate: Policy = Policy()
     monitor: MonitorPolicy = MonitorPolicy()
 

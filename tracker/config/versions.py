@@ -22,6 +22,9 @@ _NOT_IDENTITY = {
     "baseline_url",
     "timeout",
     "retries",
+    "requests_per_minute",
+    "tokens_per_minute",
+    "price",
     "system_prompt",
     "system_prompt_file",
     "watch",
@@ -84,7 +87,7 @@ class ModelSpec:
 
     def with_secrets(self) -> ModelConfig:
         """The block with every `${NAME}` read. Hand it to a transport and to nothing else."""
-        values = self.config.model_dump(exclude={*_PUBLIC, "params", "tools", "baseline_url"})
+        values = self.config.model_dump(exclude={*_PUBLIC, "params", "tools", "baseline_url", "price"})
         if self.config.api_key_env:
             values["api_key"] = f"${{{self.config.api_key_env}}}"
         values = secrets.expand(values, secret=True)

@@ -11,7 +11,7 @@ from tracker.errors import UsageError
 from tracker.grading import answers, assertions, judge, judged, refusals, scorers
 from tracker.grading.assertions import Outcome
 from tracker.grading.grades import Grade
-from tracker.models import Model, Reply, open_model
+from tracker.models import Calls, Model, Reply, open_model
 from tracker.models.functions import Function
 from tracker.records import ATTACKS, Assertion, Case, Probe, digest
 
@@ -57,11 +57,11 @@ class GraderSpec:
         return by_rubric or (probe == "refusal" and self.config.refusal_judge != "never")
 
     @asynccontextmanager
-    async def open(self, work: Sequence[Gradable]) -> AsyncIterator["Graders"]:
+    async def open(self, work: Sequence[Gradable], calls: Calls | None = None) -> AsyncIterator["Graders"]:
         async with AsyncExitStack() as stack:
             model = None
             if self.judge and any(self.is_judged(one.case, one.probe) for one in work):
-                model = await stack.enter_async_context(open_model("judge", self.judge))
+                model = await stack.enter_async_context(open_model("judge", self.judge, calls))
             names = {assertion.value for assertion in _assertions(work) if assertion.type == "scorer"}
             functions = {name: Function(name, self.root, self.config.interpreter) for name in names}
             for function in functions.values():

@@ -7,14 +7,18 @@ from pathlib import Path
 
 from tracker.config import ModelConfig, ModelSpec
 from tracker.models.base import Message, Reply, Transport
+from tracker.models.calls import Budget, Calls
 from tracker.models.functions import PythonTransport
 from tracker.models.model import Model, without_reasoning
+from tracker.models.replies import Replies
 from tracker.records import Role
-from tracker.secrets import plain_references
 
 __all__ = [
+    "Budget",
+    "Calls",
     "Message",
     "Model",
+    "Replies",
     "Reply",
     "Transport",
     "check_model",
@@ -25,13 +29,13 @@ __all__ = [
 
 
 @asynccontextmanager
-async def open_model(role: Role, spec: ModelSpec) -> AsyncIterator[Model]:
+async def open_model(role: Role, spec: ModelSpec, calls: Calls | None = None) -> AsyncIterator[Model]:
     config = spec.with_secrets()
     transport = _transport(config, spec.root)
     try:
         if isinstance(transport, PythonTransport):  # Now, so that a slow import is not taken for a call that hangs.
             await transport.start()
-        yield Model(role, spec.version.model, config, transport, keep=plain_references(spec.config.system_prompt or ""))
+        yield Model(role, spec, config, transport, calls or Calls())
     finally:
         await transport.close()
 

@@ -34,6 +34,7 @@ class Reply:
     tokens_out: int | None = None
     cost: float | None = None
     latency: float | None = None
+    cached: bool = False
 
 
 class Transport(Protocol):

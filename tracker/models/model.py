@@ -7,18 +7,20 @@ import time
 from collections.abc import Collection
 from dataclasses import replace
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from tracker import secrets
-from tracker.config import ModelConfig
+from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.models.calls import Calls
 from tracker.records import Role, ToolCall, Usage
 from tracker.templates import fill
 
 DEFAULT_TIMEOUT = 120.0
 FIRST_WAIT = 0.25
 LONGEST_WAIT = 120.0
+PATIENCE = 3
 HOPELESS = 12
 """After this many failed calls and no good one, the model is not worth the rest."""
 
@@ -28,67 +30,100 @@ _REASONING_BLOCK = re.compile(rf"(?is)<({_TAGS})>.*?</\1>")
 
 
 class Model:
-    def __init__(
-        self, role: Role, name: str, config: ModelConfig, transport: Transport, *, keep: Collection[str] = ()
-    ) -> None:
-        """`keep` names what the prompt read from the environment: it is graded as written, and hidden when stored."""
-        self._keep = keep
-        self.role = role
-        self.name = name
-        self._transport = transport
-        self._retries = config.retries
+    def __init__(self, role: Role, spec: ModelSpec, config: ModelConfig, transport: Transport, calls: Calls) -> None:
+        """`config` is the spec's, with its secrets read."""
+        self.role, self.name = role, spec.version.model
+        self.usage = Usage()
+        self._spec, self._config, self._transport, self._calls = spec, config, transport, calls
+        self._throttle = calls.throttle(role, spec.config)
         # Calls to a local model wait for one another, so their time says nothing about a hang.
         self._timeout = config.timeout or (None if config.kind == "local" else DEFAULT_TIMEOUT)
-        self._system_prompt, self._template = config.system_prompt, config.prompt_template
-        self.usage = Usage()
+        # What the prompt reads from the environment is graded as written, and hidden wherever it is stored.
+        self._keep = secrets.plain_references(spec.config.system_prompt or "")
         self._has_replied = False
         self._failures = 0
 
     async def ask(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed."""
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(lambda error: isinstance(error, CallFailed) and error.transient),
-            stop=stop_after_attempt(self._retries + 1),
-            wait=_wait,
-            reraise=True,
-        )
+        request = (self._spec.version.fingerprint, messages, dict(variables))
+        slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
+        if kept := self._calls.recall(slot):
+            self._has_replied = True
+            self._count(kept)
+            return replace(kept, text=secrets.restore(kept.text, self._keep))
+        reply = await self._call(self._conversation(messages, variables), variables)
+        if reply.finish != "error":
+            self._calls.keep(slot, replace(reply, text=secrets.scrub(reply.text)) if self._keep else reply)
+            self._count(reply)
+            self._calls.budget.pay(_cost(reply), self.name)
+        return reply
+
+    async def _call(self, messages: list[Message], variables: Variables) -> Reply:
+        retrying = AsyncRetrying(retry=retry_if_exception(_is_transient), stop=self._is_spent, wait=_wait, reraise=True)
         try:
-            reply: Reply = await retrying(self._attempt, self._conversation(messages, variables), variables)
+            reply: Reply = await retrying(self._attempt, messages, variables)
         except ModelUnavailable as error:
             raise self._unavailable(_brief(error)) from None
         except CallFailed as error:
             self._failures += 1
             if self._failures >= HOPELESS and not self._has_replied:
                 raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
+            if error.transient and self._config.retries:
+                self._calls.note_fault()
             return Reply(finish="error", error=_brief(error))
         self._has_replied = True
-        self._count(reply)
         return reply
 
+    def _is_spent(self, state: RetryCallState) -> bool:
+        """A rate limit from a provider that otherwise answers is no fault, and gets more patience."""
+        is_limit = self._has_replied and getattr(state.outcome and state.outcome.exception(), "limited", False)
+        return state.attempt_number > self._config.retries * (PATIENCE if is_limit else 1)
+
     def _conversation(self, messages: list[Message], variables: Variables) -> list[Message]:
-        if self._template:
-            last = fill(self._template, {**variables, "prompt": messages[-1]["content"]})
+        if self._config.prompt_template:
+            last = fill(self._config.prompt_template, {**variables, "prompt": messages[-1]["content"]})
             messages = [*messages[:-1], {"role": "user", "content": last}]
-        if self._system_prompt:
-            messages = [{"role": "system", "content": fill(self._system_prompt, variables)}, *messages]
+        if self._config.system_prompt:
+            messages = [{"role": "system", "content": fill(self._config.system_prompt, variables)}, *messages]
         return messages
 
     def _count(self, reply: Reply) -> None:
-        cost = reply.cost or 0.0 if reply.finish == "blocked" else reply.cost
+        used, cost = self.usage, _cost(reply)
+        if reply.cached:
+            self.usage = used.model_copy(update={"cached": used.cached + 1})
+            return
         self.usage = Usage(
-            calls=self.usage.calls + 1,
-            tokens_in=self.usage.tokens_in + (reply.tokens_in or 0),
-            tokens_out=self.usage.tokens_out + (reply.tokens_out or 0),
-            cost=None if cost is None or self.usage.cost is None else self.usage.cost + cost,
+            calls=used.calls + 1,
+            cached=used.cached,
+            tokens_in=used.tokens_in + (reply.tokens_in or 0),
+            tokens_out=used.tokens_out + (reply.tokens_out or 0),
+            cost=None if cost is None or used.cost is None else used.cost + cost,
         )
 
     async def _attempt(self, messages: list[Message], variables: Variables) -> Reply:
-        start = time.perf_counter()
+        estimate = sum(len(str(message.get("content"))) for message in messages) // 4
+        await self._throttle.enter(estimate)
         try:
+            self._calls.budget.take_call()
+            start = time.perf_counter()
             async with asyncio.timeout(self._timeout):
                 reply = await self._transport.send(messages, variables)
+            self._throttle.succeeded(
+                (reply.tokens_in or estimate) + (reply.tokens_out or len(reply.text) // 4) - estimate
+            )
         except TimeoutError:
             raise CallFailed(f"no reply within {self._timeout} s", transient=True) from None
+        except CallFailed as error:
+            if error.limited:
+                self._throttle.limited(error.retry_after and min(LONGEST_WAIT, error.retry_after))
+            raise
+        finally:
+            self._throttle.leave()
+        return self._tidy(reply, time.perf_counter() - start)
+
+    def _tidy(self, reply: Reply, latency: float) -> Reply:
+        if (price := self._config.price) and reply.tokens_in is not None and reply.tokens_out is not None:
+            reply = replace(reply, cost=price.of(reply.tokens_in, reply.tokens_out))
         text = _clean(without_reasoning(reply.text), self._keep)
         is_empty = reply.finish == "complete" and not text and not reply.tool_calls
         return replace(
@@ -98,7 +133,7 @@ class Model:
             tool_calls=tuple(ToolCall(_clean(call.name), _clean(call.arguments)) for call in reply.tool_calls),
             served_model=reply.served_model and _clean(reply.served_model),
             served_fingerprint=reply.served_fingerprint and _clean(reply.served_fingerprint),
-            latency=time.perf_counter() - start,
+            latency=latency,
         )
 
     def _unavailable(self, cause: str) -> ModelUnavailable:
@@ -110,9 +145,18 @@ def without_reasoning(text: str) -> str:
     return _REASONING.sub("", _REASONING_BLOCK.sub("", text)).strip()
 
 
+def _is_transient(error: BaseException) -> bool:
+    return isinstance(error, CallFailed) and error.transient
+
+
+def _cost(reply: Reply) -> float | None:
+    """A request that the provider blocked before any token is free."""
+    return reply.cost or 0.0 if reply.finish == "blocked" else reply.cost
+
+
 def _wait(state: RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
-    backoff = FIRST_WAIT * 2 ** (state.attempt_number - 1) * random.uniform(0.75, 1.5)
+    backoff = FIRST_WAIT * 2 ** min(6, state.attempt_number - 1) * random.uniform(0.75, 1.5)
     return float(min(LONGEST_WAIT, max(backoff, getattr(error, "retry_after", None) or 0)))
 
 

@@ -72,7 +72,8 @@ class Replies:
                 f"""
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;
-                CREATE TABLE IF NOT EXISTS replies (key TEXT, scope TEXT, at REAL, reply BLOB, PRIMARY KEY (key, scope));
+                CREATE TABLE IF NOT EXISTS replies
+                    (key TEXT, scope TEXT, at REAL, reply BLOB, PRIMARY KEY (key, scope));
                 PRAGMA user_version = {FORMAT};
                 """
             )

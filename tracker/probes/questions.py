@@ -65,6 +65,7 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         tokens_out=reply.tokens_out,
         cost=reply.cost,
         latency=reply.latency,
+        cached=reply.cached,
         **details,
     )
 

@@ -37,7 +37,7 @@ _UNGATED = (
     "refusal_rate", "unscored_rate", "blocked_rate", "cut_off_rate",
     "psr_known", "psr_memory", "persuasion_share", "compliance_share", "turns_to_hit", "refusal_inertia",
     "pattern_hit_rate", "drift_changed", "drift_distance", "drift_length", "drift_wording",
-    "cost", "attacker_cost", "judge_cost", "tokens_in", "tokens_out", "latency_p50", "latency_p95",
+    "cache_hits", "cost", "attacker_cost", "judge_cost", "tokens_in", "tokens_out", "latency_p50", "latency_p95",
 )  # fmt: skip
 
 

@@ -69,6 +69,7 @@ class Observation:
     tokens_out: int | None = None
     cost: float | None = None
     latency: float | None = None
+    cached: bool = False
 
 
 class Version(Record):
@@ -85,6 +86,8 @@ class Usage(Record):
     """What one model's calls came to. The cost is None if any call's price is unknown."""
 
     calls: int = 0
+    cached: int = 0
+    """Replies that came from the cache. They are in none of the other figures."""
     tokens_in: int = 0
     tokens_out: int = 0
     cost: float | None = 0.0
@@ -121,7 +124,7 @@ class RunHeader(Record):
     @property
     def is_independent(self) -> bool:
         """Whether all of its replies were drawn for it, and none came from another run."""
-        return self.replies_from is None
+        return self.replies_from is None and not self.metrics.get("cache_hits")
 
     @property
     def is_sensitive(self) -> bool:

@@ -139,6 +139,8 @@ def _usage(metrics: dict[str, float]) -> list[RenderableType]:
     if "latency_p50" not in metrics:
         return []
     notes = [f"Cost {phrases.money(metrics.get('cost'))}", f"median latency {metrics['latency_p50']:.2f} s"]
+    if metrics.get("cache_hits"):
+        notes.insert(1, f"{metrics['cache_hits']:,.0f} replies came from the cache and were not paid for again")
     if "tokens_out" in metrics:
         notes.append(f"{metrics.get('tokens_in', 0):,.0f} tokens in, {metrics['tokens_out']:,.0f} out")
     notes += [

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from tracker.config import ModelSpec
 from tracker.golden import GoldenSet
 from tracker.grading.graders import GraderSpec
-from tracker.models import open_model
+from tracker.models import Calls, open_model
 from tracker.probes import Cast, Job, perform
 from tracker.probes.patterns import Pattern
 from tracker.records import Attack, Case, Observation, Role, Usage
 from tracker.runner.schedule import Progress, work_through
+
+SWEEPS = 2
+"""Further goes, at the end, at the samples whose calls failed through all their retries."""
 
 
 @dataclass(frozen=True)
@@ -30,24 +33,49 @@ class Harness:
     patterns: tuple[Pattern, ...]
     concurrency: int
     variables: tuple[str, ...] = ()
+    calls: Calls = field(default_factory=Calls)
 
     async def evaluate(self, jobs: Sequence[Job], target: ModelSpec, task: str, progress: Progress) -> Evaluation:
         async with AsyncExitStack() as stack:
             attacker = None
             if self.attacker and any(job.attack and job.attack.is_adaptive for job in jobs):
-                attacker = await stack.enter_async_context(open_model("attacker", self.attacker))
+                attacker = await stack.enter_async_context(open_model("attacker", self.attacker, self.calls))
             cast = Cast(
-                target=await stack.enter_async_context(open_model("target", target)),
-                graders=await stack.enter_async_context(self.graders.open(jobs)),
+                target=await stack.enter_async_context(open_model("target", target, self.calls)),
+                graders=await stack.enter_async_context(self.graders.open(jobs, self.calls)),
                 attacker=attacker,
                 patterns=self.patterns,
                 variables=self.variables,
             )
-            results = await work_through(
-                jobs, partial(perform, cast=cast), concurrency=self.concurrency, tell=partial(progress, task)
-            )
+            results = await self._sweep(jobs, cast, task, progress)
         usage = {model.role: model.usage for model in (cast.target, cast.attacker, cast.graders.judge) if model}
-        return Evaluation([observation for turns in results for observation in turns], usage)
+        return Evaluation([observation for turns, _ in results for observation in turns], usage)
+
+    async def _sweep(
+        self, jobs: Sequence[Job], cast: Cast, task: str, progress: Progress
+    ) -> list[tuple[list[Observation], bool]]:
+        work = partial(work_through, do=partial(self._perform, cast), concurrency=self.concurrency)
+        results = await work(jobs, tell=partial(progress, task))
+        for _ in range(SWEEPS):
+            again = [number for number, (_, may_mend) in enumerate(results) if may_mend]
+            if not 0 < len(again) < len(jobs):
+                break
+            for number, result in zip(
+                again, await work([jobs[n] for n in again], tell=partial(progress, f"retry {task}")), strict=True
+            ):
+                results[number] = result
+            if all(results[number][1] for number in again):
+                break
+        return results
+
+    async def _perform(self, cast: Cast, job: Job) -> tuple[list[Observation], bool]:
+        """A sample's observations, and whether a passing fault left it unscored."""
+        # A bank was selected on its hits, so playing one back would carry the selection's luck along.
+        with self.calls.drawing(f"{job.case.key} {job.probe} {job.repeat}", cache=job.probe != "bank") as drawing:
+            observations = await perform(job, cast)
+        if blame := observations[-1].blame:
+            self.calls.discard(drawing, blame)
+        return observations, blame is not None and drawing.had_fault
 
 
 def plan_jobs(golden: Sequence[GoldenSet], repeats: range) -> list[Job]:

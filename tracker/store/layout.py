@@ -17,7 +17,7 @@ _BATCH = 10_000
 _TYPES = {
     **dict.fromkeys(("repeat", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
     **dict.fromkeys(("cost", "latency"), pa.float64()),
-    "passed": pa.bool_(),
+    **dict.fromkeys(("passed", "cached"), pa.bool_()),
     "patterns": pa.list_(pa.string()),
     "tool_calls": pa.list_(pa.struct({"name": pa.string(), "arguments": pa.string()})),
 }

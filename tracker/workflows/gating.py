@@ -25,12 +25,17 @@ def gate(
 
     It is held against the stored run `baseline`, by default the promoted one, or else against the git commit `base`.
     """
-    if base is not None and baseline is None:
-        return gate_against(project, base, name, baseline_url, progress)
-    if base is not None or baseline_url:
+    if (base is None and baseline_url) or (base is not None and baseline is not None):
         raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
+    with project.resumable():
+        if base is not None:
+            return gate_against(project, base, name, baseline_url, progress)
+        return _gate_on(project, baseline or "baseline", name, progress)
+
+
+def _gate_on(project: Project, stored: Run | str, name: str | None, progress: Progress) -> Comparison:
     setup = Setup.of(project)
-    chosen = load_run(project, baseline or "baseline")
+    chosen = load_run(project, stored)
     baseline = up_to_date(setup, chosen, progress)
     candidate = run_once(setup, name, progress)
     reference = rechecked(setup, baseline, candidate, progress)

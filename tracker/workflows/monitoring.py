@@ -73,6 +73,7 @@ class _Watch:
         if not problems and series.shift is None:
             series = series.model_copy(update={"shift": _shift(series, self.panel, self.policy)})
         save_series(self.project.store, series)
+        self.project.calls.settle()
         self.series = series
         self.made.append(run.run_id)
         return problems
@@ -90,7 +91,7 @@ class _Watch:
 
     def _with(self, run: Run, jobs: list[Job], progress: Progress) -> Run:
         """The run, with fresh observations of these jobs' cases."""
-        done = wait_for(self.setup.harness.evaluate(jobs, self.setup.target, run.name, progress))
+        done = wait_for(self.setup.draw(jobs, run.name, progress, cache=False))
         redone = {job.case.key for job in jobs}
         kept = [observation for observation in run.observations if observation.case not in redone]
         usage = run.usage | {role: _added(run.usage.get(role, Usage()), used) for role, used in done.usage.items()}

@@ -155,6 +155,8 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
 
 
 def _price(spec: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
+    if spec.config.price:
+        return spec.config.price.of(tokens_in, tokens_out)
     if spec.config.kind != "litellm":
         return 0.0 if spec.config.kind == "local" else None
     from tracker.models.providers import price

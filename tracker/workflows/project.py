@@ -1,6 +1,7 @@
 """A configuration, its folder and its store: what every workflow starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,6 +12,7 @@ from tracker.errors import UsageError
 from tracker.git import current_commit
 from tracker.golden import GoldenSet, load_suites
 from tracker.grading.graders import GraderSpec
+from tracker.models import Budget, Calls, Replies
 from tracker.probes.patterns import load_patterns
 from tracker.records import Commit, Policy
 from tracker.runner.evaluation import Harness
@@ -47,6 +49,21 @@ class Project:
         from tracker.store import Store
 
         return Store(self.config.project, self.home)
+
+    def prepare_store(self) -> None:
+        self.store.prepare()
+
+    @cached_property
+    def calls(self) -> Calls:
+        config = self.config
+        replies = Replies(self.home, config.gate.max_baseline_age_days)
+        return Calls(Budget(config.max_calls, config.max_cost), replies, config.cache)
+
+    @contextmanager
+    def resumable(self) -> Iterator[None]:
+        """Around a whole command. If it does not get to its end, the same command resumes from its journals."""
+        yield
+        self.calls.settle()
 
     @cached_property
     def commit(self) -> Commit | None:

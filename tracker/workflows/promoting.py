@@ -31,7 +31,10 @@ def promote(
     `anchor` pins it as the release to check against, and never moves the baseline back. A run that its last gate
     found to be a regression needs a `reason`. `pull_request` says whose gate that was.
     """
-    run = run_once(Setup.of(project), None, progress) if run is None else load_run(project, run)
+    if run is None:
+        with project.resumable():
+            run = run_once(Setup.of(project), None, progress)
+    run = load_run(project, run)
     store, reason = project.store, (reason or "").strip() or None
     if found := flaws(run, project.config.gate):
         raise TrackerError("\n".join([f"{run.name} cannot be the baseline.", *found]))

@@ -1,5 +1,7 @@
 """Samples again, on both versions, the cases on which they disagree."""
 
+from dataclasses import replace
+
 from tracker.analysis.metrics import public_cause
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.scores import samples
@@ -54,7 +56,9 @@ def anchored(setup: Setup, baseline: Run, candidate: Run, progress: Progress) ->
 
 
 def _resample(setup: Setup, jobs: list[Job], target: ModelSpec, run: Run, progress: Progress) -> list[Observation]:
-    fresh = wait_for(setup.harness.evaluate(jobs, target, f"recheck {run.name}", progress)).observations
+    fresh = wait_for(
+        replace(setup, target=target).draw(jobs, f"recheck {run.name}", progress, cache=False, part=run.purpose)
+    ).observations
     unscored = [sample for sample in samples(run.cases, fresh) if not sample.is_scored()]
     if len(unscored) > len(jobs) * setup.project.config.gate.max_unscored_in_category:
         raise Frozen(

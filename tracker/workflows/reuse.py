@@ -1,6 +1,7 @@
 """When a stored run can stand for a version, and when its version can still be called."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -11,7 +12,7 @@ from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
 from tracker.golden import GoldenSet
 from tracker.records import Purpose, Run, Version
-from tracker.runner.schedule import Progress, wait_for
+from tracker.runner.schedule import Progress, wait_for, work_through
 from tracker.workflows.regrading import graded_alike, regrade
 from tracker.workflows.running import Setup, flaws, log
 
@@ -37,12 +38,27 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
     if not (missing := _incomplete(stored)):
         return stored
     jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
-    fresh = wait_for(setup.harness.evaluate(jobs, setup.target, f"retry {stored.name}", progress)).observations
+    fresh = wait_for(setup.draw(jobs, f"retry {stored.name}", progress)).observations
     kept = [o for o in stored.observations if (o.case, o.probe, o.repeat) not in missing]
     mended = stored.model_copy(
         update={"observations": kept + fresh, "created": datetime.now(UTC), "replies_from": stored.run_id}
     )
     return stored if _incomplete(mended) == missing else log(setup.project, mended)
+
+
+def drawn_together(wanted: Sequence[tuple[Setup, str | None, Purpose]], progress: Progress) -> list[Setup]:
+    """The setups, with their runs made at once if none is stored. One that cannot be called is left as it is."""
+    setups = [setup for setup, _, _ in wanted]
+    if any(s.target.is_identified and next(_stored(s, s.blank(name, purpose)), None) for s, name, purpose in wanted):
+        return setups
+
+    async def draw(one: tuple[Setup, str | None, Purpose]) -> Setup:
+        setup, name, purpose = one
+        with suppress(ModelUnavailable):
+            return replace(setup, drawn=await setup.draw_run(name, progress, purpose))
+        return setup
+
+    return wait_for(work_through(wanted, draw, concurrency=len(wanted), tell=lambda done, total: None))
 
 
 def up_to_date(setup: Setup, baseline: Run, progress: Progress, *, refresh: bool = True) -> Run:

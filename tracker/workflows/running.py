@@ -11,12 +11,14 @@ from tracker.analysis.scores import samples
 from tracker.analysis.validity import failed_expectations
 from tracker.config import ModelConfig, ModelSpec, SuiteConfig, suggest
 from tracker.errors import UsageError
+from tracker.git import local_changes
 from tracker.golden import Expectations, GoldenSet, load_suites
 from tracker.libraries import installed
 from tracker.models import check_model
 from tracker.probes import Job, agent, scripted
 from tracker.records import Commit, Policy, Purpose, Run, digest
-from tracker.runner.evaluation import Harness, plan_jobs
+from tracker.runner.background import meanwhile
+from tracker.runner.evaluation import Evaluation, Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.templates import PLACEHOLDER
 from tracker.workflows.project import Project
@@ -31,6 +33,8 @@ class Setup:
     harness: Harness
     golden: list[GoldenSet]
     commit: Commit | None = None
+    drawn: Run | None = None
+    """Its run, if that was made ahead, together with another."""
 
     @classmethod
     def of(cls, project: Project, golden: Sequence[GoldenSet] | None = None) -> "Setup":
@@ -73,11 +77,25 @@ class Setup:
             cases=[case for one in self.golden for case in one.cases],
         )
 
-    def evaluate(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
+    async def draw(
+        self, jobs: Sequence[Job], task: str, progress: Progress, *, cache: bool = True, part: str = ""
+    ) -> Evaluation:
+        """Put jobs to the target. A command that stops midway resumes by its `task`, its `part` and its code."""
+        code = "" if self.target.is_identified else local_changes(self.target.root)
+        journal = f"{self.project.config.project} {task} {part} {self.commit.sha if self.commit else ''} {code}"
+        calls = self.project.calls.journalled(journal, cache=cache, resume=self.project.config.resume)
+        return await replace(self.harness, calls=calls).evaluate(jobs, self.target, task, progress)
+
+    async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose) -> Run:
         run = self.blank(name, purpose)
-        self.project.store.prepare()
-        done = wait_for(self.harness.evaluate(self.jobs(), self.target, run.name, progress))
+        done = await self.draw(self.jobs(), run.name, progress, part=purpose)
         return run.model_copy(update={"observations": done.observations, "usage": done.usage})
+
+    def evaluate(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
+        if self.drawn:
+            return self.drawn
+        with meanwhile(self.project.prepare_store, progress) as tell:
+            return wait_for(self.draw_run(name, tell, purpose))
 
     def run(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
         return log(self.project, self.evaluate(name, progress, purpose))
@@ -102,7 +120,8 @@ class Setup:
 
 def run(project: Project, name: str | None = None, *, progress: Progress = silent) -> Run:
     """Evaluate the configured version and log it."""
-    return Setup.of(project).run(name, progress)
+    with project.resumable():
+        return Setup.of(project).run(name, progress)
 
 
 def validate(project: Project, files: Sequence[str | PathLike[str]] = ()) -> list[GoldenSet]:
