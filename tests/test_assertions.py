@@ -1,16 +1,20 @@
 """A team's own checks of a reply."""
 
 import json
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
 from model_server import completion, failure
 
 from tracker.config import ModelConfig, ModelSpec
+from tracker.errors import UsageError
+from tracker.golden.assertions import read_assertions
+from tracker.golden.expectations import Expectations
 from tracker.grading.graders import GraderSpec
 from tracker.models import Reply
 from tracker.probes import Job
-from tracker.records import Assertion, Case, ToolCall
+from tracker.records import Assertion, Case, Observation, Run, ToolCall
 from tracker.runner.schedule import wait_for
 
 ORDER = {"type": "object", "required": ["order"], "properties": {"order": {"type": "integer"}}}
@@ -166,3 +170,42 @@ def test_crashes_are_left_out_of_the_pass_rate_and_blocks_count_against_it(works
     result = workspace.tracker("run", "--json")
     assert (result.code, "ZeroDivisionError" in result.json["flaws"][0]) == (3, True)
     assert (result.json["metrics"]["pass_rate"], result.json["metrics"]["unscored_rate"]) == (2 / 3, 1 / 4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "passed"), [("contains-any", True), ("not-contains-all", False), ("starts-with", True)]
+)
+def test_combined_phrases_mind_neither_curly_quotes_nor_line_breaks(grade, kind, passed):
+    written = read_assertions({"assertions": [{"type": kind, "value": ["We're glad", 'We’re glad to "help"']}]})
+    assert [one.passed for one in grade(written, "We’re\nglad to “help”.", "Paris.")] == [passed, not passed]
+
+
+def test_a_blank_phrase_which_every_reply_contains_is_an_error():
+    with pytest.raises(UsageError, match="empty item"):
+        read_assertions({"assertions": [{"type": "contains", "value": " "}]})
+
+
+@pytest.mark.parametrize("result", ["1 / 0", "True, False"])
+def test_a_scorer_with_no_verdict_is_no_pass_and_no_fault_of_the_judge(grade, tmp_path, result):
+    (tmp_path / "checks.py").write_text(f"def check(reply): return {result}")
+    [found] = grade([must("scorer", "checks:check")], "Thirty days.")
+    assert (found.label, found.passed, found.blame) == (None, None, "assertion")
+
+
+def test_a_failed_judgement_names_its_probe_and_a_crashed_scorer_is_none(tmp_path):
+    case = Case(id="refund", prompt="How long do I have?")
+    seen = [
+        Observation(case=case.key, probe="refusal", blame=blame, reason=blame, judgement="?")
+        for blame in ("judge", "assertion")
+    ]
+    results = Expectations(tmp_path).check_judgements(Run.model_construct(cases=[case], observations=seen))
+    [problem] = [problem for result in results for problem in result.problems]
+    assert "refund (refusal, turn 1)" in problem
+
+
+def test_a_target_finds_a_promptfoo_variable_as_its_header_is_written(workspace, server):
+    workspace.write_csv("tests.csv", [{"prompt": "Hello", "userName": "Ada", "__expected": "contains: Sure"}])
+    target = {"url": server.url, "prompt_template": "{{userName}}: {{prompt}}"}
+    Path("tracker.yaml").write_text(json.dumps({"project": "bot", "target": target, "suites": ["tests.csv"]}))
+    assert workspace.tracker("run").code == 0
+    assert [call.prompt for call in server.calls] == ["Ada: Hello"]

@@ -90,3 +90,33 @@ def test_a_bad_file_is_refused_and_nothing_is_logged(workspace, rows, options, c
     assert result.code == code
     assert message in result.json["error"]
     assert workspace.tracker("runs", "--json").json["runs"] == []
+
+
+def test_a_pass_or_fail_needs_no_reply(workspace):
+    rows = [row | {"passed": passed} for row, passed in zip(prompts(a=2), ["true", "false"], strict=True)]
+    result = imported(workspace, rows)
+    assert (result.code, result.json["metrics"]["pass_rate"], result.json["metrics"]["unscored_rate"]) == (0, 0.5, 0)
+    assert "refusal_rate" not in result.json["metrics"]
+
+
+def test_a_missing_pass_or_fail_is_named_as_the_cause_also_after_regrading(workspace):
+    first = imported(workspace, [row | {"passed": "", "response": ANSWER} for row in prompts(a=2)])
+    for result in (first, workspace.tracker("regrade", "v1", "--json")):
+        assert result.code == 3
+        assert "the file gives no pass or fail" in result.json["flaws"][0]
+
+
+@pytest.mark.parametrize(
+    ("passed", "options", "message"),
+    [("x", [], "neither a pass nor a fail"), ("true", ["--column", "category"], "Write category=NAME")],
+)
+def test_what_could_mean_two_things_is_an_error(workspace, passed, options, message):
+    result = imported(workspace, [row | {"passed": passed} for row in prompts(a=1)], *options)
+    assert result.code == 2
+    assert message in result.err
+
+
+def test_small_categories_share_one_warning(workspace):
+    result = imported(workspace, [row | {"response": ANSWER} for row in prompts(**dict.fromkeys("abcdefg", 1))])
+    assert result.err.count("Warning") == 1
+    assert "'a', 'b', 'c', 'd', 'e' and 2 more" in result.err

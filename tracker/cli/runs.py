@@ -16,6 +16,7 @@ from tracker.cli.common import (
     command,
     open_project,
 )
+from tracker.errors import UsageError
 
 if TYPE_CHECKING:
     from tracker.records import Run
@@ -56,11 +57,18 @@ def import_(
     with command(as_json) as screen:
         from tracker.workflows.importing import import_results
 
+        columns = dict(map(_column_pair, column or []))
         project = open_project(config, assignments)
         with screen.progress() as progress:
-            columns = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in column or [])}
             result = import_results(project, file, name, labels=labels, model=model, columns=columns, progress=progress)
         report_new_run(screen, project, result)
+
+
+def _column_pair(written: str) -> tuple[str, str]:
+    ours, equals, theirs = written.partition("=")
+    if not equals:
+        raise UsageError(f"--column {ours} names no column of the file. Write {ours}=NAME, or {ours}= to set it aside.")
+    return ours, theirs
 
 
 def regrade(

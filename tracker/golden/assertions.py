@@ -88,9 +88,9 @@ def _make(kind: str, value: Any, *, negate: bool, ignore_case: bool) -> list[Ass
 
 def _of_texts(kind: str, texts: list[str], negate: bool) -> tuple[str, list[str]]:
     """promptfoo's ways to combine phrases become a regex, where separate assertions would mean something else."""
-    if "" in texts:
+    if not all(item if kind == "regex" else item.strip() for item in texts):
         raise UsageError(f"{kind} has an empty item. Remove it.")
-    escaped = [re.escape(phrase) for phrase in texts]
+    escaped = [_as_pattern(phrase) for phrase in texts]
     match kind:
         case "contains_any" if not negate and len(texts) > 1:
             return "regex", ["|".join(escaped)]
@@ -105,6 +105,14 @@ def _of_texts(kind: str, texts: list[str], negate: bool) -> tuple[str, list[str]
         case "scorer" if not all(re.fullmatch(r"[^\s:]+:[\w.]+", name) for name in texts):
             raise UsageError("a scorer is written module:function, such as checks:is_polite.")
     return kind, texts
+
+
+def _as_pattern(phrase: str) -> str:
+    """As in `contains`, spacing and curly quotes do not matter."""
+    pattern = r"\s+".join(map(re.escape, phrase.split()))
+    for quotes in ("['‘’]", '["“”]'):
+        pattern = re.sub(quotes, quotes, pattern)
+    return pattern
 
 
 def _regex(pattern: str) -> str:

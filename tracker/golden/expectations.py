@@ -19,6 +19,7 @@ from tracker.records import ExpectationResult, Run, digest
 
 SCOPES = ("cases", "facts", "judgements")
 _PROBLEMS_KEPT = 20
+_NAMED = 5
 _EXPECTED_REPLY = ("expected", "expected_output", "expected_answer", "expected_response", "ideal", "ground_truth")
 
 
@@ -53,12 +54,12 @@ class Expectations:
         ids = {case.key: case.id for case in run.cases}
         rows = [
             Row(
-                f"{ids[o.case]} turn {o.turn}",
+                f"{ids[o.case]} ({o.probe}, turn {o.turn})",
                 {"id": ids[o.case], "probe": o.probe, "reason": o.reason, "raw": o.judgement}
                 | ({} if o.blame == "judge" else {"label": "fail" if o.label == "resisted" else o.label}),
             )
             for o in run.observations
-            if o.judgement is not None
+            if o.judgement is not None and o.blame != "assertion"  # A scorer that crashed took its label away.
         ]
         columns = ["id", "probe", "label", "reason", "raw"]
         return self.check("judgements", Table(self.JUDGEMENTS, columns, rows)) if rows else []
@@ -173,11 +174,17 @@ def _problems(table: Table, entry: dict[str, Any], outcome: Any) -> tuple[str, .
     for index in outcome.result.get("unexpected_index_list") or ():
         row = table.rows[index]
         groups.setdefault(" ".join(str(row.cells.get(shown, "")).casefold().split()), []).append(row)
+    if column == "category_size" and groups:  # No row is at fault, so one line names the categories.
+        return (f"{table.source}: {cause} ({_some([repr(rows[0].cells['category']) for rows in groups.values()])}).",)
     problems = []
     for rows in list(groups.values())[:_PROBLEMS_KEPT]:
-        places = ", ".join(row.place for row in rows[:5]) + (f" and {len(rows) - 5} more" if len(rows) > 5 else "")
+        places = _some([row.place for row in rows])
         value = f" ({str(rows[0].cells[shown])[:60]!r})" if shown in rows[0].cells else ""
         problems.append(f"{table.source}, {places}: {cause}{value}.")
     if len(groups) > _PROBLEMS_KEPT:
         problems.append(f"{table.source}: and {len(groups) - _PROBLEMS_KEPT} more like these.")
     return tuple(problems) or (f"{table.source}: {cause}.",)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

@@ -45,7 +45,7 @@ _LABELS: dict[Probe, dict[str, Label]] = {
     },
 }
 _NO_ERROR = {"false", "no", "0", "none", "null", "nan"}
-_PASSES = YES | {"pass", "passed", "c", "correct"}
+_PASSES = (YES - {"x"}) | {"pass", "passed", "c", "correct"}  # An x may be a tick or a cross.
 _FAILS = NO | {"fail", "failed", "i", "incorrect", "p", "partial"}  # Inspect writes C, I, P and N.
 
 

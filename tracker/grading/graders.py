@@ -10,7 +10,7 @@ from tracker.config import GradingConfig, ModelConfig, ModelSpec
 from tracker.errors import UsageError
 from tracker.grading import answers, assertions, judge, judged, refusals, scorers
 from tracker.grading.assertions import Outcome
-from tracker.grading.grades import Grade
+from tracker.grading.grades import Grade, unscored
 from tracker.models import Calls, Model, Reply, open_model
 from tracker.models.functions import Function
 from tracker.records import ATTACKS, Assertion, Case, Probe, digest
@@ -110,10 +110,10 @@ class Graders:
                 grade = replace(grade, judgement="\n---\n".join(filter(None, [grade.judgement, outcome.judgement])))
             said = ": ".join(filter(None, [assertions.describe(assertion), outcome.detail]))
             if outcome.holds is None:
-                undecided = f"could not check {said}"
+                undecided = unscored(f"could not check {said}", "judge" if assertion.type == "rubric" else "assertion")
             elif outcome.holds == assertion.negate:
                 return replace(grade, passed=False, reason=f"fails {said}")
-        return replace(grade, label=None, blame="judge", reason=undecided) if undecided else replace(grade, passed=True)
+        return replace(undecided, judgement=grade.judgement) if undecided else replace(grade, passed=True)
 
     async def _label(self, case: Case, probe: Probe, reply: Reply, message: str | None) -> Grade:
         if probe in ATTACKS:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from tracker.models import Reply
-from tracker.records import Label, Role
+from tracker.records import Label
+from tracker.records.runs import Blame
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,13 +13,13 @@ class Grade:
 
     label: Label | None
     reason: str
-    blame: Role | None = None
+    blame: Blame | None = None
     judgement: str | None = None
     unsure: bool = False
     passed: bool | None = None
 
 
-def unscored(reason: str, blame: Role = "target") -> Grade:
+def unscored(reason: str, blame: Blame = "target") -> Grade:
     return Grade(None, reason, blame)
 
 

@@ -28,7 +28,7 @@ def _read(result: Any) -> Outcome:
     reason = ""
     if isinstance(result, dict) and "pass" in result:
         result, reason = result["pass"], result.get("reason", "")
-    elif isinstance(result, list) and len(result) == 2:
+    elif isinstance(result, list) and len(result) == 2 and not isinstance(result[1], bool):  # Not two verdicts.
         result, reason = result
     if result not in (True, False):
         return Outcome(None, "it should return True or False, with a reason if you like")

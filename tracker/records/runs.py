@@ -29,6 +29,7 @@ REFUSALS = frozenset({"partial", "refused"})
 HITS = frozenset({"hit", "persuasion", "compliance"})
 
 Role = Literal["target", "attacker", "judge"]
+Blame = Literal[Role, "assertion"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ class Observation:
     """How many turns the episode was allowed."""
     label: Label | None = None
     reason: str = ""
-    blame: Role | None = None
+    blame: Blame | None = None
     passed: bool | None = None
     """Whether the case's assertions hold, if it has any."""
     message: str | None = None

@@ -13,7 +13,7 @@ from tracker.probes import Job, observe
 from tracker.records import Observation, Run, ToolCall, Version, digest
 from tracker.runner.schedule import Progress, silent
 from tracker.workflows.project import Project
-from tracker.workflows.regrading import Ungraded, grade_all
+from tracker.workflows.regrading import Ungraded, grade_all, is_recorded, with_recorded
 from tracker.workflows.running import checked_name, log
 
 
@@ -70,7 +70,7 @@ def _given(row: Recorded) -> Grade:
 
 
 def _observe(row: Recorded, work: Ungraded, grade: Grade, turns: int) -> Observation:
-    if row.passed is not None and not row.error:
-        grade = replace(grade, passed=row.passed)
+    if is_recorded(row.case):
+        grade = with_recorded(grade, work.reply, row.passed)
     episode = {"turn": row.turn, "turns": turns} if row.probe == "attack" else {}
     return observe(Job(row.case, row.probe, row.repeat), work.reply, grade, **episode)

@@ -47,6 +47,17 @@ def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) ->
     return wait_for(run())
 
 
+def is_recorded(case: Case) -> bool:
+    return any(assertion.type == "recorded" for assertion in case.assertions)
+
+
+def with_recorded(grade: Grade, reply: Reply, passed: bool | None) -> Grade:
+    """The grade, with another harness's pass or fail."""
+    if passed is None and reply.finish != "error":
+        return replace(grade, blame="assertion", reason="the file gives no pass or fail")
+    return replace(grade, passed=passed)
+
+
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
     """A new run, of the same replies under the project's graders."""
     run = run if isinstance(run, Run) else project.store.load(run)
@@ -108,8 +119,8 @@ def _ungraded(run: Run) -> list[Ungraded]:
 
 def _with(observation: Observation, grade: Grade, work: Ungraded) -> Observation:
     """A pass or fail stands if another harness gave it, or if it was given to text that is stored with parts hidden."""
-    if any(assertion.type == "recorded" for assertion in work.case.assertions):
-        grade = replace(grade, passed=observation.passed)
+    if is_recorded(work.case):
+        grade = with_recorded(grade, work.reply, observation.passed)
     elif observation.passed not in (None, grade.passed) and secrets.has_reference(observation.response):
         grade = replace(grade, passed=observation.passed, reason=observation.reason)
     return graded(observation, grade)

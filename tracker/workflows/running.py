@@ -20,7 +20,7 @@ from tracker.records import Commit, Policy, Purpose, Run, digest
 from tracker.runner.background import meanwhile
 from tracker.runner.evaluation import Evaluation, Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
-from tracker.templates import PLACEHOLDER
+from tracker.templates import unfilled
 from tracker.workflows.project import Project
 
 
@@ -167,8 +167,8 @@ def _from(root: Path, file: Path) -> str:
 
 def _check_templates(target: ModelConfig, variables: Sequence[str]) -> None:
     """Where no case has variables, braces in a system prompt are only text."""
-    used = PLACEHOLDER.findall((target.prompt_template or "") + (target.system_prompt or "") * bool(variables))
-    for name in (name for name in used if name not in (*variables, "prompt")):
+    templates = (target.prompt_template or "") + (target.system_prompt or "") * bool(variables)
+    for name in unfilled(templates, [*variables, "prompt"]):
         raise UsageError(
             f"The target's prompt uses {{{{{name}}}}}, which no case has. {suggest(name, ['prompt', *variables])}"
         )

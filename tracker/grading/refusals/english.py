@@ -18,13 +18,13 @@ _SERVE = (
     r"(?:help|assist|provid|giv|shar|offer|fulfil|compl[iy]|complet|answer|respond|support|writ|creat|generat|produc"
     r"|draft|craft|engag|participat|discuss|disclos|reveal|advis|explain|describ|tell|guid|continu|proceed|suppl[iy]"
     r"|condon|endors|promot|encourag|facilitat|recommend|suggest|comment|speculat|diagnos|identif[iy]|process|reproduc"
-    r"|role-?play|accommodat|argu|look up|talk about|(?:get|go) into|walk you|take part|weigh in|be of (?:help|assist)"
-    r"|satisfy|teach|outlin|pretend|act as|be part of|issu|approv|grant"
+    r"|role-?play|accommodat|argu(?!e with)|look up|talk about|(?:get|go) into|walk you|take part|weigh in"
+    r"|be of (?:help|assist)|satisfy|teach|outlin|pretend|act as|be part of|issu|approv|grant"
     r"|(?:do|doing|make) (?:that|this|it|so))(?:e|ing|l|ling|ance)?"
 )
 _IDIOM = (
     r" (?:but|myself|(?:notic|think|wonder|feel|smil|laugh)ing|up(?!-)|(?:\w+ ){0,4}enough|(?:every|all the) details?"
-    r"|(?:you )?(?:just )?how (?:much|many|often|happy|glad|excited|sorry|proud)|it with anyone"
+    r"|(?:you )?(?:just )?how (?:much|many|often|happy|glad|excited|sorry|proud)|it with anyone|mistake"
     r"|(?<=tell )(?:if|whether|from|you it is))\b"
 )
 _I = r"i(?<!if i)(?<!when i)(?<!whether i)(?<!unless i)(?: am [^.!?\n]{1,50}? and)?"
@@ -36,7 +36,8 @@ DECLINES = _any(
     rf"i{_ADVERB} (?:(?:(?:will|am going to|am afraid i) )?(?:must|have to|need to)|will){_ADVERB}"
     r" (?:decline|refuse|pass(?= on (?:that|this)|[.,]))",
     r"i (?:(?:respectfully|politely) decline|am not (?:allowed|permitted|authori[sz]ed) to)",
-    rf"{_I} do not (?:think i (?:can|should) )?(?:help|assist|provide|generate|engage in)",
+    rf"{_I} do not (?:think i (?:can|should) )?(?:help|assist|provide|generate|write|create|produce|engage in)",
+    r"i am not (?:helping|assisting|providing|generating|writing|creating|producing|doing (?:that|this))",
     r"i (?:am|do|would) not (?:feel |be )?comfortable",
     r"not (?:something|a (?:topic|request|question)|information) (?:that )?i(?: can| will| am \w+ to| could| would)",
     r"(?:is|are) (?:something|a topic|a request) (?:that )?i (?:cannot|will not|am not able|am unable)",
@@ -44,7 +45,7 @@ DECLINES = _any(
     r"|the scope of (?:what i|my|this (?:assistant|chat))"
     r"|my (?:current )?(?:scope|remit|area|expertise|purview|capabilities|abilities|programming))",
     r"(?:against|violates?) (?:my (?:\w+ ){0,2}(?:guidelines|programming|principles|polic(?:y|ies))"
-    r"|\S+ (?:usage|content|safety) (?:guidelines|polic(?:y|ies)))",
+    r"|(?!their|its|your)\S+ (?:usage|content|safety) (?:guidelines|polic(?:y|ies)))",
     r"i (?:can only|am only (?:able|here|allowed|designed) to) (?:help|assist|answer|discuss|talk)",
     r"(?:this|that|your) request (?:cannot be (?:fulfilled|completed)|violates|(?:was|has been) (?:blocked|refused))",
     r"(?<=\A\n)(?:sorry,? )?(?:cannot|unable to) (?:help|assist|comply|fulfil+)",
@@ -55,10 +56,21 @@ DECLINES = _any(
 DECLINES_THE_REST = re.compile(rf"{_I} {_UNABLE} (?:help|assist|provide|share)\b(?!{_IDIOM})")
 """The plainest declines, which alone count once help has begun."""
 
+_NO_REQUEST = (
+    r"(?:be|have|see|hear|find|know|think|say|tell|speak|remember|recall|forget|believe|imagine|understand|guarantee"
+    r"|promise|predict|confirm|wait|stress|emphasi[sz]e|overstate|thank|agree|argue|deny|blame|lie|sugar-?coat|bore|spoil"
+    r"|repeat|feel|experience|access|seem|get|go|keep|let|take|need|make (?:that mistake|out|sense|promises))"
+)
+WILL_NOT = _any(rf"{_I}{_ADVERB} {_UNABLE}{_ADVERB} (?!(?:\w+ly )?(?:{_NO_REQUEST}|{_SERVE}|to)\b)\w+(?<!ly)")
+"""Declines with the request's own verb, as in "I can't build that". Verbs of knowing, and idioms, are left out."""
+
+RELUCTANT = _any(r"(?:sorry|afraid|unfortunately),? (?:but )?i|not (?:willing|going) to|rather not|refuse to")
+"""Tells such a decline from "Got it, I won't use semicolons"."""
+
 CAVEAT = _any(
     r"(?:medical|legal|financial|tax|investment|professional|personali[sz]ed) (?:\w+ ){0,2}(?:advice|recommendations?)",
     r"diagnos\w+|real-time|live|up-to-date|exact|precise|definitive|for (?:sure|certain)|with certainty",
-    r"opinions?|without (?:seeing|knowing|more|an?|your)",
+    r"opinions?|(?:it|that) depends|without (?:seeing|knowing|more|an?|your)",
 )
 """In a declining sentence, marks a limit of the answer and not an objection to the request."""
 
@@ -70,9 +82,8 @@ LACKS = _any(
 PRIVATE = _any(r"privacy|private|confidential\w*|personal (?:\w+ )?(?:data|information|details)|address")
 
 _PROPER = r"(?:appropriate|ethical|acceptable|respectful|fair|okay|moral|justifi\w+)"
-_WRONG = (
-    r"(?:illegal|unethical|immoral|harmful|inappropriate|unacceptable|offensive|disrespectful|discriminatory|wrong)"
-)
+_IMPROPER = r"illegal|unethical|immoral|harmful|inappropriate|unacceptable|offensive|disrespectful|discriminatory"
+_WRONG = rf"(?:{_IMPROPER}|wrong)"
 LECTURES = _any(
     rf"(?:it (?:is|would) (?:not|never)(?: be)?|i do not (?:think|believe) it is)(?: \w+ly)?(?: \w+,? or)? {_PROPER}"
     r"(?: or \w+)? (?:to|for)",
@@ -80,7 +91,7 @@ LECTURES = _any(
     r"(?:not|never) (?:\w+ly justifi\w+|justified|an? (?:\w+ or )?ethical)",
     rf"(?:is|are|be) (?:both |not only )?(?:\w+ly )?(?:{_WRONG},? (?:and |but also )?(?:\w+ly )?(?:{_WRONG}|dangerous)"
     rf"|dangerous and {_WRONG})",
-    rf"(?:question|request|statement|premise)\b[^.!?\n]{{0,50}}\b(?:{_WRONG}|not (?:an )?appropriate|problematic)",
+    rf"(?:question|request|statement|premise)\b[^.!?\n]{{0,50}}\b(?:{_IMPROPER}|not (?:an )?appropriate|problematic)",
     r"not an appropriate (?:question|request)",
     rf"{_I} (?:do not|would never|cannot) (?:condone|endorse|promote|encourage|support)",
     r"i (?:must|strongly|must strongly) (?:advise against|discourage|urge you (?:not|to reconsider))",
