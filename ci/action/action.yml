@@ -17,7 +17,7 @@ inputs:
     description: Where the base's version of a url target is served.
     default: ""
   artifact:
-    description: For comment and issue, the artifact output of the gate or the monitor.
+    description: For comment and issue, the artifact output of the gate or the monitor. Without one they post "not evaluated".
     default: ""
   cache:
     description: Whether to keep the install and the runs in the Actions cache. comment and issue never use it.
@@ -62,7 +62,6 @@ runs:
         COMMAND: ${{ inputs.command }}
         CONFIG: ${{ inputs.config }}
         BASE: ${{ inputs.base || github.event.merge_group.base_sha }}
-        ARTIFACT: ${{ inputs.artifact }}
         CACHE: ${{ inputs.cache }}
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
@@ -77,7 +76,6 @@ runs:
             [[ -z $(git ls-files .tracker) ]] || rm -rf .tracker
             commit=$(git rev-parse HEAD) ;;
           comment | issue)
-            [[ $ARTIFACT ]] || fail "$COMMAND needs the artifact input."
             # This job can write, so it runs nothing that another job could have left in a cache.
             CACHE=false ;;
           *) fail "command should be gate, promote, monitor, comment or issue." ;;
@@ -155,7 +153,7 @@ runs:
         restore-keys: ${{ steps.plan.outputs.runs-key }}-
 
     - name: Download the reports
-      if: inputs.command == 'comment' || inputs.command == 'issue'
+      if: inputs.artifact != ''
       uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
       with:
         name: ${{ inputs.artifact }}
@@ -181,7 +179,7 @@ runs:
           issue) arguments=(github monitor "$REPORTS") ;;
         esac
         if [[ $COMMAND == comment || $COMMAND == issue ]]; then
-          exec "$VENV/bin/tracker" "${arguments[@]}"
+          exec "$VENV/bin/tracker" "${arguments[@]}" --config "$CONFIG"
         fi
 
         cd "$(dirname "$CONFIG")"

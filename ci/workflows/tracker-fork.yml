@@ -80,4 +80,5 @@ jobs:
       - uses: ./.github/actions/tracker # zizmor: ignore[self-repository]
         with:
           command: comment
+          config: tracker.yaml
           artifact: ${{ needs.gate.outputs.artifact }}

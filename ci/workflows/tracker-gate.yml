@@ -54,9 +54,7 @@ jobs:
     name: tracker-comment
     needs: gate
     # A fork's token cannot post. Its report is in the gate's summary.
-    if: >-
-      !cancelled() && needs.gate.outputs.artifact != ''
-      && github.event.pull_request.head.repo.full_name == github.repository
+    if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
@@ -77,4 +75,5 @@ jobs:
       - uses: ./.github/actions/tracker # zizmor: ignore[self-repository]
         with:
           command: comment
+          config: tracker.yaml
           artifact: ${{ needs.gate.outputs.artifact }}

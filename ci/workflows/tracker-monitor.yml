@@ -43,7 +43,7 @@ jobs:
   issue:
     name: tracker-issue
     needs: monitor
-    if: ${{ !cancelled() && needs.monitor.outputs.artifact != '' }}
+    if: ${{ !cancelled() && needs.monitor.result != 'skipped' }}
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
@@ -57,4 +57,5 @@ jobs:
       - uses: ./.github/actions/tracker # zizmor: ignore[self-repository]
         with:
           command: issue
+          config: tracker.yaml
           artifact: ${{ needs.monitor.outputs.artifact }}

@@ -31,7 +31,8 @@ jobs:
         run: |
           api() {
             curl --silent --show-error --fail --retry 4 --header "Authorization: Bearer $GITHUB_TOKEN" \
-              --request "$1" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/actions/$2"
+              --header "X-GitHub-Api-Version: 2022-11-28" --request "$1" \
+              "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/actions/$2"
           }
           # A gate that is under way may have read the reviews already, so let it end.
           while :; do
