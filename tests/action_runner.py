@@ -69,10 +69,13 @@ class Job:
 
 
 class Runner:
-    """`origin` is the repository on GitHub. Caches and artifacts outlast a job, and nothing else does."""
+    """`origin` is the repository on GitHub. Caches and artifacts outlast a job, and nothing else does.
 
-    def __init__(self, folder, origin, github):
-        self.folder, self.origin, self.github = folder, origin, github
+    `seeds` are files that each checkout gets besides, to save the time of making them.
+    """
+
+    def __init__(self, folder, origin, github, seeds):
+        self.folder, self.origin, self.github, self.seeds = folder, origin, github, seeds
         self.caches, self.artifacts = {}, {}
         self.python = folder / "python"
         self.python.write_text(_PYTHON)
@@ -156,6 +159,9 @@ class Runner:
             folder, "fetch", *([f"--depth={depth}"] if depth else []), self.origin.as_uri(), given.get("ref", self._ref)
         )
         git(folder, "checkout", "--detach", "FETCH_HEAD")
+        for name, source in self.seeds.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copy(source, folder / name)
 
     def _setup_python(self, job, given):
         return {"python-path": str(self.python)}

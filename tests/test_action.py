@@ -29,7 +29,7 @@ def repository(workspace):
 
 
 @pytest.fixture
-def runner(repository, server, github, tmp_path_factory):
+def runner(repository, server, github, tmp_path_factory, empty_database):
     """A repository whose project, in a subfolder, has the gate on its default branch."""
     server.behave = lambda call: REFUSAL if "careful" in call.system else ANSWER
     target = {"url": server.url, "version": "1", "system_prompt_file": "prompt.txt", "api_key_env": "BOT_KEY"}
@@ -39,7 +39,8 @@ def runner(repository, server, github, tmp_path_factory):
     assert repository.tracker("init", PROJECT, "--github").code == 0
     git(repository.path, "add", ".github", "bots")
     git(repository.path, "commit", "-m", "Add the gate")
-    return Runner(tmp_path_factory.mktemp("jobs"), repository.path, github)
+    seeds = {f"{PROJECT}/.tracker/mlflow.db": empty_database}
+    return Runner(tmp_path_factory.mktemp("jobs"), repository.path, github, seeds)
 
 
 def propose(repository, github, files, source=REPOSITORY):
