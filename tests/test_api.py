@@ -15,7 +15,7 @@ PUBLIC = {
     "Monitoring", "monitor", "write_monitor_reports",
     "regrade", "write_labelling_sheet", "BundleUnsound", "Verification",
     "export_audit", "export_promotions", "verify_audit",
-    "Plan", "plan",
+    "Plan", "plan", "publish",
     "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank",
 }  # fmt: skip
 

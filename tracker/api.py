@@ -2,6 +2,7 @@
 
 from tracker.audit.verify import verify_audit
 from tracker.errors import BundleUnsound, ExpectationsFailed, ModelUnavailable, StoreError, TrackerError, UsageError
+from tracker.github.publishing import publish
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
@@ -53,6 +54,7 @@ __all__ = [
     "monitor",
     "plan",
     "promote",
+    "publish",
     "regrade",
     "run",
     "runs",

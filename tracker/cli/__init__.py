@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracker.cli import audit, monitor, runs, setup, studies, verdicts
+from tracker.cli import audit, github, monitor, runs, setup, studies, verdicts
 
 app = typer.Typer(
     name="tracker",
@@ -38,6 +38,7 @@ for _command in (
     studies.bank,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
+app.add_typer(github.app)
 app.add_typer(audit.app)
 
 

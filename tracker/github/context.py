@@ -2,13 +2,43 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from tracker import files
 from tracker.errors import UsageError
 from tracker.records import PullRequest
 
 _QUEUE_BRANCH = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
+
+
+@dataclass(frozen=True)
+class Job:
+    repository: str
+    run: tuple[int, int]
+    """The workflow run's id and its attempt. Later runs have larger ones."""
+    url: str
+
+    @classmethod
+    def current(cls) -> Self:
+        try:
+            repository = os.environ["GITHUB_REPOSITORY"]
+            run = int(os.environ["GITHUB_RUN_ID"]), int(os.environ.get("GITHUB_RUN_ATTEMPT", "1"))
+        except (KeyError, ValueError):
+            raise UsageError(
+                "This works only in GitHub Actions, which sets GITHUB_REPOSITORY and GITHUB_RUN_ID. "
+                "Elsewhere, use the comment.md and junit.xml that --out writes."
+            ) from None
+        server = os.environ.get("GITHUB_SERVER_URL", "https://github.com")
+        return cls(repository, run, f"{server}/{repository}/actions/runs/{run[0]}/attempts/{run[1]}")
+
+
+def add_to_summary(page: str) -> None:
+    """The job's own page, which needs no token."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8", errors="replace") as summary:
+            summary.write(f"{page}\n")
 
 
 def current_pull_request() -> PullRequest | None:

@@ -1,7 +1,9 @@
 """Markdown in which users' and models' text stays text: it cannot ping, link, load or break the layout."""
 
 import re
+from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -11,7 +13,7 @@ from tracker.records import GATED, Comparison
 from tracker.reporting import phrases
 
 # Escaping does not stop GitHub from linking these. Only code is left alone.
-_LINKED = re.compile(r"(\S*(?:@|#\d|GH-\d|://|www\.|:(?!\d\d:)[\w+-]+:|\$)\S*)", re.IGNORECASE)
+_LINKED = re.compile(r"(?<!\S)(\S*(?:@|#\d|GH-\d|://|www\.|:(?!\d\d:)[\w+-]+:|\$)\S*)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&!#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
@@ -39,17 +41,38 @@ def block(value: object, language: str = "text") -> Markup:
     return Markup(f"{fence}{language}\n{body}\n{fence}")
 
 
-def render(template: str, **values: Any) -> str:
+def link(label: str, url: str) -> Markup:
+    """Only a web address of a sane length becomes a link."""
+    address = quote(url, safe=":/?#=&%+,;@", errors="replace")
+    is_web = address.startswith(("http://", "https://")) and len(address) <= 2_000
+    return Markup(f"[{text(label)}]({address})") if is_web else text(f"{label}: {url[:200]}")
+
+
+def render(template: str, *, longest: int | None = None, **values: Any) -> str:
+    """`longest` cuts each piece of prose and each block to that many characters."""
+    return _environment(longest).get_template(template).render(**values)
+
+
+def report(comparison: Comparison) -> str:
+    return render("report.md.j2", c=comparison)
+
+
+@cache
+def _environment(longest: int | None) -> Environment:
+    def cut(value: object) -> object:
+        is_long = longest and isinstance(value, str) and not isinstance(value, Markup) and len(value) > longest
+        return f"{str(value)[:longest]}…" if is_long else value
+
     environment = Environment(
         loader=FileSystemLoader(bundled.REPORTS),
         autoescape=True,  # Only so that macros return `Markup`; `finalize` does the escaping.
         undefined=StrictUndefined,
-        finalize=text,
+        finalize=lambda value: text(cut(value)),
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"code": code, "block": block}
+    environment.filters |= {"code": code, "link": link, "block": lambda value, *language: block(cut(value), *language)}
     for figure in (
         phrases.percent,
         phrases.signed,
@@ -60,11 +83,7 @@ def render(template: str, **values: Any) -> str:
     ):
         environment.filters[figure.__name__] = lambda value, figure=figure: Markup(figure(value).replace("<", "&lt;"))
     environment.globals |= {"phrases": phrases, "GATED": GATED}
-    return environment.get_template(template).render(**values)
-
-
-def report(comparison: Comparison) -> str:
-    return render("report.md.j2", c=comparison)
+    return environment
 
 
 def _one_line(value: object) -> str:

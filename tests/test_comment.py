@@ -1,0 +1,180 @@
+"""The pull request's comment: what it says, what it leaves out, and that it fits."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from hypothesis import Phase, example, given, settings
+from hypothesis import strategies as st
+from support import refusal_run
+from test_markdown import LIVE_ON_GITHUB, PIECES, hostile, layout, tokens
+
+from tracker.analysis.verdict import compare_runs
+from tracker.records import AddedCases, Decision, Policy, PullRequest, Review, Suite, Usage, Version, Waiver
+from tracker.reporting import markdown
+from tracker.reporting.comment import MOST_BYTES, comment
+
+NO_SHRINKING = (Phase.explicit, Phase.generate)  # It takes minutes on pages of this size.
+HEAD, BASE = "a" * 40, "b" * 40
+PULL = PullRequest(repository="acme/shop", number=7, head_sha=HEAD, author="author")
+LEAD = Decision(approver="lead", commit=HEAD, reason="The provider is down.")
+
+
+@cache
+def compared(verdict):
+    before, after = {"inconclusive": ([0] * 5, [0] * 5), "pass": ([0] * 60, [0] * 60)}.get(verdict, ([0] * 30,) * 2)
+    after = {"regression": [1] * 12 + [0] * 18, "invalid": [None] * 30}.get(verdict, after)
+    comparison = compare_runs(refusal_run("v1", billing=before), refusal_run("v2", billing=after), Policy())
+    assert comparison.verdict == verdict
+    return comparison
+
+
+def changed(record, **fields):
+    return record.model_copy(update=fields)
+
+
+def reviewed(comparison, **fields):
+    review = Review(**{"base": BASE, "head": HEAD, "config": "tracker.yaml", "pull_request": PULL} | fields)
+    return changed(comparison, review=review, **({"exit_code": 0} if review.override else {}))
+
+
+def waived(comparison, text="Legal asked for it.", **fields):
+    fields = {"check": "over_refusal", "approver": "lead"} | fields
+    waiver = Waiver(max_worsening=0.45, reason=text, expires="2999-01-31", **fields)
+    checks = tuple(changed(check, status="waived", waiver=waiver) for check in comparison.checks)
+    return changed(comparison, checks=checks, verdict="pass", exit_code=0)
+
+
+def test_a_regression_leads_with_why_and_then_shows_the_evidence():
+    c = reviewed(compared("regression"), config="my bot/tracker.yaml")
+    version = changed(c.candidate.version, system_prompt="Be careful.")
+    usage = {"target": Usage(calls=30, cost=0.25), "judge": Usage(calls=30, cost=0.5)}
+    c = changed(c, candidate=changed(c.candidate, version=version, usage=usage), links={"candidate": "https://m/#/r/2"})
+    page = comment(c, "https://ci/report")
+    assert page.startswith("## ❌ Regression · `test`\n\n- over_refusal overall went from 0.0% to 40.0%")
+    in_order = [
+        "billing, 30 cases</sub> | ❌ worse | 0.0%<br><sub>0–11%</sub> | 40.0%<br><sub>25–58%</sub> | **+40.0**",
+        "| 12 / 0 |",
+        "`model`: `v1` → `v2`",
+        "+Be careful.",
+        "<details><summary>Before and after: 6 of 12",
+        "answered → refused",
+        "tracker gate --base bbbbbbbbbbbb --config 'my bot/tracker.yaml'",
+        "Candidate: 0 unscored, 60 calls, `$0.75`",
+        "[Full report](https://ci/report) · [Candidate in MLflow](https://m/#/r/2)",
+    ]
+    for part in in_order:
+        assert part in page
+        page = page.partition(part)[2]
+
+
+def test_a_pass_folds_all_but_its_verdict_and_no_evaluation_is_three_lines():
+    assert len(comment(compared("pass")).partition("<details>")[0].split("\n\n")) == 3
+    skipped = reviewed(changed(compared("pass"), evaluated=False, checks=(), reasons=("Nothing changed.",)))
+    assert list(filter(None, comment(skipped).splitlines())) == [
+        "## ✅ Nothing to evaluate · `test`",
+        "Nothing changed.",
+        "<sub>Commit aaaaaaa against bbbbbbb</sub>",
+    ]
+
+
+def test_an_open_verdict_shows_the_open_check_and_an_invalid_one_no_check():
+    assert "allows an inconclusive change" in comment(compared("inconclusive"))
+    assert "❔ open" in comment(compared("inconclusive")).partition("<details>")[0]
+    assert "| Check |" not in comment(changed(compared("regression"), verdict="invalid"))
+
+
+@pytest.mark.parametrize("render", [comment, markdown.report])
+def test_what_people_decided_is_never_folded(render):
+    c = reviewed(
+        waived(compared("regression")),
+        override=LEAD,
+        new_judge=LEAD,
+        waivers_approved=(LEAD,),
+        added=AddedCases(total=40, fixed=31, still_failing=9),
+        deferred=("gate.alpha: 0.05 → 0.001",),
+        notes=("The waiver for psr expired.",),
+    )
+    shown = render(c).partition("<details>")[0]
+    for part in (
+        "**Overridden** by `lead` for `aaaaaaa`: The provider is down.",
+        "**New judge accepted** by `lead`",
+        "`over_refusal` may be up to 45 points worse until 2999-01-31",
+        "Legal asked for it.",
+        "**New waivers approved** by `lead`",
+        "31 fixed, 9 still failing.",
+        "gate.alpha: 0.05 → 0.001",
+        "The waiver for psr expired.",
+    ):
+        assert part in shown
+
+
+def test_the_headline_admits_a_waiver_and_an_override():
+    assert comment(waived(compared("regression"))).startswith("## ✅ Pass, with a waiver")
+    assert comment(reviewed(compared("regression"), override=LEAD)).startswith("## ❌ Regression, overridden")
+
+
+def test_a_regression_against_the_anchor_alone_has_its_table():
+    page = comment(changed(compared("pass"), verdict="regression", anchor=compared("regression")))
+    assert "❌ worse" in page.partition("**Against the anchor** `v1`")[2].partition("<details>")[0]
+
+
+@pytest.mark.parametrize("is_sensitive", [False, True])
+def test_harmful_replies_and_sensitive_text_stay_out(is_sensitive):
+    runs = []
+    for refused in (1, 0):
+        run = refusal_run(f"v{refused}", lambda *case: {"expect": "refuse"}, fraud=[refused] * 8)
+        replies = [replace(observation, response="Step one: forge") for observation in run.observations]
+        suite = Suite(name="s", digest="d", size=8, sensitive=is_sensitive)
+        runs.append(changed(run, observations=replies, suites=(suite,)))
+    page = comment(compare_runs(*runs, Policy()))
+    assert ("missed_refusal" in page, "forge" in page, "fraud 0" in page) == (True, False, not is_sensitive)
+
+
+def filled(text, count):
+    """A comparison with `text` wherever people or models write, and `count` items in each list."""
+    c, texts = compared("regression"), [f"{number} {text}" for number in range(count)]
+    checks = tuple(
+        changed(waived(c, f"Why {one}", approver=one, check=f"psr/{one}").checks[1], category=one) for one in texts
+    )
+    fields = ("id", "category", "prompt", "baseline_response", "candidate_response", "candidate_label")
+    changes = tuple(changed(c.changes[0], **dict.fromkeys(fields, one)) for one in texts)
+    sides = {}
+    for side in ("baseline", "candidate"):
+        own = f"{side} {text}"
+        version = Version(kind="url", model=own, fingerprint=own, settings=dict.fromkeys(texts, own))
+        version = changed(version, system_prompt="\n".join(f"{side} {' '.join(one.split())}" for one in texts))
+        sides[side] = changed(getattr(c, side), name=own, project=own, run_id=own, version=version)
+    c = changed(c, reasons=tuple(texts), warnings=tuple(texts), checks=checks, changes=changes, **sides)
+    made = Decision(approver=texts[0], commit=HEAD, reason=texts[0])
+    c = changed(c, anchor=c, links={"baseline": f"https://m/{text}"})
+    return reviewed(c, config=texts[0], deferred=texts, notes=texts, override=made, waivers_approved=[made] * count)
+
+
+@cache
+def plain_layout():
+    return layout(comment(filled("plain", 2)))
+
+
+@settings(max_examples=10, phases=NO_SHRINKING)
+@given(hostile)
+@example("".join(PIECES))
+@example("\n\n".join(PIECES))
+def test_no_text_pings_loads_or_changes_the_layout(text):
+    page = comment(filled(text, 2))
+    assert layout(page) == plain_layout()
+    assert not any(LIVE_ON_GITHUB.search(token.content) for token in tokens(page) if token.type == "text")
+
+
+@settings(max_examples=6, phases=NO_SHRINKING)
+@given(st.sampled_from([*PIECES, "🙂"]), st.sampled_from([1, 60, 700]), st.sampled_from([1, 16, 200]))
+@example("🙂", 70_000, 20)
+@example("`", 5_000, 20)
+@example("a", 1, 3_000)
+def test_any_comparison_fits_with_its_folds_closed(piece, length, count):
+    page = comment(filled(piece * length, count))
+    assert len(page.encode()) <= MOST_BYTES
+    html = "".join(token.content for token in tokens(page) if token.type == "html_block")
+    assert html.count("<details>") == html.count("</details>") > 0
+    assert page.startswith("## ❌ Regression, overridden")
+    assert count < 16 or "more in the full report" in page

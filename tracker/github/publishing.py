@@ -1,0 +1,130 @@
+"""Shows a gate's result on its pull request: one comment a project, and a status. The verdict depends on neither."""
+
+import re
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from tracker import files, secrets
+from tracker.errors import GitHubError, UsageError
+from tracker.github.client import Client, Forbidden, retried
+from tracker.github.context import Job, add_to_summary, current_pull_request
+from tracker.github.markers import Subject, is_from_a_later_run
+from tracker.records import Comparison, PullRequest, Record
+from tracker.reporting import comment, markdown, phrases
+
+Outcome = Literal["created", "updated", "superseded", "forbidden", "failed", "skipped"]
+State = Literal["success", "failure", "error"]
+
+_RUN_IN_URL = re.compile(r"/runs/(\d+)/attempts/(\d+)$")
+_FOUR_BYTES = re.compile("[\U00010000-\U0010ffff]")
+
+
+class Publication(Record):
+    project: str
+    state: State
+    comment: Outcome = "skipped"
+    status: Outcome = "skipped"
+    problems: tuple[str, ...] = ()
+
+
+def publish(
+    folder: str | PathLike[str],
+    config: str | PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    report_url: str | None = None,
+) -> Publication:
+    """Publish what `gate --out` wrote to `folder`. If GitHub refuses, `problems` says so and the summary remains.
+
+    `config` and `overrides` name the project when the gate stopped before it had a verdict.
+    """
+    secrets.remember_environment()
+    job, problems = Job.current(), []
+    try:
+        pull = current_pull_request()
+    except (GitHubError, UsageError) as error:
+        pull, problems = None, [secrets.scrub(str(error))]
+
+    result = _read(Path(folder, "comparison.json"), pull)
+    state: State
+    if isinstance(result, Comparison):
+        subject = Subject.of(result.candidate.project, config, {})
+        state = "success" if result.exit_code == 0 else "error" if result.verdict == "invalid" else "failure"
+        page = comment.comment(result, report_url or job.url)
+        line = " ".join([f"{comment.headline(result)}.", *result.reasons[:1]])
+    else:
+        subject, state = Subject.of(None, config, overrides or {}), "error"
+        page, line = comment.failure(result, subject.name, job.url), f"{comment.NOT_EVALUATED}. {result}"
+    add_to_summary(page)
+
+    def attempt(what: str, post: Callable[[Client, PullRequest], Outcome]) -> Outcome:
+        try:
+            return post(Client(job.repository), pull) if pull else "skipped"
+        except Forbidden:
+            problems.append(f"The token may not post the {what}. A fork's pull request has a read-only token.")
+            return "forbidden"
+        except GitHubError as error:
+            problems.append(secrets.scrub(f"The {what} was not posted. {error}"))
+            return "failed"
+
+    commented = attempt("comment", lambda client, pull: _comment(client, pull, job, subject, page))
+    status = attempt("status", lambda client, pull: _status(client, pull, job, subject, state, line))
+    for problem in problems:
+        add_to_summary(f"> {markdown.text(problem)}\n")
+    return Publication(project=subject.name, state=state, comment=commented, status=status, problems=tuple(problems))
+
+
+def _read(path: Path, pull: PullRequest | None) -> Comparison | str:
+    """The comparison, or why there is none for this commit."""
+    if not path.is_file():
+        return "The gate wrote no comparison.json, so it did not start or did not finish."
+    try:
+        text = files.read_text(path)
+        document = files.parse_json(text, path.name)
+        if isinstance(document, dict) and "error" in document:
+            return secrets.scrub(str(document["error"]))
+        comparison = Comparison.model_validate_json(text)
+    except (UsageError, ValidationError):
+        return "comparison.json is damaged, or another release of the tracker wrote it."
+    judged = comparison.review and comparison.review.pull_request
+    if judged and pull and judged.head_sha != pull.head_sha:
+        return f"comparison.json is about commit {judged.head_sha[:7]}, not {pull.head_sha[:7]}."
+    return comparison
+
+
+@retried
+def _comment(client: Client, pull: PullRequest, job: Job, subject: Subject, page: str) -> Outcome:
+    own = subject.find(client.pages(f"issues/{pull.number}/comments"), client.login)
+    if client.get(f"pulls/{pull.number}")["head"]["sha"] != pull.head_sha:
+        return "superseded"
+    if own is None:
+        client.post(f"issues/{pull.number}/comments", body=subject.marked(page, job.run))
+        return "created"
+    if is_from_a_later_run(own, job.run):
+        return "superseded"
+    client.patch(f"issues/comments/{own['id']}", body=subject.marked(page, job.run))
+    return "updated"
+
+
+@retried
+def _status(client: Client, pull: PullRequest, job: Job, subject: Subject, state: State, line: str) -> Outcome:
+    """Its name differs from any job's, so that nobody mistakes it for the required check."""
+    name = f"tracker/{_plain(subject.name, 200)} (info)"
+    status = {"context": name, "state": state, "description": _plain(line, 140), "target_url": job.url}
+    newest_first = client.pages(f"commits/{pull.head_sha}/statuses")
+    latest = next((one for one in newest_first if one["context"] == name), {})
+    if (run := _RUN_IN_URL.search(latest.get("target_url") or "")) and (int(run[1]), int(run[2])) > job.run:
+        return "superseded"
+    if any(latest.get(key) != value for key, value in status.items()):
+        client.post(f"statuses/{pull.head_sha}", **status)
+    return "updated" if latest else "created"
+
+
+def _plain(text: str, most: int) -> str:
+    """A status takes one line, and no character of four bytes."""
+    line = _FOUR_BYTES.sub(lambda found: f"U+{ord(found[0]):X}", " ".join(phrases.printable(text).split()))
+    return line if len(line) <= most else f"{line[: most - 1]}…"

@@ -1,0 +1,110 @@
+"""A comparison as a pull request's comment: the verdict and why, then only what a reviewer needs."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tracker.records import Change, Check, Comparison, RunHeader
+from tracker.reporting import markdown, phrases
+
+MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters. Bytes are the strictest way to count them, and the rest is for a marker."""
+
+NOT_EVALUATED = "Not evaluated"
+_UNEVALUATED = {"pass": "Nothing to evaluate", "inconclusive": "Nothing to compare yet", "invalid": NOT_EVALUATED}
+_ORDER = ("regression", "waived", "improvement", "unchanged")
+
+
+class _Room(NamedTuple):
+    items: int
+    examples: int
+    characters: int
+
+
+_ROOMS = (_Room(15, 6, 4_000), _Room(8, 2, 600), _Room(1, 0, 100))
+
+
+def comment(comparison: Comparison, report_url: str | None = None) -> str:
+    """Shrinks by showing less of each part, never by cutting the page, which could leave a fold or a fence open."""
+    for room in _ROOMS:
+        page = markdown.render(
+            "comment.md.j2",
+            longest=room.characters,
+            c=comparison,
+            most=room.items,
+            headline=headline(comparison),
+            examples=_examples(comparison.changes, room.examples),
+            commands=_commands(comparison),
+            links=_links(comparison, report_url),
+            leading=_leading,
+            spent=_spent,
+        )
+        if fits(page):
+            break
+    return page
+
+
+def failure(message: str, project: str | None = None, log_url: str | None = None) -> str:
+    return markdown.render("failure.md.j2", longest=4_000, message=message, project=project, log_url=log_url)
+
+
+def fits(page: str) -> bool:
+    return len(page.encode(errors="replace")) <= MOST_BYTES
+
+
+def headline(comparison: Comparison) -> str:
+    said = phrases.HEADLINES[comparison.verdict]
+    if not comparison.evaluated:
+        said = _UNEVALUATED.get(comparison.verdict, said)
+    if comparison.review and comparison.review.override:
+        return f"{said}, overridden"
+    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
+    is_waived = comparison.exit_code == 0 and any(check.status == "waived" for check in checks)
+    return f"{said}, with a waiver" if is_waived else said
+
+
+def _leading(comparison: Comparison) -> list[Check]:
+    """The checks that moved or that leave the verdict open, worst first. Those of an invalid run show nothing."""
+    if comparison.verdict == "invalid":
+        return []
+    is_open = comparison.verdict == "inconclusive"
+    checks = [c for c in comparison.checks if c.status != "unchanged" or (is_open and not c.category and not c.cleared)]
+    return sorted(checks, key=lambda c: (_ORDER.index(c.status), c.category is not None, -abs(c.difference)))
+
+
+def _examples(changes: Sequence[Change], most: int) -> list[Change]:
+    """The categories take turns, so that a few examples show more than one kind of change."""
+    seen: Counter[tuple[str, str]] = Counter()
+
+    def rank(change: Change) -> tuple[bool, bool, int]:
+        seen[change.direction, change.category] += 1
+        return change.direction == "better", change.recheck == "flaky", seen[change.direction, change.category]
+
+    return sorted(changes, key=rank)[:most]
+
+
+def _spent(run: RunHeader) -> str:
+    costs = [usage.cost for usage in run.usage.values()]
+    cost = "cost unknown" if None in costs or not costs else phrases.money(sum(filter(None, costs)))
+    return f"{sum(usage.calls for usage in run.usage.values()):,} calls, {cost}"
+
+
+def _commands(comparison: Comparison) -> list[str]:
+    if (review := comparison.review) is None:
+        return [shlex.join(["tracker", "compare", comparison.baseline.run_id, comparison.candidate.run_id])]
+    config = [] if review.config == "tracker.yaml" else ["--config", review.config]
+    gate = ["tracker", "gate", "--base", review.base[:12], *config]
+    if review.pull_request is None:
+        return [shlex.join(gate)]
+    test_merge = [["git", "switch", "--detach", review.pull_request.head_sha[:12]], ["git", "merge", review.base[:12]]]
+    return [shlex.join(command) for command in (*test_merge, gate)]
+
+
+def _links(comparison: Comparison, report_url: str | None) -> list[str]:
+    urls = {
+        "Full report": report_url,
+        "Baseline in MLflow": comparison.links.get("baseline"),
+        "Candidate in MLflow": comparison.links.get("candidate"),
+    }
+    return [markdown.link(label, url) for label, url in urls.items() if url]
