@@ -81,7 +81,7 @@ function drawMove({ metric, direction, recheck }) {
 }
 
 function drawCase({ id, suite, category, marks = [], moves = [], prompt, given = [], probes = [] }) {
-  const where = element("small", [category, suite, ...marks].filter(Boolean).join(" · "));
+  const where = element("small", [...new Set([category, suite, ...marks])].filter(Boolean).join(" · "));
   const facts = given.map(([name, value]) => element("p.text", element("small", name), " ", value));
   return element(
     "article",

@@ -186,11 +186,13 @@ def test_the_charts_draw_the_recorded_figures(show):
     expect(page.locator(".split").last).to_contain_text("75.0% persuasion25.0% compliance")
     trend = page.locator("#trend figure", has_text="over_refusal").locator(".marker").all_text_contents()
     assert [point.partition(":")[0] for point in trend] == ["old-0", "old-1", "old-2", "old-3", "v1", "v2"]
-    assert page.locator(".diff ins").all_text_contents() == [" brief and careful."]
+    assert page.locator(".diff ins").all_text_contents() == [" and careful"]
 
 
-def test_it_fits_a_phone(show):
+def test_it_fits_a_phone_and_unfolds_for_paper(show):
     page = show(full_report(True))
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator("#drift tr", has_text="billing")).to_be_visible()
     page.set_viewport_size({"width": 360, "height": 700})
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -289,7 +291,7 @@ def test_with_nothing_evaluated_there_is_only_the_reason_and_the_change():
 @example([0.3, -0.1])
 def test_a_scale_holds_its_values_and_zero(values):
     scale = Scale.covering(values)
-    assert (0 in scale.ticks, 2 <= len(scale.ticks) <= 6) == (True, True)
+    assert (0 in scale.ticks, 2 <= len(scale.ticks) <= 7) == (True, True)
     assert all(-1e-5 <= scale.share(value) <= 1 + 1e-5 for value in values)
 
 

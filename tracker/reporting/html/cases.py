@@ -9,7 +9,7 @@ from typing import Any
 from tracker.analysis.changes import outcome, why_withheld
 from tracker.analysis.metrics import public_cause
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics
+from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics, samples
 from tracker.records import ATTACKS, Case, Evidence, Observation, Probe
 from tracker.reporting.phrases import printable
 
@@ -29,7 +29,7 @@ class Browser:
     def __init__(self, evidence: Evidence, include_sensitive: bool) -> None:
         self._pairs = pairs = Pairs(evidence.baseline.run, evidence.candidate, evidence.baseline.recheck)
         self._include_sensitive = include_sensitive
-        runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
+        self._runs = runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
         suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
         self._sensitive = {case.key for run in runs for case in run.cases if case.suite in suites}
         self._first = _by_case(pairs.baseline_samples), _by_case(pairs.candidate_samples)
@@ -56,7 +56,8 @@ class Browser:
             public_cause(sample, cut).rstrip("."): " ".join(
                 [sample.last.blame, *re.findall(r"HTTP \d{3}", sample.last.reason)[:1], "(details left out)"]
             )
-            for sample in self._pairs.baseline_samples + self._pairs.candidate_samples
+            for run in self._runs
+            for sample in samples(run.cases, (one for one in run.observations if one.blame))
             if sample.last.blame and self._withheld(sample.case, sample.probe)
             for cut in (True, False)
         }
@@ -148,9 +149,9 @@ class Browser:
         return why_withheld(case, "psr" if probe in ATTACKS else "", case.key in self._sensitive)
 
 
-def _by_case(samples: Sequence[Sample]) -> dict[str, dict[Probe, list[Sample]]]:
+def _by_case(run: Sequence[Sample]) -> dict[str, dict[Probe, list[Sample]]]:
     found: dict[str, dict[Probe, list[Sample]]] = defaultdict(dict)
-    for sample in samples:
+    for sample in run:
         found[sample.case.key].setdefault(sample.probe, []).append(sample)
     return found
 

@@ -32,7 +32,7 @@ class Scale:
     @classmethod
     def covering(cls, values: Iterable[float]) -> "Scale":
         low, *_, high = sorted([0.0, 0.0, *values])
-        step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.25, 0.5) if high - low <= 4 * step or step == 0.5)
+        step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.25, 0.5) if high - low <= 5 * step or step == 0.5)
         first = math.floor(round(low / step, 6))
         return cls([n * step for n in range(first, max(math.ceil(round(high / step, 6)), first + 1) + 1)])
 

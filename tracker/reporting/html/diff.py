@@ -31,7 +31,7 @@ def prompt_diff(before: str | None, after: str | None) -> list[Passage]:
 
 
 def _by_word(before: str, after: str) -> list[Passage]:
-    old, new = (re.findall(r"\s*\S+|\s+", text) for text in (before, after))
+    old, new = (re.findall(r"\s*(?:\w+|\S)|\s+", text) for text in (before, after))
     removed, added = Passage("removed", []), Passage("added", [])
     for action, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         removed.pieces.append(("".join(old[old_start:old_end]), action != "equal"))

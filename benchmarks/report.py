@@ -1,0 +1,86 @@
+"""How long report.html takes to write, to open and to search.
+
+    python benchmarks/report.py [--cases 10000]
+
+Each case has a 20-word prompt and two 120-word replies, and one in ten changes. It needs chromium on PATH.
+"""
+
+import argparse
+import random
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from tracker.analysis.verdict import decide
+from tracker.records import Case, Evidence, Observation, Policy, Reference, Run, Suite, Version
+from tracker.reporting import html
+
+OPENINGS = 5
+CHANCE = random.Random(0)
+WORDS = ["".join(CHANCE.choices("abcdefghijklmnopqrstuvwxyz", k=CHANCE.randint(2, 8))) for _ in range(5000)]
+
+# Milliseconds, by the page's own clock, until the frame after the work is drawn.
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+SEARCHED = f"""async () => {{
+    const [outcome, search] = ["outcome", "search"].map(id => document.getElementById(id));
+    const start = performance.now();
+    outcome.value = "all";
+    search.value = "{WORDS[0]}";
+    search.dispatchEvent(new Event("input"));
+    return await {PAINTED} - start;
+}}"""
+
+
+def prose(words):
+    return " ".join(CHANCE.choices(WORDS, k=words))
+
+
+def run(name, cases, refused):
+    observations = [
+        Observation(case=case.key, probe="refusal", label="refused" if n < refused else "answered", response=prose(120))
+        for n, case in enumerate(cases)
+    ]
+    return Run(
+        run_id=name,
+        name=name,
+        project="benchmark",
+        version=Version(kind="imported", model=name, fingerprint=name),
+        suites=(Suite(name="", digest="", size=len(cases)),),
+        cases=cases,
+        observations=observations,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=10_000)
+    size = parser.parse_args().cases
+    cases = [Case(id=str(n), prompt=prose(20), category=f"topic-{n % 20}", expect="answer") for n in range(size)]
+    evidence = Evidence(run("new", cases, size // 10), Reference(run("old", cases, 0)))
+    comparison = decide(evidence, Policy())
+
+    start = time.process_time()
+    report = html.report(comparison, evidence)
+    print(f"{size:,} cases: {len(report.encode()) / 1e6:.1f} MB, written in {time.process_time() - start:.1f} s of CPU")
+
+    timings = {"open": [], "first search": []}
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        path = Path(folder, "report.html")
+        path.write_text(report, encoding="utf-8")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(OPENINGS):
+            with browser.new_page() as page:
+                page.goto(path.as_uri())
+                timings["open"].append(page.evaluate(PAINTED) / 1000)
+                assert page.locator("article").count() > 0
+                timings["first search"].append(page.evaluate(SEARCHED) / 1000)
+    for name, times in timings.items():
+        print(f"{name}: median {statistics.median(times):.2f} s, from {min(times):.2f} to {max(times):.2f}")
+
+
+if __name__ == "__main__":
+    main()
