@@ -55,6 +55,11 @@ def run(name, cases, refused):
     )
 
 
+def cpu_seconds(session):
+    """Unlike the time on the clock, this changes little on a busy machine."""
+    return next(m["value"] for m in session.send("Performance.getMetrics")["metrics"] if m["name"] == "ProcessTime")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=10_000)
@@ -67,15 +72,20 @@ def main():
     report = html.report(comparison, evidence)
     print(f"{size:,} cases: {len(report.encode()) / 1e6:.1f} MB, written in {time.process_time() - start:.1f} s of CPU")
 
-    timings = {"open": [], "first search": []}
+    timings = {"open": [], "open, CPU of the page's process": [], "first search": []}
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder, "report.html")
         path.write_text(report, encoding="utf-8")
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
         for _ in range(OPENINGS):
             with browser.new_page() as page:
+                session = page.context.new_cdp_session(page)
+                session.send("Performance.enable")
                 page.goto(path.as_uri())
                 timings["open"].append(page.evaluate(PAINTED) / 1000)
+                timings["open, CPU of the page's process"].append(cpu_seconds(session))
                 assert page.locator("article").count() > 0
                 timings["first search"].append(page.evaluate(SEARCHED) / 1000)
     for name, times in timings.items():
