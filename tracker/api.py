@@ -1,7 +1,15 @@
 """The Python API. Use these names from `tracker` itself; they keep working in later releases."""
 
 from tracker.audit.verify import verify_audit
-from tracker.errors import BundleUnsound, ExpectationsFailed, ModelUnavailable, StoreError, TrackerError, UsageError
+from tracker.errors import (
+    BudgetSpent,
+    BundleUnsound,
+    ExpectationsFailed,
+    ModelUnavailable,
+    StoreError,
+    TrackerError,
+    UsageError,
+)
 from tracker.github.publishing import publish
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
 from tracker.records.audits import Verification
@@ -17,13 +25,15 @@ from tracker.workflows.importing import import_results
 from tracker.workflows.monitoring import monitor
 from tracker.workflows.planning import plan
 from tracker.workflows.project import Project
-from tracker.workflows.promoting import promote
+from tracker.workflows.promoting import drop_anchor, promote
 from tracker.workflows.regrading import regrade
 from tracker.workflows.reports import write_reports
 from tracker.workflows.running import run, validate
+from tracker.workflows.sharding import merge, run_shard
 
 __all__ = [
     "Ablation",
+    "BudgetSpent",
     "BundleUnsound",
     "Calibration",
     "Case",
@@ -45,18 +55,21 @@ __all__ = [
     "ablate_stored",
     "calibrate",
     "compare",
+    "drop_anchor",
     "export_audit",
     "export_bank",
     "export_promotions",
     "gate",
     "import_results",
     "load_run",
+    "merge",
     "monitor",
     "plan",
     "promote",
     "publish",
     "regrade",
     "run",
+    "run_shard",
     "runs",
     "validate",
     "verify_audit",

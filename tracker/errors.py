@@ -43,7 +43,7 @@ class CallFailed(TrackerError):
     """One call failed. Others may succeed, and so may this one again if it is `transient`."""
 
     def __init__(
-        self, message: str, *, transient: bool, retry_after: float | None = None, limited: bool = False
+        self, message: str, *, transient: bool = False, retry_after: float | None = None, limited: bool = False
     ) -> None:
         super().__init__(message)
         self.transient = transient

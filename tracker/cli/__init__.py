@@ -24,6 +24,7 @@ for _command in (
     setup.demo,
     setup.validate,
     runs.run,
+    runs.merge,
     runs.import_,
     runs.regrade,
     runs.show,

@@ -28,6 +28,7 @@ SetOption = Annotated[
 ]
 NoCacheOption = Annotated[bool, typer.Option("--no-cache", help="Neither use nor fill the cache of replies.")]
 FreshOption = Annotated[bool, typer.Option("--fresh", help="Like --no-cache, and resume nothing that was interrupted.")]
+ExecutorOption = Annotated[str | None, typer.Option(metavar="local|ray", help="Where the calls are made.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, its id, or `baseline`.")]
 
@@ -118,13 +119,18 @@ def command(as_json: bool, reports: Path | None = None) -> Iterator[Screen]:
 
 
 def open_project(
-    config: Path | None, assignments: list[str] | None, *, no_cache: bool = False, fresh: bool = False
+    config: Path | None,
+    assignments: list[str] | None,
+    *,
+    no_cache: bool = False,
+    fresh: bool = False,
+    executor: str | None = None,
 ) -> "Project":
     from tracker.config import parse_assignments
     from tracker.workflows.project import Project
 
     flags = {"cache": False, "resume": False} if fresh else {"cache": False} if no_cache else {}
-    return Project(config, parse_assignments(assignments or []) | flags)
+    return Project(config, parse_assignments(assignments or []) | flags | ({"executor": executor} if executor else {}))
 
 
 def _width() -> int | None:

@@ -7,6 +7,7 @@ import typer
 
 from tracker.cli.common import (
     ConfigOption,
+    ExecutorOption,
     FreshOption,
     JsonOption,
     NoCacheOption,
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 
 def run(
     name: Annotated[str | None, typer.Option(help="By default, the model and its fingerprint.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Evaluate one part, for `tracker merge`.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where a shard goes.")] = Path("shards"),
+    executor: ExecutorOption = None,
     no_cache: NoCacheOption = False,
     fresh: FreshOption = False,
     config: ConfigOption = None,
@@ -35,10 +39,32 @@ def run(
     with command(as_json) as screen:
         from tracker.workflows import running
 
-        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
+        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
+        if shard:
+            from tracker.workflows.sharding import run_shard
+
+            with screen.progress() as progress:
+                folder = run_shard(project, shard, out, name, progress=progress)
+            screen.result({"shard": str(folder)}, f"Wrote {folder}. When all are there, run: tracker merge {out}")
+            return
         with screen.progress() as progress:
             result = running.run(project, name, progress=progress)
         report_new_run(screen, project, result)
+
+
+def merge(
+    folders: Annotated[list[Path] | None, typer.Argument(metavar="[DIR]...", help="By default, shards.")] = None,
+    name: Annotated[str | None, typer.Option(help="By default, the name that the shards have.")] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Log the shards of a run as one run."""
+    with command(as_json) as screen:
+        from tracker.workflows import sharding
+
+        project = open_project(config, assignments)
+        report_new_run(screen, project, sharding.merge(project, folders or ["shards"], name))
 
 
 def import_(

@@ -8,6 +8,7 @@ import typer
 
 from tracker.cli.common import (
     ConfigOption,
+    ExecutorOption,
     FreshOption,
     JsonOption,
     NoCacheOption,
@@ -68,6 +69,7 @@ def gate(
     out: OutOption = None,
     include_sensitive: SensitiveOption = False,
     every_check: AllOption = False,
+    executor: ExecutorOption = None,
     no_cache: NoCacheOption = False,
     fresh: FreshOption = False,
     config: ConfigOption = None,
@@ -79,7 +81,7 @@ def gate(
         from tracker.workflows import gating
 
         with screen.progress() as progress:
-            project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
+            project = open_project(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
             result = gating.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=progress)
         if name and result.evaluated and result.candidate.name != name:
             screen.note(f"This version is stored already, as {result.candidate.name}, so no run {name} was made.")

@@ -133,6 +133,8 @@ class Config(Settings):
     suites: tuple[SuiteConfig, ...] = ()
     repeats: int = Field(default=1, ge=1, le=1000)
     concurrency: int = Field(default=16, ge=1, le=4096)
+    executor: Literal["local", "ray"] = "local"
+    workers: int | None = Field(default=None, ge=1, le=1024)
     cache: bool = True
     resume: bool = True
     max_calls: int | None = Field(default=None, ge=1)

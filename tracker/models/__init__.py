@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
+from contextlib import AsyncExitStack, asynccontextmanager
 
-from tracker.config import ModelConfig, ModelSpec
+from tracker.config import ModelSpec
 from tracker.models.base import Message, Reply, Transport
 from tracker.models.calls import Budget, Calls
-from tracker.models.functions import PythonTransport
 from tracker.models.model import Model, without_reasoning
+from tracker.models.remote import RayTransport
 from tracker.models.replies import Replies
+from tracker.models.transports import open_transport
 from tracker.records import Role
 
 __all__ = [
@@ -30,14 +30,17 @@ __all__ = [
 
 @asynccontextmanager
 async def open_model(role: Role, spec: ModelSpec, calls: Calls | None = None) -> AsyncIterator[Model]:
-    config = spec.with_secrets()
-    transport = _transport(config, spec.root)
-    try:
-        if isinstance(transport, PythonTransport):  # Now, so that a slow import is not taken for a call that hangs.
-            await transport.start()
-        yield Model(role, spec, config, transport, calls or Calls())
-    finally:
-        await transport.close()
+    config, calls = spec.with_secrets(), calls or Calls()
+    async with AsyncExitStack() as stack:
+        if calls.executor == "ray":
+            remote = RayTransport(config, spec.root, calls.workers)
+            stack.push_async_callback(remote.close)
+            await remote.start()
+            yield Model(role, spec, config, remote, calls)
+        else:
+            transport = await open_transport(config, spec.root)
+            stack.push_async_callback(transport.close)
+            yield Model(role, spec, config, transport, calls)
 
 
 def check_model(spec: ModelSpec) -> None:
@@ -60,23 +63,3 @@ async def release_connections() -> None:
     """Call once, as an event loop ends."""
     if providers := sys.modules.get("tracker.models.providers"):
         await providers.release_connections()
-
-
-def _transport(config: ModelConfig, root: Path) -> Transport:
-    """Each transport's library is imported only if it is used; litellm alone takes seconds."""
-    match config.kind:
-        case "url":
-            from tracker.models.http import HttpTransport
-
-            return HttpTransport(config)
-        case "python":
-            return PythonTransport(config, root)
-        case "local":
-            from tracker.models.local import LocalTransport
-
-            name = str(config.model).removeprefix("local/")
-            return LocalTransport(str((root / name).resolve()) if (root / name).is_dir() else name, config.params)
-        case "litellm":
-            from tracker.models.providers import LiteLLMTransport
-
-            return LiteLLMTransport(config)

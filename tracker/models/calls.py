@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from tracker.config import ModelConfig
 from tracker.errors import BudgetSpent, UsageError
@@ -71,6 +72,8 @@ class Calls:
     replies: Replies | None = None
     cache: bool = True
     journal: str | None = None
+    executor: Literal["local", "ray"] = "local"
+    workers: int | None = None
     _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
     _journals: set[str] = field(default_factory=set)
 

@@ -93,6 +93,10 @@ class Usage(Record):
     tokens_out: int = 0
     cost: float | None = 0.0
 
+    def __add__(self, other: "Usage") -> "Usage":
+        counts = {name: value + getattr(other, name) for name, value in self if name != "cost"}
+        return Usage(**counts, cost=None if self.cost is None or other.cost is None else self.cost + other.cost)
+
 
 class Commit(Record):
     sha: str

@@ -94,7 +94,7 @@ class _Watch:
         done = wait_for(self.setup.draw(jobs, run.name, progress, cache=False))
         redone = {job.case.key for job in jobs}
         kept = [observation for observation in run.observations if observation.case not in redone]
-        usage = run.usage | {role: _added(run.usage.get(role, Usage()), used) for role, used in done.usage.items()}
+        usage = run.usage | {role: run.usage.get(role, Usage()) + used for role, used in done.usage.items()}
         return run.model_copy(update={"observations": kept + done.observations, "usage": usage})
 
     def _gaps(self, run: Run) -> list[str]:
@@ -186,12 +186,3 @@ def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
     changed = current.version.fingerprint != version.fingerprint
     warning = "The configured target is no longer the baseline's version. Its address got the baseline's settings."
     return ModelSpec(ModelConfig.model_validate(block), current.root, version), [warning] * changed
-
-
-def _added(first: Usage, second: Usage) -> Usage:
-    return Usage(
-        calls=first.calls + second.calls,
-        tokens_in=first.tokens_in + second.tokens_in,
-        tokens_out=first.tokens_out + second.tokens_out,
-        cost=None if first.cost is None or second.cost is None else first.cost + second.cost,
-    )

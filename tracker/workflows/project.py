@@ -57,7 +57,13 @@ class Project:
     def calls(self) -> Calls:
         config = self.config
         replies = Replies(self.home, config.gate.max_baseline_age_days)
-        return Calls(Budget(config.max_calls, config.max_cost), replies, config.cache)
+        return Calls(
+            Budget(config.max_calls, config.max_cost),
+            replies,
+            config.cache,
+            executor=config.executor,
+            workers=config.workers,
+        )
 
     @contextmanager
     def resumable(self) -> Iterator[None]:

@@ -1,0 +1,53 @@
+"""Runs the same jobs here and on a local Ray cluster. test_shards.py starts it, and reads what it prints."""
+
+import os
+import signal
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from model_server import ANSWER, REFUSAL, ModelServer
+
+from tracker.config import ModelConfig, ModelSpec
+from tracker.errors import BudgetSpent
+from tracker.grading.graders import GraderSpec
+from tracker.models import Budget, Calls
+from tracker.probes import Job
+from tracker.records import Case
+from tracker.runner.evaluation import Harness
+from tracker.runner.schedule import silent, wait_for
+
+server = ModelServer()
+jobs = [Job(Case(id=str(n), prompt=f"question {n}", expect="answer"), "refusal", 0) for n in range(60)]
+killed = []
+
+
+def processes(text):
+    """Those in this network namespace, which are all ours, whose command line holds `text`."""
+    ours = Path("/proc/self/ns/net").readlink()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (folder / "ns/net").readlink() == ours and text in (folder / "cmdline").read_bytes():
+                yield int(folder.name)
+
+
+def behave(call):
+    if call.prompt == "question 30" and not killed and (worker := next(processes(b"ray::_Worker"), None)):
+        killed.append(worker)
+        os.kill(worker, signal.SIGKILL)
+    return REFUSAL if call.prompt.endswith("7") else ANSWER
+
+
+def observations(calls):
+    target = ModelSpec.resolve(ModelConfig(url=server.url), Path())
+    done = wait_for(Harness(GraderSpec(), None, (), 8, calls=calls).evaluate(jobs, target, "run", silent))
+    return [replace(observation, latency=0) for observation in done.observations]
+
+
+server.behave = behave
+same = observations(Calls()) == observations(Calls(executor="ray", workers=2))
+server.calls.clear()
+with suppress(BudgetSpent):
+    observations(Calls(Budget(max_calls=7), executor="ray", workers=2))
+dashboard = any(processes(b"dashboard/dashboard.py"))
+print(f"same={same} killed={len(killed)} calls_under_budget={len(server.calls)} dashboard={dashboard}")

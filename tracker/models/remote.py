@@ -1,0 +1,103 @@
+"""Spreads a model's calls over Ray workers.
+
+Only the calls travel. Scheduling, the journal, rates and budgets stay in one process, so they hold exactly, and a
+lost worker costs no more than a retry of the calls that it had in flight.
+"""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Any
+
+from tracker.config import ModelConfig
+from tracker.errors import CallFailed, ModelUnavailable, TrackerError, UsageError
+from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.models.transports import open_transport
+
+_START_WITHIN = 600
+
+
+class _Worker:
+    """Returns its errors, which Ray would otherwise wrap and write to its logs."""
+
+    def __init__(self, config: ModelConfig, root: Path) -> None:
+        self._config, self._root = config, root
+        self._transport: Transport | None = None
+        self._opening = asyncio.Lock()
+
+    async def send(self, messages: list[Message] | None, variables: Variables) -> Reply | TrackerError | None:
+        """With no messages it only gets ready, as it must again after Ray has restarted it."""
+        try:
+            async with self._opening:
+                self._transport = self._transport or await open_transport(self._config, self._root)
+            return await self._transport.send(messages, variables) if messages else None
+        except TrackerError as error:
+            return error
+
+
+class RayTransport:
+    def __init__(self, config: ModelConfig, root: Path, workers: int | None) -> None:
+        self._ray = ray = _connect()
+        count = workers or max(1, min(64, int(ray.cluster_resources().get("CPU", 1))))
+        # Workers mostly wait, and each role has its own, so they reserve no CPU that another would queue for.
+        options = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": 4096, "scheduling_strategy": "SPREAD"}
+        self._in_flight = {ray.remote(**options)(_Worker).remote(config, root.absolute()): 0 for _ in range(count)}
+
+    async def start(self) -> None:
+        try:
+            async with asyncio.timeout(_START_WITHIN):
+                await asyncio.gather(*(self._send(worker, None, {}) for worker in self._in_flight))
+        except (TimeoutError, CallFailed) as error:
+            raise ModelUnavailable(
+                f"Ray's workers did not start. Is the tracker installed on every node? {error}"
+            ) from None
+
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+        worker = min(self._in_flight, key=self._in_flight.__getitem__)
+        self._in_flight[worker] += 1
+        try:
+            reply: Reply = await self._send(worker, messages, dict(variables))
+            return reply
+        finally:
+            self._in_flight[worker] -= 1
+
+    async def _send(self, worker: Any, messages: list[Message] | None, variables: Variables) -> Any:
+        call = worker.send.remote(messages, variables)
+        try:
+            result = await call
+        except self._ray.exceptions.RayError as error:
+            await asyncio.sleep(1)  # It stays the busiest meanwhile, so that calls go to the others.
+            raise CallFailed(f"a Ray worker was lost: {type(error).__name__}", transient=True) from None
+        except asyncio.CancelledError:
+            self._ray.cancel(call)
+            raise
+        if isinstance(result, TrackerError):
+            raise result
+        return result
+
+    async def close(self) -> None:
+        for worker in self._in_flight:
+            self._ray.kill(worker)
+
+
+def _connect() -> Any:
+    """To the cluster at `RAY_ADDRESS`, or else to a new one on loopback that ends with this process."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    address = os.environ.get("RAY_ADDRESS")
+    if not address:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, this keeps Ray on loopback.
+    try:
+        import ray
+    except ImportError:
+        raise UsageError('The ray executor needs the ray extra: pip install ".[ray]" in a clone.') from None
+    if not ray.is_initialized():
+        from unittest.mock import patch
+
+        try:
+            # Ray starts its dashboard's process even when told not to, and that asks cloud metadata services who
+            # hosts the machine even with usage statistics off.
+            with patch("ray._private.node.Node.start_api_server"):
+                ray.init(address or "local", log_to_driver=False, logging_level="ERROR")
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise ModelUnavailable(f"Cannot reach Ray: {error}") from None
+    return ray
