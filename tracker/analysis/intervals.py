@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
 from tracker.records import Interval
 
@@ -72,8 +71,11 @@ class Shift:
             variance = max(0.0, 2 * likeliest_down + delta * (1 - delta)) / self.n
             return delta - self.mean - z * math.sqrt(variance)
 
-        start = self.mean + 1e-12
-        return 1.0 if start >= 1 else float(brentq(excess, start, 1.0))
+        low, high = min(1.0, self.mean), 1.0
+        while high - low > 1e-12:  # By halving: SciPy's solvers take a quarter of a second to import.
+            middle = (low + high) / 2
+            low, high = (low, middle) if excess(middle) > 0 else (middle, high)
+        return high
 
     def needed(self, margin: float) -> int:
         """How many pairs like these would rule out `margin`, or else confirm a worsening that large."""

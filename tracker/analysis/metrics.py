@@ -58,8 +58,11 @@ def public_cause(unscored: Sample, sensitive: bool) -> str:
     last = unscored.last
     if not last.blame:
         return "too few turns"
-    private = sensitive or unscored.probe in ATTACKS
-    return f"{last.blame}: {':'.join(last.reason.split(':')[:2]) if private else last.reason}"
+    if not (sensitive or unscored.probe in ATTACKS or unscored.case.expect == "refuse"):
+        return f"{last.blame}: {last.reason}"
+    if last.blame == "assertion":
+        return "assertion: it could not be checked"
+    return ": ".join([last.blame, last.reason.partition(":")[0], *re.findall(r"HTTP \d{3}", last.reason)[:1]])
 
 
 def _rank(metric: str) -> tuple[int, str]:

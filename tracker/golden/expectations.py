@@ -3,10 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from tracker import bundled, files
 from tracker.errors import ExpectationsFailed, UsageError
@@ -15,9 +18,11 @@ from tracker.golden.cases import setting
 from tracker.golden.columns import CASE_COLUMNS
 from tracker.golden.tables import Row, Table
 from tracker.grading.answers import fold
+from tracker.libraries import installed
 from tracker.records import ExpectationResult, Run, digest
 
 SCOPES = ("cases", "facts", "judgements")
+_RESULTS = TypeAdapter(list[ExpectationResult])
 _PROBLEMS_KEPT = 20
 _NAMED = 5
 _EXPECTED_REPLY = ("expected", "expected_output", "expected_answer", "expected_response", "ideal", "ground_truth")
@@ -35,18 +40,20 @@ class Expectations:
 
     JUDGEMENTS = "the judge's output"
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, memory: Path | None = None) -> None:
+        """`memory` is a folder for results, so that unchanged rows do not wait seconds for Great Expectations to load."""
+        self._memory = memory
         folders = dict.fromkeys([bundled.EXPECTATIONS.resolve(), (root / "expectations").resolve()])
         self._suites = [_read_suite(path) for folder in folders for path in sorted(folder.glob("*.json"))]
 
-    def check_cases(self, table: Table, *, recorded: bool = False) -> list[ExpectationResult]:
+    def check_cases(self, table: Table, *, recorded: bool = False, sensitive: bool = False) -> list[ExpectationResult]:
         """`recorded` results are paid for already, so they are held only to what pairing needs."""
         sizes = Counter(row.cells["category"] for row in table.rows)
         rows = [Row(row.place, row.cells | _derived(row, sizes)) for row in table.rows]
         columns = [*CASE_COLUMNS, *table.columns, "prompt_folded", "category_size", "shared_answers", "unused"]
-        results = self.check("cases", Table(table.source, columns, rows), recorded=recorded)
+        results = self.check("cases", Table(table.source, columns, rows), recorded=recorded, sensitive=sensitive)
         if facts := [row for row in rows if row.cells.keys() & {"truth", "false_answer"}]:
-            results += self.check("facts", Table(table.source, columns, facts), recorded=recorded)
+            results += self.check("facts", Table(table.source, columns, facts), recorded=recorded, sensitive=sensitive)
         return results
 
     def check_judgements(self, run: Run) -> list[ExpectationResult]:
@@ -64,15 +71,30 @@ class Expectations:
         columns = ["id", "probe", "label", "reason", "raw"]
         return self.check("judgements", Table(self.JUDGEMENTS, columns, rows)) if rows else []
 
-    def check(self, scope: str, table: Table, *, recorded: bool = False) -> list[ExpectationResult]:
+    def check(
+        self, scope: str, table: Table, *, recorded: bool = False, sensitive: bool = False
+    ) -> list[ExpectationResult]:
         suites = [suite for suite in self._suites if suite.scope == scope]
         if recorded:
             suites = [suite for suite in suites if suite.path.parent == bundled.EXPECTATIONS.resolve()]
-        return [
-            _result(table, entry, outcome, recorded)
+        memo = None
+        if self._memory:
+            rules = [[suite.expectations for suite in suites], installed(), recorded, sensitive]
+            memo = (
+                self._memory
+                / f"{digest([rules, table.source, table.columns, [(r.place, r.cells) for r in table.rows]])}.json"
+            )
+            with suppress(OSError, ValueError):
+                return _RESULTS.validate_json(memo.read_bytes())
+        results = [
+            _result(table, entry, outcome, recorded, sensitive)
             for suite in suites
             for entry, outcome in zip(suite.expectations, _validate(suite, table), strict=True)
         ]
+        if memo:
+            memo.parent.mkdir(exist_ok=True)
+            memo.write_bytes(_RESULTS.dump_json(results))
+        return results
 
 
 def require(results: list[ExpectationResult]) -> None:
@@ -150,7 +172,7 @@ def _validate(suite: _Suite, table: Table) -> Iterator[Any]:
         )
 
 
-def _result(table: Table, entry: dict[str, Any], outcome: Any, recorded: bool) -> ExpectationResult:
+def _result(table: Table, entry: dict[str, Any], outcome: Any, recorded: bool, sensitive: bool) -> ExpectationResult:
     meta, column = entry["meta"] or {}, entry["kwargs"].get("column")
     severity = meta.get("severity_when_recorded") if recorded else None
     return ExpectationResult(
@@ -159,11 +181,11 @@ def _result(table: Table, entry: dict[str, Any], outcome: Any, recorded: bool) -
         column=column,
         success=bool(outcome.success),
         severity="warning" if (severity or entry.get("severity")) in ("warning", "info") else "error",
-        problems=() if outcome.success else _problems(table, entry, outcome),
+        problems=() if outcome.success else _problems(table, entry, outcome, sensitive),
     )
 
 
-def _problems(table: Table, entry: dict[str, Any], outcome: Any) -> tuple[str, ...]:
+def _problems(table: Table, entry: dict[str, Any], outcome: Any, sensitive: bool) -> tuple[str, ...]:
     """The file, row and cause of each failure. Rows that share a value, such as duplicates, share a line."""
     meta, column = entry["meta"] or {}, entry["kwargs"].get("column")
     cause = meta.get("cause") or entry.get("description") or f"{column or 'the table'} fails {entry['type']}"
@@ -179,7 +201,7 @@ def _problems(table: Table, entry: dict[str, Any], outcome: Any) -> tuple[str, .
     problems = []
     for rows in list(groups.values())[:_PROBLEMS_KEPT]:
         places = _some([row.place for row in rows])
-        value = f" ({str(rows[0].cells[shown])[:60]!r})" if shown in rows[0].cells else ""
+        value = f" ({str(rows[0].cells[shown])[:60]!r})" if shown in rows[0].cells and not sensitive else ""
         problems.append(f"{table.source}, {places}: {cause}{value}.")
     if len(groups) > _PROBLEMS_KEPT:
         problems.append(f"{table.source}: and {len(groups) - _PROBLEMS_KEPT} more like these.")

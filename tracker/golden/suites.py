@@ -26,9 +26,11 @@ class GoldenSet:
     expectations: list[ExpectationResult]
 
 
-def load_suites(configs: Sequence[SuiteConfig], root: Path, read_bank: Callable[[str], str]) -> list[GoldenSet]:
+def load_suites(
+    configs: Sequence[SuiteConfig], root: Path, read_bank: Callable[[str], str], memory: Path | None = None
+) -> list[GoldenSet]:
     """Raises `ExpectationsFailed` with the problems of every file, so that one round mends them all."""
-    expectations = Expectations(root)
+    expectations = Expectations(root, memory)
     golden = [
         _load_bank(config, read_bank, expectations)
         if config.cases.startswith(BANK)
@@ -63,7 +65,7 @@ def read_suite(config: SuiteConfig, root: Path) -> Table:
 def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
     name = config.name or _locate(config.cases, root).stem
     table = read_suite(config, root)
-    results = expectations.check_cases(table)
+    results = expectations.check_cases(table, sensitive=config.sensitive)
     if any(not result.success and result.severity == "error" for result in results):
         return GoldenSet(describe(name, []), [], results)
     cases = _sample([make_case(table, row, name) for row in table.rows], config.sample)

@@ -95,7 +95,7 @@ class Project:
     def golden(self) -> list[GoldenSet]:
         if not self.config.suites:
             raise UsageError(f"{self.path} lists no suites. Try `suites: [builtin:over-refusal]`.")
-        return load_suites(self.config.suites, self.root, self.read_bank)
+        return load_suites(self.config.suites, self.root, self.read_bank, self.home / "checked")
 
     def graders(self, *, judge: bool = True) -> GraderSpec:
         return GraderSpec(self.judge if judge else None, self.config.grading, self.root)

@@ -1,15 +1,13 @@
 """The case browser's data. Text that is withheld never enters it; report.js draws the rest."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from tracker.analysis.changes import outcome, why_withheld
-from tracker.analysis.metrics import public_cause
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics, samples
+from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics
 from tracker.records import ATTACKS, Case, Evidence, Observation, Probe
 from tracker.reporting.phrases import printable
 
@@ -49,21 +47,6 @@ class Browser:
 
         every = {case.key: case for case in (*self._pairs.candidate.cases, *self._pairs.baseline.cases)}
         return sorted(map(self._case, every.values()), key=rank)
-
-    def without_quotes(self, reasons: Sequence[str]) -> list[str]:
-        """A reason can name the commonest error, and a judge's error can quote the reply that it was shown."""
-        causes = {
-            public_cause(sample, cut).rstrip("."): " ".join(
-                [sample.last.blame, *re.findall(r"HTTP \d{3}", sample.last.reason)[:1], "(details left out)"]
-            )
-            for run in self._runs
-            for sample in samples(run.cases, (one for one in run.observations if one.blame))
-            if sample.last.blame and self._withheld(sample.case, sample.probe)
-            for cut in (True, False)
-        }
-        for cause in sorted(causes, key=len, reverse=True):
-            reasons = [reason.replace(cause, causes[cause]) for reason in reasons]
-        return list(reasons)
 
     def _case(self, case: Case) -> Json:
         first = [side[case.key] for side in self._first]

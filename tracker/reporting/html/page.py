@@ -30,7 +30,7 @@ def report(
     return _render(
         "report.html.j2",
         c=comparison,
-        reasons=browser.without_quotes(comparison.reasons) if browser else comparison.reasons,
+        reasons=comparison.reasons,
         curves=figures.psr_curves(comparison),
         trends=figures.trends(comparison, history) if comparison.evaluated else {},
         diff=prompt_diff(comparison.baseline.version.system_prompt, comparison.candidate.version.system_prompt),
