@@ -60,8 +60,8 @@ def test_a_regression_leads_with_why_and_then_shows_the_evidence():
         "<details><summary>Before and after: 6 of 12",
         "answered → refused",
         "tracker gate --base bbbbbbbbbbbb --config 'my bot/tracker.yaml'",
-        "Candidate: 0 unscored, 60 calls, `$0.75`",
         "[Full report](https://ci/report) · [Candidate in MLflow](https://m/#/r/2)",
+        "Candidate run: 0 unscored, 60 calls, `$0.75`",
     ]
     for part in in_order:
         assert part in page
@@ -74,7 +74,7 @@ def test_a_pass_folds_all_but_its_verdict_and_no_evaluation_is_three_lines():
     assert list(filter(None, comment(skipped).splitlines())) == [
         "## ✅ Nothing to evaluate · `test`",
         "Nothing changed.",
-        "<sub>Commit aaaaaaa against bbbbbbb</sub>",
+        "<sub>Commit aaaaaaa against bbbbbbb.</sub>",
     ]
 
 

@@ -29,6 +29,7 @@ def publish_monitoring(
 ) -> Alarm:
     """Publish what `monitor --out` wrote to `folder`. The issue is the only notice, so a refusal is an error."""
     job = Job.current()
+    result: Monitoring | None
     try:
         result = Monitoring.model_validate_json(files.read_text(Path(folder, "monitor.json")))
         page = files.read_text(Path(folder, "monitor.md"))

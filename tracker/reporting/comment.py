@@ -2,7 +2,6 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from tracker.records import Change, Check, Comparison, RunHeader
@@ -34,7 +33,7 @@ def comment(comparison: Comparison, report_url: str | None = None) -> str:
             c=comparison,
             most=room.items,
             headline=headline(comparison),
-            examples=_examples(comparison.changes, room.examples),
+            examples=_examples(comparison)[: room.examples],
             commands=_commands(comparison),
             links=_links(comparison, report_url),
             leading=_leading,
@@ -73,15 +72,22 @@ def _leading(comparison: Comparison) -> list[Check]:
     return sorted(checks, key=lambda c: (_ORDER.index(c.status), c.category is not None, -abs(c.difference)))
 
 
-def _examples(changes: Sequence[Change], most: int) -> list[Change]:
-    """The categories take turns, so that a few examples show more than one kind of change."""
+def _examples(comparison: Comparison) -> list[Change]:
+    """Categories that moved come first and take turns, so that a few examples show each of them."""
+    moved = {(check.metric, check.category) for check in _leading(comparison)}
     seen: Counter[tuple[str, str]] = Counter()
 
-    def rank(change: Change) -> tuple[bool, bool, int]:
+    def rank(change: Change) -> tuple[bool, bool, bool, int]:
         seen[change.direction, change.category] += 1
-        return change.direction == "better", change.recheck == "flaky", seen[change.direction, change.category]
+        turn = seen[change.direction, change.category]
+        return (
+            (change.metric, change.category) not in moved,
+            change.direction == "better",
+            change.recheck == "flaky",
+            turn,
+        )
 
-    return sorted(changes, key=rank)[:most]
+    return sorted(comparison.changes, key=rank)
 
 
 def _spent(run: RunHeader) -> str:
