@@ -36,10 +36,12 @@ class Result:
     check: Check
     worsening: Shift
     margin: float
+    waived: int = 0
+    """The cases that `worsening` leaves out, as their category is waived."""
 
     @property
     def needed(self) -> int:
-        return self.worsening.needed(self.margin)
+        return self.waived + self.worsening.needed(self.margin)
 
 
 @dataclass(frozen=True)
@@ -63,23 +65,25 @@ def run_checks(table: pd.DataFrame, policy: Policy, biased: Collection[str] = ()
     if not waived:
         return results
     kept = [key not in waived for key in zip(table["metric"], table["category"], strict=True)]
-    rest = {result.check.key: result.check for result in _test(table[kept], policy, biased)}
+    rest = {result.check.key: result for result in _test(table[kept], policy, biased)}
     by_metric = {metric: waiver for (metric, _), waiver in waived.items()}
 
-    def without_waived(check: Check) -> Check:
-        other = rest.get(check.key)
+    def without_waived(result: Result) -> Result:
+        check, other = result.check, rest.get(result.check.key)
         if check.category or check.waiver:
-            return check
-        if other and other.status == "regression":
-            return check.model_copy(
-                update={"status": "regression", "p_adjusted": min(check.p_adjusted, other.p_adjusted)}
-            )
+            return result
+        if other and other.check.status == "regression":
+            worse = {"status": "regression", "p_adjusted": min(check.p_adjusted, other.check.p_adjusted)}
+            return replace(result, check=check.model_copy(update=worse))
         if check.metric not in by_metric:
-            return check
+            return result
         excused = {"status": "waived", "waiver": by_metric[check.metric]} if check.status == "regression" else {}
-        return check.model_copy(update={"cleared": other is None or other.cleared, **excused})
+        if other is None:
+            return replace(result, check=check.model_copy(update={"cleared": True, **excused}))
+        still_open = {"cleared": other.check.cleared, "worsening_bound": other.check.worsening_bound}
+        return replace(other, check=check.model_copy(update=still_open | excused), waived=check.n - other.check.n)
 
-    return [replace(result, check=without_waived(result.check)) for result in results]
+    return [without_waived(result) for result in results]
 
 
 def _test(table: pd.DataFrame, policy: Policy, biased: Collection[str]) -> list[Result]:

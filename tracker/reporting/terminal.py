@@ -9,7 +9,7 @@ from rich.text import Text
 
 from tracker.analysis.intervals import Rate
 from tracker.records import GATED, Check, Comparison, RunHeader, RunSummary
-from tracker.reporting import phrases
+from tracker.reporting import comment, phrases
 from tracker.reporting.phrases import percent
 from tracker.reporting.reviews import review_lines
 
@@ -53,7 +53,7 @@ def bullets(lines: Sequence[str], mark: str = "•", style: str = "") -> Table:
 
 def comparison(result: Comparison, *, every_check: bool = False, width: int = 80) -> RenderableType:
     """The verdict comes last, where the eye lands."""
-    headline = Text(f" {phrases.HEADLINES[result.verdict].upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
+    headline = Text(f" {comment.headline(result).upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     reviewed = bullets(list(review_lines(result)), "›")
     verdict = Group(headline, bullets(result.reasons), reviewed, bullets(result.warnings, "!", "yellow"))
     if not result.evaluated:
