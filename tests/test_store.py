@@ -3,15 +3,18 @@
 import shutil
 import subprocess
 from dataclasses import replace
+from datetime import UTC, datetime
+from operator import attrgetter
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support import prompts, refusal_run
+from support import facts, prompts, refusal_run
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import ToolCall
-from tracker.store import Store, index, layout
+from tracker.records.audits import Promotion
+from tracker.store import Store, display, index, layout
 
 
 @pytest.fixture
@@ -101,7 +104,8 @@ def test_the_store_moves_with_its_folder(store, workspace):
     utils._artifact_repos_cache.clear()  # As in a new process.
     moved = Store("test", shutil.move(workspace.path / ".tracker", workspace.path / name))
     assert moved.load("v1").observations == run.observations
-    moved.log(refusal_run("v2", a=[0]))
+    moved.log(version("v2", 0.5))
+    assert line(moved) == [(2, "v2", 0.5)]
     assert [path.name for path in workspace.path.iterdir()] == [name]
     with pytest.raises(StoreError, match="Rename the folder"):
         Store("test", workspace.path / "why?")
@@ -116,12 +120,94 @@ def test_a_store_that_cannot_be_opened_is_named(workspace, monkeypatch, uri):
     assert "hunter2" not in result.err
 
 
-def test_a_tracking_server_holds_the_runs(workspace, mlflow_server, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server)
-    for name, label in (("v1", "answered"), ("v2", "refused")):
-        file = workspace.write_csv("results.csv", [row | {"label": label} for row in prompts(**{"Q&A": 10})])
-        assert workspace.tracker("import", file, "--name", name, "--labels", "label").code == 0
-    assert workspace.tracker("promote", "v1").code == 0
-    assert workspace.tracker("compare", "baseline", "v2").code == 1
-    monkeypatch.delenv("MLFLOW_TRACKING_URI")
-    assert workspace.tracker("runs", "--json").json["runs"] == []
+def test_a_run_shows_its_curve_suites_and_replies_with_the_bad_ones_first(workspace, server, store, monkeypatch):
+    monkeypatch.setattr(display, "MOST_ROWS", 5)
+    server.behave = lambda call: "Southville" if "site 3?" in call.prompt else "Northtown " + "x" * 3000
+    workspace.write_csv("facts.csv", facts(4, "Q&A"))
+    workspace.configure(target={"url": server.url}, suites=[{"cases": "facts.csv", "attack": {"turns": 3}}])
+    shown = workspace.tracker("run", "--json").json
+
+    client, run_id = store.connection.client, shown["run_id"]
+    for category in ("", "/Q&A"):
+        curve = client.get_metric_history(run_id, index.safe_key(f"psr_by_turn{category}"))
+        assert sorted((m.step, m.value) for m in curve) == [(t, shown["metrics"][f"psr_at_{t}"]) for t in (1, 2, 3)]
+    (used,) = client.get_run(run_id).inputs.dataset_inputs
+    assert (used.dataset.name, used.dataset.digest) == ("facts", shown["suites"][0]["digest"])
+    table = client.load_table(store.prepare(), display.TABLE)
+    assert (len(table), table["case"][0], table["reply"][0]) == (5, "fact-3", "Southville")
+    assert table["reply"].str.len().max() == 2001
+
+
+def test_the_marks_move_with_promotion(store):
+    def marked(mark):
+        found = store.connection.search("test", f"tags.`tracker.{mark}` = 'true'")
+        return [run.info.run_name for run in found]
+
+    old, new = (store.log(version(name, 0)) for name in ("v1", "v2"))
+    for mark, run in (("baseline", old), ("anchor", old), ("baseline", new)):
+        store.mark(mark, run)
+    assert (marked("baseline"), marked("anchor")) == (["v2"], ["v1"])
+    store.mark("anchor", None)
+    assert marked("anchor") == []
+
+
+def version(name, rate, purpose="version"):
+    metrics = {"refusal_rate": rate, "refusal_rate/Q&A": rate}
+    return refusal_run(name, a=[0] * 50).model_copy(update={"metrics": metrics, "purpose": purpose})
+
+
+def line(store, key="refusal_rate/Q&A"):
+    """The trend's points as they stand, each with the name that the trend gives its step."""
+    (holder,) = store.connection.search("test (trend)", "")
+    points = sorted(
+        store.connection.client.get_metric_history(holder.info.run_id, index.safe_key(key)), key=attrgetter("step")
+    )
+    return [(m.step, holder.data.params[f"step {m.step:04}"].split()[0], m.value) for m in points]
+
+
+def test_the_trend_holds_the_main_line_and_other_runs_only_once_promoted(store, workspace):
+    workspace.configure()
+    store.log(version("v1", 0.1))
+    for purpose in ("pull_request", "monitor", "ablation", "derived"):
+        store.log(version(purpose, 0.9, purpose))
+    store.log(version("v2", 0.2))
+    assert line(store) == [(1, "v1", 0.1), (2, "v2", 0.2)]
+
+    for name in ("pull_request", "v1", "pull_request"):
+        assert workspace.tracker("promote", name).code == 0
+    for baseline in ("v1", "monitor"):
+        workspace.tracker("compare", baseline, "v2")
+    assert line(store) == [(1, "v1", 0.1), (2, "v2", 0.2), (3, "pull_request", 0.9)]
+    assert line(store, "drift_changed") == [(2, "v2", 0)]
+    assert len(list(store.connection.search("test", ""))) == 6
+
+
+def test_a_step_that_another_machine_took_first_is_not_shared(store, workspace, monkeypatch):
+    other, claim = Store("test", workspace.path / ".tracker"), store.connection.client.log_param
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(store.connection.client, "log_param", claim)
+        other.ledger.add(Promotion(run_id=theirs.run_id, name="theirs", marks=(), previous_id=None, by="", at=now))
+        claim(*arguments)
+
+    store.log(version("v1", 0.1))
+    theirs, now = other.log(version("theirs", 0.2, "pull_request")), datetime(2020, 1, 1, tzinfo=UTC)
+    monkeypatch.setattr(store.connection.client, "log_param", overtaken)
+    store.log(version("ours", 0.3))
+    assert line(store) == [(1, "v1", 0.1), (2, "theirs", 0.2), (3, "ours", 0.3)]
+
+
+def test_a_trend_that_cannot_be_written_fails_no_run_and_catches_up(store, caplog):
+    client = store.connection.client
+    store.log(version("v1", 0.1))
+    experiment, holder = store.trend.complete()
+    client.delete_experiment(experiment)
+    assert store.load(store.log(version("v2", 0.2)).run_id).name == "v2"
+    assert "The trend was not updated" in caplog.text
+
+    client.restore_experiment(experiment)
+    store.log(version("v3", 0.3))
+    assert line(store) == (whole := [(1, "v1", 0.1), (2, "v2", 0.2), (3, "v3", 0.3)])
+    client.delete_run(holder)
+    store.trend.complete()
+    assert line(store) == whole

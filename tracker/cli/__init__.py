@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracker.cli import audit, github, monitor, runs, setup, studies, verdicts
+from tracker.cli import audit, github, monitor, runs, setup, studies, ui, verdicts
 
 app = typer.Typer(
     name="tracker",
@@ -33,6 +33,7 @@ for _command in (
     verdicts.gate,
     verdicts.promote,
     monitor.monitor,
+    ui.ui,
     studies.plan,
     studies.calibrate,
     studies.ablate,

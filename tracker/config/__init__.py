@@ -2,7 +2,7 @@
 
 from tracker.config.loading import load_config, parse_assignments, suggest, validated
 from tracker.config.schema import Config, GradingConfig, ModelConfig, SuiteConfig
-from tracker.config.versions import ModelSpec
+from tracker.config.versions import ModelSpec, WithRegisteredPrompt
 
 __all__ = [
     "Config",
@@ -10,6 +10,7 @@ __all__ = [
     "ModelConfig",
     "ModelSpec",
     "SuiteConfig",
+    "WithRegisteredPrompt",
     "load_config",
     "parse_assignments",
     "suggest",

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from tracker import secrets
 from tracker.config.schema import ModelConfig
 from tracker.errors import UsageError
 from tracker.files import read_text, read_yaml, typed
-from tracker.records import Version, digest
+from tracker.records import RegisteredPrompt, Version, digest
 
 # How a model is reached and where its prompt is kept do not change what it replies.
 _NOT_IDENTITY = {
@@ -37,6 +39,17 @@ _NEVER_WATCHED = {"__pycache__", ".tracker", ".git"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false")
 
 
+class WithRegisteredPrompt(ModelConfig):
+    """A block whose `system_prompt` is a `prompts:/` reference, with what that was found to name."""
+
+    source: RegisteredPrompt = Field(exclude=True)
+    text: str = Field(exclude=True)
+
+    @classmethod
+    def of(cls, config: ModelConfig, source: RegisteredPrompt, text: str) -> "WithRegisteredPrompt":
+        return cls(**dict(config) | {"system_prompt": source.reference, "source": source, "text": text})
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     """A model block, ready to call. `root` is the folder that its paths start from."""
@@ -58,6 +71,10 @@ class ModelSpec:
             identity = secrets.expand(identity, secret=True, skip=_is_absent_credential)
         if config.system_prompt_file:
             prompt = identity["system_prompt"] = read_text(root / config.system_prompt_file).strip()
+        source = None
+        if isinstance(config, WithRegisteredPrompt):
+            source, prompt = config.source, config.text
+            identity["system_prompt"] = prompt
         identity["watched"] = _watched(config, root)
         written.pop("system_prompt", None)
         secrets.remember_environment()
@@ -67,8 +84,9 @@ class ModelSpec:
             fingerprint=digest(identity),
             settings=secrets.map_text(written, secrets.scrub),
             system_prompt=prompt and secrets.scrub(prompt),
+            registered_prompt=source,
         )
-        if config.system_prompt_file and prompt:  # A file is sent as it stands, `${...}` and all.
+        if version.has_literal_prompt and prompt is not None:
             config = config.model_copy(update={"system_prompt": secrets.escape(prompt)})
         return cls(config, root, version)
 

@@ -73,6 +73,23 @@ class Observation:
     cached: bool = False
 
 
+class RegisteredPrompt(Record):
+    """The version in MLflow's prompt registry that a `reference` named when it was read."""
+
+    reference: str
+    name: str
+    version: int
+
+    @property
+    def uri(self) -> str:
+        return f"prompts:/{self.name}/{self.version}"
+
+    @property
+    def can_move(self) -> bool:
+        """Whether the reference is an alias."""
+        return "@" in self.reference or self.reference.endswith("/latest")
+
+
 class Version(Record):
     """What was tested. `settings` is the target block as written, so `${NAME}` stands in for secrets."""
 
@@ -81,6 +98,12 @@ class Version(Record):
     fingerprint: str
     settings: dict[str, Any] = {}
     system_prompt: str | None = None
+    registered_prompt: RegisteredPrompt | None = None
+
+    @property
+    def has_literal_prompt(self) -> bool:
+        """Whether `${NAME}` in the prompt is only text, as it is in a file or the registry."""
+        return "system_prompt_file" in self.settings or self.registered_prompt is not None
 
 
 class Usage(Record):

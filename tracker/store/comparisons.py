@@ -3,13 +3,15 @@
 import json
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from tracker.errors import StoreError
 from tracker.records import Comparison, Recheck
 from tracker.records.comparisons import COMPARISON_FORMAT
-from tracker.store import index, layout
+from tracker.store import display, index, layout
 from tracker.store.connection import Connection
+from tracker.store.trend import Trend
 
 _SIDES = ("baseline", "candidate")
 
@@ -21,7 +23,7 @@ class Comparisons:
 
     def add(self, comparison: Comparison) -> None:
         """Also shows the verdict and the drift on the candidate's run."""
-        from mlflow.entities import Metric, RunTag
+        from mlflow.entities import RunTag
 
         run_id, now = comparison.candidate.run_id, int(time.time() * 1000)
         name = f"comparisons/{comparison.created:%Y%m%dT%H%M%S.%f}-{comparison.baseline.run_id}.json"
@@ -32,11 +34,19 @@ class Comparisons:
             if comparison.review and comparison.review.pull_request:
                 self._client.set_tag(run_id, _pull_request_tag(comparison.review.pull_request.number), "gated")
             if comparison.evaluated and comparison.baseline.run_id != run_id:
+                drift = {index.safe_key(key): value for key, value in comparison.drift_metrics().items()}
+                before = self._client.get_run(run_id)
                 self._client.log_batch(
                     run_id,
-                    metrics=[Metric(index.safe_key(k), v, now, 0) for k, v in comparison.drift_metrics().items()],
+                    metrics=index.metrics(((key, value, 0) for key, value in drift.items()), now),
                     tags=[RunTag(key, value) for key, value in tags.items()],
                 )
+                Trend(self._connection, self._project).extend(before, drift)
+
+    def show_report(self, candidate_id: str, render: Callable[[], str]) -> None:
+        """Replace the report that the UI shows in a run. It is no record, so a failure only warns."""
+        with self._connection.optional("The report was not added to the run"):
+            self._client.log_text(candidate_id, render(), display.REPORT)
 
     def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
         """Every comparison of a candidate, oldest first; or those with one baseline; or only the `last` few."""

@@ -13,6 +13,7 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -29,6 +30,7 @@ from tracker import secrets
 from tracker.errors import StoreError
 
 _SQLITE = "sqlite:///"
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # The UI then shows runs, not traces.
 
 
 class Connection:
@@ -43,17 +45,17 @@ class Connection:
         with self.translating():
             if self.database:
                 self.database.parent.mkdir(parents=True, exist_ok=True)
-            with self._lock():  # Processes that create one database at once crash in its migrations.
+            with self.lock():  # Processes that create one database at once crash in its migrations.
                 self.client: Any = MlflowClient(self.uri, self.uri)
                 if not chosen:
                     self._follow_move()
 
     def experiment(self, name: str, *, create: bool) -> Any:
-        with self._lock():
+        with self.lock():
             found = self.client.get_experiment_by_name(name)
             if found is None and create:
                 try:
-                    self.client.create_experiment(name, self._artifact_folder())
+                    self.client.create_experiment(name, self._artifact_folder(), _KIND)
                 except MlflowException as error:
                     if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another machine was quicker.
                         raise
@@ -66,14 +68,15 @@ class Connection:
         """A project's MLflow runs, newest first."""
         if (experiment := self.experiment(project, create=False)) is None:
             return
-        token = None
+        token, size = None, 4  # A run comes with all its metrics, and most callers want only the first.
         while True:
             page = self.client.search_runs(
-                [experiment.experiment_id], query, max_results=25, order_by=["start_time DESC"], page_token=token
+                [experiment.experiment_id], query, max_results=size, order_by=["start_time DESC"], page_token=token
             )
             yield from page
             if not (token := page.token):
                 return
+            size = min(size * 3, 100)
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -82,6 +85,19 @@ class Connection:
         except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ImportError) as error:
             cause = " ".join(secrets.scrub(str(error)).split())[:400]
             raise StoreError(f"MLflow at {self.shown_uri} failed: {cause}") from None
+
+    @contextmanager
+    def optional(self, failure: str) -> Iterator[None]:
+        """For what only the UI shows: no fault in it may fail a command whose evidence is stored."""
+        try:
+            with self.translating():
+                yield
+        except Exception as error:
+            logging.getLogger("tracker").warning("%s. %s", failure, secrets.scrub(str(error)))
+
+    def lock(self) -> Any:
+        """Keeps other processes out of a SQLite store. It is not reentrant."""
+        return FileLock(f"{self.database}.lock") if self.database else nullcontext()
 
     def _artifact_folder(self) -> str | None:
         """Beside a SQLite database, not under whatever the current folder is."""
@@ -100,9 +116,6 @@ class Connection:
                         f"WHERE instr({column}, :old) = 1",
                         {"old": old, "new": here},
                     )
-
-    def _lock(self) -> Any:
-        return FileLock(f"{self.database}.lock") if self.database else nullcontext()
 
 
 def _uri_of(database: Path) -> str:

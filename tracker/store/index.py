@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tracker.records import RunHeader, digest
@@ -14,6 +14,9 @@ PURPOSE_TAG = "tracker.purpose"
 COMMIT_TAG = "mlflow.source.git.commit"
 DIRTY_TAG = "mlflow.source.git.dirty"
 VERDICT_TAG = "tracker.verdict"
+PROMOTED_TAG = "tracker.promoted"
+IS_OURS = f"tags.`{FORMAT_TAG}` != ''"
+CURVE = "psr_by_turn"
 
 _LONGEST_KEY = 230
 _LONGEST_VALUE = 6_000
@@ -26,11 +29,24 @@ def safe_key(key: str) -> str:
     return key if safe == key else f"{safe}_{digest(key)[:6]}"
 
 
+def metrics(points: Iterable[tuple[str, float, int]], time: int) -> list[Any]:
+    """Each point is a safe key, a value and a step."""
+    from mlflow.entities import Metric
+
+    return [Metric(key, value, time, step) for key, value, step in points]
+
+
+def is_main_line(tags: Mapping[str, str]) -> bool:
+    return tags[PURPOSE_TAG] == "version" or PROMOTED_TAG in tags
+
+
 def params(run: RunHeader) -> dict[str, str]:
+    read = run.version.registered_prompt
     tree = {
         **run.version.settings,
         "model": run.version.model,
         "system_prompt": run.version.system_prompt,
+        "registered_prompt": read and read.uri,
         "fingerprint": run.version.fingerprint,
         "git_commit": run.commit and run.commit.sha,
         "repeats": run.repeats,

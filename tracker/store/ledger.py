@@ -7,8 +7,8 @@ from pathlib import Path
 from tracker.errors import StoreError
 from tracker.records.audits import PROMOTION_FORMAT, Promotion
 from tracker.store.connection import Connection
-
-PROMOTED_TAG = "tracker.promoted"
+from tracker.store.index import PROMOTED_TAG
+from tracker.store.trend import Trend
 
 
 class Ledger:
@@ -20,6 +20,7 @@ class Ledger:
         with self._connection.translating():
             self._client.log_text(promotion.run_id, promotion.model_dump_json(), f"promotions/{_stamp(promotion)}.json")
             self._client.set_tag(promotion.run_id, PROMOTED_TAG, promotion.at.isoformat(timespec="seconds"))
+        Trend(self._connection, self._project).add(promotion.run_id)
 
     def promotions(self) -> list[Promotion]:
         """Oldest first."""

@@ -12,10 +12,12 @@ from typing import Any
 from tracker.config import suggest
 from tracker.errors import StoreError, UsageError
 from tracker.records import Purpose, Run, RunSummary
-from tracker.store import index, layout
+from tracker.store import display, index, layout, server
 from tracker.store.comparisons import Comparisons
 from tracker.store.connection import Connection
-from tracker.store.ledger import PROMOTED_TAG, Ledger
+from tracker.store.ledger import Ledger
+from tracker.store.prompts import Prompts
+from tracker.store.trend import Trend
 
 MARKS = {"baseline": "`tracker promote RUN`", "anchor": "`tracker promote RUN --anchor`"}
 """Names that refer to a chosen run, and how to choose one."""
@@ -28,6 +30,8 @@ class Store:
         self.connection = Connection(folder)
         self.comparisons = Comparisons(self.connection, project)
         self.ledger = Ledger(self.connection, project)
+        self.prompts = Prompts(self.connection, project)
+        self.trend = Trend(self.connection, project)
         self._client = self.connection.client
 
     def prepare(self) -> str:
@@ -37,24 +41,31 @@ class Store:
 
     def log(self, run: Run) -> Run:
         """Store a run and return it with its id. It counts as finished only once all of it is stored."""
-        from mlflow.entities import Metric, Param
+        from mlflow.entities import Param
 
         experiment = self.prepare()
         with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
             started = int(run.created.timestamp() * 1000)
-            run_id = self._client.create_run(experiment, started, index.tags(run), run.name).info.run_id
+            tags = index.tags(run) | display.TAGS
+            run_id = self._client.create_run(experiment, started, tags, run.name).info.run_id
             run = run.model_copy(update={"run_id": run_id})
-            now = int(time.time() * 1000)
+            points = [(index.safe_key(key), value, 0) for key, value in run.metrics.items()]
             self._client.log_batch(
                 run_id,
-                metrics=[Metric(index.safe_key(key), value, now, 0) for key, value in run.metrics.items()],
+                metrics=index.metrics([*points, *display.curves(run)], int(time.time() * 1000)),
                 params=[Param(key, value) for key, value in index.params(run).items()],
             )
             layout.write_run(run, Path(scratch, _RECORD))
+            display.write_table(run, Path(scratch))
             if run.version.system_prompt:
                 Path(scratch, "system_prompt.txt").write_text(run.version.system_prompt, encoding="utf-8")
             self._client.log_artifacts(run_id, scratch)
             self._client.set_terminated(run_id, "FINISHED")
+        with self.connection.optional("The suites were not listed as the run's datasets"):
+            self._client.log_inputs(run_id, display.datasets(run))
+        self.prompts.link(run, experiment)
+        if index.is_main_line(tags):
+            self.trend.add(run_id)
         return run
 
     def load(self, reference: str) -> Run:
@@ -77,10 +88,8 @@ class Store:
 
     def link(self, run_id: str) -> str | None:
         """The run's page, if MLflow is a server."""
-        if not self.connection.uri.startswith(("http://", "https://")):
-            return None
-        address = re.sub(r"(?<=://)[^/]*@", "", self.connection.uri).partition("?")[0].rstrip("/")
-        return f"{address}/#/experiments/{self.prepare()}/runs/{run_id}"
+        address = server.address_of(self.connection)
+        return address and f"{address}/#/experiments/{self.prepare()}/runs/{run_id}"
 
     def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[Run]:
         with self.connection.translating():
@@ -114,7 +123,7 @@ class Store:
         """The versions that make the trend, oldest first. A pull request's run joins only once it is promoted."""
         with self.connection.translating():
             baseline, anchor = map(self.marked, MARKS)
-            finished = (found for found in self._search("status = 'FINISHED'") if _is_main_line(found.data.tags))
+            finished = (found for found in self._search("status = 'FINISHED'") if index.is_main_line(found.data.tags))
             return [_summary(found, baseline, anchor) for found in itertools.islice(finished, limit)][::-1]
 
     def marked(self, mark: str) -> str | None:
@@ -124,8 +133,15 @@ class Store:
             return (experiment.tags.get(f"tracker.{mark}") or None) if experiment else None
 
     def mark(self, mark: str, run: Run | None) -> None:
+        """The experiment's tag decides. The run's only shows it in the UI."""
+        tag, run_id = f"tracker.{mark}", run.run_id if run else ""
         with self.connection.translating():
-            self._client.set_experiment_tag(self.prepare(), f"tracker.{mark}", run.run_id if run else "")
+            self._client.set_experiment_tag(self.prepare(), tag, run_id)
+        with self.connection.optional(f"The runs do not show which is the {mark}"):
+            for found in list(self._search(f"tags.`{tag}` = 'true'")):
+                self._client.delete_tag(found.info.run_id, tag)
+            if run_id:
+                self._client.set_tag(run_id, tag, "true")
 
     def _find(self, reference: str) -> Any:
         if reference in MARKS:
@@ -150,13 +166,7 @@ class Store:
         raise UsageError(f"The project {self.project} has no run {reference}. {hint}")
 
     def _search(self, condition: str = "") -> Iterator[Any]:
-        return self.connection.search(
-            self.project, " AND ".join(filter(None, [f"tags.`{index.FORMAT_TAG}` != ''", condition]))
-        )
-
-
-def _is_main_line(tags: dict[str, str]) -> bool:
-    return tags[index.PURPOSE_TAG] == "version" or PROMOTED_TAG in tags
+        return self.connection.search(self.project, " AND ".join(filter(None, [index.IS_OURS, condition])))
 
 
 def _summary(found: Any, baseline: str | None, anchor: str | None) -> RunSummary:
@@ -170,5 +180,7 @@ def _summary(found: Any, baseline: str | None, anchor: str | None) -> RunSummary
         baseline=found.info.run_id == baseline,
         anchor=found.info.run_id == anchor,
         verdict=found.data.tags.get(index.VERDICT_TAG),
-        metrics={key: value for key, value in sorted(found.data.metrics.items()) if "/" not in key},
+        metrics={
+            key: value for key, value in sorted(found.data.metrics.items()) if "/" not in key and key != index.CURVE
+        },
     )

@@ -63,5 +63,8 @@ def keep(project: Project, comparison: Comparison) -> Comparison:
     comparison = comparison.model_copy(update={"links": links})
     earlier = last_comparison(project, *ids.values())
     if earlier is None or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE):
+        from tracker.workflows.reports import show_in_run  # It imports this module.
+
         project.store.comparisons.add(comparison)
+        show_in_run(project, comparison)
     return comparison

@@ -14,7 +14,7 @@ from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.store.series import load_series, save_series
 from tracker.workflows.project import Project
-from tracker.workflows.reuse import Frozen, golden_sets, revive
+from tracker.workflows.reuse import Frozen, as_written, golden_sets, revive
 from tracker.workflows.running import Setup, flaws, log
 
 RETRIES = 3
@@ -181,8 +181,7 @@ def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
     # Credentials that were typed in are not stored, and watched files may be gone.
     alike = {key for key in ("url", "api_key", "headers") if settings.get(key) == now.get(key)}
     block = settings | current.config.model_dump(include=alike) | {"watch": (), "system_prompt_file": None}
-    if prompt := version.system_prompt:
-        block["system_prompt"] = prompt.replace("${", "$${") if "system_prompt_file" in settings else prompt
+    block["system_prompt"] = as_written(version)
     changed = current.version.fingerprint != version.fingerprint
     warning = "The configured target is no longer the baseline's version. Its address got the baseline's settings."
     return ModelSpec(ModelConfig.model_validate(block), current.root, version), [warning] * changed

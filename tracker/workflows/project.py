@@ -1,5 +1,6 @@
 """A configuration, its folder and its store: what every workflow starts from."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -7,14 +8,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker.config import ModelConfig, ModelSpec, load_config
+from tracker import secrets
+from tracker.config import ModelConfig, ModelSpec, WithRegisteredPrompt, load_config
 from tracker.errors import UsageError
 from tracker.git import current_commit
 from tracker.golden import GoldenSet, load_suites
 from tracker.grading.graders import GraderSpec
 from tracker.models import Budget, Calls, Replies
 from tracker.probes.patterns import load_patterns
-from tracker.records import Commit, Policy
+from tracker.records import Commit, Policy, RegisteredPrompt
 from tracker.runner.evaluation import Harness
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ class Project:
         self.root = self.path.parent if self.path else Path()
         self.overrides = dict(overrides or {})
         self.config = load_config(self.path, self.overrides)
+        self.prompts: dict[str, tuple[RegisteredPrompt, str]] = {}
+        """Each `prompts:/` reference is read once, so an alias that moves cannot change a version halfway."""
 
     @cached_property
     def home(self) -> Path:
@@ -87,7 +91,7 @@ class Project:
         if self.config.target is None:
             problem = f"{self.path} has no target." if self.path else "There is no tracker.yaml here."
             raise UsageError(f"{problem} `tracker init` writes a starter; --config names another file.")
-        return self.config.target
+        return self._with_prompt(self.config.target)
 
     def target(self) -> ModelSpec:
         return ModelSpec.resolve(self.require_target(), self.root)
@@ -114,4 +118,12 @@ class Project:
         return bank
 
     def _spec(self, config: ModelConfig | None) -> ModelSpec | None:
-        return ModelSpec.resolve(config, self.root) if config else None
+        return ModelSpec.resolve(self._with_prompt(config), self.root) if config else None
+
+    def _with_prompt(self, config: ModelConfig) -> ModelConfig:
+        written = (config.system_prompt or "").strip()
+        if isinstance(config, WithRegisteredPrompt) or not os.path.expandvars(written).startswith("prompts:/"):
+            return config
+        if (reference := secrets.expand(written, secret=False)) not in self.prompts:
+            self.prompts[reference] = self.store.prompts.resolve(reference)
+        return WithRegisteredPrompt.of(config, *self.prompts[reference])

@@ -9,6 +9,7 @@ from tracker.workflows.comparing import evidence_of
 from tracker.workflows.project import Project
 
 TREND_RUNS = 30
+MOST_CASES_IN_RUN = 1_000
 
 
 def render_report(project: Project, comparison: Comparison, *loaded: Run, include_sensitive: bool = False) -> str:
@@ -19,6 +20,18 @@ def render_report(project: Project, comparison: Comparison, *loaded: Run, includ
         project = Project(project.path, project.overrides | {"project": name})
     evidence, history = evidence_of(project, comparison, *loaded), project.store.main_line(TREND_RUNS)
     return html.report(comparison, evidence, history, include_sensitive=include_sensitive)
+
+
+def show_in_run(project: Project, comparison: Comparison) -> None:
+    """Put the report in the candidate's MLflow run. A large run's has no case browser, which would slow the verdict."""
+
+    def render() -> str:
+        if comparison.cases.paired > MOST_CASES_IN_RUN:
+            return html.report(comparison, None, project.store.main_line(TREND_RUNS))
+        return render_report(project, comparison)
+
+    if comparison.baseline.run_id != comparison.candidate.run_id:
+        project.store.comparisons.show_report(comparison.candidate.run_id, render)
 
 
 def write_reports(

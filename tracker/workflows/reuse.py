@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import takewhile
 from operator import attrgetter
 
+from tracker import secrets
 from tracker.analysis.scores import samples
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
@@ -94,9 +95,9 @@ def revive(version: Version, current: ModelSpec) -> ModelSpec:
     if version.kind == "imported":
         raise Frozen("it was imported")
     settings = dict(version.settings)
-    from_file = settings.pop("system_prompt_file", None)
+    settings.pop("system_prompt_file", None)
     if version.system_prompt is not None:
-        settings["system_prompt"] = version.system_prompt.replace("${", "$${") if from_file else version.system_prompt
+        settings["system_prompt"] = as_written(version)
     # Credentials that were typed in are not stored. The current ones serve, for the same address only.
     now = current.version.settings
     if all(settings.get(key) == now.get(key) for key in ("url", "api_base")):
@@ -115,6 +116,12 @@ def revive(version: Version, current: ModelSpec) -> ModelSpec:
         if same_place and spec.config.version != current.config.version:
             raise Frozen("its address now serves another version")
     return replace(spec, version=version)
+
+
+def as_written(version: Version) -> str | None:
+    """The `system_prompt` setting that sends a stored version's prompt."""
+    prompt = version.system_prompt
+    return secrets.escape(prompt) if prompt and version.has_literal_prompt else prompt
 
 
 def _stored(setup: Setup, wanted: Run) -> Iterator[Run]:

@@ -48,6 +48,7 @@ def checked_out(head: Project, reference: str) -> Iterator[Base]:
                 overrides = {key: value for key, value in head.overrides.items() if key.partition(".")[0] != "target"}
                 project = Project(path, overrides)
                 project.home, project.commit = head.home, Commit(sha=sha)
+                project.prompts = head.prompts
                 _refuse_work_tree_files(project, repository, tree)
                 _lend_untracked(project, repository, tree)
                 base = Base(sha, config, project, tree)

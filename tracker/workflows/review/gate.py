@@ -30,6 +30,7 @@ from tracker.workflows.comparing import keep
 from tracker.workflows.project import Project
 from tracker.workflows.rechecking import anchored, rechecked
 from tracker.workflows.reuse import run_once
+from tracker.workflows.review.aliases import pin_alias
 from tracker.workflows.review.approvals import Approvals
 from tracker.workflows.review.base import Base, checked_out
 from tracker.workflows.review.changes import added_cases, check_gate, deferred_changes, differs
@@ -97,8 +98,14 @@ class _Gate:
         self._record(deferred=tuple(map(secrets.scrub, deferred_changes(base, head, old, new))))
         check_gate(head, new)
         added, policy = added_cases(old, new), self._policy()
+        knows_prompt, note = pin_alias(base)
+        self._notes += [note] if note else []
         if is_unchanged(base, head):
             self._run_added(added, None)
+            if not knows_prompt:
+                return self._unevaluated(
+                    "inconclusive", "Nothing changed in git, but the prompt's alias may have moved."
+                )
             return self._unevaluated("pass", "The model, its prompt and the files that it watches are unchanged.")
 
         if differs(base, head, "judge"):
@@ -170,9 +177,10 @@ class _Gate:
                 version = ModelSpec.resolve(target, project.root, read_environment=False).version
             return RunHeader(name=name, project=self._base.config.project, version=version, commit=project.commit)
 
+        blocks = self._base.policy.on_inconclusive == "block"
         return Comparison(
             verdict=verdict,
-            exit_code=0 if verdict == "pass" else 3,
+            exit_code={"pass": 0, "inconclusive": 4 * blocks}.get(verdict, 3),
             reasons=(reason,),
             evaluated=False,
             cases=Pairing(paired=0, baseline_only=0, candidate_only=0, baseline_unscored=0, candidate_unscored=0),

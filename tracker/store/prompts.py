@@ -1,0 +1,73 @@
+"""System prompts in MLflow's prompt registry."""
+
+import json
+import re
+from contextlib import suppress
+
+from tracker.errors import StoreError, UsageError
+from tracker.records import RegisteredPrompt, RunHeader, digest
+from tracker.store.connection import Connection
+
+_REFERENCE = re.compile(r"prompts:/(?P<name>[\w.-]+)(?:/(?P<version>\d+|latest)|@(?P<alias>[\w-]+))", re.ASCII)
+_DIGEST_TAG = "tracker.digest"
+
+
+class Prompts:
+    def __init__(self, connection: Connection, project: str) -> None:
+        self._connection, self._client = connection, connection.client
+        safe = re.sub(r"[^\w.-]", "_", project, flags=re.ASCII)
+        self._name = f"{safe if safe == project else f'{safe}_{digest(project)[:6]}'}.system_prompt"
+
+    def resolve(self, reference: str) -> tuple[RegisteredPrompt, str]:
+        """What a reference names now, and its text. `load_prompt` would cache an alias for a minute."""
+        if not (parts := _REFERENCE.fullmatch(reference)):
+            raise UsageError(f"system_prompt: {reference} should read prompts:/NAME/VERSION or prompts:/NAME@ALIAS.")
+        from mlflow.exceptions import MlflowException
+
+        with self._connection.translating():
+            try:
+                found = self._client.get_prompt_version(parts["name"], parts["version"] or parts["alias"])
+            except MlflowException as error:
+                if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                    raise
+                found = None
+        if found is None:
+            raise UsageError(
+                f"MLflow at {self._connection.shown_uri} has no {reference}. "
+                "Register it there, or set MLFLOW_TRACKING_URI to the server that has it."
+            )
+        if not isinstance(found.template, str):
+            raise UsageError(f"{reference} is a chat prompt. Register the system prompt as a text prompt.")
+        return RegisteredPrompt(reference=reference, name=found.name, version=int(found.version)), found.template
+
+    def link(self, run: RunHeader, experiment: str) -> None:
+        """Link a run to the version that it read, or else to its text's version of the project's own prompt."""
+        if not (text := run.version.system_prompt):
+            return
+        with self._connection.optional("The prompt was not linked in the registry"):
+            read = run.version.registered_prompt
+            name, version = (read.name, read.version) if read else (self._name, self._register(text, run, experiment))
+            # `link_prompt_version_to_run` would look for the run in MLflow's global store, not in ours.
+            link = json.dumps([{"name": name, "version": str(version)}])
+            self._client.set_tag(run.run_id, "mlflow.linkedPrompts", link)
+
+    def _register(self, text: str, run: RunHeader, experiment: str) -> int:
+        """MLflow would add a version even for the same text."""
+        key = digest(text)
+        with self._connection.lock():
+            if known := self._versions(key):
+                return min(known)
+            with (
+                suppress(StoreError),
+                self._connection.translating(),
+            ):  # It exists, or the next call says what is wrong.
+                self._client.create_prompt(self._name, tags={"_mlflow_experiment_ids": f",{experiment},"})
+            made = self._client.create_prompt_version(self._name, text, f"First in {run.name}", {_DIGEST_TAG: key})
+            first = min([int(made.version), *self._versions(key)])
+            if first != int(made.version):  # Another machine was quicker.
+                self._client.delete_prompt_version(self._name, str(made.version))
+            return first
+
+    def _versions(self, key: str) -> list[int]:
+        query = f"name = '{self._name}' AND tag.`mlflow.prompt.is_prompt` = 'true' AND tag.`{_DIGEST_TAG}` = '{key}'"
+        return [int(found.version) for found in self._client.search_model_versions(query)]

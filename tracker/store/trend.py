@@ -1,0 +1,108 @@
+"""The main line as connected lines in MLflow's charts.
+
+MLflow joins points only within a run, so one run in a companion experiment holds every version as a step.
+Steps are only ever added, in the order in which versions joined the main line.
+"""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from tracker.errors import StoreError
+from tracker.store import index
+from tracker.store.connection import Connection
+
+STEP_TAG = "tracker.step"
+_HOLDER_TAG = "tracker.trend"
+_NOTE = "Each step of these metrics is one version on the main line. The parameters say which."
+
+
+class Trend:
+    def __init__(self, connection: Connection, project: str) -> None:
+        self._connection, self._project = connection, project
+        self._client = connection.client
+
+    def add(self, run_id: str) -> None:
+        """Draw a run that has joined the main line, after any recent ones that were missed."""
+        with self._connection.optional("The trend was not updated"):
+            holder = self._holder()
+            steps = _steps(holder)
+            recent = itertools.takewhile(lambda run: not _is_drawn(run, steps), self._main_line())
+            self._draw(holder, [self._client.get_run(run_id), *recent])
+
+    def complete(self) -> tuple[str, str]:
+        """Draw every version that is missing. Returns the ids of the trend's experiment and run."""
+        with self._connection.translating():
+            holder = self._holder()
+            self._draw(holder, self._main_line())
+            return holder.info.experiment_id, holder.info.run_id
+
+    def extend(self, run: Any, metrics: Mapping[str, float]) -> None:
+        """Add what a comparison measured to a run's step. `run` is as it was before, since a step has one value."""
+        new = {key: value for key, value in metrics.items() if key not in run.data.metrics}
+        if new and STEP_TAG in run.data.tags:
+            with self._connection.optional("The trend was not updated"):
+                holder = self._holder()
+                if _is_drawn(run, steps := _steps(holder)):
+                    self._log(holder, run, new, steps[run.info.run_id])
+
+    def _main_line(self) -> Iterable[Any]:
+        finished = self._connection.search(self._project, f"{index.IS_OURS} AND status = 'FINISHED'")
+        return (run for run in finished if index.is_main_line(run.data.tags))
+
+    def _draw(self, holder: Any, runs: Iterable[Any]) -> None:
+        steps = _steps(holder)
+        missing = {run.info.run_id: run for run in runs if not _is_drawn(run, steps)}
+        for run in sorted(missing.values(), key=_joined):
+            step = self._claim(holder, run, steps)
+            metrics = {key: value for key, value in run.data.metrics.items() if key.partition("/")[0] != index.CURVE}
+            self._log(holder, run, metrics, step)
+            self._client.set_tag(run.info.run_id, STEP_TAG, str(step))
+
+    def _claim(self, holder: Any, run: Any, steps: dict[str, int]) -> int:
+        """MLflow never lets a parameter change, so of two machines that want one step only one gets it."""
+        while (run_id := run.info.run_id) not in steps:
+            step = len(steps) + 1
+            try:
+                with self._connection.translating():
+                    self._client.log_param(holder.info.run_id, f"step {step:04}", f"{run.info.run_name} {run_id}")
+                steps[run_id] = step
+            except StoreError:
+                steps |= _steps(self._client.get_run(holder.info.run_id))
+                if len(steps) < step:
+                    raise
+        return steps[run_id]
+
+    def _log(self, holder: Any, run: Any, metrics: Mapping[str, float], step: int) -> None:
+        """With the run's own time, a point that is logged twice is stored once."""
+        points = ((key, value, step) for key, value in metrics.items())
+        self._client.log_batch(holder.info.run_id, metrics=index.metrics(points, run.info.start_time))
+
+    def _holder(self) -> Any:
+        """The oldest, if two machines each made one."""
+        experiment = self._connection.experiment(f"{self._project} (trend)", create=True).experiment_id
+        query = f"tags.`{_HOLDER_TAG}` = 'true'"
+        with self._connection.lock():
+            while not (found := self._client.search_runs([experiment], query, order_by=["start_time ASC"])):
+                tags = {_HOLDER_TAG: "true", "mlflow.note.content": _NOTE}
+                made = self._client.create_run(experiment, tags=tags, run_name=self._project)
+                self._client.set_terminated(made.info.run_id)
+        for extra in found[1:]:
+            self._client.delete_run(extra.info.run_id)
+        return found[0]
+
+
+def _steps(holder: Any) -> dict[str, int]:
+    """Each run's step, by its id."""
+    return {value.rpartition(" ")[2]: int(key.removeprefix("step ")) for key, value in holder.data.params.items()}
+
+
+def _is_drawn(run: Any, steps: Mapping[str, int]) -> bool:
+    return run.data.tags.get(STEP_TAG) == str(steps.get(run.info.run_id))
+
+
+def _joined(run: Any) -> float:
+    if run.data.tags[index.PURPOSE_TAG] == "version":
+        return float(run.info.start_time / 1000)
+    return datetime.fromisoformat(run.data.tags[index.PROMOTED_TAG]).timestamp()
