@@ -41,7 +41,7 @@ class Expectations:
     JUDGEMENTS = "the judge's output"
 
     def __init__(self, root: Path, memory: Path | None = None) -> None:
-        """`memory` is a folder for results, so that unchanged rows do not wait seconds for Great Expectations to load."""
+        """`memory` is a folder for results, so that unchanged rows need not wait for Great Expectations to load."""
         self._memory = memory
         folders = dict.fromkeys([bundled.EXPECTATIONS.resolve(), (root / "expectations").resolve()])
         self._suites = [_read_suite(path) for folder in folders for path in sorted(folder.glob("*.json"))]

@@ -73,6 +73,7 @@ class HttpTransport:
             "variables": dict(variables),
             **{f"variables.{name}": value for name, value in variables.items()},
         }
+        values |= {name: values[name.lower()] for name in self._used - values.keys() if name.lower() in values}
         for name in sorted(self._used - values.keys()):
             raise UsageError(f"request uses {{{{{name}}}}}, which no case has.")
 
