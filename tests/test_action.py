@@ -248,6 +248,15 @@ def test_init_names_the_keys_and_the_check_and_overwrites_nothing(repository):
     assert repository.tracker("init", "--github", "--json").json["written"] == []
 
 
+def test_a_key_is_a_secret_whatever_its_name(repository):
+    target = {"model": "openai/${MODEL}", "api_key_env": "GATEWAY", "headers": {"Authorization": "Bearer ${PAT}"}}
+    repository.configure(target=target, judge={"model": "openai/judge", "api_key": "${JUDGE}"})
+    setup = repository.tracker("init", "--github", "--json").json
+    assert (setup["secrets"], setup["variables"]) == (["GATEWAY", "JUDGE", "PAT"], ["MODEL"])
+    assert "PAT: ${{ secrets.PAT }}" in Path(".github/workflows/tracker-gate.yml").read_text()
+    assert "\nuv==" in Path(ACTION, "constraints.txt").read_text()
+
+
 def test_a_second_project_gets_its_own_check_and_is_warned_of_a_shared_name(repository):
     repository.write(".gitignore", "*.whl\n")
     first, second = (repository.tracker("init", folder, "--github", "--json").json for folder in ("a/bot", "b/bot"))

@@ -57,11 +57,12 @@ def install(folder: Path, model: str, source: str | None = None) -> Setup:
 
     written = [] if name else starter.init(folder, model)
     config = load_config(root / config_path, {})
-    names = _environment(config)
+    names, keys = _environment(config), _keys(config)
+    stores = {name: "secrets" if name in keys else "vars" for name in names}
     local = any(block.kind == "local" for block in _models(config))
     branch = _default_branch(root)
     files = {
-        gate.with_name(_NAME.sub(prefix, path.name)): _workflow(path, prefix, config_path, branch, names).encode()
+        gate.with_name(_NAME.sub(prefix, path.name)): _workflow(path, prefix, config_path, branch, stores).encode()
         for path in sorted((bundled.CI / "workflows").glob("*.yml"))
     }
     # Its files only work together, and projects share it.
@@ -81,7 +82,6 @@ def install(folder: Path, model: str, source: str | None = None) -> Setup:
     if (requirements := root / _ACTION / "requirements.txt").exists():
         listed = requirements.read_text(encoding="utf-8")
         warnings += [f"{requirements} was kept, and lacks {text}. Edit it." for text in needs if text not in listed]
-    keys = [name for name in names if secrets.is_credential(name)]
     return Setup(written, kept, f"{prefix}gate", keys, [name for name in names if name not in keys], warnings)
 
 
@@ -129,11 +129,18 @@ def _environment(config: Config) -> list[str]:
     return sorted(name for name in names if not name.startswith(("GITHUB_", "RUNNER_", "MLFLOW_TRACKING_")))
 
 
-def _workflow(template: Path, prefix: str, config_path: str, branch: str, names: list[str]) -> str:
+def _keys(config: Config) -> list[str]:
+    """The secrets among them, by name or by use. A runner prints any other variable in its log."""
+    blocks = _models(config)
+    sent = _REFERENCE.findall(" ".join(block.model_dump_json(include={"api_key", "headers"}) for block in blocks))
+    used = {*sent, *(block.api_key_env for block in blocks)}
+    return [name for name in _environment(config) if name in used or secrets.is_credential(name)]
+
+
+def _workflow(template: Path, prefix: str, config_path: str, branch: str, stores: dict[str, str]) -> str:
     text = _NAME.sub(prefix, template.read_text(encoding="utf-8"))
     text = re.sub(r"config: (\S*)tracker\.yaml", lambda m: f"config: {_quoted(m[1] + config_path)}", text)
     text = text.replace("branches: [main]", f"branches: [{_quoted(branch)}]")
-    stores = {name: "secrets" if secrets.is_credential(name) else "vars" for name in names}
     lines = "".join(f"          {name}: ${{{{ {store}.{name} }}}}\n" for name, store in stores.items())
     return re.sub(r"(?m)^ +env:\n(?=\n)", "", text.replace(_KEY_LINE, lines))
 

@@ -45,7 +45,7 @@ def wheel() -> tuple[str, bytes]:
 def constraints() -> str:
     """Pins of the libraries that the tracker runs on here, so that a release elsewhere cannot change the gate."""
     versions: dict[str, str] = {}
-    wanted = [NAME]
+    wanted = [NAME, "uv"]  # The Action installs with uv.
     while wanted:
         name = re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", wanted.pop())[0]).lower()
         if name not in versions and (found := next(iter(metadata.distributions(name=name)), None)):
