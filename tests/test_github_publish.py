@@ -150,6 +150,13 @@ def test_a_read_only_token_leaves_the_summary(github, publish):
     assert "read-only token" in github.summary
 
 
+def test_a_refusal_names_the_request(github, publish):
+    github.fail("POST /api/graphql", 403, message="Your address is not allowed")
+    done = publish("pass")
+    assert (done["comment"], done["status"]) == ("forbidden", "created")
+    assert "graphql with 403: Your address is not allowed" in done["problems"][0]
+
+
 def test_an_outage_of_comments_costs_neither_the_status_nor_the_job(github, publish):
     github.fail("GET .*/comments", 500, times=5, message=f"Echo: {TOKEN}")
     done = publish("pass")

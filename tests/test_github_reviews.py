@@ -11,6 +11,7 @@ from tracker.github.reviews import approvals
 from tracker.records import Approval, PullRequest
 
 REVIEWS = "GET .*/reviews"
+OVERRIDE = "/tracker override The provider is down."
 
 
 def approvers():
@@ -63,10 +64,26 @@ def test_each_reviewers_latest_deciding_review_counts(github):
     assert approvers() == ["then-comments", "relents"]
 
 
-@pytest.mark.parametrize(("editor", "body"), [(None, "Go ahead."), ("lead", "Go ahead."), ("author", "")])
+@pytest.mark.parametrize(("editor", "body"), [(None, OVERRIDE), ("lead", OVERRIDE), ("author", "")])
 def test_words_that_someone_else_edited_are_not_the_approvers(github, editor, body):
-    github.add_review("lead", body="Go ahead.", editor=editor)
+    github.add_review("lead", body=OVERRIDE, editor=editor)
     assert approvals(current_pull_request()) == [Approval(login="lead", commit=github.head, body=body)]
+
+
+def test_without_graphql_a_plain_approval_counts_and_a_command_does_not(github):
+    github.fail("POST /api/graphql", 403, message="Resource not accessible by integration")
+    github.add_review("lead", body="Looks good.")
+    assert approvers() == ["lead"]
+    github.add_review("lead", body=OVERRIDE)
+    with pytest.raises(GitHubError, match="graphql with 403"):
+        approvers()
+
+
+def test_graphqls_rate_limit_comes_with_status_200_and_is_waited_out(github, monkeypatch):
+    github.add_review("lead", body=OVERRIDE)
+    route, limits = github._route, [{"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]}]
+    monkeypatch.setattr(github, "_route", lambda *a: limits.pop() if limits and "graphql" in a[0] else route(*a))
+    assert (approvers(), github.waits) == (["lead"], [60])
 
 
 def test_rate_limits_and_server_errors_are_waited_out(github):

@@ -84,8 +84,9 @@ class Client:
     def query(self, query: str, **variables: Any) -> Json:
         url = f"{self._api.removesuffix('/v3')}/graphql"  # An Enterprise Server has /api/v3 and /api/graphql.
         reply = self._send("POST", url, {"query": query, "variables": variables})
-        if errors := reply.get("errors"):
-            raise GitHubError(f"GitHub answered POST {url} with an error: {errors[0]['message']}")
+        if errors := reply.get("errors"):  # They come with status 200.
+            message = f"GitHub answered POST {url} with an error: {errors[0]['message']}"
+            raise _Transient(message, 60) if "rate limit" in message.lower() else GitHubError(message)
         return dict(reply["data"])
 
     @cached_property

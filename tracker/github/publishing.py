@@ -64,8 +64,8 @@ def publish(
     def attempt(what: str, post: Callable[[Client, PullRequest], Outcome]) -> Outcome:
         try:
             return post(Client(job.repository), pull) if pull else "skipped"
-        except Forbidden:
-            problems.append(f"The token may not post the {what}. A fork's pull request has a read-only token.")
+        except Forbidden as error:
+            problems.append(f"The {what} was not posted. {error} A fork's pull request has a read-only token.")
             return "forbidden"
         except GitHubError as error:
             problems.append(secrets.scrub(f"The {what} was not posted. {error}"))

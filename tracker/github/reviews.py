@@ -14,15 +14,15 @@ def approvals(pull: PullRequest) -> list[Approval]:
     reviews = client.pages(f"pulls/{pull.number}/reviews")  # Oldest first.
     latest = {author(review): review for review in reviews if review["user"] and review["state"] in _DECIDING}
     return [
-        Approval(login=login, commit=pull.head_sha, body=_own_words(client, review))
+        Approval(login=login, commit=pull.head_sha, body=_own_commands(client, review))
         for login, review in latest.items()
         if review["state"] == "APPROVED" and review["commit_id"] == pull.head_sha
     ]
 
 
-def _own_words(client: Client, review: Json) -> str:
+def _own_commands(client: Client, review: Json) -> str:
     """Anyone with write access can edit a review, and could put an override into an approver's mouth."""
-    if not review["body"]:
+    if "/tracker" not in (review["body"] or ""):  # Nothing else is read, so a plain approval needs no GraphQL.
         return ""
     editor = client.query(_EDITOR, id=review["node_id"])["node"]["editor"]
     return str(review["body"]) if editor is None or editor["login"] == author(review) else ""
