@@ -59,6 +59,7 @@ def test_a_regression_leads_with_why_and_then_shows_the_evidence():
         "+Be careful.",
         "<details><summary>Before and after: 6 of 12",
         "answered → refused",
+        f"git fetch origin pull/7/head {BASE}",
         "tracker gate --base bbbbbbbbbbbb --config 'my bot/tracker.yaml'",
         "[Full report](https://ci/report) · [Candidate in MLflow](https://m/#/r/2)",
         "Candidate run: 0 unscored, 60 calls, `$0.75`",
@@ -107,6 +108,14 @@ def test_what_people_decided_is_never_folded(render):
         "The waiver for psr expired.",
     ):
         assert part in shown
+
+
+@pytest.mark.parametrize("verdict", ["regression", "invalid"])
+def test_the_way_out_is_not_folded_and_offers_a_waiver_only_where_one_helps(verdict):
+    page = comment(reviewed(changed(compared(verdict), policy=Policy(approvers=["lead"]))))
+    shown = page.rpartition("</details>")[2]
+    assert "/tracker override REASON" in shown
+    assert ("add a waiver" in shown) == (verdict == "regression")
 
 
 def test_the_headline_admits_a_waiver_and_an_override():

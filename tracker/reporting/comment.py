@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from tracker.records import Change, Check, Comparison, RunHeader
-from tracker.reporting import markdown, phrases
+from tracker.reporting import markdown, phrases, reviews
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters. Bytes are the strictest way to count them, and the rest is for a marker."""
@@ -58,9 +58,7 @@ def headline(comparison: Comparison) -> str:
         said = _UNEVALUATED.get(comparison.verdict, said)
     if comparison.review and comparison.review.override:
         return f"{said}, overridden"
-    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
-    is_waived = comparison.exit_code == 0 and any(check.status == "waived" for check in checks)
-    return f"{said}, with a waiver" if is_waived else said
+    return f"{said}, with a waiver" if comparison.exit_code == 0 and reviews.waivers(comparison) else said
 
 
 def _leading(comparison: Comparison) -> list[Check]:
@@ -103,7 +101,11 @@ def _commands(comparison: Comparison) -> list[str]:
     gate = ["tracker", "gate", "--base", review.base[:12], *config]
     if review.pull_request is None:
         return [shlex.join(gate)]
-    test_merge = [["git", "switch", "--detach", review.pull_request.head_sha[:12]], ["git", "merge", review.base[:12]]]
+    test_merge = [
+        ["git", "fetch", "origin", f"pull/{review.pull_request.number}/head", review.base],
+        ["git", "switch", "--detach", review.pull_request.head_sha[:12]],
+        ["git", "merge", review.base[:12]],
+    ]
     return [shlex.join(command) for command in (*test_merge, gate)]
 
 

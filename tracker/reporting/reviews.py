@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 
-from tracker.records import AddedCases, Comparison, Decision
+from tracker.records import AddedCases, Comparison, Decision, Waiver
+
+
+def waivers(comparison: Comparison) -> list[Waiver]:
+    """Those that excuse a check, against the baseline or the anchor."""
+    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
+    return list(dict.fromkeys(check.waiver for check in checks if check.waiver))
 
 
 def review_lines(comparison: Comparison) -> Iterator[str]:
-    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
-    for waiver in dict.fromkeys(check.waiver for check in checks if check.waiver):
+    for waiver in waivers(comparison):
         yield (
             f"Waived: {waiver.check} may be up to {round(waiver.max_worsening * 100, 2):g} points worse "
-            f"until {waiver.expires}, says {waiver.approver}: {waiver.reason}"
+            f"until {waiver.expires}, approved by {waiver.approver}: {waiver.reason}"
         )
     if (review := comparison.review) is None:
         return
