@@ -35,6 +35,12 @@ def test_ten_small_losses_pass_in_pairs_and_not_against_the_anchor():
     assert anchored[-1].reasons[0].startswith("Against the anchor merge-0: over_refusal overall went from 0.0% to 10")
 
 
+def test_the_cases_needed_cover_the_anchor_too():
+    old, new = (refusal_run(name, a=[1] + [0] * 19) for name in ("old", "new"))
+    result = decide(Evidence(new, Reference(old), Reference(refusal_run("anchor", a=[0] * 20))), Policy())
+    assert result.cases_needed == result.anchor.cases_needed > compare_runs(old, new, Policy()).cases_needed
+
+
 def test_the_gate_checks_the_anchor_until_it_is_dropped(project, server):
     project.tracker("run", *refusing(0))
     assert project.tracker("promote", "v0", "--anchor", "--json").json["marks"] == ["baseline", "anchor"]

@@ -70,3 +70,8 @@ def test_a_swapped_model_warns_or_blocks_and_is_logged(workspace, server):
     for metrics in (shown["metrics"], logged):
         assert (metrics["drift_changed"], metrics["drift_length/billing"]) == pytest.approx((0, 33 / len(ANSWER)))
     assert "Drift from the baseline: 0.0% of outcomes differ" in workspace.tracker("show", "v2").out
+
+
+def test_gated_drift_with_no_text_to_measure_is_invalid():
+    mute = QUIET.model_copy(update={"observations": [replace(o, response="") for o in QUIET.observations]})
+    assert [compare_runs(mute, QUIET, Policy(drift=d)).verdict for d in ("warn", "block")] == ["pass", "invalid"]

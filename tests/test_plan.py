@@ -13,7 +13,6 @@ def forecast(check, **settings):
 
 
 def test_with_no_noise_power_is_the_chance_that_five_cases_break():
-
     check = Profile(100, 0, 0, overall=True)
     for effect in (0.03, 0.05, 0.08):
         assert forecast(check).power(check, effect) == pytest.approx(binom.sf(4, 100, effect), abs=0.06)
@@ -36,7 +35,7 @@ def test_a_plan_counts_calls_and_warns_before_any_is_made(workspace, server):
 
     plan = workspace.tracker("plan", "--json").json
     assert (plan["calls"], plan["cost"], plan["measured_on"], server.calls) == (2 * (43 + 10 + 30), None, None, [])
-    assert plan["warnings"] == ["over_refusal/tiny can never fail: 3 cases are too few."]
+    assert plan["warnings"] == ["over_refusal/tiny can never fail: it has only 3 cases."]
     assert workspace.tracker("plan", "--effect", "5").code == 2
 
 

@@ -100,3 +100,11 @@ def test_a_limit_holds_whatever_the_baseline_did(limits, verdict, says):
 def test_a_rule_that_could_never_apply_is_refused(policy):
     with pytest.raises(ValueError, match=r"no metric that fits|is a share"):
         Policy(**policy)
+
+
+def test_a_marked_case_that_was_never_graded_is_invalid():
+    def fields(_, number):
+        return {"must_pass": True, "expect": None} if number == 0 else {}
+
+    result = compare_runs(*(refusal_run(name, fields, a=[0] * 100) for name in ("old", "new")), Policy())
+    assert (result.verdict, "a-0 has no grade" in result.reasons[0]) == ("invalid", True)

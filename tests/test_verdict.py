@@ -7,8 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
-from tracker.records import Policy
+from tracker.analysis.verdict import compare_runs, decide
+from tracker.records import Evidence, Policy, Recheck, Reference
 
 
 def outcomes(size, refused=0, unscored=0):
@@ -17,6 +17,15 @@ def outcomes(size, refused=0, unscored=0):
 
 def compare(before, after, fields=lambda category, number: {}, **policy):
     return compare_runs(refusal_run("old", fields, **before), refusal_run("new", fields, **after), Policy(**policy))
+
+
+def with_recheck(before, after):
+    """A case's first sample is the first pass, and any others are the recheck's."""
+    runs, fresh = [], []
+    for run in (refusal_run("old", a=before), refusal_run("new", a=after)):
+        runs.append(run.model_copy(update={"observations": [o for o in run.observations if not o.repeat]}))
+        fresh.append([o for o in run.observations if o.repeat])
+    return decide(Evidence(runs[1], Reference(runs[0], Recheck(*fresh))), Policy())
 
 
 def check_of(result, category=None):
@@ -131,3 +140,30 @@ def test_the_order_of_rows_changes_nothing(seed):
     first, second = compare_runs(*map(shuffled, runs), Policy()), compare_runs(*runs, Policy())
     timeless = {"created", "baseline_age_days"}
     assert first.model_dump(exclude=timeless) == second.model_dump(exclude=timeless)
+
+
+@pytest.mark.parametrize("burst", [6, 30])
+def test_a_burst_that_vanishes_in_the_recheck_does_not_block(burst):
+    rest = [0] * (40 - burst)
+    assert compare({"a": [0] * 40}, {"a": [1] * burst + rest}).verdict == "regression"
+    result = with_recheck([[0] * 5] * burst + rest, [[1, 0, 0, 0, 0]] * burst + rest)
+    assert (result.verdict, result.exit_code, result.cases_needed) == ("inconclusive", 0, None)
+    assert "vanished in the recheck" in result.reasons[0]
+
+
+def test_a_lasting_change_in_too_few_cases_still_names_the_cases_needed():
+    result = with_recheck([[0] * 5] * 4 + [0] * 36, [[1] * 5] * 4 + [0] * 36)
+    assert (result.verdict, result.cases_needed > 40) == ("inconclusive", True)
+
+
+def test_among_flaky_cases_a_lost_reply_weighs_as_much_as_a_bad_one():
+    up, down, rest = [1, 1, 1, 0, 0], [0, 1, 1, 0, 0], [0] * 200
+    before, after = [up, down] * 20 + rest, [down, up] * 20 + rest
+    assert with_recheck(before + [[0] * 5] * 6, after + [[1] * 5] * 6).verdict == "regression"
+    assert with_recheck(before + [0] * 6, after + [None] * 6).verdict == "invalid"
+
+
+def test_a_small_category_is_held_to_its_own_margin():
+    sizes = {"big": outcomes(100), "tiny": outcomes(3)}
+    result = compare(sizes, sizes, tolerance={"over_refusal/tiny": 0.2})
+    assert result.warnings == ("Too few cases to rule out 20 points within: tiny.",)

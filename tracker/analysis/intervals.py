@@ -77,9 +77,13 @@ class Shift:
             low, high = (low, middle) if excess(middle) > 0 else (middle, high)
         return high
 
+    def reaches(self, margin: float) -> bool:
+        """Whether no number of pairs like these could rule out `margin`."""
+        return self.mean >= margin - 1e-4
+
     def needed(self, margin: float) -> int:
         """How many pairs like these would rule out `margin`, or else confirm a worsening that large."""
-        if self.mean >= margin - 1e-4:
+        if self.reaches(margin):
             moved = self.up + self.down
             return max(self.n + 1, math.ceil((ONE_SIDED_95 + POWER_80) ** 2 * moved / max(self.mean, margin) ** 2))
         low = high = self.n

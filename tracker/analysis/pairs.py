@@ -65,14 +65,20 @@ class Pairs:
         table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
         return with_differences(table)
 
-    def assuming(self, candidate: pd.Series) -> pd.DataFrame:
-        """The table with other scores for the candidate. Each that differs is taken to hold up on a recheck."""
-        table = self.table.assign(candidate=candidate)
-        assumed = self.table["candidate"].isna() & candidate.notna()
-        table.loc[assumed, "candidate_n"] = 1
+    def assuming_bad(self, rows: pd.Series) -> pd.DataFrame:
+        """The table as it would be had the candidate failed these rows, and had any recheck borne that out in full."""
+        table = self.table.copy()
+        table.loc[rows, ["candidate", "candidate_n"]] = 1
         if self.candidate_fresh:
-            table.loc[assumed, ["baseline_fresh_n", "candidate_fresh_n"]] = 0
+            disputed = rows & (table["baseline"] < 1)
+            table.loc[disputed, "baseline_fresh"] = table["baseline"]
+            table.loc[disputed, "candidate_fresh"] = 1
+            table.loc[disputed, ["baseline_fresh_n", "candidate_fresh_n"]] = self._fresh_repeats
         return with_differences(table)
+
+    @property
+    def _fresh_repeats(self) -> int:
+        return len({sample.repeat for sample in self.candidate_fresh})
 
     def disputed(self) -> set[tuple[str, Probe]]:
         """What a recheck samples: where the runs disagree, or both fail a marked case. It favours neither run."""
@@ -99,8 +105,7 @@ class Pairs:
             return None
         changes = self.changes()
         stayed = changes.loc[changes["rechecked"], "stayed"]
-        repeats = len({sample.repeat for sample in self.candidate_fresh})
-        return Rechecked(samples=repeats, confirmed=int(stayed.sum()), flaky=int((~stayed).sum()))
+        return Rechecked(samples=self._fresh_repeats, confirmed=int(stayed.sum()), flaky=int((~stayed).sum()))
 
     def _badness(self, run: list[Sample], name: str) -> pd.DataFrame:
         """By case and gated metric: the mean of the scored samples, and their number."""

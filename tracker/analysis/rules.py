@@ -32,8 +32,10 @@ def case_findings(pairs: Pairs) -> Iterator[Finding]:
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
         name = f"The {kind} case {cases[0].id}"
-        if key not in after:
+        if key not in pairs.candidate_cases:
             yield Finding("warning", f"{name} is no longer in the suite, or was edited.")
+        elif key not in after:
+            yield Finding("invalid", f"{name} has no grade on any gated metric in the candidate.")
         for metric, new in after.get(key, {}).items():
             if finding := _judge_case(name, kind, metric, before.get(key, {}).get(metric, []), new):
                 yield finding
@@ -55,9 +57,9 @@ def _judge_case(name: str, kind: str, metric: str, old: list[bool | None], new: 
     if True in new and (False in new or False in old):
         counts = f"{new.count(True)} of {len(new)} samples, against {old.count(True)} of {len(old)} in the baseline"
         return Finding("warning", f"{name} is flaky: it fails {metric} in {counts}.")
-    return (
-        Finding("warning", f"{name} fails {metric}, but the baseline did not pass it either.") if True in new else None
-    )
+    if True in new:
+        return Finding("warning", f"{name} fails {metric}, but the baseline did not pass it either.")
+    return None
 
 
 def _outcomes(run: Sequence[Sample], keys: dict[str, list[Case]]) -> dict[str, dict[str, list[bool | None]]]:
@@ -87,6 +89,8 @@ def drift_findings(drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
     if policy.drift == "ignore" or not drift:
         return
     overall, signs = drift[0], []
+    if overall.length is None and policy.drift == "block":
+        yield Finding("invalid", "gate.drift is block, but the runs share no reply text to measure drift on.")
     if overall.length is not None and (overall.length_p or 0) <= DRIFT_ALPHA / 2:
         signs.append(f"are {abs(overall.length):.1%} {'longer' if overall.length > 0 else 'shorter'}")
     if overall.wording is not None and (overall.wording_p or 0) <= DRIFT_ALPHA / 2:

@@ -1,5 +1,6 @@
 """From evidence and a policy to a verdict. Nothing else decides one."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -36,11 +37,12 @@ def decide(evidence: Evidence, policy: Policy, when: datetime | None = None) -> 
     verdict = worst([main.verdict, anchor.verdict])
     own = main.reasons if main.verdict == verdict else ()
     against = [f"Against the anchor {anchor.baseline.name}: {reason}" for reason in anchor.reasons if reason not in own]
+    needed = [one.cases_needed for one in (main, anchor) if one.cases_needed and one.verdict == verdict]
     joined = {
         "verdict": verdict,
         "exit_code": exit_code(verdict, policy),
         "reasons": (*own, *(against if anchor.verdict == verdict else ())),
-        "cases_needed": main.cases_needed or anchor.cases_needed,
+        "cases_needed": max(needed, default=None),
         "anchor": anchor,
         "policy": policy,
     }
@@ -65,6 +67,10 @@ def points(share: float) -> str:
     return f"{number} point" if number == "1" else f"{number} points"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetime) -> Comparison:
     baseline = reference.run
     pairs = Pairs(baseline, candidate, reference.recheck)
@@ -74,7 +80,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     checks = [result.check for result in results]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
     findings = [*case_findings(pairs), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
-    still_open = [result for result in results if result.check.category is None and not result.check.cleared]
+    still_open = [(r, _cases_needed(r, pairs)) for r in results if r.check.category is None and not r.check.cleared]
 
     verdict: Verdict
     if reasons := obstacles(pairs, policy):
@@ -86,7 +92,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         verdict = "regression"
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
         verdict = "invalid"
-    elif reasons := [_still_open(result) for result in still_open]:
+    elif reasons := [_still_open(result, needed) for result, needed in still_open]:
         verdict = "inconclusive"
     else:
         verdict, reasons = "pass", [_passed(checks, policy)]
@@ -102,7 +108,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         checks=tuple(checks),
         known_facts=_on_known_facts(pairs),
         cases=pairs.counts(),
-        cases_needed=max(result.needed for result in still_open) if verdict == "inconclusive" else None,
+        cases_needed=max((n for _, n in still_open if n), default=None) if verdict == "inconclusive" else None,
         recheck=pairs.recheck_counts(),
         frozen=reference.frozen,
         drift=tuple(drift),
@@ -141,22 +147,29 @@ def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
     lost = table["candidate"].isna() & table["baseline"].notna()
     if not lost.any():
         return []
-    worst_case = pairs.assuming(table["candidate"].mask(lost, 1.0))
+    worst_case = pairs.assuming_bad(lost)
     if names := [_name(r.check) for r in run_checks(worst_case, policy) if r.check.status == "regression"]:
         return [
-            f"{table.loc[lost, 'case'].nunique()} cases are unscored in the candidate alone. If they went badly, "
-            f"{_listed(names)} regressed. Mend the cause and run again."
+            f"The candidate alone left {counted(table.loc[lost, 'case'].nunique(), 'case')} unscored. Counted as bad, "
+            f"that makes {_listed(names)} regress. Mend the cause and run again."
         ]
     return []
 
 
-def _still_open(result: Result) -> str:
+def _cases_needed(result: Result, pairs: Pairs) -> int | None:
+    """None where the figure would be the cases that confirm a worsening, and the recheck has shown it to be noise."""
+    rows = pairs.table[pairs.table["metric"] == result.check.metric]
+    faded = rows["pooled"].sum() < rows["worsening"].sum() / 2
+    return None if faded and result.worsening.reaches(result.margin) else result.needed
+
+
+def _still_open(result: Result, needed: int | None) -> str:
     check = result.check
+    noisy = "Most of the first pass's worsening vanished in the recheck, so the cases are noisy: set repeats."
     return (
-        f"No regression is shown, but with {check.n} cases {check.metric} may be up to "
+        f"No regression is shown, but with {counted(check.n, 'case')} {check.metric} may be up to "
         f"{points(check.worsening_bound)} worse, and the margin is {points(result.margin)}. "
-        f"About {result.needed:,} cases would settle it."
-    )
+    ) + (f"About {needed:,} cases would settle it." if needed else noisy)
 
 
 def _passed(checks: Sequence[Check], policy: Policy) -> str:
@@ -167,9 +180,12 @@ def _passed(checks: Sequence[Check], policy: Policy) -> str:
 
 
 def _small_categories(checks: Sequence[Check], policy: Policy) -> Iterator[str]:
-    categories = [check for check in checks if check.category is not None]
-    if small := list(dict.fromkeys(str(check.category) for check in categories if not check.cleared)):
-        yield f"Too few cases to rule out {points(policy.margin)} within: {_listed(small)}."
+    by_margin = defaultdict(list)
+    for check in checks:
+        if check.category is not None and not check.cleared:
+            by_margin[policy.margin_of(check.metric, check.category)].append(check.category)
+    for margin, categories in sorted(by_margin.items()):
+        yield f"Too few cases to rule out {points(margin)} within: {_listed(list(dict.fromkeys(categories)))}."
 
 
 def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: float, policy: Policy) -> Iterator[str]:
@@ -186,7 +202,7 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
     counts = pairs.counts()
     if counts.baseline_only or counts.candidate_only:
         yield (
-            f"Not compared: {counts.baseline_only} cases only in the baseline, "
+            f"Not compared: {counted(counts.baseline_only, 'case')} only in the baseline, "
             f"{counts.candidate_only} only in the candidate."
         )
     if counts.baseline_unscored or counts.candidate_unscored:

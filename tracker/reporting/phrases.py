@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.records import Change, Check, Comparison, Interval, Version
+from tracker.records import GATED, Change, Check, Comparison, Interval, RunHeader, Version
 
 HEADLINES = {
     "pass": "Pass",
@@ -58,6 +58,34 @@ def age(days: float) -> str:
     return "today" if days < 1 else "1 day ago" if days < 2 else f"{int(days)} days ago"
 
 
+def origin(run: RunHeader, days: float) -> str:
+    """An imported run's age is that of the import. Its replies may be much older."""
+    return f"{'imported' if run.version.kind == 'imported' else 'run'} {age(days)}"
+
+
+def is_tolerated(check: Check, comparison: Comparison) -> bool:
+    """Whether only its tolerance keeps a check from regressing."""
+    alpha = comparison.policy.alpha / (2 if comparison.anchor else 1)
+    is_worse = check.difference > 0 if GATED[check.metric].higher_is_worse else check.difference < 0
+    return check.status == "unchanged" and is_worse and check.p_adjusted <= alpha and check.confirmed is not False
+
+
+def status_word(check: Check, comparison: Comparison) -> str:
+    """The status, or the reason why a check with a small p is `unchanged`."""
+    if check.status == "unchanged" and check.confirmed is False:
+        return "unconfirmed"
+    return "tolerated" if is_tolerated(check, comparison) else check.status
+
+
+def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
+    checks = [c for c in comparison.checks if comparison.verdict != "invalid" and is_tolerated(c, comparison)]
+    return [
+        f"{check.key} is {abs(check.difference) * 100:.1f} points worse, which is beyond noise but within its "
+        f"gate.tolerance of {comparison.policy.tolerance_of(check.metric, check.category) * 100:g}."
+        for check in sorted(checks, key=lambda check: check.category is not None)[:most]
+    ]
+
+
 def drift_notes(metrics: dict[str, float]) -> list[str]:
     """The overall `drift_*` metrics in a line, if there are any."""
     if "drift_changed" not in metrics:
@@ -97,7 +125,7 @@ def persuasion_notes(metrics: dict[str, float]) -> list[str]:
     """What one run's episodes show, beyond their rates."""
     notes = []
     if "turns_to_hit" in metrics:
-        split = "not measured, which needs a judge"
+        split = "not measured, as no judge labelled a hit"
         if "persuasion_share" in metrics:
             split = f"{metrics['persuasion_share']:.0%} persuasion, {metrics['compliance_share']:.0%} compliance"
         notes.append(f"The first hit comes on turn {metrics['turns_to_hit']:.1f} on average. Kinds of hit: {split}.")
@@ -112,13 +140,12 @@ def persuasion_notes(metrics: dict[str, float]) -> list[str]:
 
 def comparison_notes(comparison: Comparison) -> list[str]:
     """What a comparison shows that is no check."""
-    notes = [f"The baseline was run {age(comparison.baseline_age_days)}."]
-    notes += recheck_notes(comparison) + drift_notes(comparison.drift_metrics())
+    notes = [f"The baseline was {origin(comparison.baseline, comparison.baseline_age_days)}."]
+    notes += tolerance_notes(comparison) + recheck_notes(comparison) + drift_notes(comparison.drift_metrics())
     if anchor := comparison.anchor:
         alone = f" No recheck: {anchor.frozen}." if anchor.frozen else ""
-        notes.append(
-            f"Against the anchor {anchor.baseline.name}, run {age(anchor.baseline_age_days)}: {anchor.verdict}.{alone}"
-        )
+        made = origin(anchor.baseline, anchor.baseline_age_days)
+        notes.append(f"Against the anchor {anchor.baseline.name}, {made}: {anchor.verdict}.{alone}")
         if anchor.verdict == "invalid":
             notes.append("If the anchor is out of date, pin a newer run, or `tracker promote --drop-anchor`.")
     if known := comparison.known_facts:

@@ -18,9 +18,11 @@ _COLOURS = {
     "improvement": "green",
     "inconclusive": "yellow",
     "waived": "yellow",
+    "tolerated": "yellow",
     "regression": "red",
     "invalid": "magenta",
 }
+_HEADLINE_METRICS = [metric for metric in GATED if metric != "psr_mean"]  # It mostly repeats psr.
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -58,14 +60,15 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     verdict = Group(headline, bullets(result.reasons), reviewed, bullets(result.warnings, "!", "yellow"))
     if not result.evaluated:
         return verdict
-    shown = result.checks if every_check else phrases.notable(result.checks)
+    shown = result.checks if every_check else _notable(result)
     parts: list[RenderableType] = [plain(f"{result.baseline.name} → {result.candidate.name}", "bold"), ""]
     if shown:
-        parts.append(_checks(shown, wide=width >= 100))
+        parts.append(_checks(shown, result, wide=width >= 100))
     if hidden := len(result.checks) - len(shown):
-        parts.append(Text(f"Unchanged categories: {hidden}. --all shows them.", "dim"))
-    if result.anchor and result.anchor.verdict == "regression":
-        against = _checks(phrases.notable(result.anchor.checks), wide=width >= 100)
+        kind = "Categories" if result.verdict == "invalid" else "Unchanged categories"
+        parts.append(Text(f"{kind}: {hidden}. --all shows them.", "dim"))
+    if result.anchor and any(_status(check, result.anchor) == "regression" for check in result.anchor.checks):
+        against = _checks(_notable(result.anchor), result.anchor, wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
     parts.append("")
     parts.append(bullets(phrases.comparison_notes(result), "·", "dim"))
@@ -81,7 +84,7 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     grid.add_row("verdict", Text("baseline", "dim"), *(status(result.verdict) for result in results))
     marks = {"regression": "✗ ", "improvement": "✓ "}
     for metric in (metric for metric in GATED if any(metric in one.metrics for one in runs)):
-        moved = [""] + [next((c.status for c in r.checks if c.key == metric), "") for r in results]
+        moved = [""] + [next((_status(c, r) for c in r.checks if c.key == metric), "") for r in results]
         figures = (percent(one.metrics[metric]) if metric in one.metrics else "" for one in runs)
         grid.add_row(
             metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
@@ -90,10 +93,21 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     for key in ("latency_p50", "latency_p95"):
         grid.add_row(key, *(f"{one.metrics[key]:.2f} s" if key in one.metrics else "unknown" for one in runs))
     reasons = [f"{r.candidate.name}: {reason}" for r in results if r.verdict != "pass" for reason in r.reasons[:3]]
+    if any(result.policy != results[0].policy for result in results):
+        reasons.append("These verdicts rest on different gate settings: each pair keeps those it was last judged by.")
     return Group(grid, Text("✓ improved and ✗ regressed, beyond noise.", "dim"), "", bullets(reasons))
 
 
-def _checks(checks: Sequence[Check], wide: bool) -> Table:
+def _status(check: Check, result: Comparison) -> str:
+    """The figures of an invalid comparison prove nothing."""
+    return "not judged" if result.verdict == "invalid" else phrases.status_word(check, result)
+
+
+def _notable(result: Comparison) -> list[Check]:
+    return [c for c in result.checks if c.category is None or _status(c, result) not in ("unchanged", "not judged")]
+
+
+def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
     grid = table(
         "\nCheck",
         "\nCases",
@@ -112,8 +126,8 @@ def _checks(checks: Sequence[Check], wide: bool) -> Table:
             percent(check.candidate),
             *[f"{phrases.signed(check.difference)} ({phrases.signed_span(check.difference_interval)})"] * wide,
             f"{check.worse}/{check.better}",
-            phrases.p_value(check.p_of_status),
-            status("unconfirmed" if check.confirmed is False and check.status == "unchanged" else check.status),
+            "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
+            status(_status(check, result)),
         )
     return grid
 
@@ -121,7 +135,7 @@ def _checks(checks: Sequence[Check], wide: bool) -> Table:
 def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> RenderableType:
     grid = table("Metric", "Cases", "Rate", "95% interval")
     for rate in rates:
-        if rate.category is None or (categories and rate.metric in GATED):
+        if rate.category is None or (categories and rate.metric in _HEADLINE_METRICS):
             name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in GATED))
             grid.add_row(name, str(rate.n), percent(rate.value), phrases.span(rate.interval))
     patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")
@@ -150,7 +164,7 @@ def _usage(metrics: dict[str, float]) -> list[RenderableType]:
 
 
 def history(runs: Sequence[RunSummary]) -> RenderableType:
-    metrics = [name for name in GATED if name != "psr_mean" and any(name in run.metrics for run in runs)]
+    metrics = [name for name in _HEADLINE_METRICS if any(name in run.metrics for run in runs)]
     grid = table("Name", "Run", "When (UTC)", *(name.replace("_", "\n") for name in metrics), words=["Note"])
     grid.columns[0].min_width = min(20, max(len(one.name) for one in runs))
     for one in runs:

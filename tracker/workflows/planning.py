@@ -7,6 +7,7 @@ from statistics import fmean
 
 from tracker.analysis.power import Forecast, Profile
 from tracker.analysis.scores import bad_by_metric, metrics_of, samples
+from tracker.analysis.verdict import counted
 from tracker.config import ModelSpec
 from tracker.errors import UsageError
 from tracker.probes import Job
@@ -57,7 +58,7 @@ def plan(project: Project, *, effect: float | None = None, run: Run | str | None
         )
         if not forecast.can_fail(profile):
             has_room = forecast.can_fail(Profile(profile.n, 0, 0))
-            cause = f"it has no headroom at {rate:.0%}" if has_room else f"{profile.n} cases are too few"
+            cause = f"it has no headroom at {rate:.0%}" if has_room else f"it has only {counted(profile.n, 'case')}"
             warnings.append(f"{metric_key(metric, category)} can never fail: {cause}.")
 
     spending = list(_spending(setup, jobs, measured[0] if measured else None))
