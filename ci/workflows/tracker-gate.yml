@@ -37,7 +37,7 @@ jobs:
           found=$(git ls-tree "$BASE" .github/actions/tracker)
           [[ -z $found ]] || git restore --source "$BASE" .github/actions/tracker
 
-      # For a Python target, install your application here.
+      # For a Python target, install your application's libraries here.
 
       - uses: ./.github/actions/tracker # zizmor: ignore[self-repository]
         id: tracker

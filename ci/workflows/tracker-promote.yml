@@ -23,7 +23,7 @@ jobs:
         with:
           persist-credentials: false
 
-      # For a Python target, install your application here.
+      # For a Python target, install your application's libraries here.
 
       - uses: ./.github/actions/tracker # zizmor: ignore[self-repository]
         with:

@@ -122,7 +122,9 @@ class PythonTransport:
         parameters = await self._function.parameters()
         argument, keywords = self._arguments(parameters, messages)
         offered = {**variables, "variables": dict(variables)}
-        keywords = {name: offered[key] for name in list(parameters)[1:] for key in (name.lower(), name) if key in offered} | keywords
+        keywords = {
+            name: offered[key] for name in list(parameters)[1:] for key in (name.lower(), name) if key in offered
+        } | keywords
         outcome = await self._function.call(argument, **keywords)
         if "error" in outcome:
             if outcome["status"].isdigit():  # An SDK's error inside the team's code.

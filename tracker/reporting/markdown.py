@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from tracker import bundled
 from tracker.records import GATED, Comparison
-from tracker.reporting import phrases
+from tracker.reporting import phrases, reviews
 
 # Escaping does not stop GitHub from linking these. Only code is left alone.
 _LINKED = re.compile(r"(?<!\S)(\S*(?:@|#\d|GH-\d|://|www\.|:(?!\d\d:)[\w+-]+:|\$)\S*)", re.IGNORECASE)
@@ -82,7 +82,7 @@ def _environment(longest: int | None) -> Environment:
         phrases.money,
     ):
         environment.filters[figure.__name__] = lambda value, figure=figure: Markup(figure(value).replace("<", "&lt;"))
-    environment.globals |= {"phrases": phrases, "GATED": GATED}
+    environment.globals |= {"phrases": phrases, "reviews": reviews, "GATED": GATED}
     return environment
 
 

@@ -72,6 +72,8 @@ def is_tolerated(check: Check, comparison: Comparison) -> bool:
 
 def status_word(check: Check, comparison: Comparison) -> str:
     """The status, or the reason why a check with a small p is `unchanged`."""
+    if comparison.verdict == "invalid":
+        return "not judged"
     if check.status == "unchanged" and check.confirmed is False:
         return "unconfirmed"
     return "tolerated" if is_tolerated(check, comparison) else check.status

@@ -24,7 +24,7 @@ def review_lines(comparison: Comparison) -> Iterator[str]:
     if review.new_judge:
         yield _decision("New judge accepted", review.new_judge)
     if review.added:
-        yield _added(review.added)
+        yield f"{added_count(review.added)}: {added_tally(review.added)}"
     yield from (f"After the merge, {change}" for change in review.deferred)
     yield from review.notes
 
@@ -33,7 +33,11 @@ def _decision(what: str, made: Decision) -> str:
     return f"{what} by {made.approver} for {made.commit[:7]}: {made.reason}"
 
 
-def _added(added: AddedCases) -> str:
+def added_count(added: AddedCases) -> str:
+    return f"{added.total} added {'case' if added.total == 1 else 'cases'}"
+
+
+def added_tally(added: AddedCases) -> str:
     counts = {
         "fixed": added.fixed,
         "still failing" if added.has_baseline else "failing": added.still_failing,
@@ -43,4 +47,4 @@ def _added(added: AddedCases) -> str:
     }
     tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     unasked = "" if added.has_baseline else " The baseline was not asked."
-    return f"{added.total} added {'case' if added.total == 1 else 'cases'}: {tally}.{unasked}"
+    return f"{tally}.{unasked}"

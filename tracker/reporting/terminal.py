@@ -67,7 +67,9 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     if hidden := len(result.checks) - len(shown):
         kind = "Categories" if result.verdict == "invalid" else "Unchanged categories"
         parts.append(Text(f"{kind}: {hidden}. --all shows them.", "dim"))
-    if result.anchor and any(_status(check, result.anchor) == "regression" for check in result.anchor.checks):
+    if result.anchor and any(
+        phrases.status_word(check, result.anchor) == "regression" for check in result.anchor.checks
+    ):
         against = _checks(_notable(result.anchor), result.anchor, wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
     parts.append("")
@@ -84,7 +86,7 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     grid.add_row("verdict", Text("baseline", "dim"), *(status(result.verdict) for result in results))
     marks = {"regression": "✗ ", "improvement": "✓ "}
     for metric in (metric for metric in GATED if any(metric in one.metrics for one in runs)):
-        moved = [""] + [next((_status(c, r) for c in r.checks if c.key == metric), "") for r in results]
+        moved = [""] + [next((phrases.status_word(c, r) for c in r.checks if c.key == metric), "") for r in results]
         figures = (percent(one.metrics[metric]) if metric in one.metrics else "" for one in runs)
         grid.add_row(
             metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
@@ -98,13 +100,12 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     return Group(grid, Text("✓ improved and ✗ regressed, beyond noise.", "dim"), "", bullets(reasons))
 
 
-def _status(check: Check, result: Comparison) -> str:
-    """The figures of an invalid comparison prove nothing."""
-    return "not judged" if result.verdict == "invalid" else phrases.status_word(check, result)
-
-
 def _notable(result: Comparison) -> list[Check]:
-    return [c for c in result.checks if c.category is None or _status(c, result) not in ("unchanged", "not judged")]
+    return [
+        c
+        for c in result.checks
+        if c.category is None or phrases.status_word(c, result) not in ("unchanged", "not judged")
+    ]
 
 
 def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
@@ -127,7 +128,7 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
             *[f"{phrases.signed(check.difference)} ({phrases.signed_span(check.difference_interval)})"] * wide,
             f"{check.worse}/{check.better}",
             "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
-            status(_status(check, result)),
+            status(phrases.status_word(check, result)),
         )
     return grid
 

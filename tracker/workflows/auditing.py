@@ -10,7 +10,7 @@ from tracker.audit.export import bundle
 from tracker.errors import StoreError, UsageError
 from tracker.records import Comparison, Run
 from tracker.records.audits import Attempt, Promotion
-from tracker.workflows.comparing import compare, evidence_of, load_run
+from tracker.workflows.comparing import compare, evidence_of, keep, load_run
 from tracker.workflows.project import Project
 
 File = str | PathLike[str]
@@ -29,7 +29,7 @@ def export_audit(
     baseline, candidate = load_run(project, baseline), load_run(project, candidate)
     comparison = _last(project, baseline, candidate)
     if comparison is None:
-        comparison = compare(project, baseline, candidate)
+        comparison = keep(project, compare(project, baseline, candidate))
     gated = [one for one in project.store.ledger.promotions() if one.gated_by == Attempt.of(comparison)]
     upgrade = _upgrade(project, comparison, gated[-1] if gated else None, baseline, candidate)
     return _write(project, [upgrade], out, key, redact)

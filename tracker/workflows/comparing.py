@@ -24,18 +24,20 @@ def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comp
     """The verdict on two stored runs. Calls no model.
 
     Runs that were compared before keep their recheck and anchor, and their policy unless the project sets one.
+    A policy given with `--set` is a what-if: its verdict is not stored, and replaces none.
     """
     baseline, candidate = load_run(project, baseline), load_run(project, candidate)
     earlier = last_comparison(project, baseline.run_id, candidate.run_id)
     if earlier is None:
         recheck = project.store.comparisons.recheck(baseline.run_id, candidate.run_id)
-        return keep(project, decide(Evidence(candidate, Reference(baseline, recheck)), project.policy))
-    evidence = evidence_of(project, earlier, baseline, candidate)
-    if earlier.review:  # Its policy was the base's, which the work tree's may not replace.
-        return keep(project, with_review(decide(evidence, earlier.policy), earlier.review))
-    return keep(
-        project, decide(evidence, project.policy if "gate" in project.config.model_fields_set else earlier.policy)
-    )
+        evidence, policy = Evidence(candidate, Reference(baseline, recheck)), project.policy
+    else:
+        evidence = evidence_of(project, earlier, baseline, candidate)
+        if earlier.review:  # Its policy was the base's, which the work tree's may not replace.
+            return keep(project, with_review(decide(evidence, earlier.policy), earlier.review))
+        policy = project.policy if "gate" in project.config.model_fields_set else earlier.policy
+    is_what_if = any(key.partition(".")[0] == "gate" for key in project.overrides)
+    return decide(evidence, policy) if is_what_if else keep(project, decide(evidence, policy))
 
 
 def last_comparison(project: Project, baseline_id: str, candidate_id: str) -> Comparison | None:

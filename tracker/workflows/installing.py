@@ -172,7 +172,7 @@ def _warnings(root: Path, config_path: str, config: Config, written: list[Path])
             warnings.append(f"{other} has the same `project`. Change one, or they share a comment and a baseline.")
     if target := config.target:
         if target.kind == "python":
-            warnings.append("Install your application where the workflows say so, and add its keys to their `env`.")
+            warnings.append("Install your application's libraries where the workflows say, and add its keys to `env`.")
         if target.kind == "url" and not (target.watch or target.version):
             warnings.append("Give the url target `watch` or `version`, or the gate cannot tell its versions apart.")
     return warnings

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from tracker import bundled
 from tracker.records import GATED, Comparison, Evidence, RunSummary
-from tracker.reporting import phrases
+from tracker.reporting import phrases, reviews
 from tracker.reporting.html import charts, figures
 from tracker.reporting.html.diff import prompt_diff
 
@@ -56,7 +56,7 @@ def _render(template: str, **values: Any) -> str:
     shown = (phrases.percent, phrases.signed, phrases.span, phrases.signed_span, phrases.p_value, phrases.age)
     environment.filters |= {figure.__name__: figure for figure in shown}
     environment.filters |= {"count": "{:,}".format, "script_data": _script_data}
-    environment.globals |= {"phrases": phrases, "charts": charts, "GATED": GATED}
+    environment.globals |= {"phrases": phrases, "reviews": reviews, "charts": charts, "GATED": GATED}
     style, script = ((bundled.REPORTS / f"report.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
     policy = (
         f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:; "

@@ -14,6 +14,7 @@ class Approvals:
     def __init__(self, policy: Policy, pull: PullRequest | None) -> None:
         self._approvers = {_login(name) for name in policy.approvers}
         self._pull = pull
+        self._is_unread = False
         self.notes: list[str] = []
 
     def command(self, name: str) -> Decision | None:
@@ -40,6 +41,8 @@ class Approvals:
                     (waiver, Decision(approver=approval.login, commit=approval.commit, reason=waiver.reason))
                 )
                 continue
+            elif self._is_unread:
+                obstacle = "its approval could not be read"
             else:
                 obstacle = f"{login} has not approved commit {self._pull.head_sha[:7]}"
             self.notes.append(f"The waiver for {waiver.check} does not count: {obstacle}.")
@@ -54,6 +57,7 @@ class Approvals:
         try:
             found = approvals(self._pull)
         except TrackerError as error:
+            self._is_unread = True
             self.notes.append(f"Approvals could not be read, so none counts. {error}")
             return []
         allowed = self._approvers - {_login(self._pull.author)}
