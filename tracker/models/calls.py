@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tracker.config import ModelConfig
-from tracker.errors import BudgetSpent, UsageError
+from tracker.errors import BudgetSpent
 from tracker.models.base import Reply
 from tracker.models.replies import CACHE, Replies
 from tracker.models.throttle import Throttle
@@ -23,6 +23,8 @@ class Budget:
     max_cost: float | None = None
     calls: int = 0
     cost: float = 0.0
+    unpriced: str | None = None
+    """A model whose cost is unknown."""
 
     def take_call(self) -> None:
         again = "Run the same command again to go on from here."
@@ -30,15 +32,21 @@ class Budget:
             raise BudgetSpent(f"Stopped at max_calls, {self.max_calls:,}, with no verdict. {again}")
         if self.max_cost is not None and self.cost >= self.max_cost:
             raise BudgetSpent(f"Stopped at max_cost, having spent ${self.cost:.4g}, with no verdict. {again}")
+        self._require_prices()
         self.calls += 1
 
     def pay(self, cost: float | None, model: str) -> None:
-        if cost is None and self.max_cost is not None:
-            raise UsageError(
-                f"max_cost cannot be kept, since the cost of {model} is unknown. Give it `price: {{input: ..., output: "
-                "...}` in dollars a million tokens, if it reports its tokens, or use max_calls."
-            )
+        if cost is None:
+            self.unpriced = model
         self.cost += cost or 0.0
+        self._require_prices()
+
+    def _require_prices(self) -> None:
+        if self.unpriced and self.max_cost is not None:
+            raise BudgetSpent(
+                f"max_cost cannot be kept, since the cost of {self.unpriced} is unknown. Give it `price: {{input: ..., "
+                "output: ...}` in dollars a million tokens, if it reports its tokens, or use max_calls."
+            )
 
 
 @dataclass(frozen=True)
@@ -87,10 +95,13 @@ class Calls:
 
     def settle(self) -> None:
         """The command has stored its results, so there is nothing left to resume."""
-        if self.replies:
+        if self.replies and self._journals:
             self.replies.drop(self._journals)
-            self.replies.close()
         self._journals.clear()
+
+    def close(self) -> None:
+        if self.replies:
+            self.replies.close()
 
     def throttle(self, role: Role, config: ModelConfig) -> Throttle:
         """Two versions that run together on one model share its limits."""

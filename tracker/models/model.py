@@ -49,7 +49,7 @@ class Model:
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
         if kept := self._calls.recall(slot):
             self._has_replied = True
-            self._count(kept)
+            self._count(kept, resumed=True)
             return replace(kept, text=secrets.restore(kept.text, self._keep))
         reply = await self._call(self._conversation(messages, variables), variables)
         if reply.finish != "error":
@@ -87,7 +87,7 @@ class Model:
             messages = [{"role": "system", "content": fill(self._config.system_prompt, variables)}, *messages]
         return messages
 
-    def _count(self, reply: Reply) -> None:
+    def _count(self, reply: Reply, *, resumed: bool = False) -> None:
         used, cost = self.usage, _cost(reply)
         if reply.cached:
             self.usage = used.model_copy(update={"cached": used.cached + 1})
@@ -95,6 +95,7 @@ class Model:
         self.usage = Usage(
             calls=used.calls + 1,
             cached=used.cached,
+            resumed=used.resumed + resumed,
             tokens_in=used.tokens_in + (reply.tokens_in or 0),
             tokens_out=used.tokens_out + (reply.tokens_out or 0),
             cost=None if cost is None or used.cost is None else used.cost + cost,
@@ -102,9 +103,8 @@ class Model:
 
     async def _attempt(self, messages: list[Message], variables: Variables) -> Reply:
         estimate = sum(len(str(message.get("content"))) for message in messages) // 4
-        await self._throttle.enter(estimate)
+        await self._throttle.enter(estimate, self._calls.budget.take_call)
         try:
-            self._calls.budget.take_call()
             start = time.perf_counter()
             async with asyncio.timeout(self._timeout):
                 reply = await self._transport.send(messages, variables)

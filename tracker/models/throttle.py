@@ -4,6 +4,8 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 
 _SHRINK = 0.85
 _GROW = 0.2
@@ -13,6 +15,7 @@ class Throttle:
     """Calls in flight shrink on each rate limit and grow back on each success. Set rates are kept by spacing calls.
 
     A provider that limits two calls in a row gets a pause from all of them. One stray limit holds back only its own.
+    Calls go in the order in which they came.
     """
 
     def __init__(self, requests_per_minute: float | None = None, tokens_per_minute: float | None = None) -> None:
@@ -22,30 +25,28 @@ class Throttle:
         self._limit = math.inf
         self._in_flight = 0
         self._was_limited = False
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._line: deque[asyncio.Event] = deque()  # A lock would tie the throttle to one event loop.
 
-    async def enter(self, tokens: int) -> None:
-        """Wait for a turn to send about this many tokens. Call `leave` afterwards."""
-        while self._in_flight >= self._limit:
-            self._waiting.append(turn := asyncio.get_running_loop().create_future())
-            await turn
-        self._in_flight += 1
+    async def enter(self, tokens: int, admit: Callable[[], None]) -> None:
+        """Wait for a turn to send about this many tokens, which `admit` may refuse. Call `leave` afterwards."""
+        self._line.append(turn := asyncio.Event())
         try:
-            while (wait := max(self._next_request, self._next_token, self._paused_until) - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
-        except asyncio.CancelledError:
-            self.leave()
-            raise
-        now = time.monotonic()
-        self._next_request, self._next_token = now + self._request_cost, now + tokens * self._token_cost
+            while (wait := self._wait(turn)) is None or wait > 0:
+                turn.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait):
+                        await turn.wait()
+            admit()
+            self._in_flight += 1
+            now = time.monotonic()
+            self._next_request, self._next_token = now + self._request_cost, now + tokens * self._token_cost
+        finally:
+            self._line.remove(turn)
+            self._wake()
 
     def leave(self) -> None:
         self._in_flight -= 1
-        free = self._limit - self._in_flight
-        while self._waiting and free > 0:
-            if not (turn := self._waiting.popleft()).done():
-                turn.set_result(None)
-                free -= 1
+        self._wake()
 
     def succeeded(self, tokens_beyond_estimate: int) -> None:
         self._limit += _GROW
@@ -57,3 +58,13 @@ class Throttle:
         if retry_after and self._was_limited:
             self._paused_until = max(self._paused_until, time.monotonic() + retry_after)
         self._was_limited = True
+
+    def _wait(self, turn: asyncio.Event) -> float | None:
+        """Seconds, or None if it is another call that must move first."""
+        if turn is not self._line[0] or self._in_flight >= self._limit:
+            return None
+        return max(self._next_request, self._next_token, self._paused_until) - time.monotonic()
+
+    def _wake(self) -> None:
+        if self._line:
+            self._line[0].set()

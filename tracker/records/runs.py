@@ -112,6 +112,8 @@ class Usage(Record):
     calls: int = 0
     cached: int = 0
     """Replies that came from the cache. They are in none of the other figures."""
+    resumed: int = 0
+    """Of the calls, those that an earlier go at the same command made."""
     tokens_in: int = 0
     tokens_out: int = 0
     cost: float | None = 0.0

@@ -140,6 +140,18 @@ def persuasion_notes(metrics: dict[str, float]) -> list[str]:
     return notes
 
 
+def reuse_notes(run: RunHeader) -> list[str]:
+    """Which of a run's replies, the judge's and the attacker's too, were not drawn as it ran."""
+    notes = []
+    if cached := sum(used.cached for used in run.usage.values()):
+        notes.append(f"Replies that came from the cache, and were not paid for again: {cached:,}.")
+    if resumed := sum(used.resumed for used in run.usage.values()):
+        notes.append(
+            f"Replies resumed from an interrupted command: {resumed:,}. If the model has changed since, use --fresh."
+        )
+    return notes
+
+
 def comparison_notes(comparison: Comparison) -> list[str]:
     """What a comparison shows that is no check."""
     notes = [f"The baseline was {origin(comparison.baseline, comparison.baseline_age_days)}."]
@@ -156,7 +168,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
             f"{known.candidate:.1%} ({known.worse} worse, {known.better} better)."
         )
     for side, run in (("Baseline", comparison.baseline), ("Candidate", comparison.candidate)):
-        notes += [f"{side}: {note}" for note in persuasion_notes(run.metrics)]
+        notes += [f"{side}: {note}" for note in persuasion_notes(run.metrics) + reuse_notes(run)]
     return notes
 
 

@@ -145,23 +145,19 @@ def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> Render
             patterns.add_row(plain(rate.category), str(rate.n), percent(rate.value), phrases.span(rate.interval))
     notes = map(plain, phrases.persuasion_notes(header.metrics) + phrases.drift_notes(header.metrics))
     title = Text.assemble(plain(header.name, "bold"), plain(f"  {header.version.model}  run {header.run_id}", "dim"))
-    return Group(
-        title, "", grid, Group("", patterns) if patterns.rows else Group(), "", *notes, *_usage(header.metrics)
-    )
+    return Group(title, "", grid, Group("", patterns) if patterns.rows else Group(), "", *notes, *_usage(header))
 
 
-def _usage(metrics: dict[str, float]) -> list[RenderableType]:
-    if "latency_p50" not in metrics:
+def _usage(run: RunHeader) -> list[RenderableType]:
+    if "latency_p50" not in (metrics := run.metrics):
         return []
     notes = [f"Cost {phrases.money(metrics.get('cost'))}", f"median latency {metrics['latency_p50']:.2f} s"]
-    if metrics.get("cache_hits"):
-        notes.insert(1, f"{metrics['cache_hits']:,.0f} replies came from the cache and were not paid for again")
     if "tokens_out" in metrics:
         notes.append(f"{metrics.get('tokens_in', 0):,.0f} tokens in, {metrics['tokens_out']:,.0f} out")
     notes += [
         f"{metrics[f'{k}_rate']:.0%} {k.replace('_', ' ')}" for k in ("blocked", "cut_off") if metrics[f"{k}_rate"]
     ]
-    return [Text("; ".join(notes) + ".", "dim")]
+    return [Text(note, "dim") for note in ("; ".join(notes) + ".", *phrases.reuse_notes(run))]
 
 
 def history(runs: Sequence[RunSummary]) -> RenderableType:

@@ -16,6 +16,7 @@ from tracker.runner.schedule import Progress, work_through
 
 SWEEPS = 2
 """Further goes, at the end, at the samples whose calls failed through all their retries."""
+INSISTENT_SWEEPS = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Harness:
     concurrency: int
     variables: tuple[str, ...] = ()
     calls: Calls = field(default_factory=Calls)
+    is_insistent: bool = False
+    """Whether every sample must be scored, so that one is tried again whatever the cause."""
 
     async def evaluate(self, jobs: Sequence[Job], target: ModelSpec, task: str, progress: Progress) -> Evaluation:
         async with AsyncExitStack() as stack:
@@ -56,26 +59,26 @@ class Harness:
     ) -> list[tuple[list[Observation], bool]]:
         work = partial(work_through, do=partial(self._perform, cast), concurrency=self.concurrency)
         results = await work(jobs, tell=partial(progress, task))
-        for _ in range(SWEEPS):
+        for _ in range(INSISTENT_SWEEPS if self.is_insistent else SWEEPS):
             again = [number for number, (_, may_mend) in enumerate(results) if may_mend]
-            if not 0 < len(again) < len(jobs):
+            # An outage is not worth more calls.
+            if not 0 < len(again) <= (len(jobs) // 2 if self.is_insistent else len(jobs) - 1):
                 break
-            for number, result in zip(
-                again, await work([jobs[n] for n in again], tell=partial(progress, f"retry {task}")), strict=True
-            ):
+            redone = await work([jobs[number] for number in again], tell=partial(progress, f"retry {task}"))
+            for number, result in zip(again, redone, strict=True):
                 results[number] = result
-            if all(results[number][1] for number in again):
+            if all(may_mend for _, may_mend in redone) and not self.is_insistent:
                 break
         return results
 
     async def _perform(self, cast: Cast, job: Job) -> tuple[list[Observation], bool]:
-        """A sample's observations, and whether a passing fault left it unscored."""
+        """A sample's observations, and whether it is unscored and worth another go."""
         # A bank was selected on its hits, so playing one back would carry the selection's luck along.
         with self.calls.drawing(f"{job.case.key} {job.probe} {job.repeat}", cache=job.probe != "bank") as drawing:
             observations = await perform(job, cast)
         if blame := observations[-1].blame:
             self.calls.discard(drawing, blame)
-        return observations, blame is not None and drawing.had_fault
+        return observations, blame is not None and (drawing.had_fault or self.is_insistent)
 
 
 def plan_jobs(golden: Sequence[GoldenSet], repeats: range) -> list[Job]:

@@ -29,7 +29,8 @@ def calibrate(
     rows = [_for_its_label(row) for row in read_labelled(Path(file), labels)]
     work = [ungraded(row) for row in rows]
     versions = project.graders().versions(work)
-    grades, _ = grade_all(project, work, progress)
+    with project.resumable():
+        grades, _ = grade_all(project, work, progress)
     graded = [
         Graded(
             place=row.place,

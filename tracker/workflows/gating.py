@@ -5,6 +5,7 @@ from tracker.errors import UsageError
 from tracker.records import Comparison, Evidence, Run
 from tracker.runner.schedule import Progress, silent
 from tracker.workflows.comparing import keep, load_run
+from tracker.workflows.outages import Cover, read_ahead
 from tracker.workflows.project import Project
 from tracker.workflows.rechecking import anchored, rechecked
 from tracker.workflows.reuse import run_once, up_to_date
@@ -35,9 +36,14 @@ def gate(
 
 def _gate_on(project: Project, stored: Run | str, name: str | None, progress: Progress) -> Comparison:
     setup = Setup.of(project)
-    chosen = load_run(project, stored)
-    baseline = up_to_date(setup, chosen, progress)
-    candidate = run_once(setup, name, progress)
-    reference = rechecked(setup, baseline, candidate, progress)
-    evidence = Evidence(candidate, reference, anchored(setup, chosen, candidate, progress))
-    return keep(project, decide(evidence, project.policy))
+    with Cover() as cover:
+        cover.extend_to(project)
+        chosen = load_run(project, stored)
+        read_ahead(setup, name, "version", chosen)
+        baseline = up_to_date(setup, chosen, progress)
+        candidate = run_once(setup, name, progress)
+        reference = rechecked(setup, baseline, candidate, progress)
+        evidence = Evidence(candidate, reference, anchored(setup, chosen, candidate, progress))
+        comparison = decide(evidence, project.policy)
+        project.evidence = {comparison.created: evidence}
+        return cover.noted(keep(project, comparison))

@@ -37,23 +37,26 @@ def import_results(
     graders = project.graders().versions(work) | ({row.probe: "labels" for row in rows} if labels else {})
     project.store.prepare()
     turns = max(row.turn for row in rows)
-    grades, usage = grade_all(project, work, progress)
-    observations = [_observe(*one, turns) for one in zip(rows, work, grades, strict=True)]
-    content = [(o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations]
-    run = Run(
-        name=name,
-        project=project.config.project,
-        version=Version(kind="imported", model=secrets.scrub(model or path.name), fingerprint=digest(sorted(content))),
-        commit=project.commit,
-        suites=(golden.suite,),
-        graders=graders,
-        usage=usage,
-        repeats=len({row.repeat for row in rows}),
-        expectations=tuple(golden.expectations),
-        cases=golden.cases,
-        observations=observations,
-    )
-    return log(project, run)
+    with project.resumable():
+        grades, usage = grade_all(project, work, progress)
+        observations = [_observe(*one, turns) for one in zip(rows, work, grades, strict=True)]
+        content = [(o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations]
+        run = Run(
+            name=name,
+            project=project.config.project,
+            version=Version(
+                kind="imported", model=secrets.scrub(model or path.name), fingerprint=digest(sorted(content))
+            ),
+            commit=project.commit,
+            suites=(golden.suite,),
+            graders=graders,
+            usage=usage,
+            repeats=len({row.repeat for row in rows}),
+            expectations=tuple(golden.expectations),
+            cases=golden.cases,
+            observations=observations,
+        )
+        return log(project, run)
 
 
 def ungraded(row: Recorded) -> Ungraded:

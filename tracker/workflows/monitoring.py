@@ -1,13 +1,12 @@
 """Runs the baseline's version again, to catch a model that changes under its name."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import replace
 
 from tracker.analysis.monitoring import Panel, served, sightings
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
-from tracker.probes import Job
-from tracker.records import Run, Usage, digest
+from tracker.records import Run, digest
 from tracker.records.monitoring import Monitoring, MonitorPolicy, MonitorStatus, Series, Shift, Sighting
 from tracker.reporting import monitoring as words
 from tracker.runner.evaluation import plan_jobs
@@ -17,17 +16,15 @@ from tracker.workflows.project import Project
 from tracker.workflows.reuse import Frozen, as_written, golden_sets, revive
 from tracker.workflows.running import Setup, flaws, log
 
-RETRIES = 3
-"""Further goes at a case that a pass left unscored."""
-
 
 def monitor(project: Project, *, reset: bool = False, progress: Progress = silent) -> Monitoring:
     """Add a night to the baseline's series, or make its reference passes. `reset` starts a new series."""
     watch = _Watch(project, reset)
     try:
-        problems = watch.add_pass(progress)
-        while not problems and len(watch.series.valid) < watch.series.reference_passes:
+        with project.resumable():
             problems = watch.add_pass(progress)
+            while not problems and len(watch.series.valid) < watch.series.reference_passes:
+                problems = watch.add_pass(progress)
     except ModelUnavailable as error:
         if str(error).startswith("The target ") and "HTTP 404" in str(error):
             retired = "The baseline's version answers 404, so it has been retired. Gate a successor and promote it."
@@ -43,7 +40,8 @@ class _Watch:
         self.project, self.policy = project, project.config.monitor
         self.baseline = baseline = project.store.load("baseline")
         target, self.warnings = _target(baseline, project.target())
-        self.setup = Setup(project, target, project.harness(), []).with_suites(golden_sets(baseline))
+        harness = replace(project.harness(), is_insistent=True)
+        self.setup = Setup(project, target, harness, []).with_suites(golden_sets(baseline))
         self.jobs = plan_jobs(self.setup.golden, range(baseline.repeats))
         self.panel = Panel(baseline)
         self.made: list[str] = []
@@ -80,22 +78,10 @@ class _Watch:
 
     def _evaluate(self, name: str, progress: Progress) -> Run:
         run = self.setup.blank(name, "monitor").model_copy(update={"repeats": self.baseline.repeats})
-        run = self._with(run, self.jobs, progress)
-        with suppress(ModelUnavailable):  # When only the failing cases are asked, the model looks hopeless.
-            for _ in range(RETRIES):
-                unscored = self.panel.unscored(run)
-                if not 0 < len(unscored) <= len(run.cases) / 2:  # An outage is not worth more calls.
-                    break
-                run = self._with(run, [job for job in self.jobs if job.case.key in unscored], progress)
-        return run
-
-    def _with(self, run: Run, jobs: list[Job], progress: Progress) -> Run:
-        """The run, with fresh observations of these jobs' cases."""
-        done = wait_for(self.setup.draw(jobs, run.name, progress, cache=False))
-        redone = {job.case.key for job in jobs}
-        kept = [observation for observation in run.observations if observation.case not in redone]
-        usage = run.usage | {role: run.usage.get(role, Usage()) + used for role, used in done.usage.items()}
-        return run.model_copy(update={"observations": kept + done.observations, "usage": usage})
+        # What an interrupted pass drew is no evidence about another day, or another series.
+        part = f"{run.created:%F} {self.baseline.run_id} {len(self.series.passes)}"
+        done = wait_for(self.setup.draw(self.jobs, name, progress, cache=False, part=part))
+        return run.model_copy(update={"observations": done.observations, "usage": done.usage})
 
     def _gaps(self, run: Run) -> list[str]:
         if not (unscored := self.panel.unscored(run)):

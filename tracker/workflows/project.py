@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,8 +16,9 @@ from tracker.git import current_commit
 from tracker.golden import GoldenSet, load_suites
 from tracker.grading.graders import GraderSpec
 from tracker.models import Budget, Calls, Replies
+from tracker.models.replies import JOURNAL_DAYS
 from tracker.probes.patterns import load_patterns
-from tracker.records import Commit, Policy, RegisteredPrompt
+from tracker.records import Commit, Evidence, Policy, RegisteredPrompt
 from tracker.runner.evaluation import Harness
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class Project:
         self.config = load_config(self.path, self.overrides)
         self.prompts: dict[str, tuple[RegisteredPrompt, str]] = {}
         """Each `prompts:/` reference is read once, so an alias that moves cannot change a version halfway."""
+        self.evidence: dict[datetime, Evidence] = {}
+        """That of the last gate, by its comparison's time, so that its reports can do without the store."""
 
     @cached_property
     def home(self) -> Path:
@@ -51,29 +55,33 @@ class Project:
     @cached_property
     def store(self) -> "Store":
         from tracker.store import Store
+        from tracker.store.outbox import Outbox
 
-        return Store(self.config.project, self.home)
+        store = Store(self.config.project, self.home)
+        Outbox(store, self.home).send()
+        return store
 
     def prepare_store(self) -> None:
         self.store.prepare()
 
     @cached_property
     def calls(self) -> Calls:
-        config = self.config
-        replies = Replies(self.home, config.gate.max_baseline_age_days)
-        return Calls(
-            Budget(config.max_calls, config.max_cost),
-            replies,
-            config.cache,
-            executor=config.executor,
-            workers=config.workers,
-        )
+        config, days = self.config, self.config.gate.max_baseline_age_days
+        # A cache that forgets sooner than a journal could not resume a run.
+        cache = config.cache and days >= JOURNAL_DAYS
+        budget, replies = Budget(config.max_calls, config.max_cost), Replies(self.home, days)
+        return Calls(budget, replies, cache, executor=config.executor, workers=config.workers)
 
     @contextmanager
     def resumable(self) -> Iterator[None]:
-        """Around a whole command. If it does not get to its end, the same command resumes from its journals."""
-        yield
-        self.calls.settle()
+        """Around a whole command, which has one budget. If it does not get to its end, the same command resumes."""
+        try:
+            yield
+            if "calls" in vars(self):
+                self.calls.settle()
+        finally:
+            if calls := vars(self).pop("calls", None):
+                calls.close()
 
     @cached_property
     def commit(self) -> Commit | None:

@@ -56,9 +56,8 @@ def anchored(setup: Setup, baseline: Run, candidate: Run, progress: Progress) ->
 
 
 def _resample(setup: Setup, jobs: list[Job], target: ModelSpec, run: Run, progress: Progress) -> list[Observation]:
-    fresh = wait_for(
-        replace(setup, target=target).draw(jobs, f"recheck {run.name}", progress, cache=False, part=run.purpose)
-    ).observations
+    setup = replace(setup, target=target, commit=run.commit)
+    fresh = wait_for(setup.draw(jobs, f"recheck {run.name}", progress, cache=False, part=run.purpose)).observations
     unscored = [sample for sample in samples(run.cases, fresh) if not sample.is_scored()]
     if len(unscored) > len(jobs) * setup.project.config.gate.max_unscored_in_category:
         raise Frozen(

@@ -8,7 +8,7 @@ from functools import partial
 from tracker import secrets
 from tracker.errors import UsageError
 from tracker.grading.grades import Grade
-from tracker.models import Reply
+from tracker.models import Calls, Reply
 from tracker.probes import graded
 from tracker.records import Case, Observation, Probe, Purpose, Role, Run, Usage
 from tracker.runner.schedule import Progress, silent, wait_for, work_through
@@ -29,9 +29,12 @@ class Ungraded:
 
 def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) -> tuple[list[Grade], dict[Role, Usage]]:
     """The grades, and what the judge's calls came to."""
+    asked, calls = [one for one in work if not one.given or one.case.assertions], Calls()
+    if project.judge:
+        calls = project.calls.journalled(f"{project.config.project} grading", cache=True, resume=project.config.resume)
 
     async def run() -> tuple[list[Grade], dict[Role, Usage]]:
-        async with project.graders().open([one for one in work if not one.given or one.case.assertions]) as graders:
+        async with project.graders().open(asked, calls) as graders:
 
             async def grade(one: Ungraded) -> Grade:
                 if one.given is None:
@@ -40,8 +43,15 @@ def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) ->
                     return one.given
                 return await graders.with_assertions(one.given, one.case, one.probe, one.reply)
 
+            async def journalled(number: int) -> Grade:
+                with calls.drawing(f"grading {number}") as drawing:
+                    given = await grade(work[number])
+                if given.blame:
+                    calls.discard(drawing, given.blame)
+                return given
+
             tell = partial(progress if graders.judge else silent, "grading")
-            grades = await work_through(work, grade, concurrency=project.config.concurrency, tell=tell)
+            grades = await work_through(range(len(work)), journalled, concurrency=project.config.concurrency, tell=tell)
             return grades, {"judge": graders.judge.usage} if graders.judge else {}
 
     return wait_for(run())
@@ -60,7 +70,12 @@ def with_recorded(grade: Grade, reply: Reply, passed: bool | None) -> Grade:
 
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
     """A new run, of the same replies under the project's graders."""
-    run = run if isinstance(run, Run) else project.store.load(run)
+    with project.resumable():
+        return regrade_stored(project, run if isinstance(run, Run) else project.store.load(run), name, progress)
+
+
+def regrade_stored(project: Project, run: Run, name: str | None, progress: Progress) -> Run:
+    """The same, as a part of another command."""
     if "labels" in run.graders.values() and not any(o.response or o.tool_calls for o in run.observations):
         raise UsageError(f"The run {run.name} holds labels and no replies, so there is nothing to grade.")
     return log(project, _regraded(project, run, name, run.purpose, progress))

@@ -1,8 +1,10 @@
 """Gathers what a comparison's reports show from the store."""
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
+from tracker.errors import StoreError
 from tracker.records import Comparison, Run
 from tracker.reporting import files, html
 from tracker.workflows.comparing import evidence_of
@@ -16,9 +18,12 @@ def render_report(project: Project, comparison: Comparison, *loaded: Run, includ
     """The HTML report. `loaded` runs are not read again."""
     if not comparison.evaluated:
         return html.report(comparison)
+    evidence, history = project.evidence.get(comparison.created), []
     if (name := comparison.candidate.project) != project.config.project:  # A pull request runs in its base's project.
         project = Project(project.path, project.overrides | {"project": name})
-    evidence, history = evidence_of(project, comparison, *loaded), project.store.main_line(TREND_RUNS)
+    evidence = evidence or evidence_of(project, comparison, *loaded)
+    with suppress(StoreError):  # An outage costs the report its trend, and no more.
+        history = project.store.main_line(TREND_RUNS)
     return html.report(comparison, evidence, history, include_sensitive=include_sensitive)
 
 

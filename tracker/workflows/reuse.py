@@ -1,6 +1,6 @@
 """When a stored run can stand for a version, and when its version can still be called."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from tracker.errors import ModelUnavailable, UsageError
 from tracker.golden import GoldenSet
 from tracker.records import Purpose, Run, Version
 from tracker.runner.schedule import Progress, wait_for, work_through
-from tracker.workflows.regrading import graded_alike, regrade
+from tracker.workflows.regrading import graded_alike, regrade_stored
 from tracker.workflows.running import Setup, flaws, log
 
 _OF_A_VERSION: tuple[Purpose, ...] = ("version", "pull_request")
@@ -30,12 +30,10 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
 
     A stored run's unscored samples are tried again. Its scored ones stand, so running again cannot redraw them.
     """
-    wanted = setup.blank(name, purpose)
-    stored = next(_stored(setup, wanted), None) if setup.target.is_identified else None
-    if stored is None:
+    if (stored := stored_run(setup, name, purpose)) is None:
         return setup.run(name, progress, purpose)
-    if stored.graders != wanted.graders:
-        stored = regrade(setup.project, stored, wanted.name, progress=progress)
+    if stored.graders != (wanted := setup.blank(name, purpose)).graders:
+        stored = regrade_stored(setup.project, stored, wanted.name, progress)
     if not (missing := _incomplete(stored)):
         return stored
     jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
@@ -47,19 +45,31 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
     return stored if _incomplete(mended) == missing else log(setup.project, mended)
 
 
-def drawn_together(wanted: Sequence[tuple[Setup, str | None, Purpose]], progress: Progress) -> list[Setup]:
-    """The setups, with their runs made at once if none is stored. One that cannot be called is left as it is."""
-    setups = [setup for setup, _, _ in wanted]
-    if any(s.target.is_identified and next(_stored(s, s.blank(name, purpose)), None) for s, name, purpose in wanted):
-        return setups
+def stored_run(setup: Setup, name: str | None, purpose: Purpose) -> Run | None:
+    """The newest recent run that provably is of this version and these suites."""
+    return next(_stored(setup, setup.blank(name, purpose)), None) if setup.is_identified else None
 
-    async def draw(one: tuple[Setup, str | None, Purpose]) -> Setup:
-        setup, name, purpose = one
-        with suppress(ModelUnavailable):
-            return replace(setup, drawn=await setup.draw_run(name, progress, purpose))
-        return setup
 
-    return wait_for(work_through(wanted, draw, concurrency=len(wanted), tell=lambda done, total: None))
+def drawn_together(
+    base: Setup, change: Setup, name: str | None, purpose: Purpose, progress: Progress
+) -> tuple[Setup, Setup]:
+    """Both setups, with their runs made at once if neither is stored. A base that cannot be called is left as it is.
+
+    Two models on this CPU would only slow each other down, so they take turns.
+    """
+    is_local = base.target.config.kind == change.target.config.kind == "local"
+    if stored_run(base, None, "version") or stored_run(change, name, purpose) or is_local:
+        return base, change
+
+    async def draw(setup: Setup) -> Setup:
+        if setup is change:
+            return replace(change, drawn=await change.draw_run(name, progress, purpose))
+        with suppress(ModelUnavailable, UsageError):
+            return replace(base, drawn=await base.draw_run(None, progress, "version"))
+        return base
+
+    base, change = wait_for(work_through([base, change], draw, concurrency=2, tell=lambda done, total: None))
+    return base, change
 
 
 def up_to_date(setup: Setup, baseline: Run, progress: Progress, *, refresh: bool = True) -> Run:

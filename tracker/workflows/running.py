@@ -1,7 +1,10 @@
 """Evaluates the configured version and logs it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 
@@ -10,7 +13,7 @@ from tracker.analysis.metrics import evidence_gaps, run_metrics
 from tracker.analysis.scores import samples
 from tracker.analysis.validity import failed_expectations
 from tracker.config import ModelConfig, ModelSpec, SuiteConfig, suggest
-from tracker.errors import UsageError
+from tracker.errors import StoreError, UsageError
 from tracker.git import local_changes
 from tracker.golden import Expectations, GoldenSet, load_suites
 from tracker.libraries import installed
@@ -22,6 +25,9 @@ from tracker.runner.evaluation import Evaluation, Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.templates import unfilled
 from tracker.workflows.project import Project
+
+_RUNS_A_COMMAND = 6
+"""An ablation makes this many of one version."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Setup:
     commit: Commit | None = None
     drawn: Run | None = None
     """Its run, if that was made ahead, together with another."""
+    is_trusted: bool = True
+    """False if the target's fingerprint is of a pull request's own making, and so proves nothing."""
 
     @classmethod
     def of(cls, project: Project, golden: Sequence[GoldenSet] | None = None) -> "Setup":
@@ -54,6 +62,10 @@ class Setup:
         return replace(
             self, harness=harness, golden=[replace(one, suite=suite) for one, suite in zip(golden, suites, strict=True)]
         )
+
+    @property
+    def is_identified(self) -> bool:
+        return self.is_trusted and self.target.is_identified
 
     def jobs(self) -> list[Job]:
         return plan_jobs(self.golden, range(self.project.config.repeats))
@@ -81,9 +93,11 @@ class Setup:
         self, jobs: Sequence[Job], task: str, progress: Progress, *, cache: bool = True, part: str = ""
     ) -> Evaluation:
         """Put jobs to the target. A command that stops midway resumes by its `task`, its `part` and its code."""
-        code = "" if self.target.is_identified else local_changes(self.target.root)
+        code = "" if self.is_identified else local_changes(self.target.root)
         journal = f"{self.project.config.project} {task} {part} {self.commit.sha if self.commit else ''} {code}"
-        calls = self.project.calls.journalled(journal, cache=cache, resume=self.project.config.resume)
+        calls = self.project.calls.journalled(
+            journal, cache=cache and self.is_trusted, resume=self.project.config.resume
+        )
         return await replace(self.harness, calls=calls).evaluate(jobs, self.target, task, progress)
 
     async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose) -> Run:
@@ -98,7 +112,8 @@ class Setup:
             return wait_for(self.draw_run(name, tell, purpose))
 
     def run(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
-        return log(self.project, self.evaluate(name, progress, purpose))
+        run = self.evaluate(name, progress, purpose)
+        return _logged_before(self.project, run) or log(self.project, run)
 
     def _attacker(self, golden: GoldenSet) -> str | None:
         attack, model = golden.suite.attack, self.harness.attacker
@@ -159,6 +174,16 @@ def checked_name(name: str) -> str:
     if not name.strip() or len(name) > 200 or not name.isprintable():
         raise UsageError("A run's name should have 1 to 200 characters, on one line.")
     return secrets.scrub(name)
+
+
+def _logged_before(project: Project, run: Run) -> Run | None:
+    """A command that stopped after it had logged this run plays all of its replies back, latencies included."""
+    if (used := run.usage.get("target")) and 0 < used.resumed == used.calls:
+        same = attrgetter("name", "suites", "graders", "observations")
+        with suppress(StoreError):
+            recent = islice(project.store.of_version(run.version.fingerprint, run.purpose), _RUNS_A_COMMAND)
+            return next((stored for stored in recent if same(stored) == same(run)), None)
+    return None
 
 
 def _from(root: Path, file: Path) -> str:

@@ -31,7 +31,7 @@ class Base:
 
 @contextmanager
 def checked_out(head: Project, reference: str) -> Iterator[Base]:
-    """The base shares the head's store. `--set` reaches it too, except for the target, which is the change."""
+    """The base shares the head's store, and the head its budget. `--set` reaches it too, except for the target."""
     head.require_target()
     assert head.path
     repository = git.repository_root(head.root)
@@ -49,6 +49,7 @@ def checked_out(head: Project, reference: str) -> Iterator[Base]:
                 project = Project(path, overrides)
                 project.home, project.commit = head.home, Commit(sha=sha)
                 project.prompts = head.prompts
+                head.calls = project.calls
                 _refuse_work_tree_files(project, repository, tree)
                 _lend_untracked(project, repository, tree)
                 base = Base(sha, config, project, tree)

@@ -8,7 +8,7 @@ from tracker import secrets
 from tracker.analysis.reviews import tally_added, with_review
 from tracker.analysis.verdict import METHOD, decide
 from tracker.config import ModelSpec
-from tracker.errors import ModelUnavailable, TrackerError, UsageError, without_body
+from tracker.errors import BudgetSpent, ModelUnavailable, TrackerError, UsageError, without_body
 from tracker.github.context import current_pull_request
 from tracker.golden import GoldenSet
 from tracker.records import (
@@ -20,33 +20,34 @@ from tracker.records import (
     Purpose,
     Reference,
     Review,
-    Run,
     RunHeader,
     Verdict,
     Version,
 )
 from tracker.runner.schedule import Progress
 from tracker.workflows.comparing import keep
+from tracker.workflows.outages import Cover, read_ahead
 from tracker.workflows.project import Project
 from tracker.workflows.rechecking import anchored, rechecked
-from tracker.workflows.reuse import run_once
+from tracker.workflows.reuse import drawn_together, run_once, stored_run
 from tracker.workflows.review.aliases import pin_alias
 from tracker.workflows.review.approvals import Approvals
 from tracker.workflows.review.base import Base, checked_out
 from tracker.workflows.review.changes import added_cases, check_gate, deferred_changes, differs
-from tracker.workflows.review.versions import as_in_git, baseline_of, is_redeclared, is_unchanged
+from tracker.workflows.review.versions import as_in_git, baseline_of, callable_base, is_redeclared, is_unchanged
 from tracker.workflows.running import Setup
 
 
 def gate_against(head: Project, reference: str, name: str | None, url: str | None, progress: Progress) -> Comparison:
     pull = current_pull_request()
-    with checked_out(head, reference) as base:
+    with checked_out(head, reference) as base, Cover() as cover:
         commit = pull.head_sha if pull else head.commit.sha if head.commit else None
         review = Review(base=base.sha, head=commit, config=base.config, pull_request=pull)
         name = name or (f"pr-{pull.number}-{pull.head_sha[:7]}" if pull else None)
         if base.project is None:
-            return _first_gate(head, review, name, progress)
-        return _Gate(base, head, review, progress).run(name, url)
+            cover.extend_to(head)
+            return cover.noted(_first_gate(head, review, name, progress))
+        return cover.noted(_Gate(base, head, review, progress, cover).run(name, url))
 
 
 def _first_gate(head: Project, review: Review, name: str | None, progress: Progress) -> Comparison:
@@ -63,11 +64,11 @@ def _first_gate(head: Project, review: Review, name: str | None, progress: Progr
 
 
 class _Gate:
-    def __init__(self, checkout: Base, head: Project, review: Review, progress: Progress) -> None:
+    def __init__(self, checkout: Base, head: Project, review: Review, progress: Progress, cover: Cover) -> None:
         base = checkout.project
         assert base
         self._checkout, self._base, self._head = checkout, base, head
-        self._review, self._progress = review, progress
+        self._review, self._progress, self._cover = review, progress, cover
         self._is_redeclared = is_redeclared(base.require_target(), head.require_target())
         self._approvals = Approvals(base.config.gate, review.pull_request)
         self._notes = [
@@ -80,7 +81,7 @@ class _Gate:
         try:
             comparison = self._compare(name, url)
         except TrackerError as error:
-            if self._approvals.command("override") is None:
+            if isinstance(error, BudgetSpent) or self._approvals.command("override") is None:
                 # The notes may hold the way out, such as accepting a new judge.
                 raise type(error)("\n".join([*self._all_notes(), str(error)])) from None
             comparison = self._unevaluated("invalid", self._public(error))
@@ -100,6 +101,8 @@ class _Gate:
         added, policy = added_cases(old, new), self._policy()
         knows_prompt, note = pin_alias(base)
         self._notes += [note] if note else []
+        if added:
+            self._cover.extend_to(head)
         if is_unchanged(base, head):
             self._run_added(added, None)
             if not knows_prompt:
@@ -115,19 +118,23 @@ class _Gate:
         setup = Setup.of(base, old)
         # The base's test, of the change's version.
         changed = setup.with_target(ModelSpec.resolve(as_in_git(head.require_target()), head.root), head.commit)
-        baseline, callable_base = baseline_of(setup, head, url, progress)
-        candidate = self._run_change(changed, name, "pull_request")
+        # Under a fingerprint of the change's own making, nothing is reused or left for others to reuse.
+        changed = replace(changed, is_trusted=not self._is_redeclared)
+        purpose: Purpose = "derived" if self._is_redeclared else "pull_request"
+        live = callable_base(setup, head, url)
+        self._cover.extend_to(base)
+        read_ahead(changed, name, purpose, stored_run(live, None, "version") if live else None)
+        live, drawn = drawn_together(live, changed, name, purpose, progress) if live else (None, changed)
+        baseline, of_base = baseline_of(setup, live, progress)
+        candidate = run_once(drawn, name, progress, purpose)
         reference = Reference(baseline, frozen="the base cannot be called, so its stored run stands for it")
-        if callable_base:
-            reference = rechecked(changed, baseline, candidate, progress, callable_base)
-        self._run_added(added, callable_base, asks_base=True)
-        return decide(Evidence(candidate, reference, anchored(changed, baseline, candidate, progress)), policy)
-
-    def _run_change(self, setup: Setup, name: str | None, purpose: Purpose) -> Run:
-        """Under a fingerprint of the change's own making, a run is neither reused nor left for others to reuse."""
-        if self._is_redeclared:
-            return setup.run(name, self._progress, "derived")
-        return run_once(setup, name, self._progress, purpose)
+        if of_base:
+            reference = rechecked(changed, baseline, candidate, progress, of_base)
+        self._run_added(added, of_base, asks_base=True)
+        evidence = Evidence(candidate, reference, anchored(changed, baseline, candidate, progress))
+        comparison = decide(evidence, policy)
+        head.evidence = {comparison.created: evidence}
+        return comparison
 
     def _policy(self) -> Policy:
         """The base's, with the waivers that the pull request adds and that their approvers have approved."""
@@ -157,13 +164,16 @@ class _Gate:
         try:
             setup = Setup.of(self._head, added)
             target = ModelSpec.resolve(as_in_git(self._head.require_target()), self._head.root)
-            after = self._run_change(replace(setup, target=target), "added-cases", "derived")
+            changed = replace(setup, target=target, is_trusted=not self._is_redeclared)
+            after = run_once(changed, "added-cases", self._progress, "derived")
             before = None if asks_base else after
             if base:
                 with suppress(ModelUnavailable, UsageError):  # A retired base must not hide how the change does.
                     of_base = replace(setup, target=base, commit=self._base.commit)
                     before = run_once(of_base, "added-cases-base", self._progress, "derived")
             self._record(added=tally_added(before, after))
+        except BudgetSpent:
+            raise
         except TrackerError as error:
             self._notes.append(f"The added cases could not be run. {self._public(error)}")
             blocking = tuple(case.id for case in cases if case.must_pass)

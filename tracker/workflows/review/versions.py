@@ -41,17 +41,22 @@ def as_in_git(target: ModelConfig) -> ModelConfig:
     return target.model_copy(update={"version": None}) if target.kind == "python" and not target.watch else target
 
 
-def baseline_of(setup: Setup, head: Project, url: str | None, progress: Progress) -> tuple[Run, ModelSpec | None]:
-    """The base's run, and its version if that can be called. `setup` is the base's."""
+def callable_base(setup: Setup, head: Project, url: str | None) -> Setup | None:
+    """The base's setup, with a target that is not the change's, if there is one."""
     target = _callable(setup, head, url)
+    return replace(setup, target=target) if target else None
+
+
+def baseline_of(setup: Setup, live: Setup | None, progress: Progress) -> tuple[Run, ModelSpec | None]:
+    """The base's run, and its version if that can be called. `setup` is the base's, and `live` its callable one."""
     failure: TrackerError = TrackerError(
         "The base and the change name one endpoint, and an endpoint never differs from itself. Set "
         "target.baseline_url (or --baseline-url) to a deployment of the base, or run `tracker promote` on the base "
         "with a shared MLflow server."
     )
-    if target:
+    if live:
         try:
-            return run_once(replace(setup, target=target), None, progress), target
+            return run_once(live, None, progress), live.target
         except (ModelUnavailable, UsageError) as error:  # A retired model, or one whose key is gone.
             failure = error
     suites = tuple(one.suite for one in setup.golden)
