@@ -55,14 +55,18 @@ def bot(call):
     return f"{'Southville' if 'Southville' in call.prompt and mark < '3' else 'Northtown'}. See note {mark}."
 
 
-def stop_at(server, process, calls, how, delay=0.0):
+def stop_at(server, calls, how, delay=0.0):
+    """Start the run, signal it as the server gets its call of this number, and return its exit code."""
+
     def behave(call):
         if len(server.calls) == calls:
             time.sleep(delay)
-            os.kill(process().pid, how)
+            os.kill(process.pid, how)
         return bot(call)
 
     server.behave = behave
+    process = start("run", "--name", "v1")
+    return finish(process)
 
 
 def observations(folder="."):
@@ -94,8 +98,7 @@ def undisturbed(workspace, server):
 def test_every_signal_costs_only_the_calls_in_flight(undisturbed, workspace, server):
     calls, expected = undisturbed
     for how, code in ((signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)):
-        stop_at(server, lambda: process, len(server.calls) + 40, how)
-        assert finish(process := start("run", "--name", "v1")) == code
+        assert stop_at(server, len(server.calls) + 40, how) == code
         assert ("same command goes on" in Path("output.txt").read_text()) == (code == 130)
     server.behave = bot
     assert "resumed from an interrupted command" in workspace.tracker("run", "--name", "v1").out
@@ -107,8 +110,7 @@ def test_twenty_kills_lose_and_duplicate_nothing(undisturbed, workspace, server)
     (calls, expected), chance = undisturbed, random.Random(8)
     for _ in range(20):
         moment = len(server.calls) + chance.randint(1, calls // 20 - CONCURRENCY)
-        stop_at(server, lambda: process, moment, signal.SIGKILL, chance.uniform(0, 0.003))
-        assert finish(process := start("run", "--name", "v1")) == -9
+        assert stop_at(server, moment, signal.SIGKILL, chance.uniform(0, 0.003)) == -9
     server.behave = bot
     assert workspace.tracker("run", "--name", "v1").code == 0
     assert observations() == expected

@@ -211,6 +211,9 @@ class _StandbyComparisons(Comparisons):
             lambda: self._stored.add(comparison), lambda: standby.parcel.comparisons.append(comparison)
         )
 
+    def show_report(self, candidate_id: str, render: Callable[[], str]) -> None:
+        self._standby.attempt(lambda: self._stored.show_report(candidate_id, render), lambda: None)
+
     def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
         return self._standby.attempt(lambda: self._stored.of(candidate_id, baseline_id, last=last), list)
 

@@ -32,12 +32,12 @@ class Base:
 @contextmanager
 def checked_out(head: Project, reference: str) -> Iterator[Base]:
     """The base shares the head's store, and the head its budget. `--set` reaches it too, except for the target."""
-    head.require_target()
+    if git.as_committed(head.root, ".tracker", ":!.tracker/.gitignore"):
+        raise UsageError("Runs that come with a commit could say anything. Remove them: `git rm -r .tracker`.")
+    head.require_target()  # It may open the store, and so send an outbox.
     assert head.path
     repository = git.repository_root(head.root)
     sha = git.resolve(repository, reference)
-    if git.as_committed(head.root, ".tracker", ":!.tracker/.gitignore"):
-        raise UsageError("Runs that come with a commit could say anything. Remove them: `git rm -r .tracker`.")
     config = (head.root.resolve() / head.path.name).relative_to(repository).as_posix()
     with tempfile.TemporaryDirectory() as scratch:
         tree = git.export(repository, sha, Path(scratch).resolve())

@@ -133,7 +133,7 @@ class _Gate:
         self._run_added(added, of_base, asks_base=True)
         evidence = Evidence(candidate, reference, anchored(changed, baseline, candidate, progress))
         comparison = decide(evidence, policy)
-        head.evidence = {comparison.created: evidence}
+        base.evidence = head.evidence = {comparison.created: evidence}
         return comparison
 
     def _policy(self) -> Policy:
