@@ -13,6 +13,7 @@ from tracker.models.base import Reply
 from tracker.models.replies import CACHE, Replies
 from tracker.models.throttle import Throttle
 from tracker.records import Role, digest
+from tracker.records.runs import Blame
 
 
 @dataclass
@@ -139,7 +140,7 @@ class Calls:
         if drawing := _drawing.get():
             drawing.had_fault = True
 
-    def discard(self, drawing: Drawing, blame: Role) -> None:
+    def discard(self, drawing: Drawing, blame: Blame) -> None:
         """Forget the replies that left a sample unscored, so that it is tried again and not played back."""
         for slot in reversed(drawing.slots):
             is_last_request = slot.request == drawing.slots[-1].request
