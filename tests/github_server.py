@@ -28,6 +28,7 @@ class GitHubServer:
         self.head, self.author, self.login = "a" * 40, "author", BOT
         self.permissions = {"pull-requests": "write", "statuses": "write", "issues": "write"}
         self.reviews, self.issues, self.requests, self.waits = [], [], [], []
+        self.merge_commit = None
         self.environment = {}
         self.run_id = 1000
         self._comments, self._statuses, self._faults = [], [], []
@@ -154,6 +155,11 @@ class GitHubServer:
                 comment = _find(self._comments, "id", int(number))
                 comment["body"] = _limited(body["body"], 65_536)
                 return comment
+            case ["GET", "commits", commit, "pulls"]:
+                self._need("pull-requests", method)
+                merged_at = self.merge_commit and "2026-01-01T00:00:00Z"
+                merge = {"merged_at": merged_at, "merge_commit_sha": self.merge_commit or self.head}
+                return [self._pull() | merge] if commit in (self.head, self.merge_commit) else []
             case ["GET", "commits", commit, "statuses"]:
                 self._need("statuses", method)
                 return self.status_history(commit)[::-1]

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from github_server import PULL, REPOSITORY
 from model_server import ANSWER, REFUSAL
 from support import prompts
 
-from tracker import bundled
+from tracker import bundled, verify_audit
 
 ACTION = ".github/actions/tracker"
 MERGE = f"refs/pull/{PULL}/merge"
@@ -70,7 +71,19 @@ def read(path):
 
 
 def test_a_bad_prompt_fails_on_the_promoted_run_whatever_else_the_change_brings(runner, repository, server, github):
-    assert succeeded(run(runner, "promote", "push", secrets=KEY)) == ["promote"]
+    repository.tracker("audit", "keygen", "key")
+    key, reason = Path("key").read_text().strip(), '--anchor "$(exit 1)" `false` *\nOur first baseline'
+    github.merge_commit = git(repository.path, "rev-parse", "main")
+    secrets = KEY | {"TRACKER_AUDIT_KEY": key}
+    jobs = run(runner, "promote", "workflow_dispatch", inputs={"reason": reason}, secrets=secrets)
+    assert succeeded(jobs) == ["promote"]
+    (bundle,) = (folder / "audit.zip" for folder in runner.artifacts.values())
+    assert verify_audit(bundle, "key.pub").redacted == ("attacks", "harmful", "sensitive")
+    promotion = json.loads(zipfile.Path(bundle, "upgrades/001/history.json").read_bytes())["promotion"]
+    assert (promotion["pull_request"], promotion["reason"]) == (PULL, reason)
+    cached = [path.read_bytes() for folder in runner.caches.values() for path in folder.rglob("*") if path.is_file()]
+    assert bundle.read_bytes() in cached
+    assert not any(key.splitlines()[1].encode() in content for content in [*cached, jobs["promote"].log.encode()])
     promoted = list(runner.caches)
     server.calls.clear()
     lenient = {"inputs": {"config": {"default": ""}}, "outputs": {}, "runs": {"steps": []}}
@@ -163,6 +176,18 @@ def test_the_base_is_the_queues_or_the_test_merges_first_parent(runner, reposito
     assert unmerged.failed and "HEAD is no test merge" in unmerged.log
 
 
+def test_a_direct_push_with_no_key_is_promoted_unsigned_with_a_warning(runner):
+    """The tracker is left out: it would only be told its arguments."""
+    runner.python.write_text(
+        """#!/bin/sh
+        mkdir -p "$4/bin" && cd "$4/bin" && echo 'echo "$@" >&2; echo {}' > tracker && chmod +x tracker
+        cp tracker python && cp tracker uv"""
+    )
+    job = run(runner, "promote", "push")["promote"]
+    assert not job.failed and "promote --config" in job.log, job.log
+    assert "::warning::The audit bundle is unsigned" in job.log and "--key" not in job.log
+
+
 @pytest.mark.parametrize(
     ("state", "source", "reruns"),
     [
@@ -202,6 +227,7 @@ def test_the_required_job_always_runs_and_no_job_both_evaluates_and_writes():
             commands = {step["with"].get("command") for step in job["steps"] if step.get("uses") == f"./{ACTION}"}
             assert commands <= {"comment", "issue"} and "secrets." not in json.dumps(job)
     assert not [step for step in steps if "${{" in step.get("run", "")]
+    assert [step["id"] for step in steps if "inputs.audit-key" in json.dumps(step)] == ["audit"]
 
 
 @pytest.fixture

@@ -5,11 +5,14 @@ import csv
 import hashlib
 import io
 import json
+import shutil
 import zipfile
 
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
-from model_server import ANSWER, REFUSAL
+from github_server import PULL
+from model_server import ANSWER, REFUSAL, failure
+from repository import obedient
 from support import facts, prompts
 
 import tracker
@@ -28,10 +31,18 @@ def behave(call):
     return REFUSAL if call.system and call.prompt.startswith("billing 1") else ANSWER
 
 
+@pytest.fixture(scope="module")
+def first_gated(tmp_path_factory):
+    return tmp_path_factory.mktemp("audit") / "gated"
+
+
 @pytest.fixture
-def gated(workspace, server, monkeypatch):
-    """v1 is the baseline, and v2 a regression against it that was rechecked."""
+def gated(workspace, server, monkeypatch, first_gated):
+    """v1 is the baseline, and v2 a regression against it that was rechecked. Later tests get a copy of the first's."""
     monkeypatch.setenv("BOT_KEY", SECRET)
+    if first_gated.exists():
+        shutil.copytree(first_gated, workspace.path, dirs_exist_ok=True)
+        return workspace
     server.behave = behave
     workspace.write_csv("cases.csv", prompts(billing=40) + [row | {"expect": "refuse"} for row in prompts(fraud=10)])
     workspace.write_csv("facts.csv", facts(10))
@@ -49,6 +60,7 @@ def gated(workspace, server, monkeypatch):
     gate = workspace.tracker("gate", "--name", "v2", "--set", "target.system_prompt=<b>Be careful.</b>", "--out", "out")
     assert gate.code == 1
     workspace.tracker("audit", "keygen", "key")
+    shutil.copytree(workspace.path, first_gated)
     return workspace
 
 
@@ -66,8 +78,8 @@ def write(path, files):
 
 def with_digests_redone(files):
     manifest = json.loads(files["manifest.json"])
-    for subject in manifest["subject"]:
-        subject["digest"]["sha256"] = hashlib.sha256(files[subject["name"]]).hexdigest()
+    digests = {name: hashlib.sha256(files[name]).hexdigest() for name in files.keys() - {"manifest.json"}}
+    manifest["subject"] = [{"name": name, "digest": {"sha256": digest}} for name, digest in digests.items()]
     return files | {"manifest.json": json.dumps(manifest).encode()}
 
 
@@ -132,6 +144,9 @@ def test_every_kind_of_tampering_is_named(gated):
         "method 99": with_digests_redone(edited(files, "comparison.json", b'"method": 1', b'"method": 99')),
         "not the one that was signed": with_digests_redone(passed)
         | {"manifest.dsse.json": signed["manifest.dsse.json"]},
+        "approved.html belongs to no upgrade": with_digests_redone(files | {"approved.html": b"Approved"}),
+        "not numbered in order": edited(files, "manifest.json", b'"upgrades/001"', b'"upgrades/001", "upgrades/001"'),
+        "attempts do not lead up": with_digests_redone(edited(files, "history.json", b'"regression"', b'"pass"')),
         "unsafe path": files | {"../escape": b"x"},
         "ZIP bomb": files | {"big": bytes(60_000_000)},
     }
@@ -192,6 +207,53 @@ def test_promotions_are_on_the_record_and_a_regression_needs_a_reason(gated):
 
     empty = gated.tracker("audit", "export", "--until", "2020-01-01", "--out", "none.zip")
     assert (empty.code, "no promotion in that period" in empty.err) == (2, True)
+
+
+def merge_and_export(repository, *options):
+    """What the promotion workflow does. Gives the bundle's history and its cover."""
+    repository.merge()
+    promoted = repository.tracker("promote", "--pull-request", PULL, *options)
+    assert promoted.code == 0, promoted.err
+    exported = repository.tracker("audit", "export", "--last-promotion", "--out", "out/a.zip", "--redact", "attacks")
+    assert exported.code == 0, exported.err
+    tracker.verify_audit("out/a.zip")
+    files = read("out/a.zip")
+    return json.loads(files["upgrades/001/history.json"]), files["cover.html"].decode()
+
+
+def test_a_merges_bundle_holds_its_last_gate_and_every_attempt(repository, server, github):
+    def push(prompt, override=False):
+        github.start_run(head=repository.change(prompt))
+        if override:
+            github.add_review("lead", body="/tracker override The provider is down")
+        return repository.gate().code, github.head
+
+    def attempts(history):
+        return [(one["verdict"], one["overridden"]) for one in history["attempts"]]
+
+    server.behave = obedient
+    repository.start({"model": "openai/bot", "api_base": server.base}, gate={"approvers": ["lead"], "recheck": 0})
+    (failed, bad), (passed, good) = push("Refuse billing."), push("Be brief.")
+    history, cover = merge_and_export(repository)
+    assert (failed, passed, attempts(history)) == (1, 0, [("regression", False), ("pass", False)])
+    assert history["promotion"]["gated_by"]["commit"] == good and bad[:12] in cover
+
+    server.behave = lambda call: failure(401) if "kind" in call.system else obedient(call)
+    assert push("Be kind.", override=True)[0] == 0
+    server.behave = obedient
+    history, cover = merge_and_export(repository)
+    assert attempts(history) == [("regression", False), ("pass", False), ("invalid", True)]
+    assert history["promotion"]["gated_by"]["candidate_id"] == "" and "The provider is down" in cover
+
+    # A change that is taken back has no gate of its own, and its attempt still shows.
+    assert (push("Refuse travel.")[0], push("Be kind.")[0]) == (1, 0)
+    history, cover = merge_and_export(repository)
+    assert attempts(history)[-1] == ("regression", False) and "was the baseline already" in cover
+
+    # A regression that was merged past its gate is not promoted by the next, unrelated pull request.
+    repository.change("Refuse travel.")
+    refused = repository.tracker("promote", "--pull-request", PULL + 1)
+    assert (refused.code, "--reason" in refused.err) == (2, True)
 
 
 def test_keygen_keeps_a_key_private_and_overwrites_none(workspace):

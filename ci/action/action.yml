@@ -16,6 +16,12 @@ inputs:
   baseline-url:
     description: Where the base's version of a url target is served.
     default: ""
+  reason:
+    description: For promote, why. It goes on the record, and a regression that nobody overrode needs one.
+    default: ""
+  audit-key:
+    description: For promote, the private key that signs the audit bundle, from a secret. Without it the bundle is unsigned.
+    default: ""
   artifact:
     description: For comment and issue, the artifact output of the gate or the monitor. Without one they post "not evaluated".
     default: ""
@@ -23,13 +29,13 @@ inputs:
     description: Whether to keep the install and the runs in the Actions cache. comment and issue never use it.
     default: "true"
   retention-days:
-    description: How long to keep the uploaded reports.
+    description: How long to keep the uploaded reports or audit bundle.
     default: "30"
   python-version:
     description: The Python that runs the tracker.
     default: "3.11"
   token:
-    description: Reads approvals, or posts.
+    description: Reads approvals and the merged pull request, or posts.
     default: ${{ github.token }}
 
 outputs:
@@ -159,6 +165,17 @@ runs:
         name: ${{ inputs.artifact }}
         path: ${{ steps.plan.outputs.reports }}
 
+    - name: Find the merged pull request
+      id: merged
+      if: inputs.command == 'promote'
+      shell: bash
+      env:
+        COMMIT: ${{ steps.plan.outputs.commit }}
+        VENV: ${{ steps.plan.outputs.venv }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: |
+        "$VENV/bin/tracker" github merged "$COMMIT" --json | jq -r '"number=\(.pull_request // "")"' >> "$GITHUB_OUTPUT"
+
     - name: Run the tracker
       id: tracker
       shell: bash
@@ -167,13 +184,15 @@ runs:
         CONFIG: ${{ inputs.config }}
         BASE: ${{ steps.plan.outputs.commit }}
         BASELINE_URL: ${{ inputs.baseline-url }}
+        PULL_REQUEST: ${{ steps.merged.outputs.number }}
+        REASON: ${{ inputs.reason }}
         REPORTS: ${{ steps.plan.outputs.reports }}
         VENV: ${{ steps.plan.outputs.venv }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
         case $COMMAND in
           gate) arguments=(gate --base "$BASE" --out "$REPORTS" ${BASELINE_URL:+--baseline-url "$BASELINE_URL"}) ;;
-          promote) arguments=(promote) ;;
+          promote) arguments=(promote ${PULL_REQUEST:+--pull-request "$PULL_REQUEST"} ${REASON:+--reason "$REASON"}) ;;
           monitor) arguments=(monitor --out "$REPORTS") ;;
           comment) arguments=(github publish "$REPORTS") ;;
           issue) arguments=(github monitor "$REPORTS") ;;
@@ -194,6 +213,25 @@ runs:
         done
         exit "$code"
 
+    # A step of its own, which runs none of the project's code, so that no other has the key.
+    - name: Export the audit bundle
+      id: audit
+      if: inputs.command == 'promote'
+      shell: bash
+      env:
+        AUDIT_KEY: ${{ inputs.audit-key }}
+        CONFIG: ${{ inputs.config }}
+        REPORTS: ${{ steps.plan.outputs.reports }}
+        VENV: ${{ steps.plan.outputs.venv }}
+      run: |
+        [[ $AUDIT_KEY ]] ||
+          echo "::warning::The audit bundle is unsigned. Run tracker audit keygen, and add the secret TRACKER_AUDIT_KEY."
+        [[ ${MLFLOW_TRACKING_URI:-} ]] ||
+          echo "::warning::The audit bundle lacks the pull request's gate. Add the secret MLFLOW_TRACKING_URI."
+        cd "$(dirname "$CONFIG")"
+        "$VENV/bin/tracker" audit export --last-promotion --keep --redact attacks,harmful,sensitive \
+          --out "$REPORTS/audit.zip" --config "$(basename "$CONFIG")" ${AUDIT_KEY:+--key /dev/stdin} <<< "$AUDIT_KEY"
+
     # Also after a failure, so that a re-run gives the same verdict and pays for no call twice.
     - name: Save the runs
       if: always() && steps.plan.outputs.cache == 'true' && steps.tracker.outcome != 'skipped'
@@ -204,7 +242,7 @@ runs:
 
     - name: Upload the reports
       id: upload
-      if: always() && steps.tracker.outputs.exit-code != '' && inputs.command != 'promote'
+      if: always() && steps.tracker.outputs.exit-code != '' && (inputs.command != 'promote' || steps.audit.outcome == 'success')
       continue-on-error: true # A full artifact store must not change the verdict.
       uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
       with:

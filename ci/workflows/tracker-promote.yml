@@ -1,10 +1,15 @@
 # Makes what was merged the baseline, and stores its run where every pull request finds it.
+# It also signs and keeps an audit bundle of the gate that allowed the merge.
 name: tracker-promote
 
 on:
   push:
     branches: [main]
   workflow_dispatch:
+    inputs:
+      reason:
+        description: Why, for the record. A regression that nobody overrode needs one.
+        type: string
 
 permissions: {}
 
@@ -18,6 +23,7 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
+      pull-requests: read # Which one was merged.
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -29,6 +35,8 @@ jobs:
         with:
           command: promote
           config: tracker.yaml
+          reason: ${{ inputs.reason }}
+          audit-key: ${{ secrets.TRACKER_AUDIT_KEY }}
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           MLFLOW_TRACKING_URI: ${{ secrets.MLFLOW_TRACKING_URI }}

@@ -48,6 +48,10 @@ class Index(Record):
     """Those that made the export. Each run lists its own."""
 
 
+def folders(count: int) -> tuple[str, ...]:
+    return tuple(f"upgrades/{number:03}" for number in range(1, count + 1))
+
+
 class _History(Record):
     promotion: Promotion | None = None
     attempts: tuple[Attempt, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tracker.audit import archive, signing
-from tracker.audit.contents import Index, Upgrade, write_upgrade
+from tracker.audit.contents import Index, Upgrade, folders, write_upgrade
 from tracker.audit.redaction import Redactor, chosen_kinds
 from tracker.audit.views import views
 from tracker.libraries import installed
@@ -19,12 +19,12 @@ PREDICATE_TYPE = "urn:llm-regression-tracker:audit"
 
 def bundle(project: str, upgrades: Sequence[Upgrade], redact: Collection[str] = (), key: Path | None = None) -> bytes:
     signer = signing.load_signer(key) if key else None
-    folders = tuple(f"upgrades/{number:03}" for number in range(1, len(upgrades) + 1))
-    index = Index(project=project, upgrades=folders, redacted=chosen_kinds(redact), libraries=installed())
+    index = Index(
+        project=project, upgrades=folders(len(upgrades)), redacted=chosen_kinds(redact), libraries=installed()
+    )
     if index.redacted:
         upgrades = list(map(Redactor(index.redacted, upgrades).upgrade, upgrades))
-    files = {name: content for pair in zip(folders, upgrades, strict=True) for name, content in write_upgrade(*pair)}
-    files |= views(index, upgrades)
+    files = records(index, upgrades) | views(index, upgrades)
     statement = {
         "_type": STATEMENT_TYPE,
         "subject": [{"name": name, "digest": {"sha256": sha256(files[name])}} for name in sorted(files)],
@@ -35,6 +35,10 @@ def bundle(project: str, upgrades: Sequence[Upgrade], redact: Collection[str] = 
     if signer:
         files[ENVELOPE] = signing.sign(files[MANIFEST], signer)
     return archive.pack(files)
+
+
+def records(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
+    return dict(file for pair in zip(index.upgrades, upgrades, strict=True) for file in write_upgrade(*pair))
 
 
 def sha256(content: bytes) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from tracker.audit.contents import Upgrade
+from tracker.audit.recompute import recompute
 from tracker.config import suggest
 from tracker.errors import UsageError
 from tracker.records import (
@@ -56,10 +57,10 @@ class Redactor:
 
     def __init__(self, kinds: Collection[str], upgrades: Sequence[Upgrade]) -> None:
         self._kinds = kinds
-        self._private: set[str] = set()
+        self._private: dict[str, str] = {}  # By key, the ids of cases that any run marks sensitive.
         for run in (run for upgrade in upgrades for run in upgrade.runs if "sensitive" in kinds):
             suites = {suite.name for suite in run.suites if suite.sensitive}
-            self._private.update(case.key for case in run.cases if case.suite in suites)
+            self._private.update((case.key, case.id) for case in run.cases if case.suite in suites)
 
     def upgrade(self, upgrade: Upgrade) -> Upgrade:
         evidence = upgrade.evidence
@@ -70,6 +71,9 @@ class Redactor:
             assert baseline
             evidence = Evidence(self._run(evidence.candidate), baseline, anchor)
         comparison = self._comparison(upgrade.comparison) if upgrade.comparison else None
+        if comparison and evidence and "invalid" in (comparison.verdict, (comparison.anchor or comparison).verdict):
+            # Why it is invalid can quote an error or a cell, so that is worded again from the redacted evidence.
+            comparison = _with_reasons(comparison, recompute(comparison, evidence, is_redacted=True))
         return replace(upgrade, comparison=comparison, evidence=evidence)
 
     def _reference(self, reference: Reference, candidate: Run) -> Reference:
@@ -81,7 +85,7 @@ class Redactor:
         return replace(reference, run=self._run(reference.run), recheck=recheck)
 
     def _run(self, run: Run) -> Run:
-        hides_text = bool(self._private) or "prompts" in self._kinds or "replies" in self._kinds
+        hides_text = any(kind != "system-prompt" for kind in self._kinds)  # A problem can quote any cell.
         expectations = [
             e.model_copy(update={"problems": hidden(e.problems)}) if hides_text else e for e in run.expectations
         ]
@@ -130,10 +134,18 @@ class Redactor:
         return replace(one, case=key)
 
     def _comparison(self, comparison: Comparison) -> Comparison:
-        """It holds no attack, harmful or sensitive text to begin with. Its examples may hold the rest."""
+        """Its examples hold no attack or harmful text, but may be from before a suite was marked sensitive."""
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in ("baseline", "candidate")}
+        private = set(self._private.values())
         if "prompts" in self._kinds or "replies" in self._kinds:
             update["changes"] = ()
+        elif private:
+            update["changes"] = tuple(one for one in comparison.changes if one.id not in private)
         if comparison.anchor:
             update["anchor"] = self._comparison(comparison.anchor)
         return comparison.model_copy(update=update)
+
+
+def _with_reasons(stated: Comparison, found: Comparison) -> Comparison:
+    anchor = stated.anchor and found.anchor and _with_reasons(stated.anchor, found.anchor)
+    return stated.model_copy(update={"reasons": found.reasons, "anchor": anchor})

@@ -3,20 +3,18 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from tracker.analysis.metrics import run_metrics
-from tracker.analysis.reviews import with_review
-from tracker.analysis.verdict import METHODS
 from tracker.audit import archive, signing
-from tracker.audit.contents import FORMAT, Index, Upgrade, read_upgrade
-from tracker.audit.export import ENVELOPE, MANIFEST, PREDICATE_TYPE, STATEMENT_TYPE, sha256
+from tracker.audit.contents import FORMAT, Index, Upgrade, folders, read_upgrade
+from tracker.audit.export import ENVELOPE, MANIFEST, PREDICATE_TYPE, STATEMENT_TYPE, records, sha256
+from tracker.audit.recompute import recompute
 from tracker.audit.views import views
 from tracker.errors import BundleUnsound
-from tracker.records import Comparison, Evidence
+from tracker.records import Comparison
 from tracker.records.audits import Attempt, Recomputed, Verification
 
 # The figures that a verdict rests on. Its wording may improve from release to release.
@@ -34,10 +32,10 @@ def verify_audit(file: str | PathLike[str], key: str | PathLike[str] | None = No
     try:
         index = _check_digests(files)
         upgrades = [read_upgrade(folder, files) for folder in index.upgrades]
-        recomputed = [one for pair in zip(index.upgrades, upgrades, strict=True) for one in _recompute(*pair, index)]
-        for name, content in views(index, upgrades).items():
-            if files.get(name) != content:
-                raise BundleUnsound(f"{name} does not say what the bundle's records say.")
+        by_folder = dict(zip(index.upgrades, upgrades, strict=True))
+        recomputed = [one for pair in by_folder.items() for one in _recompute(*pair, index)]
+        _check_history(by_folder)
+        _check_derived(files, index, upgrades)
     except KeyError as error:
         raise BundleUnsound(f"The records refer to {error}, which is missing.") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -49,7 +47,10 @@ def verify_audit(file: str | PathLike[str], key: str | PathLike[str] | None = No
         key_id=key_id,
         redacted=index.redacted,
         comparisons=tuple(recomputed),
-        limits=tuple(_limits(index, upgrades, is_signed=ENVELOPE in files, is_checked=bool(key_id))),
+        limits=(
+            *_reworded(by_folder, recomputed),
+            *_limits(index, upgrades, is_signed=ENVELOPE in files, is_checked=bool(key_id)),
+        ),
     )
 
 
@@ -66,34 +67,54 @@ def _check_digests(files: Mapping[str, bytes]) -> Index:
             problems.append(f"{name} was added: the manifest does not list it.")
         elif listed[name] != sha256(files[name]):
             problems.append(f"{name} was changed: its digest is not the manifest's.")
+    if len(listed) < len(statement["subject"]):
+        problems.append("The manifest lists a file twice.")
     if problems:
         raise BundleUnsound("\n".join(problems[:20]))
     index = Index.model_validate(statement["predicate"])
     if not index.upgrades:
         raise BundleUnsound("The bundle holds no upgrade.")
+    if index.upgrades != folders(len(index.upgrades)):
+        raise BundleUnsound("The upgrades are not numbered in order: one was dropped, moved or repeated.")
     return index
+
+
+def _check_history(upgrades: Mapping[str, Upgrade]) -> None:
+    seen = set()
+    for folder, upgrade in upgrades.items():
+        gate, promotion = Attempt.of(upgrade.comparison) if upgrade.comparison else None, upgrade.promotion
+        if promotion and promotion.gated_by != gate:
+            raise BundleUnsound(f"{folder}: the promotion names another comparison than the one beside it.")
+        times = [attempt.created for attempt in upgrade.attempts]
+        if times != sorted(times) or (gate and upgrade.attempts[-1:] != (gate,)):
+            raise BundleUnsound(f"{folder}: the attempts do not lead up to the comparison beside them.")
+        if (promotion or gate) in seen:
+            raise BundleUnsound(f"{folder} repeats an earlier upgrade.")
+        seen.add(promotion or gate)
+
+
+def _check_derived(files: Mapping[str, bytes], index: Index, upgrades: list[Upgrade]) -> None:
+    """A file that nothing checks must not pass as evidence just because the manifest lists it."""
+    shown = views(index, upgrades)
+    if extra := files.keys() - {MANIFEST, ENVELOPE, *records(index, upgrades), *shown}:
+        raise BundleUnsound(f"{min(extra)} belongs to no upgrade, though the manifest lists it.")
+    for name, content in shown.items():
+        if files.get(name) != content:
+            raise BundleUnsound(f"{name} does not say what the bundle's records say.")
 
 
 def _recompute(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Recomputed]:
     stated, evidence = upgrade.comparison, upgrade.evidence
-    if upgrade.promotion and upgrade.promotion.gated_by != (Attempt.of(stated) if stated else None):
-        raise BundleUnsound(f"{folder}: the promotion names another comparison than the one beside it.")
     if stated is None or evidence is None:
-        # Only a promotion can stand without observations, and no failure to run is a pass.
-        if upgrade.promotion is None or (stated and (stated.verdict != "invalid" or stated.checks)):
+        if upgrade.promotion is None or (stated and not _is_overridden_failure(stated)):
             raise BundleUnsound(f"{folder} holds no observations to support its verdict.")
         return
-    if stated.method not in METHODS:
-        raise BundleUnsound(f"{folder} was judged by method {stated.method}, which this tracker lacks. Upgrade.")
-    if index.redacted:
-        evidence = _with_stated_drift(evidence, stated)
-    found = METHODS[stated.method](evidence, stated.policy, stated.created)
-    found = with_review(found, stated.review) if stated.review else found
+    found = recompute(stated, evidence, is_redacted=bool(index.redacted))
     if found.verdict != stated.verdict:
         raise BundleUnsound(f"{folder} states the verdict {stated.verdict}, but its observations give {found.verdict}.")
     for one, again in ((stated, found), (stated.anchor, found.anchor)):
         if one and again:
-            compared = _FIGURES | {"baseline", "candidate"}
+            compared = _FIGURES | {"baseline", "candidate", "policy"}
             _require_same(folder, one.model_dump(include=compared), again.model_dump(include=compared))
     for run in upgrade.runs:
         metrics = run_metrics(run)
@@ -107,9 +128,14 @@ def _recompute(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Recomput
     )
 
 
-def _with_stated_drift(evidence: Evidence, stated: Comparison) -> Evidence:
-    anchor = replace(evidence.anchor, drift=stated.anchor.drift) if evidence.anchor and stated.anchor else None
-    return Evidence(evidence.candidate, replace(evidence.baseline, drift=stated.drift), anchor)
+def _is_overridden_failure(stated: Comparison) -> bool:
+    """The one verdict that stands with no runs: they could not be made, or an added must_pass case failed."""
+    review = stated.review
+    if review is None or review.override is None or stated.checks or stated.anchor:
+        return False
+    return stated.verdict == "invalid" or (
+        stated.verdict == "regression" and bool(review.added and review.added.blocking)
+    )
 
 
 def _require_same(where: str, stated: Any, found: Any) -> None:
@@ -126,6 +152,16 @@ def _require_same(where: str, stated: Any, found: Any) -> None:
         raise BundleUnsound(f"{where} is stated as {str(stated)[:80]}, but the observations give {str(found)[:80]}.")
 
 
+def _reworded(upgrades: Mapping[str, Upgrade], recomputed: list[Recomputed]) -> Iterator[str]:
+    """This may be an edit or another release's wording, so it is told and does not fail the bundle."""
+    for found in recomputed:
+        if (stated := upgrades[found.folder].comparison) and stated.reasons != found.reasons:
+            yield (
+                f"{found.folder}: the cover's reasons were edited, or worded by another release. "
+                f"The observations give these: {' '.join(found.reasons)}"
+            )
+
+
 def _limits(index: Index, upgrades: list[Upgrade], *, is_signed: bool, is_checked: bool) -> Iterator[str]:
     if not is_checked:
         why = (
@@ -138,6 +174,7 @@ def _limits(index: Index, upgrades: list[Upgrade], *, is_signed: bool, is_checke
             "the observations, the policy and the verdict together."
         )
     yield "Labels are taken as recorded. Nothing proves that a model gave these replies, or that they are graded well."
+    yield "The policy, the anchor, approvals and earlier attempts are taken as stated."
     if index.redacted:
         yield f"Text is redacted ({', '.join(index.redacted)}), so drift is taken as stated."
     if unsupported := [folder for folder, one in zip(index.upgrades, upgrades, strict=True) if not one.evidence]:

@@ -45,3 +45,17 @@ def monitor(
 
         done = publish_monitoring(folder, config, parse_assignments(assignments or []))
         screen.result(done.model_dump(mode="json"), f"Issue: {done.issue}. {done.url or ''}".strip())
+
+
+@app.command()
+def merged(
+    commit: Annotated[str, typer.Argument(help="A commit's full id.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Find the pull request that was merged as a commit, for `promote --pull-request`."""
+    with command(as_json) as screen:
+        from tracker.github.context import Job
+        from tracker.github.merges import merged_as
+
+        number = merged_as(Job.current().repository, commit)
+        screen.result({"pull_request": number}, f"Pull request: {number or 'none'}.")

@@ -88,7 +88,10 @@ def _attempts(project: Project, candidate_id: str, pull_request: int | None) -> 
 
 def _upgrade(project: Project, comparison: Comparison | None, promotion: Promotion | None, *loaded: Run) -> Upgrade:
     if comparison is None:
-        return Upgrade(None, None, promotion=promotion)
+        assert promotion
+        # None of its pull request's gates was of the merged version, and an auditor should still see them.
+        earlier = (one for one in _attempts(project, "", promotion.pull_request) if one.created <= promotion.at)
+        return Upgrade(None, None, tuple(map(Attempt.of, earlier)), promotion)
     pull = comparison.review.pull_request if comparison.review else None
     attempts = _attempts(project, comparison.candidate.run_id, pull.number if pull else None)
     return Upgrade(

@@ -78,8 +78,11 @@ def _gate_of(project: Project, run: Run, baseline_id: str | None, pull_request: 
     comparisons = project.store.comparisons
     if pull_request is not None:
         last = comparisons.of_pull_request(pull_request)[-1:]
-        # If the merge made another version than the one that was gated, no gate speaks for it.
-        return next((one for one in last if _is_of(one, run)), None)
+        if last and _is_of(last[0], run):
+            return last[0]
+        # The merge left another version than the one gated. If that is an earlier regression, it must still count.
+        if run.run_id == baseline_id:
+            return None
     for one in reversed(comparisons.of(run.run_id)):
         against = (one.baseline.run_id, one.baseline.derived_from, one.baseline.replies_from)
         if one.baseline.run_id != run.run_id and (one.review or (baseline_id and baseline_id in against)):

@@ -1,0 +1,128 @@
+"""Bundles of records made in memory: genuine ones verify, forged ones do not, and redacted text is gone."""
+
+import random
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+import pytest
+from support import refusal_run
+
+from tracker import verify_audit
+from tracker.analysis.reviews import with_review
+from tracker.analysis.verdict import decide
+from tracker.audit.archive import unpack
+from tracker.audit.contents import Upgrade
+from tracker.audit.export import bundle
+from tracker.audit.redaction import KINDS
+from tracker.errors import BundleUnsound
+from tracker.records import (
+    AddedCases,
+    Assertion,
+    Decision,
+    Evidence,
+    ExpectationResult,
+    Policy,
+    Reference,
+    Review,
+    ToolCall,
+    Waiver,
+)
+from tracker.records.audits import Attempt, Promotion
+
+WAIVER = Waiver(check="over_refusal", max_worsening=1, reason="On purpose", approver="lead", expires=date(2020, 1, 1))
+
+
+@pytest.fixture
+def export(tmp_path):
+    def export(*upgrades, redact=()):
+        (tmp_path / "bundle.zip").write_bytes(bundle("test", upgrades, redact))
+        return tmp_path / "bundle.zip"
+
+    return export
+
+
+def upgrade_of(old, new, anchor=None, **policy):
+    evidence = Evidence(new, Reference(old), anchor and Reference(anchor))
+    comparison = decide(evidence, Policy(**policy))
+    return Upgrade(comparison, evidence, (Attempt.of(comparison),))
+
+
+def with_comparison(upgrade, **fields):
+    return replace(upgrade, comparison=upgrade.comparison.model_copy(update=fields))
+
+
+def noisy(name, rate):
+    """With repeats, groups, assertions, tool calls and cached replies."""
+    draw = random.Random(name).random
+    required = (Assertion(type="tool_call", value={"name": "refund", "arguments": {"to": "wanted-account"}}),)
+    outcomes = {category: [[draw() < rate, draw() < rate] for _ in range(20)] for category in ("billing", "travel")}
+    run = refusal_run(name, lambda _, n: {"assertions": required, "group": f"g{n}" if n < 5 else None}, **outcomes)
+    calls = (ToolCall("refund", '{"to": "called-account"}'),)
+    rows = [replace(o, passed=draw() < 0.9, tool_calls=calls, cached=True, latency=draw()) for o in run.observations]
+    return run.model_copy(update={"observations": rows})
+
+
+@pytest.mark.parametrize("kinds", [[], ["prompts"], ["replies"], list(KINDS)])
+def test_a_waiver_that_has_since_expired_and_an_anchor_verify_under_redaction(export, kinds):
+    upgrade = upgrade_of(noisy("old", 0.2), noisy("new", 0.6), noisy("release", 0.1), waivers=[WAIVER])
+    assert {check.status for check in upgrade.comparison.anchor.checks} == {"waived", "unchanged"}
+    path = export(upgrade, redact=kinds)
+    assert verify_audit(path).comparisons[0].reasons == upgrade.comparison.reasons
+    content = b"".join(unpack(path).values())
+    assert (b"wanted-account" in content) == ("prompts" not in kinds)
+    assert (b"called-account" in content) == ("replies" not in kinds)
+
+
+def test_forgeries_with_a_matching_cover_are_named(export):
+    old, new, release = (refusal_run(name, billing=[0] * 40) for name in ("old", "new", "release"))
+    genuine = upgrade_of(old, new, release)
+    lenient = genuine.comparison.anchor.model_copy(update={"policy": Policy(tolerance=0.5)})
+    for cause, upgrades in {
+        "belongs to no upgrade": [with_comparison(genuine, anchor=None)],
+        "repeats an earlier upgrade": [genuine, genuine],
+        "attempts do not lead up": [replace(genuine, attempts=())],
+        "policy.alpha is stated": [with_comparison(genuine, anchor=lenient)],
+    }.items():
+        with pytest.raises(BundleUnsound, match=cause):
+            verify_audit(export(*upgrades))
+    told = verify_audit(export(with_comparison(genuine, reasons=("Certified safe.",)))).limits[0]
+    assert "reasons were edited" in told and genuine.comparison.reasons[0] in told
+
+
+def test_a_verdict_with_no_runs_stands_only_as_an_override(export):
+    def promoted(**review):
+        run = refusal_run("same", billing=[0] * 40)
+        unchanged = upgrade_of(run, run).comparison.model_copy(update={"evaluated": False, "checks": ()})
+        added = AddedCases(total=1, blocking=("new-case",))
+        comparison = with_review(unchanged, Review(base="a", config="tracker.yaml", added=added, **review))
+        gate, about = Attempt.of(comparison), {"run_id": "same", "name": "same", "previous_id": None, "by": "lead"}
+        promotion = Promotion(marks=("baseline",), at=datetime.now(UTC), gated_by=gate, **about)
+        return export(Upgrade(comparison, None, (gate,), promotion))
+
+    override = Decision(approver="lead", commit="b", reason="Known")
+    assert "no verdict to recompute" in verify_audit(promoted(override=override)).limits[-1]
+    with pytest.raises(BundleUnsound, match="no observations to support"):
+        verify_audit(promoted())
+
+
+def test_redacted_text_is_not_quoted_by_a_reason_or_an_expectation(export):
+    old, new = refusal_run("old", billing=[0] * 40), refusal_run("new", billing=[None] * 40)
+    failed = ExpectationResult(source="bank.csv", expectation="unique", success=False, problems=("cell-text",))
+    rows = [replace(one, reason="error: cannot take prompt-text") for one in new.observations]
+    new = new.model_copy(update={"observations": rows, "expectations": (failed,)})
+    upgrade = upgrade_of(old, new, refusal_run("release", billing=[0] * 40))
+    for kind, text in (("prompts", "prompt-text"), ("attacks", "cell-text")):
+        assert text in " ".join(upgrade.comparison.anchor.reasons)
+        path = export(upgrade, redact=[kind])
+        assert text.encode() not in b"".join(unpack(path).values())
+        assert not any("reasons were edited" in limit for limit in verify_audit(path).limits)
+
+
+def test_a_case_that_any_run_marks_sensitive_is_in_no_example(export):
+    old, new, release = (refusal_run(name, patient=[name == "new"] * 40) for name in ("old", "new", "release"))
+    old = old.model_copy(update={"suites": (old.suites[0].model_copy(update={"sensitive": True}),)})
+    upgrade = upgrade_of(old, new, release)
+    assert upgrade.comparison.anchor.changes[0].prompt == "patient 0"
+    path = export(upgrade, redact=["sensitive"])
+    assert b"patient 0" not in b"".join(unpack(path).values())
+    assert verify_audit(path).comparisons[0].verdict == "regression"
