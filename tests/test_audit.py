@@ -41,6 +41,9 @@ def gated(workspace, server, monkeypatch, first_gated):
     """v1 is the baseline, and v2 a regression against it that was rechecked. Later tests get a copy of the first's."""
     monkeypatch.setenv("BOT_KEY", SECRET)
     if first_gated.exists():
+        from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
+
+        _artifact_repos_cache.clear()  # MLflow remembers each run's folder for as long as the process lives.
         shutil.copytree(first_gated, workspace.path, dirs_exist_ok=True)
         return workspace
     server.behave = behave
