@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -18,6 +19,7 @@ from tenacity import Retrying, stop_after_delay, wait_fixed
 from tracker import secrets
 from tracker.models import model
 
+gc.set_threshold(200_000, 20, 100)  # As the command does.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -164,7 +164,7 @@ def log(project: Project, run: Run) -> Run:
 
 def flaws(run: Run, policy: Policy) -> list[str]:
     """Why a run is no basis for a verdict. Empty if it is sound."""
-    gaps = evidence_gaps(samples(run.cases, run.observations), policy)
+    gaps = evidence_gaps(samples(run.cases, run.observations), policy, sensitive=run.is_sensitive)
     return [f"The run {gap}." for gap in gaps] + failed_expectations(run)
 
 
