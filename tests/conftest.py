@@ -1,11 +1,7 @@
 import gc
 import os
 import shutil
-import signal
 import socket
-import subprocess
-import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -14,7 +10,7 @@ from hypothesis import settings
 from model_server import ModelServer
 from repository import Repository
 from support import Workspace
-from tenacity import Retrying, stop_after_delay, wait_fixed
+from ui_server import UiServer
 
 from tracker import secrets
 from tracker.models import model
@@ -74,26 +70,19 @@ def repository(workspace):
 
 
 @pytest.fixture(scope="session")
-def mlflow_server(tmp_path_factory, empty_database):
-    """A real `mlflow server`. Tests share it, so each needs a project name of its own."""
-    folder = tmp_path_factory.mktemp("server")
-    shutil.copy(empty_database, folder)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    options = ["--port", str(port), "--workers", "1", "--backend-store-uri", f"sqlite:///{folder / 'mlflow.db'}"]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", *options],
-        cwd=folder,
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        start_new_session=True,
-    )
-    try:
-        uri = f"http://127.0.0.1:{port}"
-        Retrying(stop=stop_after_delay(180), wait=wait_fixed(0.25))(urllib.request.urlopen, f"{uri}/health").close()
-        yield uri
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+def tracker_ui(tmp_path_factory, empty_database):
+    """`tracker ui` on six versions of the project `test`, in a store that has been moved."""
+    running = UiServer(tmp_path_factory.mktemp("ui"), empty_database)
+    yield running
+    assert running.interrupt() == 0
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", running.port))
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tracker_ui):
+    """A real `mlflow server` with proxied artifacts. Tests share it, so each needs a project name of its own."""
+    return f"http://127.0.0.1:{tracker_ui.port}"
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,7 @@ def run_page(address: str, experiment: str, run_id: str, tab: str = "") -> str:
 
 
 def side_by_side_page(address: str, experiment: str, run_ids: Sequence[str]) -> str:
-    query = {"runs": json.dumps(run_ids, separators=(",", ":")), "experiments": json.dumps([experiment])}
+    query = {"runs": json.dumps(run_ids, separators=(",", ":")), "experiments": json.dumps([experiment]), **_MODE}
     return f"{address}/#/compare-runs?{urlencode(query)}"
 
 
@@ -62,6 +62,7 @@ def serving(connection: Connection, port: int, folder: Path) -> Iterator["subpro
         "MLFLOW_BACKEND_STORE_URI": f"sqlite:///{connection.database}" if connection.database else connection.uri,
         "MLFLOW_ARTIFACTS_DESTINATION": (folder / "artifacts").as_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     log = folder / "ui.log"

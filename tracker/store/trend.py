@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from tracker.errors import StoreError
+from tracker.records import GATED
 from tracker.store import index
 from tracker.store.connection import Connection
 
@@ -52,13 +53,16 @@ class Trend:
         return (run for run in finished if index.is_main_line(run.data.tags))
 
     def _draw(self, holder: Any, runs: Iterable[Any]) -> None:
+        from mlflow.entities import RunTag
+
         steps = _steps(holder)
         missing = {run.info.run_id: run for run in runs if not _is_drawn(run, steps)}
         for run in sorted(missing.values(), key=_joined):
             step = self._claim(holder, run, steps)
             metrics = {key: value for key, value in run.data.metrics.items() if key.partition("/")[0] != index.CURVE}
             self._log(holder, run, metrics, step)
-            self._client.set_tag(run.info.run_id, STEP_TAG, str(step))
+            # Unlike `set_tag`, a batch survives another machine setting the same tag at the same moment.
+            self._client.log_batch(run.info.run_id, tags=[RunTag(STEP_TAG, str(step))])
 
     def _claim(self, holder: Any, run: Any, steps: dict[str, int]) -> int:
         """MLflow never lets a parameter change, so of two machines that want one step only one gets it."""
@@ -76,7 +80,7 @@ class Trend:
 
     def _log(self, holder: Any, run: Any, metrics: Mapping[str, float], step: int) -> None:
         """With the run's own time, a point that is logged twice is stored once."""
-        points = ((key, value, step) for key, value in metrics.items())
+        points = ((_chart(key), value, step) for key, value in metrics.items())
         self._client.log_batch(holder.info.run_id, metrics=index.metrics(points, run.info.start_time))
 
     def _holder(self) -> Any:
@@ -91,6 +95,13 @@ class Trend:
         for extra in found[1:]:
             self._client.delete_run(extra.info.run_id)
         return found[0]
+
+
+def _chart(key: str) -> str:
+    """The UI sorts its sections by name, so the gated metrics are numbered to come first."""
+    if key in GATED:
+        return f"1. Overall/{key}"
+    return f"2. {key}" if key.partition("/")[0] in GATED else key
 
 
 def _steps(holder: Any) -> dict[str, int]:
