@@ -63,7 +63,6 @@ def main() -> None:
     # The libraries make a million long-lived objects as they load, and collecting among them takes seconds.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
-    signal.signal(
-        signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT)
-    )  # A cancelled CI job stops like Ctrl-C.
+    # A cancelled CI job stops like Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     app()

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -56,6 +56,10 @@ class Screen:
         from tracker.reporting.phrases import printable
 
         self.err.print(Text(printable(secrets.scrub(message)), style))
+
+    def wrote(self, paths: Sequence[Path]) -> None:
+        if paths:
+            self.note(f"Wrote {', '.join(map(str, paths))}")
 
     def fail(self, message: str, exit_code: int) -> typer.Exit:
         self.note(f"Error: {message}", "red")

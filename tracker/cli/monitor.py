@@ -24,6 +24,5 @@ def monitor(
             result = monitoring.monitor(open_project(config, assignments), reset=reset, progress=progress)
         written = write_monitor_reports(result, out) if out else []
         screen.result(result.model_dump(mode="json"), terminal(result))
-        if written:
-            screen.note(f"Wrote {', '.join(map(str, written))}")
+        screen.wrote(written)
         raise typer.Exit(result.exit_code)

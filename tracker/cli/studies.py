@@ -39,7 +39,7 @@ def ablate(
             with screen.progress() as progress:
                 result = attacking.ablate(project, modes.lower().replace(",", " ").split(), progress=progress)
         screen.result(result.model_dump(mode="json"), ablation.for_terminal(result))
-        screen.note(f"Wrote {', '.join(map(str, ablation.write_ablation(result, out)))}")
+        screen.wrote(ablation.write_ablation(result, out))
         raise typer.Exit(3 if any(mode.flaws for mode in result.modes) else 0)
 
 

@@ -144,8 +144,7 @@ def _conclude(
         result.model_dump(mode="json"),
         terminal.comparison(result, every_check=every_check, width=screen.out.width),
     )
-    if written:
-        screen.note(f"Wrote {', '.join(map(str, written))}")
+    screen.wrote(written)
     raise typer.Exit(result.exit_code)
 
 
@@ -162,6 +161,5 @@ def _conclude_several(
     screen.result({"verdict": verdict, "comparisons": documents}, terminal.successors(results))
     for number, result in enumerate(results if out else [], 1):
         folder = Path(out or "", f"{number}-" + re.sub(r"[^\w.-]", "_", result.candidate.name)[:80])
-        written = write_reports(result, folder, project, include_sensitive=include_sensitive)
-        screen.note(f"Wrote {', '.join(map(str, written))}")
+        screen.wrote(write_reports(result, folder, project, include_sensitive=include_sensitive))
     raise typer.Exit(max(result.exit_code for result in results if result.verdict == verdict))

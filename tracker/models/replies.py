@@ -34,7 +34,8 @@ class Replies:
     def get(self, scope: str, key: str) -> Reply | None:
         with self._translating():
             query = "SELECT reply FROM replies WHERE key = ? AND scope = ? AND at > ?"
-            found = self._database.execute(query, (key, scope, self._oldest(scope))).fetchone()
+            oldest = _days_ago(self._cache_days if scope == CACHE else JOURNAL_DAYS)
+            found = self._database.execute(query, (key, scope, oldest)).fetchone()
         return _REPLY.validate_json(found[0]) if found else None
 
     def put(self, scope: str, key: str, reply: Reply) -> None:
@@ -51,16 +52,12 @@ class Replies:
         """Also drops what has expired. Projects share the file, so a cached reply stays for a year at least."""
         with self._translating():
             self._database.executemany("DELETE FROM replies WHERE scope = ?", [(journal,) for journal in journals])
-            stale = time.time() - 86_400 * max(365, self._cache_days)
             expired = "DELETE FROM replies WHERE at < CASE scope WHEN '' THEN ? ELSE ? END"
-            self._database.execute(expired, (stale, self._oldest("a journal")))
+            self._database.execute(expired, (_days_ago(max(365, self._cache_days)), _days_ago(JOURNAL_DAYS)))
 
     def close(self) -> None:
         if database := self.__dict__.pop("_database", None):
             database.close()
-
-    def _oldest(self, scope: str) -> float:
-        return time.time() - 86_400 * (self._cache_days if scope == CACHE else JOURNAL_DAYS)
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
@@ -90,3 +87,7 @@ class Replies:
             ) from None
         except sqlite3.DatabaseError as error:
             raise TrackerError(f"{self._path} is damaged ({error}). Delete it: it holds only cached replies.") from None
+
+
+def _days_ago(days: float) -> float:
+    return time.time() - 86_400 * days

@@ -11,7 +11,7 @@ from tracker.grading.graders import GraderSpec
 from tracker.models import Calls, open_model
 from tracker.probes import Cast, Job, perform
 from tracker.probes.patterns import Pattern
-from tracker.records import Attack, Case, Observation, Role, Usage
+from tracker.records import Attack, Case, Observation, Role, Run, Usage
 from tracker.runner.schedule import Progress, work_through
 
 SWEEPS = 2
@@ -23,6 +23,9 @@ INSISTENT_SWEEPS = 3
 class Evaluation:
     observations: list[Observation]
     usage: dict[Role, Usage]
+
+    def into(self, blank: Run) -> Run:
+        return blank.model_copy(update={"observations": self.observations, "usage": self.usage})
 
 
 @dataclass(frozen=True)

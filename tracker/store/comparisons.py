@@ -13,8 +13,6 @@ from tracker.store import display, index, layout
 from tracker.store.connection import Connection
 from tracker.store.trend import Trend
 
-_SIDES = ("baseline", "candidate")
-
 
 class Comparisons:
     def __init__(self, connection: Connection, project: str) -> None:
@@ -67,18 +65,16 @@ class Comparisons:
 
     def add_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
         with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
-            for side in _SIDES:
-                layout.write_observations(getattr(recheck, side), Path(scratch, f"{side}.parquet"))
+            layout.write_recheck(recheck, Path(scratch))
             self._client.log_artifacts(candidate_id, scratch, f"rechecks/{baseline_id}")
 
     def recheck(self, baseline_id: str, candidate_id: str) -> Recheck | None:
         """A pair of runs is rechecked once, so running the gate again cannot redraw until it is green."""
         folder = f"rechecks/{baseline_id}"
         with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
-            if len(self._client.list_artifacts(candidate_id, folder)) < len(_SIDES):
+            if len(self._client.list_artifacts(candidate_id, folder)) < len(layout.SIDES):
                 return None
-            found = Path(self._client.download_artifacts(candidate_id, folder, scratch))
-            return Recheck(*(list(layout.read_observations(found / f"{side}.parquet")) for side in _SIDES))
+            return layout.read_recheck(Path(self._client.download_artifacts(candidate_id, folder, scratch)))
 
     def _holder(self, comparison: Comparison) -> str:
         """An override of a failure to run has no run to be kept with, so it gets an empty one."""

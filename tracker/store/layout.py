@@ -1,4 +1,4 @@
-"""A run as files. These are the record: MLflow's parameters and metrics are an index to them."""
+"""A run and a recheck as files. These are the record: MLflow's parameters and metrics are an index to them."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tracker.errors import StoreError
-from tracker.records import Case, Observation, Run, ToolCall
+from tracker.records import Case, Observation, Recheck, Run, ToolCall
 from tracker.records.runs import RUN_FORMAT
+
+SIDES = ("baseline", "candidate")
 
 _BATCH = 10_000
 _TYPES = {
@@ -39,6 +41,16 @@ def read_run(folder: Path) -> Run:
     with (folder / "cases.jsonl").open("rb") as file:
         cases = [Case.model_validate_json(line) for line in file]
     return Run(**header, cases=cases, observations=list(read_observations(folder / "observations.parquet")))
+
+
+def write_recheck(recheck: Recheck, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for side in SIDES:
+        write_observations(getattr(recheck, side), folder / f"{side}.parquet")
+
+
+def read_recheck(folder: Path) -> Recheck:
+    return Recheck(*(list(read_observations(folder / f"{side}.parquet")) for side in SIDES))
 
 
 def write_observations(observations: Sequence[Observation], path: Path) -> None:

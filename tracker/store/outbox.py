@@ -24,8 +24,6 @@ from tracker.store.runs import Store
 FORMAT = 1
 PROVISIONAL = "pending-"
 
-_SIDES = ("baseline", "candidate")
-
 Result = TypeVar("Result")
 
 
@@ -45,20 +43,15 @@ class Parcel:
         for number, run in enumerate(self.runs):
             layout.write_run(run, folder / f"run-{number:04}")
         for ids, recheck in self.rechecks.items():
-            (pair := folder.joinpath("rechecks", *ids)).mkdir(parents=True)
-            for side in _SIDES:
-                layout.write_observations(getattr(recheck, side), pair / f"{side}.parquet")
+            layout.write_recheck(recheck, folder.joinpath("rechecks", *ids))
         for number, comparison in enumerate(self.comparisons):
             (folder / f"comparison-{number:04}.json").write_text(comparison.model_dump_json(), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> "Parcel":
-        def recheck(pair: Path) -> Recheck:
-            return Recheck(*(list(layout.read_observations(pair / f"{side}.parquet")) for side in _SIDES))
-
         return cls(
             [layout.read_run(path) for path in sorted(folder.glob("run-*"))],
-            {(pair.parent.name, pair.name): recheck(pair) for pair in folder.glob("rechecks/*/*")},
+            {(pair.parent.name, pair.name): layout.read_recheck(pair) for pair in folder.glob("rechecks/*/*")},
             [Comparison.model_validate_json(path.read_bytes()) for path in sorted(folder.glob("comparison-*"))],
         )
 
@@ -103,7 +96,8 @@ class Outbox:
             for provisional, real in ids.items():
                 document = document.replace(str(provisional), real)
             comparison = Comparison.model_validate_json(document)
-            links = {side: link for side in _SIDES if (link := self._store.link(getattr(comparison, side).run_id))}
+            run_ids = {side: getattr(comparison, side).run_id for side in layout.SIDES}
+            links = {side: link for side, run_id in run_ids.items() if (link := self._store.link(run_id))}
             comparisons.add(comparison.model_copy(update={"links": links}))  # Its time names it, so it is there once.
 
     def _log_once(self, run: Run) -> str:

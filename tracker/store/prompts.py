@@ -57,10 +57,8 @@ class Prompts:
         with self._connection.lock():
             if known := self._versions(key):
                 return min(known)
-            with (
-                suppress(StoreError),
-                self._connection.translating(),
-            ):  # It exists, or the next call says what is wrong.
+            # It exists, or the next call says what is wrong.
+            with suppress(StoreError), self._connection.translating():
                 self._client.create_prompt(self._name, tags={"_mlflow_experiment_ids": f",{experiment},"})
             made = self._client.create_prompt_version(self._name, text, f"First in {run.name}", {_DIGEST_TAG: key})
             first = min([int(made.version), *self._versions(key)])

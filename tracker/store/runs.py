@@ -69,7 +69,7 @@ class Store:
         return run
 
     def load(self, reference: str) -> Run:
-        """A finished run, by its name (the newest of that name), its id or `baseline`."""
+        """A finished run, by its name (the newest of that name), its id, `baseline` or `anchor`."""
         with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
             found = self._find(reference)
             if found.info.status != "FINISHED":

@@ -81,7 +81,7 @@ class _Watch:
         # What an interrupted pass drew is no evidence about another day, or another series.
         part = f"{run.created:%F} {self.baseline.run_id} {len(self.series.passes)}"
         done = wait_for(self.setup.draw(self.jobs, name, progress, cache=False, part=part))
-        return run.model_copy(update={"observations": done.observations, "usage": done.usage})
+        return done.into(run)
 
     def _gaps(self, run: Run) -> list[str]:
         if not (unscored := self.panel.unscored(run)):

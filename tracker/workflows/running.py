@@ -103,7 +103,7 @@ class Setup:
     async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose) -> Run:
         run = self.blank(name, purpose)
         done = await self.draw(self.jobs(), run.name, progress, part=purpose)
-        return run.model_copy(update={"observations": done.observations, "usage": done.usage})
+        return done.into(run)
 
     def evaluate(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
         if self.drawn:

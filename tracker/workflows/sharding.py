@@ -41,7 +41,7 @@ def run_shard(
     (folder / _MARK).unlink(missing_ok=True)  # Written last, so that only a whole shard is ever merged.
     with project.resumable():
         done = wait_for(setup.draw(setup.jobs()[part.number - 1 :: part.count], f"{run.name} {part}", progress))
-        layout.write_run(run.model_copy(update={"observations": done.observations, "usage": done.usage}), folder)
+        layout.write_run(done.into(run), folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
     return folder
 
