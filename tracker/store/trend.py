@@ -110,7 +110,7 @@ def _steps(holder: Any) -> dict[str, int]:
 
 
 def _is_drawn(run: Any, steps: Mapping[str, int]) -> bool:
-    return run.data.tags.get(STEP_TAG) == str(steps.get(run.info.run_id))
+    return bool(run.data.tags.get(STEP_TAG) == str(steps.get(run.info.run_id)))
 
 
 def _joined(run: Any) -> float:
