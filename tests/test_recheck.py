@@ -144,3 +144,16 @@ def test_repeats_are_rechecked_with_new_samples_and_marked_cases_block(workspace
     result = workspace.tracker("gate", "--baseline", "v1", NEW, "--json")
     assert (result.code, len(server.calls)) == (1, 80 + 80 + 8)
     assert "critical case billing-0 fails over_refusal in 6 of 6 samples" in result.json["reasons"][0]
+
+
+def test_retrying_an_unscored_case_does_not_redraw_the_recheck(promoted, server):
+    server.behave = lambda call: failure(400) if call.prompt == "travel 0" else breaking(call)
+    first = promoted.tracker("gate", NEW, "--json")
+    server.behave = lambda call: ANSWER
+    server.calls.clear()
+
+    again = promoted.tracker("gate", NEW, "--json")
+
+    assert asked(server) == {("new", "travel 0"): 1}
+    assert again.json["candidate"]["replies_from"] == first.json["candidate"]["run_id"]
+    assert (again.code, again.json["recheck"]) == (1, first.json["recheck"])

@@ -1,6 +1,7 @@
 """Samples again, on both versions, the cases on which they disagree."""
 
 from dataclasses import replace
+from itertools import product
 
 from tracker.analysis.metrics import public_cause
 from tracker.analysis.pairs import Pairs
@@ -32,7 +33,9 @@ def rechecked(
         return Reference(baseline)
     first = max(baseline.repeats, candidate.repeats)
     planned = plan_jobs(setup.golden, range(first, first + policy.recheck))
-    jobs = [job for job in planned if (job.case.key, job.probe) in disputed]
+    kept = _inherited(setup, baseline, candidate)
+    wanted = disputed - {(observation.case, observation.probe) for observation in kept.candidate}
+    jobs = [job for job in planned if (job.case.key, job.probe) in wanted]
     try:
         if old is None and baseline.version.fingerprint == candidate.version.fingerprint:
             raise Frozen("both runs have one fingerprint, and an endpoint never differs from itself")
@@ -40,9 +43,10 @@ def rechecked(
             before = _resample(setup, jobs, old or revive(baseline.version, setup.target), baseline, progress)
         except (Frozen, ModelUnavailable, UsageError) as error:
             raise Frozen(f"the baseline is frozen ({without_body(str(error))})") from None
-        recheck = Recheck(before, _resample(setup, jobs, setup.target, candidate, progress))
+        after = _resample(setup, jobs, setup.target, candidate, progress)
     except Frozen as reason:
         return Reference(baseline, frozen=str(reason))
+    recheck = Recheck(kept.baseline + before, kept.candidate + after)
     store.add_recheck(baseline.run_id, candidate.run_id, recheck)
     return Reference(baseline, recheck)
 
@@ -55,7 +59,18 @@ def anchored(setup: Setup, baseline: Run, candidate: Run, progress: Progress) ->
     return rechecked(setup, up_to_date(setup, store.load("anchor"), progress, refresh=False), candidate, progress)
 
 
+def _inherited(setup: Setup, baseline: Run, candidate: Run) -> Recheck:
+    """A run that only retried another's unscored samples keeps its recheck, or each retry would redraw the verdict."""
+    store = setup.project.store
+    for old, new in product(*(filter(None, (run.run_id, run.replies_from)) for run in (baseline, candidate))):
+        if (found := store.comparisons.recheck(old, new)) and store.load(new).graders == candidate.graders:
+            return found
+    return Recheck([], [])
+
+
 def _resample(setup: Setup, jobs: list[Job], target: ModelSpec, run: Run, progress: Progress) -> list[Observation]:
+    if not jobs:
+        return []
     setup = replace(setup, target=target, commit=run.commit)
     fresh = wait_for(setup.draw(jobs, f"recheck {run.name}", progress, cache=False, part=run.purpose)).observations
     unscored = [sample for sample in samples(run.cases, fresh) if not sample.is_scored()]
