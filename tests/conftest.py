@@ -60,6 +60,9 @@ def workspace(tmp_path, monkeypatch, empty_database):
     """An empty current folder with an empty store."""
     (tmp_path / ".tracker").mkdir()
     shutil.copy(empty_database, tmp_path / ".tracker")
+    # Many tests check the same rows, and Great Expectations takes half a second each time.
+    (checked := empty_database.parent / "checked").mkdir(exist_ok=True)
+    (tmp_path / ".tracker" / "checked").symlink_to(checked)
     monkeypatch.chdir(tmp_path)
     return Workspace(tmp_path)
 

@@ -40,7 +40,7 @@ def run(
         from tracker.workflows import running
 
         project = open_project(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
-        if shard:
+        if shard is not None:
             from tracker.workflows.sharding import run_shard
 
             with screen.progress() as progress:

@@ -48,7 +48,7 @@ class Model:
         request = (self._spec.version.fingerprint, messages, dict(variables))
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
         if kept := self._calls.recall(slot):
-            self._has_replied = True
+            self._has_replied, kept = True, self._priced(kept)
             self._count(kept, resumed=True)
             return replace(kept, text=secrets.restore(kept.text, self._keep))
         reply = await self._call(self._conversation(messages, variables), variables)
@@ -121,9 +121,13 @@ class Model:
             self._throttle.leave()
         return self._tidy(reply, time.perf_counter() - start)
 
-    def _tidy(self, reply: Reply, latency: float) -> Reply:
+    def _priced(self, reply: Reply) -> Reply:
         if (price := self._config.price) and reply.tokens_in is not None and reply.tokens_out is not None:
-            reply = replace(reply, cost=price.of(reply.tokens_in, reply.tokens_out))
+            return replace(reply, cost=price.of(reply.tokens_in, reply.tokens_out))
+        return reply
+
+    def _tidy(self, reply: Reply, latency: float) -> Reply:
+        reply = self._priced(reply)
         text = _clean(without_reasoning(reply.text), self._keep)
         is_empty = reply.finish == "complete" and not text and not reply.tool_calls
         return replace(

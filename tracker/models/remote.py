@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tracker.config import ModelConfig
+from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, TrackerError, UsageError
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
 from tracker.models.transports import open_transport
@@ -20,8 +20,8 @@ _START_WITHIN = 600
 class _Worker:
     """Returns its errors, which Ray would otherwise wrap and write to its logs."""
 
-    def __init__(self, config: ModelConfig, root: Path) -> None:
-        self._config, self._root = config, root
+    def __init__(self, config: ModelConfig, root: Path, code: str | None) -> None:
+        self._config, self._root, self._code = config, root, code
         self._transport: Transport | None = None
         self._opening = asyncio.Lock()
 
@@ -29,6 +29,8 @@ class _Worker:
         """With no messages it only gets ready, as it must again after Ray has restarted it."""
         try:
             async with self._opening:
+                if self._transport is None and _code(self._config, self._root) != self._code:
+                    raise UsageError(f"A Ray node has other code than this machine at {self._root}. Copy it there.")
                 self._transport = self._transport or await open_transport(self._config, self._root)
             return await self._transport.send(messages, variables) if messages else None
         except TrackerError as error:
@@ -41,7 +43,8 @@ class RayTransport:
         count = workers or max(1, min(64, int(ray.cluster_resources().get("CPU", 1))))
         # Workers mostly wait, and each role has its own, so they reserve no CPU that another would queue for.
         options = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": 4096, "scheduling_strategy": "SPREAD"}
-        self._in_flight = {ray.remote(**options)(_Worker).remote(config, root.absolute()): 0 for _ in range(count)}
+        worker, code = ray.remote(**options)(_Worker), _code(config, root)
+        self._in_flight = {worker.remote(config, root.absolute(), code): 0 for _ in range(count)}
 
     async def start(self) -> None:
         try:
@@ -80,6 +83,13 @@ class RayTransport:
             self._ray.kill(worker)
 
 
+def _code(config: ModelConfig, root: Path) -> str | None:
+    """A node's replies are stored as this version's, so it must run this version's code."""
+    if config.python is None:
+        return None
+    return ModelSpec.resolve(ModelConfig(python=config.python, watch=config.watch), root).version.fingerprint
+
+
 def _connect() -> Any:
     """To the cluster at `RAY_ADDRESS`, or else to a new one on loopback that ends with this process."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -98,6 +108,6 @@ def _connect() -> Any:
             # hosts the machine even with usage statistics off.
             with patch("ray._private.node.Node.start_api_server"):
                 ray.init(address or "local", log_to_driver=False, logging_level="ERROR")
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except Exception as error:  # Ray raises plain `Exception` when a node is slow to start.
             raise ModelUnavailable(f"Cannot reach Ray: {error}") from None
     return ray

@@ -10,6 +10,8 @@ class Shard(Record):
     number: int
     """From 1."""
     count: int
+    changes: str = ""
+    """A digest of the work tree's uncommitted changes."""
 
     def __str__(self) -> str:
         return f"{self.number}/{self.count}"

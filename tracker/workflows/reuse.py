@@ -12,7 +12,7 @@ from tracker.analysis.scores import samples
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
 from tracker.golden import GoldenSet
-from tracker.records import Purpose, Run, Version
+from tracker.records import Purpose, Run, Usage, Version
 from tracker.runner.schedule import Progress, wait_for, work_through
 from tracker.workflows.regrading import graded_alike, regrade_stored
 from tracker.workflows.running import Setup, flaws, log
@@ -37,10 +37,16 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
     if not (missing := _incomplete(stored)):
         return stored
     jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
-    fresh = wait_for(setup.draw(jobs, f"retry {stored.name}", progress)).observations
+    fresh = wait_for(setup.draw(jobs, f"retry {stored.name}", progress))
+    usage = stored.usage | {role: stored.usage.get(role, Usage()) + used for role, used in fresh.usage.items()}
     kept = [o for o in stored.observations if (o.case, o.probe, o.repeat) not in missing]
     mended = stored.model_copy(
-        update={"observations": kept + fresh, "created": datetime.now(UTC), "replies_from": stored.run_id}
+        update={
+            "observations": kept + fresh.observations,
+            "usage": usage,
+            "created": datetime.now(UTC),
+            "replies_from": stored.run_id,
+        }
     )
     return stored if _incomplete(mended) == missing else log(setup.project, mended)
 

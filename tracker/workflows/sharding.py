@@ -5,13 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 
 from tracker.config import ModelSpec
 from tracker.errors import TrackerError, UsageError
+from tracker.git import local_changes
 from tracker.models import Budget
-from tracker.records import Observation, Role, Run, Usage
+from tracker.records import Observation, Role, Run, Usage, digest
 from tracker.records.shards import SHARD_FORMAT, Shard
 from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
@@ -34,11 +36,15 @@ def run_shard(
     found = re.fullmatch(r"(\d{1,5})/(\d{1,5})", shard.strip())
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise UsageError("--shard takes I/N, with I from 1 to N: for one, 2/4.")
-    part, config = Shard(number=int(found[1]), count=int(found[2])), project.config
+    part, config = (
+        Shard(number=int(found[1]), count=int(found[2]), changes=digest(local_changes(project.root))),
+        project.config,
+    )
     project.calls = replace(project.calls, budget=_budget(config.max_calls, config.max_cost, part))
-    setup = _slowed(Setup.of(project), part.count)
-    run, folder = setup.blank(name), Path(out, f"shard-{part.number}-of-{part.count}")
+    folder = Path(out, f"shard-{part.number}-of-{part.count}")
     (folder / _MARK).unlink(missing_ok=True)  # Written last, so that only a whole shard is ever merged.
+    setup = _slowed(Setup.of(project), part.count)
+    run = setup.blank(name)
     with project.resumable():
         done = wait_for(setup.draw(setup.jobs()[part.number - 1 :: part.count], f"{run.name} {part}", progress))
         layout.write_run(done.into(run), folder)
@@ -107,6 +113,8 @@ def _require_all(shards: Sequence[Shard]) -> None:
         raise TrackerError(
             f"These shards come from splits into {' and '.join(map(str, sorted(counts)))}. Keep one split."
         )
+    if len({shard.changes for shard in shards}) > 1:
+        raise TrackerError("These shards were made with different uncommitted changes. Run them again.")
     numbers = [shard.number for shard in shards]
     for number in range(1, shards[0].count + 1):
         if numbers.count(number) != 1:
@@ -118,5 +126,6 @@ def _require_alike(first: Run, other: Run, which: str) -> None:
     differences = [what for field, what in _ALIKE.items() if getattr(first, field) != getattr(other, field)]
     differences += ["versions"] * (first.version.fingerprint != other.version.fingerprint)
     differences += ["commits"] * (len({run.commit and run.commit.sha for run in (first, other)}) > 1)
+    differences += ["days"] * (abs(first.created - other.created) > timedelta(days=1))
     if differences:
         raise TrackerError(f"{which} are of different {' and '.join(differences)}, so they are no parts of one run.")

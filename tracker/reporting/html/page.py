@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -43,7 +44,8 @@ def failure(message: str) -> str:
     return _render("failure.html.j2", message=message)
 
 
-def _render(template: str, **values: Any) -> str:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(bundled.REPORTS),
         autoescape=True,
@@ -57,13 +59,17 @@ def _render(template: str, **values: Any) -> str:
     environment.filters |= {figure.__name__: figure for figure in shown}
     environment.filters |= {"count": "{:,}".format, "script_data": _script_data}
     environment.globals |= {"phrases": phrases, "reviews": reviews, "charts": charts, "GATED": GATED}
+    return environment
+
+
+def _render(template: str, **values: Any) -> str:
     style, script = ((bundled.REPORTS / f"report.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
     policy = (
         f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     inlined = {"policy": Markup(policy), "style": Markup(style), "script": Markup(script)}
-    return environment.get_template(template).render(**inlined, **values)
+    return _environment().get_template(template).render(**inlined, **values)
 
 
 def _digest(source: str) -> str:
