@@ -98,7 +98,7 @@ def validate(
     assignments: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check the configuration and the golden sets. Calls no model."""
+    """Check the configuration and the suites. Calls no model."""
     with command(as_json) as screen:
         from tracker.reporting import terminal
         from tracker.workflows import running
