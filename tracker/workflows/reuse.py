@@ -95,7 +95,9 @@ def _run_again(setup: Setup, baseline: Run, progress: Progress, refresh: bool) -
         again = again.with_suites([*golden_sets(baseline), *banks])
         if stored := next(_stored(setup, again.blank(name, "derived").model_copy(update=origin)), None):
             return stored
-        run = again.evaluate(name, progress, "derived").model_copy(update=origin)
+        # Cached replies may be nearly as old as the run that they would replace.
+        work = again.draw_run(name, progress, "derived", cache=not _is_old(baseline, setup))
+        run = wait_for(work).model_copy(update=origin)
     except (Frozen, ModelUnavailable, UsageError):
         return baseline
     return baseline if flaws(run, setup.project.config.gate) else log(setup.project, run)

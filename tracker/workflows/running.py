@@ -100,9 +100,9 @@ class Setup:
         )
         return await replace(self.harness, calls=calls).evaluate(jobs, self.target, task, progress)
 
-    async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose) -> Run:
+    async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose, *, cache: bool = True) -> Run:
         run = self.blank(name, purpose)
-        done = await self.draw(self.jobs(), run.name, progress, part=purpose)
+        done = await self.draw(self.jobs(), run.name, progress, cache=cache, part=purpose)
         return done.into(run)
 
     def evaluate(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
