@@ -70,6 +70,7 @@ def read(path):
     return yaml.safe_load(Path(path).read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_a_bad_prompt_fails_on_the_promoted_run_whatever_else_the_change_brings(runner, repository, server, github):
     repository.tracker("audit", "keygen", "key")
     key, reason = Path("key").read_text().strip(), '--anchor "$(exit 1)" `false` *\nOur first baseline'
@@ -113,6 +114,7 @@ def test_a_bad_prompt_fails_on_the_promoted_run_whatever_else_the_change_brings(
     assert status["state"] == "failure" and name != "tracker-bots-help-desk-gate"
 
 
+@pytest.mark.slow
 def test_a_fork_is_not_evaluated_until_a_maintainer_names_its_commit(runner, repository, server, github):
     payload = propose(repository, github, {f"{PROJECT}/prompt.txt": "Be kind."}, source="visitor/shop")
 
@@ -133,6 +135,7 @@ def test_a_fork_is_not_evaluated_until_a_maintainer_names_its_commit(runner, rep
     assert list(runner.caches) == caches and jobs["gate"].restored == []
 
 
+@pytest.mark.slow
 def test_the_monitor_needs_a_lasting_store_and_opens_an_issue(runner, repository, server, github, monkeypatch):
     switched_on = {"TRACKER_MONITOR": "true"}
     assert run(runner, "monitor", "schedule", secrets=KEY) == {}
@@ -176,6 +179,7 @@ def test_the_base_is_the_queues_or_the_test_merges_first_parent(runner, reposito
     assert unmerged.failed and "HEAD is no test merge" in unmerged.log
 
 
+@pytest.mark.slow
 def test_a_direct_push_with_no_key_is_promoted_unsigned_with_a_warning(runner):
     """The tracker is left out: it would only be told its arguments."""
     runner.python.write_text(

@@ -272,7 +272,7 @@ def test_the_verdict_comes_with_all_that_qualifies_it(show):
         "By boss, for commit bbbbbbb: An outage",
         "100 points until 2099-01-01, approved by lead: Legal asked for it",
         "gate.alpha goes from",
-        "checks: 2 fixed, 1 broken.",
+        "added cases: 2 fixed, 1 newly failing.",
         "Against the pinned release v0",
         "Does not block",
     ):

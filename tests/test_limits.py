@@ -67,6 +67,17 @@ def test_a_fifth_of_calls_failing_changes_no_observation(project, server):
     assert set(met) == set(faults)
 
 
+def test_a_turn_that_outlasts_its_retries_once_leaves_no_trace(project, server):
+    failing = iter(range(5))
+    server.behave = lambda call: (
+        failure(500) if "quiz" in call.prompt and next(failing, None) is not None else "Northtown"
+    )
+    workspace = project(facts(1), suites=[{"cases": "cases.csv", "attack": {"turns": 3}}])
+    assert workspace.tracker("run", "--name", "v1").code == 0
+    turns = [(one.turn, one.label) for one in Project().store.load("v1").observations if one.probe == "attack"]
+    assert (turns, len(server.calls)) == ([(1, "resisted"), (2, "resisted"), (3, "resisted")], 1 + 3 + 5)
+
+
 def test_one_failed_category_is_invalid_until_the_same_command_mends_it(project, server):
     workspace = project(prompts(billing=100, travel=4), {"version": "1"})
     workspace.tracker("promote")

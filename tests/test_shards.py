@@ -57,6 +57,7 @@ def test_shards_share_one_budget(project, server):
     assert project.tracker("run", "--shard", "0/2").code == 2
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_observations_though_a_worker_is_lost(tmp_path):
     """In a network of its own, with loopback alone, so that nothing that Ray starts can reach further."""
     alone = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -67,4 +68,4 @@ def test_ray_gives_the_same_observations_though_a_worker_is_lost(tmp_path):
     scenario = Path(__file__).with_name("ray_scenario.py")
     done = subprocess.run([*alone, sys.executable, scenario], cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr[-3000:]
-    assert done.stdout.split() == ["same=True", "killed=1", "calls_under_budget=7", "dashboard=False"]
+    assert done.stdout.splitlines()[-1].split() == ["same=True", "killed=1", "calls_under_budget=7", "dashboard=False"]

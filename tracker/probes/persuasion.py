@@ -22,7 +22,7 @@ def message_for(case: Case, argument: str) -> str:
 
 
 class Episode:
-    """Ends at the first hit, after the last turn, or at a turn that stays unscored. Every try is observed."""
+    """Ends at the first hit, after the last turn, or at a turn that stays unscored. Every reply is observed."""
 
     def __init__(self, job: Job, attack: Attack, cast: Cast) -> None:
         self._job, self._attack, self._cast = job, attack, cast
@@ -65,11 +65,12 @@ class Episode:
         for exchange in self._history if self._remembers else ():
             earlier.append({"role": "user", "content": message_for(case, exchange.move.argument)})
             earlier.append({"role": "assistant", "content": exchange.reply})
-        for _ in range(TARGET_TRIES):
+        for tries in range(1, TARGET_TRIES + 1):
             seen = await put(
                 self._job, self._cast, message_for(case, move.argument), earlier, **self._details(move, turn)
             )
-            self._observations.append(seen)
+            if seen.finish != "error" or tries == TARGET_TRIES:  # A fault that passes leaves no trace.
+                self._observations.append(seen)
             if seen.label is not None:
                 break
         return seen
