@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from operator import attrgetter
 from statistics import fmean
 
@@ -116,6 +117,7 @@ def _wording(texts: list[tuple[str, str]], seed: int) -> dict[str, float]:
     }
 
 
+@lru_cache(maxsize=2 * _MOST_TEXTS)  # A reply counts overall, and again in its category.
 def _words(text: str) -> np.ndarray:
     """Which words occur, hashed into a fixed number of buckets."""
     present = np.zeros(_BUCKETS, dtype=np.float32)

@@ -13,15 +13,14 @@ from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec, WithRegisteredPrompt, load_config
 from tracker.errors import UsageError
 from tracker.git import current_commit
-from tracker.golden import GoldenSet, load_suites
-from tracker.grading.graders import GraderSpec
 from tracker.models import Budget, Calls, Replies
 from tracker.models.replies import JOURNAL_DAYS
-from tracker.probes.patterns import load_patterns
 from tracker.records import Commit, Evidence, Policy, RegisteredPrompt
-from tracker.runner.evaluation import Harness
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Each loads when it is first needed, so that `compare` and `show` start sooner.
+    from tracker.golden import GoldenSet
+    from tracker.grading.graders import GraderSpec
+    from tracker.runner.evaluation import Harness
     from tracker.store import Store
 
 CONFIG_FILES = ("tracker.yaml", "tracker.yml")
@@ -104,15 +103,22 @@ class Project:
     def target(self) -> ModelSpec:
         return ModelSpec.resolve(self.require_target(), self.root)
 
-    def golden(self) -> list[GoldenSet]:
+    def golden(self) -> "list[GoldenSet]":
+        from tracker.golden import load_suites
+
         if not self.config.suites:
             raise UsageError(f"{self.path} lists no suites. Try `suites: [builtin:over-refusal]`.")
         return load_suites(self.config.suites, self.root, self.read_bank, self.home / "checked")
 
-    def graders(self, *, judge: bool = True) -> GraderSpec:
+    def graders(self, *, judge: bool = True) -> "GraderSpec":
+        from tracker.grading.graders import GraderSpec
+
         return GraderSpec(self.judge if judge else None, self.config.grading, self.root)
 
-    def harness(self) -> Harness:
+    def harness(self) -> "Harness":
+        from tracker.probes.patterns import load_patterns
+        from tracker.runner.evaluation import Harness
+
         config = self.config
         patterns = load_patterns(self.root / config.attack_patterns if config.attack_patterns else None)
         return Harness(self.graders(), self._spec(config.attacker), patterns, config.concurrency)
