@@ -1,6 +1,5 @@
 """Real processes that are stopped midway. They are forked, since importing the libraries takes seconds."""
 
-import atexit
 import multiprocessing
 import os
 import random
@@ -34,7 +33,6 @@ def start(*arguments, largest_file=None):
             resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.argv = ["tracker", *arguments]
-        atexit._clear()  # They are pytest's.
         main()
 
     process = multiprocessing.get_context("fork").Process(target=child)

@@ -4,8 +4,6 @@ import atexit
 import gc
 import os
 import signal
-import sys
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -65,14 +63,8 @@ def _tracker(
 def main() -> None:
     # The libraries make a million long-lived objects as they load, and collecting among them takes seconds.
     gc.set_threshold(1_000_000, 20, 100)
+    atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
     # A cancelled CI job stops like Ctrl-C.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    try:
-        app()
-    except SystemExit as done:
-        atexit._run_exitfuncs()
-        with suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(int(done.code or 0))  # Taking those objects apart again would take most of a second.
+    app()
