@@ -62,7 +62,7 @@ def _tracker(
 
 def main() -> None:
     # The libraries make a million long-lived objects as they load, and collecting among them takes seconds.
-    gc.set_threshold(1_000_000, 20, 100)
+    gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
     # A cancelled CI job stops like Ctrl-C.
