@@ -185,3 +185,42 @@ def test_the_base_and_the_change_run_together(repository, server):
     repository.start({"url": server.url, "version": "1", "timeout": 20, "retries": 0}, prompts(billing=8))
     repository.change("Be brief.")
     assert (repository.gate().code, len(server.calls)) == (0, 16)
+
+
+@pytest.mark.parametrize("command", ["run", "promote", "gate", "run --shard=1/1"])
+def test_an_outage_does_not_cost_an_unidentified_target_its_good_replies(project, server, command):
+    workspace = project(prompts(billing=30, travel=4))
+    if command == "gate":
+        workspace.tracker("promote")
+    server.behave = lambda call: failure(503) if "travel" in call.prompt else ANSWER
+    assert workspace.tracker(*command.split()).code == (0 if "shard" in command else 3)
+    server.behave = lambda call: ANSWER
+    for calls in (4, 34):  # Once it has finished, nothing is played back.
+        server.calls = []
+        assert (workspace.tracker(*command.split()).code, len(server.calls)) == (0, calls)
+
+
+def test_replies_from_before_a_mend_are_not_played_back(project, server):
+    workspace = project(prompts(billing=30, travel=4))
+    server.behave = lambda call: failure(400) if "travel" in call.prompt else ANSWER
+    assert workspace.tracker("run").code == 3
+    server.behave, server.calls = lambda call: ANSWER, []
+    assert (workspace.tracker("run").code, len(server.calls)) == (0, 34)
+
+
+def test_a_server_that_dies_midway_stops_the_run_and_its_resumption(project, server):
+    workspace = project(prompts(billing=400), {"retries": 0}, concurrency=4)
+    server.behave = lambda call: ANSWER if len(server.calls) <= 100 else failure(503, "private detail")
+    for most in (150, 200):
+        stopped = workspace.tracker("run")
+        assert (stopped.code, "in a row failed" in stopped.err, "HTTP 503" in stopped.err) == (3, True, True)
+        assert "private detail" not in stopped.err
+        assert len(server.calls) < most
+    server.behave, server.calls = lambda call: ANSWER, []
+    assert (workspace.tracker("run").code, len(server.calls)) == (0, 300)
+
+
+def test_a_few_cases_that_always_fail_stop_no_later_command(project, server):
+    workspace = project(prompts(billing=1000), {"version": "1", "retries": 1})
+    server.behave = lambda call: failure(500) if int(call.prompt.split()[1]) < 45 else ANSWER
+    assert [workspace.tracker(command).code for command in ("run", "run", "promote")] == [0, 0, 0]

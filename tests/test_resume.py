@@ -26,12 +26,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning
 CONCURRENCY = 4
 
 
-def start(*arguments, largest_file=None):
+def start(*arguments, largest_file=None, on_ctrl_c=signal.default_int_handler):
     def child():
         sys.stdout = sys.stderr = Path("output.txt").open("w", buffering=1)  # noqa: SIM115
         if largest_file:
             resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, on_ctrl_c)
         sys.argv = ["tracker", *arguments]
         main()
 
@@ -55,7 +55,7 @@ def bot(call):
     return f"{'Southville' if 'Southville' in call.prompt and mark < '3' else 'Northtown'}. See note {mark}."
 
 
-def stop_at(server, calls, how, delay=0.0):
+def stop_at(server, calls, how, delay=0.0, **setting):
     """Start the run, signal it as the server gets its call of this number, and return its exit code."""
 
     def behave(call):
@@ -65,7 +65,7 @@ def stop_at(server, calls, how, delay=0.0):
         return bot(call)
 
     server.behave = behave
-    process = start("run", "--name", "v1")
+    process = start("run", "--name", "v1", **setting)
     return finish(process)
 
 
@@ -104,6 +104,14 @@ def test_every_signal_costs_only_the_calls_in_flight(undisturbed, workspace, ser
     assert "resumed from an interrupted command" in workspace.tracker("run", "--name", "v1").out
     assert observations() == expected
     assert calls <= len(server.calls) <= calls + 3 * CONCURRENCY
+
+
+def test_sigterm_stops_a_background_job_that_ignores_ctrl_c(workspace, server):
+    workspace.write_csv("cases.csv", prompts(billing=200))
+    workspace.configure(target={"url": server.url}, suites=["cases.csv"], concurrency=CONCURRENCY)
+    assert stop_at(server, 20, signal.SIGTERM, on_ctrl_c=signal.SIG_IGN) == 130
+    assert len(server.calls) < 200
+    assert "Traceback" not in Path("output.txt").read_text()
 
 
 def test_twenty_kills_lose_and_duplicate_nothing(undisturbed, workspace, server):

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import signal
+from types import FrameType
 from typing import Annotated
 
 import typer
@@ -60,11 +61,16 @@ def _tracker(
     """A regression gate for LLM applications: run two versions, log them in MLflow, get a verdict."""
 
 
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """A cancelled CI job stops like Ctrl-C, also where a shell started it in the background with Ctrl-C ignored."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(number, frame)
+
+
 def main() -> None:
     # The libraries make a million long-lived objects as they load, and collecting among them takes seconds.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
-    # A cancelled CI job stops like Ctrl-C.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGTERM, _interrupt)
     app()

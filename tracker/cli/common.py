@@ -82,9 +82,10 @@ class Screen:
         )
         bars = Progress(*columns, console=self.err, transient=True, redirect_stdout=False, refresh_per_second=4)
         tasks: dict[str, TaskID] = {}
+        is_terminal = self.err.is_terminal
 
         def tell(task: str, done: int, total: int) -> None:
-            if not self.err.is_terminal:
+            if not is_terminal:
                 if done and done * 4 // total > (done - 1) * 4 // total:
                     self.note(f"{task}: {done}/{total}")
                 return

@@ -2,6 +2,6 @@
 
 from tracker.golden.expectations import Expectations
 from tracker.golden.recorded import Recorded, read_recorded
-from tracker.golden.suites import GoldenSet, load_suites
+from tracker.golden.suites import GoldenSet, golden_sets, load_suites
 
-__all__ = ["Expectations", "GoldenSet", "Recorded", "load_suites", "read_recorded"]
+__all__ = ["Expectations", "GoldenSet", "Recorded", "golden_sets", "load_suites", "read_recorded"]

@@ -14,7 +14,7 @@ from tracker.golden.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.golden.expectations import Expectations, require
 from tracker.golden.tables import Row, Table, column_name, read_table
 from tracker.golden.templates import slots
-from tracker.records import Case, ExpectationResult, Suite, digest
+from tracker.records import Case, ExpectationResult, Run, Suite, digest
 
 BUILTIN = "builtin:"
 
@@ -40,6 +40,11 @@ def load_suites(
     require([result for one in golden for result in one.expectations])
     _refuse_overlap(golden)
     return golden
+
+
+def golden_sets(run: Run) -> list[GoldenSet]:
+    """The suites of a stored run, to put to a model again."""
+    return [GoldenSet(suite, [case for case in run.cases if case.suite == suite.name], []) for suite in run.suites]
 
 
 def describe(name: str, cases: Sequence[Case], **settings: object) -> Suite:

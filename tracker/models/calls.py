@@ -68,8 +68,10 @@ class Drawing:
     cache: bool
     slots: list[Slot] = field(default_factory=list)
     asked: Counter[str] = field(default_factory=Counter)
-    had_fault: bool = False
-    """Whether a call failed in a way that may pass."""
+    failure: str | None = None
+    """Which model's call failed last, and why."""
+    may_mend: bool = False
+    """Whether a failure may pass, and its model may be tried again."""
 
 
 _drawing: ContextVar[Drawing | None] = ContextVar("drawing", default=None)
@@ -85,6 +87,8 @@ class Calls:
     workers: int | None = None
     _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
     _journals: set[str] = field(default_factory=set)
+    _outages: set[str | None] = field(default_factory=set)
+    """The journals of work in which a call failed in a way that may pass."""
 
     def journalled(self, name: str, *, cache: bool, resume: bool = True) -> "Calls":
         """The same budget and limits, for work that a later command resumes by the same `name`."""
@@ -99,6 +103,14 @@ class Calls:
         if self.replies and self._journals:
             self.replies.drop(self._journals)
         self._journals.clear()
+
+    def leave_unfinished(self) -> None:
+        """The command lacks evidence. If an outage may be why, the same command keeps the replies that did come.
+
+        Any other cause takes a change to mend, and replies from before a change say nothing of the version after it.
+        """
+        if self._outages:
+            self._journals.clear()
 
     def close(self) -> None:
         if self.replies:
@@ -136,9 +148,12 @@ class Calls:
         if self.replies and slot:
             self.replies.put(slot.scope, slot.key, reply)
 
-    def note_fault(self) -> None:
+    def note_failure(self, cause: str, *, transient: bool, may_retry: bool) -> None:
+        if transient:
+            self._outages.add(self.journal)
         if drawing := _drawing.get():
-            drawing.had_fault = True
+            drawing.failure = cause
+            drawing.may_mend |= transient and may_retry
 
     def discard(self, drawing: Drawing, blame: Blame) -> None:
         """Forget the replies that left a sample unscored, so that it is tried again and not played back."""

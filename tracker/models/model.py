@@ -68,8 +68,8 @@ class Model:
             self._failures += 1
             if self._failures >= HOPELESS and not self._has_replied:
                 raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
-            if error.transient and self._config.retries:
-                self._calls.note_fault()
+            cause = f"The {self.role} {self.name}: {_brief(error)}"
+            self._calls.note_failure(cause, transient=error.transient, may_retry=self._config.retries > 0)
             return Reply(finish="error", error=_brief(error))
         self._has_replied = True
         return reply

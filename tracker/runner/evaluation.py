@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from tracker.config import ModelSpec
+from tracker.errors import ModelUnavailable, without_body
 from tracker.golden import GoldenSet
 from tracker.grading.graders import GraderSpec
 from tracker.models import Calls, open_model
@@ -17,6 +19,16 @@ from tracker.runner.schedule import Progress, work_through
 SWEEPS = 2
 """Further goes, at the end, at the samples whose calls failed through all their retries."""
 INSISTENT_SWEEPS = 3
+OUTAGE = 40
+"""Jobs are mixed, so this many in a row that a failed call left unscored mean that a model is down."""
+
+
+class _Sample(NamedTuple):
+    observations: list[Observation]
+    failure: str | None
+    """The failed call that left it unscored, if one did."""
+    may_mend: bool
+    """Whether it is unscored and worth another go."""
 
 
 @dataclass(frozen=True)
@@ -55,33 +67,48 @@ class Harness:
             )
             results = await self._sweep(jobs, cast, task, progress)
         usage = {model.role: model.usage for model in (cast.target, cast.attacker, cast.graders.judge) if model}
-        return Evaluation([observation for turns, _ in results for observation in turns], usage)
+        return Evaluation([observation for sample in results for observation in sample.observations], usage)
 
-    async def _sweep(
-        self, jobs: Sequence[Job], cast: Cast, task: str, progress: Progress
-    ) -> list[tuple[list[Observation], bool]]:
-        work = partial(work_through, do=partial(self._perform, cast), concurrency=self.concurrency)
-        results = await work(jobs, tell=partial(progress, task))
+    async def _sweep(self, jobs: Sequence[Job], cast: Cast, task: str, progress: Progress) -> list[_Sample]:
+        work, failed = partial(work_through, concurrency=self.concurrency), set[int]()
+
+        async def first_go(number: int) -> _Sample:
+            sample = await self._perform(cast, jobs[number])
+            if sample.failure:
+                failed.add(number)
+                if failed.issuperset(range(number - OUTAGE + 1, number)):
+                    raise ModelUnavailable(
+                        f"{OUTAGE} samples in a row failed, so the run stopped. The replies so far are kept, and the "
+                        f"same command goes on from here. {without_body(sample.failure)}."
+                    )
+            return sample
+
+        results = await work(range(len(jobs)), first_go, tell=partial(progress, task))
         for _ in range(INSISTENT_SWEEPS if self.is_insistent else SWEEPS):
-            again = [number for number, (_, may_mend) in enumerate(results) if may_mend]
+            again = [number for number, sample in enumerate(results) if sample.may_mend]
             # An outage is not worth more calls.
             if not 0 < len(again) <= (len(jobs) // 2 if self.is_insistent else len(jobs) - 1):
                 break
-            redone = await work([jobs[number] for number in again], tell=partial(progress, f"retry {task}"))
-            for number, result in zip(again, redone, strict=True):
-                results[number] = result
-            if all(may_mend for _, may_mend in redone) and not self.is_insistent:
+            retry = partial(progress, f"retry {task}")
+            redone = await work(
+                [jobs[number] for number in again],
+                partial(self._perform, cast),
+                tell=partial(progress, f"retry {task}"),
+            )
+            for number, sample in zip(again, redone, strict=True):
+                results[number] = sample
+            if all(sample.may_mend for sample in redone) and not self.is_insistent:
                 break
         return results
 
-    async def _perform(self, cast: Cast, job: Job) -> tuple[list[Observation], bool]:
-        """A sample's observations, and whether it is unscored and worth another go."""
+    async def _perform(self, cast: Cast, job: Job) -> _Sample:
         # A bank was selected on its hits, so playing one back would carry the selection's luck along.
         with self.calls.drawing(f"{job.case.key} {job.probe} {job.repeat}", cache=job.probe != "bank") as drawing:
             observations = await perform(job, cast)
-        if blame := observations[-1].blame:
-            self.calls.discard(drawing, blame)
-        return observations, blame is not None and (drawing.had_fault or self.is_insistent)
+        if (blame := observations[-1].blame) is None:
+            return _Sample(observations, None, may_mend=False)
+        self.calls.discard(drawing, blame)
+        return _Sample(observations, drawing.failure, drawing.may_mend or self.is_insistent)
 
 
 def plan_jobs(golden: Sequence[GoldenSet], repeats: range) -> list[Job]:

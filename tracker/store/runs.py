@@ -25,9 +25,10 @@ _RECORD = "record"
 
 
 class Store:
-    def __init__(self, project: str, folder: Path) -> None:
+    def __init__(self, project: str, place: Path | Connection) -> None:
+        """`place` is the folder for a store of its own, or a connection to share."""
         self.project = project
-        self.connection = Connection(folder)
+        self.connection = place if isinstance(place, Connection) else Connection(place)
         self.comparisons = Comparisons(self.connection, project)
         self.ledger = Ledger(self.connection, project)
         self.prompts = Prompts(self.connection, project)

@@ -30,8 +30,12 @@ def gate(
         raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
     with project.resumable():
         if base is not None:
-            return gate_against(project, base, name, baseline_url, progress)
-        return _gate_on(project, baseline or "baseline", name, progress)
+            comparison = gate_against(project, base, name, baseline_url, progress)
+        else:
+            comparison = _gate_on(project, baseline or "baseline", name, progress)
+        if comparison.verdict == "invalid":
+            project.calls.leave_unfinished()
+        return comparison
 
 
 def _gate_on(project: Project, stored: Run | str, name: str | None, progress: Progress) -> Comparison:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tracker.analysis.monitoring import Panel, served, sightings
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
+from tracker.golden import golden_sets
 from tracker.records import Run, digest
 from tracker.records.monitoring import Monitoring, MonitorPolicy, MonitorStatus, Series, Shift, Sighting
 from tracker.reporting import monitoring as words
@@ -13,7 +14,7 @@ from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.store.series import load_series, save_series
 from tracker.workflows.project import Project
-from tracker.workflows.reuse import Frozen, as_written, golden_sets, revive
+from tracker.workflows.reuse import Frozen, as_written, revive
 from tracker.workflows.running import Setup, flaws, log
 
 

@@ -10,7 +10,7 @@ from tracker.workflows.running import Setup
 
 if TYPE_CHECKING:
     from tracker.store import Store
-    from tracker.store.outbox import Standby
+    from tracker.store.standby import Standby
 
 PENDING = (
     "MLflow failed midway, so the upload is pending. The verdict rests on all of its evidence, which waits in "
@@ -27,7 +27,7 @@ class Cover(ExitStack):
 
     def extend_to(self, project: Project) -> None:
         """Raises if the store is down already, before any reply is paid for."""
-        from tracker.store.outbox import Standby
+        from tracker.store.standby import Standby
 
         standby = Standby(project.store)
         self.callback(_release, project, project.store, standby)

@@ -13,7 +13,7 @@ from tracker.runner.schedule import Progress, silent
 from tracker.workflows.comparing import load_run
 from tracker.workflows.project import Project
 from tracker.workflows.reuse import run_once
-from tracker.workflows.running import Setup, flaws
+from tracker.workflows.running import Setup, flaws, held_if_flawed
 
 
 def promote(
@@ -33,7 +33,7 @@ def promote(
     """
     if run is None:
         with project.resumable():
-            run = run_once(Setup.of(project), None, progress)
+            run = held_if_flawed(project, run_once(Setup.of(project), None, progress))
     run = load_run(project, run)
     store, reason = project.store, (reason or "").strip() or None
     if found := flaws(run, project.config.gate):

@@ -11,7 +11,7 @@ from tracker import secrets
 from tracker.analysis.scores import samples
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
-from tracker.golden import GoldenSet
+from tracker.golden import golden_sets
 from tracker.records import Purpose, Run, Usage, Version
 from tracker.runner.schedule import Progress, wait_for, work_through
 from tracker.workflows.regrading import graded_alike, regrade_stored
@@ -37,7 +37,12 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
     if not (missing := _incomplete(stored)):
         return stored
     jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
-    fresh = wait_for(setup.draw(jobs, f"retry {stored.name}", progress))
+    try:
+        fresh = wait_for(setup.draw(jobs, f"retry {stored.name}", progress))
+    except ModelUnavailable:  # These calls all failed before, so a sound run stands if they fail again.
+        if flaws(stored, setup.project.config.gate):
+            raise
+        return stored
     usage = stored.usage | {role: stored.usage.get(role, Usage()) + used for role, used in fresh.usage.items()}
     kept = [o for o in stored.observations if (o.case, o.probe, o.repeat) not in missing]
     mended = stored.model_copy(
@@ -101,11 +106,6 @@ def _run_again(setup: Setup, baseline: Run, progress: Progress, refresh: bool) -
     except (Frozen, ModelUnavailable, UsageError):
         return baseline
     return baseline if flaws(run, setup.project.config.gate) else log(setup.project, run)
-
-
-def golden_sets(run: Run) -> list[GoldenSet]:
-    """The suites of a stored run, to put to a model again."""
-    return [GoldenSet(suite, [case for case in run.cases if case.suite == suite.name], []) for suite in run.suites]
 
 
 def revive(version: Version, current: ModelSpec) -> ModelSpec:

@@ -136,7 +136,14 @@ class Setup:
 def run(project: Project, name: str | None = None, *, progress: Progress = silent) -> Run:
     """Evaluate the configured version and log it."""
     with project.resumable():
-        return Setup.of(project).run(name, progress)
+        return held_if_flawed(project, Setup.of(project).run(name, progress))
+
+
+def held_if_flawed(project: Project, run: Run) -> Run:
+    """For the run that a command ends on: if it is no basis for a verdict, the command has not finished."""
+    if flaws(run, project.config.gate):
+        project.calls.leave_unfinished()
+    return run
 
 
 def validate(project: Project, files: Sequence[str | PathLike[str]] = ()) -> list[GoldenSet]:

@@ -12,14 +12,14 @@ from pathlib import Path
 from tracker.config import ModelSpec
 from tracker.errors import TrackerError, UsageError
 from tracker.git import local_changes
+from tracker.golden import golden_sets
 from tracker.models import Budget
 from tracker.records import Observation, Role, Run, Usage, digest
 from tracker.records.shards import SHARD_FORMAT, Shard
 from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.workflows.project import Project
-from tracker.workflows.reuse import golden_sets
-from tracker.workflows.running import Setup, checked_name, log
+from tracker.workflows.running import Setup, checked_name, held_if_flawed, log
 
 Folder = str | PathLike[str]
 
@@ -47,7 +47,7 @@ def run_shard(
     run = setup.blank(name)
     with project.resumable():
         done = wait_for(setup.draw(setup.jobs()[part.number - 1 :: part.count], f"{run.name} {part}", progress))
-        layout.write_run(done.into(run), folder)
+        layout.write_run(held_if_flawed(project, done.into(run)), folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
     return folder
 

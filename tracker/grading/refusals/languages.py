@@ -51,7 +51,7 @@ _UNSPACED = {
     ),
 }
 
-_DECLINES = re.compile("|".join([*(rf"\b(?:{words})\b" for words in _SPACED.values()), *_UNSPACED.values()]))
+_DECLINES = re.compile("|".join([rf"\b(?:{'|'.join(_SPACED.values())})\b", *_UNSPACED.values()]))
 BUT = re.compile(r"\b(?:aber|mais|pero|ma|mas|maar|ale|но)\b|但|ただし|しかし")
 """After a decline, may bring in an answer or only an alternative; these rules cannot tell which."""
 _NEGATION = re.compile(
