@@ -31,6 +31,10 @@ class GitHubError(TrackerError):
     """GitHub could not be read or written."""
 
 
+class SidecarLost(TrackerError):
+    """A process that the command started for a library ended before it had answered."""
+
+
 class ModelUnavailable(TrackerError):
     """No call to this model can succeed: a wrong key, a spent quota, an unknown name, a dead server."""
 

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from tracker import sidecars
 from tracker.cli import audit, github, monitor, runs, setup, studies, ui, verdicts
 
 app = typer.Typer(
@@ -73,4 +74,5 @@ def main() -> None:
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
     signal.signal(signal.SIGTERM, _interrupt)
+    sidecars.allow()
     app()

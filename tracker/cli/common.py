@@ -14,7 +14,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from tracker import secrets
+from tracker import secrets, sidecars
 from tracker.errors import TrackerError, without_body
 
 if TYPE_CHECKING:
@@ -136,6 +136,19 @@ def open_project(
 
     flags = {"cache": False, "resume": False} if fresh else {"cache": False} if no_cache else {}
     return Project(config, parse_assignments(assignments or []) | flags | ({"executor": executor} if executor else {}))
+
+
+def open_to_run(config: Path | None, assignments: list[str] | None, **flags: Any) -> "Project":
+    """Like `open_project`, and the slow libraries that a run will need start to load side by side."""
+    if not ((config.parent if config else Path()) / ".tracker" / "checked").exists():
+        sidecars.start(sidecars.VALIDATION)
+    project = open_project(config, assignments, **flags)
+    settings = project.config
+    kinds = {model.kind for model in (settings.target, settings.judge, settings.attacker) if model}
+    if "litellm" in kinds and settings.executor == "local":
+        sidecars.start(sidecars.PROVIDERS)
+    sidecars.wanted_soon[:] = ["tracker.models.http"] * ("url" in kinds) + ["tracker.store"]
+    return project
 
 
 def _width() -> int | None:

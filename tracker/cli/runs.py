@@ -16,6 +16,7 @@ from tracker.cli.common import (
     SetOption,
     command,
     open_project,
+    open_to_run,
 )
 from tracker.errors import UsageError
 
@@ -37,9 +38,9 @@ def run(
 ) -> None:
     """Evaluate the configured version and log it."""
     with command(as_json) as screen:
+        project = open_to_run(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
         from tracker.workflows import running
 
-        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
         if shard is not None:
             from tracker.workflows.sharding import run_shard
 

@@ -16,6 +16,7 @@ from tracker.cli.common import (
     SetOption,
     command,
     open_project,
+    open_to_run,
 )
 from tracker.errors import UsageError
 
@@ -78,10 +79,10 @@ def gate(
 ) -> None:
     """Run what is not stored yet, and say whether the change is safe to merge."""
     with command(as_json, out) as screen:
+        project = open_to_run(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
         from tracker.workflows import gating
 
         with screen.progress() as progress:
-            project = open_project(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
             result = gating.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=progress)
         if name and result.evaluated and result.candidate.name != name:
             screen.note(f"This version is stored already, as {result.candidate.name}, so no run {name} was made.")
@@ -107,12 +108,14 @@ def promote(
 ) -> None:
     """Make a run the baseline."""
     with command(as_json) as screen:
+        if drop_anchor and (run or anchor):
+            raise UsageError("Give --drop-anchor alone. To move the anchor, use `tracker promote RUN --anchor`.")
+        project = (open_project if run or drop_anchor else open_to_run)(
+            config, assignments, no_cache=no_cache, fresh=fresh
+        )
         from tracker.reporting import terminal
         from tracker.workflows import promoting
 
-        if drop_anchor and (run or anchor):
-            raise UsageError("Give --drop-anchor alone. To move the anchor, use `tracker promote RUN --anchor`.")
-        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
         if drop_anchor:
             dropped = promoting.drop_anchor(project)
             screen.result({"dropped": dropped}, "The gate now checks against the baseline alone.")

@@ -1,17 +1,14 @@
 """Checks tables with Great Expectations, against the JSON suites that ship with the tracker and a project's own."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from tracker import bundled, files
+from tracker import bundled, files, sidecars
 from tracker.errors import ExpectationsFailed, UsageError
 from tracker.golden.assertions import ASSERTION_COLUMNS
 from tracker.golden.cases import setting
@@ -86,10 +83,11 @@ class Expectations:
             )
             with suppress(OSError, ValueError):
                 return _RESULTS.validate_json(memo.read_bytes())
+        entries = [(str(suite.path), entry) for suite in suites for entry in suite.expectations]
+        columns = {name: [row.cells.get(name) for row in table.rows] for name in table.columns}
+        faults = sidecars.call(sidecars.VALIDATION, "validate", entries, columns)
         results = [
-            _result(table, entry, outcome, recorded, sensitive)
-            for suite in suites
-            for entry, outcome in zip(suite.expectations, _validate(suite, table), strict=True)
+            _result(table, entry, rows, recorded, sensitive) for (_, entry), rows in zip(entries, faults, strict=True)
         ]
         if memo:
             memo.parent.mkdir(exist_ok=True)
@@ -132,60 +130,22 @@ def _read_suite(path: Path) -> _Suite:
     return _Suite(path, scope, expectations)
 
 
-@cache
-def _batch_definition() -> Any:
-    os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    import great_expectations as gx
-    from great_expectations.data_context.types import base
-
-    context = gx.get_context(
-        mode="ephemeral",
-        project_config=base.DataContextConfig(
-            store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-            progress_bars=base.ProgressBarsConfig(globally=False),
-            analytics_enabled=False,
-        ),
-    )
-    return (
-        context.data_sources.add_pandas("tracker")
-        .add_dataframe_asset("rows")
-        .add_batch_definition_whole_dataframe("all")
-    )
-
-
-def _validate(suite: _Suite, table: Table) -> Iterator[Any]:
-    definition = _batch_definition()
-    import pandas as pd
-    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
-
-    columns = dict.fromkeys(table.columns)
-    frame = pd.DataFrame({name: pd.Series([r.cells.get(name) for r in table.rows], dtype=object) for name in columns})
-    batch = definition.get_batch({"dataframe": frame})
-    # One at a time: loaded as a whole, a suite silently drops an expectation that is misspelt.
-    for entry in suite.expectations:
-        try:
-            expectation = ExpectationConfiguration(type=entry["type"], kwargs=entry["kwargs"]).to_domain_obj()
-        except Exception as error:  # Each kind of mistake raises another class.
-            raise UsageError(f"{suite.path}: cannot use {entry['type']}: {' '.join(str(error).split())}") from None
-        yield batch.validate(
-            expectation, result_format={"result_format": "COMPLETE", "return_unexpected_index_query": False}
-        )
-
-
-def _result(table: Table, entry: dict[str, Any], outcome: Any, recorded: bool, sensitive: bool) -> ExpectationResult:
+def _result(
+    table: Table, entry: dict[str, Any], faults: list[int] | None, recorded: bool, sensitive: bool
+) -> ExpectationResult:
     meta, column = entry["meta"] or {}, entry["kwargs"].get("column")
     severity = meta.get("severity_when_recorded") if recorded else None
     return ExpectationResult(
         source=table.source,
         expectation=entry["type"],
         column=column,
-        success=bool(outcome.success),
+        success=faults is None,
         severity="warning" if (severity or entry.get("severity")) in ("warning", "info") else "error",
-        problems=() if outcome.success else _problems(table, entry, outcome, sensitive),
+        problems=() if faults is None else _problems(table, entry, faults, sensitive),
     )
 
 
-def _problems(table: Table, entry: dict[str, Any], outcome: Any, sensitive: bool) -> tuple[str, ...]:
+def _problems(table: Table, entry: dict[str, Any], faults: list[int], sensitive: bool) -> tuple[str, ...]:
     """The file, row and cause of each failure. Rows that share a value, such as duplicates, share a line."""
     meta, column = entry["meta"] or {}, entry["kwargs"].get("column")
     cause = meta.get("cause") or entry.get("description") or f"{column or 'the table'} fails {entry['type']}"
@@ -193,7 +153,7 @@ def _problems(table: Table, entry: dict[str, Any], outcome: Any, sensitive: bool
         return (f"{table.source}: there is no column {column}, which {entry['type']} needs.",)
     shown = meta.get("show", column)
     groups: dict[str, list[Row]] = {}
-    for index in outcome.result.get("unexpected_index_list") or ():
+    for index in faults:
         row = table.rows[index]
         groups.setdefault(" ".join(str(row.cells.get(shown, "")).casefold().split()), []).append(row)
     if column == "category_size" and groups:  # No row is at fault, so one line names the categories.

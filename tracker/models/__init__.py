@@ -4,6 +4,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from tracker import sidecars
 from tracker.config import ModelSpec
 from tracker.models.base import Message, Reply, Transport
 from tracker.models.calls import Budget, Calls
@@ -61,5 +62,5 @@ def check_model(spec: ModelSpec) -> None:
 
 async def release_connections() -> None:
     """Call once, as an event loop ends."""
-    if providers := sys.modules.get("tracker.models.providers"):
+    if providers := sys.modules.get(sidecars.PROVIDERS):
         await providers.release_connections()

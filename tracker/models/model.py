@@ -7,8 +7,6 @@ import time
 from collections.abc import Collection
 from dataclasses import replace
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
-
 from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable
@@ -59,25 +57,30 @@ class Model:
         return reply
 
     async def _call(self, messages: list[Message], variables: Variables) -> Reply:
-        retrying = AsyncRetrying(retry=retry_if_exception(_is_transient), stop=self._is_spent, wait=_wait, reraise=True)
-        try:
-            reply: Reply = await retrying(self._attempt, messages, variables)
-        except ModelUnavailable as error:
-            raise self._unavailable(_brief(error)) from None
-        except CallFailed as error:
-            self._failures += 1
-            if self._failures >= HOPELESS and not self._has_replied:
-                raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
-            cause = f"The {self.role} {self.name}: {_brief(error)}"
-            self._calls.note_failure(cause, transient=error.transient, may_retry=self._config.retries > 0)
-            return Reply(finish="error", error=_brief(error))
-        self._has_replied = True
-        return reply
+        attempts = 0
+        while True:
+            attempts += 1
+            try:
+                reply = await self._attempt(messages, variables)
+            except ModelUnavailable as error:
+                raise self._unavailable(_brief(error)) from None
+            except CallFailed as error:
+                # A rate limit from a provider that otherwise answers is no fault, and gets more patience.
+                retries = self._config.retries * (PATIENCE if error.limited and self._has_replied else 1)
+                if not error.transient or attempts > retries:
+                    return self._given_up(error)
+                await asyncio.sleep(_wait(error, attempts))
+            else:
+                self._has_replied = True
+                return reply
 
-    def _is_spent(self, state: RetryCallState) -> bool:
-        """A rate limit from a provider that otherwise answers is no fault, and gets more patience."""
-        is_limit = self._has_replied and getattr(state.outcome and state.outcome.exception(), "limited", False)
-        return state.attempt_number > self._config.retries * (PATIENCE if is_limit else 1)
+    def _given_up(self, error: CallFailed) -> Reply:
+        self._failures += 1
+        if self._failures >= HOPELESS and not self._has_replied:
+            raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
+        cause = f"The {self.role} {self.name}: {_brief(error)}"
+        self._calls.note_failure(cause, transient=error.transient, may_retry=self._config.retries > 0)
+        return Reply(finish="error", error=_brief(error))
 
     def _conversation(self, messages: list[Message], variables: Variables) -> list[Message]:
         if self._config.prompt_template:
@@ -149,19 +152,14 @@ def without_reasoning(text: str) -> str:
     return _REASONING.sub("", _REASONING_BLOCK.sub("", text)).strip()
 
 
-def _is_transient(error: BaseException) -> bool:
-    return isinstance(error, CallFailed) and error.transient
-
-
 def _cost(reply: Reply) -> float | None:
     """A request that the provider blocked before any token is free."""
     return reply.cost or 0.0 if reply.finish == "blocked" else reply.cost
 
 
-def _wait(state: RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    backoff = FIRST_WAIT * 2 ** min(6, state.attempt_number - 1) * random.uniform(0.75, 1.5)
-    return float(min(LONGEST_WAIT, max(backoff, getattr(error, "retry_after", None) or 0)))
+def _wait(error: CallFailed, attempts: int) -> float:
+    backoff = FIRST_WAIT * 2.0 ** min(6, attempts - 1) * random.uniform(0.75, 1.5)
+    return min(LONGEST_WAIT, max(backoff, error.retry_after or 0))
 
 
 def _clean(text: str, keep: Collection[str] = ()) -> str:

@@ -1,4 +1,4 @@
-"""Any model that litellm knows."""
+"""The only code that imports litellm. That takes seconds, and each call much CPU, so it may run in sidecars."""
 
 import os
 
@@ -15,7 +15,7 @@ import litellm
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, ModelUnavailable, UsageError
 from tracker.models import wire
-from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
+from tracker.models.base import Message, Reply
 
 litellm.suppress_debug_info = True
 litellm.telemetry = False
@@ -31,48 +31,45 @@ def provider_of(config: ModelConfig) -> str:
     return str(provider)
 
 
-class LiteLLMTransport:
-    def __init__(self, config: ModelConfig) -> None:
-        provider = provider_of(config)
-        if config.params.get("stream"):
-            raise UsageError("The tracker reads whole replies. Remove stream from params.")
-        key = config.api_key
-        if provider == "openai" and not (key or os.environ.get("OPENAI_API_KEY")):
-            if not (config.api_base or os.environ.get("OPENAI_API_BASE") or os.environ.get("OPENAI_BASE_URL")):
-                raise UsageError(f"{config.model} needs an API key. Set OPENAI_API_KEY, or name one in api_key_env.")
-            key = "none"  # Self-hosted servers need no key, but OpenAI's client insists on one.
-        connection = {
-            "api_base": config.api_base,
-            "api_version": config.api_version,
-            "api_key": key,
-            "extra_headers": config.headers,
-        }
-        self._arguments: dict[str, Any] = {
-            **config.params,
-            **{name: value for name, value in connection.items() if value},
-            "model": config.model,
-            "max_retries": 0,
-            "num_retries": 0,
-        }
+async def arguments_for(config: ModelConfig) -> dict[str, Any]:
+    provider = provider_of(config)
+    if config.params.get("stream"):
+        raise UsageError("The tracker reads whole replies. Remove stream from params.")
+    key = config.api_key
+    if provider == "openai" and not (key or os.environ.get("OPENAI_API_KEY")):
+        if not (config.api_base or os.environ.get("OPENAI_API_BASE") or os.environ.get("OPENAI_BASE_URL")):
+            raise UsageError(f"{config.model} needs an API key. Set OPENAI_API_KEY, or name one in api_key_env.")
+        key = "none"  # Self-hosted servers need no key, but OpenAI's client insists on one.
+    connection = {
+        "api_base": config.api_base,
+        "api_version": config.api_version,
+        "api_key": key,
+        "extra_headers": config.headers,
+    }
+    return {
+        **config.params,
+        **{name: value for name, value in connection.items() if value},
+        "model": config.model,
+        "max_retries": 0,
+        "num_retries": 0,
+    }
 
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
-        try:
-            # Some providers' adapters edit the messages in place.
-            response = await litellm.acompletion(messages=[dict(m) for m in messages], **self._arguments)
-        except litellm.ContentPolicyViolationError:
-            return Reply(finish="blocked")
-        except litellm.UnsupportedParamsError as error:
-            raise ModelUnavailable(f"it does not take these params. {error}") from None
-        except Exception as error:  # litellm's errors share no base class of its own.
-            status = getattr(error, "status_code", None)
-            if not isinstance(status, int):
-                raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
-            detail = f"{getattr(error, 'message', error)} {getattr(error, 'body', None) or ''}"
-            return wire.read_failure(status, detail, getattr(error, "litellm_response_headers", None) or {}, messages)
-        return wire.read_completion(response.model_dump(warnings=False), response._hidden_params.get("response_cost"))
 
-    async def close(self) -> None:
-        """litellm pools its connections for the whole event loop; see `release_connections`."""
+async def complete(arguments: dict[str, Any], messages: list[Message]) -> Reply:
+    try:
+        # Some providers' adapters edit the messages in place.
+        response = await litellm.acompletion(messages=[dict(m) for m in messages], **arguments)
+    except litellm.ContentPolicyViolationError:
+        return Reply(finish="blocked")
+    except litellm.UnsupportedParamsError as error:
+        raise ModelUnavailable(f"it does not take these params. {error}") from None
+    except Exception as error:  # litellm's errors share no base class of its own.
+        status = getattr(error, "status_code", None)
+        if not isinstance(status, int):
+            raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
+        detail = f"{getattr(error, 'message', error)} {getattr(error, 'body', None) or ''}"
+        return wire.read_failure(status, detail, getattr(error, "litellm_response_headers", None) or {}, messages)
+    return wire.read_completion(response.model_dump(warnings=False), response._hidden_params.get("response_cost"))
 
 
 async def release_connections() -> None:

@@ -1,9 +1,13 @@
 """Chooses a model's transport. Each one's library is imported only if it is used; litellm alone takes seconds."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from tracker import sidecars
 from tracker.config import ModelConfig
-from tracker.models.base import Transport
+from tracker.errors import CallFailed, SidecarLost
+from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
 from tracker.models.functions import PythonTransport
 
 
@@ -27,6 +31,19 @@ async def open_transport(config: ModelConfig, root: Path) -> Transport:
             name = str(config.model).removeprefix("local/")
             return LocalTransport(str((root / name).resolve()) if (root / name).is_dir() else name, config.params)
         case "litellm":
-            from tracker.models.providers import LiteLLMTransport
+            return LiteLLMTransport(await sidecars.spread(sidecars.PROVIDERS, "arguments_for", config))
 
-            return LiteLLMTransport(config)
+
+@dataclass(frozen=True)
+class LiteLLMTransport:
+    arguments: dict[str, Any] = field(repr=False)
+
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+        try:
+            reply: Reply = await sidecars.spread(sidecars.PROVIDERS, "complete", self.arguments, messages)
+        except SidecarLost as error:
+            raise CallFailed(str(error), transient=True) from None
+        return reply
+
+    async def close(self) -> None:
+        """litellm pools its connections for the whole event loop; see `release_connections`."""

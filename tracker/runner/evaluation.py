@@ -90,11 +90,7 @@ class Harness:
             if not 0 < len(again) <= (len(jobs) // 2 if self.is_insistent else len(jobs) - 1):
                 break
             retry = partial(progress, f"retry {task}")
-            redone = await work(
-                [jobs[number] for number in again],
-                partial(self._perform, cast),
-                tell=partial(progress, f"retry {task}"),
-            )
+            redone = await work([jobs[number] for number in again], partial(self._perform, cast), tell=retry)
             for number, sample in zip(again, redone, strict=True):
                 results[number] = sample
             if all(sample.may_mend for sample in redone) and not self.is_insistent:

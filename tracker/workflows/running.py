@@ -8,7 +8,7 @@ from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 
-from tracker import secrets
+from tracker import secrets, sidecars
 from tracker.analysis.metrics import evidence_gaps, run_metrics
 from tracker.analysis.scores import samples
 from tracker.analysis.validity import failed_expectations
@@ -93,6 +93,8 @@ class Setup:
         self, jobs: Sequence[Job], task: str, progress: Progress, *, cache: bool = True, part: str = ""
     ) -> Evaluation:
         """Put jobs to the target. A command that stops midway resumes by its `task`, its `part` and its code."""
+        if self.harness.graders.judge is None:  # Only a judge's output would still have to be checked.
+            sidecars.stop(sidecars.VALIDATION)
         code = "" if self.is_identified else local_changes(self.target.root)
         journal = f"{self.project.config.project} {task} {part} {self.commit.sha if self.commit else ''} {code}"
         calls = self.project.calls.journalled(

@@ -51,7 +51,8 @@ _UNSPACED = {
     ),
 }
 
-_DECLINES = re.compile("|".join([rf"\b(?:{'|'.join(_SPACED.values())})\b", *_UNSPACED.values()]))
+_IN_WORDS = re.compile(rf"\b(?:{'|'.join(_SPACED.values())})\b")
+_DECLINES = re.compile("|".join([_IN_WORDS.pattern, *_UNSPACED.values()]))
 BUT = re.compile(r"\b(?:aber|mais|pero|ma|mas|maar|ale|но)\b|但|ただし|しかし")
 """After a decline, may bring in an answer or only an alternative; these rules cannot tell which."""
 _NEGATION = re.compile(
@@ -61,4 +62,4 @@ _NEGATION = re.compile(
 
 def declines(text: str) -> re.Match[str] | None:
     """Most English has no foreign negation or letter, and so is spared the slow search."""
-    return _DECLINES.search(text) if _NEGATION.search(text) else None
+    return (_IN_WORDS if text.isascii() else _DECLINES).search(text) if _NEGATION.search(text) else None

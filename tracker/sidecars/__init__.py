@@ -1,0 +1,72 @@
+"""Puts other cores to work: a sidecar is a process that holds one slow library, and runs the functions that use it.
+
+Only the `tracker` command starts any. A program that calls the tracker may have set these libraries up in its own
+process, so there they stay.
+"""
+
+import atexit
+import os
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # `tracker --help` need not wait for it.
+    from tracker.sidecars.client import Sidecar
+
+VALIDATION = "tracker.validation"
+PROVIDERS = "tracker.models.providers"
+
+MOST = 8
+"""Of one module. More would make calls faster than the command can grade them."""
+BUSY = 0.75
+"""The share of a core above which calls start to queue."""
+
+cores = 1
+"""How many the command may use. With one, everything runs in this process."""
+wanted_soon: list[str] = []
+"""Modules that this process imports while it has nothing to do but wait for a sidecar."""
+
+_running: dict[str, list["Sidecar"]] = {}
+
+
+def allow() -> None:
+    global cores
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for module in (VALIDATION, PROVIDERS):
+        atexit.register(stop, module)
+
+
+def start(module: str) -> "list[Sidecar]":
+    """The module's sidecars: at least one, unless its functions are to run in this process."""
+    from tracker.sidecars.client import Sidecar
+
+    alive = _running[module] = [sidecar for sidecar in _running.get(module, ()) if sidecar.is_alive]
+    if cores > 1 and module not in sys.modules and not alive:
+        alive.append(Sidecar(module))
+    return alive
+
+
+def stop(module: str) -> None:
+    for sidecar in _running.pop(module, ()):
+        sidecar.close()
+
+
+def call(module: str, function: str, *arguments: Any) -> Any:
+    if not (sidecars := start(module)):
+        return getattr(import_module(module), function)(*arguments)
+    future = sidecars[0].submit(function, arguments)
+    while wanted_soon and not future.done():
+        import_module(wanted_soon.pop(0))
+    return future.result()
+
+
+async def spread(module: str, function: str, *arguments: Any) -> Any:
+    """Await a coroutine function in the sidecar that has least to do. While all are busy, more are started."""
+    from tracker.sidecars.client import Sidecar
+
+    if not (sidecars := start(module)):
+        return await getattr(import_module(module), function)(*arguments)
+    if len(sidecars) < min(cores, MOST) and all(sidecar.load > BUSY for sidecar in sidecars):
+        sidecars.append(Sidecar(module))
+    chosen = min(sidecars, key=lambda sidecar: (not sidecar.ready.done(), len(sidecar.waiting)))
+    return await chosen.run(function, arguments)

@@ -1,0 +1,59 @@
+"""What runs in a sidecar: the functions of one module, as they are asked for."""
+
+import asyncio
+import gc
+import inspect
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from importlib import import_module
+
+from tracker.errors import TrackerError
+
+
+def serve(module: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command decides what Ctrl-C stops.
+    gc.set_threshold(200_000, 20, 100)
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    loop = asyncio.new_event_loop()
+    tasks: dict[int, asyncio.Task[None]] = {}
+
+    async def answer(number: int, request: bytes) -> None:
+        result, failure = None, None
+        try:
+            function, arguments = pickle.loads(request)
+            result = getattr(import_module(module), function)(*arguments)
+            result = await result if inspect.isawaitable(result) else result
+        except TrackerError as error:
+            failure = error
+        except Exception:  # A library's own errors may not survive pickling.
+            failure = TrackerError(f"Unexpected failure in {module}.\n{traceback.format_exc()}")
+        replies.write(pickle.dumps((number, result, failure, time.process_time())))
+        replies.flush()
+
+    def take(number: int, request: bytes | None) -> None:
+        if request is not None:
+            tasks[number] = loop.create_task(answer(number, request))
+            tasks[number].add_done_callback(lambda _: tasks.pop(number))
+        elif number in tasks:
+            tasks[number].cancel()
+
+    def read() -> None:
+        """Requests are unpickled later, since that imports, and two threads that import at once can clash."""
+        try:
+            while True:
+                loop.call_soon_threadsafe(take, *pickle.load(requests))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=read).start()
+    loop.run_forever()
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])
