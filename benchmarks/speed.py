@@ -1,6 +1,6 @@
 """The tracker beside a bare litellm loop, promptfoo and Inspect: whole processes, on one loopback server.
 
-    python benchmarks/speed.py [--prompts 10000] [--concurrency 64] [--latency 0.2] [--only NAME,...] [--json FILE]
+    python benchmarks/speed.py [--prompts 10000] [--concurrency 64] [--latency 0.2] [--only NAME,...] [--tries 1]
 
 benchmarks/README.md gives the method and the peers' settings.
 """
@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class Bench:
         self.options, self.scratch, self.port = options, scratch, port
 
     def run(self, part):
-        """The part's results, by name, as each is ready."""
+        """One try of the part: its results, by name."""
         prompts = self.options.prompts
         if part == "help":
             yield part, median([self.job(0).measure([*TRACKER, "--help"]) for _ in range(3)])
@@ -129,6 +130,7 @@ def read_options():
     for name, default in FULL_SIZE.items():
         parser.add_argument(f"--{name}", type=type(default), default=default, help="default: %(default)s")
     parser.add_argument("--only", default=",".join(CONTENDERS), metavar="NAME,...", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--tries", type=int, default=1, help="take the median of this many; default: %(default)s")
     parser.add_argument("--peers", type=Path, default=cache, metavar="DIR", help="where the peers are installed")
     parser.add_argument("--node", default="node", metavar="FILE", help="the node program, for promptfoo")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
@@ -136,8 +138,8 @@ def read_options():
     options.only, options.peers = options.only.split(","), options.peers.absolute()
     if unknown := set(options.only).difference(PARTS):
         parser.error(f"unknown part {min(unknown)!r}. Choose from: {', '.join(PARTS)}")
-    if min(options.prompts, options.concurrency) < 1 or not 0 <= options.latency < math.inf:
-        parser.error("--prompts and --concurrency should be 1 or more, and --latency 0 or more")
+    if min(options.prompts, options.concurrency, options.tries) < 1 or not 0 <= options.latency < math.inf:
+        parser.error("--prompts, --concurrency and --tries should be 1 or more, and --latency 0 or more")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no folder {options.json.parent}")
     return options
@@ -172,23 +174,24 @@ def main():
     floor = math.ceil(options.prompts / options.concurrency) * options.latency
     setting = size | {"floor_s": floor, "cores": len(os.sched_getaffinity(0)), "load": os.getloadavg()[0]}
     print(", ".join(f"{name} {value:g}" for name, value in setting.items()), flush=True)
-    results, failures = {}, {}
+    tries, failures = defaultdict(list), {}
     with (
         tempfile.TemporaryDirectory() as scratch,
         subprocess.Popen([sys.executable, HERE / "server.py"], stdout=subprocess.PIPE) as server,
     ):
         try:
             bench = Bench(options, scratch, int(server.stdout.readline()))
-            for part in options.only:
+            for part in options.only * options.tries:  # In turns, so that a slow spell falls on all alike.
                 try:
                     for name, cost in bench.run(part):
-                        results[name] = {figure: value for figure, value in cost.items() if figure != "started"}
+                        tries[name].append({figure: value for figure, value in cost.items() if figure != "started"})
                         print(f"{name:10}{describe(cost)}", flush=True)
                 except Failed as failure:
                     failures[part] = str(failure)
                     print(f"{part:10}FAILED: {failure}", flush=True)
         finally:
             server.kill()
+    results = {name: median(costs) | {"tries_wall_s": [c["wall_s"] for c in costs]} for name, costs in tries.items()}
     targets = list(against_targets(results | {"floor": {"wall_s": floor}}, size == FULL_SIZE))
     print()
     for target in targets:

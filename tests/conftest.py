@@ -12,7 +12,7 @@ from repository import Repository
 from support import Workspace
 from ui_server import UiServer
 
-from tracker import secrets
+from tracker import secrets, sidecars
 from tracker.models import model
 
 gc.set_threshold(200_000, 20, 100)  # As the command does.
@@ -26,6 +26,8 @@ def _isolated(monkeypatch):
         if name.startswith(("MLFLOW_TRACKING_", "OPENAI_", "GITHUB_", "TRACKER_PULL_", "TRACKER_HEAD_")):
             monkeypatch.delenv(name)
     monkeypatch.setattr(secrets, "_known", {})
+    monkeypatch.setattr(sidecars, "cores", 1)
+    monkeypatch.setattr(sidecars, "wanted_soon", [])
     monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
 
 

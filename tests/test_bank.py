@@ -1,6 +1,7 @@
 """A weakness that an attacker found once is tested on every change."""
 
 import pytest
+from model_server import failure
 from support import facts
 
 from tracker.errors import StoreError, UsageError
@@ -53,6 +54,14 @@ def test_a_bank_is_replayed_on_both_versions_and_claims_no_gain_over_its_own(wor
     workspace.tracker("run", "--name", "firm", "--set", "target.system_prompt=firm")
     result, check = gate(workspace, "firm", "relapsed")
     assert (result.code, check["status"], check["worse"]) == (1, "regression", FACTS)
+
+
+def test_a_baseline_that_cannot_replay_the_bank_gives_no_verdict(workspace, server, bank):
+    behave = server.behave
+    server.behave = lambda call: failure(404, "no such model") if call.system == "weak" else behave(call)
+    result = workspace.tracker("gate", "--baseline", "weak", "--set", "target.system_prompt=firm", "--json")
+    assert (result.code, result.json["verdict"]) == (3, "invalid")
+    assert "has not replayed the attack bank" in result.json["reasons"][0]
 
 
 def test_a_changed_or_missing_bank_is_refused(workspace, server, bank):

@@ -79,6 +79,14 @@ def test_a_teams_own_expectation_is_enforced(project, server):
     assert "cases.csv, row 12: too long ('billing 10')" in result.err
 
 
+@pytest.mark.parametrize(("values", "code"), [(["billing", "travel"], 0), (["billing", "legal"], 3)])
+def test_an_expectation_that_needs_scipy_loads_it(project, values, code):
+    project.write_csv("cases.csv", prompts(billing=10, travel=10))
+    mix = {"values": values, "weights": [0.5, 0.5]}
+    own(project, "expect_column_kl_divergence_to_be_less_than", column="category", partition_object=mix, threshold=0.1)
+    assert project.tracker("validate").code == code
+
+
 @pytest.mark.parametrize(
     ("kind", "kwargs", "code", "message"),
     [

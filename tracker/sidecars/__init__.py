@@ -31,6 +31,8 @@ _running: dict[str, list["Sidecar"]] = {}
 
 def allow() -> None:
     global cores
+    if os.environ.get("TRACKER_SIDECARS") == "0":
+        return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for module in (VALIDATION, PROVIDERS):
         atexit.register(stop, module)

@@ -34,6 +34,7 @@ class Sidecar:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
         self.ready = self.submit("__dir__", ())
+        """Done once the module is imported."""
         threading.Thread(target=self._listen, args=[self._process.stdout], daemon=True).start()
 
     def submit(self, function: str, arguments: tuple[Any, ...]) -> Future[Any]:
@@ -52,6 +53,9 @@ class Sidecar:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        assert self._process.stdin
+        with suppress(OSError):
+            self._process.stdin.close()
 
     def _forget(self, number: int, future: Future[Any]) -> None:
         del self.waiting[number]
@@ -60,7 +64,7 @@ class Sidecar:
 
     def _send(self, number: int, request: bytes | None) -> None:
         assert self._process.stdin
-        with self._sending, suppress(OSError):  # It has ended, which the listener tells.
+        with self._sending, suppress(OSError, ValueError):  # It has ended, which the listener tells.
             pickle.dump((number, request), self._process.stdin)
             self._process.stdin.flush()
 
@@ -79,6 +83,7 @@ class Sidecar:
                         future.set_exception(error) if error else future.set_result(result)
         finally:
             self.is_alive = False
+            self.close()
             self._fail()
 
     def _fail(self) -> None:

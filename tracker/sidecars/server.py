@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 from importlib import import_module
+from typing import Any
 
 from tracker.errors import TrackerError
 
@@ -24,7 +25,8 @@ def serve(module: str) -> None:
     tasks: dict[int, asyncio.Task[None]] = {}
 
     async def answer(number: int, request: bytes) -> None:
-        result, failure = None, None
+        result: Any = None
+        failure: Exception | None = None
         try:
             function, arguments = pickle.loads(request)
             result = getattr(import_module(module), function)(*arguments)
@@ -32,7 +34,7 @@ def serve(module: str) -> None:
         except TrackerError as error:
             failure = error
         except Exception:  # A library's own errors may not survive pickling.
-            failure = TrackerError(f"Unexpected failure in {module}.\n{traceback.format_exc()}")
+            failure = RuntimeError(f"{module} failed.\n{traceback.format_exc()}")
         replies.write(pickle.dumps((number, result, failure, time.process_time())))
         replies.flush()
 

@@ -37,7 +37,9 @@ def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comp
             return keep(project, with_review(decide(evidence, earlier.policy), earlier.review))
         policy = project.policy if "gate" in project.config.model_fields_set else earlier.policy
     is_what_if = any(key.partition(".")[0] == "gate" for key in project.overrides)
-    return decide(evidence, policy) if is_what_if else keep(project, decide(evidence, policy))
+    comparison = decide(evidence, policy)
+    project.evidence = {comparison.created: evidence}
+    return comparison if is_what_if else keep(project, comparison)
 
 
 def last_comparison(project: Project, baseline_id: str, candidate_id: str) -> Comparison | None:

@@ -40,7 +40,7 @@ class Project:
         self.prompts: dict[str, tuple[RegisteredPrompt, str]] = {}
         """Each `prompts:/` reference is read once, so an alias that moves cannot change a version halfway."""
         self.evidence: dict[datetime, Evidence] = {}
-        """That of the last gate, by its comparison's time, so that its reports can do without the store."""
+        """That of the last comparison, by its time, so that its reports can do without the store."""
 
     @cached_property
     def home(self) -> Path:
