@@ -259,6 +259,23 @@ def test_a_merges_bundle_holds_its_last_gate_and_every_attempt(repository, serve
     assert (refused.code, "--reason" in refused.err) == (2, True)
 
 
+def test_a_regression_that_was_taken_back_is_not_the_gate_of_an_endpoints_merge(repository, server, github):
+    def push(code):
+        repository.write("app.py", code)
+        github.start_run(head=repository.commit())
+        return repository.gate().code
+
+    server.behave = lambda call: (
+        REFUSAL if "strict" in (repository.path / "app.py").read_text() and "old" not in call.path else ANSWER
+    )
+    repository.write("app.py", "kind")
+    repository.start({"url": server.url, "baseline_url": f"{server.url}?old", "watch": ["app.py"]}, gate={"recheck": 0})
+    assert repository.tracker("promote").code == 0
+    assert (push("strict"), push("kind")) == (1, 0)
+    history, _ = merge_and_export(repository)
+    assert (history["promotion"]["gated_by"], history["attempts"][-1]["verdict"]) == (None, "regression")
+
+
 def test_keygen_keeps_a_key_private_and_overwrites_none(workspace):
     assert workspace.tracker("audit", "keygen").code == 0
     key = workspace.path / "audit-key"

@@ -1,14 +1,19 @@
 """Runs in real MLflow."""
 
+import multiprocessing
+import os
 import shutil
+import signal
 import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime
 from operator import attrgetter
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from sqlalchemy import Engine, event
 from support import facts, prompts, refusal_run
 
 from tracker.errors import StoreError, UsageError
@@ -109,6 +114,38 @@ def test_the_store_moves_with_its_folder(store, workspace):
     assert [path.name for path in workspace.path.iterdir()] == [name]
     with pytest.raises(StoreError, match="Rename the folder"):
         Store("test", workspace.path / "why?")
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_kill_while_the_store_is_made_leaves_one_that_opens(tmp_path):
+    def die_in_a_migration():
+        def watch(connection, cursor, statement, *rest):
+            if statement.lstrip().startswith("INSERT INTO _alembic_tmp"):
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        event.listen(Engine, "before_cursor_execute", watch)
+        Store("test", tmp_path)
+
+    process = multiprocessing.get_context("fork").Process(target=die_in_a_migration)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    run = Store("test", tmp_path).log(refusal_run("v1", a=[0]))
+
+    (tmp_path / "mlflow.db.unfinished").touch()  # A database with a run in it is never made again.
+    assert Store("test", tmp_path).load("v1").run_id == run.run_id
+
+
+def test_a_store_of_an_older_mlflow_is_upgraded_and_its_copy_kept(store, workspace):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    run = store.log(refusal_run("v1", a=[0, 1]))
+    older = Path(shutil.copytree(workspace.path / ".tracker", workspace.path / "older"))
+    command.downgrade(_get_alembic_config(f"sqlite:///{older}/mlflow.db"), "-1")
+    before = (older / "mlflow.db").read_bytes()
+    assert Store("test", older).load("v1").observations == run.observations
+    assert (older / "mlflow.before-upgrade").read_bytes() == before
 
 
 @pytest.mark.parametrize("uri", ["carrier-pigeon://team:hunter2-hunter2@home", "sqlite+pysqlcipher:///a.db", "TEXT"])

@@ -16,7 +16,7 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from tracker import secrets
 from tracker.errors import StoreError
+from tracker.store import database
 
 _SQLITE = "sqlite:///"
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # The UI then shows runs, not traces.
@@ -43,12 +44,23 @@ class Connection:
         self.shown_uri = secrets.hide_in_url(self.uri)
         self.database = Path(make_url(self.uri).database or "").resolve() if self.uri.startswith(_SQLITE) else None
         with self.translating():
-            if self.database:
-                self.database.parent.mkdir(parents=True, exist_ok=True)
-            with self.lock():  # Processes that create one database at once crash in its migrations.
-                self.client: Any = MlflowClient(self.uri, self.uri)
-                if not chosen:
-                    self._follow_move()
+            self.client: Any = (
+                self._open(self.database, is_ours=not chosen) if self.database else MlflowClient(self.uri, self.uri)
+            )
+
+    def _open(self, file: Path, *, is_ours: bool) -> MlflowClient:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        # Processes that create one database at once crash in its migrations.
+        with self.lock(), database.whole_or_not_at_all(file):
+            try:
+                client = MlflowClient(self.uri, self.uri)
+            except MlflowException as error:
+                if not (is_ours and "out-of-date database schema" in error.message and database.upgrade(file)):
+                    raise
+                client = MlflowClient(self.uri, self.uri)
+            if is_ours:
+                database.follow_move(file, str(self._artifact_folder()))
+        return client
 
     def experiment(self, name: str, *, create: bool) -> Any:
         with self.lock():
@@ -103,23 +115,9 @@ class Connection:
         """Beside a SQLite database, not under whatever the current folder is."""
         return (self.database.parent / "artifacts").as_uri() if self.database else None
 
-    def _follow_move(self) -> None:
-        """MLflow records absolute paths and has no call to change them, but projects get moved, copied and cached."""
-        here = self._artifact_folder()
-        with closing(sqlite3.connect(str(self.database), timeout=30)) as database, database:
-            elsewhere = "artifact_location LIKE 'file:%/artifacts' AND artifact_location != ?"
-            found = database.execute(f"SELECT DISTINCT artifact_location FROM experiments WHERE {elsewhere}", [here])
-            for (old,) in found.fetchall():
-                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                    database.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE instr({column}, :old) = 1",
-                        {"old": old, "new": here},
-                    )
 
-
-def _uri_of(database: Path) -> str:
-    uri = f"{_SQLITE}{database.as_posix()}"
-    if make_url(uri).database != database.as_posix():
-        raise StoreError(f"MLflow cannot open {database}, as its path holds ? or %. Rename the folder.")
+def _uri_of(file: Path) -> str:
+    uri = f"{_SQLITE}{file.as_posix()}"
+    if make_url(uri).database != file.as_posix():
+        raise StoreError(f"MLflow cannot open {file}, as its path holds ? or %. Rename the folder.")
     return uri

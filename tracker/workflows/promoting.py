@@ -78,7 +78,7 @@ def _gate_of(project: Project, run: Run, baseline_id: str | None, pull_request: 
     comparisons = project.store.comparisons
     if pull_request is not None:
         last = comparisons.of_pull_request(pull_request)[-1:]
-        if last and _is_of(last[0], run):
+        if last and _is_of(last[0], run) and not _was_taken_back(project, run, baseline_id, pull_request):
             return last[0]
         # The merge left another version than the one gated. If that is an earlier regression, it must still count.
         if run.run_id == baseline_id:
@@ -88,6 +88,15 @@ def _gate_of(project: Project, run: Run, baseline_id: str | None, pull_request: 
         if one.baseline.run_id != run.run_id and (one.review or (baseline_id and baseline_id in against)):
             return one
     return None
+
+
+def _was_taken_back(project: Project, run: Run, baseline_id: str | None, pull_request: int) -> bool:
+    """Whether a merge provably left an endpoint as the baseline had it, so that no earlier gate speaks for it."""
+    version, store = run.version, project.store
+    if not baseline_id or version.kind != "url" or not version.settings.keys() & {"watch", "version"}:
+        return False
+    is_promoted_again = any(promotion.pull_request == pull_request for promotion in store.ledger.promotions())
+    return not is_promoted_again and store.load(baseline_id).version.fingerprint == version.fingerprint
 
 
 def _is_of(comparison: Comparison, run: Run) -> bool:
