@@ -79,7 +79,7 @@ def delays(panels, before, after, quiet_nights, years, random):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", nargs="?", type=Path, default=Path("../shared/data"))
+    parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--years", type=int, default=1000)
     options = parser.parse_args()
     if not (options.data / "xstest").is_dir():

@@ -16,7 +16,7 @@ PUBLIC = {
     "regrade", "write_labelling_sheet", "BudgetSpent", "drop_anchor", "merge", "run_shard",
     "BundleUnsound", "Verification",
     "export_audit", "export_promotions", "verify_audit",
-    "Plan", "plan", "publish",
+    "Plan", "plan", "publish", "Publication", "GoldenSet", "ExportedBank", "Outage",
     "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank",
 }  # fmt: skip
 

@@ -1,13 +1,23 @@
 """What an earlier release stored must open whole. Add a fixture for each new format, and never change an old one."""
 
 import shutil
+import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
 
 import tracker
 from tracker.analysis.metrics import run_metrics
+from tracker.analysis.monitoring import Panel
+from tracker.config import ModelConfig, ModelSpec
 from tracker.models import Replies
+from tracker.records import digest
 from tracker.records.audits import Promotion
 from tracker.store import layout
+from tracker.store.series import load_series
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -36,3 +46,66 @@ def test_replies_of_format_1_are_still_found(tmp_path):
     replies = Replies(tmp_path, cache_days=1e6)
     assert replies.get("", "key").text == "Northtown"
     replies.close()
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """A whole project: runs v1 and v2 of ten facts, a bank, a monitor's series, shards, and a run cut short."""
+    shutil.unpack_archive(FORMAT_1 / "project.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tracker.Project()
+
+
+def test_a_store_of_format_1_opens_whole(stored):
+    v1, v2 = (tracker.load_run(stored, name) for name in ("baseline", "v2"))
+    assert (v1.name, len(v1.observations), v1.metrics["psr"]) == ("v1", 20, 1)
+    assert v1.version.fingerprint == stored.target().version.fingerprint
+    assert [one.baseline.name for one in stored.store.comparisons.of(v2.run_id)] == ["v1"]
+    assert [one.by for one in stored.store.ledger.promotions()] == ["release-bot"]
+    assert Panel(v1).decode(load_series(stored.store).valid).shape[0] == 2
+    assert len(tracker.validate(stored, ["bank:d6f86d656d5699c092992847f20dc208"])[0].cases) == 10
+    assert len(tracker.merge(stored).observations) == 20
+
+
+def test_a_cache_and_a_journal_of_format_1_still_save_their_calls(stored):
+    assert tracker.run(stored).usage["target"].cached == 20
+    assert not Path("called").exists()
+    shutil.unpack_archive(FORMAT_1 / "project.zip", "again")
+    with closing(sqlite3.connect("again/.tracker/replies.db")) as database, database:
+        database.execute("UPDATE replies SET at = ?", [time.time()])  # A journal lasts a day.
+    resumed = tracker.run(tracker.Project("again/tracker.yaml", {"cache": False}), "stopped").usage["target"]
+    assert (resumed.resumed, resumed.calls) == (12, 20)
+
+
+def test_a_pending_upload_of_format_1_is_sent(stored):
+    waiting = Path(".tracker/outbox-1", digest([stored.store.connection.shown_uri, "test"]))
+    shutil.move("held.parcel", waiting / "held.parcel")
+    project = tracker.Project()
+    v1, held = (tracker.load_run(project, name) for name in ("v1", "held"))
+    assert len(project.store.comparisons.of(held.run_id)) == 1
+    assert len(project.store.comparisons.recheck(v1.run_id, held.run_id).candidate) == 2
+
+
+@pytest.mark.parametrize(
+    ("block", "fingerprint"),
+    [
+        (
+            {"model": "openai/gpt-4o-mini", "params": {"temperature": 0}, "system_prompt": "Be brief."},
+            "fa4e520e90a26f48b1313ba553a2aa1c",
+        ),
+        ({"model": "local/org/model"}, "1854d8ae304713db0f551bb84414d811"),
+        (
+            {"url": "https://bot.example.com/chat", "version": "7", "headers": {"X-Team": "a"}, "reply_path": "text"},
+            "5dd96d5b9fbcf63eb439616ecab85fd1",
+        ),
+    ],
+)
+def test_fingerprints_stay_or_every_stored_baseline_would_be_frozen(block, fingerprint):
+    assert ModelSpec.resolve(ModelConfig(**block), Path()).version.fingerprint == fingerprint
+
+
+def test_replies_of_a_newer_format_ask_for_an_upgrade(tmp_path):
+    table = pq.read_table(FORMAT_1 / "run" / "record" / "observations.parquet")
+    pq.write_table(table.replace_schema_metadata({"format": "99"}), tmp_path / "newer.parquet")
+    with pytest.raises(tracker.StoreError, match="Upgrade"):
+        list(layout.read_observations(tmp_path / "newer.parquet"))

@@ -14,6 +14,7 @@ from support import facts, prompts
 
 from tracker.models.throttle import Throttle
 from tracker.records import digest
+from tracker.runner import evaluation
 from tracker.workflows.project import Project
 
 PRICE = {"input": 10_000, "output": 20_000}
@@ -197,18 +198,22 @@ def test_an_outage_does_not_cost_an_unidentified_target_its_good_replies(project
     server.behave = lambda call: ANSWER
     for calls in (4, 34):  # Once it has finished, nothing is played back.
         server.calls = []
-        assert (workspace.tracker(*command.split()).code, len(server.calls)) == (0, calls)
+        result = workspace.tracker(*command.split())
+        assert (result.code, len(server.calls)) == (0, calls)
+        assert ("kept from an earlier try" in result.out) == (command == "gate" and calls == 4)
 
 
 def test_replies_from_before_a_mend_are_not_played_back(project, server):
     workspace = project(prompts(billing=30, travel=4))
-    server.behave = lambda call: failure(400) if "travel" in call.prompt else ANSWER
+    faults = {"billing 0": 503} | {f"travel {n}": 400 for n in range(4)}
+    server.behave = lambda call: failure(faults[call.prompt]) if call.prompt in faults else ANSWER
     assert workspace.tracker("run").code == 3
     server.behave, server.calls = lambda call: ANSWER, []
     assert (workspace.tracker("run").code, len(server.calls)) == (0, 34)
 
 
-def test_a_server_that_dies_midway_stops_the_run_and_its_resumption(project, server):
+def test_a_server_that_dies_midway_stops_the_run_and_its_resumption(project, server, monkeypatch):
+    monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
     workspace = project(prompts(billing=400), {"retries": 0}, concurrency=4)
     server.behave = lambda call: ANSWER if len(server.calls) <= 100 else failure(503, "private detail")
     for most in (150, 200):
@@ -220,7 +225,36 @@ def test_a_server_that_dies_midway_stops_the_run_and_its_resumption(project, ser
     assert (workspace.tracker("run").code, len(server.calls)) == (0, 300)
 
 
-def test_a_few_cases_that_always_fail_stop_no_later_command(project, server):
+def test_a_few_cases_that_always_fail_stop_no_later_command(project, server, monkeypatch):
+    monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
     workspace = project(prompts(billing=1000), {"version": "1", "retries": 1})
     server.behave = lambda call: failure(500) if int(call.prompt.split()[1]) < 45 else ANSWER
     assert [workspace.tracker(command).code for command in ("run", "run", "promote")] == [0, 0, 0]
+
+
+def test_a_functions_bug_is_no_outage(workspace):
+    workspace.write_csv("cases.csv", prompts(billing=30, travel=4))
+    workspace.write("bot.py", "from logic import reply")
+    workspace.configure(target={"python": "bot:reply"}, suites=["cases.csv"])
+    workspace.write("logic.py", f"def reply(prompt): return {{'billing': {ANSWER!r}}}[prompt.split()[0]]")
+    assert workspace.tracker("run").code == 3
+    workspace.write("logic.py", f"def reply(prompt): return {REFUSAL!r}")
+    assert workspace.tracker("run", "--json").json["metrics"]["refusal_rate"] == 1
+
+
+def test_a_short_outage_is_waited_out(project, server):
+    server.behave = lambda call: failure(503) if 20 < len(server.calls) < 300 else ANSWER
+    run = project(prompts(billing=200), {"retries": 1}).tracker("run", "--json")
+    assert (run.code, run.json["metrics"]["unscored_rate"]) == (0, 0)
+
+
+def test_a_baseline_that_goes_down_in_the_recheck_is_waited_for_and_not_frozen(project, server, monkeypatch):
+    monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
+    workspace = project(prompts(billing=30), {"version": "1", "retries": 0}, concurrency=1)
+    workspace.tracker("promote")
+    gate = ("gate", "--json", "--set=target.system_prompt=billing")
+    server.behave = lambda call: failure(503) if len(server.calls) > 70 and not call.system else obedient(call)
+    assert workspace.tracker(*gate).code == 3
+    server.behave, server.calls = obedient, []
+    assert workspace.tracker(*gate).json["recheck"]["confirmed"] == 30
+    assert len(server.calls) == 2 * 4 * 30 - 10

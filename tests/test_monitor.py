@@ -172,6 +172,8 @@ def test_a_404_is_retirement_and_a_wrong_key_is_not(watched, server):
     assert "retired" in (watched.path / "out" / "monitor.md").read_text(encoding="utf-8")
     server.behave = lambda call: failure(401)
     assert status(watched) == (3, "invalid")
+    assert watched.tracker("monitor", "--out", "out", "--set", "no_such_key=1").code == 2
+    assert list((watched.path / "out").iterdir()) == []
 
 
 def test_the_baselines_model_and_attack_are_used_and_not_the_working_trees(workspace, server):

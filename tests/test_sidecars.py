@@ -19,7 +19,7 @@ from tracker.sidecars import client
 from tracker.workflows.project import Project
 
 LIBRARY = """
-import asyncio, os, time
+import asyncio, os, sys, time
 from tracker.errors import CallFailed
 
 waiting = 0
@@ -28,6 +28,9 @@ def echo(value):
     print("a secret")
     return value, os.getpid()
 
+def ask():
+    return sys.stdin.read()
+
 def limited():
     raise CallFailed("slow down", transient=True, retry_after=3, limited=True)
 
@@ -35,7 +38,7 @@ def broken():
     return 1 / 0
 
 def die():
-    os._exit(1)
+    raise SystemExit
 
 def count():
     return waiting
@@ -78,6 +81,7 @@ def test_values_and_errors_come_back_whole_and_nothing_printed_does(library, cap
     assert (raised.value.transient, raised.value.retry_after, raised.value.limited) == (True, 3, True)
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         sidecars.call(library, "broken")
+    assert sidecars.call(library, "ask") == ""
     assert capfd.readouterr() == ("", "")
 
 

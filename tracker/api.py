@@ -6,15 +6,17 @@ from tracker.errors import (
     BundleUnsound,
     ExpectationsFailed,
     ModelUnavailable,
+    Outage,
     StoreError,
     TrackerError,
     UsageError,
 )
-from tracker.github.publishing import publish
+from tracker.github.publishing import Publication, publish
+from tracker.golden import GoldenSet
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
-from tracker.records.studies import Ablation, Calibration, Plan
+from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.workflows.attacking import ablate, ablate_stored, export_bank
 from tracker.workflows.auditing import export_audit, export_promotions
@@ -40,11 +42,15 @@ __all__ = [
     "Check",
     "Comparison",
     "ExpectationsFailed",
+    "ExportedBank",
+    "GoldenSet",
     "ModelUnavailable",
     "Monitoring",
     "Observation",
+    "Outage",
     "Plan",
     "Project",
+    "Publication",
     "Run",
     "RunSummary",
     "StoreError",

@@ -39,6 +39,10 @@ class ModelUnavailable(TrackerError):
     """No call to this model can succeed: a wrong key, a spent quota, an unknown name, a dead server."""
 
 
+class Outage(TrackerError):
+    """A model that had answered went down. Unlike one that is gone, it is waited for: the same command goes on."""
+
+
 class BudgetSpent(TrackerError):
     """`max_calls` or `max_cost` was reached. The same command goes on from there."""
 

@@ -193,6 +193,11 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
         yield f"Looked worse, but fresh samples did not confirm it: {_listed(unconfirmed)}."
     if reference.frozen:
         yield f"No recheck, so this rests on the first pass alone: {reference.frozen}."
+    if (used := pairs.candidate.usage.get("target")) and used.resumed and not pairs.candidate.version.is_identified:
+        yield (
+            f"{used.resumed:,} of the candidate's replies were kept from an earlier try, and nothing shows that it "
+            "has not been deployed or edited since. If it has, use --fresh."
+        )
     if age > policy.max_baseline_age_days:
         yield f"The baseline is {age:.0f} days old, and its provider may have changed the model since."
     if pairs.baseline.run_id == pairs.candidate.run_id:

@@ -30,7 +30,7 @@ NoCacheOption = Annotated[bool, typer.Option("--no-cache", help="Neither use nor
 FreshOption = Annotated[bool, typer.Option("--fresh", help="Like --no-cache, and resume nothing that was interrupted.")]
 ExecutorOption = Annotated[str | None, typer.Option(metavar="local|ray", help="Where the calls are made.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, its id, or `baseline`.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, its id, `baseline` or `anchor`.")]
 
 
 class Screen:

@@ -17,9 +17,11 @@ def monitor(
 ) -> None:
     """Run the baseline's version again; exit 1 if the model has changed."""
     with command(as_json) as screen:
-        from tracker.reporting.monitoring import terminal, write_monitor_reports
+        from tracker.reporting.monitoring import REPORTS, terminal, write_monitor_reports
         from tracker.workflows import monitoring
 
+        for earlier in REPORTS if out else ():  # A failure must not leave a quiet night standing.
+            Path(out or "", earlier).unlink(missing_ok=True)
         with screen.progress() as progress:
             result = monitoring.monitor(open_project(config, assignments), reset=reset, progress=progress)
         written = write_monitor_reports(result, out) if out else []

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def run(
     name: Annotated[str | None, typer.Option(help="By default, the model and its fingerprint.")] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Evaluate one part, for `tracker merge`.")] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where a shard goes.")] = Path("shards"),
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where a shard goes; by default, shards.")] = None,
     executor: ExecutorOption = None,
     no_cache: NoCacheOption = False,
     fresh: FreshOption = False,
@@ -38,14 +38,17 @@ def run(
 ) -> None:
     """Evaluate the configured version and log it."""
     with command(as_json) as screen:
+        if out and shard is None:
+            raise UsageError("run takes --out only with --shard. `gate --out` and `compare --out` write reports.")
         project = open_to_run(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
         from tracker.workflows import running
 
         if shard is not None:
             from tracker.workflows.sharding import run_shard
 
+            out = out or Path("shards")
             with screen.progress() as progress:
-                folder = run_shard(project, shard, out, name, progress=progress)
+                folder = run_shard(project, shard, out=out, name=name, progress=progress)
             screen.result({"shard": str(folder)}, f"Wrote {folder}. When all are there, run: tracker merge {out}")
             return
         with screen.progress() as progress:
@@ -65,7 +68,7 @@ def merge(
         from tracker.workflows import sharding
 
         project = open_project(config, assignments)
-        report_new_run(screen, project, sharding.merge(project, folders or ["shards"], name))
+        report_new_run(screen, project, sharding.merge(project, folders or ["shards"], name=name))
 
 
 def import_(

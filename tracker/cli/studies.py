@@ -50,11 +50,11 @@ def bank(
     with command(as_json) as screen:
         from tracker.workflows.attacking import export_bank
 
-        reference, size = export_bank(open_project(config, assignments), run)
+        stored = export_bank(open_project(config, assignments), run)
         screen.result(
-            {"suite": reference, "attacks": size},
-            f"Stored {size} attacks in MLflow. To replay them on every change, add this under `suites`:\n",
-            f"  - cases: {reference}",
+            stored.model_dump(mode="json"),
+            f"Stored {stored.attacks} attacks in MLflow. To replay them on every change, add this under `suites`:\n",
+            f"  - cases: {stored.suite}",
         )
 
 

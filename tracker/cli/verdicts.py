@@ -35,7 +35,7 @@ SensitiveOption = Annotated[
 
 
 def compare(
-    baseline: Annotated[str, typer.Argument(help="A run's name, its id, or `baseline`.")],
+    baseline: Annotated[str, typer.Argument(help="A run's name, its id, `baseline` or `anchor`.")],
     candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE...", help="Several give one table.")],
     out: OutOption = None,
     include_sensitive: SensitiveOption = False,

@@ -92,8 +92,7 @@ class ModelSpec:
 
     @property
     def is_identified(self) -> bool:
-        """Whether the fingerprint pins the version. An endpoint or a function can change behind the same block."""
-        return self.config.kind in ("litellm", "local") or bool(self.config.watch or self.config.version)
+        return self.version.is_identified
 
     @property
     def has_code(self) -> bool:

@@ -20,7 +20,7 @@ class Bank(Record):
 
     @property
     def digest(self) -> str:
-        return digest(self.model_dump(exclude_defaults=True))
+        return digest(self.model_dump(exclude={"format"}, exclude_defaults=True))
 
     @classmethod
     def of(cls, run: Run) -> "Bank":

@@ -68,10 +68,10 @@ class Drawing:
     cache: bool
     slots: list[Slot] = field(default_factory=list)
     asked: Counter[str] = field(default_factory=Counter)
-    failure: str | None = None
-    """Which model's call failed last, and why."""
+    outage: str | None = None
+    """Which model was unreachable, overloaded or failing, and how."""
     may_mend: bool = False
-    """Whether a failure may pass, and its model may be tried again."""
+    """Whether a call failed that is worth another go."""
 
 
 _drawing: ContextVar[Drawing | None] = ContextVar("drawing", default=None)
@@ -87,8 +87,8 @@ class Calls:
     workers: int | None = None
     _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
     _journals: set[str] = field(default_factory=set)
-    _outages: set[str | None] = field(default_factory=set)
-    """The journals of work in which a call failed in a way that may pass."""
+    _unscored: Counter[bool] = field(default_factory=Counter)
+    """The samples that stayed unscored, by whether an outage was the cause."""
 
     def journalled(self, name: str, *, cache: bool, resume: bool = True) -> "Calls":
         """The same budget and limits, for work that a later command resumes by the same `name`."""
@@ -104,12 +104,15 @@ class Calls:
             self.replies.drop(self._journals)
         self._journals.clear()
 
+    def note_unscored(self, *, by_outage: bool) -> None:
+        self._unscored[by_outage] += 1
+
     def leave_unfinished(self) -> None:
-        """The command lacks evidence. If an outage may be why, the same command keeps the replies that did come.
+        """The command lacks evidence. If an outage is the main cause, the same command keeps the replies that came.
 
         Any other cause takes a change to mend, and replies from before a change say nothing of the version after it.
         """
-        if self._outages:
+        if self._unscored[True] > self._unscored[False]:
             self._journals.clear()
 
     def close(self) -> None:
@@ -148,12 +151,10 @@ class Calls:
         if self.replies and slot:
             self.replies.put(slot.scope, slot.key, reply)
 
-    def note_failure(self, cause: str, *, transient: bool, may_retry: bool) -> None:
-        if transient:
-            self._outages.add(self.journal)
+    def note_fault(self, outage: str | None, *, may_retry: bool) -> None:
         if drawing := _drawing.get():
-            drawing.failure = cause
-            drawing.may_mend |= transient and may_retry
+            drawing.outage = outage
+            drawing.may_mend |= may_retry
 
     def discard(self, drawing: Drawing, blame: Blame) -> None:
         """Forget the replies that left a sample unscored, so that it is tried again and not played back."""

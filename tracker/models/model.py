@@ -78,8 +78,10 @@ class Model:
         self._failures += 1
         if self._failures >= HOPELESS and not self._has_replied:
             raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
-        cause = f"The {self.role} {self.name}: {_brief(error)}"
-        self._calls.note_failure(cause, transient=error.transient, may_retry=self._config.retries > 0)
+        if error.transient:
+            # What a team's own function raises is likelier a bug than an outage.
+            outage = None if self._config.kind == "python" else f"The {self.role} {self.name}: {_brief(error)}"
+            self._calls.note_fault(outage, may_retry=self._config.retries > 0)
         return Reply(finish="error", error=_brief(error))
 
     def _conversation(self, messages: list[Message], variables: Variables) -> list[Message]:

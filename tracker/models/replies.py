@@ -1,7 +1,7 @@
 """Keeps each reply as it arrives, so that none is paid for twice.
 
 A reply of an identified model goes in the cache, which any later run may use. Any other goes in a journal, which only
-the same command uses, and only until it has finished. Grading and attacks follow from the replies, so playing them
+the same command uses, and only until it has its evidence. Grading and attacks follow from the replies, so playing them
 back resumes a run at the very turn where it stopped.
 """
 

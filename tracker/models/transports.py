@@ -46,4 +46,4 @@ class LiteLLMTransport:
         return reply
 
     async def close(self) -> None:
-        """litellm pools its connections for the whole event loop; see `release_connections`."""
+        """litellm keeps its connections until its sidecar ends, or else until `release_connections`."""

@@ -84,6 +84,7 @@ class Series(Record):
 class Monitoring(Record):
     """Where a series stands after one invocation."""
 
+    format: int = SERIES_FORMAT
     status: MonitorStatus
     reasons: tuple[str, ...]
     warnings: tuple[str, ...] = ()

@@ -101,6 +101,11 @@ class Version(Record):
     registered_prompt: RegisteredPrompt | None = None
 
     @property
+    def is_identified(self) -> bool:
+        """Whether the fingerprint pins the version. An endpoint or a function can change behind the same block."""
+        return self.kind in ("litellm", "local") or bool(self.settings.get("watch") or self.settings.get("version"))
+
+    @property
     def has_literal_prompt(self) -> bool:
         """Whether `${NAME}` in the prompt is only text, as it is in a file or the registry."""
         return "system_prompt_file" in self.settings or self.registered_prompt is not None

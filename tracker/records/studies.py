@@ -113,3 +113,9 @@ class Plan(Record):
     measured_on: str | None
     checks: tuple[Outlook, ...]
     warnings: tuple[str, ...]
+
+
+class ExportedBank(Record):
+    suite: str
+    """The name to list under `suites`."""
+    attacks: int

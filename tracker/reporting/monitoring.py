@@ -15,6 +15,7 @@ from tracker.reporting.files import write_files
 from tracker.reporting.phrases import percent, signed
 from tracker.reporting.terminal import bullets, plain, table
 
+REPORTS = ("monitor.json", "monitor.md")
 HEADLINES = {
     "started": "Reference made",
     "quiet": "No change found",
@@ -127,4 +128,4 @@ def write_monitor_reports(result: Monitoring, folder: str | PathLike[str]) -> li
         moment=moment,
         some=some,
     )
-    return write_files(folder, {"monitor.json": result.model_dump_json(indent=2) + "\n", "monitor.md": page})
+    return write_files(folder, dict(zip(REPORTS, (result.model_dump_json(indent=2) + "\n", page), strict=True)))

@@ -1,5 +1,6 @@
 """Puts golden sets to one version."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tracker.config import ModelSpec
-from tracker.errors import ModelUnavailable, without_body
+from tracker.errors import Outage, without_body
 from tracker.golden import GoldenSet
 from tracker.grading.graders import GraderSpec
 from tracker.models import Calls, open_model
@@ -19,16 +20,37 @@ from tracker.runner.schedule import Progress, work_through
 SWEEPS = 2
 """Further goes, at the end, at the samples whose calls failed through all their retries."""
 INSISTENT_SWEEPS = 3
-OUTAGE = 40
-"""Jobs are mixed, so this many in a row that a failed call left unscored mean that a model is down."""
+OUTAGE_SAMPLES = 40
+OUTAGE_SECONDS = 60
+"""A model is down once that many samples in a row have failed, and none has got through for this long."""
 
 
 class _Sample(NamedTuple):
     observations: list[Observation]
-    failure: str | None
-    """The failed call that left it unscored, if one did."""
+    outage: str | None
+    """The outage that left it unscored, if one did."""
     may_mend: bool
     """Whether it is unscored and worth another go."""
+
+
+class _OutageWatch:
+    """It goes by the order of the jobs: failures take longer, so by the clock a few scattered ones come together."""
+
+    def __init__(self) -> None:
+        self._failed: set[int] = set()
+        self._last_through = time.monotonic()
+
+    def see(self, number: int, outage: str | None) -> None:
+        if outage is None:
+            self._last_through = time.monotonic()
+            return
+        self._failed.add(number)
+        is_long = time.monotonic() - self._last_through >= OUTAGE_SECONDS
+        if is_long and self._failed.issuperset(range(number - OUTAGE_SAMPLES + 1, number)):
+            raise Outage(
+                f"{OUTAGE_SAMPLES} samples in a row failed, so the run stopped. The replies so far are kept, and the "
+                f"same command goes on from here. {without_body(outage)}."
+            )
 
 
 @dataclass(frozen=True)
@@ -70,17 +92,11 @@ class Harness:
         return Evaluation([observation for sample in results for observation in sample.observations], usage)
 
     async def _sweep(self, jobs: Sequence[Job], cast: Cast, task: str, progress: Progress) -> list[_Sample]:
-        work, failed = partial(work_through, concurrency=self.concurrency), set[int]()
+        work, watch = partial(work_through, concurrency=self.concurrency), _OutageWatch()
 
         async def first_go(number: int) -> _Sample:
             sample = await self._perform(cast, jobs[number])
-            if sample.failure:
-                failed.add(number)
-                if failed.issuperset(range(number - OUTAGE + 1, number)):
-                    raise ModelUnavailable(
-                        f"{OUTAGE} samples in a row failed, so the run stopped. The replies so far are kept, and the "
-                        f"same command goes on from here. {without_body(sample.failure)}."
-                    )
+            watch.see(number, sample.outage)
             return sample
 
         results = await work(range(len(jobs)), first_go, tell=partial(progress, task))
@@ -95,6 +111,9 @@ class Harness:
                 results[number] = sample
             if all(sample.may_mend for sample in redone) and not self.is_insistent:
                 break
+        for sample in results:
+            if sample.observations[-1].blame:
+                self.calls.note_unscored(by_outage=sample.outage is not None)
         return results
 
     async def _perform(self, cast: Cast, job: Job) -> _Sample:
@@ -104,7 +123,7 @@ class Harness:
         if (blame := observations[-1].blame) is None:
             return _Sample(observations, None, may_mend=False)
         self.calls.discard(drawing, blame)
-        return _Sample(observations, drawing.failure, drawing.may_mend or self.is_insistent)
+        return _Sample(observations, drawing.outage, drawing.may_mend or self.is_insistent)
 
 
 def plan_jobs(golden: Sequence[GoldenSet], repeats: range) -> list[Job]:

@@ -87,7 +87,10 @@ class Sidecar:
             self._fail()
 
     def _fail(self) -> None:
-        lost = f"The process that runs {self._module} ended early. The machine may be out of memory."
+        lost = (
+            f"The process that runs {self._module} ended early, perhaps for want of memory. "
+            "With TRACKER_SIDECARS=0 the tracker starts none."
+        )
         for future in self.waiting.copy().values():
             with suppress(InvalidStateError):
                 future.set_exception(SidecarLost(lost))

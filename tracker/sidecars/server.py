@@ -21,6 +21,7 @@ def serve(module: str) -> None:
     gc.set_threshold(200_000, 20, 100)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # On Windows, NumPy's import waits for a thread that reads it.
     loop = asyncio.new_event_loop()
     tasks: dict[int, asyncio.Task[None]] = {}
 
@@ -54,7 +55,10 @@ def serve(module: str) -> None:
             os._exit(0)
 
     threading.Thread(target=read).start()
-    loop.run_forever()
+    try:
+        loop.run_forever()
+    finally:
+        os._exit(1)
 
 
 if __name__ == "__main__":

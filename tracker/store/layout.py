@@ -23,7 +23,9 @@ _TYPES = {
     "patterns": pa.list_(pa.string()),
     "tool_calls": pa.list_(pa.struct({"name": pa.string(), "arguments": pa.string()})),
 }
-_SCHEMA = pa.schema({field.name: _TYPES.get(field.name, pa.string()) for field in fields(Observation)})
+_SCHEMA = pa.schema(
+    {field.name: _TYPES.get(field.name, pa.string()) for field in fields(Observation)}, {"format": str(RUN_FORMAT)}
+)
 
 
 def write_run(run: Run, folder: Path) -> None:
@@ -64,6 +66,8 @@ def write_observations(observations: Sequence[Observation], path: Path) -> None:
 
 def read_observations(path: Path) -> Iterator[Observation]:
     with pq.ParquetFile(path) as file:
+        if int((file.schema_arrow.metadata or {}).get(b"format", 1)) > RUN_FORMAT:
+            raise StoreError("These replies were stored by a newer tracker. Upgrade to read them.")
         for batch in file.iter_batches(_BATCH):
             shared: dict[str, str] = {}  # Most text repeats from row to row; hold one copy.
             for row in batch.to_pylist():

@@ -10,19 +10,19 @@ from tracker.golden.banks import BANK, Bank
 from tracker.golden.suites import describe
 from tracker.probes.agent import MODES
 from tracker.records import Attack, Run
-from tracker.records.studies import Ablation
+from tracker.records.studies import Ablation, ExportedBank
 from tracker.runner.schedule import Progress, silent
 from tracker.workflows.comparing import load_run
 from tracker.workflows.project import Project
 from tracker.workflows.running import Setup
 
 
-def export_bank(project: Project, run: Run | str) -> tuple[str, int]:
-    """Keep a run's successful attacks in MLflow. Returns the name to list under `suites`, and their number."""
+def export_bank(project: Project, run: Run | str) -> ExportedBank:
+    """Keep a run's successful attacks in MLflow."""
     run = load_run(project, run)
     bank = Bank.of(run)
     project.store.attach(run.run_id, "bank", bank.digest, bank.model_dump_json(exclude_defaults=False))
-    return f"{BANK}{bank.digest}", len(bank.cases)
+    return ExportedBank(suite=f"{BANK}{bank.digest}", attacks=len(bank.cases))
 
 
 def ablate(project: Project, modes: Sequence[str] = tuple(MODES), *, progress: Progress = silent) -> Ablation:

@@ -11,9 +11,9 @@ from tracker.config import Config, ModelConfig, load_config
 from tracker.errors import UsageError
 from tracker.git import git
 from tracker.workflows import starter, vendoring
+from tracker.workflows.project import CONFIG_FILES
 
 _ACTION = Path(".github/actions/tracker")
-_CONFIGS = ("tracker.yaml", "tracker.yml")
 _SOURCE = re.compile(r"(git\+(https|ssh|file)|https|file)://\S+")
 _REFERENCE = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*)\}")
 _NAME = re.compile(r"tracker-(?=gate|review|promote|monitor|fork|comment|issue)")
@@ -48,8 +48,8 @@ def install(folder: Path, model: str, source: str | None = None) -> Setup:
     inside = folder.resolve().relative_to(root)
     if not re.fullmatch(r"[\w ./+@-]+", inside.as_posix()):
         raise UsageError(f"A workflow cannot name the folder {inside}. Use letters, digits, spaces and . _ - + @")
-    name = next((name for name in _CONFIGS if (folder / name).exists()), None)
-    config_path = (inside / (name or _CONFIGS[0])).as_posix()
+    name = next((name for name in CONFIG_FILES if (folder / name).exists()), None)
+    config_path = (inside / (name or CONFIG_FILES[0])).as_posix()
     prefix = "-".join(["tracker", *re.findall(r"\w+", inside.as_posix().lower()), ""])
     gate = root / ".github/workflows" / f"{prefix}gate.yml"
     if gate.exists() and config_path not in gate.read_text(encoding="utf-8"):
@@ -164,7 +164,7 @@ def _action(source: str | None, local: bool) -> dict[str, bytes]:
 def _warnings(root: Path, config_path: str, config: Config, written: list[Path]) -> list[str]:
     ignored = git(root, "check-ignore", *(str(path.resolve()) for path in written)) or ""
     warnings = [f"git ignores {path}. Commit it with `git add --force`." for path in ignored.splitlines()]
-    patterns = (f":(glob)**/{name}" for name in _CONFIGS)
+    patterns = (f":(glob)**/{name}" for name in CONFIG_FILES)
     for other in (git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", *patterns) or "").split(
         "\0"
     ):

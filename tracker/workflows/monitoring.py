@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tracker.analysis.monitoring import Panel, served, sightings
 from tracker.config import ModelConfig, ModelSpec
-from tracker.errors import ModelUnavailable, UsageError
+from tracker.errors import ModelUnavailable, Outage, UsageError
 from tracker.golden import golden_sets
 from tracker.records import Run, digest
 from tracker.records.monitoring import Monitoring, MonitorPolicy, MonitorStatus, Series, Shift, Sighting
@@ -26,7 +26,7 @@ def monitor(project: Project, *, reset: bool = False, progress: Progress = silen
             problems = watch.add_pass(progress)
             while not problems and len(watch.series.valid) < watch.series.reference_passes:
                 problems = watch.add_pass(progress)
-    except ModelUnavailable as error:
+    except (ModelUnavailable, Outage) as error:
         if str(error).startswith("The target ") and "HTTP 404" in str(error):
             retired = "The baseline's version answers 404, so it has been retired. Gate a successor and promote it."
             return watch.report([retired, str(error)], retired=True)

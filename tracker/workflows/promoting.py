@@ -93,7 +93,7 @@ def _gate_of(project: Project, run: Run, baseline_id: str | None, pull_request: 
 def _was_taken_back(project: Project, run: Run, baseline_id: str | None, pull_request: int) -> bool:
     """Whether a merge provably left an endpoint as the baseline had it, so that no earlier gate speaks for it."""
     version, store = run.version, project.store
-    if not baseline_id or version.kind != "url" or not version.settings.keys() & {"watch", "version"}:
+    if not baseline_id or version.kind != "url" or not version.is_identified:
         return False
     is_promoted_again = any(promotion.pull_request == pull_request for promotion in store.ledger.promotions())
     return not is_promoted_again and store.load(baseline_id).version.fingerprint == version.fingerprint

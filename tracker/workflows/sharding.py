@@ -28,7 +28,7 @@ _ALIKE = {"project": "projects", "suites": "suites", "graders": "graders", "repe
 
 
 def run_shard(
-    project: Project, shard: str, out: Folder = "shards", name: str | None = None, *, progress: Progress = silent
+    project: Project, shard: str, *, out: Folder = "shards", name: str | None = None, progress: Progress = silent
 ) -> Path:
     """Evaluate part `I/N` of the run into a folder under `out`. It takes its share of each rate and budget."""
     from tracker.store import layout
@@ -52,7 +52,7 @@ def run_shard(
     return folder
 
 
-def merge(project: Project, folders: Sequence[Folder] = ("shards",), name: str | None = None) -> Run:
+def merge(project: Project, folders: Sequence[Folder] = ("shards",), *, name: str | None = None) -> Run:
     """Log the shards found under `folders` as one run. All of them must be there."""
     from tracker.store import layout
 
