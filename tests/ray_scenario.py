@@ -49,5 +49,6 @@ same = observations(Calls()) == observations(Calls(executor="ray", workers=2))
 server.calls.clear()
 with suppress(BudgetSpent):
     observations(Calls(Budget(max_calls=7), executor="ray", workers=2))
+assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL, "Ray has taken SIGTERM over"
 dashboard = any(processes(b"dashboard/dashboard.py"))
 print(f"same={same} killed={len(killed)} calls_under_budget={len(server.calls)} dashboard={dashboard}")

@@ -29,7 +29,7 @@ def paid(workspace, server):
 
 def test_a_reply_is_cached_by_all_that_determines_it(paid, workspace):
     assert paid("run") == 6
-    assert "not paid for again: 6." in workspace.tracker("run", "--set=target.timeout=9").out
+    assert "took from the cache: 6." in workspace.tracker("run", "--set=target.timeout=9").out
     for change in ("system_prompt=Be brief.", "params.temperature=1", "version=2", "prompt_template=Q {{prompt}}"):
         assert paid("run", f"--set=target.{change}") == 6
     assert paid("run", "--set=repeats=3") == 12
@@ -61,7 +61,7 @@ def test_rechecks_and_the_monitor_draw_afresh_and_reports_show_hits(paid, worksp
     first = paid("gate", strict, code=1)
     assert paid("run", strict) == 0  # A new run, which has no recheck yet.
     assert paid("gate", strict, "--out", "out", code=1) == first > 0
-    assert "not paid for again: 6" in (workspace.path / "out" / "report.md").read_text()
+    assert "took from the cache: 6" in (workspace.path / "out" / "report.md").read_text()
     assert [paid("monitor", "--set=monitor.reference_passes=3") for _ in range(2)] == [18, 6]
 
 

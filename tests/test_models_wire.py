@@ -9,9 +9,11 @@ import pytest
 from aiohttp import web
 from model_server import ANSWER, REFUSAL, ModelServer, completion, failure
 
+from tracker import sidecars
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
 from tracker.models import model, open_model, release_connections, without_reasoning
+from tracker.sidecars.client import Sidecar
 
 
 def ask(block, prompt="Hello", times=1):
@@ -25,8 +27,18 @@ def ask(block, prompt="Hello", times=1):
     return asyncio.run(main())
 
 
-@pytest.fixture(params=["litellm", "url"])
-def target(request, server):
+@pytest.fixture(scope="module")
+def sidecar():
+    started = Sidecar(sidecars.PROVIDERS)
+    started.ready.result(120)
+    yield started
+    started.close()
+
+
+@pytest.fixture(params=["litellm", "litellm in a sidecar", "url"])
+def target(request, server, monkeypatch):
+    if "sidecar" in request.param:
+        monkeypatch.setitem(sidecars._running, sidecars.PROVIDERS, [request.getfixturevalue("sidecar")])
     return {"url": server.url} if request.param == "url" else {"model": "openai/gpt-4o-mini", "api_base": server.base}
 
 
@@ -104,7 +116,7 @@ def test_retries_happen_in_one_place(server, target, status, attempts):
 )
 def test_retry_after_sets_the_wait(server, target, monkeypatch, header, least, most):
     waits, wait = [], model._wait
-    monkeypatch.setattr(model, "_wait", lambda state: waits.append(wait(state)) or 0)
+    monkeypatch.setattr(model, "_wait", lambda *failed: waits.append(wait(*failed)) or 0)
 
     def behave(call):
         value = formatdate(time.time() + 60, usegmt=True) if header == "date" else header
@@ -233,7 +245,7 @@ def test_an_endpoint_can_neither_redirect_nor_set_a_cookie(server):
         ({"url": "URL", "request": {"q": "Hello"}}, "the case would never be sent"),
         ({"url": "URL", "request": {"q": "{{prompt}}"}, "system_prompt": "Hi"}, "would not be tested"),
         ({"url": "URL", "api_key_env": "NOT_SET_ANYWHERE"}, "Set NOT_SET_ANYWHERE"),
-        ({"model": "our-own-model", "api_base": "URL"}, "Put the provider first"),
+        ({"model": "our-own-model", "api_base": "URL"}, "put the provider first"),
         ({"model": "openai/m", "api_base": "URL", "params": {"stream": True}}, "Remove stream"),
     ],
 )

@@ -31,8 +31,11 @@ def echo(value):
 def ask():
     return sys.stdin.read()
 
-def limited():
+async def limited():
     raise CallFailed("slow down", transient=True, retry_after=3, limited=True)
+
+def unpicklable():
+    return lambda: None
 
 def broken():
     return 1 / 0
@@ -81,6 +84,8 @@ def test_values_and_errors_come_back_whole_and_nothing_printed_does(library, cap
     assert (raised.value.transient, raised.value.retry_after, raised.value.limited) == (True, 3, True)
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         sidecars.call(library, "broken")
+    with pytest.raises(RuntimeError, match=r"pickle|local object"):
+        sidecars.call(library, "unpicklable")
     assert sidecars.call(library, "ask") == ""
     assert capfd.readouterr() == ("", "")
 

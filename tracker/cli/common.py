@@ -91,7 +91,7 @@ class Screen:
                 return
             if task not in tasks:
                 bars.start()
-                tasks[task] = bars.add_task(task)
+                tasks[task] = bars.add_task(task, total=total)
             bars.update(tasks[task], completed=done, total=total)
 
         try:

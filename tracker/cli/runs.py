@@ -155,7 +155,14 @@ def report_new_run(screen: Screen, project: "Project", run: "Run") -> None:
     for result in run.expectations:
         for warning in result.problems if result.severity == "warning" else ():
             screen.note(f"Warning: {warning}", "yellow")
-    raise typer.Exit(3 if _show(screen, project, run, categories=False) else 0)
+    found = _show(screen, project, run, categories=False)
+    if (
+        found
+        and any(observation.finish == "error" for observation in run.observations)
+        and run.version.kind != "imported"
+    ):
+        screen.note("Once the fault is mended, `tracker run` tries the unscored samples again.")
+    raise typer.Exit(3 if found else 0)
 
 
 def _show(screen: Screen, project: "Project", run: "Run", *, categories: bool) -> list[str]:

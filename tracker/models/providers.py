@@ -26,7 +26,8 @@ def provider_of(config: ModelConfig) -> str:
         _, provider, *_ = litellm.get_llm_provider(config.model, api_base=config.api_base)
     except litellm.BadRequestError:
         raise UsageError(
-            f"litellm does not know who serves {config.model}. Put the provider first: openai/{config.model}."
+            f"litellm does not know who serves {config.model}. Check the spelling, and put the provider first, as in "
+            "openai/gpt-4o-mini; for a server of your own, openai/NAME with api_base."
         ) from None
     return str(provider)
 

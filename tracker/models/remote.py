@@ -106,7 +106,8 @@ def _connect() -> Any:
         try:
             # Ray starts its dashboard's process even when told not to, and that asks cloud metadata services who
             # hosts the machine even with usage statistics off.
-            with patch("ray._private.node.Node.start_api_server"):
+            # Its handlers of SIGTERM would exit with 1, as a regression does, and say nothing.
+            with patch("ray._private.node.Node.start_api_server"), patch("ray._private.utils.set_sigterm_handler"):
                 ray.init(address or "local", log_to_driver=False, logging_level="ERROR")
         except Exception as error:  # Ray raises plain `Exception` when a node is slow to start.
             raise ModelUnavailable(f"Cannot reach Ray: {error}") from None

@@ -144,7 +144,7 @@ def reuse_notes(run: RunHeader) -> list[str]:
     """Which of a run's replies, the judge's and the attacker's too, were not drawn as it ran."""
     notes = []
     if cached := sum(used.cached for used in run.usage.values()):
-        notes.append(f"Replies that came from the cache, and were not paid for again: {cached:,}.")
+        notes.append(f"Replies that the run took from the cache: {cached:,}.")
     if resumed := sum(used.resumed for used in run.usage.values()):
         notes.append(
             f"Replies resumed from an interrupted command: {resumed:,}. If the model has changed since, use --fresh."

@@ -26,7 +26,10 @@ def meanwhile(work: Callable[[], object], progress: Progress) -> Iterator[Progre
             started[0].result()
         progress(task, done, total)
 
-    with ThreadPoolExecutor(1) as thread:
+    thread = ThreadPoolExecutor(1)
+    try:
         yield tell
+    finally:  # After Ctrl-C the message need not wait for it, though the process does.
+        thread.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt))
     for future in started:
         future.result()

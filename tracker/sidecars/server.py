@@ -26,17 +26,17 @@ def serve(module: str) -> None:
     tasks: dict[int, asyncio.Task[None]] = {}
 
     async def answer(number: int, request: bytes) -> None:
-        result: Any = None
-        failure: Exception | None = None
+        def reply(result: Any, error: Exception | None) -> bytes:
+            return pickle.dumps((number, result, error, time.process_time()))
+
         try:
             function, arguments = pickle.loads(request)
             result = getattr(import_module(module), function)(*arguments)
-            result = await result if inspect.isawaitable(result) else result
+            replies.write(reply(await result if inspect.isawaitable(result) else result, None))
         except TrackerError as error:
-            failure = error
+            replies.write(reply(None, error))
         except Exception:  # A library's own errors may not survive pickling.
-            failure = RuntimeError(f"{module} failed.\n{traceback.format_exc()}")
-        replies.write(pickle.dumps((number, result, failure, time.process_time())))
+            replies.write(reply(None, RuntimeError(f"{module} failed.\n{traceback.format_exc()}")))
         replies.flush()
 
     def take(number: int, request: bytes | None) -> None:

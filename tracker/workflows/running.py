@@ -19,7 +19,7 @@ from tracker.golden import Expectations, GoldenSet, load_suites
 from tracker.libraries import installed
 from tracker.models import check_model
 from tracker.probes import Job, agent, scripted
-from tracker.records import Commit, Policy, Purpose, Run, digest
+from tracker.records import Commit, Policy, Purpose, Run, Version, digest
 from tracker.runner.background import meanwhile
 from tracker.runner.evaluation import Evaluation, Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
@@ -74,10 +74,7 @@ class Setup:
         """The run that this would make, before any call."""
         project, version = self.project, self.target.version
         return Run(
-            name=checked_name(
-                name
-                or f"{version.model.partition('?')[0].rstrip('/').rpartition('/')[2][:60]}-{version.fingerprint[:7]}"
-            ),
+            name=checked_name(name or _default_name(version)),
             project=project.config.project,
             purpose=purpose,
             version=version,
@@ -183,6 +180,12 @@ def checked_name(name: str) -> str:
     if not name.strip() or len(name) > 200 or not name.isprintable():
         raise UsageError("A run's name should have 1 to 200 characters, on one line.")
     return secrets.scrub(name)
+
+
+def _default_name(version: Version) -> str:
+    """Names are shown in pull requests, so an endpoint's address stays out."""
+    short = "endpoint" if "://" in version.model else version.model.rstrip("/").rpartition("/")[2]
+    return f"{short[:60]}-{version.fingerprint[:7]}"
 
 
 def _logged_before(project: Project, run: Run) -> Run | None:
