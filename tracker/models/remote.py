@@ -93,6 +93,7 @@ def _code(config: ModelConfig, root: Path) -> str | None:
 def _connect() -> Any:
     """To the cluster at `RAY_ADDRESS`, or else to a new one on loopback that ends with this process."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # It takes SIGTERM for a crash.
     address = os.environ.get("RAY_ADDRESS")
     if not address:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, this keeps Ray on loopback.
