@@ -15,7 +15,7 @@ from ui_server import UiServer
 from tracker import secrets, sidecars
 from tracker.models import model
 
-gc.set_threshold(200_000, 20, 100)  # As the command does.
+gc.set_threshold(200_000, 20, 100)  # Or collecting among the libraries' objects takes minutes.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -27,7 +27,7 @@ def _isolated(monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setattr(secrets, "_known", {})
     monkeypatch.setattr(sidecars, "cores", 1)
-    monkeypatch.setattr(sidecars, "wanted_soon", [])
+    monkeypatch.setattr(sidecars, "when_idle", [])
     monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
 
 

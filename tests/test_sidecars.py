@@ -19,7 +19,7 @@ from tracker.sidecars import client
 from tracker.workflows.project import Project
 
 LIBRARY = """
-import asyncio, os, sys, time
+import asyncio, logging, os, sys, time
 from tracker.errors import CallFailed
 
 waiting = 0
@@ -27,6 +27,9 @@ waiting = 0
 def echo(value):
     print("a secret")
     return value, os.getpid()
+
+def warn():
+    logging.getLogger("tracker").warning("The trend was not updated. %s", "100%s")
 
 def ask():
     return sys.stdin.read()
@@ -88,6 +91,12 @@ def test_values_and_errors_come_back_whole_and_nothing_printed_does(library, cap
         sidecars.call(library, "unpicklable")
     assert sidecars.call(library, "ask") == ""
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_trackers_own_warnings_reach_the_command_once(library, caplog):
+    sidecars.call(library, "warn")
+    sidecars.call(library, "echo", 0)
+    assert caplog.messages == ["The trend was not updated. 100%s"]
 
 
 def test_with_one_core_or_the_library_loaded_all_stays_in_this_process(library, monkeypatch):
@@ -172,6 +181,7 @@ def test_the_command_gives_the_same_run_through_sidecars_though_one_is_killed(wo
             return seen.setdefault("limit", failure(429))
         if len(server.calls) == 20 and command:
             seen["validation"] = children(command, sidecars.VALIDATION)
+            seen["store"] = children(command, sidecars.STORE)
             (seen["killed"],) = children(command, sidecars.PROVIDERS)
             os.kill(seen["killed"], signal.SIGKILL)
         return REFUSAL if call.prompt.endswith("7") else ANSWER
@@ -182,7 +192,7 @@ def test_the_command_gives_the_same_run_through_sidecars_though_one_is_killed(wo
     server.behave = behave
     with subprocess.Popen([sys.executable, "-m", "tracker", "run", "--name=apart", "--no-cache"]) as command:
         assert command.wait(300) == 0
-    assert (seen["validation"], has_ended(seen["killed"])) == ([], True)
+    assert (seen["validation"], len(seen["store"]), has_ended(seen["store"][0])) == ([], 1, True)
 
     command = None
     (workspace.path / ".tracker" / "checked").rename("checked-apart")

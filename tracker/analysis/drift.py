@@ -107,7 +107,8 @@ def _wording(texts: list[tuple[str, str]], seed: int) -> dict[str, float]:
     changes = new - old
     bits = np.random.PCG64(seed).random_raw((_FLIPS, -(-len(texts) // 64))).astype("<u8").view(np.uint8)
     signs = np.unpackbits(bits, axis=1)[:, : len(texts)].astype(np.float32) * 2 - 1
-    flipped = ((signs @ changes).astype(float) ** 2).sum(axis=1)  # Small whole numbers, so exact on any machine.
+    sums = signs @ changes[:, changes.any(axis=0)]
+    flipped = np.einsum("ij,ij->i", sums, sums, dtype=float)  # Small whole numbers, so exact on any machine.
     observed = (changes.sum(axis=0, dtype=float) ** 2).sum()
     beyond_noise = max(0.0, observed - (changes**2).sum(dtype=float))
     size = (old.sum(axis=0, dtype=float) ** 2).sum() + (new.sum(axis=0, dtype=float) ** 2).sum()

@@ -70,8 +70,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
-    # The libraries make a million long-lived objects as they load, and collecting among them takes seconds.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*sidecars.GC_THRESHOLD)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
     signal.signal(signal.SIGTERM, _interrupt)

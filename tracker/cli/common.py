@@ -6,6 +6,8 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -138,7 +140,9 @@ def open_project(
     return Project(config, parse_assignments(assignments or []) | flags | ({"executor": executor} if executor else {}))
 
 
-def open_to_run(config: Path | None, assignments: list[str] | None, **flags: Any) -> "Project":
+def open_to_run(
+    config: Path | None, assignments: list[str] | None, *, only_logs: bool = False, **flags: Any
+) -> "Project":
     """Like `open_project`, and the slow libraries that a run will need start to load side by side."""
     if not ((config.parent if config else Path()) / ".tracker" / "checked").exists():
         sidecars.start(sidecars.VALIDATION)
@@ -147,7 +151,11 @@ def open_to_run(config: Path | None, assignments: list[str] | None, **flags: Any
     kinds = {model.kind for model in (settings.target, settings.judge, settings.attacker) if model}
     if "litellm" in kinds and settings.executor == "local":
         sidecars.start(sidecars.PROVIDERS)
-    sidecars.wanted_soon[:] = ["tracker.models.http"] * ("url" in kinds) + ["tracker.store"]
+    project.only_logs = only_logs
+    sidecars.when_idle[:] = [
+        *[partial(import_module, "tracker.models.http")] * ("url" in kinds),
+        partial(sidecars.start, sidecars.STORE) if only_logs else partial(import_module, "tracker.store"),
+    ]
     return project
 
 

@@ -40,7 +40,9 @@ def run(
     with command(as_json) as screen:
         if out and shard is None:
             raise UsageError("run takes --out only with --shard. `gate --out` and `compare --out` write reports.")
-        project = open_to_run(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
+        project = open_to_run(
+            config, assignments, only_logs=shard is None, no_cache=no_cache, fresh=fresh, executor=executor
+        )
         from tracker.workflows import running
 
         if shard is not None:

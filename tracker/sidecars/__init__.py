@@ -7,6 +7,7 @@ process, so there they stay.
 import atexit
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,10 @@ if TYPE_CHECKING:  # `tracker --help` need not wait for it.
 
 VALIDATION = "tracker.validation"
 PROVIDERS = "tracker.models.providers"
+STORE = "tracker.store.apart"
 
+GC_THRESHOLD = (700_000, 20, 100)
+"""The libraries make half a million long-lived objects as they load, and collecting among them takes seconds."""
 MOST = 8
 """Of one module. More would make calls faster than the command can grade them."""
 BUSY = 0.75
@@ -23,8 +27,8 @@ BUSY = 0.75
 
 cores = 1
 """How many the command may use. With one, everything runs in this process."""
-wanted_soon: list[str] = []
-"""Modules that this process imports while it has nothing to do but wait for a sidecar."""
+when_idle: list[Callable[[], object]] = []
+"""What this process does while it would only wait for a sidecar."""
 
 _running: dict[str, list["Sidecar"]] = {}
 
@@ -34,7 +38,7 @@ def allow() -> None:
     if os.environ.get("TRACKER_SIDECARS") == "0":
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for module in (VALIDATION, PROVIDERS):
+    for module in (VALIDATION, PROVIDERS, STORE):
         atexit.register(stop, module)
 
 
@@ -57,8 +61,8 @@ def call(module: str, function: str, *arguments: Any) -> Any:
     if not (sidecars := start(module)):
         return getattr(import_module(module), function)(*arguments)
     future = sidecars[0].submit(function, arguments)
-    while wanted_soon and not future.done():
-        import_module(wanted_soon.pop(0))
+    while when_idle and not future.done():
+        when_idle.pop(0)()
     return future.result()
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import os
 import pickle
 import subprocess
@@ -73,7 +74,9 @@ class Sidecar:
         try:
             with replies, suppress(EOFError, pickle.UnpicklingError):
                 while True:
-                    number, result, error, cpu = pickle.load(replies)
+                    number, result, error, warnings, cpu = pickle.load(replies)
+                    for warning in warnings:
+                        logging.getLogger("tracker").warning("%s", warning)
                     now = time.monotonic()
                     since = since or (now, cpu)
                     if now - since[0] > WINDOW:

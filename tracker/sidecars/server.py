@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import inspect
+import logging
 import os
 import pickle
 import signal
@@ -11,23 +12,27 @@ import threading
 import time
 import traceback
 from importlib import import_module
+from logging.handlers import BufferingHandler
 from typing import Any
 
 from tracker.errors import TrackerError
+from tracker.sidecars import GC_THRESHOLD
 
 
 def serve(module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command decides what Ctrl-C stops.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*GC_THRESHOLD)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # On Windows, NumPy's import waits for a thread that reads it.
     loop = asyncio.new_event_loop()
+    logging.getLogger("tracker").addHandler(log := BufferingHandler(sys.maxsize))
     tasks: dict[int, asyncio.Task[None]] = {}
 
     async def answer(number: int, request: bytes) -> None:
         def reply(result: Any, error: Exception | None) -> bytes:
-            return pickle.dumps((number, result, error, time.process_time()))
+            warnings, log.buffer = [record.getMessage() for record in log.buffer], []
+            return pickle.dumps((number, result, error, warnings, time.process_time()))
 
         try:
             function, arguments = pickle.loads(request)

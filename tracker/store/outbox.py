@@ -109,3 +109,10 @@ class Outbox:
                 elif store.load(found.run_id).header == run.header.model_copy(update={"run_id": found.run_id}):
                     return str(found.run_id)
         return store.log(run).run_id
+
+
+def open_store(project: str, home: Path) -> Store:
+    """The project's store, with all that waited for it uploaded."""
+    store = Store(project, home)
+    Outbox(store, home).send()
+    return store

@@ -9,13 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker import secrets
+from tracker import secrets, sidecars
 from tracker.config import ModelConfig, ModelSpec, WithRegisteredPrompt, load_config
 from tracker.errors import UsageError
 from tracker.git import current_commit
 from tracker.models import Budget, Calls, Replies
 from tracker.models.replies import JOURNAL_DAYS
-from tracker.records import Commit, Evidence, Policy, RegisteredPrompt
+from tracker.records import Commit, Evidence, Policy, RegisteredPrompt, Run
 
 if TYPE_CHECKING:  # Each loads when it is first needed, so that `compare` and `show` start sooner.
     from tracker.golden import GoldenSet
@@ -41,6 +41,8 @@ class Project:
         """Each `prompts:/` reference is read once, so an alias that moves cannot change a version halfway."""
         self.evidence: dict[datetime, Evidence] = {}
         """That of the last comparison, by its time, so that its reports can do without the store."""
+        self.only_logs = False
+        """Whether the command will read nothing from the store, and so can leave MLflow to a sidecar."""
 
     @cached_property
     def home(self) -> Path:
@@ -53,15 +55,24 @@ class Project:
 
     @cached_property
     def store(self) -> "Store":
-        from tracker.store import Store
-        from tracker.store.outbox import Outbox
+        from tracker.store.outbox import open_store
 
-        store = Store(self.config.project, self.home)
-        Outbox(store, self.home).send()
-        return store
+        return open_store(self.config.project, self.home)
 
     def prepare_store(self) -> None:
-        self.store.prepare()
+        if self._is_store_apart():
+            sidecars.call(sidecars.STORE, "prepare", self.config.project, self.home)
+        else:
+            self.store.prepare()
+
+    def log(self, run: Run) -> Run:
+        if not self._is_store_apart():
+            return self.store.log(run)
+        run_id = sidecars.call(sidecars.STORE, "log", self.config.project, self.home, run)
+        return run.model_copy(update={"run_id": run_id})
+
+    def _is_store_apart(self) -> bool:
+        return self.only_logs and "store" not in vars(self) and bool(sidecars.start(sidecars.STORE))
 
     @cached_property
     def calls(self) -> Calls:

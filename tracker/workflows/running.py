@@ -163,7 +163,7 @@ def log(project: Project, run: Run) -> Run:
     """Check what the judge wrote, derive the metrics, and store it all."""
     checked = [result for result in run.expectations if result.source != Expectations.JUDGEMENTS]
     checked += Expectations(project.root).check_judgements(run)
-    return project.store.log(
+    return project.log(
         run.model_copy(update={"metrics": run_metrics(run), "expectations": tuple(checked), "libraries": installed()})
     )
 
