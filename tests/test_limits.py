@@ -258,3 +258,13 @@ def test_a_baseline_that_goes_down_in_the_recheck_is_waited_for_and_not_frozen(p
     server.behave, server.calls = obedient, []
     assert workspace.tracker(*gate).json["recheck"]["confirmed"] == 30
     assert len(server.calls) == 2 * 4 * 30 - 10
+
+
+def test_a_store_that_fails_lets_the_calls_in_flight_finish(project, server, monkeypatch):
+    workspace = project(prompts(billing=60), concurrency=4)
+    server.behave = lambda call: asyncio.sleep(0.1 + len(server.calls) % 4 / 20, ANSWER)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "carrier-pigeon://home")
+    assert (workspace.tracker("run").code, 0 < len(server.calls) < 60) == (3, True)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    server.behave = lambda call: ANSWER
+    assert (workspace.tracker("run").code, len(server.calls)) == (0, 60)

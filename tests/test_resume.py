@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import signal
+import socket
 import sqlite3
 import sys
 import time
@@ -172,3 +173,12 @@ def test_a_gate_that_stopped_in_its_recheck_logs_its_run_once(workspace, server)
     assert (resumed["verdict"], resumed["recheck"]["confirmed"]) == ("regression", 8)
     assert len(server.calls) == 2 * 8 * (1 + resumed["recheck"]["samples"])
     assert len(Project().store.history()) == 2
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="sidecars need a second core")
+def test_ctrl_c_does_not_wait_for_a_store_that_hangs(workspace, server, monkeypatch):
+    workspace.write_csv("cases.csv", prompts(billing=200))
+    workspace.configure(target={"url": server.url}, suites=["cases.csv"], concurrency=CONCURRENCY)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        assert stop_at(server, 20, signal.SIGINT, delay=1) == 130

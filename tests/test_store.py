@@ -148,7 +148,15 @@ def test_a_store_of_an_older_mlflow_is_upgraded_and_its_copy_kept(store, workspa
     assert (older / "mlflow.before-upgrade").read_bytes() == before
 
 
-@pytest.mark.parametrize("uri", ["carrier-pigeon://team:hunter2-hunter2@home", "sqlite+pysqlcipher:///a.db", "TEXT"])
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "carrier-pigeon://team:hunter2-hunter2@home",
+        "postgresql://team:a/hunter2@127.0.0.1:1/db",
+        "sqlite+pysqlcipher:///a.db",
+        "TEXT",
+    ],
+)
 def test_a_store_that_cannot_be_opened_is_named(workspace, monkeypatch, uri):
     text = workspace.write("notes.db", "This is not a database. " * 100)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.replace("TEXT", f"sqlite:///{text}"))

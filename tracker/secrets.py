@@ -13,7 +13,7 @@ _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _CREDENTIAL = re.compile(
     r"(?i)(?:key|token|secret|passw(?:or)?d|(?:^|[-_])(?:auth|authorization|cookie|credentials?|sig|signature))(?:$|[-_])"
 )
-_URL_LOGIN = re.compile(r"(?<=://)[^/?\s]+(?=@)")
+_URL_LOGIN = re.compile(r"(?<=://)(?:[^/?\s]+|[^/:?\s]+:(?!\d+[/?])[^@\s]+)(?=@)")  # A password may hold a /.
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&\s]+)")
 _SHORTEST = 8  # Hiding shorter values would mangle ordinary words.
 HIDDEN = "***"

@@ -12,8 +12,11 @@ _SWITCH_INTERVAL = 0.0002
 
 
 @contextmanager
-def meanwhile(work: Callable[[], object], progress: Progress) -> Iterator[Progress]:
-    """Start `work` with the first progress. If it fails, the next progress raises its error, which stops the calls."""
+def meanwhile(work: Callable[[], object], progress: Progress, abandon: Callable[[], None]) -> Iterator[Progress]:
+    """Start `work` with the first progress. If it fails, the next progress raises its error, which stops the calls.
+
+    If the calls end in an error, `abandon` is to cut the work short where it can.
+    """
     started: list[Future[object]] = []
     interval = sys.getswitchinterval()
 
@@ -29,7 +32,10 @@ def meanwhile(work: Callable[[], object], progress: Progress) -> Iterator[Progre
     thread = ThreadPoolExecutor(1)
     try:
         yield tell
-    finally:  # After Ctrl-C the message need not wait for it, though the process does.
+    except BaseException:
+        abandon()
+        raise
+    finally:  # After Ctrl-C the message need not wait for work that goes on.
         thread.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt))
     for future in started:
         future.result()

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from tracker.errors import BudgetSpent
+from tracker.errors import BudgetSpent, StoreError, TrackerError
 from tracker.models import release_connections
 
 Job = TypeVar("Job")
@@ -28,20 +28,20 @@ async def work_through(
 ) -> list[Result]:
     """Results come in the order of the jobs. The first exception stops all the others and is raised.
 
-    A spent budget lets the calls in flight finish first, since they are paid for.
+    A spent budget or a failed store lets the calls in flight finish first, since they are paid for.
     """
     results: dict[int, Result] = {}
     waiting = enumerate(jobs)
-    spent: list[BudgetSpent] = []
+    stops: list[TrackerError] = []
 
     async def worker() -> None:
         for number, job in waiting:
             try:
                 results[number] = await do(job)
-            except BudgetSpent as error:
-                spent.append(error)
+                tell(len(results), len(jobs))
+            except (BudgetSpent, StoreError) as error:
+                stops.append(error)
                 return
-            tell(len(results), len(jobs))
 
     tell(0, len(jobs))
     try:
@@ -50,8 +50,8 @@ async def work_through(
                 workers.create_task(worker())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
-    if spent:
-        raise spent[-1]
+    if stops:
+        raise stops[-1]
     return [results[number] for number in range(len(jobs))]
 
 

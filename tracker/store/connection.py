@@ -95,7 +95,7 @@ class Connection:
         try:
             yield
         except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ImportError) as error:
-            cause = " ".join(secrets.scrub(str(error)).split())[:400]
+            cause = " ".join(secrets.scrub(secrets.hide_in_url(str(error))).split())[:400]
             raise StoreError(f"MLflow at {self.shown_uri} failed: {cause}") from None
 
     @contextmanager

@@ -107,7 +107,7 @@ class Setup:
     def evaluate(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
         if self.drawn:
             return self.drawn
-        with meanwhile(self.project.prepare_store, progress) as tell:
+        with meanwhile(self.project.prepare_store, progress, lambda: sidecars.stop(sidecars.STORE)) as tell:
             return wait_for(self.draw_run(name, tell, purpose))
 
     def run(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
