@@ -19,6 +19,7 @@ from model_server import ANSWER, REFUSAL
 from support import facts, prompts
 
 from tracker.cli import main
+from tracker.models import Calls
 from tracker.records import digest
 from tracker.workflows.project import Project
 
@@ -107,12 +108,21 @@ def test_every_signal_costs_only_the_calls_in_flight(undisturbed, workspace, ser
     assert calls <= len(server.calls) <= calls + 3 * CONCURRENCY
 
 
-def test_sigterm_stops_a_background_job_that_ignores_ctrl_c(workspace, server):
+def test_a_background_job_ignores_ctrl_c_and_stops_on_sigterm_between_two_steps(workspace, server, monkeypatch):
+    """Stopped in the middle of a step, it would lose a reply that it holds, or leave a lock taken and hang."""
     workspace.write_csv("cases.csv", prompts(billing=200))
-    workspace.configure(target={"url": server.url}, suites=["cases.csv"], concurrency=CONCURRENCY)
-    assert stop_at(server, 20, signal.SIGTERM, on_ctrl_c=signal.SIG_IGN) == 130
-    assert len(server.calls) < 200
+    workspace.configure(target={"url": server.url}, suites=["cases.csv"], concurrency=1)
+    signals, keep = iter([signal.SIGINT, signal.SIGINT, signal.SIGTERM]), Calls.keep
+
+    def signal_and_keep(*arguments):
+        signal.raise_signal(next(signals))
+        keep(*arguments)
+
+    monkeypatch.setattr(Calls, "keep", signal_and_keep)
+    assert finish(start("run", on_ctrl_c=signal.SIG_IGN)) == 130
     assert "Traceback" not in Path("output.txt").read_text()
+    with closing(sqlite3.connect(".tracker/replies.db")) as database:
+        assert database.execute("SELECT count(*) FROM replies").fetchone() == (3,)
 
 
 def test_twenty_kills_lose_and_duplicate_nothing(undisturbed, workspace, server):

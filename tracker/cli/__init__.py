@@ -63,16 +63,28 @@ def _tracker(
     """A regression gate for LLM applications: run two versions, log them in MLflow, get a verdict."""
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    """A cancelled CI job stops like Ctrl-C, also where a shell started it in the background with Ctrl-C ignored."""
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(number, frame)
+def _treat_sigterm_as_ctrl_c() -> None:
+    """A cancelled CI job gets SIGTERM. It goes to whatever handles Ctrl-C, which during the calls is asyncio.
+
+    A shell starts a background job with Ctrl-C ignored. asyncio would then not handle it, so it is blocked instead.
+    """
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        if callable(handler := signal.getsignal(signal.SIGINT)):
+            handler(number, frame)
+        else:  # A library has replaced it.
+            raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupt)
 
 
 def main() -> None:
     gc.set_threshold(*sidecars.GC_THRESHOLD)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
-    signal.signal(signal.SIGTERM, _interrupt)
+    _treat_sigterm_as_ctrl_c()
     sidecars.allow()
     app()
