@@ -1,50 +1,33 @@
 """A real MLflow server, behind a proxy that fails."""
 
-import http.client
-import threading
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+from proxy import proxy
 from repository import obedient
 from support import prompts
 
 from tracker.workflows.project import Project
 
 
-class Relay(BaseHTTPRequestHandler):
-    def relay(self):
-        proxy, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        status, reply = 503, b"down"
-        if not proxy.is_down:
-            far = http.client.HTTPConnection(proxy.upstream)
-            far.request(self.command, self.path, body, dict(self.headers))
-            response = far.getresponse()
-            answer = response.status, response.read()
-            far.close()
-            proxy.is_down = bool(proxy.fails_after) and proxy.fails_after in self.path
-            status, reply = (status, reply) if proxy.is_down else answer
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(reply)))
-        self.end_headers()
-        self.wfile.write(reply)
-
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
 def mlflow(mlflow_server, monkeypatch):
     """Set `is_down`; or `fails_after`, a part of the path of a request that is carried out and never answered."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy:
-        proxy.upstream, proxy.is_down, proxy.fails_after = mlflow_server.removeprefix("http://"), False, None
-        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{proxy.server_port}")
+    state = SimpleNamespace(is_down=False, fails_after=None)
+
+    def answer(request, forward):
+        if not state.is_down:
+            reply = forward()
+            state.is_down = bool(state.fails_after) and state.fails_after in request.path
+            if not state.is_down:
+                return reply
+        return 503, b"down"
+
+    with proxy(mlflow_server, answer) as address:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        yield proxy
-        proxy.shutdown()
+        yield state
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """A pull request from end to end: git, a model and GitHub on loopback, `gate --base`, then `github publish`."""
 
 import base64
-import http.client
-import threading
 from datetime import date, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from model_server import failure
+from proxy import proxy
 from repository import CASES, obedient
 
 PASSWORD = "correct-horse-battery"
@@ -75,30 +73,11 @@ def guarded_mlflow(mlflow_server):
     """The server's address behind basic authentication. MLflow's own needs another dependency."""
     login = "Basic " + base64.b64encode(f"ci:{PASSWORD}".encode()).decode()
 
-    class Proxy(BaseHTTPRequestHandler):
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, content = 401, b"Who are you?"
-            if self.headers.get("Authorization") == login:
-                upstream = http.client.HTTPConnection(mlflow_server.removeprefix("http://"))
-                upstream.request(self.command, self.path, body, dict(self.headers))
-                reply = upstream.getresponse()
-                status, content = reply.status, reply.read()
-                upstream.close()
-            self.send_response(status)
-            self.send_header("Content-Length", len(content))
-            self.end_headers()
-            self.wfile.write(content)
+    def answer(request, forward):
+        return forward() if request.headers.get("Authorization") == login else (401, b"Who are you?")
 
-        do_GET = do_POST = do_PUT = forward
-
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{proxy.server_port}"
-        proxy.shutdown()
+    with proxy(mlflow_server, answer) as address:
+        yield address
 
 
 def test_two_projects_keep_their_own_baselines_and_comments(repository, server, github, guarded_mlflow, monkeypatch):

@@ -1,14 +1,12 @@
 """`tracker ui`, MLflow's own pages in Chromium, and a store that is a server."""
 
-import http.client
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 from model_server import ANSWER, REFUSAL
 from playwright.sync_api import expect
+from proxy import proxy
 from support import prompts, refusal_run
 from ui_server import REFUSED
 
@@ -93,27 +91,12 @@ def test_a_tracking_server_holds_it_all_and_ui_only_prints_its_links(
 def without_registry(mlflow_server):
     """The server behind a proxy that knows nothing of models or prompts."""
 
-    class Proxy(BaseHTTPRequestHandler):
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, content = 404, b"No such page"
-            if "registered-models" not in self.path and "model-versions" not in self.path:
-                upstream = http.client.HTTPConnection(urlsplit(mlflow_server).netloc)
-                upstream.request(self.command, self.path, body, dict(self.headers))
-                reply = upstream.getresponse()
-                status, content = reply.status, reply.read()
-                upstream.close()
-            self.send_response(status)
-            self.send_header("Content-Length", len(content))
-            self.end_headers()
-            self.wfile.write(content)
+    def answer(request, forward):
+        is_registry = "registered-models" in request.path or "model-versions" in request.path
+        return (404, b"No such page") if is_registry else forward()
 
-        do_GET = do_POST = do_PUT = forward
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{proxy.server_port}"
-        proxy.shutdown()
+    with proxy(mlflow_server, answer) as address:
+        yield address
 
 
 def test_a_server_with_no_registry_still_takes_runs(workspace, bot, without_registry, monkeypatch, caplog):
