@@ -12,6 +12,7 @@ from tracker.analysis.persuasion import known_facts
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
 from tracker.analysis.validity import obstacles
 from tracker.records import Check, Comparison, Contrast, Evidence, Policy, Reference, Run, Verdict
+from tracker.words import counted, listed
 
 METHOD = 1
 """Names the rules in this package. A change that could alter a verdict needs a new number."""
@@ -65,10 +66,6 @@ def exit_code(verdict: Verdict, policy: Policy) -> int:
 def points(share: float) -> str:
     number = f"{share * 100:.1f}".removesuffix(".0")
     return f"{number} point" if number == "1" else f"{number} points"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetime) -> Comparison:
@@ -151,7 +148,7 @@ def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
     if names := [_name(r.check) for r in run_checks(worst_case, policy) if r.check.status == "regression"]:
         return [
             f"The candidate alone left {counted(table.loc[lost, 'case'].nunique(), 'case')} unscored. Counted as bad, "
-            f"that makes {_listed(names)} regress. Mend the cause and run again."
+            f"that makes {listed(names)} regress. Mend the cause and run again."
         ]
     return []
 
@@ -175,7 +172,7 @@ def _still_open(result: Result, needed: int | None) -> str:
 def _passed(checks: Sequence[Check], policy: Policy) -> str:
     margin = max(policy.margin_of(check.metric, None) for check in checks)
     if waived := [_name(check) for check in checks if check.status == "waived"]:
-        return f"Nothing regressed but what is waived: {_listed(waived)}."
+        return f"Nothing regressed but what is waived: {listed(waived)}."
     return f"No check regressed, and an overall worsening of {points(margin)} is ruled out."
 
 
@@ -185,12 +182,12 @@ def _small_categories(checks: Sequence[Check], policy: Policy) -> Iterator[str]:
         if check.category is not None and not check.cleared:
             by_margin[policy.margin_of(check.metric, check.category)].append(check.category)
     for margin, categories in sorted(by_margin.items()):
-        yield f"Too few cases to rule out {points(margin)} within: {_listed(list(dict.fromkeys(categories)))}."
+        yield f"Too few cases to rule out {points(margin)} within: {listed(list(dict.fromkeys(categories)))}."
 
 
 def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: float, policy: Policy) -> Iterator[str]:
     if unconfirmed := [_name(check) for check in checks if check.confirmed is False]:
-        yield f"Looked worse, but fresh samples did not confirm it: {_listed(unconfirmed)}."
+        yield f"Looked worse, but fresh samples did not confirm it: {listed(unconfirmed)}."
     if reference.frozen:
         yield f"No recheck, so this rests on the first pass alone: {reference.frozen}."
     if (used := pairs.candidate.usage.get("target")) and used.resumed and not pairs.candidate.version.is_identified:
@@ -203,7 +200,7 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
     if pairs.baseline.run_id == pairs.candidate.run_id:
         yield "The version is unchanged, so the baseline's run stands for it and nothing new was measured."
     if lost := sorted({case.category for case in pairs.baseline.cases} - {c.category for c in pairs.cases.values()}):
-        yield f"Not checked at all, since their cases were edited or removed: {_listed(lost)}."
+        yield f"Not checked at all, since their cases were edited or removed: {listed(lost)}."
     counts = pairs.counts()
     if counts.baseline_only or counts.candidate_only:
         yield (
@@ -216,7 +213,3 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
 
 def _name(check: Check) -> str:
     return f"{check.metric} in {check.category}" if check.category else f"{check.metric} overall"
-
-
-def _listed(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -17,6 +17,7 @@ from tracker.golden.tables import Row, Table
 from tracker.grading.answers import fold
 from tracker.libraries import installed
 from tracker.records import ExpectationResult, Run, digest
+from tracker.words import listed
 
 SCOPES = ("cases", "facts", "judgements")
 _RESULTS = TypeAdapter(list[ExpectationResult])
@@ -157,16 +158,13 @@ def _problems(table: Table, entry: dict[str, Any], faults: list[int], sensitive:
         row = table.rows[index]
         groups.setdefault(" ".join(str(row.cells.get(shown, "")).casefold().split()), []).append(row)
     if column == "category_size" and groups:  # No row is at fault, so one line names the categories.
-        return (f"{table.source}: {cause} ({_some([repr(rows[0].cells['category']) for rows in groups.values()])}).",)
+        categories = [repr(rows[0].cells["category"]) for rows in groups.values()]
+        return (f"{table.source}: {cause} ({listed(categories, _NAMED)}).",)
     problems = []
     for rows in list(groups.values())[:_PROBLEMS_KEPT]:
-        places = _some([row.place for row in rows])
+        places = listed([row.place for row in rows], _NAMED)
         value = f" ({str(rows[0].cells[shown])[:60]!r})" if shown in rows[0].cells and not sensitive else ""
         problems.append(f"{table.source}, {places}: {cause}{value}.")
     if len(groups) > _PROBLEMS_KEPT:
         problems.append(f"{table.source}: and {len(groups) - _PROBLEMS_KEPT} more like these.")
     return tuple(problems) or (f"{table.source}: {cause}.",)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

@@ -14,6 +14,7 @@ from tracker.reporting import markdown
 from tracker.reporting.files import write_files
 from tracker.reporting.phrases import percent, signed
 from tracker.reporting.terminal import bullets, plain, table
+from tracker.words import listed
 
 REPORTS = ("monitor.json", "monitor.md")
 HEADLINES = {
@@ -31,9 +32,8 @@ def moment(when: datetime) -> str:
     return f"{when:%Y-%m-%d %H:%M} UTC"
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(name[:100] for name in names[:most]) or "not reported"
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+def some(names: Sequence[str]) -> str:
+    return listed([name[:100] for name in names], 5) or "not reported"
 
 
 def label(move: Move) -> str:

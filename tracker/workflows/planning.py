@@ -7,13 +7,13 @@ from statistics import fmean
 
 from tracker.analysis.power import Forecast, Profile
 from tracker.analysis.scores import bad_by_metric, metrics_of, samples
-from tracker.analysis.verdict import counted
 from tracker.config import ModelSpec
 from tracker.errors import UsageError
 from tracker.probes import Job
 from tracker.probes.agent import MODES
 from tracker.records import GATED, Role, Run, metric_key
 from tracker.records.studies import Outlook, Plan, Spending
+from tracker.words import counted
 from tracker.workflows.comparing import load_run
 from tracker.workflows.project import Project
 from tracker.workflows.running import Setup
