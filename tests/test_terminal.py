@@ -38,6 +38,18 @@ def test_a_tolerated_worsening_names_its_tolerance():
     assert "tolera" not in shown(terminal.comparison(compared(2, tolerance=0.2)))
 
 
+def test_a_large_move_on_too_few_cases_is_open_and_not_unchanged():
+    old = refusal_run("old", few=[0] * 12, still=[0] * 12, many=[0] * 300)
+    new = refusal_run("new", few=[1] * 3 + [0] * 9, still=[0] * 12, many=[0] * 300)
+    result = compare_runs(old, new, Policy())
+    assert (result.verdict, {check.status for check in result.checks}) == ("pass", {"unchanged"})
+    screen = shown(terminal.comparison(result))
+    assert "few 12 0.0% 25.0%" in screen
+    assert screen.count(" open ") == 1
+    assert "Unchanged categories: 2" in screen
+    assert " open " in shown(terminal.comparison(compare_runs(*[refusal_run("a", a=[0] * 5)] * 2, Policy())))
+
+
 def test_successors_that_were_judged_differently_say_so():
     assert "different gate settings" in shown(terminal.successors([compared(8), compared(8, tolerance=0.2)]))
     assert "different gate settings" not in shown(terminal.successors([compared(8), compared(2)]))

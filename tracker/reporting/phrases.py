@@ -3,7 +3,6 @@
 import difflib
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from tracker.records import GATED, Change, Check, Comparison, Interval, RunHeader, Version
@@ -49,11 +48,6 @@ def money(cost: float | None) -> str:
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
-def notable(checks: Sequence[Check]) -> list[Check]:
-    """The overall checks, and the categories that moved."""
-    return [check for check in checks if check.category is None or check.status != "unchanged"]
-
-
 def age(days: float) -> str:
     return "today" if days < 1 else "1 day ago" if days < 2 else f"{int(days)} days ago"
 
@@ -66,17 +60,29 @@ def origin(run: RunHeader, days: float) -> str:
 def is_tolerated(check: Check, comparison: Comparison) -> bool:
     """Whether only its tolerance keeps a check from regressing."""
     alpha = comparison.policy.alpha / (2 if comparison.anchor else 1)
-    is_worse = check.difference > 0 if GATED[check.metric].higher_is_worse else check.difference < 0
-    return check.status == "unchanged" and is_worse and check.p_adjusted <= alpha and check.confirmed is not False
+    is_beyond_noise = check.p_adjusted <= alpha and check.confirmed is not False
+    return check.status == "unchanged" and _worsening(check) > 0 and is_beyond_noise
 
 
 def status_word(check: Check, comparison: Comparison) -> str:
-    """The status, or the reason why a check with a small p is `unchanged`."""
+    """The status, or the reason why a check that looks worse is `unchanged`."""
     if comparison.verdict == "invalid":
         return "not judged"
-    if check.status == "unchanged" and check.confirmed is False:
+    if check.status != "unchanged":
+        return check.status
+    if check.confirmed is False:
         return "unconfirmed"
-    return "tolerated" if is_tolerated(check, comparison) else check.status
+    if is_tolerated(check, comparison):
+        return "tolerated"
+    # Few categories are large enough to be cleared, so only one that looks worse is called open.
+    stands_out = not check.category or _worsening(check) >= comparison.policy.margin_of(check.metric, check.category)
+    return "open" if stands_out and not check.cleared else "unchanged"
+
+
+def notable(comparison: Comparison) -> list[Check]:
+    """The overall checks, and the categories that moved or may have."""
+    quiet = ("unchanged", "not judged")
+    return [c for c in comparison.checks if c.category is None or status_word(c, comparison) not in quiet]
 
 
 def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
@@ -181,6 +187,10 @@ def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
 def prompt_diff(comparison: Comparison) -> list[str]:
     old, new = ((run.version.system_prompt or "").splitlines() for run in (comparison.baseline, comparison.candidate))
     return list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
+
+
+def _worsening(check: Check) -> float:
+    return check.difference if GATED[check.metric].higher_is_worse else -check.difference
 
 
 def _settings(version: Version) -> dict[str, str]:

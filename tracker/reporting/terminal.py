@@ -19,6 +19,7 @@ _COLOURS = {
     "inconclusive": "yellow",
     "waived": "yellow",
     "tolerated": "yellow",
+    "open": "yellow",
     "regression": "red",
     "invalid": "magenta",
 }
@@ -60,7 +61,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     verdict = Group(headline, bullets(result.reasons), reviewed, bullets(result.warnings, "!", "yellow"))
     if not result.evaluated:
         return verdict
-    shown = result.checks if every_check else _notable(result)
+    shown = result.checks if every_check else phrases.notable(result)
     parts: list[RenderableType] = [plain(f"{result.baseline.name} → {result.candidate.name}", "bold"), ""]
     if shown:
         parts.append(_checks(shown, result, wide=width >= 100))
@@ -70,7 +71,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     if result.anchor and any(
         phrases.status_word(check, result.anchor) == "regression" for check in result.anchor.checks
     ):
-        against = _checks(_notable(result.anchor), result.anchor, wide=width >= 100)
+        against = _checks(phrases.notable(result.anchor), result.anchor, wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
     parts.append("")
     parts.append(bullets(phrases.comparison_notes(result), "·", "dim"))
@@ -98,14 +99,6 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     if any(result.policy != results[0].policy for result in results):
         reasons.append("These verdicts rest on different gate settings: each pair keeps those it was last judged by.")
     return Group(grid, Text("✓ improved and ✗ regressed, beyond noise.", "dim"), "", bullets(reasons))
-
-
-def _notable(result: Comparison) -> list[Check]:
-    return [
-        c
-        for c in result.checks
-        if c.category is None or phrases.status_word(c, result) not in ("unchanged", "not judged")
-    ]
 
 
 def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
