@@ -46,6 +46,7 @@ def remember_environment() -> None:
     for name, value in os.environ.items():
         if is_credential(name):
             remember(value.strip(), f"${{{name}}}")
+    hide_in_url(os.environ.get("MLFLOW_TRACKING_URI", ""))
 
 
 def scrub(text: str, *, keep: Collection[str] = ()) -> str:
