@@ -185,8 +185,9 @@ def test_a_gate_that_stopped_in_its_recheck_logs_its_run_once(workspace, server)
     assert len(Project().store.history()) == 2
 
 
-@pytest.mark.skipif(os.cpu_count() == 1, reason="sidecars need a second core")
-def test_ctrl_c_does_not_wait_for_a_store_that_hangs(workspace, server, monkeypatch):
+@pytest.mark.parametrize("sidecars", "01")
+def test_ctrl_c_does_not_wait_for_a_store_that_hangs(workspace, server, monkeypatch, sidecars):
+    monkeypatch.setenv("TRACKER_SIDECARS", sidecars)
     workspace.write_csv("cases.csv", prompts(billing=200))
     workspace.configure(target={"url": server.url}, suites=["cases.csv"], concurrency=CONCURRENCY)
     with socket.create_server(("127.0.0.1", 0)) as silent:

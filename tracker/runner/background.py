@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
+from threading import Thread
 
 from tracker.runner.schedule import Progress
 
@@ -17,25 +18,34 @@ def meanwhile(work: Callable[[], object], progress: Progress, abandon: Callable[
 
     If the calls end in an error, `abandon` is to cut the work short where it can.
     """
-    started: list[Future[object]] = []
+    outcome: Future[object] = Future()
     interval = sys.getswitchinterval()
 
+    def do() -> None:
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+        finally:
+            sys.setswitchinterval(interval)
+
+    thread = Thread(target=do, daemon=True)  # After Ctrl-C, nothing waits for work that goes on.
+
     def tell(task: str, done: int, total: int) -> None:
-        if not started:
-            sys.setswitchinterval(_SWITCH_INTERVAL)
-            started.append(thread.submit(work))
-            started[0].add_done_callback(lambda _: sys.setswitchinterval(interval))
-        elif started[0].done():
-            started[0].result()
+        if thread.ident is None:
+            thread.start()
+        elif outcome.done():
+            outcome.result()
         progress(task, done, total)
 
-    thread = ThreadPoolExecutor(1)
     try:
         yield tell
     except BaseException:
         abandon()
         raise
-    finally:  # After Ctrl-C the message need not wait for work that goes on.
-        thread.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt))
-    for future in started:
-        future.result()
+    finally:
+        if thread.is_alive() and not isinstance(sys.exception(), KeyboardInterrupt):
+            thread.join()
+    if outcome.done():
+        outcome.result()
