@@ -14,7 +14,10 @@ from model_server import ANSWER, REFUSAL, failure
 from support import prompts
 
 from tracker import sidecars
+from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, SidecarLost
+from tracker.models import Calls, Model
+from tracker.models.transports import LiteLLMTransport
 from tracker.sidecars import client
 from tracker.workflows.project import Project
 
@@ -35,7 +38,7 @@ def ask():
     return sys.stdin.read()
 
 async def limited():
-    raise CallFailed("slow down", transient=True, retry_after=3, limited=True)
+    raise CallFailed("slow down", transient=True, retry_after=3, status=429)
 
 def unpicklable():
     return lambda: None
@@ -119,6 +122,15 @@ def test_a_lost_sidecar_fails_its_calls_and_is_replaced(library):
     assert sidecars.call(library, "echo", 0)[1] != first
 
 
+def test_a_sidecars_start_counts_against_no_calls_time(library, tmp_path, monkeypatch):
+    with (tmp_path / "slow_library.py").open("a") as source:
+        source.write("from tracker.models import Reply\ntime.sleep(2)\ndef complete(*_): return Reply(text='Hello')")
+    monkeypatch.setattr(sidecars, "PROVIDERS", library)
+    spec = ModelSpec.resolve(ModelConfig(model="openai/gpt-4o-mini", timeout=2, retries=0), tmp_path)
+    model = Model("target", spec, spec.config, LiteLLMTransport({}), Calls())
+    assert asyncio.run(model.ask([{"role": "user", "content": "Hi"}])).text == "Hello"
+
+
 def test_a_call_that_times_out_is_stopped_there_too(library):
     async def main():
         calls = [asyncio.create_task(sidecars.spread(library, "wait", 60)) for _ in range(3)]
@@ -172,8 +184,9 @@ def test_a_killed_command_leaves_no_sidecar(library, tmp_path):
 
 
 @on_linux
-@pytest.mark.skipif(os.cpu_count() == 1, reason="sidecars need a second core")
 def test_the_command_gives_the_same_run_through_sidecars_though_one_is_killed(workspace, server):
+    if len(os.sched_getaffinity(0)) == 1:
+        pytest.skip("sidecars need a second core")
     seen = {}
 
     def behave(call):
@@ -182,7 +195,7 @@ def test_the_command_gives_the_same_run_through_sidecars_though_one_is_killed(wo
         if len(server.calls) == 20 and command:
             seen["validation"] = children(command, sidecars.VALIDATION)
             seen["store"] = children(command, sidecars.STORE)
-            (seen["killed"],) = children(command, sidecars.PROVIDERS)
+            seen["killed"] = children(command, sidecars.PROVIDERS)[0]
             os.kill(seen["killed"], signal.SIGKILL)
         return REFUSAL if call.prompt.endswith("7") else ANSWER
 
@@ -193,6 +206,7 @@ def test_the_command_gives_the_same_run_through_sidecars_though_one_is_killed(wo
     with subprocess.Popen([sys.executable, "-m", "tracker", "run", "--name=apart", "--no-cache"]) as command:
         assert command.wait(300) == 0
     assert (seen["validation"], len(seen["store"]), has_ended(seen["store"][0])) == ([], 1, True)
+    assert has_ended(seen["killed"])
 
     command = None
     (workspace.path / ".tracker" / "checked").rename("checked-apart")

@@ -39,6 +39,10 @@ class ModelUnavailable(TrackerError):
     """No call to this model can succeed: a wrong key, a spent quota, an unknown name, a dead server."""
 
 
+class NeverAnswered(ModelUnavailable):
+    """Its first calls all failed, though none said that the rest would."""
+
+
 class Outage(TrackerError):
     """A model that had answered went down. Unlike one that is gone, it is waited for: the same command goes on."""
 
@@ -51,12 +55,16 @@ class CallFailed(TrackerError):
     """One call failed. Others may succeed, and so may this one again if it is `transient`."""
 
     def __init__(
-        self, message: str, *, transient: bool = False, retry_after: float | None = None, limited: bool = False
+        self, message: str, *, transient: bool = False, retry_after: float | None = None, status: int | None = None
     ) -> None:
         super().__init__(message)
         self.transient = transient
         self.retry_after = retry_after
-        self.limited = limited
+        self.status = status
+
+    @property
+    def limited(self) -> bool:
+        return self.status in (429, 529)
 
 
 def without_body(message: str) -> str:

@@ -40,6 +40,10 @@ class Reply:
 class Transport(Protocol):
     """Makes one attempt at one call. Raises `CallFailed` or `ModelUnavailable`, and never retries."""
 
+    async def ready(self) -> None:
+        """Start again whatever has ended. This wait is no part of a call's latency or its time-out."""
+        return
+
     async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply: ...
 
     async def close(self) -> None: ...

@@ -15,7 +15,7 @@ from tracker import secrets
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
-from tracker.models.base import NO_VARIABLES, Message, Reply, Variables, system_text
+from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables, system_text
 
 _WORKER = Path(__file__).with_name("worker.py")
 _LONGEST_LINE = 256 * 2**20
@@ -108,14 +108,14 @@ async def _relay(printed: asyncio.StreamReader) -> None:
         sys.stderr.write(secrets.scrub(line.decode(errors="replace")))
 
 
-class PythonTransport:
+class PythonTransport(Transport):
     """Gives the function the conversation if its first parameter asks for one, and otherwise the prompt."""
 
     def __init__(self, config: ModelConfig, root: Path) -> None:
         self._config = config
         self._function = Function(config.python or "", root, config.interpreter)
 
-    async def start(self) -> None:
+    async def ready(self) -> None:
         await self._function.parameters()
 
     async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:

@@ -12,14 +12,14 @@ import aiohttp
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
-from tracker.models.base import NO_VARIABLES, Message, Reply, Variables, system_text
+from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables, system_text
 from tracker.secrets import has_reference, map_text
 
 _PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model", "variables")
 _PLACEHOLDER = re.compile(r"\{\{\s*((?:variables\.)?\w+)\s*\}\}")
 
 
-class HttpTransport:
+class HttpTransport(Transport):
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
         self._url = config.url or ""

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
-from tracker.errors import CallFailed, ModelUnavailable
+from tracker.errors import CallFailed, ModelUnavailable, NeverAnswered
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
 from tracker.models.calls import Calls
 from tracker.records import Role, ToolCall, Usage
@@ -63,7 +63,7 @@ class Model:
             try:
                 reply = await self._attempt(messages, variables)
             except ModelUnavailable as error:
-                raise self._unavailable(_brief(error)) from None
+                raise ModelUnavailable(self._unusable(_brief(error))) from None
             except CallFailed as error:
                 # A rate limit from a provider that otherwise answers is no fault, and gets more patience.
                 retries = self._config.retries * (PATIENCE if error.limited and self._has_replied else 1)
@@ -77,10 +77,11 @@ class Model:
     def _given_up(self, error: CallFailed) -> Reply:
         self._failures += 1
         if self._failures >= HOPELESS and not self._has_replied:
-            raise self._unavailable(f"its first {HOPELESS} calls all failed. {_brief(error)}") from None
+            raise NeverAnswered(self._unusable(f"its first {HOPELESS} calls all failed. {_brief(error)}")) from None
         if error.transient:
-            # What a team's own function raises is likelier a bug than an outage.
-            outage = None if self._config.kind == "python" else f"The {self.role} {self.name}: {_brief(error)}"
+            # What a team's own function raises is likelier a bug than an outage, unless it has an HTTP status.
+            is_bug = self._config.kind == "python" and error.status is None
+            outage = None if is_bug else f"The {self.role} {self.name}: {_brief(error)}"
             self._calls.note_fault(outage, may_retry=self._config.retries > 0)
         return Reply(finish="error", error=_brief(error))
 
@@ -110,6 +111,7 @@ class Model:
         estimate = sum(len(str(message.get("content"))) for message in messages) // 4
         await self._throttle.enter(estimate, self._calls.budget.take_call)
         try:
+            await self._transport.ready()
             start = time.perf_counter()
             async with asyncio.timeout(self._timeout):
                 reply = await self._transport.send(messages, variables)
@@ -145,8 +147,8 @@ class Model:
             latency=latency,
         )
 
-    def _unavailable(self, cause: str) -> ModelUnavailable:
-        return ModelUnavailable(f"The {self.role} {self.name} cannot be used: {cause}")
+    def _unusable(self, cause: str) -> str:
+        return f"The {self.role} {self.name} cannot be used: {cause}"
 
 
 def without_reasoning(text: str) -> str:

@@ -37,7 +37,7 @@ class _Worker:
             return error
 
 
-class RayTransport:
+class RayTransport(Transport):
     def __init__(self, config: ModelConfig, root: Path, workers: int | None) -> None:
         self._ray = ray = _connect()
         count = workers or max(1, min(64, int(ray.cluster_resources().get("CPU", 1))))

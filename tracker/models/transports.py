@@ -20,7 +20,7 @@ async def open_transport(config: ModelConfig, root: Path) -> Transport:
         case "python":
             transport = PythonTransport(config, root)
             try:
-                await transport.start()  # Now, so that a slow import is not taken for a call that hangs.
+                await transport.ready()
             except BaseException:
                 await transport.close()
                 raise
@@ -35,8 +35,11 @@ async def open_transport(config: ModelConfig, root: Path) -> Transport:
 
 
 @dataclass(frozen=True)
-class LiteLLMTransport:
+class LiteLLMTransport(Transport):
     arguments: dict[str, Any] = field(repr=False)
+
+    async def ready(self) -> None:
+        await sidecars.ready(sidecars.PROVIDERS)
 
     async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         try:

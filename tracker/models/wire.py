@@ -92,9 +92,7 @@ def read_failure(status: int, detail: str, headers: Mapping[str, str], sent: Seq
     if status == 403:
         raise CallFailed(f"access was denied; check the API key's permissions. {cause}", transient=False)
     transient = status in (408, 409, 425, 429) or status >= 500
-    raise CallFailed(
-        cause, transient=transient, retry_after=_retry_after(headers.get("retry-after")), limited=status in (429, 529)
-    )
+    raise CallFailed(cause, transient=transient, retry_after=_retry_after(headers.get("retry-after")), status=status)
 
 
 def _without_echo(detail: str, sent: Sequence[Message]) -> str:

@@ -8,8 +8,11 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from tracker.errors import SidecarLost
 
 if TYPE_CHECKING:  # `tracker --help` need not wait for it.
     from tracker.sidecars.client import Sidecar
@@ -64,6 +67,14 @@ def call(module: str, function: str, *arguments: Any) -> Any:
     while when_idle and not future.done():
         when_idle.pop(0)()
     return future.result()
+
+
+async def ready(module: str) -> None:
+    """Wait until a sidecar has imported the module, or has ended."""
+    sidecars = start(module)
+    if sidecars and not any(sidecar.ready.done() for sidecar in sidecars):
+        with suppress(SidecarLost):
+            await sidecars[0].run("__dir__", ())
 
 
 async def spread(module: str, function: str, *arguments: Any) -> Any:

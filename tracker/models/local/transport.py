@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tracker.errors import UsageError
-from tracker.models.base import NO_VARIABLES, Message, Reply, Variables
+from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
 
 
 class Sampling(BaseModel):
@@ -20,7 +20,7 @@ class Sampling(BaseModel):
     top_p: float = Field(default=1, gt=0, le=1)
 
 
-class LocalTransport:
+class LocalTransport(Transport):
     """Runs `name`, a Hugging Face repository or the absolute path of a folder.
 
     The constructor downloads, converts and loads, so that none of it counts against a call's timeout.
