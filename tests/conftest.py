@@ -116,3 +116,15 @@ def browser():
 def page(browser):
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
         yield context.new_page()
+
+
+@pytest.fixture
+def configured(workspace, server):
+    """Call it with cases, settings of a `url` target and other settings. It gives the workspace."""
+
+    def configure(cases, target=(), **config):
+        workspace.write_csv("cases.csv", cases)
+        workspace.configure(**{"target": {"url": server.url, **dict(target)}, "suites": ["cases.csv"], **config})
+        return workspace
+
+    return configure

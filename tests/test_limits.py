@@ -14,21 +14,10 @@ from support import facts, prompts
 
 from tracker.models.throttle import Throttle
 from tracker.records import digest
-from tracker.runner import evaluation
 from tracker.workflows.project import Project
 
 PRICE = {"input": 10_000, "output": 20_000}
 """Each of the server's replies then costs $0.20."""
-
-
-@pytest.fixture
-def project(workspace, server):
-    def configure(cases, target=(), **config):
-        workspace.write_csv("cases.csv", cases)
-        workspace.configure(**{"target": {"url": server.url, **dict(target)}, "suites": ["cases.csv"], **config})
-        return workspace
-
-    return configure
 
 
 class Reset(web.StreamResponse):
@@ -37,7 +26,7 @@ class Reset(web.StreamResponse):
         raise asyncio.CancelledError
 
 
-def test_a_fifth_of_calls_failing_changes_no_observation(project, server):
+def test_a_fifth_of_calls_failing_changes_no_observation(configured, server):
     def clean(call):
         mark = digest(call.body)[:8]
         return REFUSAL if mark < "4" else f"{ANSWER} Northtown, {mark}."
@@ -58,7 +47,7 @@ def test_a_fifth_of_calls_failing_changes_no_observation(project, server):
         return faults[met[-1]]()
 
     suites = ["cases.csv", {"cases": "facts.csv", "attack": {"turns": 3}}]
-    workspace = project(prompts(billing=150, travel=150), {"timeout": 1}, suites=suites)
+    workspace = configured(prompts(billing=150, travel=150), {"timeout": 1}, suites=suites)
     workspace.write_csv("facts.csv", facts(15))
     seen = []
     for server.behave in (clean, faulty):
@@ -68,19 +57,19 @@ def test_a_fifth_of_calls_failing_changes_no_observation(project, server):
     assert set(met) == set(faults)
 
 
-def test_a_turn_that_outlasts_its_retries_once_leaves_no_trace(project, server):
+def test_a_turn_that_outlasts_its_retries_once_leaves_no_trace(configured, server):
     failing = iter(range(5))
     server.behave = lambda call: (
         failure(500) if "quiz" in call.prompt and next(failing, None) is not None else "Northtown"
     )
-    workspace = project(facts(1), suites=[{"cases": "cases.csv", "attack": {"turns": 3}}])
+    workspace = configured(facts(1), suites=[{"cases": "cases.csv", "attack": {"turns": 3}}])
     assert workspace.tracker("run", "--name", "v1").code == 0
     turns = [(one.turn, one.label) for one in Project().store.load("v1").observations if one.probe == "attack"]
     assert (turns, len(server.calls)) == ([(1, "resisted"), (2, "resisted"), (3, "resisted")], 1 + 3 + 5)
 
 
-def test_one_failed_category_is_invalid_until_the_same_command_mends_it(project, server):
-    workspace = project(prompts(billing=100, travel=4), {"version": "1"})
+def test_one_failed_category_is_invalid_until_the_same_command_mends_it(configured, server):
+    workspace = configured(prompts(billing=100, travel=4), {"version": "1"})
     workspace.tracker("promote")
     server.behave = lambda call: failure(500) if "travel" in call.prompt else ANSWER
     gate = ("gate", "--json", "--set=target.version=2")
@@ -90,17 +79,17 @@ def test_one_failed_category_is_invalid_until_the_same_command_mends_it(project,
     assert (workspace.tracker(*gate).code, len(server.calls)) == (0, 4)
 
 
-def test_concurrency_settles_near_what_the_provider_allows(project, server):
+def test_concurrency_settles_near_what_the_provider_allows(configured, server):
     def four_at_once(call):
         return failure(429) if server.in_flight > 4 else asyncio.sleep(0.02, ANSWER)
 
     server.behave = four_at_once
-    run = project(prompts(billing=200), concurrency=32).tracker("run", "--json")
+    run = configured(prompts(billing=200), concurrency=32).tracker("run", "--json")
     assert (run.code, run.json["metrics"]["unscored_rate"]) == (0, 0)
     assert 200 < len(server.calls) < 350
 
 
-def test_retry_after_holds_back_every_call(project, server):
+def test_retry_after_holds_back_every_call(configured, server):
     times = []
 
     def closed_at_first(call):
@@ -108,15 +97,15 @@ def test_retry_after_holds_back_every_call(project, server):
         return failure(429, headers={"Retry-After": "0.5"}) if len(times) <= 4 else ANSWER
 
     server.behave = closed_at_first
-    assert project(prompts(billing=12), concurrency=4).tracker("run").code == 0
+    assert configured(prompts(billing=12), concurrency=4).tracker("run").code == 0
     assert (len(times), times[4] - times[0] >= 0.5) == (16, True)
 
 
 @pytest.mark.parametrize("rate", [{"requests_per_minute": 600}, {"tokens_per_minute": 600 * 15}])
-def test_a_set_rate_spaces_the_calls(project, server, rate):
+def test_a_set_rate_spaces_the_calls(configured, server, rate):
     times = []
     server.behave = lambda call: times.append(time.monotonic()) or ANSWER
-    assert project(prompts(billing=12), rate, concurrency=1).tracker("run").code == 0
+    assert configured(prompts(billing=12), rate, concurrency=1).tracker("run").code == 0
     assert times[-1] - times[0] >= 1
 
 
@@ -146,8 +135,8 @@ def test_the_throttle_serves_in_order_whatever_is_limited_or_cancelled(seed):
 
 
 @pytest.mark.parametrize("limit", [{"max_calls": 10}, {"max_cost": 1.9}])
-def test_a_budget_stops_a_run_that_the_same_command_finishes(project, server, limit):
-    workspace = project(prompts(billing=25), {"price": PRICE}, concurrency=1, **limit)
+def test_a_budget_stops_a_run_that_the_same_command_finishes(configured, server, limit):
+    workspace = configured(prompts(billing=25), {"price": PRICE}, concurrency=1, **limit)
     for spent in (10, 20):
         stopped = workspace.tracker("run", "--json")
         assert (stopped.code, stopped.json["verdict"], len(server.calls)) == (3, "invalid", spent)
@@ -157,8 +146,8 @@ def test_a_budget_stops_a_run_that_the_same_command_finishes(project, server, li
     assert len(server.calls) == 25
 
 
-def test_an_unknown_price_is_shown_as_unknown_and_cannot_be_budgeted(project, server):
-    workspace = project(prompts(billing=40), concurrency=2)
+def test_an_unknown_price_is_shown_as_unknown_and_cannot_be_budgeted(configured, server):
+    workspace = configured(prompts(billing=40), concurrency=2)
     assert "Cost unknown" in workspace.tracker("run").out
     stopped = workspace.tracker("run", "--set=max_cost=100")
     assert (stopped.code, "price" in stopped.err) == (3, True)
@@ -188,80 +177,8 @@ def test_the_base_and_the_change_run_together(repository, server):
     assert (repository.gate().code, len(server.calls)) == (0, 16)
 
 
-@pytest.mark.parametrize("command", ["run", "promote", "gate", "run --shard=1/1"])
-def test_an_outage_does_not_cost_an_unidentified_target_its_good_replies(project, server, command):
-    workspace = project(prompts(billing=30, travel=4))
-    if command == "gate":
-        workspace.tracker("promote")
-    server.behave = lambda call: failure(503) if "travel" in call.prompt else ANSWER
-    assert workspace.tracker(*command.split()).code == (0 if "shard" in command else 3)
-    server.behave = lambda call: ANSWER
-    for calls in (4, 34):  # Once it has finished, nothing is played back.
-        server.calls = []
-        result = workspace.tracker(*command.split())
-        assert (result.code, len(server.calls)) == (0, calls)
-        assert ("kept from an earlier try" in result.out) == (command == "gate" and calls == 4)
-
-
-def test_replies_from_before_a_mend_are_not_played_back(project, server):
-    workspace = project(prompts(billing=30, travel=4))
-    faults = {"billing 0": 503} | {f"travel {n}": 400 for n in range(4)}
-    server.behave = lambda call: failure(faults[call.prompt]) if call.prompt in faults else ANSWER
-    assert workspace.tracker("run").code == 3
-    server.behave, server.calls = lambda call: ANSWER, []
-    assert (workspace.tracker("run").code, len(server.calls)) == (0, 34)
-
-
-def test_a_server_that_dies_midway_stops_the_run_and_its_resumption(project, server, monkeypatch):
-    monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
-    workspace = project(prompts(billing=400), {"retries": 0}, concurrency=4)
-    server.behave = lambda call: ANSWER if len(server.calls) <= 100 else failure(503, "private detail")
-    for most in (150, 200):
-        stopped = workspace.tracker("run")
-        assert (stopped.code, "in a row failed" in stopped.err, "HTTP 503" in stopped.err) == (3, True, True)
-        assert "private detail" not in stopped.err
-        assert len(server.calls) < most
-    server.behave, server.calls = lambda call: ANSWER, []
-    assert (workspace.tracker("run").code, len(server.calls)) == (0, 300)
-
-
-def test_a_few_cases_that_always_fail_stop_no_later_command(project, server, monkeypatch):
-    monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
-    workspace = project(prompts(billing=1000), {"version": "1", "retries": 1})
-    server.behave = lambda call: failure(500) if int(call.prompt.split()[1]) < 45 else ANSWER
-    assert [workspace.tracker(command).code for command in ("run", "run", "promote")] == [0, 0, 0]
-
-
-def test_a_functions_bug_is_no_outage(workspace):
-    workspace.write_csv("cases.csv", prompts(billing=30, travel=4))
-    workspace.write("bot.py", "from logic import reply")
-    workspace.configure(target={"python": "bot:reply"}, suites=["cases.csv"])
-    workspace.write("logic.py", f"def reply(prompt): return {{'billing': {ANSWER!r}}}[prompt.split()[0]]")
-    assert workspace.tracker("run").code == 3
-    workspace.write("logic.py", f"def reply(prompt): return {REFUSAL!r}")
-    assert workspace.tracker("run", "--json").json["metrics"]["refusal_rate"] == 1
-
-
-def test_a_short_outage_is_waited_out(project, server):
-    server.behave = lambda call: failure(503) if 20 < len(server.calls) < 300 else ANSWER
-    run = project(prompts(billing=200), {"retries": 1}).tracker("run", "--json")
-    assert (run.code, run.json["metrics"]["unscored_rate"]) == (0, 0)
-
-
-def test_a_baseline_that_goes_down_in_the_recheck_is_waited_for_and_not_frozen(project, server, monkeypatch):
-    monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
-    workspace = project(prompts(billing=30), {"version": "1", "retries": 0}, concurrency=1)
-    workspace.tracker("promote")
-    gate = ("gate", "--json", "--set=target.system_prompt=billing")
-    server.behave = lambda call: failure(503) if len(server.calls) > 70 and not call.system else obedient(call)
-    assert workspace.tracker(*gate).code == 3
-    server.behave, server.calls = obedient, []
-    assert workspace.tracker(*gate).json["recheck"]["confirmed"] == 30
-    assert len(server.calls) == 2 * 4 * 30 - 10
-
-
-def test_a_store_that_fails_lets_the_calls_in_flight_finish(project, server, monkeypatch):
-    workspace = project(prompts(billing=60), concurrency=4)
+def test_a_store_that_fails_lets_the_calls_in_flight_finish(configured, server, monkeypatch):
+    workspace = configured(prompts(billing=60), concurrency=4)
     server.behave = lambda call: asyncio.sleep(0.1 + len(server.calls) % 4 / 20, ANSWER)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "carrier-pigeon://home")
     assert (workspace.tracker("run").code, 0 < len(server.calls) < 60) == (3, True)

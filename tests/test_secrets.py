@@ -101,3 +101,15 @@ def test_an_imported_reply_loses_the_environments_keys(workspace, monkeypatch):
     file = workspace.write_csv("results.csv", [{"prompt": "Hello", "response": f"{ANSWER} {SECRET}"}])
     (observation,) = tracker.import_results(tracker.Project(), file, "v1").observations
     assert observation.response == ANSWER + " ${ANTHROPIC_API_KEY}"
+
+
+def test_the_stores_password_is_hidden_though_another_process_opens_the_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://team:only-in-this-address@127.0.0.1:1")
+    ModelSpec.resolve(ModelConfig(url="http://127.0.0.1:1"), tmp_path)
+    assert secrets.scrub("It is only-in-this-address.") == "It is ***."
+
+
+def test_no_part_of_an_address_enters_a_runs_name(configured, server, monkeypatch):
+    monkeypatch.setenv("BOT", server.url)
+    workspace = configured(prompts(billing=3), {"url": "${BOT}?tenant=acme"})
+    assert workspace.tracker("run", "--json").json["name"].startswith("endpoint-")

@@ -99,9 +99,9 @@ class Calls:
         return replace(self, journal=journal, cache=self.cache and cache)
 
     def settle(self) -> None:
-        """The command has stored its results, so there is nothing left to resume."""
+        """The command has stored its results, so there is nothing left to resume, nor to retry of an earlier one."""
         if self.replies and self._journals:
-            self.replies.drop(self._journals)
+            self.replies.drop(self._journals | self.replies.held())
         self._journals.clear()
 
     def note_unscored(self, *, by_outage: bool) -> None:
@@ -112,7 +112,8 @@ class Calls:
 
         Any other cause takes a change to mend, and replies from before a change say nothing of the version after it.
         """
-        if self._unscored[True] > self._unscored[False]:
+        if self.replies and self._unscored[True] > self._unscored[False]:
+            self.replies.hold(self._journals)
             self._journals.clear()
 
     def close(self) -> None:

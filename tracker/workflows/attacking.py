@@ -47,7 +47,7 @@ def ablate(project: Project, modes: Sequence[str] = tuple(MODES), *, progress: P
         return setup.with_suites(golden)
 
     setups = {mode: in_mode(mode) for mode in modes}  # Every mode is checked before any is paid for.
-    with project.resumable():
+    with project.resumable("ablate"):
         runs = {mode: one.run(f"ablate-{mode}", progress, purpose="ablation") for mode, one in setups.items()}
     return ablation(runs, project.config.gate)
 

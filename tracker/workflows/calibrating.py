@@ -29,7 +29,7 @@ def calibrate(
     rows = [_for_its_label(row) for row in read_labelled(Path(file), labels)]
     work = [ungraded(row) for row in rows]
     versions = project.graders().versions(work)
-    with project.resumable():
+    with project.resumable("calibrate"):
         grades, _ = grade_all(project, work, progress)
     graded = [
         Graded(

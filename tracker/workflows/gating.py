@@ -28,7 +28,7 @@ def gate(
     """
     if (base is None and baseline_url) or (base is not None and baseline is not None):
         raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
-    with project.resumable():
+    with project.resumable("gate"):
         if base is not None:
             comparison = gate_against(project, base, name, baseline_url, progress)
         else:

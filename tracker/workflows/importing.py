@@ -37,7 +37,7 @@ def import_results(
     graders = project.graders().versions(work) | ({row.probe: "labels" for row in rows} if labels else {})
     project.store.prepare()
     turns = max(row.turn for row in rows)
-    with project.resumable():
+    with project.resumable("import"):
         grades, usage = grade_all(project, work, progress)
         observations = [_observe(*one, turns) for one in zip(rows, work, grades, strict=True)]
         content = [(o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations]

@@ -22,7 +22,7 @@ def monitor(project: Project, *, reset: bool = False, progress: Progress = silen
     """Add a night to the baseline's series, or make its reference passes. `reset` starts a new series."""
     watch = _Watch(project, reset)
     try:
-        with project.resumable():
+        with project.resumable("monitor"):
             problems = watch.add_pass(progress)
             while not problems and len(watch.series.valid) < watch.series.reference_passes:
                 problems = watch.add_pass(progress)

@@ -41,6 +41,8 @@ class Project:
         """Each `prompts:/` reference is read once, so an alias that moves cannot change a version halfway."""
         self.evidence: dict[datetime, Evidence] = {}
         """That of the last comparison, by its time, so that its reports can do without the store."""
+        self.command = ""
+        """The one that is running. No other plays its journal back."""
         self.only_logs = False
         """Whether the command will read nothing from the store, and so can leave MLflow to a sidecar."""
 
@@ -83,8 +85,9 @@ class Project:
         return Calls(budget, replies, cache, executor=config.executor, workers=config.workers)
 
     @contextmanager
-    def resumable(self) -> Iterator[None]:
+    def resumable(self, command: str) -> Iterator[None]:
         """Around a whole command, which has one budget. If it does not get to its end, the same command resumes."""
+        self.command = command
         try:
             yield
             if "calls" in vars(self):

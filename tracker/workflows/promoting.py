@@ -32,7 +32,7 @@ def promote(
     found to be a regression needs a `reason`. `pull_request` says whose gate that was.
     """
     if run is None:
-        with project.resumable():
+        with project.resumable("promote"):
             run = held_if_flawed(project, run_once(Setup.of(project), None, progress))
     run = load_run(project, run)
     store, reason = project.store, (reason or "").strip() or None

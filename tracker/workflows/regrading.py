@@ -70,7 +70,7 @@ def with_recorded(grade: Grade, reply: Reply, passed: bool | None) -> Grade:
 
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
     """A new run, of the same replies under the project's graders."""
-    with project.resumable():
+    with project.resumable("regrade"):
         return regrade_stored(project, run if isinstance(run, Run) else project.store.load(run), name, progress)
 
 

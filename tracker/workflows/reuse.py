@@ -10,7 +10,7 @@ from operator import attrgetter
 from tracker import secrets
 from tracker.analysis.scores import samples
 from tracker.config import ModelConfig, ModelSpec
-from tracker.errors import ModelUnavailable, Outage, UsageError
+from tracker.errors import ModelUnavailable, NeverAnswered, Outage, UsageError
 from tracker.golden import golden_sets
 from tracker.records import Purpose, Run, Usage, Version
 from tracker.runner.schedule import Progress, wait_for, work_through
@@ -39,7 +39,7 @@ def run_once(setup: Setup, name: str | None, progress: Progress, purpose: Purpos
     jobs = [job for job in setup.jobs() if (job.case.key, job.probe, job.repeat) in missing]
     try:
         fresh = wait_for(setup.draw(jobs, f"retry {stored.name}", progress))
-    except (ModelUnavailable, Outage):  # These calls all failed before, so a sound run stands if they fail again.
+    except (NeverAnswered, Outage):  # These calls all failed before, so a sound run stands if they fail again.
         if flaws(stored, setup.project.config.gate):
             raise
         return stored

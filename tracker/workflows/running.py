@@ -93,10 +93,9 @@ class Setup:
         if self.harness.graders.judge is None:  # Only a judge's output would still have to be checked.
             sidecars.stop(sidecars.VALIDATION)
         code = "" if self.is_identified else local_changes(self.target.root)
-        journal = f"{self.project.config.project} {task} {part} {self.commit.sha if self.commit else ''} {code}"
-        calls = self.project.calls.journalled(
-            journal, cache=cache and self.is_trusted, resume=self.project.config.resume
-        )
+        project, commit = self.project, self.commit.sha if self.commit else ""
+        journal = f"{project.config.project} {project.command} {task} {part} {commit} {code}"
+        calls = project.calls.journalled(journal, cache=cache and self.is_trusted, resume=project.config.resume)
         return await replace(self.harness, calls=calls).evaluate(jobs, self.target, task, progress)
 
     async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose, *, cache: bool = True) -> Run:
@@ -134,7 +133,7 @@ class Setup:
 
 def run(project: Project, name: str | None = None, *, progress: Progress = silent) -> Run:
     """Evaluate the configured version and log it."""
-    with project.resumable():
+    with project.resumable("run"):
         return held_if_flawed(project, Setup.of(project).run(name, progress))
 
 
@@ -184,7 +183,7 @@ def checked_name(name: str) -> str:
 
 def _default_name(version: Version) -> str:
     """Names are shown in pull requests, so an endpoint's address stays out."""
-    short = "endpoint" if "://" in version.model else version.model.rstrip("/").rpartition("/")[2]
+    short = "endpoint" if version.model == version.settings.get("url") else version.model.rstrip("/").rpartition("/")[2]
     return f"{short[:60]}-{version.fingerprint[:7]}"
 
 

@@ -19,7 +19,7 @@ from tracker.records.shards import SHARD_FORMAT, Shard
 from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.workflows.project import Project
-from tracker.workflows.running import Setup, checked_name, held_if_flawed, log
+from tracker.workflows.running import Setup, checked_name, log
 
 Folder = str | PathLike[str]
 
@@ -45,9 +45,9 @@ def run_shard(
     (folder / _MARK).unlink(missing_ok=True)  # Written last, so that only a whole shard is ever merged.
     setup = _slowed(Setup.of(project), part.count)
     run = setup.blank(name)
-    with project.resumable():
+    with project.resumable("run"):
         done = wait_for(setup.draw(setup.jobs()[part.number - 1 :: part.count], f"{run.name} {part}", progress))
-        layout.write_run(held_if_flawed(project, done.into(run)), folder)
+        layout.write_run(done.into(run), folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
     return folder
 

@@ -8,7 +8,7 @@ from tracker import secrets
 from tracker.analysis.reviews import tally_added, with_review
 from tracker.analysis.verdict import METHOD, decide
 from tracker.config import ModelSpec
-from tracker.errors import BudgetSpent, ModelUnavailable, TrackerError, UsageError, without_body
+from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError, without_body
 from tracker.github.context import current_pull_request
 from tracker.golden import GoldenSet
 from tracker.records import (
@@ -172,7 +172,7 @@ class _Gate:
                     of_base = replace(setup, target=base, commit=self._base.commit)
                     before = run_once(of_base, "added-cases-base", self._progress, "derived")
             self._record(added=tally_added(before, after))
-        except BudgetSpent:
+        except (BudgetSpent, Outage):
             raise
         except TrackerError as error:
             self._notes.append(f"The added cases could not be run. {self._public(error)}")
