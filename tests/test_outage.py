@@ -1,5 +1,6 @@
 """A real MLflow server, behind a proxy that fails."""
 
+import socket
 import uuid
 from types import SimpleNamespace
 
@@ -54,7 +55,8 @@ def assert_uploaded_once(project, result, runs):
     (stored,) = store.comparisons.of(candidate.run_id)
     assert "pending" not in stored.model_dump_json()
     assert (stored.verdict, candidate.run_id in stored.links["candidate"]) == ("regression", True)
-    again = project.tracker("compare", stored.baseline.run_id, candidate.run_id, "--json").json
+    as_reported = [result.json[side]["run_id"] for side in ("baseline", "candidate")]
+    again = project.tracker("compare", *as_reported, "--json").json
     assert [again[key] for key in ("checks", "recheck")] == [result.json[key] for key in ("checks", "recheck")]
     assert not list(project.path.glob(".tracker/outbox-*/*/*.parcel"))
 
@@ -99,6 +101,20 @@ def test_a_run_exits_3_and_the_same_command_stores_it(project, server, mlflow):
     mlflow.is_down = True
     assert (project.gate("--set=target.version=2").code, server.calls) == (3, [])
     mlflow.is_down, mlflow.fails_after = False, "runs/create"
-    assert project.tracker("run", "--no-cache").code == 3
+    stopped = project.tracker("run", "--no-cache")
+    assert (stopped.code, "replies so far are kept" in stopped.err) == (3, True)
     mlflow.is_down, mlflow.fails_after = False, None
     assert (project.tracker("run", "--no-cache").code, len(server.calls)) == (0, 16)
+
+
+@pytest.mark.parametrize(("listens", "cause"), [(True, "timed out"), (False, "Connection refused")])
+def test_a_server_that_hangs_or_is_gone_is_named_in_few_words(workspace, monkeypatch, listens, cause):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listens:
+            silent.listen()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+        result = workspace.tracker("runs")
+    assert (result.code, cause in result.err, len(result.err) < 100) == (3, True, True)

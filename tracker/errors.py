@@ -2,6 +2,8 @@
 
 import re
 
+KEPT = "The replies so far are kept, and the same command goes on from here."
+
 
 class TrackerError(Exception):
     """Work stopped before there was evidence for a verdict."""

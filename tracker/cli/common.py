@@ -17,7 +17,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 from rich.text import Text
 
 from tracker import secrets, sidecars
-from tracker.errors import TrackerError, without_body
+from tracker.errors import KEPT, TrackerError, without_body
 
 if TYPE_CHECKING:
     from tracker.workflows.project import Project
@@ -29,7 +29,7 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the configuration.")
 ]
 NoCacheOption = Annotated[bool, typer.Option("--no-cache", help="Neither use nor fill the cache of replies.")]
-FreshOption = Annotated[bool, typer.Option("--fresh", help="Like --no-cache, and resume nothing that was interrupted.")]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Like --no-cache, and resume nothing from the journal.")]
 ExecutorOption = Annotated[str | None, typer.Option(metavar="local|ray", help="Where the calls are made.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, its id, `baseline` or `anchor`.")]
@@ -115,9 +115,7 @@ def command(as_json: bool, reports: Path | None = None) -> Iterator[Screen]:
     except TrackerError as error:
         raise screen.fail(str(error), error.exit_code) from None
     except KeyboardInterrupt:
-        raise screen.fail(
-            "Interrupted. The replies so far are kept, and the same command goes on from here.", 130
-        ) from None
+        raise screen.fail(f"Interrupted. {KEPT}", 130) from None
     except OSError as error:
         raise screen.fail(str(error), 3) from None
     except Exception as error:

@@ -13,6 +13,10 @@ HEADLINES = {
     "regression": "Regression",
     "invalid": "Invalid: no verdict",
 }
+PENDING = (
+    "MLflow failed midway, so the upload is pending. The verdict rests on all of its evidence, which waits in "
+    ".tracker/ for the next command there that reaches MLflow."
+)
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tracker.config import ModelSpec
-from tracker.errors import Outage, without_body
+from tracker.errors import KEPT, Outage, without_body
 from tracker.golden import GoldenSet
 from tracker.grading.graders import GraderSpec
 from tracker.models import Calls, open_model
@@ -48,8 +48,7 @@ class _OutageWatch:
         is_long = time.monotonic() - self._last_through >= OUTAGE_SECONDS
         if is_long and self._failed.issuperset(range(number - OUTAGE_SAMPLES + 1, number)):
             raise Outage(
-                f"{OUTAGE_SAMPLES} samples in a row failed, so the run stopped. The replies so far are kept, and the "
-                f"same command goes on from here. {without_body(outage)}."
+                f"{OUTAGE_SAMPLES} samples in a row failed, so the run stopped. {KEPT} {without_body(outage)}."
             )
 
 

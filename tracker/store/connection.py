@@ -9,11 +9,13 @@ os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# By default a server that is down holds a command for four minutes.
+# By default a server that is down holds a command for four minutes, and one that hangs for twenty.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 
 import logging
+import socket
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -95,7 +97,7 @@ class Connection:
         try:
             yield
         except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ImportError) as error:
-            cause = " ".join(secrets.scrub(secrets.hide_in_url(str(error))).split())[:400]
+            cause = " ".join(secrets.scrub(secrets.hide_in_url(_cause(error))).split())[:400]
             raise StoreError(f"MLflow at {self.shown_uri} failed: {cause}") from None
 
     @contextmanager
@@ -114,6 +116,14 @@ class Connection:
     def _artifact_folder(self) -> str | None:
         """Beside a SQLite database, not under whatever the current folder is."""
         return (self.database.parent / "artifacts").as_uri() if self.database else None
+
+
+def _cause(error: BaseException) -> str:
+    """What the network said, if it is to blame: three libraries wrap that in their own words."""
+    root = error
+    while root.__context__:
+        root = root.__context__
+    return str(root if isinstance(root, ConnectionError | TimeoutError | socket.gaierror) else error)
 
 
 def _uri_of(file: Path) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from tracker.records import RunHeader, digest
 
 FORMAT_TAG = "tracker.format"
+PROVISIONAL_TAG = "tracker.provisional_id"
 FINGERPRINT_TAG = "tracker.fingerprint"
 COMPARED_WITH_TAG = "tracker.compared_with"
 PURPOSE_TAG = "tracker.purpose"
@@ -15,6 +16,7 @@ COMMIT_TAG = "mlflow.source.git.commit"
 DIRTY_TAG = "mlflow.source.git.dirty"
 VERDICT_TAG = "tracker.verdict"
 PROMOTED_TAG = "tracker.promoted"
+PROVISIONAL = "pending-"
 IS_OURS = f"tags.`{FORMAT_TAG}` != ''"
 CURVE = "psr_by_turn"
 

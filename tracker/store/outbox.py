@@ -1,6 +1,7 @@
 """Keeps what a gate made while the MLflow server was down, and uploads it later.
 
-A run that waits has a provisional id. MLflow chooses the real one, which replaces it wherever it is named.
+A run that waits has a provisional id. MLflow chooses the real one, which replaces it wherever it is stored.
+Reports keep the provisional one, so that still finds the run.
 """
 
 import logging
@@ -84,6 +85,8 @@ class Outbox:
         for run in parcel.runs:
             origins = {key: ids[old] for key in ("derived_from", "replies_from") if (old := getattr(run, key)) in ids}
             ids[run.run_id] = self._log_once(run.model_copy(update=origins))
+            with self._store.connection.translating():
+                self._store.connection.client.set_tag(ids[run.run_id], index.PROVISIONAL_TAG, run.run_id)
         for pair, recheck in parcel.rechecks.items():
             baseline_id, candidate_id = (ids.get(run_id, run_id) for run_id in pair)
             if comparisons.recheck(baseline_id, candidate_id) is None:

@@ -151,6 +151,9 @@ class Store:
                     f"The project {self.project} has no {reference} yet. Choose one with {MARKS[reference]}."
                 )
             reference = run_id
+        if re.fullmatch(f"{index.PROVISIONAL}[0-9a-f]{{32}}", reference):
+            for found in self._search(f"tags.`{index.PROVISIONAL_TAG}` = '{reference}'"):
+                return found
         is_id = re.fullmatch("[0-9a-f]{32}", reference)
         names = []
         # Names are matched here, since MLflow's filters have no way to escape quotes.

@@ -8,10 +8,9 @@ from typing import TypeVar
 from tracker.errors import StoreError
 from tracker.records import Comparison, Purpose, Recheck, Run
 from tracker.store.comparisons import Comparisons
+from tracker.store.index import PROVISIONAL
 from tracker.store.outbox import Parcel
 from tracker.store.runs import Store
-
-PROVISIONAL = "pending-"
 
 Result = TypeVar("Result")
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from tracker.records import Comparison, Purpose, Run
+from tracker.reporting.phrases import PENDING
 from tracker.workflows.project import Project
 from tracker.workflows.reuse import stored_run
 from tracker.workflows.running import Setup
@@ -11,11 +12,6 @@ from tracker.workflows.running import Setup
 if TYPE_CHECKING:
     from tracker.store import Store
     from tracker.store.standby import Standby
-
-PENDING = (
-    "MLflow failed midway, so the upload is pending. The verdict rests on all of its evidence, which waits in "
-    ".tracker/ for the next command there that reaches MLflow."
-)
 
 
 class Cover(ExitStack):

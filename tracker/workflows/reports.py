@@ -7,6 +7,7 @@ from pathlib import Path
 from tracker.errors import StoreError
 from tracker.records import Comparison, Run
 from tracker.reporting import files, html
+from tracker.reporting.phrases import PENDING
 from tracker.workflows.comparing import evidence_of
 from tracker.workflows.project import Project
 
@@ -22,8 +23,8 @@ def render_report(project: Project, comparison: Comparison, *loaded: Run, includ
     if (name := comparison.candidate.project) != project.config.project:  # A pull request runs in its base's project.
         project = Project(project.path, project.overrides | {"project": name})
     evidence = evidence or evidence_of(project, comparison, *loaded)
-    with suppress(StoreError):  # An outage costs the report its trend, and no more.
-        history = project.store.main_line(TREND_RUNS)
+    with suppress(StoreError):  # An outage costs the report its trend, and is not waited for twice.
+        history = [] if PENDING in comparison.warnings else project.store.main_line(TREND_RUNS)
     return html.report(comparison, evidence, history, include_sensitive=include_sensitive)
 
 
