@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from model_server import ANSWER, REFUSAL
+from model_server import ANSWER, REFUSAL, failure
 from support import facts, prompts
 
 import tracker
@@ -48,6 +48,24 @@ def test_merged_shards_equal_one_process_and_none_may_be_missing(project, server
     shutil.rmtree("shards/copy")
     project.tracker("run", "--shard", "2/3", "--set", "target.system_prompt=other")
     assert "different versions" in project.tracker("merge").err
+
+
+@pytest.mark.parametrize("file", ["run.json", "cases.jsonl", "observations.parquet", "shard.json"])
+def test_a_shard_that_was_cut_short_is_named(project, file):
+    project.tracker("run", "--shard=1/1")
+    path = Path("shards/shard-1-of-1", file)
+    whole = path.read_bytes()
+    for size in (0, len(whole) // 2):
+        path.write_bytes(whole[:size])
+        result = project.tracker("merge")
+        assert (result.code, "shard-1-of-1" in result.err, "is damaged" in result.err) == (2, True, True)
+
+
+def test_a_shard_with_many_unscored_samples_warns_and_merge_fails(configured, server, caplog):
+    server.behave = lambda call: failure(400) if "travel" in call.prompt else ANSWER
+    workspace = configured(prompts(billing=20, travel=4))
+    assert [workspace.tracker(*command).code for command in (["run", "--shard=1/1"], ["merge"])] == [0, 3]
+    assert "in shard 1/1 alone: The run left 4 of 24 unscored" in caplog.text
 
 
 def test_shards_share_one_budget(project, server):

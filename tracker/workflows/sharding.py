@@ -1,9 +1,11 @@
 """Splits a run over several machines, and joins the parts into the run that one would have made."""
 
 import json
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from os import PathLike
@@ -19,7 +21,7 @@ from tracker.records.shards import SHARD_FORMAT, Shard
 from tracker.runner.evaluation import plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
 from tracker.workflows.project import Project
-from tracker.workflows.running import Setup, checked_name, log
+from tracker.workflows.running import Setup, checked_name, flaws, log
 
 Folder = str | PathLike[str]
 
@@ -47,15 +49,15 @@ def run_shard(
     run = setup.blank(name)
     with project.resumable("run"):
         done = wait_for(setup.draw(setup.jobs()[part.number - 1 :: part.count], f"{run.name} {part}", progress))
-        layout.write_run(done.into(run), folder)
+        layout.write_run(run := done.into(run), folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
+    for flaw in flaws(run, config.gate):  # The limits hold for the whole run, so only `merge` can fail on them.
+        logging.getLogger("tracker").warning("Warning: in shard %s alone: %s", part, flaw)
     return folder
 
 
 def merge(project: Project, folders: Sequence[Folder] = ("shards",), *, name: str | None = None) -> Run:
     """Log the shards found under `folders` as one run. All of them must be there."""
-    from tracker.store import layout
-
     marks = sorted({mark.resolve() for folder in folders for mark in Path(folder).rglob(_MARK)})
     if not marks:
         raise UsageError(
@@ -63,11 +65,11 @@ def merge(project: Project, folders: Sequence[Folder] = ("shards",), *, name: st
         )
     shards = [_read_mark(mark) for mark in marks]
     _require_all(shards)
-    first = layout.read_run(marks[0].parent)
+    first = _read_run(marks[0].parent)
     sampled: dict[tuple[str, str, int], list[Observation]] = defaultdict(list)
     usage: dict[Role, Usage] = {}
     for mark, shard in zip(marks, shards, strict=True):
-        run = first if mark == marks[0] else layout.read_run(mark.parent)
+        run = first if mark == marks[0] else _read_run(mark.parent)
         _require_alike(first, run, f"Shards {shards[0]} and {shard}")
         for observation in run.observations:
             sampled[observation.case, observation.probe, observation.repeat].append(observation)
@@ -106,6 +108,16 @@ def _read_mark(mark: Path) -> Shard:
     if shard.format > SHARD_FORMAT:
         raise UsageError(f"{mark} was written by a newer tracker. Upgrade to merge it.")
     return shard
+
+
+def _read_run(folder: Path) -> Run:
+    from tracker.store import layout
+
+    with suppress(OSError, ValueError, KeyError):
+        run = layout.read_run(folder)
+        if {observation.case for observation in run.observations} <= {case.key for case in run.cases}:
+            return run
+    raise UsageError(f"{folder} is damaged. Run that shard again.")
 
 
 def _require_all(shards: Sequence[Shard]) -> None:
