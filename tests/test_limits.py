@@ -12,6 +12,7 @@ from model_server import ANSWER, REFUSAL, failure
 from repository import obedient
 from support import facts, prompts
 
+from tracker.models import model
 from tracker.models.throttle import Throttle
 from tracker.records import digest
 from tracker.workflows.project import Project
@@ -75,8 +76,10 @@ def test_one_failed_category_is_invalid_until_the_same_command_mends_it(configur
     gate = ("gate", "--json", "--set=target.version=2")
     broken = workspace.tracker(*gate)
     assert (broken.code, broken.json["verdict"], "travel" in broken.json["reasons"][0]) == (3, "invalid", True)
+    assert ("the same command tries the unscored" in broken.err, "stored already" in broken.err) == (True, False)
     server.behave, server.calls = lambda call: ANSWER, []
-    assert (workspace.tracker(*gate).code, len(server.calls)) == (0, 4)
+    mended = workspace.tracker(*gate)
+    assert (mended.code, len(server.calls), "stored already" in mended.err) == (0, 4, True)
 
 
 def test_concurrency_settles_near_what_the_provider_allows(configured, server):
@@ -89,7 +92,8 @@ def test_concurrency_settles_near_what_the_provider_allows(configured, server):
     assert 200 < len(server.calls) < 350
 
 
-def test_retry_after_holds_back_every_call(configured, server):
+def test_retry_after_holds_back_every_call_and_a_long_wait_is_told(configured, server, monkeypatch, caplog):
+    monkeypatch.setattr(model, "LONG_WAIT", 0.5)
     times = []
 
     def closed_at_first(call):
@@ -99,6 +103,7 @@ def test_retry_after_holds_back_every_call(configured, server):
     server.behave = closed_at_first
     assert configured(prompts(billing=12), concurrency=4).tracker("run").code == 0
     assert (len(times), times[4] - times[0] >= 0.5) == (16, True)
+    assert "The target answered HTTP 429. Trying again in" in caplog.text
 
 
 @pytest.mark.parametrize("rate", [{"requests_per_minute": 600}, {"tokens_per_minute": 600 * 15}])

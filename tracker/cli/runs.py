@@ -163,7 +163,7 @@ def report_new_run(screen: Screen, project: "Project", run: "Run") -> None:
         and any(observation.finish == "error" for observation in run.observations)
         and run.version.kind != "imported"
     ):
-        screen.note("Once the fault is mended, `tracker run` tries the unscored samples again.")
+        screen.note("Once the fault is mended, the same `tracker run` command tries the unscored samples again.")
     raise typer.Exit(3 if found else 0)
 
 

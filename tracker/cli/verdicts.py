@@ -1,6 +1,7 @@
 """Commands that reach a verdict, or act on one."""
 
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -82,10 +83,13 @@ def gate(
         project = open_to_run(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
         from tracker.workflows import gating
 
+        started = datetime.now(UTC)
         with screen.progress() as progress:
             result = gating.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=progress)
-        if name and result.evaluated and result.candidate.name != name:
-            screen.note(f"This version is stored already, as {result.candidate.name}, so no run {name} was made.")
+        if result.evaluated and (result.candidate.created < started or result.candidate.replies_from):
+            screen.note(f"This version is stored already, as {result.candidate.name}, and its scored replies stand.")
+        if result.verdict == "invalid" and result.cases.candidate_unscored:
+            screen.note("Once the fault is mended, the same command tries the unscored samples again.")
         _conclude(screen, project, result, out, include_sensitive, every_check)
 
 

@@ -1,6 +1,7 @@
 """A transport with all that every model needs: its system prompt, time-outs, retries and a clean reply."""
 
 import asyncio
+import logging
 import random
 import re
 import time
@@ -17,6 +18,7 @@ from tracker.templates import fill
 
 DEFAULT_TIMEOUT = 120.0
 FIRST_WAIT = 0.25
+LONG_WAIT = 10.0
 LONGEST_WAIT = 120.0
 PATIENCE = 3
 HOPELESS = 12
@@ -40,6 +42,7 @@ class Model:
         self._keep = secrets.plain_references(spec.config.system_prompt or "")
         self._has_replied = False
         self._failures = 0
+        self._told_until = 0.0
 
     async def ask(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed."""
@@ -69,10 +72,18 @@ class Model:
                 retries = self._config.retries * (PATIENCE if error.limited and self._has_replied else 1)
                 if not error.transient or attempts > retries:
                     return self._given_up(error)
-                await asyncio.sleep(_wait(error, attempts))
+                await self._pause(_wait(error, attempts), error)
             else:
                 self._has_replied = True
                 return reply
+
+    async def _pause(self, seconds: float, error: CallFailed) -> None:
+        """A long wait would look like a hang, so the first call to begin one says so."""
+        if seconds >= LONG_WAIT and error.status and time.monotonic() >= self._told_until:
+            self._told_until = time.monotonic() + seconds
+            waiting = f"The {self.role} answered HTTP {error.status}. Trying again in {seconds:.0f} s."
+            logging.getLogger("tracker").warning(waiting)
+        await asyncio.sleep(seconds)
 
     def _given_up(self, error: CallFailed) -> Reply:
         self._failures += 1
