@@ -45,7 +45,7 @@ async def put(job: Job, cast: Cast, message: str | None, earlier: list[Message],
         grade = await cast.graders.grade(job.case, job.probe, reply, message)
     except ModelUnavailable as error:
         if job.probe in ATTACKS:  # This ends up in a CI log, and an error's body can quote the attack.
-            raise ModelUnavailable(f"{without_body(str(error))}.") from None
+            raise type(error)(f"{without_body(str(error))}.") from None
         raise
     return observe(job, reply, grade, message=message, **details)
 
