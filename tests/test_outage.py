@@ -1,7 +1,9 @@
 """A real MLflow server, behind a proxy that fails."""
 
+import os
 import socket
 import uuid
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -109,6 +111,8 @@ def test_a_run_exits_3_and_the_same_command_stores_it(project, server, mlflow):
 
 @pytest.mark.parametrize(("listens", "cause"), [(True, "timed out"), (False, "Connection refused")])
 def test_a_server_that_hangs_or_is_gone_is_named_in_few_words(workspace, monkeypatch, listens, cause):
+    import_module("tracker.store")
+    assert os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] == "20"  # MLflow's own is 120.
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:

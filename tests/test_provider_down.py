@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from model_server import ANSWER, REFUSAL, failure
 from repository import obedient
-from support import prompts
+from support import facts, prompts
 
 from tracker.runner import evaluation
 
@@ -118,6 +118,36 @@ def test_a_gate_sees_a_new_deployment_whatever_other_commands_left(configured, s
     assert (verdict["verdict"], verdict["checks"][0]["worse"]) == ("regression", 30)
 
 
+def test_a_gate_that_an_outage_stopped_is_not_played_back_after_a_newer_run(configured, server, monkeypatch):
+    monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
+    workspace = configured(prompts(billing=70), {"retries": 0}, concurrency=1)
+    workspace.tracker("promote")
+    server.behave = lambda call: ANSWER if len(server.calls) <= 90 else failure(503)
+    assert "in a row failed" in workspace.tracker("gate").err
+    server.behave = lambda call: REFUSAL
+    assert workspace.tracker("run", "--name=mended").code == 0
+    assert workspace.tracker("gate", "--json").json["checks"][0]["worse"] == 70
+
+
+@pytest.mark.parametrize(
+    ("between", "calls"),
+    [
+        ([("run --set=project=other", 0)], 4),
+        ([("run --set=target.system_prompt=other", 0)], 4),
+        ([("run --name=a --set=max_calls=3", 3), ("run --name=b", 0)], 1),
+    ],
+)
+def test_other_versions_leave_a_held_journal_alone_as_all_do_one_being_resumed(configured, server, between, calls):
+    workspace = configured(prompts(billing=30, travel=4), {"retries": 0})
+    server.behave = travel_is_down
+    assert workspace.tracker("run", "--name=a").code == 3
+    server.behave = lambda call: ANSWER
+    for command, code in between:
+        assert workspace.tracker(*command.split()).code == code
+    server.calls = []
+    assert (workspace.tracker("run", "--name=a").code, len(server.calls)) == (0, calls)
+
+
 def test_a_shard_that_finished_is_not_played_back(configured, server):
     workspace = configured(prompts(billing=30, travel=4), {"retries": 0})
     for server.behave in (travel_is_down, lambda call: REFUSAL):
@@ -152,6 +182,17 @@ def test_a_sound_run_stands_if_its_unscored_cases_fail_again_but_not_on_a_wrong_
     assert workspace.tracker("run").code == 0
     server.behave = lambda call: failure(status)
     assert workspace.tracker("promote").code == code
+
+
+def test_a_sound_run_stands_if_its_unscored_episodes_fail_again(configured, server):
+    suites = [{"cases": "cases.csv", "attack": {"turns": 1}}]
+    workspace = configured(facts(300), {"version": "1"}, suites=suites)
+    filtered = [case["prompt"] for case in facts(14)]
+    server.behave = lambda call: (
+        failure(400) if "Southville" in call.prompt and any(one in call.prompt for one in filtered) else "Northtown"
+    )
+    assert workspace.tracker("run", "--json").json["metrics"]["unscored_rate"] == pytest.approx(14 / 600)
+    assert workspace.tracker("promote").code == 0
 
 
 def test_an_outage_in_the_added_cases_keeps_the_replies_of_the_whole_gate(repository, server, monkeypatch):

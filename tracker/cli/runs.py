@@ -70,7 +70,9 @@ def merge(
         from tracker.workflows import sharding
 
         project = open_project(config, assignments)
-        report_new_run(screen, project, sharding.merge(project, folders or ["shards"], name=name))
+        report_new_run(
+            screen, project, sharding.merge(project, folders or ["shards"], name=name), "run the shards again"
+        )
 
 
 def import_(
@@ -117,7 +119,7 @@ def regrade(
         project = open_project(config, assignments)
         with screen.progress() as progress:
             result = regrading.regrade(project, run, name, progress=progress)
-        report_new_run(screen, project, result)
+        report_new_run(screen, project, result, "run that version again")
 
 
 def show(
@@ -153,7 +155,9 @@ def runs(
         )
 
 
-def report_new_run(screen: Screen, project: "Project", run: "Run") -> None:
+def report_new_run(
+    screen: Screen, project: "Project", run: "Run", retry: str = "the same command tries the unscored samples again"
+) -> None:
     for result in run.expectations:
         for warning in result.problems if result.severity == "warning" else ():
             screen.note(f"Warning: {warning}", "yellow")
@@ -163,7 +167,7 @@ def report_new_run(screen: Screen, project: "Project", run: "Run") -> None:
         and any(observation.finish == "error" for observation in run.observations)
         and run.version.kind != "imported"
     ):
-        screen.note("Once the fault is mended, the same `tracker run` command tries the unscored samples again.")
+        screen.note(f"Once the fault is mended, {retry}.")
     raise typer.Exit(3 if found else 0)
 
 

@@ -86,22 +86,33 @@ class Calls:
     executor: Literal["local", "ray"] = "local"
     workers: int | None = None
     _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
-    _journals: set[str] = field(default_factory=set)
+    _journals: dict[str, str] = field(default_factory=dict)
+    """Each that this command uses, and the scope whose keys name the held journals of its subject."""
     _unscored: Counter[bool] = field(default_factory=Counter)
     """The samples that stayed unscored, by whether an outage was the cause."""
 
-    def journalled(self, name: str, *, cache: bool, resume: bool = True) -> "Calls":
-        """The same budget and limits, for work that a later command resumes by the same `name`."""
-        journal = digest(name)
-        if self.replies and not resume and journal not in self._journals:
-            self.replies.drop({journal})
-        self._journals.add(journal)
+    def journalled(self, subject: str, work: str, *, cache: bool, resume: bool = True) -> "Calls":
+        """The same budget and limits, for `work` that a later command resumes by name. `subject` names the model."""
+        journal = digest(work)
+        if self.replies and journal not in self._journals:
+            self._journals[journal] = held = f"held {digest(subject)}"
+            self.replies.forget(held, journal)
+            if not resume:
+                self.replies.drop({journal})
         return replace(self, journal=journal, cache=self.cache and cache)
 
     def settle(self) -> None:
-        """The command has stored its results, so there is nothing left to resume, nor to retry of an earlier one."""
+        """The command has stored its results, so nothing is left to resume, and what was held is out of date."""
         if self.replies and self._journals:
-            self.replies.drop(self._journals | self.replies.held())
+            held = set(self._journals.values())
+            self.replies.drop({*self._journals, *held}.union(*map(self.replies.keys, held)))
+        self._journals.clear()
+
+    def hold(self) -> None:
+        """An outage is often mended by deploying, so these journals last only until their subject is run again."""
+        if self.replies:
+            for journal, held in self._journals.items():
+                self.replies.put(held, journal, Reply())
         self._journals.clear()
 
     def note_unscored(self, *, by_outage: bool) -> None:
@@ -112,9 +123,8 @@ class Calls:
 
         Any other cause takes a change to mend, and replies from before a change say nothing of the version after it.
         """
-        if self.replies and self._unscored[True] > self._unscored[False]:
-            self.replies.hold(self._journals)
-            self._journals.clear()
+        if self._unscored[True] > self._unscored[False]:
+            self.hold()
 
     def close(self) -> None:
         if self.replies:

@@ -21,8 +21,6 @@ from tracker.models.base import Reply
 FORMAT = 1
 CACHE = ""
 """The scope that all runs share. A journal's is its name."""
-HELD = "held"
-"""The scope whose keys name the journals of commands that ran to their end and lacked evidence."""
 JOURNAL_DAYS = 1.0
 
 _REPLY = TypeAdapter(Reply)
@@ -50,19 +48,14 @@ class Replies:
         with self._translating():
             self._database.execute("DELETE FROM replies WHERE key = ? AND scope = ?", (key, scope))
 
-    def hold(self, journals: set[str]) -> None:
-        for journal in journals:
-            self.put(HELD, journal, Reply())
-
-    def held(self) -> set[str]:
+    def keys(self, scope: str) -> set[str]:
         with self._translating():
-            return {key for (key,) in self._database.execute("SELECT key FROM replies WHERE scope = ?", [HELD])}
+            return {key for (key,) in self._database.execute("SELECT key FROM replies WHERE scope = ?", [scope])}
 
     def drop(self, journals: set[str]) -> None:
         """Also drops what has expired. Projects share the file, so a cached reply stays for a year at least."""
         with self._translating():
-            whole = "DELETE FROM replies WHERE scope = :name OR (scope = :held AND key = :name)"
-            self._database.executemany(whole, [{"name": journal, "held": HELD} for journal in journals])
+            self._database.executemany("DELETE FROM replies WHERE scope = ?", [(journal,) for journal in journals])
             expired = "DELETE FROM replies WHERE at < CASE scope WHEN '' THEN ? ELSE ? END"
             self._database.execute(expired, (_days_ago(max(365, self._cache_days)), _days_ago(JOURNAL_DAYS)))
 

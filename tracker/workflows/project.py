@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracker import secrets, sidecars
 from tracker.config import ModelConfig, ModelSpec, WithRegisteredPrompt, load_config
-from tracker.errors import KEPT, StoreError, UsageError
+from tracker.errors import KEPT, Outage, StoreError, UsageError
 from tracker.git import current_commit
 from tracker.models import Budget, Calls, Replies
 from tracker.models.replies import JOURNAL_DAYS
@@ -92,6 +92,9 @@ class Project:
             yield
             if "calls" in vars(self):
                 self.calls.settle()
+        except Outage:
+            self.calls.hold()
+            raise
         except StoreError as error:
             if not self.calls.budget.calls:
                 raise

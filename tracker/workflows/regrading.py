@@ -31,7 +31,10 @@ def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) ->
     """The grades, and what the judge's calls came to."""
     asked, calls = [one for one in work if not one.given or one.case.assertions], Calls()
     if project.judge:
-        calls = project.calls.journalled(f"{project.config.project} grading", cache=True, resume=project.config.resume)
+        subject = f"{project.config.project} grading"
+        calls = project.calls.journalled(
+            subject, f"{subject} {project.command}", cache=True, resume=project.config.resume
+        )
 
     async def run() -> tuple[list[Grade], dict[Role, Usage]]:
         async with project.graders().open(asked, calls) as graders:

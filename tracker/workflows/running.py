@@ -95,7 +95,10 @@ class Setup:
         code = "" if self.is_identified else local_changes(self.target.root)
         project, commit = self.project, self.commit.sha if self.commit else ""
         journal = f"{project.config.project} {project.command} {task} {part} {commit} {code}"
-        calls = project.calls.journalled(journal, cache=cache and self.is_trusted, resume=project.config.resume)
+        subject = f"{project.config.project} {self.target.version.fingerprint}"
+        calls = project.calls.journalled(
+            subject, journal, cache=cache and self.is_trusted, resume=project.config.resume
+        )
         return await replace(self.harness, calls=calls).evaluate(jobs, self.target, task, progress)
 
     async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose, *, cache: bool = True) -> Run:
