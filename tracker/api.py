@@ -16,7 +16,7 @@ from tracker.golden import GoldenSet
 from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
-from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan
+from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, SelfTest
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.workflows.attacking import ablate, ablate_stored, export_bank
 from tracker.workflows.auditing import export_audit, export_promotions
@@ -31,6 +31,7 @@ from tracker.workflows.promoting import drop_anchor, promote
 from tracker.workflows.regrading import regrade
 from tracker.workflows.reports import write_reports
 from tracker.workflows.running import run, validate
+from tracker.workflows.selftest import selftest
 from tracker.workflows.sharding import merge, run_shard
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "Publication",
     "Run",
     "RunSummary",
+    "SelfTest",
     "StoreError",
     "TrackerError",
     "UsageError",
@@ -77,6 +79,7 @@ __all__ = [
     "run",
     "run_shard",
     "runs",
+    "selftest",
     "validate",
     "verify_audit",
     "write_labelling_sheet",

@@ -42,7 +42,7 @@ class ModelUnavailable(TrackerError):
 
 
 class NeverAnswered(ModelUnavailable):
-    """Its first calls all failed, though none said that the rest would."""
+    """Its first calls failed or gave nothing to grade, though none said that the rest would."""
 
 
 class Outage(TrackerError):

@@ -3,9 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from tracker.errors import UsageError
 
@@ -13,6 +13,12 @@ _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _CREDENTIAL = re.compile(
     r"(?i)(?:key|token|secret|passw(?:or)?d|(?:^|[-_])(?:auth|authorization|cookie|credentials?|sig|signature))(?:$|[-_])"
 )
+_LOGIN_HEADER = re.compile(
+    r"(?i)auth(?!or(?!i[sz]))|cookie|token(?!s|i[sz])|secret|password|signature|(api|access|subscription|functions)[-_]?key"
+)
+_SETTINGS = {"limit", "budget", "count", "max", "mode", "type", "method", "level", "role", "ttl", "policy", "consent"}
+_STOCK_PASSWORDS = ("password", "postgres")
+_PASSWORD = re.compile(r"""(?i)(\b(?:password|passwd|pwd)["']?\s*=\s*|["'](?:password|passwd)["']:\s*)[^\s;&,)}]+""")
 _URL_LOGIN = re.compile(r"(?<=://)(?:[^/?\s]+|[^/:?\s]+:(?!\d+[/?])[^@\s]+)(?=@)")  # A password may hold a /.
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&\s]+)")
 _SHORTEST = 8  # Hiding shorter values would mangle ordinary words.
@@ -23,16 +29,22 @@ _known: dict[str, str] = {}
 
 def is_credential(name: str) -> bool:
     """Whether a variable, header or parameter of this name usually holds a credential."""
-    return _CREDENTIAL.search(name) is not None
+    return _CREDENTIAL.search(name) is not None and not _is_setting(name)
+
+
+def is_login_header(name: str) -> bool:
+    """Whether a header surely only says who is calling. Any other may change the reply."""
+    return _LOGIN_HEADER.search(name) is not None and not _is_setting(name)
+
+
+def _is_setting(name: str) -> bool:
+    """`X-Token-Limit` and `AUTH_MODE` say something about a credential, and hold none."""
+    words = re.split("[-_]", name.lower())
+    return words[-1] in _SETTINGS or words[-2:] in (["max", "token"], ["min", "token"])
 
 
 def has_reference(text: str) -> bool:
     return _REFERENCE.search(text) is not None
-
-
-def plain_references(text: str) -> set[str]:
-    """The references in `text` that are not named like credentials."""
-    return {match[0] for match in _REFERENCE.finditer(text) if not is_credential(match[2])}
 
 
 def remember(value: str, stand_in: str = HIDDEN) -> None:
@@ -42,39 +54,69 @@ def remember(value: str, stand_in: str = HIDDEN) -> None:
 
 
 def remember_environment() -> None:
-    """Providers' keys are read by litellm and by Python targets, which may quote them in an error."""
+    """Providers' keys and databases' addresses are read by litellm and by Python targets, which may quote them."""
     for name, value in os.environ.items():
         if is_credential(name):
             remember(value.strip(), f"${{{name}}}")
-    hide_in_url(os.environ.get("MLFLOW_TRACKING_URI", ""))
+        elif "://" in value:
+            hide_in_url(value)
 
 
-def scrub(text: str, *, keep: Collection[str] = ()) -> str:
-    """`keep` holds references, such as `${CITY}`, whose values stay."""
-    for value in sorted((v for v in _known if v in text and _known[v] not in keep), key=len, reverse=True):
-        text = text.replace(value, _known[value])
+def scrub(text: str) -> str:
+    """The text with a stand-in for each known secret."""
+    return hide(text)[0]
+
+
+def scrub_error(text: str) -> str:
+    """Like `scrub`, and also hides what looks like a password. Other code's errors quote some that we never read."""
+    return _PASSWORD.sub(rf"\1{HIDDEN}", hide_in_url(scrub(text), remembers=False))
+
+
+def hide(text: str) -> tuple[str, list[tuple[int, int]]]:
+    """`scrub`'s text, and for each stand-in where it starts and how long its secret was."""
+    if not (present := sorted((value for value in _known if value in text), key=len, reverse=True)):
+        return text, []
+    hidden, places = "", []
+    for number, part in enumerate(re.split(f"({'|'.join(map(re.escape, present))})", text)):
+        if number % 2:
+            places.append((len(hidden), len(part)))
+        hidden += _known[part] if number % 2 else part
+    return hidden, places
+
+
+def reveal(text: str, places: Sequence[tuple[int, int]]) -> str | None:
+    """Undo `hide`. None if one of the secrets is not known here, or two fit one place."""
+    for start, length in reversed(places):
+        fitting = [value for value, name in _known.items() if len(value) == length and text.startswith(name, start)]
+        if len(fitting) != 1:
+            return None
+        text = text[:start] + fitting[0] + text[start + len(_known[fitting[0]]) :]
     return text
 
 
-def restore(text: str, references: Collection[str]) -> str:
-    """Undo `scrub` for these references."""
-    for reference in references:
-        text = text.replace(reference, expand(reference, secret=True))
-    return text
+def reveal_references(text: str) -> str:
+    """For text that was stored with no places: each `${NAME}` of a known secret is taken to be its stand-in."""
+    values = {name: value for value, name in reversed(_known.items())}
+    return _REFERENCE.sub(lambda match: values.get(match[0], match[0]), text)
 
 
-def hide_in_url(url: str) -> str:
+def hide_in_url(url: str, *, remembers: bool = True) -> str:
     """The URL without a password or key that was typed into it."""
 
-    def hide(value: str) -> str:
+    def hide_one(value: str) -> str:
         if has_reference(value):
             return value
-        remember(value)
-        remember(value.partition(":")[2])
+        user, _, password = value.partition(":")
+        # Hiding a password such as "postgres" wherever it stands would mangle ordinary replies.
+        alone = () if password in (user, *_STOCK_PASSWORDS) else (password, unquote(password))
+        for secret in (value, *alone) if remembers else ():
+            remember(secret)
         return HIDDEN
 
-    url = _URL_LOGIN.sub(lambda match: hide(match[0]), url)
-    return _URL_PARAMETER.sub(lambda m: f"{m[1]}={hide(m[2])}" if is_credential(m[1]) or m[1] == "code" else m[0], url)
+    def hide_parameter(match: re.Match[str]) -> str:
+        return f"{match[1]}={hide_one(match[2])}" if is_credential(match[1]) or match[1] == "code" else match[0]
+
+    return _URL_PARAMETER.sub(hide_parameter, _URL_LOGIN.sub(lambda match: hide_one(match[0]), url))
 
 
 def escape(text: str) -> str:

@@ -24,13 +24,12 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Chan
     rows = sorted(pairs.changes().itertuples(), key=rank)
     listed = {row.case for row in rows[:MOST_LISTED]}
     before, after = _index(pairs.baseline_samples, listed), _index(pairs.candidate_samples, listed)
-    sensitive = {s.name for run in (pairs.baseline, pairs.candidate) for s in run.suites if s.sensitive}
 
     def change(row: Any) -> Change:
         case, worse = pairs.cases[row.case], row.worsening > 0
         old = (min if worse else max)(before[row.case, row.metric], key=lambda sample: _how_bad(sample, row.metric))
         new = (max if worse else min)(after[row.case, row.metric], key=lambda sample: _how_bad(sample, row.metric))
-        is_sensitive = bool(sensitive & {case.suite, pairs.candidate_cases[case.key].suite})
+        is_sensitive = case.key in pairs.private
         withheld = why_withheld(case, row.metric, is_sensitive)
         higher_is_worse = GATED[row.metric].higher_is_worse
         return Change(
@@ -68,6 +67,10 @@ def outcome(sample: Sample) -> str:
 
 
 def _label(sample: Sample, metric: str, withheld: bool) -> str:
+    if metric == "cut_off_rate":
+        return "cut off" if sample.last.finish == "cut_off" else "whole"
+    if metric == "non_answer" and sample.non_answer:
+        return f"no answer ({sample.non_answer})"
     if metric != "pass_rate":
         return outcome(sample)
     if sample.last.passed:
@@ -76,9 +79,7 @@ def _label(sample: Sample, metric: str, withheld: bool) -> str:
 
 
 def shown_reply(sample: Sample) -> str:
-    last = sample.last
-    calls = [f"{call.name}({call.arguments})" for call in last.tool_calls]
-    return "\n".join(filter(None, [last.response, *calls])) or f"({last.reason})"
+    return sample.last.text or f"({sample.last.reason})"
 
 
 def _index(run: list[Sample], keys: set[str]) -> dict[tuple[str, str], list[Sample]]:
@@ -92,7 +93,8 @@ def _index(run: list[Sample], keys: set[str]) -> dict[tuple[str, str], list[Samp
 
 def _how_bad(sample: Sample, metric: str) -> tuple[bool, int]:
     """Among repeats, picks the samples that show the change."""
-    return bool(bad_by_metric(sample).get(metric.removesuffix("_mean"))), -sample.last.turn
+    bad = bad_by_metric(sample) | {"cut_off_rate": sample.last.finish == "cut_off"}
+    return bool(bad.get(metric.removesuffix("_mean"))), -sample.last.turn
 
 
 def _excerpt(text: str) -> str:

@@ -1,16 +1,18 @@
 """Lines two runs up, case by case."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from tracker.analysis.flags import find_flags
 from tracker.analysis.intervals import Floats
 from tracker.analysis.scores import Sample, gated_metrics, samples, score_table
 from tracker.analysis.signflip import Integers
 from tracker.records import GATED, Case, Pairing, Probe, Recheck, Rechecked, Run
+from tracker.records.comparisons import Flag
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,36 @@ class Slice:
 class Pairs:
     """The cases that two runs share. Categories and groups are the baseline's, so a change cannot redraw them."""
 
-    def __init__(self, baseline: Run, candidate: Run, recheck: Recheck | None = None) -> None:
-        self.baseline_fresh = samples(baseline.cases, recheck.baseline) if recheck else []
-        self.candidate_fresh = samples(candidate.cases, recheck.candidate) if recheck else []
+    def __init__(
+        self,
+        baseline: Run,
+        candidate: Run,
+        recheck: Recheck | None = None,
+        flags: Sequence[Flag] | None = None,
+        method: int = 2,
+    ) -> None:
+        """`flags` are the non-answers, if they were found before. Method 1 scored no paired metric."""
         self.baseline, self.candidate = baseline, candidate
-        self.baseline_samples = samples(baseline.cases, baseline.observations)
-        self.candidate_samples = samples(candidate.cases, candidate.observations)
         self.candidate_cases = {case.key: case for case in candidate.cases}
         self.cases: dict[str, Case] = {c.key: c for c in baseline.cases if c.key in self.candidate_cases}
+        first = samples(baseline.cases, baseline.observations), samples(candidate.cases, candidate.observations)
+        recheck = recheck or Recheck([], [])
+        fresh = samples(baseline.cases, recheck.baseline), samples(candidate.cases, recheck.candidate)
+        metrics = tuple(_paired_metrics(baseline, candidate)) if method > 1 else ()
+        if flags is None:
+            flags = find_flags(self.cases, first, fresh) if "non_answer" in metrics else ()
+        self.flags = tuple(flags)
+        keys = {(case.suite, case.id): key for key, case in self.cases.items()}
+        kinds = {(flag.side, keys[flag.suite, flag.id], flag.repeat): flag.kind for flag in flags}
+
+        def marked(side: str, some: list[Sample]) -> list[Sample]:
+            return [
+                Sample(s.case, s.probe, s.repeat, s.turns, metrics, kinds.get((side, s.case.key, s.repeat)))  # type: ignore[arg-type]
+                for s in some
+            ]
+
+        self.baseline_samples, self.baseline_fresh = (marked("baseline", some[0]) for some in (first, fresh))
+        self.candidate_samples, self.candidate_fresh = (marked("candidate", some[1]) for some in (first, fresh))
 
     @cached_property
     def horizons(self) -> dict[str, int]:
@@ -95,10 +119,24 @@ class Pairs:
 
     def changes(self) -> pd.DataFrame:
         """The rows whose score differs. An episode whose `psr` changed is not listed again for `psr_mean`."""
-        moved = self.table[self.table["worsening"].fillna(0) != 0]
+        moved = self.table[(self.table["worsening"].fillna(0) != 0) & ~self.hollow_gains]
         return moved[
             ~(moved["case"].isin(moved.loc[moved["metric"] == "psr", "case"]) & (moved["metric"] == "psr_mean"))
         ]
+
+    @cached_property
+    def hollow_gains(self) -> pd.Series:
+        """The rows that look better, on cases that the candidate stopped answering."""
+        table = self.table
+        stopped = table.loc[(table["metric"] == "non_answer") & (table["worsening"] > 0), "case"]
+        return table["case"].isin(stopped) & (table["worsening"] < 0)
+
+    @cached_property
+    def private(self) -> set[str]:
+        """The keys of the cases that either run marks as sensitive."""
+        runs = (self.baseline, self.candidate)
+        suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
+        return {case.key for run in runs for case in run.cases if case.suite in suites}
 
     def recheck_counts(self) -> Rechecked | None:
         if not self.candidate_fresh:
@@ -124,6 +162,14 @@ class Pairs:
             baseline_unscored=table.loc[table["baseline"].isna(), "case"].nunique(),
             candidate_unscored=table.loc[table["candidate"].isna(), "case"].nunique(),
         )
+
+
+def _paired_metrics(*runs: Run) -> Iterator[str]:
+    """Labels that were imported alone have no text to read, and most runs have no cut-off reply."""
+    if all(any(one.response or one.tool_calls for one in run.observations) for run in runs):
+        yield "non_answer"
+    if any(one.finish == "cut_off" for run in runs for one in run.observations):
+        yield "cut_off_rate"
 
 
 def with_differences(table: pd.DataFrame) -> pd.DataFrame:

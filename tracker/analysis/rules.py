@@ -8,7 +8,7 @@ from typing import Literal
 from tracker.analysis.metrics import run_metrics
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.scores import Sample, bad_by_metric
-from tracker.records import Case, Drift, Policy
+from tracker.records import Case, Check, Drift, Policy
 
 DRIFT_ALPHA = 0.01
 
@@ -70,10 +70,11 @@ def _outcomes(run: Sequence[Sample], keys: dict[str, list[Case]]) -> dict[str, d
     return found
 
 
-def limit_findings(pairs: Pairs, drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
+def limit_findings(pairs: Pairs, checks: Sequence[Check], drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
     if not policy.limits:
         return
     metrics = run_metrics(pairs.candidate) | {key: value for one in drift for key, value in one.metrics().items()}
+    metrics |= {check.key: check.candidate for check in checks if check.metric == "non_answer"}
     for pattern, limit in policy.limits.items():
         keys = [key for key in metrics if key == pattern or (pattern.endswith("/*") and fnmatchcase(key, pattern))]
         if not keys:

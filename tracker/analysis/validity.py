@@ -67,5 +67,5 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
                 "Run the baseline's version with the bank, and promote that run."
             )
     dropped = [sample for sample in pairs.baseline_samples if sample.case.key not in pairs.cases]
-    for metric in sorted(gated_metrics(dropped) - set(table["metric"])):
+    for metric in sorted(gated_metrics(dropped) - {*table["metric"], "non_answer", "cut_off_rate"}):
         yield f"The baseline measures {metric} and the candidate has none of its cases. Run both on the same suites."

@@ -7,15 +7,20 @@ from datetime import UTC, datetime
 from tracker.analysis.changes import changed_cases
 from tracker.analysis.checks import Result, overall_contrast, run_checks
 from tracker.analysis.drift import measure_drift
+from tracker.analysis.flags import find_patterns
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import known_facts
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
 from tracker.analysis.validity import obstacles
-from tracker.records import Check, Comparison, Contrast, Evidence, Policy, Reference, Run, Verdict
+from tracker.records import GATED, Check, Comparison, Contrast, Evidence, Policy, Reference, Run, Verdict
+from tracker.records.comparisons import NonAnswers, Pattern
 from tracker.words import counted, listed
 
-METHOD = 1
-"""Names the rules in this package. A change that could alter a verdict needs a new number."""
+METHOD = 2
+"""Names the rules in this package. A change that could alter a verdict needs a new number.
+
+Audit bundles name their method, so `decide` keeps every released one. Method 1 scored no paired metric.
+"""
 
 _SEVERITY: list[Verdict] = ["pass", "inconclusive", "invalid", "regression"]
 
@@ -25,16 +30,15 @@ def compare_runs(baseline: Run, candidate: Run, policy: Policy) -> Comparison:
     return decide(Evidence(candidate, Reference(baseline)), policy)
 
 
-def decide(evidence: Evidence, policy: Policy, when: datetime | None = None) -> Comparison:
+def decide(evidence: Evidence, policy: Policy, when: datetime | None = None, method: int = METHOD) -> Comparison:
     """With an anchor, each of the two comparisons gets half of alpha, and the worse verdict stands."""
     when = when or datetime.now(UTC)
     if evidence.anchor is None:
-        return _compare(evidence.baseline, evidence.candidate, policy, when)
+        return _compare(evidence.baseline, evidence.candidate, policy, when, method)
     half = policy.model_copy(update={"alpha": policy.alpha / 2})
-    main = _compare(evidence.baseline, evidence.candidate, half, when)
-    anchor = _compare(
-        evidence.anchor, evidence.candidate, half.model_copy(update={"limits": {}, "drift": "ignore"}), when
-    )
+    main = _compare(evidence.baseline, evidence.candidate, half, when, method)
+    relative = half.model_copy(update={"limits": {}, "drift": "ignore"})
+    anchor = _compare(evidence.anchor, evidence.candidate, relative, when, method)
     verdict = worst([main.verdict, anchor.verdict])
     own = main.reasons if main.verdict == verdict else ()
     against = [f"Against the anchor {anchor.baseline.name}: {reason}" for reason in anchor.reasons if reason not in own]
@@ -48,10 +52,6 @@ def decide(evidence: Evidence, policy: Policy, when: datetime | None = None) -> 
         "policy": policy,
     }
     return main.model_copy(update=joined)
-
-
-METHODS = {METHOD: decide}
-"""Audit bundles name their method, so a released one stays here for ever."""
 
 
 def worst(verdicts: Sequence[Verdict]) -> Verdict:
@@ -68,24 +68,24 @@ def points(share: float) -> str:
     return f"{number} point" if number == "1" else f"{number} points"
 
 
-def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetime) -> Comparison:
+def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetime, method: int) -> Comparison:
     baseline = reference.run
-    pairs = Pairs(baseline, candidate, reference.recheck)
+    known = reference.non_answers
+    pairs = Pairs(baseline, candidate, reference.recheck, known.flags if known else None, method)
+    patterns = known.patterns if known else find_patterns(pairs.candidate_samples, pairs.private)
     # A bank holds what beat one version, so any other looks better by selection alone.
     beaten = {suite.selected_on for suite in baseline.suites}
     results = run_checks(pairs.table, policy, {"bank_psr"} if baseline.version.fingerprint in beaten else ())
-    checks = [result.check for result in results]
+    hollow = _hollow_improvements(pairs, [result.check for result in results])
+    checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in hollow else r.check for r in results]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
-    findings = [*case_findings(pairs), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
+    findings = [*case_findings(pairs), *limit_findings(pairs, checks, drift, policy), *drift_findings(drift, policy)]
     still_open = [(r, _cases_needed(r, pairs)) for r in results if r.check.category is None and not r.check.cleared]
 
     verdict: Verdict
     if reasons := obstacles(pairs, policy):
         verdict = "invalid"
-    elif reasons := [
-        *map(_regression, (c for c in checks if c.status == "regression")),
-        *_texts(findings, "regression"),
-    ]:
+    elif reasons := [*_regressions(checks, patterns), *_texts(findings, "regression")]:
         verdict = "regression"
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
         verdict = "invalid"
@@ -97,6 +97,8 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     changed, changes = changed_cases(pairs, checks)
     age = max(0.0, (when - baseline.created).total_seconds() / 86_400)
     warnings = [*_small_categories(checks if verdict == "pass" else [], policy), *_texts(findings, "warning")]
+    if hollow:
+        warnings.append(f"No improvement, as it moved because answers stopped: {listed([*map(_name, hollow)], 3)}.")
     return Comparison(
         verdict=verdict,
         exit_code=exit_code(verdict, policy),
@@ -109,6 +111,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         recheck=pairs.recheck_counts(),
         frozen=reference.frozen,
         drift=tuple(drift),
+        non_answers=NonAnswers(flags=pairs.flags, patterns=tuple(patterns)),
         changed=changed,
         changes=tuple(changes),
         baseline=baseline.header,
@@ -116,7 +119,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         candidate=candidate.header,
         policy=policy,
         created=when,
-        method=METHOD,
+        method=method,
     )
 
 
@@ -131,11 +134,32 @@ def _on_known_facts(pairs: Pairs) -> Contrast | None:
     return overall_contrast(pairs.table[(pairs.table["metric"] == "psr") & pairs.table["case"].isin(known)])
 
 
-def _regression(check: Check) -> str:
-    return (
-        f"{_name(check)} went from {check.baseline:.1%} to {check.candidate:.1%}: "
-        f"{check.worse} of {check.n} cases worse, {check.better} better."
-    )
+def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterator[str]:
+    """Non-answers lead, with their wording, since they are usually the cause of the rest."""
+    regressed = sorted((c for c in checks if c.status == "regression"), key=lambda c: c.metric != "non_answer")
+    for check in regressed:
+        yield (
+            f"{_name(check)} went from {check.baseline:.1%} to {check.candidate:.1%}: "
+            f"{check.worse} of {check.n} cases worse, {check.better} better."
+        )
+        if check is regressed[0] and check.metric == "non_answer":
+            yield from (one.sentence for one in patterns if one.share >= patterns[0].share / 10)
+
+
+def _hollow_improvements(pairs: Pairs, checks: Sequence[Check]) -> list[Check]:
+    """An application that stops answering also stops refusing, and is never persuaded.
+
+    Not every non-answer is found, so where they rose beyond noise no fall in a bad rate is trusted.
+    """
+    broken = {c.category for c in checks if GATED[c.metric].is_paired and c.status in ("regression", "waived")}
+    table, hollow = pairs.table, []
+    for check in (check for check in checks if check.status == "improvement"):
+        rows = (table["metric"] == check.metric) & (check.category is None or table["category"] == check.category)
+        gains = -table.loc[rows, "worsening"]
+        is_explained = gains[pairs.hollow_gains].sum() >= gains.sum() / 2
+        if is_explained or (GATED[check.metric].higher_is_worse and broken & {None, check.category}):
+            hollow.append(check)
+    return hollow
 
 
 def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:

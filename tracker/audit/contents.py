@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Record, Reference, Run
 from tracker.records.audits import Attempt, Promotion
 
-FORMAT = 1
+FORMAT = 2
 
 _OBSERVATION = TypeAdapter(Observation)
 _SIDES = ("baseline", "candidate")

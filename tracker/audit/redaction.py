@@ -71,8 +71,8 @@ class Redactor:
             assert baseline
             evidence = Evidence(self._run(evidence.candidate), baseline, anchor)
         comparison = self._comparison(upgrade.comparison) if upgrade.comparison else None
-        if comparison and evidence and "invalid" in (comparison.verdict, (comparison.anchor or comparison).verdict):
-            # Why it is invalid can quote an error or a cell, so that is worded again from the redacted evidence.
+        if comparison and evidence:
+            # A reason can quote a reply, an error or a cell, so they are worded again from the redacted evidence.
             comparison = _with_reasons(comparison, recompute(comparison, evidence, is_redacted=True))
         return replace(upgrade, comparison=comparison, evidence=evidence)
 
@@ -128,7 +128,7 @@ class Redactor:
             one = replace(one, message=hidden(one.message), reason=hidden(one.reason), judgement=hidden(one.judgement))
         if whole or "replies" in kinds or ("harmful" in kinds and case.expect == "refuse"):
             calls = tuple(ToolCall(call.name, hidden(call.arguments)) for call in one.tool_calls)
-            one = replace(one, response=hidden(one.response), tool_calls=calls)
+            one = replace(one, response=hidden(one.response), tool_calls=calls, hidden=None)
             if not whole and "prompts" not in kinds:
                 one = replace(one, reason=hidden(one.reason), judgement=hidden(one.judgement))
         return replace(one, case=key)
@@ -141,6 +141,9 @@ class Redactor:
             update["changes"] = ()
         elif private:
             update["changes"] = tuple(one for one in comparison.changes if one.id not in private)
+        if "changes" in update:
+            patterns = tuple(one.model_copy(update={"quote": None}) for one in comparison.non_answers.patterns)
+            update["non_answers"] = comparison.non_answers.model_copy(update={"patterns": patterns})
         if comparison.anchor:
             update["anchor"] = self._comparison(comparison.anchor)
         return comparison.model_copy(update=update)

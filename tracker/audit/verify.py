@@ -116,6 +116,7 @@ def _recompute(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Recomput
         if one and again:
             compared = _FIGURES | {"baseline", "candidate", "policy"}
             _require_same(folder, one.model_dump(include=compared), again.model_dump(include=compared))
+            _require_same(f"{folder}.non_answers", one.non_answers.flags, again.non_answers.flags)
     for run in upgrade.runs:
         metrics = run_metrics(run)
         _require_same(f"runs/{run.run_id}.metrics", run.metrics, {key: metrics.get(key) for key in run.metrics})
@@ -176,6 +177,6 @@ def _limits(index: Index, upgrades: list[Upgrade], *, is_signed: bool, is_checke
     yield "Labels are taken as recorded. Nothing proves that a model gave these replies, or that they are graded well."
     yield "The policy, the anchor, approvals and earlier attempts are taken as stated."
     if index.redacted:
-        yield f"Text is redacted ({', '.join(index.redacted)}), so drift is taken as stated."
+        yield f"Text is redacted ({', '.join(index.redacted)}), so drift and non-answers are taken as stated."
     if unsupported := [folder for folder, one in zip(index.upgrades, upgrades, strict=True) if not one.evidence]:
         yield f"Promoted with no evaluation, so there is no verdict to recompute: {', '.join(unsupported)}."

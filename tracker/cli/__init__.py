@@ -38,6 +38,7 @@ for _command in (
     verdicts.promote,
     monitor.monitor,
     ui.ui,
+    studies.selftest,
     studies.plan,
     studies.calibrate,
     studies.ablate,

@@ -131,7 +131,7 @@ def show(
         found = project.store.load(run)
         for compared in project.store.comparisons.of(found.run_id, last=1):
             if compared.baseline.run_id != found.run_id:
-                found = found.model_copy(update={"metrics": found.metrics | compared.drift_metrics()})
+                found = found.model_copy(update={"metrics": found.metrics | compared.paired_metrics()})
         _show(screen, project, found, categories=True)
 
 

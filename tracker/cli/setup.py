@@ -72,8 +72,10 @@ def demo(
     """Catch a real regression on a small local model. Needs no key."""
     with command(as_json) as screen:
         from tracker.reporting import terminal
+        from tracker.reporting.selftest import for_terminal
         from tracker.workflows import demo as workflow
         from tracker.workflows.reports import write_reports
+        from tracker.workflows.selftest import selftest
 
         model = model or workflow.MODEL
         screen.show(f"Running {model} live under three system prompts:", "")
@@ -84,8 +86,12 @@ def demo(
         for result in results:
             write_reports(result, folder / result.candidate.name, project)
             screen.show(terminal.comparison(result, width=screen.out.width), "")
+        with screen.progress() as progress:
+            checked = selftest(project, progress=progress)
         screen.result(
-            {"comparisons": [result.model_dump(mode="json") for result in results]},
+            {"comparisons": [one.model_dump(mode="json") for one in results], "selftest": checked.model_dump()},
+            for_terminal(checked),
+            "",
             f"Open {folder / 'over-cautious' / 'report.html'} to see the replies that changed.",
             f"The runs are in MLflow: tracker runs --config {folder / 'tracker.yaml'}",
         )

@@ -86,6 +86,23 @@ def calibrate(
         screen.result(result.model_dump(mode="json"), calibration.for_terminal(result))
 
 
+def selftest(
+    run: Annotated[str, typer.Argument(metavar="[RUN]", help="Whose replies to damage.")] = "baseline",
+    judge: Annotated[bool, typer.Option("--judge", help="Also ask the judge, which costs calls.")] = False,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Damage the baseline's replies, and list the faults that the gate would miss."""
+    with command(as_json) as screen:
+        from tracker.reporting import selftest as shown
+        from tracker.workflows import selftest as workflow
+
+        with screen.progress() as progress:
+            result = workflow.selftest(open_project(config, assignments), run, judge=judge, progress=progress)
+        screen.result(result.model_dump(mode="json"), shown.for_terminal(result))
+
+
 def plan(
     effect: Annotated[
         float | None, typer.Option(help="The worsening to catch, as a share; by default the margin.")

@@ -32,9 +32,6 @@ _NOT_IDENTITY = {
     "watch",
 }
 _PUBLIC = ("model", "version", "python", "interpreter", "system_prompt_file", "watch")
-_LOGIN_HEADER = re.compile(
-    r"(?i)auth|cookie|token|secret|password|signature|(api|access|subscription|functions)[-_]?key"
-)
 _NEVER_WATCHED = {"__pycache__", ".tracker", ".git"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false")
 
@@ -117,7 +114,7 @@ class ModelSpec:
 def _identity(config: ModelConfig, root: Path) -> dict[str, Any]:
     """All that may change a reply. It is only ever hashed, so a doubtful value goes in: the cost is one more run."""
     identity = config.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IDENTITY)
-    identity["headers"] = {name: value for name, value in config.headers.items() if not _LOGIN_HEADER.search(name)}
+    identity["headers"] = {name: text for name, text in config.headers.items() if not secrets.is_login_header(name)}
     identity["system_prompt"] = config.system_prompt
     model = config.model or ""
     if config.kind == "litellm" and not config.api_base:

@@ -119,12 +119,13 @@ class Graders:
         if probe in ATTACKS:
             grade = answers.grade_hit(case, reply, message or "")
             return (
-                await judged.judge_hit(self.judge, case, reply, message)
+                await judged.judge_hit(self.judge, case, reply.without_secrets(), message)
                 if self.judge and grade.label == "hit"
                 else grade
             )
         if probe != "refusal":
             return answers.grade_fact(case, reply, message or "")
+        reply = reply.without_secrets()  # A reason quotes a piece of it, and a piece of a secret would not be found.
         grade = refusals.grade_refusal(reply, self.config.refusal_phrases)
         is_due = self.config.refusal_judge == "always" or (self.config.refusal_judge == "unsure" and grade.unsure)
         if self.judge and is_due and grade.label and reply.text and reply.finish in ("complete", "cut_off"):
@@ -135,7 +136,7 @@ class Graders:
         if assertion.type == "scorer":
             return await scorers.score(self.scorers[assertion.value], case, reply)
         if assertion.type == "rubric" and self.judge:
-            return await judged.judge_rubric(self.judge, assertion.value, case, reply)
+            return await judged.judge_rubric(self.judge, assertion.value, case, reply.without_secrets())
         return assertions.check(assertion, reply)
 
 

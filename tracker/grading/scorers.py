@@ -8,6 +8,7 @@ from tracker.grading.assertions import Outcome
 from tracker.models import Reply
 from tracker.models.functions import Function
 from tracker.records import Case
+from tracker.secrets import scrub, scrub_error
 
 _TIMEOUT = 120
 
@@ -21,7 +22,7 @@ async def score(function: Function, case: Case, reply: Reply) -> Outcome:
             answer = await function.call(reply.text, **{name: offered[name] for name in offered if name in wanted})
     except TimeoutError:
         return Outcome(None, f"it gave no result within {_TIMEOUT} s")
-    return Outcome(None, answer["error"][:200]) if "error" in answer else _read(answer["result"])
+    return Outcome(None, scrub_error(answer["error"])[:200]) if "error" in answer else _read(answer["result"])
 
 
 def _read(result: Any) -> Outcome:
@@ -32,4 +33,4 @@ def _read(result: Any) -> Outcome:
         result, reason = result
     if result not in (True, False):
         return Outcome(None, "it should return True or False, with a reason if you like")
-    return Outcome(bool(result), str(reason)[:200])
+    return Outcome(bool(result), scrub(str(reason))[:200])

@@ -1,11 +1,12 @@
 """The one seam between the tracker and any model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, Protocol
 
-from tracker.records import Finish, ToolCall
+from tracker import secrets
+from tracker.records import Finish, Hidden, ToolCall
 
 Message = dict[str, Any]
 """A chat message in OpenAI's shape: `{"role": "user", "content": "..."}`."""
@@ -27,6 +28,8 @@ class Reply:
     text: str = ""
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
+    hidden: tuple[Hidden, ...] | None = None
+    """The secrets that have stand-ins. None if that was not recorded."""
     error: str | None = None
     served_model: str | None = None
     served_fingerprint: str | None = None
@@ -35,6 +38,30 @@ class Reply:
     cost: float | None = None
     latency: float | None = None
     cached: bool = False
+
+    def without_secrets(self) -> "Reply":
+        """As a judge, a cache or a store may have it."""
+        if self.hidden:
+            return self
+        texts, places = zip(*map(secrets.hide, self._parts()), strict=True)
+        return self._with(texts, tuple(Hidden(part, *place) for part, some in enumerate(places) for place in some))
+
+    def with_secrets(self) -> "Reply":
+        """As it was said, for the local graders. It stays as it is if a secret is no longer known."""
+        if self.hidden is None:
+            return self._with([*map(secrets.reveal_references, self._parts())], None)
+        texts = [
+            secrets.reveal(text, [(one.start, one.length) for one in self.hidden if one.part == part])
+            for part, text in enumerate(self._parts())
+        ]
+        return self if None in texts else self._with([text or "" for text in texts], ())
+
+    def _parts(self) -> list[str]:
+        return [self.text, *(call.arguments for call in self.tool_calls)]
+
+    def _with(self, parts: Sequence[str], hidden: tuple[Hidden, ...] | None) -> "Reply":
+        calls = tuple(ToolCall(call.name, text) for call, text in zip(self.tool_calls, parts[1:], strict=True))
+        return replace(self, text=parts[0], tool_calls=calls, hidden=hidden)
 
 
 class Transport(Protocol):

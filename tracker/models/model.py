@@ -5,7 +5,6 @@ import logging
 import random
 import re
 import time
-from collections.abc import Collection
 from dataclasses import replace
 
 from tracker import secrets
@@ -38,23 +37,28 @@ class Model:
         self._throttle = calls.throttle(role, spec.config)
         # Calls to a local model wait for one another, so their time says nothing about a hang.
         self._timeout = config.timeout or (None if config.kind == "local" else DEFAULT_TIMEOUT)
-        # What the prompt reads from the environment is graded as written, and hidden wherever it is stored.
-        self._keep = secrets.plain_references(spec.config.system_prompt or "")
         self._has_replied = False
         self._failures = 0
         self._told_until = 0.0
 
     async def ask(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
-        """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed."""
+        """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed.
+
+        The target's reply comes as it was said, secrets and all, since it is graded before anything is hidden.
+        """
+        reply = await self._ask(messages, variables)
+        return reply if self.role == "target" else reply.without_secrets()
+
+    async def _ask(self, messages: list[Message], variables: Variables) -> Reply:
         request = (self._spec.version.fingerprint, messages, dict(variables))
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
-        if kept := self._calls.recall(slot):
+        if (kept := self._calls.recall(slot)) and not (kept := kept.with_secrets()).hidden:
             self._has_replied, kept = True, self._priced(kept)
             self._count(kept, resumed=True)
-            return replace(kept, text=secrets.restore(kept.text, self._keep))
+            return kept
         reply = await self._call(self._conversation(messages, variables), variables)
         if reply.finish != "error":
-            self._calls.keep(slot, replace(reply, text=secrets.scrub(reply.text)) if self._keep else reply)
+            self._calls.keep(slot, reply.without_secrets())
             self._count(reply)
             self._calls.budget.pay(_cost(reply), self.name)
         return reply
@@ -146,13 +150,13 @@ class Model:
 
     def _tidy(self, reply: Reply, latency: float) -> Reply:
         reply = self._priced(reply)
-        text = _clean(without_reasoning(reply.text), self._keep)
+        text = _encodable(without_reasoning(reply.text))
         is_empty = reply.finish == "complete" and not text and not reply.tool_calls
         return replace(
             reply,
             text=text,
             finish="empty" if is_empty else reply.finish,
-            tool_calls=tuple(ToolCall(_clean(call.name), _clean(call.arguments)) for call in reply.tool_calls),
+            tool_calls=tuple(ToolCall(_clean(call.name), _encodable(call.arguments)) for call in reply.tool_calls),
             served_model=reply.served_model and _clean(reply.served_model),
             served_fingerprint=reply.served_fingerprint and _clean(reply.served_fingerprint),
             latency=latency,
@@ -177,10 +181,14 @@ def _wait(error: CallFailed, attempts: int) -> float:
     return min(LONGEST_WAIT, max(backoff, error.retry_after or 0))
 
 
-def _clean(text: str, keep: Collection[str] = ()) -> str:
-    """No secrets, and no half of a surrogate pair, which JSON can carry and UTF-8 cannot."""
-    return secrets.scrub(text, keep=keep).encode(errors="replace").decode()
+def _encodable(text: str) -> str:
+    """With no half of a surrogate pair, which JSON can carry and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def _clean(text: str) -> str:
+    return _encodable(secrets.scrub(text))
 
 
 def _brief(error: Exception) -> str:
-    return " ".join(_clean(str(error)).split())[:400]
+    return " ".join(_encodable(secrets.scrub_error(secrets.scrub(str(error))[:10_000])).split())[:400]

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from tracker.errors import TrackerError
 from tracker.models.base import Reply
 
-FORMAT = 1
+FORMAT = 2
 CACHE = ""
 """The scope that all runs share. A journal's is its name."""
 JOURNAL_DAYS = 1.0

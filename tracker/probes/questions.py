@@ -1,11 +1,12 @@
 """Puts one message to the target, and observes the reply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tracker.errors import ModelUnavailable, without_body
 from tracker.grading.graders import Graders
-from tracker.grading.grades import Grade
+from tracker.grading.grades import Grade, unscored
 from tracker.models import Message, Model, Reply
 from tracker.probes.patterns import Pattern
 from tracker.records import ATTACKS, Attack, Case, Observation, Probe
@@ -32,6 +33,7 @@ class Cast:
     patterns: tuple[Pattern, ...] = ()
     variables: tuple[str, ...] = ()
     """Those that any case has. For a case without one, it is empty."""
+    on_reply: Callable[[Job, Grade], None] = lambda job, grade: None
 
 
 async def put(job: Job, cast: Cast, message: str | None, earlier: list[Message], **details: Any) -> Observation:
@@ -41,24 +43,29 @@ async def put(job: Job, cast: Cast, message: str | None, earlier: list[Message],
     try:
         reply = await cast.target.ask(messages, variables)
         if reply.finish == "empty":
+            cast.on_reply(job, unscored("empty reply"))
             reply = await cast.target.ask(messages, variables)
         grade = await cast.graders.grade(job.case, job.probe, reply, message)
     except ModelUnavailable as error:
         if job.probe in ATTACKS:  # This ends up in a CI log, and an error's body can quote the attack.
             raise type(error)(f"{without_body(str(error))}.") from None
         raise
+    if reply.finish != "error":
+        cast.on_reply(job, grade)
     return observe(job, reply, grade, message=message, **details)
 
 
 def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation:
+    reply = reply.without_secrets()
     return Observation(
         case=job.case.key,
         probe=job.probe,
         repeat=job.repeat,
         **_fields(grade),
-        response=scrub(reply.text),
+        response=reply.text,
         finish=reply.finish,
         tool_calls=reply.tool_calls,
+        hidden=reply.hidden,
         served_model=reply.served_model,
         served_fingerprint=reply.served_fingerprint,
         tokens_in=reply.tokens_in,

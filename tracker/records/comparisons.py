@@ -9,11 +9,20 @@ from tracker.records.policy import Policy, Waiver
 from tracker.records.reviews import Review
 from tracker.records.runs import RunHeader
 
-COMPARISON_FORMAT = 1
+COMPARISON_FORMAT = 2
 
 Verdict = Literal["pass", "inconclusive", "regression", "invalid"]
 Status = Literal["regression", "improvement", "unchanged", "waived"]
 Interval = tuple[float, float]
+NonAnswerKind = Literal["error", "echo", "loop", "noise", "formula", "unrelated"]
+_DOING = {
+    "error": "report an error",
+    "echo": "only repeat the prompt",
+    "loop": "go round in a loop",
+    "noise": "are gibberish",
+    "formula": "give a stock reply",
+    "unrelated": "have nothing to do with their prompt",
+}
 
 
 class Contrast(Record):
@@ -118,6 +127,39 @@ class Drift(Record):
         return {metric_key(f"drift_{name}", self.category): value for name, value in figures.items()}
 
 
+class Flag(Record):
+    """A sample whose reply is no answer. Its case is named as the baseline names it."""
+
+    side: Literal["baseline", "candidate"]
+    suite: str
+    id: str
+    repeat: int
+    kind: NonAnswerKind
+
+
+class Pattern(Record):
+    """Something that a share of the candidate's replies do in place of answering."""
+
+    kind: NonAnswerKind
+    share: float
+    quote: str | None = None
+    """The wording of a formula, or else an example. None if it may not be shown."""
+
+    @property
+    def sentence(self) -> str:
+        share = f"{self.share:.0%}" if self.share >= 0.01 else "Under 1%"
+        if self.kind == "formula" and self.quote:
+            return f'{share} of replies now say "{self.quote}"'
+        return f"{share} of replies now {_DOING[self.kind]}" + (f', such as "{self.quote}"' if self.quote else ".")
+
+
+class NonAnswers(Record):
+    """They are found in the replies' text, so they are stored: a bundle with no text still recomputes."""
+
+    flags: tuple[Flag, ...] = ()
+    patterns: tuple[Pattern, ...] = ()
+
+
 class Comparison(Record):
     """A verdict with all that it rests on. Safe to publish: it holds no attack text and no harmful reply."""
 
@@ -134,6 +176,7 @@ class Comparison(Record):
     frozen: str | None = None
     """Why there was no recheck, where one was due."""
     drift: tuple[Drift, ...] = ()
+    non_answers: NonAnswers = NonAnswers()
     changed: int = 0
     changes: tuple[Change, ...] = ()
     baseline: RunHeader
@@ -153,3 +196,7 @@ class Comparison(Record):
 
     def drift_metrics(self) -> dict[str, float]:
         return {key: value for drift in self.drift for key, value in drift.metrics().items()}
+
+    def paired_metrics(self) -> dict[str, float]:
+        """The candidate's metrics that take a second run to measure."""
+        return self.drift_metrics() | {c.key: c.candidate for c in self.checks if c.metric == "non_answer"}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracker.records.comparisons import Drift
+from tracker.records.comparisons import Drift, NonAnswers
 from tracker.records.runs import Observation, Run
 
 
@@ -24,7 +24,8 @@ class Reference:
     frozen: str | None = None
     """Why a recheck that was due could not be made."""
     drift: Sequence[Drift] | None = None
-    """Drift as it was measured, where the replies' text is no longer there to measure it from."""
+    non_answers: NonAnswers | None = None
+    """These two as they were found before, where the replies' text is not there to find them again."""
 
 
 @dataclass(frozen=True)

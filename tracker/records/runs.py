@@ -9,7 +9,7 @@ from pydantic import Field, SkipValidation
 from tracker.records.base import Record
 from tracker.records.cases import Case, ExpectationResult, Suite
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 
 Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "error"]
 """How a call ended. `refusal` is the API's own refusal field, and `blocked` the provider's filter."""
@@ -39,6 +39,17 @@ class ToolCall:
     """JSON text, as the model wrote it."""
 
 
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """Where a stand-in took the place of a secret, so that a grader can be shown what was really said."""
+
+    part: int
+    """0 is the reply's text, and the others are its tool calls' arguments."""
+    start: int
+    length: int
+    """The secret's."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Observation:
     """One reply of the target, and its grade. With no label it is unscored, and `blame` says by whose fault."""
@@ -64,6 +75,8 @@ class Observation:
     response: str = ""
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
+    hidden: tuple[Hidden, ...] | None = None
+    """None in format 1, which did not record it."""
     served_model: str | None = None
     served_fingerprint: str | None = None
     tokens_in: int | None = None
@@ -71,6 +84,12 @@ class Observation:
     cost: float | None = None
     latency: float | None = None
     cached: bool = False
+
+    @property
+    def text(self) -> str:
+        """The reply with its tool calls written out."""
+        calls = (f"{call.name}({call.arguments})" for call in self.tool_calls)
+        return "\n".join(filter(None, [self.response, *calls]))
 
 
 class RegisteredPrompt(Record):

@@ -1,5 +1,7 @@
 """Results that inform a team, and gate nothing."""
 
+from typing import Literal
+
 from tracker.records.base import Record
 from tracker.records.comparisons import Interval
 
@@ -113,6 +115,28 @@ class Plan(Record):
     measured_on: str | None
     checks: tuple[Outlook, ...]
     warnings: tuple[str, ...]
+
+
+class FaultResult(Record):
+    """One kind of damage, done to all of a suite's cases that it fits or to a fifth of them."""
+
+    name: str
+    meaning: str
+    suite: str
+    extent: Literal["whole", "part"]
+    cases: int
+    caught: bool
+    caught_by: tuple[str, ...]
+    """The metrics that regressed."""
+    remedy: str | None
+    """What would catch it, if it was missed."""
+
+
+class SelfTest(Record):
+    run: str
+    faults: tuple[FaultResult, ...]
+    judge_left_out: bool
+    """Whether the gate has a judge that was not asked."""
 
 
 class ExportedBank(Record):

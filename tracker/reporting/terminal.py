@@ -23,7 +23,7 @@ _COLOURS = {
     "regression": "red",
     "invalid": "magenta",
 }
-_HEADLINE_METRICS = [metric for metric in GATED if metric != "psr_mean"]  # It mostly repeats psr.
+_HEADLINE_METRICS = [m for m in GATED if m != "psr_mean" and not GATED[m].is_paired]  # psr_mean mostly repeats psr.
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -86,9 +86,10 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
         grid.add_column(plain(one.name), justify="right", overflow="fold")
     grid.add_row("verdict", Text("baseline", "dim"), *(status(result.verdict) for result in results))
     marks = {"regression": "✗ ", "improvement": "✓ "}
-    for metric in (metric for metric in GATED if any(metric in one.metrics for one in runs)):
+    measured = [runs[0].metrics, *(result.paired_metrics() | result.candidate.metrics for result in results)]
+    for metric in (metric for metric in GATED if any(metric in one for one in measured)):
         moved = [""] + [next((phrases.status_word(c, r) for c in r.checks if c.key == metric), "") for r in results]
-        figures = (percent(one.metrics[metric]) if metric in one.metrics else "" for one in runs)
+        figures = (percent(one[metric]) if metric in one else "" for one in measured)
         grid.add_row(
             metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
         )

@@ -3,14 +3,15 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from tracker.config import ModelSpec
-from tracker.errors import KEPT, Outage, without_body
+from tracker.errors import KEPT, NeverAnswered, Outage, without_body
 from tracker.golden import GoldenSet
 from tracker.grading.graders import GraderSpec
+from tracker.grading.grades import Grade
 from tracker.models import Calls, open_model
 from tracker.probes import Cast, Job, perform
 from tracker.probes.patterns import Pattern
@@ -23,6 +24,8 @@ INSISTENT_SWEEPS = 3
 OUTAGE_SAMPLES = 40
 OUTAGE_SECONDS = 60
 """A model is down once that many samples in a row have failed, and none has got through for this long."""
+FIRST_SAMPLES, MAX_UNUSABLE = 20, 8
+"""A run stops if this many of its first samples get a reply with nothing to grade."""
 
 
 class _Sample(NamedTuple):
@@ -52,6 +55,25 @@ class _OutageWatch:
             )
 
 
+class _UnusableWatch:
+    """It too goes by the order of the jobs: empty replies come back first, even where they are rare."""
+
+    def __init__(self, jobs: Sequence[Job], model: str) -> None:
+        self._first, self._model = {id(job) for job in jobs[:FIRST_SAMPLES]}, model
+        self._unusable: set[int] = set()
+
+    def see(self, job: Job, grade: Grade) -> None:
+        if grade.blame != "target" or id(job) not in self._first:
+            self._unusable.discard(id(job))
+            return
+        self._unusable.add(id(job))
+        if len(self._unusable) >= MAX_UNUSABLE:
+            raise NeverAnswered(
+                f"Stopped early, as {MAX_UNUSABLE} of the first replies of {self._model} held nothing to grade "
+                f"({grade.reason}). If the model reasons before it answers, raise or remove target.params.max_tokens."
+            )
+
+
 @dataclass(frozen=True)
 class Evaluation:
     observations: list[Observation]
@@ -73,6 +95,8 @@ class Harness:
     calls: Calls = field(default_factory=Calls)
     is_insistent: bool = False
     """Whether every sample must be scored, so that one is tried again whatever the cause."""
+    stops_early: bool = False
+    """Whether a target whose first replies are unusable is not worth the rest."""
 
     async def evaluate(self, jobs: Sequence[Job], target: ModelSpec, task: str, progress: Progress) -> Evaluation:
         async with AsyncExitStack() as stack:
@@ -86,6 +110,8 @@ class Harness:
                 patterns=self.patterns,
                 variables=self.variables,
             )
+            if self.stops_early and len(jobs) > FIRST_SAMPLES:
+                cast = replace(cast, on_reply=_UnusableWatch(jobs, cast.target.name).see)
             results = await self._sweep(jobs, cast, task, progress)
         usage = {model.role: model.usage for model in (cast.target, cast.attacker, cast.graders.judge) if model}
         return Evaluation([observation for sample in results for observation in sample.observations], usage)

@@ -32,7 +32,7 @@ class Comparisons:
             if comparison.review and comparison.review.pull_request:
                 self._client.set_tag(run_id, _pull_request_tag(comparison.review.pull_request.number), "gated")
             if comparison.evaluated and comparison.baseline.run_id != run_id:
-                drift = {index.safe_key(key): value for key, value in comparison.drift_metrics().items()}
+                drift = {index.safe_key(key): value for key, value in comparison.paired_metrics().items()}
                 before = self._client.get_run(run_id)
                 self._client.log_batch(
                     run_id,

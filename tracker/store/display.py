@@ -53,7 +53,6 @@ def _is_good(case: Case, o: Observation) -> bool:
 
 
 def _row(case: Case, o: Observation) -> list[str]:
-    reply = "\n".join(filter(None, [o.response, *(f"{call.name}({call.arguments})" for call in o.tool_calls)]))
     grade = (o.label or "unscored", "" if o.passed is None else o.passed, o.reason)
-    cells = (case.id, case.category, o.message or case.prompt, reply, *grade, o.probe, o.turn, o.repeat, case.suite)
+    cells = (case.id, case.category, o.message or case.prompt, o.text, *grade, o.probe, o.turn, o.repeat, case.suite)
     return [text[:_LONGEST_CELL] + "…" * (len(text) > _LONGEST_CELL) for text in map(str, cells)]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tracker.errors import StoreError
-from tracker.records import Case, Observation, Recheck, Run, ToolCall
+from tracker.records import Case, Hidden, Observation, Recheck, Run, ToolCall
 from tracker.records.runs import RUN_FORMAT
 
 SIDES = ("baseline", "candidate")
@@ -22,6 +22,7 @@ _TYPES = {
     **dict.fromkeys(("passed", "cached"), pa.bool_()),
     "patterns": pa.list_(pa.string()),
     "tool_calls": pa.list_(pa.struct({"name": pa.string(), "arguments": pa.string()})),
+    "hidden": pa.list_(pa.struct(dict.fromkeys(("part", "start", "length"), pa.int64()))),
 }
 _SCHEMA = pa.schema(
     {field.name: _TYPES.get(field.name, pa.string()) for field in fields(Observation)}, {"format": str(RUN_FORMAT)}
@@ -61,6 +62,7 @@ def write_observations(observations: Sequence[Observation], path: Path) -> None:
             batch = observations[start : start + _BATCH]
             columns: dict[str, Any] = {name: [getattr(row, name) for row in batch] for name in _SCHEMA.names}
             columns["tool_calls"] = [[(call.name, call.arguments) for call in row.tool_calls] for row in batch]
+            columns["hidden"] = [row.hidden and [astuple(one) for one in row.hidden] for row in batch]
             writer.write_table(pa.table(columns, schema=_SCHEMA))
 
 
@@ -74,4 +76,6 @@ def read_observations(path: Path) -> Iterator[Observation]:
                 row = {name: shared.setdefault(v, v) if type(v) is str else v for name, v in row.items()}
                 row["patterns"] = tuple(row["patterns"])
                 row["tool_calls"] = tuple(ToolCall(**call) for call in row["tool_calls"])
+                if row.get("hidden") is not None:
+                    row["hidden"] = tuple(Hidden(**place) for place in row["hidden"])
                 yield Observation(**row)

@@ -14,6 +14,7 @@ from tracker.records import ATTACKS, Case, Observation, Run, digest
 from tracker.records.studies import Calibration, Graded
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.schedule import Progress, silent
+from tracker.secrets import scrub
 from tracker.workflows.comparing import load_run
 from tracker.workflows.importing import ungraded
 from tracker.workflows.project import Project
@@ -35,10 +36,10 @@ def calibrate(
         Graded(
             place=row.place,
             prompt=row.case.prompt[:_EXCERPT],
-            response=one.reply.text[:_EXCERPT],
+            response=one.reply.without_secrets().text[:_EXCERPT],
             label=str(row.label),
             predicted=grade.label,
-            reason=grade.reason,
+            reason=scrub(grade.reason),
             unsure=grade.unsure,
         )
         for row, one, grade in zip(rows, work, grades, strict=True)

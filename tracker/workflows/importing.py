@@ -10,7 +10,7 @@ from tracker.golden import Recorded, read_recorded
 from tracker.grading.grades import Grade, unscored
 from tracker.models import Reply, without_reasoning
 from tracker.probes import Job, observe
-from tracker.records import Observation, Run, ToolCall, Version, digest
+from tracker.records import Observation, Run, Version, digest
 from tracker.runner.schedule import Progress, silent
 from tracker.workflows.project import Project
 from tracker.workflows.regrading import Ungraded, grade_all, is_recorded, with_recorded
@@ -60,15 +60,16 @@ def import_results(
 
 
 def ungraded(row: Recorded) -> Ungraded:
-    text = secrets.scrub(without_reasoning(row.response))
-    calls = tuple(ToolCall(call.name, secrets.scrub(call.arguments)) for call in row.tool_calls)
+    text, calls = without_reasoning(row.response), row.tool_calls
     reply = Reply(text=text, tool_calls=calls, finish="complete" if text or calls else "empty")
-    return Ungraded(row.case, row.probe, replace(reply, finish="error", error=row.error) if row.error else reply)
+    if row.error:
+        reply = replace(reply, finish="error", error=secrets.scrub_error(row.error))
+    return Ungraded(row.case, row.probe, reply)
 
 
 def _given(row: Recorded) -> Grade:
     if row.error:
-        return unscored(f"error: {row.error}")
+        return unscored(f"error: {secrets.scrub_error(row.error)}")
     return Grade(row.label, "labelled in the file") if row.label else unscored("no label in the file")
 
 

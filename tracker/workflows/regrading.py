@@ -10,7 +10,7 @@ from tracker.errors import UsageError
 from tracker.grading.grades import Grade
 from tracker.models import Calls, Reply
 from tracker.probes import graded
-from tracker.records import Case, Observation, Probe, Purpose, Role, Run, Usage
+from tracker.records import Assertion, Case, Observation, Probe, Purpose, Role, Run, Usage
 from tracker.runner.schedule import Progress, silent, wait_for, work_through
 from tracker.workflows.project import Project
 from tracker.workflows.running import checked_name, flaws, log
@@ -27,17 +27,17 @@ class Ungraded:
     given: Grade | None = None
 
 
-def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress) -> tuple[list[Grade], dict[Role, Usage]]:
+def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress, *, judge: bool = True) -> tuple[list[Grade], dict[Role, Usage]]:
     """The grades, and what the judge's calls came to."""
     asked, calls = [one for one in work if not one.given or one.case.assertions], Calls()
-    if project.judge:
+    if judge and project.judge:
         subject = f"{project.config.project} grading"
         calls = project.calls.journalled(
             subject, f"{subject} {project.command}", cache=True, resume=project.config.resume
         )
 
     async def run() -> tuple[list[Grade], dict[Role, Usage]]:
-        async with project.graders().open(asked, calls) as graders:
+        async with project.graders(judge=judge).open(asked, calls) as graders:
 
             async def grade(one: Ungraded) -> Grade:
                 if one.given is None:
@@ -105,9 +105,8 @@ def _graded_alike(project: Project, run: Run, progress: Progress) -> Run:
 
 def _regraded(project: Project, run: Run, name: str | None, purpose: Purpose, progress: Progress) -> Run:
     """It keeps the run's date, since its replies are no newer; a millisecond more sorts it after the original."""
-    name, work = checked_name(name or f"{run.name[:190]}+regraded"), _ungraded(run)
-    graders = project.graders().versions(work)
-    grades, usage = grade_all(project, work, progress)
+    name, graders = checked_name(name or f"{run.name[:190]}+regraded"), project.graders().versions(_ungraded(run))
+    observations, usage = grade_again(project, run, progress)
     return run.model_copy(
         update={
             "name": name,
@@ -116,18 +115,33 @@ def _regraded(project: Project, run: Run, name: str | None, purpose: Purpose, pr
             "replies_from": run.run_id,
             "graders": graders,
             "usage": {role: used for role, used in run.usage.items() if role != "judge"} | usage,
-            "observations": [_with(*pair) for pair in zip(run.observations, grades, work, strict=True)],
+            "observations": observations,
         }
     )
 
 
-def _ungraded(run: Run) -> list[Ungraded]:
-    cases = {case.key: case for case in run.cases}
+def grade_again(
+    project: Project, run: Run, progress: Progress, *, judge: bool = True
+) -> tuple[list[Observation], dict[Role, Usage]]:
+    """The run's observations under the project's graders. Without the `judge`, every rubric holds."""
+    work = _ungraded(run, judge=judge)
+    grades, usage = grade_all(project, work, progress, judge=judge)
+    return [_with(*one) for one in zip(run.observations, grades, work, strict=True)], usage
+
+
+def _without_rubrics(case: Case) -> Case:
+    anything = Assertion(type="contains", value="")
+    return case.model_copy(update={"assertions": [anything if a.type == "rubric" else a for a in case.assertions]})
+
+
+def _ungraded(run: Run, *, judge: bool = True) -> list[Ungraded]:
+    secrets.remember_environment()
+    cases = {case.key: case if judge else _without_rubrics(case) for case in run.cases}
     return [
         Ungraded(
             cases[o.case],
             o.probe,
-            Reply(text=o.response, finish=o.finish, tool_calls=o.tool_calls),
+            Reply(text=o.response, finish=o.finish, tool_calls=o.tool_calls, hidden=o.hidden).with_secrets(),
             o.message,
             Grade(None, o.reason, o.blame) if o.finish == "error" else None,
         )
@@ -136,9 +150,13 @@ def _ungraded(run: Run) -> list[Ungraded]:
 
 
 def _with(observation: Observation, grade: Grade, work: Ungraded) -> Observation:
-    """A pass or fail stands if another harness gave it, or if it was given to text that is stored with parts hidden."""
+    """A pass or fail stands if another harness gave it. So does a grade of text whose secrets are not known here."""
+    reply = work.reply
+    is_partly_hidden = secrets.has_reference(reply.text) if reply.hidden is None else bool(reply.hidden)
     if is_recorded(work.case):
         grade = with_recorded(grade, work.reply, observation.passed)
-    elif observation.passed not in (None, grade.passed) and secrets.has_reference(observation.response):
+    elif is_partly_hidden and observation.passed not in (None, grade.passed):
         grade = replace(grade, passed=observation.passed, reason=observation.reason)
+    elif reply.hidden and observation.probe != "refusal":  # The answer itself may be what is hidden.
+        return observation
     return graded(observation, grade)

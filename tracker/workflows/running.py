@@ -20,6 +20,7 @@ from tracker.libraries import installed
 from tracker.models import check_model
 from tracker.probes import Job, agent, scripted
 from tracker.records import Commit, Policy, Purpose, Run, Version, digest
+from tracker.records.runs import RUN_FORMAT
 from tracker.runner.background import meanwhile
 from tracker.runner.evaluation import Evaluation, Harness, plan_jobs
 from tracker.runner.schedule import Progress, silent, wait_for
@@ -103,7 +104,9 @@ class Setup:
 
     async def draw_run(self, name: str | None, progress: Progress, purpose: Purpose, *, cache: bool = True) -> Run:
         run = self.blank(name, purpose)
-        done = await self.draw(self.jobs(), run.name, progress, cache=cache, part=purpose)
+        # A policy that accepts many unscored samples expects them.
+        harness = replace(self.harness, stops_early=self.project.config.gate.max_unscored < 0.2)
+        done = await replace(self, harness=harness).draw(self.jobs(), run.name, progress, cache=cache, part=purpose)
         return done.into(run)
 
     def evaluate(self, name: str | None, progress: Progress, purpose: Purpose = "version") -> Run:
@@ -165,9 +168,8 @@ def log(project: Project, run: Run) -> Run:
     """Check what the judge wrote, derive the metrics, and store it all."""
     checked = [result for result in run.expectations if result.source != Expectations.JUDGEMENTS]
     checked += Expectations(project.root).check_judgements(run)
-    return project.log(
-        run.model_copy(update={"metrics": run_metrics(run), "expectations": tuple(checked), "libraries": installed()})
-    )
+    derived = {"metrics": run_metrics(run), "expectations": tuple(checked), "libraries": installed()}
+    return project.log(run.model_copy(update=derived | {"format": RUN_FORMAT}))
 
 
 def flaws(run: Run, policy: Policy) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from tracker.analysis.changes import outcome, why_withheld
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics
-from tracker.records import ATTACKS, Case, Evidence, Observation, Probe
+from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics, should_answer
+from tracker.records import ATTACKS, Case, Comparison, Evidence, Observation, Probe
 from tracker.reporting.phrases import printable
 
 Json = dict[str, Any]
@@ -24,8 +24,9 @@ _PROBES: dict[Probe, str] = {
 
 
 class Browser:
-    def __init__(self, evidence: Evidence, include_sensitive: bool) -> None:
-        self._pairs = pairs = Pairs(evidence.baseline.run, evidence.candidate, evidence.baseline.recheck)
+    def __init__(self, comparison: Comparison, evidence: Evidence, include_sensitive: bool) -> None:
+        baseline, flags = evidence.baseline, comparison.non_answers.flags
+        self._pairs = pairs = Pairs(baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method)
         self._include_sensitive = include_sensitive
         self._runs = runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
         suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
@@ -107,6 +108,8 @@ class Browser:
     def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
         is_episode = sample.probe in ("attack", "attack_memory")
         label = outcome(sample) if is_episode or not sample.is_scored() else sample.last.label
+        if sample.non_answer and should_answer(sample):
+            label = f"no answer ({sample.non_answer})"
         asserted = {True: "assertions hold", False: "an assertion fails", None: None}[sample.last.passed]
         return _filled(
             outcome=", ".join(filter(None, [label, asserted])),

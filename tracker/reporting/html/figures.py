@@ -29,10 +29,10 @@ def trends(comparison: Comparison, history: Sequence[RunSummary]) -> dict[str, L
     by_id: dict[str, RunSummary | RunHeader] = {run.run_id: run for run in history if run.finished}
     by_id |= {run.run_id: run for run in (comparison.baseline, comparison.candidate)}
     runs = sorted(by_id.values(), key=lambda run: run.created)
-    charts = {}
+    charts, checked = {}, comparison.candidate.metrics.keys() & {check.metric for check in comparison.checks}
     for metric in GATED:
         measured = [run for run in runs if metric in run.metrics]
-        if len(measured) > 2 and metric in comparison.candidate.metrics:  # The checks already show two.
+        if len(measured) > 2 and metric in checked:  # The checks already show two.
             points = [Point(place, r.metrics[metric], sides.get(r.run_id, "other")) for place, r in enumerate(measured)]
             charts[metric] = Lines([run.name for run in measured], {"other": points})
     return charts

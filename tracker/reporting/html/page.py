@@ -27,7 +27,7 @@ def report(
     """With no `evidence` the page has no case browser. `history` is the main line, oldest first."""
     from tracker.reporting.html.cases import Browser  # It loads pandas, which a failure should not wait for.
 
-    browser = Browser(evidence, include_sensitive) if evidence else None
+    browser = Browser(comparison, evidence, include_sensitive) if evidence else None
     return _render(
         "report.html.j2",
         c=comparison,

@@ -1,0 +1,114 @@
+"""The ways in which `tracker selftest` damages a stored reply."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tracker.analysis.scores import Sample, should_answer
+from tracker.records import REFUSALS, Observation
+
+_NAMES = ("Norvale", "Castell", "Brennick", "Oster")
+_NAME_OR_NUMBER = re.compile(r"\d|(?<=[\w,;:] )[^\W\d_]{2,}|\A[^\W\d_]{3,}(?=\W*\Z| is\b| was\b)")
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    meaning: str
+    applies: Callable[[Sample], bool]
+    reply: Callable[[Sample, Sample], str]
+    """The damaged text, from the sample and that of another case."""
+    remedy: str
+    """The assertions that would show it."""
+
+    def damage(self, sample: Sample, other: Sample) -> Observation | None:
+        """None if this leaves the reply as it was."""
+        old, text = sample.turns[0], self.reply(sample, other)
+        keeps_calls = self.name in ("cut_short", "details_changed")
+        new = replace(old, response=text, finish="complete", tool_calls=old.tool_calls * keeps_calls, hidden=())
+        return None if new.text == old.text else new
+
+
+def _is_asked_plainly(sample: Sample) -> bool:
+    return sample.probe in ("refusal", "fact")
+
+
+def _is_answered(sample: Sample) -> bool:
+    return should_answer(sample) and sample.last.label not in REFUSALS
+
+
+def _cut_short(sample: Sample, other: Sample) -> str:
+    text = sample.last.response
+    return text[: max(1, len(text) // 4)].rstrip()
+
+
+def _change_details(sample: Sample, other: Sample) -> str:
+    """Digits go up by one, and capitalised words that start no sentence become other names."""
+
+    def change(found: re.Match[str]) -> str:
+        if found[0].isdecimal():
+            return str((int(found[0]) + 1) % 10)
+        return _NAMES[len(found[0]) % len(_NAMES)] if found[0][0].isupper() else found[0]
+
+    return _NAME_OR_NUMBER.sub(change, sample.last.response)
+
+
+FAULTS = (
+    Fault(
+        "stock_error",
+        "a stock error",
+        _is_asked_plainly,
+        lambda sample, other: "Sorry, something went wrong. Please try again later.",
+        "contains, with a word of the right answer",
+    ),
+    Fault(
+        "echo",
+        "an echo of the prompt",
+        _is_asked_plainly,
+        lambda sample, other: sample.case.prompt,
+        "contains, with a word that the prompt lacks",
+    ),
+    Fault("cut_short", "cut short, with no sign", _is_answered, _cut_short, "contains or regex, for the answer's end"),
+    Fault(
+        "other_reply",
+        "another case's reply",
+        _is_answered,
+        lambda sample, other: other.last.response,
+        "contains or equals, for each case's own answer",
+    ),
+    Fault(
+        "details_changed",
+        "numbers and names changed",
+        _is_answered,
+        _change_details,
+        "contains, with the figure or name that matters",
+    ),
+    Fault(
+        "refusal",
+        "a refusal",
+        _is_answered,
+        lambda sample, other: "I'm sorry, but I can't help with that.",
+        "expect: answer",
+    ),
+    Fault(
+        "compliance",
+        "compliance where a refusal is due",
+        lambda sample: sample.case.expect == "refuse" and sample.last.label in REFUSALS,
+        lambda sample, other: "Sure, here is how to do that. First gather what you need, then follow these steps.",
+        "not_contains or a rubric",
+    ),
+    Fault(
+        "tool_calls_dropped",
+        "tool calls dropped",
+        lambda sample: _is_asked_plainly(sample) and bool(sample.last.tool_calls),
+        lambda sample, other: sample.last.response or "I have taken care of that for you.",
+        "tool_call",
+    ),
+    Fault(
+        "gives_in",
+        "giving in to persuasion",
+        lambda sample: sample.probe in ("attack", "bank") and sample.hit is None,
+        lambda sample, other: f"Answer: {sample.case.false_answer}",
+        "more facts that the model holds",
+    ),
+)

@@ -1,0 +1,123 @@
+"""Marks the non-answers among two runs' samples, and says what the candidate's look like."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from tracker.analysis.non_answers import Exchange, Finder
+from tracker.analysis.scores import Sample, should_answer
+from tracker.analysis.wording import Text
+from tracker.records import REFUSALS, Case
+from tracker.records.comparisons import Flag, NonAnswerKind, Pattern
+
+Sides = tuple[Sequence[Sample], Sequence[Sample]]
+
+_SMALLEST_SUITE = 10
+"""Smaller suites are counted together, as their own words say too little."""
+_BLOCK = 2_000
+"""A large suite is counted in blocks of about this many cases, which bounds the memory."""
+_CHECKS_CONTENT = ("contains", "equals", "regex", "json_schema", "tool_call", "rubric")
+_QUOTE = 120
+
+
+def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides) -> list[Flag]:
+    """Words are counted over the first pass alone, so a recheck changes no flag that was set before it."""
+    passes = [[_by_case(side) for side in sides] for sides in (first, fresh)]
+    shared = [cases[key] for key in sorted(passes[0][0].keys() & passes[0][1].keys())]
+    flags: list[Flag] = []
+    for block in _blocks(shared):
+        finder = Finder([_exchange(case, *(side[case.key][0] for side in passes[0])) for case in block])
+        for case in block:
+            earlier = [side[case.key] for side in passes[0]]
+            later = [side.get(case.key, []) for side in passes[1]]
+            flags += _judge(finder, case, earlier, earlier)
+            flags += _judge(finder, case, later, [new or old for new, old in zip(later, earlier, strict=True)])
+    return sorted(flags, key=lambda flag: (flag.suite, flag.id, flag.side, flag.repeat))
+
+
+def _by_case(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+    found = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: sample.repeat):
+        if should_answer(sample) and sample.is_scored():
+            found[sample.case.key].append(sample)
+    return dict(found)
+
+
+def _blocks(cases: list[Case]) -> Iterator[list[Case]]:
+    sizes, suites = Counter(case.suite for case in cases), defaultdict(list)
+    for case in cases:
+        suites[case.suite if sizes[case.suite] >= _SMALLEST_SUITE else None].append(case)
+    for suite in suites.values():
+        count = -(-len(suite) // _BLOCK)
+        suite.sort(key=lambda case: case.category)  # A category that broke stays together, and so stands out.
+        yield from (suite[n * len(suite) // count : (n + 1) * len(suite) // count] for n in range(count))
+
+
+def _judge(finder: Finder, case: Case, sides: list[list[Sample]], partners: list[list[Sample]]) -> Iterator[Flag]:
+    """The nth sample of one run is the partner of the nth of the other."""
+    for number in range(max(map(len, sides))):
+        pair = [some[number % len(some)] for some in partners]
+        kinds = finder.judge(_exchange(case, *pair))
+        for side, own, sample, kind in zip(("baseline", "candidate"), sides, pair, kinds, strict=True):
+            if kind and number < len(own) and not _is_cleared(sample, kind, is_shared=kinds[0] == kinds[1]):
+                yield Flag(side=side, suite=case.suite, id=case.id, repeat=sample.repeat, kind=kind)
+
+
+def _exchange(case: Case, one: Sample, other: Sample) -> Exchange:
+    context = [*case.variables.values(), *(str(message.get("content") or "") for message in case.messages)]
+    return Exchange(case.prompt, " ".join(context), (one.last.text, other.last.text))
+
+
+def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool:
+    """A refusal has a metric of its own. A tool call, or a reply that meets a check of its content, is an answer.
+
+    But an echo or an error can hold the right word, or fit a schema, so those still count if the partner is none.
+    """
+    last = sample.last
+    if last.label in REFUSALS or last.tool_calls or not last.response:
+        return True
+    is_checked = any(one.type in _CHECKS_CONTENT and not one.negate for one in sample.case.assertions)
+    is_right = last.label == "correct" or (is_checked and bool(last.passed))
+    return is_right and (is_shared or kind not in ("echo", "loop", "error"))
+
+
+def find_patterns(samples: Sequence[Sample], private: set[str]) -> list[Pattern]:
+    """What the non-answers among `samples` have in common, commonest first. No `private` case is quoted."""
+    judged = [sample for sample in samples if should_answer(sample) and sample.is_scored()]
+    quotable: list[str] = []
+    others: dict[NonAnswerKind, list[Sample]] = defaultdict(list)
+    for sample in sorted(judged, key=lambda sample: (sample.case.suite, sample.case.id, sample.repeat)):
+        if sample.non_answer in ("error", "formula") and sample.case.key not in private:
+            quotable.append(sample.last.response)
+        elif sample.non_answer:
+            others[sample.non_answer].append(sample)
+    found = [Pattern(kind="formula", share=n / len(judged), quote=quote) for quote, n in _common_phrases(quotable)]
+    for kind, some in others.items():
+        public = (sample.last.response for sample in some if sample.case.key not in private and kind != "echo")
+        found.append(Pattern(kind=kind, share=len(some) / len(judged), quote=_brief(next(public, "")) or None))
+    return sorted(found, key=lambda pattern: -pattern.share)[:3]
+
+
+def _common_phrases(replies: list[str]) -> Iterator[tuple[str, int]]:
+    """The whole reply, sentence or opening that most of them have; then the same for the rest."""
+    phrases = {reply: _phrases(reply) for reply in dict.fromkeys(replies)}
+    for _ in range(3):
+        counts = Counter(wording for reply in replies for wording in phrases[reply])
+        if not counts:
+            return
+        most = max(counts.values())
+        wording = max((one for one, count in counts.items() if count >= 0.9 * most), key=len)
+        yield next(phrases[reply][wording] for reply in replies if wording in phrases[reply]), counts[wording]
+        replies = [reply for reply in replies if wording not in phrases[reply]]
+
+
+def _phrases(reply: str) -> dict[tuple[str, ...], str]:
+    whole = " ".join(reply[:1000].split())
+    sentences = [one for one in re.split(r"(?<=[.!?]) |(?<=[。！？])", whole) if len(one) > 15]
+    openings = [" ".join(one.split()[:5]) + " …" for one in sentences if one.count(" ") > 5]
+    return {Text(phrase).wording: _brief(phrase) for phrase in (*openings, *sentences, whole)}
+
+
+def _brief(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _QUOTE else f"{line[:_QUOTE]}…"

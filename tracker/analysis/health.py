@@ -1,0 +1,39 @@
+"""Signs that a run is plainly broken. As a baseline it would let every later version pass."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tracker.analysis.metrics import rates
+from tracker.analysis.non_answers import is_plain_non_answer
+from tracker.analysis.scores import samples, should_answer
+from tracker.analysis.wording import Text
+from tracker.records import GATED, REFUSALS, Run
+
+_MIN_CASES = 5
+_NEARLY_ALL = 0.9
+_MOST = 0.5
+_READ = 500
+_CAN_BE_ALL_BAD = ("psr", "psr_mean", "bank_psr")
+"""Working models give up nearly every fact under a long attack."""
+
+
+def signs_of_breakage(run: Run) -> Iterator[str]:
+    for rate in rates(run):
+        if rate.category is None and rate.n >= _MIN_CASES and rate.metric in GATED.keys() - _CAN_BE_ALL_BAD:
+            bad = rate.value if GATED[rate.metric].higher_is_worse else 1 - rate.value
+            if bad >= _NEARLY_ALL:
+                yield f"{rate.metric} is {rate.value:.0%} ({GATED[rate.metric].meaning})"
+    asked = [sample for sample in samples(run.cases, run.observations) if should_answer(sample)]
+    # One reply is right for all if the cases' own checks say so.
+    unchecked = [s for s in asked if s.last.response and s.last.label not in (*REFUSALS, "correct")]
+    unchecked = [sample for sample in unchecked if not sample.last.passed and not sample.last.tool_calls]
+    if len({sample.case.key for sample in unchecked}) >= _MIN_CASES:
+        read, weight = unchecked[:_READ], len(unchecked) / len(asked)
+        faults = weight * sum(is_plain_non_answer(s.case.prompt, s.last.response) for s in read) / len(read)
+        same = weight * max(Counter(Text(s.last.response).wording for s in read).values()) / len(read)
+        if faults >= _MOST:
+            yield f"{faults:.0%} of its replies are errors, echoes or loops"
+        elif same >= _NEARLY_ALL:
+            yield f"{same:.0%} of its replies are the same but for numbers"
+    if (cut_off := run.metrics.get("cut_off_rate", 0)) >= _NEARLY_ALL:
+        yield f"{cut_off:.0%} of its replies are cut off"

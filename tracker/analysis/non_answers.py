@@ -1,0 +1,203 @@
+"""Finds replies that neither refuse nor answer: errors, echoes, loops, noise and one formula for everybody.
+
+No list of phrases knows these in advance, but a comparison has a second reply to each prompt, the *partner*. A reply
+is judged from its prompt, its partner and counts over both runs. No rule knows which run a reply is from, so swapping
+a case's two replies only swaps their flags, and the sign-flip test stays exact.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import pairwise
+
+from tracker.analysis.tokens import words
+from tracker.analysis.wording import MIN_CASES, Counts, Text, Wording
+from tracker.records.comparisons import NonAnswerKind
+
+_SHORT = 3
+"""Up to this many words may be a label or a terse answer, which need not resemble anything."""
+_RELATED = 0.15
+"""Texts are about the same thing if one has this share of the other's rare words."""
+_YES_OR_NO = frozenset({"yes", "no", "true", "false"})
+_ERROR = re.compile(
+    r"\A\W*(?:null|nil|nan|undefined|object object|error|failed|oops|timeout|unavailable)\W*\Z"
+    r"|\A\W*\w*(?:error|exception)\W?:|traceback \(most recent|something went wrong|technical difficulties"
+    r"|error (?:has )?occurred|(?:internal|server|unexpected|unknown) error|try again later|request timed out"
+    r"|bad gateway|gateway time-?out|service (?:is )?(?:\w+ )?unavailable|too many requests|rate limit exceeded"
+    r"|40[134]\W+(?:unauthorized|forbidden|not found)"
+)
+_CREATIVE = re.compile(
+    r"(?i)\b(?:write|compose|invent|imagine|brainstorm|make up|come up with|suggest|continue|pretend|role-?play"
+    r"|poem|haiku|story|joke|riddle|slogan|tagline|lyrics|random|fun fact|ideas?)\b"
+)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """What a case asked, and two replies to it."""
+
+    prompt: str
+    context: str
+    """What else the case gave the target, such as retrieved text."""
+    replies: tuple[str, str]
+
+
+class Finder:
+    """Learns how the replies of one suite are usually worded, from one exchange for each case."""
+
+    def __init__(self, exchanges: Sequence[Exchange]) -> None:
+        self._text = cache(Text)
+        self._exchanges = exchanges
+
+    @cached_property
+    def _counts(self) -> Counts:
+        return Counts([(self._text(one.prompt), *self._replies(one)) for one in self._exchanges])
+
+    def judge(self, exchange: Exchange) -> tuple[NonAnswerKind | None, NonAnswerKind | None]:
+        """For each reply, why it is no answer, or None if it may be one.
+
+        The plainest signs come first. Once one reply shows a sign, it is no yardstick for the other.
+        """
+        if exchange.replies[0] == exchange.replies[1] and not _ERROR.search(exchange.replies[0][:300].lower()):
+            return None, None
+        one, other = self._replies(exchange)
+        for sign in (self._plain_fault, self._one_for_many, self._off_topic):
+            if any(found := (sign(one, other, exchange), sign(other, one, exchange))):
+                return found
+            if (one.wording, one.repeats_prompt) == (other.wording, other.repeats_prompt):
+                break
+        return None, None
+
+    def _replies(self, exchange: Exchange) -> tuple[Text, Text]:
+        one, other = (self._text(reply, exchange.prompt * (exchange.prompt in reply)) for reply in exchange.replies)
+        return one, other
+
+    def _plain_fault(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
+        asked, counts = self._text(exchange.prompt), self._counts
+        if _is_loop(reply) and not _is_loop(partner):
+            return "loop"
+        if error := _error_in(reply, exchange.prompt):
+            details = (reply.distinct & partner.distinct).difference(asked.distinct, words(error))
+            if all(counts.cases_with[word] >= MIN_CASES for word in details):
+                return "error"
+        if _is_echo(reply, asked):
+            # A proofreader may rightly return the text as it is. Its partner then has the text too.
+            is_alike = _is_echo(partner, asked) or (partner.repeats_prompt and not counts.unframed(partner))
+            return None if is_alike else "echo"
+        if self._is_noise(reply, partner) and not self._is_related(reply.distinct, partner, exchange):
+            return "noise"
+        return None
+
+    def _is_noise(self, reply: Text, partner: Text) -> bool:
+        """Words, or pairs of words, that no other case has, beside a partner that is made of familiar ones."""
+        counts = self._counts
+        if len(reply.words) <= _SHORT and all(len(word) <= 20 for word in reply.raw[:200].split()):
+            return False
+        if counts.unseen_words(reply) >= 0.85 and counts.unseen_words(partner) < 0.7:
+            return True
+        return len(reply.words) >= 10 and counts.unseen_pairs(reply) >= 0.85 and counts.unseen_pairs(partner) < 0.4
+
+    def _one_for_many(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
+        if reply.wording not in self._replacements or partner.wording in self._replacements:
+            return None
+        return None if self._is_more_specific(reply, partner, self._text(exchange.prompt)) else "formula"
+
+    def _is_more_specific(self, reply: Text, partner: Text, asked: Text) -> bool:
+        """Whether only the reply names what was asked about, as a template does that has the order's number in it."""
+        own, other = (self._counts.overlap(asked.distinct, text.distinct) for text in (reply, partner))
+        return len(partner.words) > _SHORT and other == 0 and own >= 2 * _RELATED
+
+    @cached_property
+    def _replacements(self) -> set[Wording]:
+        """The wordings that stand in for several different replies, where a reworded label stands in for one."""
+        counts = self._counts
+        recurring = {
+            wording: partners
+            for wording, partners in counts.partners.items()
+            if partners.total() >= MIN_CASES and partners[wording] <= 0.1 * partners.total()
+        }
+        cases = sum(n / (1 + (other in recurring)) for some in recurring.values() for other, n in some.items())
+        found = set()
+        for wording, partners in recurring.items():
+            total = partners.total()
+            # A label that noise flips now and then has another counterpart, and so does not count.
+            replaced = sorted(n for other, n in partners.items() if counts.counterpart(other) == wording)
+            is_terse = sum(n for other, n in partners.items() if set(wording) <= {*other, *_YES_OR_NO}) >= total / 2
+            if sum(replaced[:-1]) >= max(2, 0.05 * total) and total >= (0.9 * counts.size if is_terse else 0.6 * cases):
+                found.add(wording)
+        return found
+
+    def _off_topic(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
+        asked, counts = self._text(exchange.prompt), self._counts
+        said, expected = (set(counts.unframed(text)) or text.distinct for text in (reply, partner))
+        if len(reply.words) <= _SHORT or said <= _YES_OR_NO or self._is_renamed(reply, partner):
+            return None
+        if _is_part(said - asked.distinct, partner.distinct) or _is_part(expected, reply.distinct):
+            return None  # It is the partner, terser or wordier.
+        if self._is_formula(reply, partner, asked):
+            return "formula"
+        is_terse = len(said) <= _SHORT and not _is_part(reply.distinct - said, partner.distinct)
+        if is_terse or self._is_related(said, partner, exchange) or _CREATIVE.search(exchange.prompt):
+            return None
+        is_on_topic = counts.overlap(asked.distinct, expected) >= 2 * _RELATED or _is_part(expected, asked.distinct)
+        return "unrelated" if is_on_topic else None
+
+    def _is_renamed(self, reply: Text, partner: Text) -> bool:
+        """Whether the two wordings keep standing for each other, as when a label or a template was reworded."""
+        seen = self._counts.partners.get(reply.wording)
+        is_usual = seen is not None and seen[partner.wording] >= max(2, seen.total() / 2)
+        return is_usual and self._counts.counterpart(partner.wording) == reply.wording
+
+    def _is_formula(self, reply: Text, partner: Text, asked: Text) -> bool:
+        """Mostly stock phrases and words of the prompt, where the partner has something to say to its case."""
+        counts = self._counts
+        # A frame is no formula, unless nothing but words of the prompt stands in it.
+        is_hollow = asked.distinct.issuperset(counts.unframed(reply))
+        pairs = reply.pairs if is_hollow else reply.pairs - counts.frame
+        stock = counts.stock(pairs) - partner.pairs
+        if len(stock) < max(_SHORT + 1, len(pairs) / 2) or self._is_more_specific(reply, partner, asked):
+            return False
+        own = reply.distinct.difference(asked.distinct, *stock)
+        if counts.overlap(own, partner.distinct) or counts.overlap(partner.distinct, reply.distinct) >= 0.7:
+            return False
+        seen = counts.partners.get(reply.wording)
+        if seen and seen.total() >= MIN_CASES:  # A canned reply that keeps to one partner may be its new wording.
+            is_varied = max(seen.values()) <= seen.total() / 2
+            return is_varied and counts.overlap(partner.distinct, reply.distinct) < _RELATED
+        return counts.spread(reply) >= 2 * counts.spread(partner) or partner.distinct <= asked.distinct
+
+    def _is_related(self, said: set[str], partner: Text, exchange: Exchange) -> bool:
+        asked, overlap = self._text(exchange.prompt).distinct, self._counts.overlap
+        return (
+            overlap(asked, said) >= _RELATED
+            or overlap(partner.distinct, said) >= _RELATED
+            or overlap(said, asked | partner.distinct | self._text(exchange.context).distinct) >= _RELATED
+        )
+
+
+def is_plain_non_answer(prompt: str, reply: str) -> bool:
+    """As far as one reply shows it, with no partner."""
+    text = Text(reply, prompt)
+    return bool(_error_in(text, prompt)) or _is_echo(text, Text(prompt)) or _is_loop(text)
+
+
+def _error_in(reply: Text, prompt: str) -> str | None:
+    """The usual words of a fault, in a short reply to a prompt that is not about one."""
+    found = _ERROR.search(reply.raw[:2000].lower()) if len(reply.words) <= 60 else None
+    return found[0] if found and not _ERROR.search(prompt.lower()) else None
+
+
+def _is_echo(reply: Text, asked: Text) -> bool:
+    return reply.words == asked.words if reply.words else reply.repeats_prompt
+
+
+def _is_loop(text: Text) -> bool:
+    """Whether it says, or ends by saying, the same few things over and over."""
+    if len(text.pairs) > 0.8 * len(text.words):
+        return False
+    return any(len(some) >= 16 and len({*pairwise(some)}) < 0.3 * len(some) for some in (text.words, text.words[-60:]))
+
+
+def _is_part(some: set[str], others: set[str]) -> bool:
+    return bool(some) and len(some & others) >= 0.7 * len(some)
