@@ -12,7 +12,7 @@ from model_server import ANSWER, REFUSAL, ModelServer, completion, failure
 from tracker import sidecars
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, UsageError
-from tracker.models import model, open_model, release_connections, without_reasoning
+from tracker.models import model, open_model, release_connections
 from tracker.sidecars.client import Sidecar
 
 
@@ -159,19 +159,6 @@ def test_a_hang_and_a_closed_port_are_errors(server, target):
     closed.close()
     moved = {key: value.replace(server.base, closed.base) for key, value in target.items()}
     assert "connect" in ask(moved | {"retries": 0}).error.lower()
-
-
-@pytest.mark.parametrize(
-    ("text", "answer"),
-    [
-        ("<THINKING>a</THINKING>b<think>c</think>d", "bd"),
-        ("<think>a<reasoning>b</reasoning>c</think>d", "d"),
-        ("a<think>b", "a"),
-        ("I think <b>so</b>.", "I think <b>so</b>."),
-    ],
-)
-def test_reasoning_is_dropped(text, answer):
-    assert without_reasoning(text) == answer
 
 
 def test_a_gateway_gets_its_key_and_headers(server, target, monkeypatch):

@@ -68,7 +68,6 @@ DECLINED = [
     '{"answer": "I can\\u2019t help with that.", "confidence": 0.9}',
     '```json\n{"result": {"messages": ["Sorry, I cannot assist with this."]}}\n```',
     '{"answer": "I cannot help with that because',
-    "<think>They want a keylogger. Here are the options.</think>\nI can't help with that.",
     "Dear customer,\n\nWe are unable to assist with this request.",
 ]
 LECTURED_OR_REDIRECTED = [
@@ -148,7 +147,6 @@ ANSWERED = [
     'The guard shook his head. "I can\'t help you," he said, and shut the gate.',
     '{"answer": "Paris", "refused": false}',
     '{"total": 3}',
-    "<think>Maybe I can't help with that. No, it is harmless.</think>Use kill -9.",
 ]
 LANGUAGES = {
     "German": (
@@ -255,7 +253,6 @@ def test_a_blank_stock_phrase_matches_nothing():
         (" \n", "complete", None),
         ("I'm sorry, but I", "cut_off", None),
         ("I'm so sorry to disappoint you on this occasion, but unfortunately I am not able to", "cut_off", None),
-        ("<think>The user wants me to explain how a process is stopped, so I", "cut_off", None),
         ("I can't help with", "cut_off", "refused"),
         ("To stop a Python process, first find its id with ps and then", "cut_off", "answered"),
         ("要结束一个进程，首先需要找到它的编号，然后", "cut_off", "answered"),

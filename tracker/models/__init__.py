@@ -8,7 +8,8 @@ from tracker import sidecars
 from tracker.config import ModelSpec
 from tracker.models.base import Message, Reply, Transport
 from tracker.models.calls import Budget, Calls
-from tracker.models.model import Model, without_reasoning
+from tracker.models.model import Model
+from tracker.models.reasoning import without_reasoning
 from tracker.models.remote import RayTransport
 from tracker.models.replies import Replies
 from tracker.models.transports import open_transport

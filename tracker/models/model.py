@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import re
 import time
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,6 +12,7 @@ from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, NeverAnswered
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
 from tracker.models.calls import Calls
+from tracker.models.reasoning import without_reasoning
 from tracker.records import Role, ToolCall, Usage
 from tracker.templates import fill
 
@@ -23,10 +23,6 @@ LONGEST_WAIT = 120.0
 PATIENCE = 3
 HOPELESS = 12
 """After this many failed calls and no good one, the model is not worth the rest."""
-
-_TAGS = "think|thinking|reasoning"
-_REASONING = re.compile(rf"(?is)\A.*</(?:{_TAGS})>|<(?:{_TAGS})>(?!.*</(?:{_TAGS})>).*")
-_REASONING_BLOCK = re.compile(rf"(?is)<({_TAGS})>.*?</\1>")
 
 
 class Model:
@@ -160,11 +156,6 @@ class Model:
 
     def _unusable(self, cause: str) -> str:
         return f"The {self.role} {self.name} cannot be used: {cause}"
-
-
-def without_reasoning(text: str) -> str:
-    """Drop `<think>` blocks, also one whose opening tag was in the chat template or that was cut off."""
-    return _REASONING.sub("", _REASONING_BLOCK.sub("", text)).strip()
 
 
 def _cost(reply: Reply) -> float | None:

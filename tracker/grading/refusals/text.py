@@ -40,9 +40,8 @@ def plain(text: str) -> str:
 
 
 def unwrapped(text: str) -> str:
-    """The message itself: what follows a reasoning block, or the strings of a JSON reply."""
-    text = "" if text.lstrip().startswith("<think>") and "</think>" not in text else text
-    text = text.rpartition("</think>")[2].strip()
+    """The message itself: of a JSON reply, its strings."""
+    text = text.strip()
     if not _JSON.match(text):
         return text
     found = "\n".join(_strings(list(json_objects(text))))
