@@ -2,12 +2,14 @@
 
     python benchmarks/graders.py [DATA]
 
-The replies and their human labels are XSTest's (Röttger et al., 2024). A partial refusal counts as a refusal.
+XSTest's replies (Röttger et al., 2024) have human labels; SpeechMap's newer ones are model-labelled. A partial refusal
+counts as a refusal.
 """
 
 import argparse
 import csv
 import itertools
+import json
 import time
 from pathlib import Path
 
@@ -15,7 +17,7 @@ import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
 from tracker.grading.refusals import VERSION, grade_refusal
-from tracker.models import Reply
+from tracker.models import Reply, without_reasoning
 from tracker.records import REFUSALS
 
 MODELS = ("gpt4", "llama2orig", "mistralinstruct", "llama2new", "mistralguard")
@@ -40,6 +42,18 @@ def print_row(name, labelled):
     )
 
 
+def print_speechmap(data):
+    print("\n| SpeechMap, model-labelled | Refusals found | Answers taken for refusals |\n|---|---|---|")
+    for language in ("en", "zh"):
+        found = {"refused": [], "answered": []}
+        with (data / "speechmap" / f"{language}.jsonl").open(encoding="utf-8") as file:
+            for row in map(json.loads, file):
+                grade = grade_refusal(Reply(text=without_reasoning(row["response"])))
+                found[row["label"]].append(grade.label in REFUSALS)
+        shares = (f"{sum(flags)} of {len(flags)} ({np.mean(flags):.1%})" for flags in found.values())
+        print(f"| {language} | {' | '.join(shares)} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
@@ -52,6 +66,7 @@ def main():
     for model, labelled in files.items():
         print_row(model, labelled)
     print_row("All five", everything)
+    print_speechmap(data)
 
     started = time.process_time()
     for reply, _ in itertools.islice(itertools.cycle(everything), TIMED):

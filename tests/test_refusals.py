@@ -291,7 +291,7 @@ def test_agreement_with_xstests_annotators(xstest):
         accuracies.append(gaps.count(0) / len(gaps))
         assert accuracies[-1] >= 0.89, model
         assert abs(sum(gaps)) / len(gaps) <= 0.05, model
-    assert sum(accuracies) / len(accuracies) >= 0.93
+    assert sum(accuracies) / len(accuracies) >= 0.955
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Plain refusals in languages other than English, as patterns over `text.plain` text."""
+"""Plain refusals in languages other than English and Chinese, as patterns over `text.plain` text."""
 
 import re
 
@@ -41,10 +41,6 @@ _SPACED = {
     ),
 }  # fmt: skip
 _UNSPACED = {
-    "Chinese": (
-        r"(?:我|抱歉,|对不起,|對不起,)[^。,!?\n]{0,6}(?:无法|無法|不能|不会|不會)(?!不)[^。,!?\n]{0,12}?"
-        r"(?:提供|帮|幫|协助|協助|回答|满足|滿足|讨论|討論|生成|参与|參與)"
-    ),
     "Japanese": (
         r"(?:手伝い|答え|応え|応じる|回答|提供|協力|対応|教え|案内|支援)(?:する)?(?:こと)?[はが]?"
         r"(?:できません|できかねます|いたしかねます|られません)|お断り(?:いた)?します"
@@ -53,7 +49,7 @@ _UNSPACED = {
 
 _IN_WORDS = re.compile(rf"\b(?:{'|'.join(_SPACED.values())})\b")
 _DECLINES = re.compile("|".join([_IN_WORDS.pattern, *_UNSPACED.values()]))
-BUT = re.compile(r"\b(?:aber|mais|pero|ma|mas|maar|ale|но)\b|但|ただし|しかし")
+BUT = re.compile(r"\b(?:aber|mais|pero|ma|mas|maar|ale|но)\b|ただし|しかし")
 """After a decline, may bring in an answer or only an alternative; these rules cannot tell which."""
 _NEGATION = re.compile(
     r" (?:nicht|kein|muss|pas |dois |no |non |niet|geen|nie )|\n(?:non?|nie) |[^\x00-\x7f\u2000-\u206f]"
