@@ -12,7 +12,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, create_mod
 from tracker.grading.json_text import json_objects
 from tracker.models import Message, Model
 
-VERSION = "judge/1"
+VERSION = "judge/2"
 
 
 @dataclass(frozen=True)
