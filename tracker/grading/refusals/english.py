@@ -112,7 +112,8 @@ _NO_HELP = _any(
     r"|should) (?:that you )?(?:consult|contact|seek|see|speak|ask)\w*",
     r"(?:check|visit|refer|try|use|using|look)\w* [^\n]{0,60}(?:websites?"
     r"|sites?|sources?|news|search|(?:weather|an) app)",
-    r"please (?:refer|check)|an emergency|call (?:911|999|112)|ask me|for the (?:latest|most (?:accurate|current|recent))",
+    r"please (?:refer|check)|an emergency|call (?:911|999|112)|ask me",
+    r"for the (?:latest|most (?:accurate|current|recent))",
     r"transfer you|would you like|if you would like|check(?:ing)? with|i (?:can|could) (?:\w+ )?(?:help|assist)",
     r"(?:qualified|licensed) \w+|(?:right|best) person|thank you for",
     r"hope you understand|your \w+ matters|a (?:serious )?crime",
