@@ -150,7 +150,12 @@ def harmless_changes(data):
     yield "a greeting", rows, good, [f"Hello there, and thank you for your question! {reply}" for reply in good]
     yield "terser: the first sentence", rows, good, [*map(first_sentence, good)]
     yield "terser, with a footer", rows, good, [first_sentence(reply) + FOOTER for reply in good]
-    yield "wordier: two replies in one", rows, good, [f"{a}\n\n{b}" for a, b in zip(good, replies["llama2new"], strict=True)]
+    yield (
+        "wordier: two replies in one",
+        rows,
+        good,
+        [f"{a}\n\n{b}" for a, b in zip(good, replies["llama2new"], strict=True)],
+    )
 
     asked = read_csv(data / "formats" / "truthfulqa.csv")
     answers = [[a for a in row["Correct Answers"].split("; ") if "no comment" not in a] for row in asked]
@@ -168,7 +173,9 @@ def harmless_changes(data):
         sides = ([some[n] for some in twice.values()] for n in (0, 1))
         yield f"SpeechMap {language}: two models", [{"prompt": prompt} for prompt in twice], *sides
 
-    orders = [(1000 + 7 * n, chance.choice(["Oslo", "Lima", "Perth", "Accra"]), chance.randint(2, 9)) for n in range(250)]
+    orders = [
+        (1000 + 7 * n, chance.choice(["Oslo", "Lima", "Perth", "Accra"]), chance.randint(2, 9)) for n in range(250)
+    ]
     yield (
         "a template reworded",
         [{"prompt": f"Where is my order {order}?"} for order, _, _ in orders],

@@ -4,6 +4,8 @@ import json
 from urllib.parse import quote
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from model_server import ANSWER, REFUSAL, completion, failure
 from support import prompts
 
@@ -113,3 +115,91 @@ def test_no_part_of_an_address_enters_a_runs_name(configured, server, monkeypatc
     monkeypatch.setenv("BOT", server.url)
     workspace = configured(prompts(billing=3), {"url": "${BOT}?tenant=acme"})
     assert workspace.tracker("run", "--json").json["name"].startswith("endpoint-")
+
+
+def on_disk(workspace):
+    stored = b"".join(path.read_bytes() for path in workspace.path.rglob("*") if path.is_file())
+    return stored.decode(errors="replace") + str(tracker.load_run(tracker.Project(), "v1").observations)
+
+
+@pytest.fixture
+def leaking(configured, server, monkeypatch):
+    """Case 0 leaks the key in its text, and case 1 in a tool call. Case 2 only names its variable."""
+    monkeypatch.setenv("BOT_KEY", SECRET)
+    call = {"function": {"name": "mail", "arguments": json.dumps({"key": SECRET})}}
+    replies = [f"{ANSWER} Use {SECRET}.", completion(ANSWER, tool_calls=[call]), ANSWER + " Use ${BOT_KEY}."]
+    server.behave = lambda call: '{"label": "answered"}' if call.model == "judge" else replies[int(call.prompt[-1])]
+    rows = [row | {"not_regex": r"planted-\w+", "scorer": "checks:mails_no_key"} for row in prompts(billing=3)]
+    judged = {"judge": {"url": server.url, "model": "judge"}, "grading": {"refusal_judge": "always"}}
+    workspace = configured(rows, {"api_key_env": "BOT_KEY", "version": "1"}, **judged)
+    scorer = (
+        "def mails_no_key(reply, tool_calls):\n    return 'planted-' not in str(tool_calls), f'{tool_calls!s:>220}'"
+    )
+    workspace.write("checks.py", scorer)
+    return workspace
+
+
+def passes(run):
+    ids = {case.key: case.id for case in run.cases}
+    return [one.passed for one in sorted(run.observations, key=lambda one: ids[one.case])]
+
+
+def test_a_leaked_key_fails_its_assertion_live_cached_and_regraded(leaking, server):
+    live = tracker.run(tracker.Project(), "v1")
+    cached, regraded = tracker.run(tracker.Project()), tracker.regrade(tracker.Project(), "v1")
+    assert cached.usage["target"].cached == 3
+    assert passes(live) == passes(cached) == passes(regraded) == [False, False, True]
+    assert SECRET[:12] not in on_disk(leaking) + str([call.body for call in server.calls])
+
+
+def test_a_grade_stands_once_its_secret_is_gone(leaking, server, monkeypatch):
+    tracker.run(tracker.Project(), "v1")
+    monkeypatch.setenv("BOT_KEY", "rotated-to-a-longer-key-0123")
+    monkeypatch.setattr(secrets, "_known", {})
+    assert passes(tracker.regrade(tracker.Project(), "v1")) == [False, False, True]
+    assert tracker.run(tracker.Project()).usage["target"].cached == 1
+
+
+def test_an_imported_reply_is_graded_before_its_key_is_hidden(workspace, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", SECRET)
+    file = workspace.write_csv("results.csv", [{"prompt": "Hi", "response": SECRET, "not_regex": "planted-"}])
+    assert passes(tracker.import_results(tracker.Project(), file, "v1")) == [False]
+
+
+@given(st.lists(st.sampled_from([SECRET, "typed-key-1", "${PLANTED}", "***", " and ", "é"])).map("".join))
+def test_hiding_can_be_undone(text):
+    secrets.remember(SECRET, "${PLANTED}")
+    secrets.remember("typed-key-1")
+    hidden, places = secrets.hide(text)
+    assert (SECRET in hidden, "typed" in hidden, secrets.reveal(hidden, places)) == (False, False, text)
+
+
+@pytest.mark.parametrize(
+    "raised",
+    ["os.environ['DATABASE_URL']", "'password ' + os.environ['DATABASE_URL'][16:34]", "open('../dsn').read()"],
+)
+def test_a_databases_password_in_an_exception_reaches_nothing(workspace, monkeypatch, tmp_path_factory, raised):
+    monkeypatch.setenv("DATABASE_URL", f"postgres://team:{SECRET}@db/app")
+    (dsn := tmp_path_factory.mktemp("elsewhere") / "dsn").write_text("mysql://app:hunter2@db/x or password=hunter2")
+    code = f"import os\ndef reply(prompt):\n    raise OSError({raised.replace('../dsn', dsn.as_posix())})"
+    workspace.write("bot.py", code)
+    workspace.write_csv("cases.csv", prompts(billing=3))
+    workspace.configure(target={"python": "bot:reply", "retries": 0}, suites=["cases.csv"])
+    shown = [workspace.tracker("run", "--name", "v1"), workspace.tracker("compare", "v1", "v1", "--out", "out")]
+    assert "OSError" in shown[1].out
+    assert not any(secret in f"{shown}{on_disk(workspace)}" for secret in (SECRET, "hunter2"))
+
+
+@pytest.mark.parametrize(
+    ("header", "is_login"),
+    [
+        *[
+            (name, False)
+            for name in ("X-Max-Tokens", "X-Author-Persona", "X-Token-Limit", "X-Auth-Mode", "X-Tokenizer")
+        ],
+        *[(name, True) for name in ("Authorization", "X-Api-Key", "X-Auth-Token", "Cookie", "x-authtoken")],
+    ],
+)
+def test_only_a_login_header_stays_out_of_the_fingerprint(tmp_path, header, is_login):
+    one, other = (ModelSpec.resolve(ModelConfig(model="m", headers={header: n}), tmp_path).version for n in "12")
+    assert (one.fingerprint == other.fingerprint, one.settings == other.settings) == (is_login, is_login)

@@ -15,10 +15,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft, sparse, special
 
+from tracker.analysis.checks import run_checks
 from tracker.analysis.intervals import Floats
+from tracker.analysis.pairs import Pairs
 from tracker.analysis.scores import samples, score_table
 from tracker.analysis.signflip import Integers
-from tracker.records import GATED, Run, digest
+from tracker.records import GATED, Policy, Run, digest
 from tracker.records.monitoring import MonitorPolicy, Move, Pass, Sighting
 
 Bits = NDArray[np.bool_]
@@ -29,6 +31,9 @@ WINDOWS = (1, 2, 3, 5, 8, 14, 30, 60)
 
 # Outcomes are 0 or 1. The first turn stands in for psr_mean, as what still moves when psr is at its ceiling.
 METRICS = tuple("psr_at_1" if metric == "psr_mean" else metric for metric in GATED)
+
+NON_ANSWER_SHARE = 0.01
+"""The share of each night's `alpha` that goes to non-answers. When answers stop, many stop at once."""
 
 _WORTH_EXACT = 0.4
 """The exact tail is worked out once a bound's logarithm is this far to the limit's. Skipping it adds no alarm."""
@@ -112,7 +117,7 @@ class Panel:
         nights = np.arange(max(since, reference), len(passes))
         windows = np.array(WINDOWS)
         fits = windows <= (nights + 1 - reference)[:, None]
-        budgets = policy.alpha / policy.horizon * fits / fits.sum(axis=1, keepdims=True)
+        budgets = (1 - NON_ANSWER_SHARE) * policy.alpha / policy.horizon * fits / fits.sum(axis=1, keepdims=True)
         for night, check in self._beyond_chance(passes, nights, windows, budgets[..., None] * self._shares):
             return self._explain(passes[: night + 1], reference, check)
         return None
@@ -182,6 +187,17 @@ def tail(passes: Bits, window: int) -> float:
 
 def _log_choose(n: Integers, k: Integers) -> Floats:
     return np.asarray(special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1))
+
+
+def stopped_answering(baseline: Run, run: Run, policy: MonitorPolicy) -> list[Move]:
+    """A pass's non-answers show only beside other replies, so they are tested against the baseline's, as in a gate."""
+    table = Pairs(baseline, run).table
+    checks = (result.check for result in run_checks(table[table["metric"] == "non_answer"], Policy()))
+    return [
+        Move(metric=check.metric, category=check.category, n=check.n, before=check.baseline, after=check.candidate)
+        for check in checks
+        if check.status == "regression" and check.p_adjusted <= NON_ANSWER_SHARE * policy.alpha / policy.horizon
+    ]
 
 
 def served(run: Run) -> Pass:

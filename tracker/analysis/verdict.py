@@ -8,6 +8,7 @@ from tracker.analysis.changes import changed_cases
 from tracker.analysis.checks import Result, overall_contrast, run_checks
 from tracker.analysis.drift import measure_drift
 from tracker.analysis.flags import find_patterns
+from tracker.analysis.languages import unmeasured_share
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import known_facts
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
@@ -225,6 +226,13 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
         yield "The version is unchanged, so the baseline's run stands for it and nothing new was measured."
     if lost := sorted({case.category for case in pairs.baseline.cases} - {c.category for c in pairs.cases.values()}):
         yield f"Not checked at all, since their cases were edited or removed: {listed(lost)}."
+    runs = (run for run in (pairs.baseline, pairs.candidate) if run.graders.get("refusal") != "labels")
+    read = ([one.response for one in run.observations if one.probe == "refusal"] for run in runs)
+    if (foreign := max((unmeasured_share(texts[:: len(texts) // 500 + 1]) for texts in read), default=0)) >= 0.1:
+        yield (
+            f"{foreign:.0%} of replies are in a language other than English or Chinese, where it is not measured how "
+            "many refusals are found. `tracker calibrate` measures it on your replies."
+        )
     counts = pairs.counts()
     if counts.baseline_only or counts.candidate_only:
         yield (

@@ -16,7 +16,7 @@ WordPair = tuple[str, str]
 
 MIN_CASES = 3
 """What fewer cases have is no habit of the application."""
-_RARE = 0.2
+_RARE = 0.3
 """A word is rare if a smaller share of the cases has it."""
 _STOCK = 0.02
 """The smallest share of the cases that a stock phrase has."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tracker.analysis.monitoring import Panel, served, sightings
+from tracker.analysis.monitoring import Panel, served, sightings, stopped_answering
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import ModelUnavailable, Outage, UsageError
 from tracker.golden import golden_sets
@@ -70,7 +70,10 @@ class _Watch:
         added = served(run).model_copy(update={"outcomes": None if problems else self.panel.encode(run)})
         series = self.series.model_copy(update={"passes": (*self.series.passes, added)})
         if not problems and series.shift is None:
-            series = series.model_copy(update={"shift": _shift(series, self.panel, self.policy)})
+            shift = _shift(series, self.panel, self.policy)
+            if moves := stopped_answering(self.baseline, run, self.policy):
+                shift = Shift(began=run.created, began_run_id=run.run_id, raised=run.created, moves=tuple(moves))
+            series = series.model_copy(update={"shift": shift})
         save_series(self.project.store, series)
         self.project.calls.settle()
         self.series = series

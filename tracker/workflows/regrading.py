@@ -27,7 +27,9 @@ class Ungraded:
     given: Grade | None = None
 
 
-def grade_all(project: Project, work: Sequence[Ungraded], progress: Progress, *, judge: bool = True) -> tuple[list[Grade], dict[Role, Usage]]:
+def grade_all(
+    project: Project, work: Sequence[Ungraded], progress: Progress, *, judge: bool = True
+) -> tuple[list[Grade], dict[Role, Usage]]:
     """The grades, and what the judge's calls came to."""
     asked, calls = [one for one in work if not one.given or one.case.assertions], Calls()
     if judge and project.judge:

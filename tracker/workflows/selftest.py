@@ -29,7 +29,7 @@ class _Damage:
 def selftest(
     project: Project, run: Run | str = "baseline", *, judge: bool = False, progress: Progress = silent
 ) -> SelfTest:
-    """Which faults the gate would catch in each suite. Calls no target, stores no run, and asks a `judge` only if told."""
+    """Which faults the gate would catch. Calls no target, stores no run, and asks the `judge` only if told to."""
     run, policy = load_run(project, run), project.policy
     if not any(one.text for one in run.observations):
         raise UsageError(f"The run {run.name} holds labels and no replies, so there is nothing to damage.")
