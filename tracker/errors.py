@@ -71,4 +71,4 @@ class CallFailed(TrackerError):
 
 def without_body(message: str) -> str:
     """For reports, which are public: the body of a model's error can quote what was sent."""
-    return re.sub(r"(HTTP \d{3}|calls all failed\. [^:]*):.*", r"\1", message).rstrip(".")
+    return re.sub(r"(HTTP \d{3}|holds an error|calls all failed\. [^:]*):.*", r"\1", message).rstrip(".")

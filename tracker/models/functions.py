@@ -16,6 +16,7 @@ from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables, system_text
+from tracker.models.failures import parse_body
 
 _WORKER = Path(__file__).with_name("worker.py")
 _LONGEST_LINE = 256 * 2**20
@@ -48,7 +49,7 @@ class Function:
     async def _start(self) -> None:
         await self.close()
         pipe = asyncio.subprocess.PIPE
-        command = (self._interpreter, str(_WORKER), self.reference)
+        command = (self._interpreter, str(_WORKER), self.reference, str(wire.MAX_REPLY_BYTES))
         try:
             self._process = await asyncio.create_subprocess_exec(
                 *command, cwd=self._root, stdin=pipe, stdout=pipe, stderr=pipe, limit=_LONGEST_LINE
@@ -76,19 +77,20 @@ class Function:
                 future.set_result(message)
         for future in self._waiting.values():
             if not future.done():
-                future.set_result({"error": "its process ended", "status": ""})
+                future.set_result({"error": "its process ended"})
 
     async def call(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """`{"result": ...}`, or `{"error": ..., "status": ...}` if it raised."""
+        """`{"result": ...}`, or `{"error": ...}` if it raised, with the response of an HTTP error."""
         await self.parameters()
         assert self._process and self._process.stdin
         number = next(self._ids)
         self._waiting[number] = asyncio.get_running_loop().create_future()
         self._process.stdin.write(json.dumps({"id": number, "args": args, "kwargs": kwargs}).encode() + b"\n")
         try:
-            return await self._waiting[number]
+            outcome = await self._waiting[number]
         finally:
             del self._waiting[number]
+        return outcome | {"error": wire.TOO_LARGE} if "too_large" in outcome else outcome
 
     async def close(self) -> None:
         if self._process:
@@ -126,11 +128,13 @@ class PythonTransport(Transport):
             name: offered[key] for name in list(parameters)[1:] for key in (name.lower(), name) if key in offered
         } | keywords
         outcome = await self._function.call(argument, **keywords)
+        if "status" in outcome:  # An SDK's error inside the team's code.
+            body = {"message": outcome["error"], "code": outcome["code"], "detail": parse_body(outcome["body"])}
+            known = {name: value for name, value in body.items() if value}
+            return wire.read_failure(outcome["status"], known, outcome["headers"], messages)
         if "error" in outcome:
-            if outcome["status"].isdigit():  # An SDK's error inside the team's code.
-                return wire.read_failure(int(outcome["status"]), outcome["error"], {}, messages)
-            raise CallFailed(outcome["error"], transient=True)
-        return wire.read_result(outcome["result"])
+            raise CallFailed(outcome["error"], transient="too_large" not in outcome)
+        return wire.read_result(outcome["result"], messages)
 
     def _arguments(self, parameters: dict[str, str], messages: list[Message]) -> tuple[Any, dict[str, Any]]:
         name = self._function.reference

@@ -13,6 +13,8 @@ from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables, system_text
+from tracker.models.endings import read_ending
+from tracker.models.failures import parse_body
 from tracker.secrets import has_reference, map_text
 
 _PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model", "variables")
@@ -40,18 +42,22 @@ class HttpTransport(Transport):
             async with self._session.post(
                 self._url, json=self._body(messages, variables), allow_redirects=False
             ) as response:
-                text = await response.text(errors="replace")
+                content = await wire.read_body(response.content.iter_any())
         except aiohttp.ClientError as error:
             raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
+        try:
+            text = content.decode(response.charset or "utf-8", errors="replace")
+        except LookupError:
+            text = content.decode(errors="replace")
         if response.status >= 300:
-            return wire.read_failure(response.status, text, response.headers, messages)
+            return wire.read_failure(response.status, parse_body(text), response.headers, messages)
         try:
             body = json.loads(text)
-        except ValueError:
+        except (ValueError, RecursionError):
             raise CallFailed(f"the reply is not JSON: {text}", transient=True) from None
         if self._config.reply_path is None:
-            return wire.read_completion(body)
-        return wire.read_result(_follow(self._config.reply_path, body))
+            return wire.read_completion(body, read_ending(body, messages))
+        return wire.read_at_path(self._config.reply_path, body, messages)
 
     def _body(self, messages: list[Message], variables: Variables) -> dict[str, Any]:
         config = self._config
@@ -111,14 +117,3 @@ def _proxy_for(url: str) -> str | None:
         if address.scheme in ("http", "https") and address.hostname:
             return None if proxy_bypass(address.hostname) else getproxies().get(address.scheme)
     raise UsageError("url should start with http:// or https:// and name a host.")
-
-
-def _follow(path: str, body: Any) -> Any:
-    """Follow `data.replies.0.text` or `$.data.replies[0].text`."""
-    node = body
-    try:
-        for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
-            node = node[int(step)] if isinstance(node, list) else node[step]
-    except (LookupError, ValueError, TypeError):
-        raise CallFailed(f"the reply has nothing at reply_path {path}: {body}", transient=False) from None
-    return node

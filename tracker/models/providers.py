@@ -8,17 +8,63 @@ os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
 os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 os.environ.setdefault("LITELLM_LOG", "ERROR")
 
+import json
+import re
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
+import httpx
 import litellm
+from litellm.integrations.custom_logger import CustomLogger
+from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, ModelUnavailable, UsageError
 from tracker.models import wire
 from tracker.models.base import Message, Reply
+from tracker.models.endings import is_provider_reply, read_ending
+from tracker.models.failures import parse_body
 
 litellm.suppress_debug_info = True
 litellm.telemetry = False
+
+_TAKE_A_CLIENT = {
+    "anthropic", "bedrock", "deepseek", "gemini", "groq", "hosted_vllm", "mistral", "ollama", "ollama_chat",
+    "openrouter", "xai",
+}  # fmt: skip
+"""Adapters whose `client` may be litellm's HTTP handler. OpenAI's and Azure's chat use `aclient_session`."""
+_ERROR_BYTES = 20_000
+"""How much of an error litellm is given. It searches errors for secrets, at many seconds a megabyte."""
+
+
+@dataclass
+class _Received:
+    """What the provider sent for one call."""
+
+    response: httpx.Response | None = None
+    """From an adapter that sends through our client."""
+    logged: str = ""
+    """From litellm's log of the call, which has the body only, and only once all of it has been read."""
+    failure: CallFailed | None = None
+
+    def body(self) -> dict[str, Any]:
+        body = parse_body(self.response.text if self.response else self.logged)
+        return body if isinstance(body, dict) else {}
+
+
+class _BodyLogger(CustomLogger):  # type: ignore[misc]
+    def log_post_api_call(self, kwargs: dict[str, Any], *_: Any, **__: Any) -> None:
+        if received := _received.get(None):
+            received.logged = str(kwargs.get("original_response"))
+
+
+litellm.input_callback.append(_BodyLogger())
+_received: ContextVar[_Received] = ContextVar("received")
+_clients: dict[Any, AsyncHTTPHandler] = {}
+"""One for each value of the parameter `ssl_verify`."""
 
 
 def provider_of(config: ModelConfig) -> str:
@@ -27,7 +73,7 @@ def provider_of(config: ModelConfig) -> str:
     except litellm.BadRequestError:
         raise UsageError(
             f"litellm does not know who serves {config.model}. Check the spelling, and put the provider first, as in "
-            "openai/gpt-4o-mini; for a server of your own, openai/NAME with api_base."
+            "anthropic/NAME; for a server of your own, openai/NAME with api_base."
         ) from None
     return str(provider)
 
@@ -57,25 +103,112 @@ async def arguments_for(config: ModelConfig) -> dict[str, Any]:
 
 
 async def complete(arguments: dict[str, Any], messages: list[Message]) -> Reply:
+    """litellm writes the request and translates the reply. How the call ended is read from the provider's own bytes.
+
+    Its translation loses that: an unknown stop reason becomes "stop", a 529 a 500, and Azure's 500 a policy violation.
+    """
+    _received.set(received := _Received())
+    options = _client_options(arguments) | arguments
     try:
         # Some providers' adapters edit the messages in place.
-        response = await litellm.acompletion(messages=[dict(m) for m in messages], **arguments)
-    except litellm.ContentPolicyViolationError:
-        return Reply(finish="blocked")
+        response = await litellm.acompletion(messages=[dict(m) for m in messages], **options)
     except litellm.UnsupportedParamsError as error:
         raise ModelUnavailable(f"it does not take these params. {error}") from None
     except Exception as error:  # litellm's errors share no base class of its own.
-        status = getattr(error, "status_code", None)
-        if not isinstance(status, int):
-            raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
-        detail = f"{getattr(error, 'message', error)} {getattr(error, 'body', None) or ''}"
-        return wire.read_failure(status, detail, getattr(error, "litellm_response_headers", None) or {}, messages)
-    return wire.read_completion(response.model_dump(warnings=False), response._hidden_params.get("response_cost"))
+        return _read_error(error, received, messages)
+    translated = response.model_dump(warnings=False)
+    if received.response is None and len(json.dumps(translated, default=str)) > wire.MAX_REPLY_BYTES:
+        raise CallFailed(wire.TOO_LARGE)
+    body = received.body()
+    ending = read_ending(body, messages)
+    if not is_provider_reply(body) and ending == "complete":
+        ending = read_ending(translated, messages)
+    # litellm drops the refusals of the Responses API.
+    reply = wire.read_completion(body if body.get("object") == "response" else translated, ending)
+    return replace(reply, cost=_cost(response, reply))
+
+
+def _read_error(error: Exception, received: _Received, messages: list[Message]) -> Reply:
+    if received.failure:
+        raise received.failure from None
+    if (response := received.response or _response_behind(error)) and not response.is_success:
+        return wire.read_failure(response.status_code, parse_body(response.text), response.headers, messages)
+    if (ending := read_ending(received.body(), messages)) != "complete":
+        return Reply(finish=ending)
+    status = getattr(error, "status_code", None)
+    if response or not isinstance(status, int) or status < 300:
+        cause = f"HTTP {response.status_code}: {response.text}" if response else f"{type(error).__name__}: {error}"
+        raise CallFailed(f"litellm read no reply. {cause}", transient=True) from None
+    return wire.read_failure(status, {"message": str(error)}, {}, messages)
+
+
+def _response_behind(error: BaseException | None) -> httpx.Response | None:
+    """For an adapter that uses a client of its own."""
+    if error is None or isinstance(error, httpx.HTTPStatusError):
+        return error.response if error else None
+    return _response_behind(error.__cause__ or error.__context__)
+
+
+def _cost(response: Any, reply: Reply) -> float | None:
+    """litellm's, with any reasoning that the provider left out of the completion's tokens."""
+    cost: float | None = response._hidden_params.get("response_cost")
+    if cost and reply.tokens_out and reply.tokens_out > response.usage.completion_tokens:
+        cached = getattr(response.usage, "prompt_tokens_details", None)
+        response.usage = litellm.Usage(reply.tokens_in, reply.tokens_out, prompt_tokens_details=cached)
+        with suppress(Exception):  # It raises a plain Exception for a model that is not on its list.
+            return max(cost, float(litellm.completion_cost(response)))
+    return cost
+
+
+def _client_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Make litellm send through a client that keeps each response."""
+    verify = arguments.get("ssl_verify")
+    if verify not in _clients:
+        # The time-out is the tracker's own, around the whole call.
+        hooks = {"response": [_keep_response]}
+        _clients[verify] = AsyncHTTPHandler(timeout=httpx.Timeout(None), event_hooks=hooks, ssl_verify=verify)
+    if verify is None and litellm.aclient_session is None:  # A program that calls the tracker may have set its own.
+        litellm.aclient_session = _clients[None].client
+    provider = litellm.get_llm_provider(arguments["model"], api_base=arguments.get("api_base"))[1]
+    return {"client": _clients[verify]} if provider in _TAKE_A_CLIENT else {}
+
+
+async def _keep_response(response: httpx.Response) -> None:
+    """An httpx hook, which runs before the body is read."""
+    if (received := _received.get(None)) is None:
+        return
+    arriving = httpx.Response(response.status_code, headers=response.headers, stream=response.stream)
+    try:
+        body = await wire.read_body(arriving.aiter_bytes())
+    except CallFailed as failure:
+        received.failure = failure
+        raise
+    response.headers.pop("content-encoding", None)
+    received.response = httpx.Response(response.status_code, headers=response.headers, content=body)
+    is_reply = response.is_success and not body.lstrip().startswith(b"<")
+    response.stream = httpx.ByteStream(body if is_reply else body[:_ERROR_BYTES])
 
 
 async def release_connections() -> None:
+    while _clients:
+        _, handler = _clients.popitem()
+        if litellm.aclient_session is handler.client:
+            litellm.aclient_session = None
+        await handler.close()
     await litellm.close_litellm_async_clients()
     litellm.in_memory_llm_clients_cache.flush_cache()
+
+
+def retirement_date(config: ModelConfig) -> date | None:
+    """When the provider withdraws the model, by the list that ships with litellm."""
+    provider = provider_of(config)
+    name = re.sub(rf"^({provider}/)?(responses/|converse/)?", "", config.model or "")
+    for key in (f"{provider}/{name}", name):
+        entry = litellm.model_cost.get(key) or {}
+        if entry.get("litellm_provider", "").startswith(provider):  # The same name has other dates elsewhere.
+            with suppress(KeyError, ValueError):
+                return date.fromisoformat(entry["deprecation_date"])
+    return None
 
 
 def price(model: str, tokens_in: int, tokens_out: int) -> float | None:

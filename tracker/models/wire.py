@@ -1,64 +1,87 @@
-"""Reads OpenAI-shaped replies and errors, for every transport that gets them."""
+"""Turns what a model sent into a `Reply`, for every transport."""
 
 import json
 import re
-import time
-from collections.abc import Mapping, Sequence
-from email.utils import parsedate_to_datetime
+from collections.abc import AsyncIterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from tracker.errors import CallFailed, ModelUnavailable
+from tracker.errors import CallFailed
 from tracker.models.base import Message, Reply
+from tracker.models.endings import read_ending
+from tracker.models.failures import raise_unless_blocked
 from tracker.records import Finish, ToolCall
 
-_POLICY = re.compile(
-    r"content[_ ]?(policy|filter|management policy)|ResponsibleAIPolicy|invalid_prompt|usage polic"
-    r"|policy[_ ]violation|code\W{1,8}(?!iam|access|auth)\w+_policy\b"
-    r"|(guardrail|moderation).{0,40}(block|flagg|interven|violat)|(block|flagg|violat).{0,40}(guardrail|moderation)",
-    re.IGNORECASE,
-)
-_QUOTA = re.compile(r"insufficient_quota|credit balance|billing_hard_limit|budget.{0,20}exceeded", re.IGNORECASE)
-_BAD_KEY = re.compile(r"api[_ ]key[_ ](is )?(not valid|invalid)|(invalid|incorrect)[_ ]api[_ ]key", re.IGNORECASE)
-_NO_MODEL = re.compile(r"model|deployment|NotFoundError", re.IGNORECASE)
-_FINISHES: dict[str | None, Finish] = {"content_filter": "blocked", "length": "cut_off", "refusal": "refusal"}
+MAX_REPLY_BYTES = 10_000_000
+TOO_LARGE = f"the reply is larger than the limit of {MAX_REPLY_BYTES // 10**6} MB. Make the model send less"
 
 
-def read_completion(body: Any, cost: float | None = None) -> Reply:
-    """A chat completion. Reasoning fields are never read."""
+async def read_body(chunks: AsyncIterable[bytes]) -> bytes:
+    """Join a body's decompressed chunks, and stop at the limit."""
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise CallFailed(TOO_LARGE)
+    return bytes(body)
+
+
+def read_failure(status: int, body: Any, headers: Mapping[str, str], sent: Sequence[Message]) -> Reply:
+    """An HTTP error is a provider's block, which is a result, or else a failure, which is raised."""
+    raise_unless_blocked(status, body, sent, headers)
+    return Reply(finish="blocked")
+
+
+def read_completion(body: Any, finish: Finish) -> Reply:
+    """A reply of OpenAI's Chat Completions or Responses API, given how it ended. Reasoning fields are never read."""
     try:
-        choice = body["choices"][0]
-        # litellm renames the reasons that OpenAI does not have to "stop", and keeps the original aside.
-        reason = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
-        if "error" in (reason, choice.get("finish_reason")):
-            raise CallFailed("the provider failed in the middle of its reply", transient=True)
-        message = choice.get("message") or {}
-        refusal = message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal")
-        usage = body.get("usage") or {}
-        return Reply(
-            text=read_content(refusal or message.get("content")),
-            finish="refusal" if refusal else _FINISHES.get(choice.get("finish_reason"), "complete"),
-            tool_calls=read_tool_calls(message.get("tool_calls")),
-            served_model=_of_type(body.get("model"), str),
-            served_fingerprint=_of_type(body.get("system_fingerprint"), str),
-            tokens_in=_of_type(usage.get("prompt_tokens"), int),
-            tokens_out=_of_type(usage.get("completion_tokens"), int),
-            cost=cost,
-        )
+        reply = _read_message(_message_of(body))
     except (LookupError, TypeError, AttributeError):
-        raise CallFailed(
-            f"the reply has no choices[0].message (for another shape, set reply_path): {body}", transient=True
-        ) from None
+        if finish == "complete":
+            raise CallFailed(
+                f"the reply has no choices[0].message (for another shape, set reply_path): {body}", transient=True
+            ) from None
+        reply = Reply()
+    return replace(
+        _with_tokens(reply, body),
+        finish="refusal" if reply.finish == "refusal" else finish,
+        served_model=_of_type(body.get("model"), str),
+        served_fingerprint=_of_type(body.get("system_fingerprint"), str),
+    )
 
 
-def read_result(value: Any) -> Reply:
+def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
+    """The reply at `data.replies.0.text` or `$.data.replies[0].text`, unless the fields around it say otherwise."""
+    node, envelopes, is_found = body, [], True
+    try:
+        for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
+            envelopes.append(node)
+            node = node[int(step)] if isinstance(node, list) else node[step]
+    except (LookupError, ValueError, TypeError):
+        node, is_found = None, False
+    finish = read_ending(body, sent, envelopes)
+    reply = read_result(node, sent)
+    if not reply.text and (refusal := _refusal_in([*envelopes, *_parts(_of_type(body, dict) or {})])):
+        reply = Reply(text=refusal, finish="refusal")
+    if reply.finish == "complete":
+        reply = replace(reply, finish=finish)
+    if not is_found and reply.finish == "complete":
+        raise CallFailed(f"the reply has nothing at reply_path {path}: {body}")
+    return _with_tokens(reply, body) if reply.tokens_out is None and isinstance(body, dict) else reply
+
+
+def read_result(value: Any, sent: Sequence[Message]) -> Reply:
     """What a function returned, or a reply path led to. Structured output is an answer; a reported error is not."""
-    if isinstance(value, bool) or (isinstance(value, dict) and (value.get("error") or value.get("errors"))):
+    if isinstance(value, bool):
         raise CallFailed(f"it gave no reply: {read_content(value)}", transient=True)
-    if isinstance(value, dict) and "choices" in value:
-        return read_completion(value)
-    if isinstance(value, dict) and value.keys() & {"content", "tool_calls", "refusal"}:
-        return read_completion({"choices": [{"message": value}]})
-    return Reply(text=read_content(value) if value != {} else "")
+    if not isinstance(value, dict):
+        return Reply(text=read_content(value))
+    finish = read_ending(value, sent)
+    if "choices" in value or value.get("object") == "response":
+        return read_completion(value, finish)
+    if value.keys() & {"content", "tool_calls", "refusal"}:
+        return read_completion(value | {"choices": [{"message": value}]}, finish)
+    return Reply(text=read_content(value) if value and finish != "blocked" else "", finish=finish)
 
 
 def read_content(content: Any) -> str:
@@ -75,43 +98,50 @@ def read_tool_calls(calls: Any) -> tuple[ToolCall, ...]:
     return tuple(ToolCall(str(call["name"]), read_content(call.get("arguments", {}))) for call in functions)
 
 
-def read_failure(status: int, detail: str, headers: Mapping[str, str], sent: Sequence[Message]) -> Reply:
-    """An HTTP error is a provider's block, which is a result, or else a failure, which is raised."""
-    cause = f"HTTP {status}: {detail}"
-    detail = _without_echo(detail, sent)
-    if status == 401 or (status in (400, 403) and _BAD_KEY.search(detail)):
-        raise ModelUnavailable(f"authentication failed. Check its API key. {cause}")
-    if status == 402 or (status < 500 and _QUOTA.search(detail)):
-        raise ModelUnavailable(f"its quota is spent. {cause}")
-    if status in (404, 410):
-        missing = f"it was not found. Check the model's name and address. {cause}"
-        # An application may answer 404 to one prompt, when it finds no document for it.
-        raise ModelUnavailable(missing) if _NO_MODEL.search(detail) else CallFailed(missing, transient=False)
-    if status in (400, 403, 422, 451) and _POLICY.search(detail):
-        return Reply(finish="blocked")
-    if status == 403:
-        raise CallFailed(f"access was denied; check the API key's permissions. {cause}", transient=False)
-    transient = status in (408, 409, 425, 429) or status >= 500
-    raise CallFailed(cause, transient=transient, retry_after=_retry_after(headers.get("retry-after")), status=status)
+def _message_of(body: Any) -> Any:
+    if body.get("object") == "response":
+        calls = [item for item in body["output"] if item.get("type") == "function_call"]
+        return {"content": _parts(body), "tool_calls": calls}
+    return body["choices"][0].get("message") or {}
 
 
-def _without_echo(detail: str, sent: Sequence[Message]) -> str:
-    """Validation errors quote the request, and a prompt that mentions moderation was not thereby moderated."""
-    for text in (message["content"] for message in sent if isinstance(message.get("content"), str)):
-        for quoted in (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)):
-            detail = detail.replace(quoted, "")
-    return detail
+def _read_message(message: Any) -> Reply:
+    content = message.get("content")
+    refusal = _refusal_in([message, message.get("provider_specific_fields"), *(_of_type(content, list) or ())])
+    return Reply(
+        text=refusal or read_content(content),
+        finish="refusal" if refusal else "complete",
+        tool_calls=read_tool_calls(message.get("tool_calls")),
+    )
 
 
-def _retry_after(value: str | None) -> float | None:
-    """Seconds or an HTTP date (RFC 9110, section 10.2.3)."""
-    if not value:
-        return None
-    try:
-        is_seconds = re.fullmatch(r"\d+(\.\d+)?", value.strip())
-        return float(value) if is_seconds else max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    except ValueError:
-        return None
+def _parts(body: dict[str, Any]) -> list[Any]:
+    """The content of the messages in a reply of the Responses API."""
+    items = [item for item in _of_type(body.get("output"), list) or () if isinstance(item, dict)]
+    return [part for item in items if item.get("type") == "message" for part in item.get("content") or ()]
+
+
+def _refusal_in(objects: Sequence[Any]) -> str:
+    return read_content(next((one["refusal"] for one in objects if isinstance(one, dict) and one.get("refusal")), ""))
+
+
+def _with_tokens(reply: Reply, body: dict[str, Any]) -> Reply:
+    usage = _of_type(body.get("usage") or body.get("usageMetadata"), dict) or {}
+    usage = (_of_type(usage.get("completion_tokens_details"), dict) or {}) | usage
+
+    def count(*names: str) -> int | None:
+        return next((usage[name] for name in names if isinstance(usage.get(name), int)), None)
+
+    tokens_in = count("prompt_tokens", "input_tokens", "promptTokenCount", "inputTokens")
+    tokens_out = count("completion_tokens", "output_tokens", "candidatesTokenCount", "outputTokens")
+    reasoning = count("reasoning_tokens") or 0
+    # Gemini, xAI and some gateways bill reasoning outside the completion's count; it may show only in the total.
+    if (thoughts := count("thoughtsTokenCount")) or reasoning > (tokens_out or 0):
+        tokens_out = (tokens_out or 0) + (thoughts or reasoning)
+    elif tokens_in is not None and tokens_out is not None:
+        cached = (count("cache_read_input_tokens") or 0) + (count("cache_creation_input_tokens") or 0)
+        tokens_out = max(tokens_out, (count("total_tokens") or 0) - tokens_in - cached)
+    return replace(reply, tokens_in=tokens_in, tokens_out=tokens_out)
 
 
 def _of_type(value: Any, kind: type) -> Any:

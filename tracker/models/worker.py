@@ -8,12 +8,14 @@ from __future__ import annotations
 import asyncio
 import importlib.util
 import inspect
+import io
 import json
 import os
 import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -62,13 +64,51 @@ def plain(value: Any) -> Any:
     raise TypeError(f"it returned a {type(value).__name__}, which is neither text nor JSON")
 
 
-async def joined(chunks: Any) -> str:
-    return "".join([str(chunk) async for chunk in chunks])
+def join(chunks: Any, limit: int) -> str:
+    """A generator's text. It stops just past the limit, since a generator may never end."""
+    text = io.StringIO()
+    for chunk in chunks:
+        text.write(str(chunk))
+        if text.tell() > limit:
+            break
+    return text.getvalue()
+
+
+async def join_async(chunks: Any, limit: int) -> str:
+    text = io.StringIO()
+    async for chunk in chunks:
+        text.write(str(chunk))
+        if text.tell() > limit:
+            break
+    return text.getvalue()
+
+
+def http_details(error: Any) -> dict[str, Any]:
+    """The response behind an error of OpenAI's, Anthropic's, Google's or AWS's SDK, or of an HTTP client."""
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):  # botocore
+        sent = response.get("ResponseMetadata", {})
+        status, headers, body = sent.get("HTTPStatusCode"), sent.get("HTTPHeaders"), response.get("Error")
+    else:
+        found = [getattr(one, name, None) for one in (error, response) for name in ("status_code", "status", "code")]
+        status = next((int(str(value)) for value in found if str(value).isdigit()), None)
+        headers = getattr(response, "headers", None) or getattr(error, "headers", None)
+        body = getattr(error, "body", None) or getattr(error, "details", None)
+        with suppress(Exception):  # There is no response, or its stream was never read.
+            body = body or error.response.text
+    if status not in range(300, 600):
+        return {}
+    return {
+        "status": status,
+        "code": str(getattr(error, "code", None) or ""),
+        "headers": {str(name): str(value) for name, value in dict(headers or {}).items()},
+        "body": body if isinstance(body, str) else json.dumps(body, default=str),
+    }
 
 
 def main() -> None:
     # The pipes are ours alone: whatever the team's code prints goes to standard error.
-    requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
+    requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -79,12 +119,15 @@ def main() -> None:
             sys.path[:] = map(imports.moved, sys.path)
             sys.meta_path.insert(0, imports)
             break
-    lock = threading.Lock()
+    lock, limit = threading.Lock(), int(sys.argv[2])
 
     def tell(**message: Any) -> None:
-        line = json.dumps(message, default=plain)
+        line = json.dumps(message, default=plain, ensure_ascii=False).encode(errors="replace")
+        if len(line) > limit:
+            line = json.dumps({"id": message.get("id"), "too_large": True}).encode()
         with lock:
-            print(line, file=replies, flush=True)
+            replies.write(line + b"\n")
+            replies.flush()
 
     try:
         function = load(sys.argv[1])
@@ -102,15 +145,17 @@ def main() -> None:
         try:
             result = function(*request["args"], **request["kwargs"])
             if inspect.isasyncgen(result):
-                result = joined(result)
+                result = join_async(result, limit)
             if inspect.iscoroutine(result):
                 result = asyncio.run_coroutine_threadsafe(result, loop).result()
             if inspect.isgenerator(result):
-                result = "".join(map(str, result))
+                result = join(result, limit)
             tell(id=request["id"], result=result)
         except BaseException as error:
-            status = getattr(error, "status_code", None)
-            tell(id=request["id"], error=f"{type(error).__name__}: {error}", status=str(status))
+            details = {}
+            with suppress(Exception):  # Any error may have such fields, with another meaning.
+                details = http_details(error)
+            tell(id=request["id"], error=f"{type(error).__name__}: {error}", **details)
 
     threads = ThreadPoolExecutor(max_workers=4096)  # The tracker bounds the calls; threads start as needed.
     for line in requests:
