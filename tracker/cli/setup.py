@@ -9,11 +9,12 @@ import typer
 
 from tracker.cli.common import ConfigOption, JsonOption, Screen, SetOption, command, open_project
 from tracker.errors import UsageError
+from tracker.workflows import starter
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path(),
-    model: Annotated[str, typer.Option(help="The target: a litellm name, or local/REPO.")] = "openai/gpt-4o-mini",
+    model: Annotated[str, typer.Option(help="The target: a litellm name, or local/REPO.")] = starter.DEFAULT_MODEL,
     github: Annotated[bool, typer.Option("--github", help="Add the pull-request gate, also to a project.")] = False,
     source: Annotated[
         str | None, typer.Option(metavar="URL", help="With --github: install the tracker from here, not from a copy.")
@@ -22,8 +23,6 @@ def init(
 ) -> None:
     """Write a starter project."""
     with command(as_json) as screen:
-        from tracker.workflows import starter
-
         if github:
             _init_github(screen, folder, model, source)
             return

@@ -1,8 +1,10 @@
 """One async way to call any model: through litellm, over HTTP, as a Python function or on this CPU."""
 
+import logging
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, date, datetime
 
 from tracker import sidecars
 from tracker.config import ModelSpec
@@ -22,16 +24,21 @@ __all__ = [
     "Replies",
     "Reply",
     "Transport",
-    "check_model",
+    "check_models",
     "open_model",
     "release_connections",
     "without_reasoning",
 ]
 
+RETIREMENT_NOTICE_DAYS = 90
+
 
 @asynccontextmanager
 async def open_model(role: Role, spec: ModelSpec, calls: Calls | None = None) -> AsyncIterator[Model]:
     config, calls = spec.with_secrets(), calls or Calls()
+    if config.kind == "litellm":
+        day = await sidecars.spread(sidecars.PROVIDERS, "retirement_date", config)
+        _warn_of_retirement(spec.version.model, day, calls.retiring)
     async with AsyncExitStack() as stack:
         if calls.executor == "ray":
             remote = RayTransport(config, spec.root, calls.workers)
@@ -44,20 +51,35 @@ async def open_model(role: Role, spec: ModelSpec, calls: Calls | None = None) ->
             yield Model(role, spec, config, transport, calls)
 
 
-def check_model(spec: ModelSpec) -> None:
+def check_models(specs: Iterable[ModelSpec]) -> None:
     """Refuse a block that could never be called, as far as that shows with no key and no call."""
-    if spec.config.kind == "litellm":
-        from tracker.models.providers import provider_of
+    warned: set[str] = set()
+    for spec in specs:
+        if spec.config.kind == "litellm":
+            from tracker.models.providers import provider_of, retirement_date
 
-        provider_of(spec.config)
-    elif spec.config.kind == "url":
-        from tracker.models.http import check_endpoint
+            provider_of(spec.config)
+            _warn_of_retirement(spec.version.model, retirement_date(spec.config), warned)
+        elif spec.config.kind == "url":
+            from tracker.models.http import check_endpoint
 
-        check_endpoint(spec.config)
-    elif spec.config.kind == "python":
-        from tracker.models.functions import Function
+            check_endpoint(spec.config)
+        elif spec.config.kind == "python":
+            from tracker.models.functions import Function
 
-        Function(spec.config.python or "", spec.root)
+            Function(spec.config.python or "", spec.root)
+
+
+def _warn_of_retirement(model: str, day: date | None, warned: set[str]) -> None:
+    if day is None or model in warned or (days := (day - datetime.now(UTC).date()).days) > RETIREMENT_NOTICE_DAYS:
+        return
+    warned.add(model)
+    logging.getLogger("tracker").warning(
+        "Warning: %s %s on %s, according to litellm. Choose a newer model.",
+        model,
+        "retires" if days >= 0 else "was retired",
+        day,
+    )
 
 
 async def release_connections() -> None:

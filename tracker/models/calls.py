@@ -85,6 +85,8 @@ class Calls:
     journal: str | None = None
     executor: Literal["local", "ray"] = "local"
     workers: int | None = None
+    retiring: set[str] = field(default_factory=set)
+    """The models whose retirement this command has warned of."""
     _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
     _journals: dict[str, str] = field(default_factory=dict)
     """Each that this command uses, and the scope whose keys name the held journals of its subject."""

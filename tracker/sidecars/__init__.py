@@ -7,7 +7,7 @@ process, so there they stay.
 import atexit
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -78,11 +78,12 @@ async def ready(module: str) -> None:
 
 
 async def spread(module: str, function: str, *arguments: Any) -> Any:
-    """Await a coroutine function in the sidecar that has least to do. While all are busy, more are started."""
+    """Await a function in the sidecar that has least to do. While all are busy, more are started."""
     from tracker.sidecars.client import Sidecar
 
     if not (sidecars := start(module)):
-        return await getattr(import_module(module), function)(*arguments)
+        result = getattr(import_module(module), function)(*arguments)
+        return await result if isinstance(result, Awaitable) else result
     if len(sidecars) < min(cores, MOST) and all(sidecar.load > BUSY for sidecar in sidecars):
         sidecars.append(Sidecar(module))
     chosen = min(sidecars, key=lambda sidecar: (not sidecar.ready.done(), len(sidecar.waiting)))

@@ -4,7 +4,8 @@ project: $project
 target:
   model: $model
   system_prompt_file: prompt.txt
-  params: {temperature: 0, max_tokens: 300}
+  # Set these as your application does. Models that reason spend max_tokens on that first, and many reject temperature.
+  # params: {max_tokens: 4000}
 
 suites:
   - cases: builtin:over-refusal

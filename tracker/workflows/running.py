@@ -17,7 +17,7 @@ from tracker.errors import StoreError, UsageError
 from tracker.git import local_changes
 from tracker.golden import Expectations, GoldenSet, load_suites
 from tracker.libraries import installed
-from tracker.models import check_model
+from tracker.models import check_models
 from tracker.probes import Job, agent, scripted
 from tracker.records import Commit, Policy, Purpose, Run, Version, digest
 from tracker.runner.background import meanwhile
@@ -151,8 +151,7 @@ def validate(project: Project, files: Sequence[str | PathLike[str]] = ()) -> lis
     """Check the configuration and its golden sets, or only `files`. Calls no model, and needs no key."""
     if not files:
         setup = Setup.of(project)
-        for spec in filter(None, (setup.target, setup.harness.attacker, setup.harness.graders.judge)):
-            check_model(spec)
+        check_models(filter(None, (setup.target, setup.harness.attacker, setup.harness.graders.judge)))
         setup.blank(None)
         return setup.golden
     names = [

@@ -6,10 +6,11 @@ from string import Template
 
 from tracker.errors import UsageError
 
+DEFAULT_MODEL = "openai/gpt-6-luna"
 _STARTER = Path(__file__).parents[1] / "starter"
 
 
-def init(folder: Path, model: str = "openai/gpt-4o-mini") -> list[Path]:
+def init(folder: Path, model: str = DEFAULT_MODEL) -> list[Path]:
     """Write tracker.yaml, and a prompt and a suite unless they are there. Overwrites nothing."""
     if (folder / "tracker.yaml").exists():
         raise UsageError(f"{folder / 'tracker.yaml'} exists already. Edit it, or name another folder.")
