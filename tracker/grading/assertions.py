@@ -6,13 +6,14 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
+from tracker.grading.patterns import PatternTimeout, Searcher
 from tracker.models import Reply
 from tracker.records import Assertion
 
-VERSION = "assertions/1"
+VERSION = "assertions/2"
 
 _STRAIGHT = str.maketrans("‘’“”", "''\"\"")
-_FENCED = re.compile(r"\A```\w*\s*(.*?)\s*```\Z", re.DOTALL)
+_FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def check(assertion: Assertion, reply: Reply) -> Outcome:
         case "equals":
             return Outcome(_tidy(wanted, assertion) == _tidy(text, assertion))
         case "regex":
-            return Outcome(re.search(wanted, text, re.IGNORECASE if assertion.ignore_case else 0) is not None)
+            return _has_pattern(text, wanted, assertion.ignore_case)
         case "json_schema":
             return _fits_schema(text, wanted or {})
         case "tool_call":
@@ -52,18 +53,27 @@ def _tidy(text: str, assertion: Assertion) -> str:
     return text.casefold() if assertion.ignore_case else text
 
 
+def _has_pattern(text: str, pattern: str, ignore_case: bool) -> Outcome:
+    try:
+        return Outcome(Searcher().search(pattern, text, ignore_case=ignore_case))
+    except (PatternTimeout, re.error) as error:
+        return Outcome(None, str(error))
+
+
 def _fits_schema(text: str, schema: dict[str, Any]) -> Outcome:
-    from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
     from referencing.exceptions import Unresolvable
 
+    from tracker.grading.schemas import find_error
+
+    fenced = _FENCED.fullmatch(text)
     try:
-        document = json.loads(_FENCED.sub(r"\1", text), parse_constant=int)  # NaN is no JSON, and no int.
+        document = json.loads(fenced[1].strip() if fenced else text, parse_constant=int)  # NaN is no JSON, and no int.
     except (ValueError, RecursionError):
         return Outcome(False, "the reply is not JSON")
-    try:  # An empty registry, so that a `$ref` is never fetched.
-        error = best_match(validator_for(schema)(schema, registry=Registry()).iter_errors(document))
+    try:
+        error = find_error(document, schema)
+    except PatternTimeout as timeout:
+        return Outcome(None, str(timeout))
     except Unresolvable as unresolved:
         return Outcome(None, f"the schema refers to {unresolved.ref}, which it does not hold")
     except (re.error, RecursionError) as flaw:
