@@ -5,15 +5,24 @@ import gc
 import os
 import signal
 from types import FrameType
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from tracker import sidecars
+from tracker import ci_log, sidecars
 from tracker.cli import audit, github, monitor, runs, setup, studies, ui, verdicts
+
+
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        ci_log.escape_output()  # Before the arguments are read, since a usage error quotes them.
+        return super().main(*arguments, **options)
+
 
 app = typer.Typer(
     name="tracker",
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tracker import secrets
+from tracker import ci_log, secrets
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
@@ -103,9 +103,9 @@ class Function:
 
 
 async def _relay(printed: asyncio.StreamReader) -> None:
-    """What the team's code prints goes to standard error, without secrets."""
+    """What the team's code prints goes to standard error, without secrets or CI commands, also in a Python program."""
     async for line in printed:
-        sys.stderr.write(secrets.scrub(line.decode(errors="replace")))
+        sys.stderr.write(ci_log.escape_commands(secrets.scrub(line.decode(errors="replace"))))
 
 
 class PythonTransport(Transport):
