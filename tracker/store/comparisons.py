@@ -48,20 +48,21 @@ class Comparisons:
 
     def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
         """Every comparison of a candidate, oldest first; or those with one baseline; or only the `last` few."""
-        with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
+        with self._connection.translating():
             paths = sorted(file.path for file in self._client.list_artifacts(candidate_id, "comparisons"))
-            paths = [path for path in paths if path.endswith(f"{baseline_id}.json")][-last:]
-            return [_read(Path(self._client.download_artifacts(candidate_id, path, scratch))) for path in paths]
+        paths = [path for path in paths if path.endswith(f"{baseline_id}.json")][-last:]
+        return [self._connection.read(candidate_id, path, _read) for path in paths]
+
+    def of_version(self, fingerprint: str) -> list[Comparison]:
+        """Every comparison of every run with this fingerprint, oldest first."""
+        return self._of_runs(f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}' AND tags.`{index.VERDICT_TAG}` != ''")
 
     def of_pull_request(self, number: int) -> list[Comparison]:
         """Every comparison that gated a pull request, oldest first."""
-        with self._connection.translating():
-            runs = list(self._connection.search(self._project, f"tags.`{_pull_request_tag(number)}` = 'gated'"))
-        found = (one for run in runs for one in self.of(run.info.run_id))
-        gates = (
+        found = self._of_runs(f"tags.`{_pull_request_tag(number)}` = 'gated'")
+        return [
             one for one in found if one.review and one.review.pull_request and one.review.pull_request.number == number
-        )
-        return sorted(gates, key=lambda one: one.created)
+        ]
 
     def add_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
         with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
@@ -71,10 +72,23 @@ class Comparisons:
     def recheck(self, baseline_id: str, candidate_id: str) -> Recheck | None:
         """A pair of runs is rechecked once, so running the gate again cannot redraw until it is green."""
         folder = f"rechecks/{baseline_id}"
-        with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
-            if len(self._client.list_artifacts(candidate_id, folder)) < len(layout.SIDES):
-                return None
-            return layout.read_recheck(Path(self._client.download_artifacts(candidate_id, folder, scratch)))
+        with self._connection.translating():
+            if len(self._client.list_artifacts(candidate_id, folder)) >= len(layout.SIDES):
+                return self._connection.read(candidate_id, folder, layout.read_recheck)
+            compared = (part for one in self.of(candidate_id) for part in (one, one.anchor) if part)
+            if any(part.recheck and part.baseline.run_id == baseline_id for part in compared):
+                raise self._connection.damaged(candidate_id, folder, "is missing")
+        return None
+
+    def _of_runs(self, query: str) -> list[Comparison]:
+        """`query` finds runs that were compared. One with no comparison left may have lost a block."""
+        found: list[Comparison] = []
+        with self._connection.translating():
+            for run in self._connection.search(self._project, query):
+                if not (stored := self.of(run.info.run_id)):
+                    raise self._connection.damaged(run.info.run_id, "comparisons", "is missing")
+                found += stored
+        return sorted(found, key=lambda one: one.created)
 
     def _holder(self, comparison: Comparison) -> str:
         """An override of a failure to run has no run to be kept with, so it gets an empty one."""

@@ -6,7 +6,7 @@ import os
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # It logs a traceback for each error that it raises.
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 # By default a server that is down holds a command for four minutes, and one that hangs for twenty.
@@ -17,22 +17,33 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 import logging
 import socket
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
-from tracker import secrets
+from tracker import secrets, store_checks
 from tracker.errors import StoreError
 from tracker.store import database
 
+Result = TypeVar("Result")
+
 _SQLITE = "sqlite:///"
+_CHECKED_TAG = "tracker.write_checked"
+_PLAIN_ARTIFACT_STORES = ("/", "file:", "mlflow-artifacts:", "http", "s3:", "gs:", "wasbs:", "abfss:", "sftp:", "hdfs:")
+"""These take a file anywhere. Others, such as Databricks', take one only within a run."""
+_NETWORK_ERRORS = (ConnectionError, TimeoutError, socket.gaierror)
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # The UI then shows runs, not traces.
 
 
@@ -54,6 +65,7 @@ class Connection:
         file.parent.mkdir(parents=True, exist_ok=True)
         # Processes that create one database at once crash in its migrations.
         with self.lock(), database.whole_or_not_at_all(file):
+            store_checks.check_database(file)
             try:
                 client = MlflowClient(self.uri, self.uri)
             except MlflowException as error:
@@ -78,6 +90,52 @@ class Connection:
             raise StoreError(f"The MLflow experiment {name} is deleted. Restore it, or choose another project name.")
         return found
 
+    def check_writable(self, experiment: Any) -> None:
+        """Write to the database and to the artifact store. A trial run would stay among the deleted ones."""
+        tag = partial(self.client.set_experiment_tag, experiment.experiment_id, _CHECKED_TAG, str(time.time()))
+        with self._expecting_access("its database"):
+            try:
+                tag()
+            except MlflowException:  # Of two machines that add one tag at once, one fails.
+                tag()
+        if not (place := experiment.artifact_location or "").startswith(_PLAIN_ARTIFACT_STORES):
+            return
+        with self._expecting_access(secrets.hide_in_url(place)), tempfile.TemporaryDirectory() as scratch:
+            (trial := Path(scratch, f"write-check-{uuid.uuid4().hex}")).write_text("Safe to delete.\n")
+            artifacts = get_artifact_repository(place, tracking_uri=self.uri)
+            artifacts.log_artifact(str(trial))
+            with suppress(Exception):  # A store may forbid deleting, which the tracker does not need.
+                artifacts.delete_artifacts(trial.name)
+
+    def read(self, run_id: str, path: str, parse: Callable[[Path], Result]) -> Result:
+        """Download a run's file or folder, and parse it."""
+        with self.translating(), tempfile.TemporaryDirectory() as scratch:
+            try:
+                local = Path(self.client.download_artifacts(run_id, path, scratch))
+            except (MlflowException, OSError) as error:
+                if _known_cause(error):
+                    raise
+                if all(one.path != path for one in self.client.list_artifacts(run_id, path.rpartition("/")[0] or None)):
+                    raise self.damaged(run_id, path, "is missing") from None
+                raise StoreError(
+                    f"MLflow at {self.shown_uri} cannot download {path} of the run {run_id}. "
+                    f"Check that this user may read the run's artifacts. {_cause(error)}"
+                ) from None
+            try:
+                return parse(local)
+            except FileNotFoundError:
+                raise self.damaged(run_id, path, "lacks a file") from None
+            except (OSError, ValueError, LookupError, TypeError, AttributeError, NotImplementedError):
+                raise self.damaged(run_id, path, "is damaged") from None
+
+    def damaged(self, run_id: str, path: str, problem: str) -> StoreError:
+        """The error for a run's file that cannot be used. It quotes none of it, since reports are public."""
+        run = self.client.get_run(run_id).info
+        return StoreError(
+            f"The run {run.run_name} cannot be read: {secrets.hide_in_url(run.artifact_uri)}/{path} {problem}. "
+            "Restore it from a backup, or delete the run in MLflow (`tracker ui`) and make it again."
+        )
+
     def search(self, project: str, query: str) -> Iterator[Any]:
         """A project's MLflow runs, newest first."""
         if (experiment := self.experiment(project, create=False)) is None:
@@ -97,8 +155,7 @@ class Connection:
         try:
             yield
         except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ImportError) as error:
-            cause = " ".join(secrets.scrub(secrets.hide_in_url(_cause(error))).split())[:400]
-            raise StoreError(f"MLflow at {self.shown_uri} failed: {cause}") from None
+            raise StoreError(f"MLflow at {self.shown_uri} failed: {_cause(error)}") from None
 
     @contextmanager
     def optional(self, failure: str) -> Iterator[None]:
@@ -113,17 +170,30 @@ class Connection:
         """Keeps other processes out of a SQLite store. It is not reentrant."""
         return FileLock(f"{self.database}.lock") if self.database else nullcontext()
 
+    @contextmanager
+    def _expecting_access(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each artifact store's library has errors of its own.
+            advice = (
+                "" if _known_cause(error) else ". Ask the server's owner for write access, and to check its storage."
+            )
+            raise StoreError(f"MLflow at {self.shown_uri} cannot write to {place}: {_cause(error)}{advice}") from None
+
     def _artifact_folder(self) -> str | None:
         """Beside a SQLite database, not under whatever the current folder is."""
         return (self.database.parent / "artifacts").as_uri() if self.database else None
 
 
 def _cause(error: BaseException) -> str:
-    """What the network said, if it is to blame: three libraries wrap that in their own words."""
-    root = error
-    while root.__context__:
-        root = root.__context__
-    return str(root if isinstance(root, ConnectionError | TimeoutError | socket.gaierror) else error)
+    return " ".join(secrets.scrub(secrets.hide_in_url(_known_cause(error) or str(error))).split())[:400]
+
+
+def _known_cause(error: BaseException) -> str | None:
+    """What the network, the disk or SQLite said, if it is to blame: three libraries wrap that in their own words."""
+    while not (advised := store_checks.with_advice(error)) and error.__context__:
+        error = error.__context__
+    return str(error) if isinstance(error, _NETWORK_ERRORS) else advised
 
 
 def _uri_of(file: Path) -> str:

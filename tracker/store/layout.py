@@ -36,13 +36,22 @@ def write_run(run: Run, folder: Path) -> None:
     write_observations(run.observations, folder / "observations.parquet")
 
 
-def read_run(folder: Path) -> Run:
-    header = json.loads((folder / "run.json").read_bytes())
+def read_header(path: Path) -> Run:
+    """The run without its rows."""
+    header = json.loads(path.read_bytes())
     if header["format"] > RUN_FORMAT:
         raise StoreError(f"The run {header['name']} was stored by a newer tracker. Upgrade to read it.")
+    return Run(**header)
+
+
+def read_run(folder: Path) -> Run:
+    run = read_header(folder / "run.json")
     with (folder / "cases.jsonl").open("rb") as file:
         cases = [Case.model_validate_json(line) for line in file]
-    return Run(**header, cases=cases, observations=list(read_observations(folder / "observations.parquet")))
+    observations = list(read_observations(folder / "observations.parquet"))
+    if not {observation.case for observation in observations} <= {case.key for case in cases}:
+        raise ValueError("cases.jsonl lacks a case that was answered")
+    return run.model_copy(update={"cases": cases, "observations": observations})
 
 
 def write_recheck(recheck: Recheck, folder: Path) -> None:
@@ -56,7 +65,7 @@ def read_recheck(folder: Path) -> Recheck:
 
 
 def write_observations(observations: Sequence[Observation], path: Path) -> None:
-    with pq.ParquetWriter(path, _SCHEMA, compression="zstd") as writer:
+    with pq.ParquetWriter(path, _SCHEMA, compression="zstd", write_page_checksum=True) as writer:
         for start in range(0, len(observations), _BATCH):
             batch = observations[start : start + _BATCH]
             columns: dict[str, Any] = {name: [getattr(row, name) for row in batch] for name in _SCHEMA.names}
@@ -65,7 +74,7 @@ def write_observations(observations: Sequence[Observation], path: Path) -> None:
 
 
 def read_observations(path: Path) -> Iterator[Observation]:
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, page_checksum_verification=True) as file:
         if int((file.schema_arrow.metadata or {}).get(b"format", 1)) > RUN_FORMAT:
             raise StoreError("These replies were stored by a newer tracker. Upgrade to read them.")
         for batch in file.iter_batches(_BATCH):

@@ -1,7 +1,6 @@
 """Who promoted what, kept beside the promoted run. Entries are added, and never replaced."""
 
 import json
-import tempfile
 from pathlib import Path
 
 from tracker.errors import StoreError
@@ -22,21 +21,25 @@ class Ledger:
             self._client.set_tag(promotion.run_id, PROMOTED_TAG, promotion.at.isoformat(timespec="seconds"))
         Trend(self._connection, self._project).add(promotion.run_id)
 
-    def promotions(self) -> list[Promotion]:
-        """Oldest first."""
-        found = []
+    def promotions(self, run_id: str | None = None) -> list[Promotion]:
+        """All of them, or those of one run. Oldest first."""
+        query = f"tags.`{PROMOTED_TAG}` != ''" + (f" AND attributes.run_id = '{run_id}'" if run_id else "")
         with self._connection.translating():
-            for run in self._connection.search(self._project, f"tags.`{PROMOTED_TAG}` != ''"):
-                with tempfile.TemporaryDirectory() as scratch:
-                    folder = Path(self._client.download_artifacts(run.info.run_id, "promotions", scratch))
-                    found += [json.loads(path.read_bytes()) for path in folder.glob("*.json")]
-        if any(document["format"] > PROMOTION_FORMAT for document in found):
-            raise StoreError("A promotion was stored by a newer tracker. Upgrade to read it.")
-        return sorted(map(Promotion.model_validate, found), key=lambda promotion: promotion.at)
+            runs = list(self._connection.search(self._project, query))
+        found = (one for run in runs for one in self._connection.read(run.info.run_id, "promotions", _read))
+        return sorted(found, key=lambda promotion: promotion.at)
 
     def keep_bundle(self, promotion: Promotion, bundle: Path) -> None:
         with self._connection.translating():
             self._client.log_artifact(promotion.run_id, str(bundle), f"audits/{_stamp(promotion)}")
+
+
+def _read(folder: Path) -> list[Promotion]:
+    if not (documents := [json.loads(path.read_bytes()) for path in folder.glob("*.json")]):
+        raise FileNotFoundError
+    if any(document["format"] > PROMOTION_FORMAT for document in documents):
+        raise StoreError("A promotion was stored by a newer tracker. Upgrade to read it.")
+    return list(map(Promotion.model_validate, documents))
 
 
 def _stamp(promotion: Promotion) -> str:

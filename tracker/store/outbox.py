@@ -74,7 +74,7 @@ class Outbox:
                 try:
                     self._upload(Parcel.read(folder))
                     folder.rename(folder.with_suffix(".scrap"))
-                except (StoreError, OSError, ValueError) as error:
+                except (StoreError, OSError, ValueError, LookupError, TypeError) as error:
                     logging.getLogger("tracker").warning("The upload of %s is still pending. %s", folder, error)
             for folder in self._folder.glob("*.scrap"):  # Sent, or left half written by a process that was killed.
                 shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from tracker.config import suggest
 from tracker.errors import StoreError, UsageError
-from tracker.records import Purpose, Run, RunSummary
+from tracker.records import Purpose, Run, RunHeader, RunSummary
 from tracker.store import display, index, layout, server
 from tracker.store.comparisons import Comparisons
 from tracker.store.connection import Connection
@@ -38,13 +38,19 @@ class Store:
     def prepare(self) -> str:
         """The experiment's id. Call it before paying for replies, to learn that they can be stored."""
         with self.connection.translating():
+            experiment = self.connection.experiment(self.project, create=True)
+        self.connection.check_writable(experiment)
+        return str(experiment.experiment_id)
+
+    def experiment_id(self) -> str:
+        with self.connection.translating():
             return str(self.connection.experiment(self.project, create=True).experiment_id)
 
     def log(self, run: Run) -> Run:
         """Store a run and return it with its id. It counts as finished only once all of it is stored."""
         from mlflow.entities import Param
 
-        experiment = self.prepare()
+        experiment = self.experiment_id()
         with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
             started = int(run.created.timestamp() * 1000)
             tags = index.tags(run) | display.TAGS
@@ -71,11 +77,21 @@ class Store:
 
     def load(self, reference: str) -> Run:
         """A finished run, by its name (the newest of that name), its id, `baseline` or `anchor`."""
-        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
+        with self.connection.translating():
             found = self._find(reference)
-            if found.info.status != "FINISHED":
-                raise StoreError(f"The run {reference} did not finish, so it is no evidence. Run it again.")
-            return layout.read_run(Path(self._client.download_artifacts(found.info.run_id, _RECORD, scratch)))
+        if found.info.status != "FINISHED":
+            raise StoreError(f"The run {reference} did not finish, so it is no evidence. Run it again.")
+        return self.connection.read(found.info.run_id, _RECORD, layout.read_run)
+
+    def load_header(self, run_id: str) -> RunHeader | None:
+        """None if the run has been deleted and its record is gone too."""
+        try:
+            return self.connection.read(run_id, f"{_RECORD}/run.json", layout.read_header)
+        except StoreError:
+            with self.connection.translating():
+                if any(self._search(f"attributes.run_id = '{run_id}'")):
+                    raise
+            return None
 
     def of_version(self, fingerprint: str, *purposes: Purpose) -> Iterator[Run]:
         """The finished runs of one version, newest first."""
@@ -90,7 +106,7 @@ class Store:
     def link(self, run_id: str) -> str | None:
         """The run's page, if MLflow is a server."""
         address = server.address_of(self.connection)
-        return address and f"{address}/#/experiments/{self.prepare()}/runs/{run_id}"
+        return address and f"{address}/#/experiments/{self.experiment_id()}/runs/{run_id}"
 
     def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[Run]:
         with self.connection.translating():
@@ -108,10 +124,11 @@ class Store:
         """The document whose key was the last attached of its kind to some run."""
         if not re.fullmatch("[0-9a-f]+", key):
             return None
-        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
+        with self.connection.translating():
             for found in self._search(f"tags.`tracker.{kind}` = '{key}'"):
-                path = self._client.download_artifacts(found.info.run_id, f"{kind}/{key}.json", scratch)
-                return Path(path).read_text(encoding="utf-8")
+                return self.connection.read(
+                    found.info.run_id, f"{kind}/{key}.json", lambda path: path.read_text("utf-8")
+                )
         return None
 
     def history(self, limit: int | None = None) -> list[RunSummary]:
@@ -137,7 +154,7 @@ class Store:
         """The experiment's tag decides. The run's only shows it in the UI."""
         tag, run_id = f"tracker.{mark}", run.run_id if run else ""
         with self.connection.translating():
-            self._client.set_experiment_tag(self.prepare(), tag, run_id)
+            self._client.set_experiment_tag(self.experiment_id(), tag, run_id)
         with self.connection.optional(f"The runs do not show which is the {mark}"):
             for found in list(self._search(f"tags.`{tag}` = 'true'")):
                 self._client.delete_tag(found.info.run_id, tag)

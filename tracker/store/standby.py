@@ -53,6 +53,8 @@ class Standby(Store):
     def prepare(self) -> str:
         return self._experiment
 
+    experiment_id = prepare
+
     def log(self, run: Run) -> Run:
         def hold() -> Run:
             self.parcel.runs.append(run.model_copy(update={"run_id": f"{PROVISIONAL}{uuid.uuid4().hex}"}))

@@ -21,6 +21,7 @@ from tracker.workflows.running import Setup, flaws, log
 def monitor(project: Project, *, reset: bool = False, progress: Progress = silent) -> Monitoring:
     """Add a night to the baseline's series, or make its reference passes. `reset` starts a new series."""
     watch = _Watch(project, reset)
+    project.prepare_store()
     try:
         with project.resumable("monitor"):
             problems = watch.add_pass(progress)

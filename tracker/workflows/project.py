@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracker import secrets, sidecars
+from tracker import secrets, sidecars, store_checks
 from tracker.config import ModelConfig, ModelSpec, WithRegisteredPrompt, load_config
 from tracker.errors import KEPT, Outage, StoreError, UsageError
 from tracker.git import current_commit
@@ -50,9 +50,12 @@ class Project:
     def home(self) -> Path:
         """The folder for the tracker's own files. It keeps itself out of git."""
         home = (self.root / ".tracker").resolve()
-        home.mkdir(exist_ok=True)
-        if not (home / ".gitignore").exists():
-            (home / ".gitignore").write_text("*\n")
+        try:
+            home.mkdir(exist_ok=True)
+            if not (home / ".gitignore").exists():
+                (home / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise StoreError(f"Cannot write to {home}: {store_checks.with_advice(error) or error}") from None
         return home
 
     @cached_property
@@ -60,6 +63,14 @@ class Project:
         from tracker.store.outbox import open_store
 
         return open_store(self.config.project, self.home)
+
+    def check_home(self, *, store: bool) -> None:
+        """Finds at once most of what `prepare_store` would find in a local `store`, once MLflow has loaded."""
+        for folder in (self.home, self.home / "checked"):
+            store_checks.check_folder(folder)
+        if store and not os.environ.get("MLFLOW_TRACKING_URI"):
+            store_checks.check_database(self.home / "mlflow.db", write=True)
+            store_checks.check_folder(self.home / "artifacts")
 
     def prepare_store(self) -> None:
         if self._is_store_apart():

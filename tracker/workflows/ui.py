@@ -33,7 +33,7 @@ def ui(project: Project, port: int) -> Iterator[Pages]:
 
 
 def _links(store: Store, address: str) -> dict[str, str]:
-    experiment, links = store.prepare(), {}
+    experiment, links = store.experiment_id(), {}
     if main_line := [run.run_id for run in store.main_line(2)]:
         links["trend"] = server.run_page(address, *store.trend.complete(), "/model-metrics")
         newest = main_line[-1]
