@@ -18,6 +18,7 @@ from rich.text import Text
 
 from tracker import secrets, sidecars
 from tracker.errors import KEPT, TrackerError, without_body
+from tracker.reporting.files import write_failure
 
 if TYPE_CHECKING:
     from tracker.workflows.project import Project
@@ -66,8 +67,6 @@ class Screen:
     def fail(self, message: str, exit_code: int) -> typer.Exit:
         self.note(f"Error: {message}", "red")
         if self.reports:
-            from tracker.reporting.files import write_failure
-
             with suppress(TrackerError):
                 write_failure(without_body(secrets.scrub(message)), self.reports)
         self.result({"error": secrets.scrub(message)} | ({"verdict": "invalid"} if exit_code == 3 else {}))
@@ -145,6 +144,7 @@ def open_to_run(
     if not ((config.parent if config else Path()) / ".tracker" / "checked").exists():
         sidecars.start(sidecars.VALIDATION)
     project = open_project(config, assignments, **flags)
+    project.check_home(store=only_logs)
     settings = project.config
     kinds = {model.kind for model in (settings.target, settings.judge, settings.attacker) if model}
     if "litellm" in kinds and settings.executor == "local":

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tracker.cli.common import ConfigOption, JsonOption, SetOption, command, open_project
+from tracker.reporting.files import MONITOR_REPORTS, placeholder_reports
 
 
 def monitor(
@@ -16,12 +17,10 @@ def monitor(
     as_json: JsonOption = False,
 ) -> None:
     """Run the baseline's version again; exit 1 if the model has changed."""
-    with command(as_json) as screen:
-        from tracker.reporting.monitoring import REPORTS, terminal, write_monitor_reports
+    with command(as_json) as screen, placeholder_reports(out, MONITOR_REPORTS):
+        from tracker.reporting.monitoring import terminal, write_monitor_reports
         from tracker.workflows import monitoring
 
-        for earlier in REPORTS if out else ():  # A failure must not leave a quiet night standing.
-            Path(out or "", earlier).unlink(missing_ok=True)
         with screen.progress() as progress:
             result = monitoring.monitor(open_project(config, assignments), reset=reset, progress=progress)
         written = write_monitor_reports(result, out) if out else []

@@ -1,6 +1,5 @@
 """Commands that reach a verdict, or act on one."""
 
-import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,6 +19,7 @@ from tracker.cli.common import (
     open_to_run,
 )
 from tracker.errors import UsageError
+from tracker.reporting.files import COMPARISON_REPORTS, candidate_folder, placeholder_reports
 
 if TYPE_CHECKING:
     from tracker.records import Comparison
@@ -46,7 +46,7 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Give the verdict on stored runs. Calls no model."""
-    with command(as_json, out) as screen:
+    with command(as_json, out) as screen, placeholder_reports(out, COMPARISON_REPORTS, of_several=len(candidates) > 1):
         from tracker.workflows import comparing
 
         project = open_project(config, assignments)
@@ -79,7 +79,7 @@ def gate(
     as_json: JsonOption = False,
 ) -> None:
     """Run what is not stored yet, and say whether the change is safe to merge."""
-    with command(as_json, out) as screen:
+    with command(as_json, out) as screen, placeholder_reports(out, COMPARISON_REPORTS):
         project = open_to_run(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
         from tracker.workflows import gating
 
@@ -167,6 +167,6 @@ def _conclude_several(
     documents = [result.model_dump(mode="json") for result in results]
     screen.result({"verdict": verdict, "comparisons": documents}, terminal.successors(results))
     for number, result in enumerate(results if out else [], 1):
-        folder = Path(out or "", f"{number}-" + re.sub(r"[^\w.-]", "_", result.candidate.name)[:80])
+        folder = Path(out or "", candidate_folder(number, result.candidate.name))
         screen.wrote(write_reports(result, folder, project, include_sensitive=include_sensitive))
     raise typer.Exit(max(result.exit_code for result in results if result.verdict == verdict))

@@ -11,12 +11,11 @@ from rich.text import Text
 from tracker.records import GATED, metric_key
 from tracker.records.monitoring import Monitoring, MonitorPolicy, Move, Shift, Sighting
 from tracker.reporting import markdown
-from tracker.reporting.files import write_files
+from tracker.reporting.files import MONITOR_REPORTS, write_files
 from tracker.reporting.phrases import percent, signed
 from tracker.reporting.terminal import bullets, plain, table
 from tracker.words import listed
 
-REPORTS = ("monitor.json", "monitor.md")
 HEADLINES = {
     "started": "Reference made",
     "quiet": "No change found",
@@ -128,4 +127,4 @@ def write_monitor_reports(result: Monitoring, folder: str | PathLike[str]) -> li
         moment=moment,
         some=some,
     )
-    return write_files(folder, dict(zip(REPORTS, (result.model_dump_json(indent=2) + "\n", page), strict=True)))
+    return write_files(folder, dict(zip(MONITOR_REPORTS, (result.model_dump_json(indent=2) + "\n", page), strict=True)))
