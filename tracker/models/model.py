@@ -48,7 +48,7 @@ class Model:
     async def _ask(self, messages: list[Message], variables: Variables) -> Reply:
         request = (self._spec.version.fingerprint, messages, dict(variables))
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
-        if (kept := self._calls.recall(slot)) and not (kept := kept.with_secrets()).hidden:
+        if (kept := self._calls.recall(slot)) and _can_be_used(kept := kept.with_secrets()):
             self._has_replied, kept = True, self._priced(kept)
             self._count(kept, resumed=True)
             return kept
@@ -160,6 +160,11 @@ class Model:
 
     def _unusable(self, cause: str) -> str:
         return f"The {self.role} {self.name} cannot be used: {cause}"
+
+
+def _can_be_used(kept: Reply) -> bool:
+    """Not if a secret in it is no longer known. Nor a block from format 1, which took suspended accounts for one."""
+    return kept.finish != "blocked" if kept.hidden is None else not kept.hidden
 
 
 def _cost(reply: Reply) -> float | None:
