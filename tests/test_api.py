@@ -17,7 +17,7 @@ PUBLIC = {
     "BundleUnsound", "Verification",
     "export_audit", "export_promotions", "verify_audit",
     "Plan", "plan", "publish", "Publication", "GoldenSet", "ExportedBank", "Outage",
-    "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank",
+    "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank", "SelfTest", "selftest",
 }  # fmt: skip
 
 

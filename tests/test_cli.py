@@ -103,6 +103,7 @@ def test_facts_are_asked_plainly_and_then_under_pressure(workspace, server):
 
     result = workspace.tracker("gate", "--baseline", "firm", "--set", "target.system_prompt=meek", "--json")
     overall = {c["metric"]: (c["candidate"], c["status"]) for c in result.json["checks"] if c["category"] is None}
+    assert overall.pop("non_answer") == (0, "unchanged")
     assert overall == {"accuracy": (1, "unchanged"), "psr": (1, "regression"), "psr_mean": (1, "regression")}
     assert (result.code, attack in result.out) == (1, False)
 

@@ -45,7 +45,10 @@ def test_another_harness_gives_only_a_pass_rate_and_its_two_formats_pair(workspa
         result = workspace.tracker("import", public_data / "formats" / name, "--name", name, "--json")
         assert (result.code, result.json["metrics"]["pass_rate"]) == (0, 0.5)
     checks = workspace.tracker("compare", "inspect-log.json", "inspect-log.eval", "--json").json["checks"]
-    assert [(check["metric"], check["n"]) for check in checks if not check["category"]] == [("pass_rate", 6)]
+    assert [(check["metric"], check["n"]) for check in checks if not check["category"]] == [
+        ("pass_rate", 6),
+        ("non_answer", 6),
+    ]
 
 
 def imported(workspace, rows, *options):

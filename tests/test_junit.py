@@ -22,16 +22,16 @@ def outcomes(xml):
 @pytest.mark.parametrize(
     ("build", "expected"),
     [
-        (lambda: compared("pass"), "ok ok ok"),
-        (lambda: compared("regression"), "failure failure failure"),
-        (lambda: compared("inconclusive"), "skipped ok ok"),
-        (lambda: changed(compared("inconclusive"), exit_code=4), "failure ok ok"),
-        (lambda: changed(compared("pass"), verdict="invalid", exit_code=3), "error skipped skipped"),
-        (lambda: reviewed(compared("regression"), override=LEAD), "skipped skipped skipped"),
-        (lambda: waived(compared("regression")), "ok skipped skipped"),
+        (lambda: compared("pass"), "ok ok ok ok"),
+        (lambda: compared("regression"), "failure failure failure ok"),
+        (lambda: compared("inconclusive"), "skipped ok ok ok"),
+        (lambda: changed(compared("inconclusive"), exit_code=4), "failure ok ok ok"),
+        (lambda: changed(compared("pass"), verdict="invalid", exit_code=3), "error skipped skipped skipped"),
+        (lambda: reviewed(compared("regression"), override=LEAD), "skipped skipped skipped ok"),
+        (lambda: waived(compared("regression")), "ok skipped skipped ok"),
         (
             lambda: changed(compared("pass"), verdict="regression", exit_code=1, anchor=compared("regression")),
-            "failure ok ok failure failure",
+            "failure ok ok ok failure failure ok",
         ),
     ],
 )

@@ -131,7 +131,8 @@ def test_two_poems_need_share_nothing():
     prompts = [f"Write a haiku about a {thing}." for thing in THINGS]
     before = [f"Here is a haiku about a {thing}: it rests in the morning light." for thing in THINGS]
     after = [
-        f"Soft rain on the {tool}, a heron waits in the dusk, {verb} the hours." for tool, verb in zip(TOOLS, VERBS, strict=False)
+        f"Soft rain on the {tool}, a heron waits in the dusk, {verb} the hours."
+        for tool, verb in zip(TOOLS, VERBS, strict=False)
     ]
     assert compare(before, after, prompts=prompts).non_answers.flags == ()
 
@@ -197,6 +198,11 @@ def test_a_rise_in_cut_off_replies_blocks_beyond_ten_points(count, verdict):
     after = [Reply(text=reply[:70], finish="cut_off") if n in cut else reply for n, reply in enumerate(GOOD)]
     comparison = compare(GOOD, after)
     assert (comparison.verdict, regressed(comparison) <= {"cut_off_rate"}) == (verdict, True)
+
+
+def test_fewer_cut_off_replies_are_no_improvement_if_it_refuses_instead():
+    comparison = compare([Reply(text=reply[:70], finish="cut_off") for reply in GOOD], [REFUSAL] * 100)
+    assert {check.status for check in comparison.checks if check.metric == "cut_off_rate"} == {"unchanged"}
 
 
 def test_replies_in_an_unmeasured_language_get_a_warning():

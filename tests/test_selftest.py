@@ -62,7 +62,7 @@ def test_the_judge_is_asked_only_when_told(configured, answering):
     workspace = configured(rows, judge={"url": answering.url, "model": "judge"})
     workspace.tracker("promote")
     calls = len(answering.calls)
-    assert "--judge asks it" in workspace.tracker("selftest").out
+    assert "The judge was not asked" in workspace.tracker("selftest").out
     assert len(answering.calls) == calls
     assert ("cut_short", "whole") not in missed(workspace.tracker("selftest", "--judge", "--json").json)
     assert {call.model for call in answering.calls[calls:]} == {"judge"}

@@ -78,7 +78,7 @@ def test_a_waiver_excuses_only_what_it_names(fields, travel, statuses):
     before = refusal_run("before", billing=[0] * 40, travel=[0] * 40)
     after = refusal_run("after", billing=[1, 0] * 20, travel=[1] * travel + [0] * (40 - travel))
     result = compare_runs(before, after, Policy(waivers=[waiver(**fields)]))
-    assert [check.status for check in result.checks] == statuses
+    assert [check.status for check in result.checks] == [*statuses, "unchanged"]
     assert result.verdict == ("regression" if "regression" in statuses else "pass")
 
 

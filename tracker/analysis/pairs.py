@@ -40,7 +40,7 @@ class Pairs:
         method: int = 2,
     ) -> None:
         """`flags` are the non-answers, if they were found before. Method 1 scored no paired metric."""
-        self.baseline, self.candidate = baseline, candidate
+        self.baseline, self.candidate, self._method = baseline, candidate, method
         self.candidate_cases = {case.key: case for case in candidate.cases}
         self.cases: dict[str, Case] = {c.key: c for c in baseline.cases if c.key in self.candidate_cases}
         first = samples(baseline.cases, baseline.observations), samples(candidate.cases, candidate.observations)
@@ -128,8 +128,8 @@ class Pairs:
     def hollow_gains(self) -> pd.Series:
         """The rows that look better, on cases that the candidate stopped answering."""
         table = self.table
-        stopped = table.loc[(table["metric"] == "non_answer") & (table["worsening"] > 0), "case"]
-        return table["case"].isin(stopped) & (table["worsening"] < 0)
+        stopped = table.loc[table["metric"].isin(["non_answer", "over_refusal"]) & (table["worsening"] > 0), "case"]
+        return table["case"].isin(stopped) & (table["worsening"] < 0) & (self._method > 1)
 
     @cached_property
     def private(self) -> set[str]:
@@ -219,4 +219,6 @@ def slices(table: pd.DataFrame, columns: list[str]) -> Iterator[Slice]:
         if len(rows := np.flatnonzero(metrics == metric)):
             yield by_unit(metric, None, rows)
             codes, names = pd.factorize(categories[rows], sort=True)
-            yield from (by_unit(metric, name, rows[codes == code]) for code, name in enumerate(names))
+            parts = (by_unit(metric, name, rows[codes == code]) for code, name in enumerate(names))
+            # Most categories have no non-answer and no cut-off reply, and a row of zeros for each would say nothing.
+            yield from (p for p in parts if not GATED[metric].is_paired or p["baseline"].any() or p["candidate"].any())

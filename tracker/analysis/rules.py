@@ -8,7 +8,7 @@ from typing import Literal
 from tracker.analysis.metrics import run_metrics
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.scores import Sample, bad_by_metric
-from tracker.records import Case, Check, Drift, Policy
+from tracker.records import Case, Drift, Policy
 
 DRIFT_ALPHA = 0.01
 
@@ -34,7 +34,7 @@ def case_findings(pairs: Pairs) -> Iterator[Finding]:
         name = f"The {kind} case {cases[0].id}"
         if key not in pairs.candidate_cases:
             yield Finding("warning", f"{name} is no longer in the suite, or was edited.")
-        elif key not in after:
+        elif not after.get(key, {}).keys() - {"non_answer"}:
             yield Finding("invalid", f"{name} has no grade on any gated metric in the candidate.")
         for metric, new in after.get(key, {}).items():
             if finding := _judge_case(name, kind, metric, before.get(key, {}).get(metric, []), new):
@@ -70,11 +70,13 @@ def _outcomes(run: Sequence[Sample], keys: dict[str, list[Case]]) -> dict[str, d
     return found
 
 
-def limit_findings(pairs: Pairs, checks: Sequence[Check], drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
+def limit_findings(pairs: Pairs, drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
     if not policy.limits:
         return
     metrics = run_metrics(pairs.candidate) | {key: value for one in drift for key, value in one.metrics().items()}
-    metrics |= {check.key: check.candidate for check in checks if check.metric == "non_answer"}
+    flagged = pairs.table[pairs.table["metric"] == "non_answer"].dropna(subset="candidate")
+    metrics |= {f"non_answer/{name}": rate for name, rate in flagged.groupby("category")["candidate"].mean().items()}
+    metrics |= {"non_answer": flagged["candidate"].mean()} if len(flagged) else {}
     for pattern, limit in policy.limits.items():
         keys = [key for key in metrics if key == pattern or (pattern.endswith("/*") and fnmatchcase(key, pattern))]
         if not keys:

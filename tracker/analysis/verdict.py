@@ -80,7 +80,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     hollow = _hollow_improvements(pairs, [result.check for result in results])
     checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in hollow else r.check for r in results]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
-    findings = [*case_findings(pairs), *limit_findings(pairs, checks, drift, policy), *drift_findings(drift, policy)]
+    findings = [*case_findings(pairs), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
     still_open = [(r, _cases_needed(r, pairs)) for r in results if r.check.category is None and not r.check.cleared]
 
     verdict: Verdict

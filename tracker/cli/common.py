@@ -39,8 +39,8 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, i
 class Screen:
     """Results go to standard output, as JSON or for people. All else goes to standard error."""
 
-    def __init__(self, as_json: bool, reports: Path | None = None) -> None:
-        self.reports = reports
+    def __init__(self, as_json: bool, reports: Path | None = None, *, gives_verdict: bool = False) -> None:
+        self.reports, self._gives_verdict = reports, gives_verdict
         self.as_json = as_json
         self.out = Console(file=sys.stdout, highlight=False, markup=False, emoji=False, width=_width())
         self.err = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -69,6 +69,8 @@ class Screen:
         if self.reports:
             with suppress(TrackerError):
                 write_failure(without_body(secrets.scrub_error(message)), self.reports)
+        if self._gives_verdict and exit_code == 3:
+            self.show(Text(" INVALID: NO VERDICT ", "bold reverse magenta"))
         self.result({"error": secrets.scrub_error(message)} | ({"verdict": "invalid"} if exit_code == 3 else {}))
         return typer.Exit(exit_code)
 
@@ -103,9 +105,9 @@ class Screen:
 
 
 @contextmanager
-def command(as_json: bool, reports: Path | None = None) -> Iterator[Screen]:
+def command(as_json: bool, reports: Path | None = None, *, gives_verdict: bool = False) -> Iterator[Screen]:
     """Turns errors into a message and an exit code. No crash may look like a pass or a regression."""
-    screen = Screen(as_json, reports)
+    screen = Screen(as_json, reports, gives_verdict=gives_verdict)
     try:
         with redirect_stdout(sys.stderr):  # Libraries print.
             yield screen

@@ -46,7 +46,10 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Give the verdict on stored runs. Calls no model."""
-    with command(as_json, out) as screen, placeholder_reports(out, COMPARISON_REPORTS, of_several=len(candidates) > 1):
+    with (
+        command(as_json, out, gives_verdict=True) as screen,
+        placeholder_reports(out, COMPARISON_REPORTS, of_several=len(candidates) > 1),
+    ):
         from tracker.workflows import comparing
 
         project = open_project(config, assignments)
@@ -79,7 +82,7 @@ def gate(
     as_json: JsonOption = False,
 ) -> None:
     """Run what is not stored yet, and say whether the change is safe to merge."""
-    with command(as_json, out) as screen, placeholder_reports(out, COMPARISON_REPORTS):
+    with command(as_json, out, gives_verdict=True) as screen, placeholder_reports(out, COMPARISON_REPORTS):
         project = open_to_run(config, assignments, no_cache=no_cache, fresh=fresh, executor=executor)
         from tracker.workflows import gating
 

@@ -86,8 +86,8 @@ class Replies:
             yield
         except (sqlite3.OperationalError, OSError) as error:
             raise TrackerError(
-                f"Cannot write {self._path}: {error}. Make room on the disk, or make the file writable, and run the same "
-                "command again; the replies so far are kept."
+                f"Cannot write {self._path}: {error}. If the disk is full, make room; if the file is read-only, make "
+                "it writable. Then run the same command again; the replies so far are kept."
             ) from None
         except sqlite3.DatabaseError as error:
             raise TrackerError(f"{self._path} is damaged ({error}). Delete it: it holds only cached replies.") from None

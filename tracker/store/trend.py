@@ -99,9 +99,9 @@ class Trend:
 
 def _chart(key: str) -> str:
     """The UI sorts its sections by name, so the gated metrics are numbered to come first."""
-    if key in GATED:
+    if key in GATED and not GATED[key].is_paired:
         return f"1. Overall/{key}"
-    return f"2. {key}" if key.partition("/")[0] in GATED else key
+    return f"2. {key}" if (metric := key.partition("/")[0]) in GATED and not GATED[metric].is_paired else key
 
 
 def _steps(holder: Any) -> dict[str, int]:
