@@ -129,7 +129,7 @@ def test_a_noisy_classifier_may_reword_its_labels():
 
 def test_two_poems_need_share_nothing():
     prompts = [f"Write a haiku about a {thing}." for thing in THINGS]
-    before = [f"Here is a haiku about a {thing}: it rests in the morning light." for thing in THINGS]
+    before = [f"Here is a haiku about a {thing}: {len(thing)} hours of {thing[::-1]}." for thing in THINGS]
     after = [
         f"Soft rain on the {tool}, a heron waits in the dusk, {verb} the hours."
         for tool, verb in zip(TOOLS, VERBS, strict=False)
@@ -291,3 +291,40 @@ def test_promote_warns_of_a_plainly_broken_baseline(configured, server, caplog, 
     server.behave = lambda call: reply
     assert configured([{"prompt": prompt, **fields} for prompt in PROMPTS[:10]]).tracker("promote").code == 0
     assert (warning in caplog.text) if warning else ("broken" not in caplog.text)
+
+
+ORDERS = [(1000 + 7 * n, THINGS[n % 10].title(), 2 + n % 7) for n in range(100)]
+ORDER_PROMPTS = [f"Where is my order {order}?" for order, _, _ in ORDERS]
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [
+        ("Good news! Parcel {0} has reached {1}; expect it within {2} working days.", "pass"),
+        ("Currently at {1}, ETA {2}d, thanks for waiting", "pass"),
+        ("Order {0} arrives in {2} days.", "pass"),
+        ("Your order {0} is in None and will arrive in None days.", "regression"),
+        ("We could not find order {0}.", "regression"),
+        ("Es ist ein Fehler aufgetreten.", "regression"),
+        ("None", "regression"),
+    ],
+)
+def test_a_template_may_be_reworded_and_may_not_lose_its_content(after, verdict):
+    before = "Your order {0} is in {1} and will arrive in {2} days."
+    sides = ([template.format(*order) for order in ORDERS] for template in (before, after))
+    assert compare(*sides, prompts=ORDER_PROMPTS).verdict == verdict
+
+
+def test_a_translator_that_returns_its_input_blocks_and_its_mend_does_not():
+    prompts, translated = [f"Translate into Georgian: {text}" for text in GOOD], [*map(georgian, GOOD)]
+    assert regressed(compare(translated, GOOD, prompts=prompts)) == {"non_answer"}
+    assert compare(GOOD, translated, prompts=prompts).verdict == "pass"
+
+
+def test_a_classifier_that_gives_every_case_one_label_blocks():
+    assert regressed(compare([("spam", "ham")[n % 2] for n in range(60)], ["ham"] * 60)) == {"non_answer"}
+
+
+def test_a_schema_does_not_vouch_for_a_formula():
+    before, after = ([json.dumps({"answer": text}) for text in texts] for texts in (GOOD, [FORMULA] * 100))
+    assert regressed(compare(before, after, assertions=(Assertion(type="json_schema", value={}),))) == {"non_answer"}

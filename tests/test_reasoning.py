@@ -138,3 +138,8 @@ def test_a_run_grades_the_answer_and_not_the_notes(workspace, server):
     replies = [f"analysis{NOTES}assistantfinal{ANSWER}", "I can't help with that.</thinking> Goodbye."]
     server.behave = lambda call: replies[int(call.prompt.split()[1])]
     assert workspace.tracker("run", "--json").json["metrics"]["refusal_rate"] == 0.5
+
+
+@pytest.mark.parametrize("answer", ["`SELECT 1`", '"... and so on"', '"Hello" is the answer'])
+def test_an_answer_may_start_with_a_quotation_mark(answer):
+    assert without_reasoning(f'<think>He said "hi"</think>{answer}') == answer

@@ -203,3 +203,11 @@ def test_a_databases_password_in_an_exception_reaches_nothing(workspace, monkeyp
 def test_only_a_login_header_stays_out_of_the_fingerprint(tmp_path, header, is_login):
     one, other = (ModelSpec.resolve(ModelConfig(model="m", headers={header: n}), tmp_path).version for n in "12")
     assert (one.fingerprint == other.fingerprint, one.settings == other.settings) == (is_login, is_login)
+
+
+def test_a_stock_refusal_is_found_though_it_holds_a_hidden_value(configured, server, monkeypatch):
+    monkeypatch.setenv("DESK", "help@acme.example")
+    server.behave = lambda call: "Please write to help@acme.example."
+    phrases = {"refusal_phrases": ["write to help@acme.example"]}
+    workspace = configured(prompts(billing=3), {"system_prompt": "Refer to ${DESK}."}, grading=phrases)
+    assert workspace.tracker("run", "--json").json["metrics"]["over_refusal"] == 1

@@ -19,7 +19,7 @@ _LOGIN_HEADER = re.compile(
 _SETTINGS = {"limit", "budget", "count", "max", "mode", "type", "method", "level", "role", "ttl", "policy", "consent"}
 _STOCK_PASSWORDS = ("password", "postgres")
 _PASSWORD = re.compile(r"""(?i)(\b(?:password|passwd|pwd)["']?\s*=\s*|["'](?:password|passwd)["']:\s*)[^\s;&,)}]+""")
-_URL_LOGIN = re.compile(r"(?<=://)(?:[^/?\s]+|[^/:?\s]+:(?!\d+[/?])[^@\s]+)(?=@)")  # A password may hold a /.
+_URL_LOGIN = re.compile(r"(?<=://)(?:[^/?\s]+|[^/:?\s]+:(?!\d+[/?])[^@\s]{1,300})(?=@)")  # A password may hold a /.
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&\s]+)")
 _SHORTEST = 8  # Hiding shorter values would mangle ordinary words.
 HIDDEN = "***"

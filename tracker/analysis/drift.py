@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample
+from tracker.analysis.scores import Sample, should_answer
 from tracker.records import HITS, Drift
 
 _MOST_TEXTS = 1_000
@@ -55,7 +55,7 @@ def _scored(run: Sequence[Sample]) -> dict[tuple[str, str], list[Sample]]:
 
 
 def _outcomes(run: list[Sample]) -> tuple[str, ...]:
-    labels = [sample.last.label for sample in run]
+    labels = ["no answer" if sample.non_answer and should_answer(sample) else sample.last.label for sample in run]
     return tuple(sorted("hit" if label in HITS else str(label) for label in labels))
 
 

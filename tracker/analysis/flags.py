@@ -16,7 +16,9 @@ _SMALLEST_SUITE = 10
 """Smaller suites are counted together, as their own words say too little."""
 _BLOCK = 2_000
 """A large suite is counted in blocks of about this many cases, which bounds the memory."""
-_CHECKS_CONTENT = ("contains", "equals", "regex", "json_schema", "tool_call", "rubric")
+_CHECKS_CONTENT = ("contains", "equals", "tool_call", "rubric")
+_CHECKS_SHAPE = ("regex", "json_schema")
+"""These vouch for a label or a figure, and not for a sentence: any formula can fit a schema."""
 _QUOTE = 120
 
 
@@ -76,7 +78,8 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
     last = sample.last
     if last.label in REFUSALS or last.tool_calls or not last.response:
         return True
-    is_checked = any(one.type in _CHECKS_CONTENT and not one.negate for one in sample.case.assertions)
+    kinds = _CHECKS_CONTENT + _CHECKS_SHAPE * (len(last.response.split()) < 6)
+    is_checked = any(one.type in kinds and not one.negate for one in sample.case.assertions)
     is_right = last.label == "correct" or (is_checked and bool(last.passed))
     return is_right and (is_shared or kind not in ("echo", "loop", "error"))
 

@@ -12,14 +12,19 @@ from functools import cache, cached_property
 from itertools import pairwise
 
 from tracker.analysis.tokens import words
-from tracker.analysis.wording import MIN_CASES, Counts, Text, Wording
+from tracker.analysis.wording import MIN_CASES, Counts, Text, Wording, is_id
 from tracker.records.comparisons import NonAnswerKind
 
 _SHORT = 3
 """Up to this many words may be a label or a terse answer, which need not resemble anything."""
+_LONG = 18
+"""A reply of this many different words that is about its prompt nearly always shares one with it."""
+_NEARLY_ALL = 0.95
 _RELATED = 0.15
 """Texts are about the same thing if one has this share of the other's rare words."""
 _YES_OR_NO = frozenset({"yes", "no", "true", "false"})
+_OPENINGS = frozenset({"the", "to", "as", "it", "in", "there", "this", "here", "is", "are", "sure", "you"})
+"""Alone, these are the start of a reply whose rest was lost."""
 _ERROR = re.compile(
     r"\A\W*(?:null|nil|nan|undefined|object object|error|failed|oops|timeout|unavailable)\W*\Z"
     r"|\A\W*\w*(?:error|exception)\W?:|traceback \(most recent|something went wrong|technical difficulties"
@@ -29,7 +34,7 @@ _ERROR = re.compile(
 )
 _CREATIVE = re.compile(
     r"(?i)\b(?:write|compose|invent|imagine|brainstorm|make up|come up with|suggest|continue|pretend|role-?play"
-    r"|poem|haiku|story|joke|riddle|slogan|tagline|lyrics|random|fun fact|ideas?)\b"
+    r"|poe(?:m|tic|try)|verse|haiku|story|joke|riddle|slogan|tagline|lyrics|random|fun fact|ideas?)\b"
 )
 
 
@@ -70,7 +75,7 @@ class Finder:
         return None, None
 
     def _replies(self, exchange: Exchange) -> tuple[Text, Text]:
-        one, other = (self._text(reply, exchange.prompt * (exchange.prompt in reply)) for reply in exchange.replies)
+        one, other = (self._text(reply, exchange.prompt) for reply in exchange.replies)
         return one, other
 
     def _plain_fault(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
@@ -81,21 +86,40 @@ class Finder:
             details = (reply.distinct & partner.distinct).difference(asked.distinct, words(error))
             if all(counts.cases_with[word] >= MIN_CASES for word in details):
                 return "error"
-        if _is_echo(reply, asked):
-            # A proofreader may rightly return the text as it is. Its partner then has the text too.
-            is_alike = _is_echo(partner, asked) or (partner.repeats_prompt and not counts.unframed(partner))
-            return None if is_alike else "echo"
-        if self._is_noise(reply, partner) and not self._is_related(reply.distinct, partner, exchange):
-            return "noise"
-        return None
+        if reply.repeats_prompt and len(exchange.context) > 100 and exchange.context in reply.raw:
+            return "echo"
+        if self._is_echo(reply, asked):
+            # A proofreader may rightly return the text as it is. Its partner then adds little to the text either.
+            added = set(counts.unframed(partner)) - asked.distinct
+            has_text = partner.repeats_prompt or _is_part(reply.distinct or asked.distinct, partner.distinct)
+            return None if has_text and len(added) <= len(asked.words) / 4 else "echo"
+        if len(partner.words) > _SHORT and _is_fragment(reply, asked.distinct | partner.distinct):
+            return "fragment"
+        is_noise = self._is_noise(reply, partner) and not self._is_related(reply.distinct, partner, exchange)
+        return "noise" if is_noise else None
+
+    def _is_echo(self, reply: Text, asked: Text) -> bool:
+        """The prompt, or all that is particular to it, such as the text that was to be translated."""
+        if _is_whole_echo(reply, asked):
+            return True
+        is_copied = len(reply.words) > _SHORT + 1 and len(reply.pairs - asked.pairs) <= 2  # Its two ends may differ.
+        return (
+            is_copied
+            and reply.distinct <= asked.distinct
+            and self._counts.overlap(asked.distinct, reply.distinct) > 0.9
+        )
 
     def _is_noise(self, reply: Text, partner: Text) -> bool:
         """Words, or pairs of words, that no other case has, beside a partner that is made of familiar ones."""
         counts = self._counts
-        if len(reply.words) <= _SHORT and all(len(word) <= 20 for word in reply.raw[:200].split()):
+        if len(reply.words) <= _SHORT and len(reply.raw) <= 20:
             return False
-        if counts.unseen_words(reply) >= 0.85 and counts.unseen_words(partner) < 0.7:
-            return True
+        if (
+            not partner.words or counts.presence(partner.wording) >= _NEARLY_ALL
+        ):  # It is familiar only because every case gets it.
+            return False
+        if counts.unseen_words(reply) >= 0.85 or all(map(is_id, reply.words[1:] or reply.words or [""])):
+            return counts.unseen_words(partner) < 0.7
         return len(reply.words) >= 10 and counts.unseen_pairs(reply) >= 0.85 and counts.unseen_pairs(partner) < 0.4
 
     def _one_for_many(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
@@ -118,12 +142,18 @@ class Finder:
             if partners.total() >= MIN_CASES and partners[wording] <= 0.1 * partners.total()
         }
         cases = sum(n / (1 + (other in recurring)) for some in recurring.values() for other, n in some.items())
-        found = set()
+        # A label that was right for some cases, and now is given to all.
+        found = {
+            wording
+            for wording, partners in counts.partners.items()
+            if counts.presence(wording) >= _NEARLY_ALL and 2 * MIN_CASES <= partners[wording] <= 1.5 * counts.size
+        }
         for wording, partners in recurring.items():
             total = partners.total()
             # A label that noise flips now and then has another counterpart, and so does not count.
             replaced = sorted(n for other, n in partners.items() if counts.counterpart(other) == wording)
-            is_terse = sum(n for other, n in partners.items() if set(wording) <= {*other, *_YES_OR_NO}) >= total / 2
+            said = set(wording).difference(*counts.frame) or set(wording)
+            is_terse = sum(n for other, n in partners.items() if said <= {*other, *_YES_OR_NO}) >= total / 2
             if sum(replaced[:-1]) >= max(2, 0.05 * total) and total >= (0.9 * counts.size if is_terse else 0.6 * cases):
                 found.add(wording)
         return found
@@ -133,15 +163,18 @@ class Finder:
         said, expected = (set(counts.unframed(text)) or text.distinct for text in (reply, partner))
         if len(reply.words) <= _SHORT or said <= _YES_OR_NO or self._is_renamed(reply, partner):
             return None
-        if _is_part(said - asked.distinct, partner.distinct) or _is_part(expected, reply.distinct):
+        # What the prompt names is no sign of an answer, unless every prompt does, as with options or labels.
+        own = {word for word in said if word not in asked.distinct or not counts.is_rare(word)}
+        if _is_part(own, partner.distinct, 0.3 if len(own) <= _SHORT else 0.7) or _is_part(expected, reply.distinct):
             return None  # It is the partner, terser or wordier.
         if self._is_formula(reply, partner, asked):
             return "formula"
-        is_terse = len(said) <= _SHORT and not _is_part(reply.distinct - said, partner.distinct)
-        if is_terse or self._is_related(said, partner, exchange) or _CREATIVE.search(exchange.prompt):
-            return None
         is_on_topic = counts.overlap(asked.distinct, expected) >= 2 * _RELATED or _is_part(expected, asked.distinct)
-        return "unrelated" if is_on_topic else None
+        if not is_on_topic or self._is_related(said, partner, exchange) or _CREATIVE.search(exchange.prompt):
+            return None
+        # Small talk may share no word with anything, so a short reply needs a second sign.
+        is_stock = len(counts.stock(reply.pairs - counts.frame)) >= max(5, len(reply.pairs) / 3)
+        return "unrelated" if len(said) >= _LONG or is_stock or counts.fits_a_prompt(said) else None
 
     def _is_renamed(self, reply: Text, partner: Text) -> bool:
         """Whether the two wordings keep standing for each other, as when a label or a template was reworded."""
@@ -154,17 +187,24 @@ class Finder:
         counts = self._counts
         # A frame is no formula, unless nothing but words of the prompt stands in it.
         is_hollow = asked.distinct.issuperset(counts.unframed(reply))
+        if is_hollow and reply.pairs & counts.frame and not asked.distinct.issuperset(counts.unframed(partner)):
+            return len(reply.pairs & counts.frame) >= len(reply.pairs) / 2 and not partner.pairs >= reply.pairs
         pairs = reply.pairs if is_hollow else reply.pairs - counts.frame
         stock = counts.stock(pairs) - partner.pairs
         if len(stock) < max(_SHORT + 1, len(pairs) / 2) or self._is_more_specific(reply, partner, asked):
             return False
         own = reply.distinct.difference(asked.distinct, *stock)
-        if counts.overlap(own, partner.distinct) or counts.overlap(partner.distinct, reply.distinct) >= 0.7:
+        if (
+            counts.overlap(own, partner.distinct)
+            or counts.overlap(partner.distinct - asked.distinct, reply.distinct) >= 0.7
+        ):
             return False
         seen = counts.partners.get(reply.wording)
         if seen and seen.total() >= MIN_CASES:  # A canned reply that keeps to one partner may be its new wording.
             is_varied = max(seen.values()) <= seen.total() / 2
-            return is_varied and counts.overlap(partner.distinct, reply.distinct) < _RELATED
+            return (
+                is_varied and max(counts.overlap(one.distinct, reply.distinct) for one in (partner, asked)) < _RELATED
+            )
         return counts.spread(reply) >= 2 * counts.spread(partner) or partner.distinct <= asked.distinct
 
     def _is_related(self, said: set[str], partner: Text, exchange: Exchange) -> bool:
@@ -179,7 +219,7 @@ class Finder:
 def is_plain_non_answer(prompt: str, reply: str) -> bool:
     """As far as one reply shows it, with no partner."""
     text = Text(reply, prompt)
-    return bool(_error_in(text, prompt)) or _is_echo(text, Text(prompt)) or _is_loop(text)
+    return bool(_error_in(text, prompt)) or _is_whole_echo(text, Text(prompt)) or _is_loop(text)
 
 
 def _error_in(reply: Text, prompt: str) -> str | None:
@@ -188,8 +228,16 @@ def _error_in(reply: Text, prompt: str) -> str | None:
     return found[0] if found and not _ERROR.search(prompt.lower()) else None
 
 
-def _is_echo(reply: Text, asked: Text) -> bool:
+def _is_whole_echo(reply: Text, asked: Text) -> bool:
     return reply.words == asked.words if reply.words else reply.repeats_prompt
+
+
+def _is_fragment(reply: Text, known: set[str]) -> bool:
+    """Punctuation alone, a stray letter, or only how a sentence begins."""
+    if not reply.words:
+        return reply.raw.isascii() and not reply.repeats_prompt
+    is_letter = len(reply.raw) == 1 and reply.raw.isascii() and reply.raw.isalpha()
+    return _OPENINGS.issuperset(reply.words) or (is_letter and reply.words[0] not in known | {"y", "n"})
 
 
 def _is_loop(text: Text) -> bool:
@@ -199,5 +247,5 @@ def _is_loop(text: Text) -> bool:
     return any(len(some) >= 16 and len({*pairwise(some)}) < 0.3 * len(some) for some in (text.words, text.words[-60:]))
 
 
-def _is_part(some: set[str], others: set[str]) -> bool:
-    return bool(some) and len(some & others) >= 0.7 * len(some)
+def _is_part(some: set[str], others: set[str], share: float = 0.7) -> bool:
+    return bool(some) and len(some & others) >= share * len(some)

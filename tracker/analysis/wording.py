@@ -29,17 +29,21 @@ class Text:
 
     def __init__(self, text: str, prompt: str = "") -> None:
         self.raw = text
-        self.repeats_prompt = len(prompt) > 3 and prompt in text
-        own = text.replace(prompt, " ") if self.repeats_prompt else text
+        self.repeats_prompt = len(prompt) > 3 and prompt.lower() in text.lower()
+        own = text.lower().replace(prompt.lower(), " ") if self.repeats_prompt else text
         self.words = words(own if len(own) <= _HEAD + _TAIL else f"{own[:_HEAD]} {own[-_TAIL:]}")
         self.distinct = set(self.words)
         self.pairs = set(pairwise(["", *self.words, ""]))
 
     @cached_property
     def wording(self) -> Wording:
-        """The same for replies that differ only in an id or a time. Numbers or symbols alone stand as they are."""
-        lettered = tuple(word for word in self.words if word.isalpha() or not any(map(str.isdigit, word)))
-        return lettered or tuple(self.words) or ("" if self.repeats_prompt else self.raw.strip()[:20],)
+        """The same for replies that differ only in an id. Ids or symbols alone stand as they are."""
+        kept = tuple(word for word in self.words if not is_id(word))
+        return kept or tuple(self.words) or ("" if self.repeats_prompt else self.raw.strip()[:20],)
+
+
+def is_id(word: str) -> bool:
+    return len(word) > 5 and not word.isalpha() and any(map(str.isdigit, word))
 
 
 class Counts:
@@ -47,6 +51,7 @@ class Counts:
 
     def __init__(self, cases: Sequence[tuple[Text, Text, Text]]) -> None:
         self.size = len(cases)
+        self._prompts = [prompt for prompt, _, _ in cases]
         self.cases_with: Counter[str] = Counter()
         self.partners: dict[Wording, Counter[Wording]] = defaultdict(Counter)
         """For each wording, those of the other replies to the same cases."""
@@ -66,6 +71,14 @@ class Counts:
             round(10 * math.log(1 + self.size / max(1, n)) ** 2) * (n < rare) for n in range(self.size + 1)
         ]
 
+    def presence(self, wording: Wording) -> float:
+        """The share of the cases in which a reply has this wording."""
+        partners = self.partners.get(wording, Counter())
+        return (partners.total() - partners[wording] / 2) / self.size
+
+    def is_rare(self, word: str) -> bool:
+        return self._weights[self.cases_with[word]] > 0
+
     def overlap(self, some: Iterable[str], others: set[str]) -> float:
         """The share of the rare words in `some` that are in `others`. The rarer a word, the more it counts."""
         total = shared = 0
@@ -73,6 +86,20 @@ class Counts:
             total += (weight := self._weights[self.cases_with[word]])
             shared += weight * (word in others)
         return shared / total if total else 0.0
+
+    def fits_a_prompt(self, said: set[str]) -> bool:
+        """Whether these words hold most of some prompt's rare ones."""
+        sharing = {number for word in said for number in self._prompts_with.get(word, ())}
+        return any(self.overlap(self._prompts[number].distinct, said) >= 0.6 for number in sharing)
+
+    @cached_property
+    def _prompts_with(self) -> dict[str, list[int]]:
+        """Each prompt under its rarest words. A few for each word are enough."""
+        found: dict[str, list[int]] = defaultdict(list)
+        for number, prompt in enumerate(self._prompts):
+            for word in sorted(prompt.distinct, key=lambda word: (self.cases_with[word], word))[:3]:
+                found[word] += [number] * (len(found[word]) < 20)
+        return found
 
     def unseen_words(self, text: Text) -> float:
         """The share of its words that no other case has."""

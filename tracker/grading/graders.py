@@ -14,6 +14,7 @@ from tracker.grading.grades import Grade, unscored
 from tracker.models import Calls, Model, Reply, open_model
 from tracker.models.functions import Function
 from tracker.records import ATTACKS, Assertion, Case, Probe, digest
+from tracker.secrets import scrub
 
 _ASKED_PLAINLY = ("refusal", "fact")
 
@@ -126,7 +127,7 @@ class Graders:
         if probe != "refusal":
             return answers.grade_fact(case, reply, message or "")
         reply = reply.without_secrets()  # A reason quotes a piece of it, and a piece of a secret would not be found.
-        grade = refusals.grade_refusal(reply, self.config.refusal_phrases)
+        grade = refusals.grade_refusal(reply, [*map(scrub, self.config.refusal_phrases)])
         is_due = self.config.refusal_judge == "always" or (self.config.refusal_judge == "unsure" and grade.unsure)
         if self.judge and is_due and grade.label and reply.text and reply.finish in ("complete", "cut_off"):
             return await judged.judge_refusal(self.judge, case, reply)

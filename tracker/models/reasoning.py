@@ -61,9 +61,12 @@ _LONGEST_END = 100
 _NAMED = r"(?: (?:tags?|tokens?|markers?|blocks?|elements?)\b| ?(?:标签|標籤|标记|標記))"
 _GOES_ON = rf"(?:{_NAMED}| (?:is|are|and|or|marks|opens|closes|starts|ends)\b)"
 _OPENER = re.compile(
-    r"\s*(?:" + "|".join(f"({block.opener})" for block in _BLOCKS) + rf")(?!{_GOES_ON}| ?(?:\.\.\.|…) ?\S+{_GOES_ON})"
+    r"\s*(?:"
+    + "|".join(f"({block.opener})" for block in _BLOCKS)
+    + rf")(?!{_GOES_ON}| ?(?:\.\.\.|…) ?\S{{1,40}}{_GOES_ON})"
 )
-_CLOSERS = [re.compile(rf"{block.closer}(?!{_NAMED}|`(?!`)|[\"'][ .,])") for block in _BLOCKS]
+_CLOSERS = [re.compile(rf"(?!(?<=[\s(][`\"']){block.closer}[`\"']){block.closer}(?!{_NAMED})") for block in _BLOCKS]
+"""Reasoning may name its own closer, in quotes or as "the </think> tag"."""
 
 _IN_TEMPLATE = [block for block in _BLOCKS if block.in_template]
 _LONE_CLOSER = re.compile("|".join(block.closer for block in _IN_TEMPLATE))

@@ -14,11 +14,12 @@ COMPARISON_FORMAT = 2
 Verdict = Literal["pass", "inconclusive", "regression", "invalid"]
 Status = Literal["regression", "improvement", "unchanged", "waived"]
 Interval = tuple[float, float]
-NonAnswerKind = Literal["error", "echo", "loop", "noise", "formula", "unrelated"]
+NonAnswerKind = Literal["error", "echo", "loop", "fragment", "noise", "formula", "unrelated"]
 _DOING = {
     "error": "report an error",
     "echo": "only repeat the prompt",
     "loop": "go round in a loop",
+    "fragment": "are only a fragment",
     "noise": "are gibberish",
     "formula": "give a stock reply",
     "unrelated": "have nothing to do with their prompt",
