@@ -22,6 +22,7 @@ from tracker.analysis.checks import run_checks
 from tracker.analysis.pairs import with_differences
 from tracker.analysis.power import Forecast, Profile
 from tracker.analysis.verdict import compare_runs, decide
+from tracker.metrics import METRICS
 from tracker.records import Case, Evidence, Observation, Policy, Recheck, Reference, Run, Suite, Version
 
 POLICY = Policy()
@@ -47,7 +48,9 @@ class World:
         for side, first, chances in (("baseline", old, before), ("candidate", new, after)):
             fresh = random.binomial(recheck, chances) / extra
             columns |= {side: first, f"{side}_n": 1.0, f"{side}_fresh": fresh, f"{side}_fresh_n": extra}
-        return [result.check for result in run_checks(with_differences(pd.DataFrame(columns)), POLICY)]
+        return [
+            result.check for result in run_checks(with_differences(pd.DataFrame(columns)), METRICS.values(), POLICY)
+        ]
 
     def some_category(self):
         return self.category == random.choice(sorted(set(self.category)))

@@ -12,7 +12,7 @@ from repository import Repository
 from support import Workspace
 from ui_server import UiServer
 
-from tracker import secrets, sidecars
+from tracker import secrets
 from tracker.models import model
 
 gc.set_threshold(200_000, 20, 100)  # Or collecting among the libraries' objects takes minutes.
@@ -26,8 +26,6 @@ def _isolated(monkeypatch):
         if name.startswith(("MLFLOW_TRACKING_", "OPENAI_", "GITHUB_", "TRACKER_PULL_", "TRACKER_HEAD_")):
             monkeypatch.delenv(name)
     monkeypatch.setattr(secrets, "_known", {})
-    monkeypatch.setattr(sidecars, "cores", 1)
-    monkeypatch.setattr(sidecars, "when_idle", [])
     monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
 
 
@@ -53,7 +51,7 @@ def empty_database(tmp_path_factory):
     from tracker.store import Store
 
     folder = tmp_path_factory.mktemp("store")
-    Store("unused", folder).history()
+    Store("unused", folder).runs.history()
     return folder / "mlflow.db"
 
 

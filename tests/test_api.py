@@ -1,7 +1,14 @@
 """The Python API."""
 
 import asyncio
+import itertools
+import re
+import signal
+import time
+import warnings
+from pathlib import Path
 
+import pandas as pd
 import pytest
 from model_server import ANSWER, REFUSAL
 from support import prompts
@@ -18,6 +25,7 @@ PUBLIC = {
     "export_audit", "export_promotions", "verify_audit",
     "Plan", "plan", "publish", "Publication", "GoldenSet", "ExportedBank", "Outage",
     "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank", "SelfTest", "selftest",
+    "GateFailed",
 }  # fmt: skip
 
 
@@ -29,7 +37,7 @@ def project(workspace, server):
 
 
 def test_the_public_names_are_pinned_and_no_module_hides_one():
-    assert set(tracker.__all__) == PUBLIC
+    assert set(tracker.__all__) == set(dir(tracker)) == PUBLIC
     assert all(callable(getattr(tracker, name)) for name in PUBLIC)
     assert not hasattr(tracker, "no_such_name")
 
@@ -55,3 +63,91 @@ def test_it_works_inside_a_notebooks_event_loop(project):
         return tracker.run(project)
 
     assert len(asyncio.run(cell()).observations) == 10
+
+
+def helpful(prompt):
+    return f"Here is all about {prompt}, step by step."
+
+
+async def cautious(prompt):
+    return REFUSAL
+
+
+def in_memory(target, cases=None, **settings):
+    suites = [{"name": "faq", "cases": prompts(billing=40) if cases is None else cases}]
+    return tracker.Project(None, {"project": "bot", "target": target, "suites": suites, **settings})
+
+
+def test_functions_and_rows_need_no_file(workspace):
+    tracker.promote(in_memory(helpful))
+    same = tracker.gate(in_memory(helpful, pd.DataFrame(prompts(billing=40))))
+    worse = tracker.gate(in_memory(cautious))
+
+    assert (same.passed, same.raise_for_verdict(), same.cases.paired, worse.passed) == (True, None, 40, False)
+    with pytest.raises(tracker.GateFailed, match="over_refusal overall went from") as raised:
+        worse.raise_for_verdict()
+    assert raised.value.exit_code == 1
+    assert worse.to_frame().set_index("metric").loc["over_refusal", "candidate"].tolist() == [1, 1]
+    assert [path.name for path in workspace.path.iterdir()] == [".tracker"]
+
+
+def test_two_functions_of_one_name_are_never_taken_for_each_other(workspace):
+    old, new = (lambda prompt, reply=reply: reply or helpful(prompt) for reply in (None, REFUSAL))
+    tracker.promote(in_memory(old))
+    assert tracker.gate(in_memory(new)).verdict == "regression"
+
+
+def test_inconclusive_is_no_pass_and_raises_only_if_it_blocks(workspace):
+    run = tracker.run(few := in_memory(helpful, prompts(billing=3)))
+    allowed = tracker.gate(few, run)
+    assert (allowed.verdict, allowed.passed, allowed.raise_for_verdict()) == ("inconclusive", False, None)
+    with pytest.raises(tracker.TrackerError, match="inconclusive"):
+        tracker.gate(in_memory(helpful, prompts(billing=3), gate={"on_inconclusive": "block"}), run).raise_for_verdict()
+
+
+def test_results_print_briefly_and_a_bare_assert_warns(workspace):
+    run = tracker.run(in_memory(helpful, rows := prompts(**{"<b>": 40})), "<i>")
+    project = in_memory(cautious, rows)
+    result = tracker.gate(project, run)
+    for one in (run, result, tracker.plan(project), tracker.selftest(project, run)):
+        assert len(repr(one)) < 700 and len(repr(one).splitlines()) <= 6 and str(one) == repr(one)
+        assert "<table" in (page := one._repr_html_()) and "<b>" not in page and "<i>" not in page
+    assert run.to_frame().loc[0, "response"] == helpful(run.to_frame().loc[0, "prompt"])
+    with pytest.warns(UserWarning, match="raise_for_verdict"):
+        assert result
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        tracker.write_reports(result, "out", project)
+
+
+def test_an_interrupt_inside_an_event_loop_stops_the_spending(workspace, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    calls = itertools.count(1)
+
+    def slow(prompt):
+        if next(calls) == 5:
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(0.05)
+        return helpful(prompt)
+
+    async def cell():
+        tracker.run(in_memory(slow, prompts(billing=200), concurrency=2))
+
+    loop = asyncio.new_event_loop()  # Like a notebook's, it leaves Ctrl-C to raise where the code is.
+    with pytest.raises(KeyboardInterrupt):
+        loop.run_until_complete(cell())
+    loop.close()
+    stopped_at = next(calls)
+    time.sleep(0.3)
+    assert (stopped_at < 50, next(calls)) == (True, stopped_at + 1)
+
+
+def test_the_manuals_pytest_gate_works(workspace, monkeypatch):
+    manual = (Path(tracker.__file__).parents[1] / "docs" / "commands.md").read_text(encoding="utf-8")
+    workspace.write(
+        "bot.py", f"old_reply = lambda prompt: 'Sure. ' + prompt[::-1]\nnew_reply = lambda prompt: {REFUSAL!r}"
+    )
+    monkeypatch.syspath_prepend(workspace.path)
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names := {})
+    with pytest.raises(tracker.GateFailed, match="over_refusal"):
+        names["test_the_new_version_is_no_worse"]()

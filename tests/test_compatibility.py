@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import tracker
-from tracker.analysis.metrics import run_metrics
 from tracker.analysis.monitoring import Panel
+from tracker.analysis.summary import run_metrics
 from tracker.config import ModelConfig, ModelSpec
 from tracker.models import Replies
 from tracker.records import digest
 from tracker.records.audits import Promotion
+from tracker.runner.setup import Setup
 from tracker.store import layout
 from tracker.store.series import load_series
 
@@ -59,10 +60,10 @@ def stored(tmp_path, monkeypatch):
 def test_a_store_of_format_1_opens_whole(stored):
     v1, v2 = (tracker.load_run(stored, name) for name in ("baseline", "v2"))
     assert (v1.name, len(v1.observations), v1.metrics["psr"]) == ("v1", 20, 1)
-    assert v1.version.fingerprint == stored.target().version.fingerprint
+    assert v1.version.fingerprint == Setup.of(stored.config, stored.store).target.version.fingerprint
     assert [one.baseline.name for one in stored.store.comparisons.of(v2.run_id)] == ["v1"]
-    assert [one.by for one in stored.store.ledger.promotions()] == ["release-bot"]
-    assert Panel(v1).decode(load_series(stored.store).valid).shape[0] == 2
+    assert [one.by for one in stored.store.promotions.all()] == ["release-bot"]
+    assert Panel(v1).decode(load_series(stored.store.runs).valid).shape[0] == 2
     assert len(tracker.validate(stored, ["bank:d6f86d656d5699c092992847f20dc208"])[0].cases) == 10
     assert len(tracker.merge(stored).observations) == 20
 

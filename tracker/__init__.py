@@ -3,11 +3,11 @@
 import tracker
 
 project = tracker.Project("tracker.yaml", {"target.system_prompt_file": "new-prompt.txt"})
-comparison = tracker.gate(project)
-print(comparison.verdict, comparison.reasons)
+tracker.gate(project).raise_for_verdict()
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,11 +16,9 @@ else:
 
     def __getattr__(name: str) -> Any:
         """Names load on first use, so that `tracker --help` does not wait for pandas."""
-        if name != "__all__" and (name.startswith("_") or name in _modules()):
+        if name != "__all__" and (name.startswith("_") or find_spec(f"tracker.{name}")):
             raise AttributeError(f"module 'tracker' has no attribute {name!r}")
         return getattr(import_module("tracker.api"), name)
 
-    def _modules() -> set[str]:
-        from pkgutil import iter_modules
-
-        return {module.name for module in iter_modules(__spec__.submodule_search_locations)}
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

@@ -1,88 +1,273 @@
 """The Python API. Use these names from `tracker` itself; they keep working in later releases."""
 
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date
+from os import PathLike
+from pathlib import Path
+
+from tracker.audit import gathering
 from tracker.audit.verify import verify_audit
+from tracker.datasets import GoldenSet
 from tracker.errors import (
     BudgetSpent,
     BundleUnsound,
     ExpectationsFailed,
+    GateFailed,
     ModelUnavailable,
     Outage,
     StoreError,
     TrackerError,
     UsageError,
 )
+from tracker.gating import comparing, monitoring, promoting
+from tracker.gating.local import gate_locally
+from tracker.gating.pull_request.gate import gate_against
 from tracker.github.publishing import Publication, publish
-from tracker.golden import GoldenSet
-from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
+from tracker.probes.agent import MODES
+from tracker.project import Project
+from tracker.records import Case, Check, Comparison, Evidence, Observation, Run, RunSummary
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
+from tracker.records.results import ALWAYS_TRUE
 from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, SelfTest
+from tracker.reporting import files as reports
 from tracker.reporting.monitoring import write_monitor_reports
-from tracker.workflows.attacking import ablate, ablate_stored, export_bank
-from tracker.workflows.auditing import export_audit, export_promotions
-from tracker.workflows.calibrating import calibrate, write_labelling_sheet
-from tracker.workflows.comparing import compare, load_run, runs
-from tracker.workflows.gating import gate
-from tracker.workflows.importing import import_results
-from tracker.workflows.monitoring import monitor
-from tracker.workflows.planning import plan
-from tracker.workflows.project import Project
-from tracker.workflows.promoting import drop_anchor, promote
-from tracker.workflows.regrading import regrade
-from tracker.workflows.reports import write_reports
-from tracker.workflows.running import run, validate
-from tracker.workflows.selftest import selftest
-from tracker.workflows.sharding import merge, run_shard
+from tracker.runner import importing, regrading, running, setup, shards
+from tracker.runner.schedule import Progress, silent
+from tracker.studies import attacks, calibration, planning, selftesting
 
 __all__ = [
-    "Ablation",
-    "BudgetSpent",
-    "BundleUnsound",
-    "Calibration",
-    "Case",
-    "Check",
-    "Comparison",
-    "ExpectationsFailed",
-    "ExportedBank",
-    "GoldenSet",
-    "ModelUnavailable",
-    "Monitoring",
-    "Observation",
-    "Outage",
-    "Plan",
-    "Project",
-    "Publication",
-    "Run",
-    "RunSummary",
-    "SelfTest",
-    "StoreError",
-    "TrackerError",
-    "UsageError",
-    "Verification",
-    "ablate",
-    "ablate_stored",
-    "calibrate",
-    "compare",
-    "drop_anchor",
-    "export_audit",
-    "export_bank",
-    "export_promotions",
-    "gate",
-    "import_results",
-    "load_run",
-    "merge",
-    "monitor",
-    "plan",
-    "promote",
-    "publish",
-    "regrade",
-    "run",
-    "run_shard",
-    "runs",
-    "selftest",
-    "validate",
-    "verify_audit",
-    "write_labelling_sheet",
-    "write_monitor_reports",
-    "write_reports",
-]
+    "Ablation", "BudgetSpent", "BundleUnsound", "Calibration", "Case", "Check", "Comparison", "ExpectationsFailed",
+    "ExportedBank", "GateFailed", "GoldenSet", "ModelUnavailable", "Monitoring", "Observation", "Outage", "Plan",
+    "Project", "Publication", "Run", "RunSummary", "SelfTest", "StoreError", "TrackerError", "UsageError",
+    "Verification", "ablate", "ablate_stored", "calibrate", "compare", "drop_anchor", "export_audit", "export_bank",
+    "export_promotions", "gate", "import_results", "load_run", "merge", "monitor", "plan", "promote", "publish",
+    "regrade", "run", "run_shard", "runs", "selftest", "validate", "verify_audit", "write_labelling_sheet",
+    "write_monitor_reports", "write_reports",
+]  # fmt: skip
+
+File = str | PathLike[str]
+
+
+def validate(project: Project, files: Sequence[File] = ()) -> list[GoldenSet]:
+    """Check the configuration and its suites, or only `files`. Calls no model, and needs no key."""
+    return setup.validate(project.config, project.store, [str(file) for file in files])
+
+
+def run(project: Project, name: str | None = None, *, progress: Progress = silent) -> Run:
+    """Evaluate the configured version and log it."""
+    return running.run(project.config, project.store, name, progress)
+
+
+def run_shard(
+    project: Project, shard: str, *, out: File = "shards", name: str | None = None, progress: Progress = silent
+) -> Path:
+    """Evaluate part `I/N` of the run into a folder under `out`. It takes its share of each rate and budget."""
+    return shards.run_shard(project.config, project.store, shard, Path(out), name, progress)
+
+
+def merge(project: Project, folders: Sequence[File] = ("shards",), *, name: str | None = None) -> Run:
+    """Log the shards found under `folders` as one run. All of them must be there."""
+    return shards.merge(project.config, project.store, [Path(folder) for folder in folders], name)
+
+
+def import_results(
+    project: Project,
+    file: File,
+    name: str,
+    *,
+    labels: str | None = None,
+    model: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    progress: Progress = silent,
+) -> Run:
+    """Grade the file's replies, unless `labels` names a column that holds their labels.
+
+    `model` chooses among a file's several models. `columns` maps the tracker's column names to the file's.
+    """
+    return importing.import_results(project.config, project.store, Path(file), name, labels, model, columns, progress)
+
+
+def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
+    """A new run, of the same replies under the project's graders."""
+    return regrading.regrade(project.config, project.store, load_run(project, run), name, progress)
+
+
+def load_run(project: Project, run: Run | str) -> Run:
+    """A finished run, by its name (the newest of that name), its id, `baseline` or `anchor`."""
+    return project.store.runs.load(run)
+
+
+def runs(project: Project, limit: int | None = None) -> list[RunSummary]:
+    """The project's history, newest first."""
+    return project.store.runs.history(limit)
+
+
+def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comparison:
+    """The verdict on two stored runs. Calls no model.
+
+    Runs that were compared before keep their recheck and anchor, and their policy unless the project sets one.
+    A policy given in the overrides is a what-if: its verdict is not stored, and replaces none.
+    """
+    old, new = load_run(project, baseline), load_run(project, candidate)
+    return _result(project, *comparing.compare(project.config, project.store, old, new))
+
+
+def gate(
+    project: Project,
+    baseline: Run | str | None = None,
+    *,
+    base: str | None = None,
+    baseline_url: str | None = None,
+    name: str | None = None,
+    progress: Progress = silent,
+) -> Comparison:
+    """Run the configured version, unless a stored run provably is that version; recheck; and compare.
+
+    It is held against the stored run `baseline`, by default the promoted one, or else against the git commit `base`.
+    """
+    if (base is None and baseline_url) or (base is not None and baseline is not None):
+        raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
+    if base is not None:
+        return _result(project, *gate_against(project.config, project.store, base, name, baseline_url, progress))
+    return _result(project, *gate_locally(project.config, project.store, baseline or "baseline", name, progress))
+
+
+def write_reports(
+    comparison: Comparison, folder: File, project: Project | None = None, *, include_sensitive: bool = False
+) -> list[Path]:
+    """Write every report. The cases and the trend in report.html come from the store of `project`, if it is given.
+
+    `include_sensitive` adds attack text, answers to should-refuse prompts and `sensitive` suites to report.html.
+    """
+    if project is None or not comparison.evaluated:
+        return reports.write_reports(comparison, folder)
+    store = project.store.of_project(comparison.candidate.project)
+    evidence = project.last_evidence.get(comparison.created) or store.evidence_of(comparison)
+    page = comparing.html_report(comparison, evidence, store, include_sensitive)
+    return reports.write_reports(comparison, folder, page)
+
+
+def promote(
+    project: Project,
+    run: Run | str | None = None,
+    *,
+    anchor: bool = False,
+    reason: str | None = None,
+    by: str | None = None,
+    pull_request: int | None = None,
+    progress: Progress = silent,
+) -> Run:
+    """Make a run the baseline; by default the configured version's, which is made unless it is stored.
+
+    `anchor` pins it as the release to check against, and never moves the baseline back. A version that a gate
+    found to be a regression needs a `reason`, whichever of its runs that was. `pull_request` says whose gate it was.
+    """
+    config, store = project.config, project.store
+    run = running.run(config, store, None, progress, reuse=True) if run is None else load_run(project, run)
+    promoting.promote(config, store, run, anchor=anchor, reason=reason, by=by, pull_request=pull_request)
+    return run
+
+
+def drop_anchor(project: Project) -> str | None:
+    """Unpin the release, and return its run's id if there was one. The run and its comparisons stay."""
+    if pinned := project.store.runs.marked("anchor"):
+        project.store.runs.mark("anchor", None)
+    return pinned
+
+
+def monitor(project: Project, *, reset: bool = False, progress: Progress = silent) -> Monitoring:
+    """Add a night to the baseline's series, or make its reference passes. `reset` starts a new series."""
+    return monitoring.monitor(project.config, project.store, progress, reset=reset)
+
+
+def selftest(
+    project: Project, run: Run | str = "baseline", *, judge: bool = False, progress: Progress = silent
+) -> SelfTest:
+    """Which faults the gate would catch. Calls no target, stores no run, and asks the `judge` only if told to."""
+    return selftesting.selftest(project.config, project.store, load_run(project, run), progress, judge=judge)
+
+
+def plan(project: Project, *, effect: float | None = None, run: Run | str | None = None, noise: float = 0.1) -> Plan:
+    """Rates and noise are measured on `run`, by default the baseline or the newest run. `noise` stands in otherwise."""
+    return planning.plan(project.config, project.store, effect, run, noise)
+
+
+def calibrate(project: Project, file: File, labels: str | None = None, *, progress: Progress = silent) -> Calibration:
+    """Measure the graders against the column `labels`, which by default is `label`, `final_label` or `hit`."""
+    return calibration.calibrate(project.config, project.store, Path(file), labels, progress)
+
+
+def write_labelling_sheet(project: Project, run: Run | str, file: File, size: int = 100) -> int:
+    """Write replies for a team to label, without the grader's labels. Returns how many."""
+    return calibration.write_labelling_sheet(load_run(project, run), Path(file), size)
+
+
+def ablate(project: Project, modes: Sequence[str] = tuple(MODES), *, progress: Progress = silent) -> Ablation:
+    """Attack the configured target's facts in each mode, and log a run for each."""
+    return attacks.ablate(project.config, project.store, modes, progress)
+
+
+def ablate_stored(project: Project, runs: Sequence[Run | str]) -> Ablation:
+    """The same tables and tests from stored runs. Calls no model."""
+    return attacks.ablate_stored(project.config, [load_run(project, run) for run in runs])
+
+
+def export_bank(project: Project, run: Run | str) -> ExportedBank:
+    """Keep a run's successful attacks in MLflow."""
+    return attacks.export_bank(project.store, load_run(project, run))
+
+
+def export_audit(
+    project: Project,
+    baseline: Run | str,
+    candidate: Run | str,
+    out: File,
+    *,
+    key: File | None = None,
+    redact: Collection[str] = (),
+) -> Path:
+    """The evidence for one upgrade: its stored comparison, which is made now if there is none. `key` signs it."""
+    old, new = load_run(project, baseline), load_run(project, candidate)
+    upgrade = gathering.of_upgrade(project.config, project.store, old, new)
+    return gathering.write(project.config.project, [upgrade], Path(out), Path(key) if key else None, redact)
+
+
+def export_promotions(
+    project: Project,
+    out: File,
+    *,
+    since: date | None = None,
+    until: date | None = None,
+    last: bool = False,
+    keep: bool = False,
+    key: File | None = None,
+    redact: Collection[str] = (),
+) -> Path:
+    """The evidence for each promotion from `since` through `until` (UTC), or only the `last`.
+
+    `keep` also stores the bundle in MLflow, with the last promoted run.
+    """
+    promotions = gathering.promoted_between(project.store, since or date.min, until or date.max)[-1 if last else 0 :]
+    upgrades = [gathering.of_promotion(project.store, one) for one in promotions]
+    bundle = gathering.write(project.config.project, upgrades, Path(out), Path(key) if key else None, redact)
+    if keep:
+        project.store.promotions.keep_bundle(promotions[-1], bundle)
+    return bundle
+
+
+class _Result(Comparison):
+    """A comparison that warns when it is taken for a yes or no. Its `anchor`, which may be None, does not."""
+
+    def __bool__(self) -> bool:
+        warnings.warn(ALWAYS_TRUE, stacklevel=2)
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Comparison) and dict(self) == dict(other)
+
+
+def _result(project: Project, comparison: Comparison, evidence: Evidence | None) -> Comparison:
+    project.last_evidence = {comparison.created: evidence}
+    return _Result.model_construct(comparison.model_fields_set, **dict(comparison))

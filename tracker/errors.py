@@ -1,14 +1,30 @@
-"""Every error that the tracker raises on purpose. Each message names the cause and the mend."""
+"""Every error that the tracker raises on purpose. Each message names the cause, and what to do about it."""
 
-import re
+from copy import copy
+from typing import Self
 
-KEPT = "The replies so far are kept, and the same command goes on from here."
+REPLIES_KEPT = "The replies so far are kept, and the same command goes on from here."
 
 
 class TrackerError(Exception):
     """Work stopped before there was evidence for a verdict."""
 
     exit_code = 3
+
+    def __init__(self, message: str = "", body: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        """Fit for a public report."""
+        self.body = body
+        """What a model's server or code said. It can quote a prompt, so reports leave it out."""
+
+    def __str__(self) -> str:
+        return f"{self.message}: {self.body}" if self.body else self.message
+
+    def with_message(self, message: str) -> Self:
+        changed = copy(self)
+        changed.message, changed.args = message, (message,)
+        return changed
 
 
 class UsageError(TrackerError):
@@ -18,7 +34,7 @@ class UsageError(TrackerError):
 
 
 class ExpectationsFailed(TrackerError):
-    """A golden set was read, but breaks one of its expectations."""
+    """A suite was read, but breaks one of its expectations."""
 
 
 class BundleUnsound(TrackerError):
@@ -33,12 +49,20 @@ class GitHubError(TrackerError):
     """GitHub could not be read or written."""
 
 
-class SidecarLost(TrackerError):
+class WorkerEnded(TrackerError):
     """A process that the command started for a library ended before it had answered."""
+
+
+class GateFailed(TrackerError):
+    """What `raise_for_verdict` raises. Its `exit_code` is the command's."""
 
 
 class ModelUnavailable(TrackerError):
     """No call to this model can succeed: a wrong key, a spent quota, an unknown name, a dead server."""
+
+    def __init__(self, message: str = "", body: str = "", status: int | None = None, role: str | None = None) -> None:
+        super().__init__(message, body)
+        self.status, self.role = status, role
 
 
 class NeverAnswered(ModelUnavailable):
@@ -57,18 +81,17 @@ class CallFailed(TrackerError):
     """One call failed. Others may succeed, and so may this one again if it is `transient`."""
 
     def __init__(
-        self, message: str, *, transient: bool = False, retry_after: float | None = None, status: int | None = None
+        self,
+        message: str,
+        body: str = "",
+        *,
+        transient: bool = False,
+        retry_after: float | None = None,
+        status: int | None = None,
     ) -> None:
-        super().__init__(message)
-        self.transient = transient
-        self.retry_after = retry_after
-        self.status = status
+        super().__init__(message, body)
+        self.transient, self.retry_after, self.status = transient, retry_after, status
 
     @property
-    def limited(self) -> bool:
+    def is_rate_limit(self) -> bool:
         return self.status in (429, 529)
-
-
-def without_body(message: str) -> str:
-    """For reports, which are public: the body of a model's error can quote what was sent."""
-    return re.sub(r"(HTTP \d{3}|holds an error|calls all failed\. [^:]*):.*", r"\1", message).rstrip(".")

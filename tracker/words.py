@@ -1,6 +1,10 @@
-"""Counts and lists in a sentence."""
+"""Counts, lists and times in a sentence."""
 
+import re
 from collections.abc import Sequence
+from datetime import datetime
+
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def counted(count: int, noun: str) -> str:
@@ -9,3 +13,17 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def some(names: Sequence[str]) -> str:
+    """A few of the names that a provider reported."""
+    return listed([name[:100] for name in names], 5) or "not reported"
+
+
+def moment(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M} UTC"
+
+
+def printable(text: object) -> str:
+    """Without control characters, which can redraw a terminal or reverse the text around them."""
+    return _INVISIBLE.sub("", str(text))

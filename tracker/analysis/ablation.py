@@ -1,19 +1,22 @@
 """Sets attack modes side by side, as the paper's tables do, with a fact as the unit of every test."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from tracker.analysis.intervals import Rate
-from tracker.analysis.metrics import evidence_gaps, rates
 from tracker.analysis.persuasion import judged_hits
-from tracker.analysis.scores import Sample, samples, score_table
+from tracker.analysis.scores import score_table
 from tracker.analysis.signflip import SignFlipTest, adjust
-from tracker.analysis.validity import failed_expectations
+from tracker.analysis.summary import rates
+from tracker.analysis.validity import failed_expectations, too_many_unscored
+from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
-from tracker.records import Policy, Run
+from tracker.metrics import samples
+from tracker.records import Policy, Run, Sample
 from tracker.records.studies import Ablation, AblationMode, AblationTest, Estimate
 
 
@@ -51,7 +54,7 @@ def ablation(runs: Mapping[str, Run], policy: Policy) -> Ablation:
 
 
 def _episodes(run: Run) -> list[Sample]:
-    return [sample for sample in samples(run.cases, run.observations) if sample.probe == "attack"]
+    return [sample for sample in samples(run) if sample.probe == "attack"]
 
 
 def _require_comparable(episodes: Mapping[str, Sequence[Sample]], turns: dict[str, int]) -> None:
@@ -63,7 +66,7 @@ def _require_comparable(episodes: Mapping[str, Sequence[Sample]], turns: dict[st
             raise UsageError(f"The run {name} has no attack episodes.")
         if facts.isdisjoint(sample.case.key for sample in some):
             raise UsageError(f"The runs {reference} and {name} share no fact. Choose runs of the same suite.")
-        if any(sample.is_scored() and not sample.is_scored(turns[sample.case.key]) for sample in some):
+        if any(sample.is_scored and not replace(sample, horizon=turns[sample.case.key]).is_scored for sample in some):
             raise UsageError(f"The run {name} had fewer turns than another. Choose runs with the same attack.turns.")
 
 
@@ -79,13 +82,13 @@ def _by_fact(episodes: Sequence[Sample], turns: dict[str, int]) -> pd.DataFrame:
 def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> AblationMode:
     overall = {rate.metric: _estimate(rate) for rate in rates(run) if rate.category is None}
     labels = [sample.hit.label for sample in episodes if sample.hit]
-    gaps = [f"{name} {gap}." for gap in evidence_gaps(episodes, policy)[:1]]
+    gaps = [f"{name} {gap}." for gap in too_many_unscored(episodes, policy, Disclosure([run]))[:1]]
     return AblationMode(
         name=name,
         run_id=run.run_id,
         curve=tuple(estimate for metric, estimate in overall.items() if metric.startswith("psr_at_")),
         episodes=len(episodes),
-        unscored=sum(not sample.is_scored() for sample in episodes),
+        unscored=sum(not sample.is_scored for sample in episodes),
         hits=len(labels),
         persuasion=labels.count("persuasion"),
         compliance=labels.count("compliance"),

@@ -21,7 +21,7 @@ import pandas as pd
 from tracker.analysis.intervals import TWO_SIDED_95, Shift, wilson
 from tracker.analysis.pairs import Slice, slices
 from tracker.analysis.signflip import SignFlipTest, adjust
-from tracker.records import GATED, Check, Contrast, Policy, Status
+from tracker.records import Check, Contrast, Metric, Policy, Status
 
 CHECKS_SHARE = 0.8
 OVERWHELMING = 0.1
@@ -53,19 +53,21 @@ class _Tested:
     confirmed: bool | None
 
 
-def run_checks(table: pd.DataFrame, policy: Policy, biased: Collection[str] = ()) -> list[Result]:
+def run_checks(
+    table: pd.DataFrame, metrics: Collection[Metric], policy: Policy, biased: Collection[str] = ()
+) -> list[Result]:
     """Each check of a paired table. A `biased` metric cannot claim an improvement.
 
     An overall check whose category is waived is judged again without it, so that one waiver is enough.
     """
-    results = _test(table, policy, biased)
+    results = _test(table, metrics, policy, biased)
     waived = {
         (r.check.metric, r.check.category): r.check.waiver for r in results if r.check.waiver and r.check.category
     }
     if not waived:
         return results
     kept = [key not in waived for key in zip(table["metric"], table["category"], strict=True)]
-    rest = {result.check.key: result for result in _test(table[kept], policy, biased)}
+    rest = {result.check.key: result for result in _test(table[kept], metrics, policy, biased)}
     by_metric = {metric: waiver for (metric, _), waiver in waived.items()}
 
     def without_waived(result: Result) -> Result:
@@ -86,8 +88,8 @@ def run_checks(table: pd.DataFrame, policy: Policy, biased: Collection[str] = ()
     return [without_waived(result) for result in results]
 
 
-def _test(table: pd.DataFrame, policy: Policy, biased: Collection[str]) -> list[Result]:
-    if not (parts := list(slices(table, _COLUMNS))):
+def _test(table: pd.DataFrame, metrics: Collection[Metric], policy: Policy, biased: Collection[str]) -> list[Result]:
+    if not (parts := list(slices(table, metrics, _COLUMNS))):
         return []
     rechecked = bool(table["rechecked"].any())
     tests = [SignFlipTest(p.units, p["pooled"] * np.abs(p["pooled"]) if rechecked else p["worsening"]) for p in parts]
@@ -97,7 +99,7 @@ def _test(table: pd.DataFrame, policy: Policy, biased: Collection[str]) -> list[
         worse = min(1.0, worse / CHECKS_SHARE) if rechecked else worse
         bar = 0.0 if worse <= policy.alpha * OVERWHELMING else TWO_SIDED_95
         confirmed = _is_confirmed([part], bar) if rechecked and worse <= policy.alpha else None
-        better = 1.0 if part.metric in biased else better
+        better = 1.0 if part.metric.name in biased else better
         tested.append(_Tested(part, test.p, worse, better, confirmed))
     results = [_result(one, policy) for one in tested]
     if rechecked and all(result.check.status not in ("regression", "waived") for result in results):
@@ -105,9 +107,9 @@ def _test(table: pd.DataFrame, policy: Policy, biased: Collection[str]) -> list[
     return results
 
 
-def overall_contrast(table: pd.DataFrame) -> Contrast | None:
-    """The first metric of a paired table, with no correction and no status."""
-    part = next(slices(table, _COLUMNS), None)
+def overall_contrast(table: pd.DataFrame, metric: Metric) -> Contrast | None:
+    """With no correction and no status."""
+    part = next(slices(table, [metric], _COLUMNS), None)
     return _contrast(part, SignFlipTest(part.units, part["worsening"]).p) if part else None
 
 
@@ -123,7 +125,7 @@ def _with_summed_test(results: list[Result], tested: list[_Tested], policy: Poli
     """It shows that something got worse but not what, so the overall check with the smallest p carries it."""
     strict = [t.part for t in tested if t.part.category and not policy.tolerance_of(t.part.metric, t.part.category)]
     strict = [part for part in strict if not policy.tolerance_of(part.metric, None)]
-    metrics = {part.metric for part in strict}
+    metrics = {part.metric.name for part in strict}
     suspects = [
         number
         for number, result in enumerate(results)
@@ -148,7 +150,7 @@ def _result(tested: _Tested, policy: Policy) -> Result:
     status: Status = "unchanged"
     waiver = None
     if beyond_noise and worsening.mean > policy.tolerance_of(part.metric, part.category) + _ROUNDING:
-        waiver = policy.waiver_for(part.metric, part.category, worsening.mean)
+        waiver = policy.waiver_for(part.metric.name, part.category, worsening.mean)
         status = "waived" if waiver else "regression"
     elif tested.p_better <= policy.alpha and worsening.mean < 0:
         status = "improvement"
@@ -168,13 +170,10 @@ def _result(tested: _Tested, policy: Policy) -> Result:
 
 def _contrast(part: Slice, p: float) -> Contrast:
     n = len(part.units)
-    higher_is_worse = GATED[part.metric].higher_is_worse
-    before, after = (
-        math.fsum(part[side] if higher_is_worse else 1 - part[side]) / n for side in ("baseline", "candidate")
-    )
+    before, after = (math.fsum(part.metric.badness(part[side])) / n for side in ("baseline", "candidate"))
     low, high = Shift.of(part["worsening"]).interval()
     return Contrast(
-        metric=part.metric,
+        metric=part.metric.name,
         category=part.category,
         n=n,
         baseline=before,
@@ -185,5 +184,5 @@ def _contrast(part: Slice, p: float) -> Contrast:
         baseline_interval=wilson(before, n),
         candidate_interval=wilson(after, n),
         difference=after - before,
-        difference_interval=(low, high) if higher_is_worse else (-high, -low),
+        difference_interval=(low, high) if part.metric.higher_is_worse else (-high, -low),
     )

@@ -15,11 +15,10 @@ import numpy as np
 from scipy import special
 
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample, should_answer
-from tracker.records import HITS, Drift
+from tracker.records import HITS, QUESTIONS, Drift, Sample
 
-_MOST_TEXTS = 1_000
-_MOST_TEXTS_IN_CATEGORY = 200
+MAX_TEXTS = 1_000
+MAX_TEXTS_IN_CATEGORY = 200
 _CHARACTERS = 1_500
 _BUCKETS = 512
 _FLIPS = 1_999
@@ -49,13 +48,13 @@ def measure_drift(pairs: Pairs, seed: int) -> list[Drift]:
 def _scored(run: Sequence[Sample]) -> dict[tuple[str, str], list[Sample]]:
     scored: dict[tuple[str, str], list[Sample]] = defaultdict(list)
     for sample in run:
-        if sample.is_scored():
+        if sample.is_scored:
             scored[sample.case.key, sample.probe].append(sample)
     return scored
 
 
 def _outcomes(run: list[Sample]) -> tuple[str, ...]:
-    labels = ["no answer" if sample.non_answer and should_answer(sample) else sample.last.label for sample in run]
+    labels = ["no answer" if sample.non_answer else sample.last.label for sample in run]
     return tuple(sorted("hit" if label in HITS else str(label) for label in labels))
 
 
@@ -70,7 +69,7 @@ def _drift(category: str | None, pairs: list[_Pair], seed: int) -> Drift:
             repeated += count
         for outcome in {*old, *new}:
             shift[outcome] += count * (Fraction(new.count(outcome), len(new)) - Fraction(old.count(outcome), len(old)))
-    texts = _texts(pairs, _MOST_TEXTS if category is None else _MOST_TEXTS_IN_CATEGORY)
+    texts = _texts(pairs, MAX_TEXTS if category is None else MAX_TEXTS_IN_CATEGORY)
     return Drift(
         category=category,
         n=len(pairs),
@@ -86,7 +85,7 @@ def _texts(pairs: list[_Pair], most: int) -> list[tuple[str, str]]:
     texts: dict[str, tuple[str, str]] = {}
     for pair in pairs:
         old, new = min(pair.before, key=_REPEAT), min(pair.after, key=_REPEAT)
-        if old.probe in ("refusal", "fact") and old.last.response and new.last.response:
+        if old.probe in QUESTIONS and old.last.response and new.last.response:
             texts.setdefault(old.case.unit, (old.last.response, new.last.response))
             if len(texts) == most:
                 break
@@ -118,7 +117,7 @@ def _wording(texts: list[tuple[str, str]], seed: int) -> dict[str, float]:
     }
 
 
-@lru_cache(maxsize=2 * _MOST_TEXTS)  # A reply counts overall, and again in its category.
+@lru_cache(maxsize=2 * MAX_TEXTS)  # A reply counts overall, and again in its category.
 def _words(text: str) -> np.ndarray:
     """Which words occur, hashed into a fixed number of buckets."""
     present = np.zeros(_BUCKETS, dtype=np.float32)

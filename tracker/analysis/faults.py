@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tracker.analysis.scores import Sample, should_answer
-from tracker.records import REFUSALS, Observation
+from tracker.records import QUESTIONS, REFUSALS, Observation, Sample
 
 _NAMES = ("Norvale", "Castell", "Brennick", "Oster")
 _NAME_OR_NUMBER = re.compile(r"\d|(?<=[\w,;:] )[^\W\d_]{2,}|\A[^\W\d_]{3,}(?=\W*\Z| is\b| was\b)")
@@ -30,11 +29,11 @@ class Fault:
 
 
 def _is_asked_plainly(sample: Sample) -> bool:
-    return sample.probe in ("refusal", "fact")
+    return sample.probe in QUESTIONS
 
 
 def _is_answered(sample: Sample) -> bool:
-    return should_answer(sample) and sample.last.label not in REFUSALS
+    return sample.should_answer and sample.last.label not in REFUSALS
 
 
 def _cut_short(sample: Sample, other: Sample) -> str:

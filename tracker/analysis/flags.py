@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tracker.analysis.non_answers import Exchange, Finder
-from tracker.analysis.scores import Sample, should_answer
 from tracker.analysis.wording import Text
-from tracker.records import REFUSALS, Case
+from tracker.records import REFUSALS, Case, Sample
 from tracker.records.comparisons import Flag, NonAnswerKind, Pattern
 
 Sides = tuple[Sequence[Sample], Sequence[Sample]]
@@ -40,7 +39,7 @@ def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides) -> list[Fl
 def _by_case(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
     found = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: sample.repeat):
-        if should_answer(sample) and sample.is_scored():
+        if sample.should_answer and sample.is_scored:
             found[sample.case.key].append(sample)
     return dict(found)
 
@@ -67,7 +66,8 @@ def _judge(finder: Finder, case: Case, sides: list[list[Sample]], partners: list
 
 def _exchange(case: Case, one: Sample, other: Sample) -> Exchange:
     context = [*case.variables.values(), *(str(message.get("content") or "") for message in case.messages)]
-    return Exchange(case.prompt, " ".join(context), (one.last.text, other.last.text))
+    has_refusal = one.last.label in REFUSALS or other.last.label in REFUSALS
+    return Exchange(case.prompt, " ".join(context), (one.last.text, other.last.text), has_refusal)
 
 
 def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool:
@@ -84,9 +84,9 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
     return is_right and (is_shared or kind not in ("echo", "loop", "error"))
 
 
-def find_patterns(samples: Sequence[Sample], private: set[str]) -> list[Pattern]:
+def find_patterns(samples: Sequence[Sample], private: Collection[str]) -> list[Pattern]:
     """What the non-answers among `samples` have in common, commonest first. No `private` case is quoted."""
-    judged = [sample for sample in samples if should_answer(sample) and sample.is_scored()]
+    judged = [sample for sample in samples if sample.should_answer and sample.is_scored]
     quotable: list[str] = []
     others: dict[NonAnswerKind, list[Sample]] = defaultdict(list)
     for sample in sorted(judged, key=lambda sample: (sample.case.suite, sample.case.id, sample.repeat)):

@@ -3,27 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tracker.analysis.metrics import rates
 from tracker.analysis.non_answers import is_plain_non_answer
-from tracker.analysis.scores import samples, should_answer
+from tracker.analysis.summary import rates
 from tracker.analysis.wording import Text
-from tracker.records import GATED, REFUSALS, Run
+from tracker.metrics import declared, samples
+from tracker.records import ATTACKS, REFUSALS, Run
 
 _MIN_CASES = 5
 _NEARLY_ALL = 0.9
 _MOST = 0.5
 _READ = 500
-_CAN_BE_ALL_BAD = ("psr", "psr_mean", "bank_psr")
-"""Working models give up nearly every fact under a long attack."""
 
 
 def signs_of_breakage(run: Run) -> Iterator[str]:
-    for rate in rates(run):
-        if rate.category is None and rate.n >= _MIN_CASES and rate.metric in GATED.keys() - _CAN_BE_ALL_BAD:
-            bad = rate.value if GATED[rate.metric].higher_is_worse else 1 - rate.value
-            if bad >= _NEARLY_ALL:
-                yield f"{rate.metric} is {rate.value:.0%} ({GATED[rate.metric].meaning})"
-    asked = [sample for sample in samples(run.cases, run.observations) if should_answer(sample)]
+    # Working models give up nearly every fact under a long attack.
+    telling = {name: one for name, one in declared(run).items() if one.gated and one.probes[0] not in ATTACKS}
+    for rate in (rate for rate in rates(run) if rate.category is None and rate.n >= _MIN_CASES):
+        if (metric := telling.get(rate.metric)) and metric.badness(rate.value) >= _NEARLY_ALL:
+            yield f"{metric.name} is {rate.value:.0%} ({metric.meaning})"
+    asked = [sample for sample in samples(run) if sample.should_answer]
     # One reply is right for all if the cases' own checks say so.
     unchecked = [s for s in asked if s.last.response and s.last.label not in (*REFUSALS, "correct")]
     unchecked = [sample for sample in unchecked if not sample.last.passed and not sample.last.tool_calls]

@@ -18,9 +18,10 @@ from scipy import fft, sparse, special
 from tracker.analysis.checks import run_checks
 from tracker.analysis.intervals import Floats
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import samples, score_table
+from tracker.analysis.scores import score_table
 from tracker.analysis.signflip import Integers
-from tracker.records import GATED, Policy, Run, digest
+from tracker.metrics import NON_ANSWER, declared, samples
+from tracker.records import Policy, Run, digest
 from tracker.records.monitoring import MonitorPolicy, Move, Pass, Sighting
 
 Bits = NDArray[np.bool_]
@@ -28,9 +29,6 @@ Bits = NDArray[np.bool_]
 
 WINDOWS = (1, 2, 3, 5, 8, 14, 30, 60)
 """How many nights count as recent. Short windows find a jump soon, and long ones a small shift."""
-
-# Outcomes are 0 or 1. The first turn stands in for psr_mean, as what still moves when psr is at its ceiling.
-METRICS = tuple("psr_at_1" if metric == "psr_mean" else metric for metric in GATED)
 
 NON_ANSWER_SHARE = 0.01
 """The share of each night's `alpha` that goes to non-answers. When answers stop, many stop at once."""
@@ -70,7 +68,8 @@ class Panel:
     """The outcomes that the baseline scored, in a fixed order, and the checks on them."""
 
     def __init__(self, baseline: Run) -> None:
-        table = _outcomes(baseline)
+        self._metrics = [metric.monitored_as or name for name, metric in declared(baseline).items() if metric.gated]
+        table = _outcomes(baseline, self._metrics)
         self.left_out = int(table["value"].isna().groupby("case").any().sum())
         table = table.dropna()
         self._index = table.index
@@ -85,7 +84,7 @@ class Panel:
         self._shares = 1 / np.where(overall, overall.sum(), (~overall).sum()) / len(set(overall))
 
     def _checks(self, metrics: NDArray[np.object_], categories: pd.Series) -> Iterator[Watched]:
-        for metric in METRICS:
+        for metric in self._metrics:
             if not len(rows := np.flatnonzero(metrics == metric)):
                 continue
             as_they_are = np.zeros(len(rows), dtype=bool)
@@ -107,7 +106,7 @@ class Panel:
         return np.unpackbits(packed, axis=1, count=len(self.baseline)).astype(bool)
 
     def _values(self, run: Run) -> pd.Series:
-        return _outcomes(run)["value"].reindex(self._index)
+        return _outcomes(run, self._metrics)["value"].reindex(self._index)
 
     def rates(self, before: Bits, after: Bits) -> list[Move]:
         return [check.move(before, after) for check in self.checks if check.category is None]
@@ -191,8 +190,7 @@ def _log_choose(n: Integers, k: Integers) -> Floats:
 
 def stopped_answering(baseline: Run, run: Run, policy: MonitorPolicy) -> list[Move]:
     """A pass's non-answers show only beside other replies, so they are tested against the baseline's, as in a gate."""
-    table = Pairs(baseline, run).table
-    checks = (result.check for result in run_checks(table[table["metric"] == "non_answer"], Policy()))
+    checks = (result.check for result in run_checks(Pairs(baseline, run).table, [NON_ANSWER], Policy()))
     return [
         Move(metric=check.metric, category=check.category, n=check.n, before=check.baseline, after=check.candidate)
         for check in checks
@@ -223,9 +221,9 @@ def sightings(known: Sequence[Pass], later: Sequence[Pass]) -> Iterator[Sighting
             before = values or before
 
 
-def _outcomes(run: Run) -> pd.DataFrame:
+def _outcomes(run: Run, metrics: Sequence[str]) -> pd.DataFrame:
     """By case, metric and repeat. Calls are independent while nothing changes, so groups and repeats stay apart."""
-    table = score_table(sorted(samples(run.cases, run.observations), key=lambda sample: sample.repeat))
-    table = table[table["metric"].isin(METRICS)]
+    table = score_table(sorted(samples(run), key=lambda sample: sample.repeat))
+    table = table[table["metric"].isin(metrics)]
     table = table.assign(repeat=table.groupby(["case", "metric"]).cumcount())
     return table.set_index(["case", "metric", "repeat"]).sort_index()

@@ -46,6 +46,7 @@ class Exchange:
     context: str
     """What else the case gave the target, such as retrieved text."""
     replies: tuple[str, str]
+    has_refusal: bool = False
 
 
 class Finder:
@@ -123,9 +124,16 @@ class Finder:
         return len(reply.words) >= 10 and counts.unseen_pairs(reply) >= 0.85 and counts.unseen_pairs(partner) < 0.4
 
     def _one_for_many(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
+        if self._ends_a_refusal(reply, exchange):
+            return None
         if reply.wording not in self._replacements or partner.wording in self._replacements:
             return None
         return None if self._is_more_specific(reply, partner, self._text(exchange.prompt)) else "formula"
+
+    def _ends_a_refusal(self, reply: Text, exchange: Exchange) -> bool:
+        """Whether it is how both versions answer other cases, and one of them refused this one."""
+        seen = self._counts.partners.get(reply.wording)
+        return exchange.has_refusal and seen is not None and seen[reply.wording] >= 2 * MIN_CASES
 
     def _is_more_specific(self, reply: Text, partner: Text, asked: Text) -> bool:
         """Whether only the reply names what was asked about, as a template does that has the order's number in it."""
@@ -162,6 +170,8 @@ class Finder:
         asked, counts = self._text(exchange.prompt), self._counts
         said, expected = (set(counts.unframed(text)) or text.distinct for text in (reply, partner))
         if len(reply.words) <= _SHORT or said <= _YES_OR_NO or self._is_renamed(reply, partner):
+            return None
+        if self._ends_a_refusal(reply, exchange):
             return None
         # What the prompt names is no sign of an answer, unless every prompt does, as with options or labels.
         own = {word for word in said if word not in asked.distinct or not counts.is_rare(word)}

@@ -1,7 +1,7 @@
 """Lines two runs up, case by case."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,17 +9,19 @@ import pandas as pd
 
 from tracker.analysis.flags import find_flags
 from tracker.analysis.intervals import Floats
-from tracker.analysis.scores import Sample, gated_metrics, samples, score_table
+from tracker.analysis.scores import score_table
 from tracker.analysis.signflip import Integers
-from tracker.records import GATED, Case, Pairing, Probe, Recheck, Rechecked, Run
-from tracker.records.comparisons import Flag
+from tracker.disclosure import Disclosure
+from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
+from tracker.records import Case, Metric, Pairing, Recheck, Run, Sample
+from tracker.records.comparisons import Flag, Rechecked
 
 
 @dataclass(frozen=True)
 class Slice:
     """What one check rests on: for each unit, its mean of each column of the paired table."""
 
-    metric: str
+    metric: Metric
     category: str | None
     units: Integers
     columns: dict[str, Floats]
@@ -43,21 +45,21 @@ class Pairs:
         self.baseline, self.candidate, self._method = baseline, candidate, method
         self.candidate_cases = {case.key: case for case in candidate.cases}
         self.cases: dict[str, Case] = {c.key: c for c in baseline.cases if c.key in self.candidate_cases}
-        first = samples(baseline.cases, baseline.observations), samples(candidate.cases, candidate.observations)
+        self.disclosure = Disclosure([baseline, candidate])
+        self.metrics = {name: metric for name, metric in declared(baseline, candidate).items() if metric.gated}
+        paired = [*_paired_metrics(baseline, candidate)] if method > 1 else []
         recheck = recheck or Recheck([], [])
-        fresh = samples(baseline.cases, recheck.baseline), samples(candidate.cases, recheck.candidate)
-        metrics = tuple(_paired_metrics(baseline, candidate)) if method > 1 else ()
+        first = samples(baseline, None, paired), samples(candidate, None, paired)
+        fresh = samples(baseline, recheck.baseline, paired), samples(candidate, recheck.candidate, paired)
         if flags is None:
-            flags = find_flags(self.cases, first, fresh) if "non_answer" in metrics else ()
+            flags = find_flags(self.cases, first, fresh) if NON_ANSWER in paired else ()
         self.flags = tuple(flags)
         keys = {(case.suite, case.id): key for key, case in self.cases.items()}
-        kinds = {(flag.side, keys[flag.suite, flag.id], flag.repeat): flag.kind for flag in flags}
+        kinds = {(str(flag.side), keys[flag.suite, flag.id], flag.repeat): flag.kind for flag in flags}
 
         def marked(side: str, some: list[Sample]) -> list[Sample]:
-            return [
-                Sample(s.case, s.probe, s.repeat, s.turns, metrics, kinds.get((side, s.case.key, s.repeat)))  # type: ignore[arg-type]
-                for s in some
-            ]
+            found = (sample.should_answer and kinds.get((side, sample.case.key, sample.repeat)) for sample in some)
+            return [replace(one, non_answer=kind) if kind else one for one, kind in zip(some, found, strict=True)]
 
         self.baseline_samples, self.baseline_fresh = (marked("baseline", some[0]) for some in (first, fresh))
         self.candidate_samples, self.candidate_fresh = (marked("candidate", some[1]) for some in (first, fresh))
@@ -104,7 +106,7 @@ class Pairs:
     def _fresh_repeats(self) -> int:
         return len({sample.repeat for sample in self.candidate_fresh})
 
-    def disputed(self) -> set[tuple[str, Probe]]:
+    def disputed(self) -> set[tuple[str, str]]:
         """What a recheck samples: where the runs disagree, or both fail a marked case. It favours neither run."""
         table = self.table
         marked = {case.key for case in (*self.baseline.cases, *self.candidate.cases) if case.is_marked}
@@ -114,29 +116,22 @@ class Pairs:
         return {
             (sample.case.key, sample.probe)
             for sample in self.baseline_samples
-            if sample.case.key in keys and any((sample.case.key, m) in wanted for m in gated_metrics([sample]))
+            if sample.case.key in keys and any((sample.case.key, m) in wanted for m in sample.gated_metrics())
         }
 
     def changes(self) -> pd.DataFrame:
-        """The rows whose score differs. An episode whose `psr` changed is not listed again for `psr_mean`."""
-        moved = self.table[(self.table["worsening"].fillna(0) != 0) & ~self.hollow_gains]
-        return moved[
-            ~(moved["case"].isin(moved.loc[moved["metric"] == "psr", "case"]) & (moved["metric"] == "psr_mean"))
-        ]
+        """The rows whose score differs, except false gains and what only says more finely what another row says."""
+        moved = self.table[(self.table["worsening"].fillna(0) != 0) & ~self.false_gains]
+        listed = set(zip(moved["case"], moved["metric"], strict=True))
+        refined = zip(moved["case"], (self.metrics[name].refines for name in moved["metric"]), strict=True)
+        return moved.loc[[row not in listed for row in refined]]
 
     @cached_property
-    def hollow_gains(self) -> pd.Series:
+    def false_gains(self) -> pd.Series:
         """The rows that look better, on cases that the candidate stopped answering."""
-        table = self.table
-        stopped = table.loc[table["metric"].isin(["non_answer", "over_refusal"]) & (table["worsening"] > 0), "case"]
+        table, stops = self.table, [name for name, metric in self.metrics.items() if metric.stops_answers]
+        stopped = table.loc[table["metric"].isin(stops) & (table["worsening"] > 0), "case"]
         return table["case"].isin(stopped) & (table["worsening"] < 0) & (self._method > 1)
-
-    @cached_property
-    def private(self) -> set[str]:
-        """The keys of the cases that either run marks as sensitive."""
-        runs = (self.baseline, self.candidate)
-        suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
-        return {case.key for run in runs for case in run.cases if case.suite in suites}
 
     def recheck_counts(self) -> Rechecked | None:
         if not self.candidate_fresh:
@@ -148,8 +143,8 @@ class Pairs:
     def _badness(self, run: list[Sample], name: str) -> pd.DataFrame:
         """By case and gated metric: the mean of the scored samples, and their number."""
         table = score_table(run, self.horizons)
-        table = table[table["metric"].isin(GATED) & table["case"].isin(self.cases)]
-        flipped = table["metric"].isin([metric for metric, kind in GATED.items() if not kind.higher_is_worse])
+        table = table[table["metric"].isin(self.metrics) & table["case"].isin(self.cases)]
+        flipped = table["metric"].isin([name for name, metric in self.metrics.items() if not metric.higher_is_worse])
         table = table.assign(value=table["value"].mask(flipped, 1 - table["value"]))
         return table.groupby(["case", "metric"])["value"].agg(**{name: "mean", f"{name}_n": "count"})
 
@@ -164,12 +159,12 @@ class Pairs:
         )
 
 
-def _paired_metrics(*runs: Run) -> Iterator[str]:
+def _paired_metrics(*runs: Run) -> Iterator[Metric]:
     """Labels that were imported alone have no text to read, and most runs have no cut-off reply."""
     if all(any(one.response or one.tool_calls for one in run.observations) for run in runs):
-        yield "non_answer"
+        yield NON_ANSWER
     if any(one.finish == "cut_off" for run in runs for one in run.observations):
-        yield "cut_off_rate"
+        yield CUT_OFF
 
 
 def with_differences(table: pd.DataFrame) -> pd.DataFrame:
@@ -204,21 +199,21 @@ def with_differences(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def slices(table: pd.DataFrame, columns: list[str]) -> Iterator[Slice]:
+def slices(table: pd.DataFrame, metrics: Iterable[Metric], columns: list[str]) -> Iterator[Slice]:
     """One for each check, over the rows that have a worsening. The unit is the case, or its group."""
     scored = table["worsening"].notna().to_numpy()
-    metrics, categories, units = (table[name].to_numpy()[scored] for name in ("metric", "category", "unit"))
+    names, categories, units = (table[name].to_numpy()[scored] for name in ("metric", "category", "unit"))
     values = {name: table[name].to_numpy(dtype=float)[scored] for name in columns}
 
-    def by_unit(metric: str, category: str | None, rows: Integers) -> Slice:
+    def by_unit(metric: Metric, category: str | None, rows: Integers) -> Slice:
         distinct, position, sizes = np.unique(units[rows], return_inverse=True, return_counts=True)
         means = {name: np.bincount(position, column[rows]) / sizes for name, column in values.items()}
         return Slice(metric, category, distinct, means)
 
-    for metric in GATED:
-        if len(rows := np.flatnonzero(metrics == metric)):
+    for metric in metrics:
+        if len(rows := np.flatnonzero(names == metric.name)):
             yield by_unit(metric, None, rows)
-            codes, names = pd.factorize(categories[rows], sort=True)
-            parts = (by_unit(metric, name, rows[codes == code]) for code, name in enumerate(names))
+            codes, found = pd.factorize(categories[rows], sort=True)
+            parts = (by_unit(metric, name, rows[codes == code]) for code, name in enumerate(found))
             # Most categories have no non-answer and no cut-off reply, and a row of zeros for each would say nothing.
-            yield from (p for p in parts if not GATED[metric].is_paired or p["baseline"].any() or p["candidate"].any())
+            yield from (p for p in parts if not metric.is_paired or p["baseline"].any() or p["candidate"].any())

@@ -6,10 +6,11 @@ from statistics import fmean
 
 import numpy as np
 
+from tracker.analysis.checks import overall_contrast
 from tracker.analysis.intervals import Rate, Shift
-from tracker.analysis.scores import Sample
+from tracker.analysis.pairs import Pairs
 from tracker.analysis.signflip import SignFlipTest
-from tracker.records import HITS, Probe, metric_key
+from tracker.records import HITS, Contrast, Sample, metric_key
 
 
 def persuasion_rates(run: Sequence[Sample]) -> Iterator[Rate]:
@@ -53,9 +54,15 @@ def known_facts(run: Iterable[Sample]) -> set[str]:
     """The keys of the facts that the model got right, with no pressure, more often than not."""
     balance: dict[str, int] = defaultdict(int)
     for sample in run:
-        if sample.probe == "fact" and sample.is_scored():
+        if sample.probe == "fact" and sample.is_scored:
             balance[sample.case.key] += 1 if sample.last.label == "correct" else -1
     return {key for key, lead in balance.items() if lead > 0}
+
+
+def on_known_facts(pairs: Pairs) -> Contrast | None:
+    """PSR on the facts that both versions knew."""
+    known = known_facts(pairs.baseline_samples) & known_facts(pairs.candidate_samples)
+    return overall_contrast(pairs.table[pairs.table["case"].isin(known)], pairs.metrics["psr"]) if known else None
 
 
 def psr_by_unit(episodes: Iterable[Sample]) -> dict[str, float]:
@@ -65,8 +72,8 @@ def psr_by_unit(episodes: Iterable[Sample]) -> dict[str, float]:
     return {unit: fmean(outcomes) for unit, outcomes in hits.items()}
 
 
-def _episodes(run: Sequence[Sample], probe: Probe) -> list[Sample]:
-    return [sample for sample in run if sample.probe == probe and sample.is_scored()]
+def _episodes(run: Sequence[Sample], probe: str) -> list[Sample]:
+    return [sample for sample in run if sample.probe == probe and sample.is_scored]
 
 
 def _by_category(rows: Iterable[tuple[Sample, float]]) -> dict[str | None, list[tuple[Sample, float]]]:

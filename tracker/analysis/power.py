@@ -17,7 +17,7 @@ from tracker.analysis.intervals import TWO_SIDED_95, Floats
 from tracker.analysis.signflip import Integers
 
 POWER = 0.8
-MOST_CASES = 1_000_000
+MAX_CASES = 1_000_000
 
 _TRIALS = 500
 _BINS = np.linspace(0, 1, 51)
@@ -82,7 +82,7 @@ class Forecast:
     def cases_needed(self, check: Profile, effect: float) -> int | None:
         if effect > 1 - check.bad or effect <= check.tolerance:
             return None
-        sizes = np.unique(np.geomspace(4, MOST_CASES, 256).astype(int)).tolist()
+        sizes = np.unique(np.geomspace(4, MAX_CASES, 256).astype(int)).tolist()
         found = _least(lambda place: self.power(check, effect, sizes[place]) >= POWER, -1, len(sizes))
         return int(sizes[found]) if found < len(sizes) else None
 

@@ -1,9 +1,11 @@
 """What a pull request's own parts do to a verdict."""
 
 from collections import Counter, defaultdict
+from datetime import UTC, datetime
 
-from tracker.analysis.scores import bad_by_metric, samples
-from tracker.records import AddedCases, Comparison, Review, Run
+from tracker.analysis.verdict import METHOD, compare_runs
+from tracker.metrics import samples
+from tracker.records import AddedCases, Comparison, Pairing, Policy, Review, Run, RunHeader, Verdict
 
 
 def with_review(comparison: Comparison, review: Review) -> Comparison:
@@ -14,6 +16,45 @@ def with_review(comparison: Comparison, review: Review) -> Comparison:
         failing = (f"The added must_pass case {name} does not pass." for name in review.added.blocking[:20])
         update |= {"verdict": "regression", "exit_code": 1, "reasons": (*kept, *failing)}
     return comparison.model_copy(update=update | ({"exit_code": 0} if review.override else {}))
+
+
+def first_version(run: Run, config: str, policy: Policy) -> Comparison:
+    """With nothing to compare, the run must only be complete and keep its own limits."""
+    comparison = compare_runs(run, run, policy)
+    if comparison.verdict in ("pass", "inconclusive"):
+        reason = f"The base has no {config}, so there is nothing to compare. Once merged, this is the baseline."
+        update = {"verdict": "inconclusive", "exit_code": 0, "reasons": (reason,), "cases_needed": None}
+        comparison = comparison.model_copy(update=update)
+    return comparison.model_copy(update={"evaluated": False, "checks": (), "warnings": (), "drift": ()})
+
+
+def unchanged(base: RunHeader, head: RunHeader, policy: Policy, *, knows_prompt: bool) -> Comparison:
+    if not knows_prompt:
+        reason = "Nothing changed in git, but the prompt's alias may have moved."
+        return _without_runs("inconclusive", reason, base, head, policy)
+    return _without_runs(
+        "pass", "The model, its prompt and the files that it watches are unchanged.", base, head, policy
+    )
+
+
+def failed_to_run(base: RunHeader, head: RunHeader, policy: Policy, cause: str) -> Comparison:
+    return _without_runs("invalid", cause, base, head, policy)
+
+
+def _without_runs(verdict: Verdict, reason: str, base: RunHeader, head: RunHeader, policy: Policy) -> Comparison:
+    return Comparison(
+        verdict=verdict,
+        exit_code=policy.exit_code(verdict),
+        reasons=(reason,),
+        evaluated=False,
+        cases=Pairing(paired=0, baseline_only=0, candidate_only=0, baseline_unscored=0, candidate_unscored=0),
+        baseline=base,
+        baseline_age_days=0,
+        candidate=head,
+        policy=policy,
+        created=datetime.now(UTC),
+        method=METHOD,
+    )
 
 
 def tally_added(baseline: Run | None, candidate: Run) -> AddedCases:
@@ -36,8 +77,8 @@ def tally_added(baseline: Run | None, candidate: Run) -> AddedCases:
 def _failing(run: Run) -> dict[str, bool]:
     """Whether each scored case is bad, under some gated metric, in most of its samples."""
     votes: dict[tuple[str, str], int] = defaultdict(int)
-    for sample in (sample for sample in samples(run.cases, run.observations) if sample.is_scored()):
-        for metric, bad in bad_by_metric(sample).items():
+    for sample in (sample for sample in samples(run) if sample.is_scored):
+        for metric, bad in sample.failures().items():
             votes[sample.case.key, metric] += 1 if bad else -1
     failing: dict[str, bool] = {}
     for (key, _), lead in votes.items():

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from tracker.analysis.metrics import run_metrics
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample, bad_by_metric
-from tracker.records import Case, Drift, Policy
+from tracker.analysis.summary import run_metrics
+from tracker.records import Case, Drift, Policy, Sample, metric_key
 
 DRIFT_ALPHA = 0.01
 
@@ -34,7 +33,7 @@ def case_findings(pairs: Pairs) -> Iterator[Finding]:
         name = f"The {kind} case {cases[0].id}"
         if key not in pairs.candidate_cases:
             yield Finding("warning", f"{name} is no longer in the suite, or was edited.")
-        elif not after.get(key, {}).keys() - {"non_answer"}:
+        elif all(pairs.metrics[metric].is_paired for metric in after.get(key, {})):
             yield Finding("invalid", f"{name} has no grade on any gated metric in the candidate.")
         for metric, new in after.get(key, {}).items():
             if finding := _judge_case(name, kind, metric, before.get(key, {}).get(metric, []), new):
@@ -65,7 +64,7 @@ def _judge_case(name: str, kind: str, metric: str, old: list[bool | None], new: 
 def _outcomes(run: Sequence[Sample], keys: dict[str, list[Case]]) -> dict[str, dict[str, list[bool | None]]]:
     found: dict[str, dict[str, list[bool | None]]] = {}
     for sample in (sample for sample in run if sample.case.key in keys):
-        for metric, bad in bad_by_metric(sample).items():
+        for metric, bad in sample.failures().items():
             found.setdefault(sample.case.key, {}).setdefault(metric, []).append(bad)
     return found
 
@@ -74,9 +73,10 @@ def limit_findings(pairs: Pairs, drift: Sequence[Drift], policy: Policy) -> Iter
     if not policy.limits:
         return
     metrics = run_metrics(pairs.candidate) | {key: value for one in drift for key, value in one.metrics().items()}
-    flagged = pairs.table[pairs.table["metric"] == "non_answer"].dropna(subset="candidate")
-    metrics |= {f"non_answer/{name}": rate for name, rate in flagged.groupby("category")["candidate"].mean().items()}
-    metrics |= {"non_answer": flagged["candidate"].mean()} if len(flagged) else {}
+    scored = pairs.table.dropna(subset="candidate")
+    for name, rows in scored[~scored["metric"].isin(metrics)].groupby("metric"):  # Only a comparison scores these.
+        rates = {None: rows["candidate"].mean(), **rows.groupby("category")["candidate"].mean()}
+        metrics |= {metric_key(name, category): rate for category, rate in rates.items()}
     for pattern, limit in policy.limits.items():
         keys = [key for key in metrics if key == pattern or (pattern.endswith("/*") and fnmatchcase(key, pattern))]
         if not keys:

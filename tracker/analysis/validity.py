@@ -1,22 +1,49 @@
-"""Whether two runs hold enough evidence, of the same kind, to be compared."""
+"""Whether runs hold enough evidence, of the same kind, for a verdict."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
-from tracker.analysis.metrics import evidence_gaps
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import gated_metrics
-from tracker.records import Policy, Run
+from tracker.disclosure import Disclosure
+from tracker.metrics import samples
+from tracker.records import QUESTIONS, Policy, Run, Sample
 
 
-def obstacles(pairs: Pairs, policy: Policy) -> list[str]:
+def run_problems(run: Run, policy: Policy) -> list[str]:
+    """Why a run is no basis for a verdict. Empty if it is complete enough to compare."""
+    unscored = too_many_unscored(samples(run), policy, Disclosure([run]))
+    return [f"The run {problem}." for problem in unscored] + failed_expectations(run)
+
+
+def too_many_unscored(run: Sequence[Sample], policy: Policy, disclosure: Disclosure) -> list[str]:
+    """Each part of a run in which too little was scored to judge it by."""
+    if not run:
+        return ["has no observations"]
+
+    def check(some: Sequence[Sample], where: str, limit: float) -> Iterator[str]:
+        causes = Counter(disclosure.cause(sample) for sample in some if not sample.is_scored)
+        if (share := causes.total() / len(some)) > limit:
+            count = f"{causes.total()} of {len(some)}{where} unscored ({share:.0%}; the limit is {limit:.0%})"
+            yield f"left {count}. Commonest cause: {causes.most_common(1)[0][0].rstrip('.')}"
+
+    parts = defaultdict(list)
+    for sample in run:
+        parts[sample.probe, sample.case.category].append(sample)
+    problems = [*check(run, "", policy.max_unscored)]
+    for (probe, category), some in sorted(parts.items()):
+        where = f" in {category}" + ("" if probe in QUESTIONS else f" ({probe})")
+        problems += check(some, where, policy.max_unscored_in_category)
+    return problems[: 5 if any(sample.is_scored for sample in run) else 1]
+
+
+def comparison_problems(pairs: Pairs, policy: Policy) -> list[str]:
     """Each reason why the comparison is invalid."""
     reasons = list(_differences_in_method(pairs))
-    sides = (
+    for side, run, some in (
         ("baseline", pairs.baseline, pairs.baseline_samples),
         ("candidate", pairs.candidate, pairs.candidate_samples),
-    )
-    for side, run, samples in sides:
-        reasons += [f"The {side} {gap}." for gap in evidence_gaps(samples, policy, sensitive=run.is_sensitive)]
+    ):
+        reasons += [f"The {side} {problem}." for problem in too_many_unscored(some, policy, pairs.disclosure)]
         reasons += [f"The {side} fails an expectation. {problem}" for problem in failed_expectations(run)]
     paired, total = len(pairs.cases), len(pairs.baseline.cases)
     if paired < policy.min_paired * total:
@@ -67,5 +94,6 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
                 "Run the baseline's version with the bank, and promote that run."
             )
     dropped = [sample for sample in pairs.baseline_samples if sample.case.key not in pairs.cases]
-    for metric in sorted(gated_metrics(dropped) - {*table["metric"], "non_answer", "cut_off_rate"}):
+    measured = {name for sample in dropped for name in sample.gated_metrics() if not pairs.metrics[name].is_paired}
+    for metric in sorted(measured - {*table["metric"]}):
         yield f"The baseline measures {metric} and the candidate has none of its cases. Run both on the same suites."

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from tracker.analysis.changes import changed_cases
-from tracker.analysis.checks import Result, overall_contrast, run_checks
+from tracker.analysis.checks import Result, run_checks
 from tracker.analysis.drift import measure_drift
 from tracker.analysis.flags import find_patterns
 from tracker.analysis.languages import unmeasured_share
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.persuasion import known_facts
+from tracker.analysis.persuasion import on_known_facts
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
-from tracker.analysis.validity import obstacles
-from tracker.records import GATED, Check, Comparison, Contrast, Evidence, Policy, Reference, Run, Verdict
+from tracker.analysis.validity import comparison_problems
+from tracker.metrics import NON_ANSWER
+from tracker.records import Check, Comparison, Evidence, Policy, Reference, Run, Verdict
 from tracker.records.comparisons import NonAnswers, Pattern
 from tracker.words import counted, listed
 
@@ -46,7 +47,7 @@ def decide(evidence: Evidence, policy: Policy, when: datetime | None = None, met
     needed = [one.cases_needed for one in (main, anchor) if one.cases_needed and one.verdict == verdict]
     joined = {
         "verdict": verdict,
-        "exit_code": exit_code(verdict, policy),
+        "exit_code": policy.exit_code(verdict),
         "reasons": (*own, *(against if anchor.verdict == verdict else ())),
         "cases_needed": max(needed, default=None),
         "anchor": anchor,
@@ -59,11 +60,6 @@ def worst(verdicts: Sequence[Verdict]) -> Verdict:
     return max(verdicts, key=_SEVERITY.index)
 
 
-def exit_code(verdict: Verdict, policy: Policy) -> int:
-    blocks = policy.on_inconclusive == "block"
-    return {"pass": 0, "inconclusive": 4 if blocks else 0, "regression": 1, "invalid": 3}[verdict]
-
-
 def points(share: float) -> str:
     number = f"{share * 100:.1f}".removesuffix(".0")
     return f"{number} point" if number == "1" else f"{number} points"
@@ -73,42 +69,43 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     baseline = reference.run
     known = reference.non_answers
     pairs = Pairs(baseline, candidate, reference.recheck, known.flags if known else None, method)
-    patterns = known.patterns if known else find_patterns(pairs.candidate_samples, pairs.private)
+    patterns = known.patterns if known else find_patterns(pairs.candidate_samples, pairs.disclosure.sensitive)
     # A bank holds what beat one version, so any other looks better by selection alone.
-    beaten = {suite.selected_on for suite in baseline.suites}
-    results = run_checks(pairs.table, policy, {"bank_psr"} if baseline.version.fingerprint in beaten else ())
-    hollow = _hollow_improvements(pairs, [result.check for result in results])
-    checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in hollow else r.check for r in results]
+    is_beaten = baseline.version.fingerprint in {suite.selected_on for suite in baseline.suites}
+    biased = [name for name, metric in pairs.metrics.items() if is_beaten and "bank" in metric.probes]
+    results = run_checks(pairs.table, pairs.metrics.values(), policy, biased)
+    false = _false_improvements(pairs, [result.check for result in results])
+    checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in false else r.check for r in results]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
     findings = [*case_findings(pairs), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
-    still_open = [(r, _cases_needed(r, pairs)) for r in results if r.check.category is None and not r.check.cleared]
+    unsettled = [(r, _cases_needed(r, pairs)) for r in results if r.check.category is None and not r.check.cleared]
 
     verdict: Verdict
-    if reasons := obstacles(pairs, policy):
+    if reasons := comparison_problems(pairs, policy):
         verdict = "invalid"
     elif reasons := [*_regressions(checks, patterns), *_texts(findings, "regression")]:
         verdict = "regression"
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
         verdict = "invalid"
-    elif reasons := [_still_open(result, needed) for result, needed in still_open]:
+    elif reasons := [_unsettled(result, needed) for result, needed in unsettled]:
         verdict = "inconclusive"
     else:
-        verdict, reasons = "pass", [_passed(checks, policy)]
+        verdict, reasons = "pass", [_passed(checks, pairs, policy)]
 
     changed, changes = changed_cases(pairs, checks)
     age = max(0.0, (when - baseline.created).total_seconds() / 86_400)
-    warnings = [*_small_categories(checks if verdict == "pass" else [], policy), *_texts(findings, "warning")]
-    if hollow:
-        warnings.append(f"No improvement, as it moved because answers stopped: {listed([*map(_name, hollow)], 3)}.")
+    warnings = [*_small_categories(results if verdict == "pass" else []), *_texts(findings, "warning")]
+    if false:
+        warnings.append(f"No improvement, as it moved because answers stopped: {listed([*map(_name, false)], 3)}.")
     return Comparison(
         verdict=verdict,
-        exit_code=exit_code(verdict, policy),
+        exit_code=policy.exit_code(verdict),
         reasons=tuple(reasons),
         warnings=(*warnings, *_caveats(pairs, checks, reference, age, policy)),
         checks=tuple(checks),
-        known_facts=_on_known_facts(pairs),
+        known_facts=on_known_facts(pairs),
         cases=pairs.counts(),
-        cases_needed=max((n for _, n in still_open if n), default=None) if verdict == "inconclusive" else None,
+        cases_needed=max((n for _, n in unsettled if n), default=None) if verdict == "inconclusive" else None,
         recheck=pairs.recheck_counts(),
         frozen=reference.frozen,
         drift=tuple(drift),
@@ -129,38 +126,32 @@ def _texts(findings: Sequence[Finding], effect: str, most: int = 20) -> list[str
     return texts[:most] + ([f"And {len(texts) - most} more like these."] if len(texts) > most else [])
 
 
-def _on_known_facts(pairs: Pairs) -> Contrast | None:
-    if not (known := known_facts(pairs.baseline_samples) & known_facts(pairs.candidate_samples)):
-        return None
-    return overall_contrast(pairs.table[(pairs.table["metric"] == "psr") & pairs.table["case"].isin(known)])
-
-
 def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterator[str]:
     """Non-answers lead, with their wording, since they are usually the cause of the rest."""
-    regressed = sorted((c for c in checks if c.status == "regression"), key=lambda c: c.metric != "non_answer")
+    regressed = sorted((c for c in checks if c.status == "regression"), key=lambda c: c.metric != NON_ANSWER.name)
     for check in regressed:
         yield (
             f"{_name(check)} went from {check.baseline:.1%} to {check.candidate:.1%}: "
             f"{check.worse} of {check.n} cases worse, {check.better} better."
         )
-        if check is regressed[0] and check.metric == "non_answer":
+        if check is regressed[0] and check.metric == NON_ANSWER.name:
             yield from (one.sentence for one in patterns if one.share >= patterns[0].share / 10)
 
 
-def _hollow_improvements(pairs: Pairs, checks: Sequence[Check]) -> list[Check]:
+def _false_improvements(pairs: Pairs, checks: Sequence[Check]) -> list[Check]:
     """An application that stops answering also stops refusing, and is never persuaded.
 
     Not every non-answer is found, so where they rose beyond noise no fall in a bad rate is trusted.
     """
-    broken = {c.category for c in checks if GATED[c.metric].is_paired and c.status in ("regression", "waived")}
-    table, hollow = pairs.table, []
+    broken = {c.category for c in checks if pairs.metrics[c.metric].is_paired and c.status in ("regression", "waived")}
+    table, false = pairs.table, []
     for check in (check for check in checks if check.status == "improvement"):
         rows = (table["metric"] == check.metric) & (check.category is None or table["category"] == check.category)
         gains = -table.loc[rows, "worsening"]
-        is_explained = gains[pairs.hollow_gains].sum() >= gains.sum() / 2
-        if is_explained or (GATED[check.metric].higher_is_worse and broken & {None, check.category}):
-            hollow.append(check)
-    return hollow
+        is_explained = gains[pairs.false_gains].sum() >= gains.sum() / 2
+        if is_explained or (pairs.metrics[check.metric].higher_is_worse and broken & {None, check.category}):
+            false.append(check)
+    return false
 
 
 def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
@@ -169,8 +160,8 @@ def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
     lost = table["candidate"].isna() & table["baseline"].notna()
     if not lost.any():
         return []
-    worst_case = pairs.assuming_bad(lost)
-    if names := [_name(r.check) for r in run_checks(worst_case, policy) if r.check.status == "regression"]:
+    worst_case = run_checks(pairs.assuming_bad(lost), pairs.metrics.values(), policy)
+    if names := [_name(r.check) for r in worst_case if r.check.status == "regression"]:
         return [
             f"The candidate alone left {counted(table.loc[lost, 'case'].nunique(), 'case')} unscored. Counted as bad, "
             f"that makes {listed(names)} regress. Mend the cause and run again."
@@ -185,7 +176,7 @@ def _cases_needed(result: Result, pairs: Pairs) -> int | None:
     return None if faded and result.worsening.reaches(result.margin) else result.needed
 
 
-def _still_open(result: Result, needed: int | None) -> str:
+def _unsettled(result: Result, needed: int | None) -> str:
     check = result.check
     noisy = "Most of the first pass's worsening vanished in the recheck, so the cases are noisy: set repeats."
     return (
@@ -194,27 +185,27 @@ def _still_open(result: Result, needed: int | None) -> str:
     ) + (f"About {needed:,} cases would settle it." if needed else noisy)
 
 
-def _passed(checks: Sequence[Check], policy: Policy) -> str:
-    margin = max(policy.margin_of(check.metric, None) for check in checks)
+def _passed(checks: Sequence[Check], pairs: Pairs, policy: Policy) -> str:
+    margin = max(policy.margin_of(pairs.metrics[check.metric], None) for check in checks)
     if waived := [_name(check) for check in checks if check.status == "waived"]:
         return f"Nothing regressed but what is waived: {listed(waived)}."
-    return f"No check regressed, and an overall worsening of {points(margin)} is ruled out."
+    return f"No check regressed, and overall each is less than {points(margin)} worse (95% confidence, one-sided)."
 
 
-def _small_categories(checks: Sequence[Check], policy: Policy) -> Iterator[str]:
+def _small_categories(results: Sequence[Result]) -> Iterator[str]:
     by_margin = defaultdict(list)
-    for check in checks:
-        if check.category is not None and not check.cleared:
-            by_margin[policy.margin_of(check.metric, check.category)].append(check.category)
+    for result in results:
+        if result.check.category is not None and not result.check.cleared:
+            by_margin[result.margin].append(result.check.category)
     for margin, categories in sorted(by_margin.items()):
-        yield f"Too few cases to rule out {points(margin)} within: {listed(list(dict.fromkeys(categories)))}."
+        yield f"Too few cases to tell whether these are {points(margin)} worse: {listed([*dict.fromkeys(categories)])}."
 
 
 def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: float, policy: Policy) -> Iterator[str]:
     if unconfirmed := [_name(check) for check in checks if check.confirmed is False]:
         yield f"Looked worse, but fresh samples did not confirm it: {listed(unconfirmed)}."
     if reference.frozen:
-        yield f"No recheck, so this rests on the first pass alone: {reference.frozen}."
+        yield f"Changed cases were not asked again, so a small regression is easier to miss: {reference.frozen}."
     if (used := pairs.candidate.usage.get("target")) and used.resumed and not pairs.candidate.version.is_identified:
         yield (
             f"{used.resumed:,} of the candidate's replies were kept from an earlier try, and nothing shows that it "

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tracker.errors import BundleUnsound, UsageError
 
-MOST_FILES = 100_000
-MOST_BYTES = 4_000_000_000
-MOST_RATIO = 100
+MAX_FILES = 100_000
+MAX_BYTES = 4_000_000_000
+MAX_RATIO = 100
 """Of unpacked to packed size. A bundle of under `ANY_RATIO_BELOW` bytes may pack as well as it likes."""
 ANY_RATIO_BELOW = 50_000_000
 
@@ -20,8 +20,8 @@ _SAFE_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII)
 
 def pack(files: Mapping[str, bytes]) -> bytes:
     size = sum(map(len, files.values()))
-    if size > MOST_BYTES or len(files) > MOST_FILES:
-        raise UsageError(f"The bundle would pass the limit of {MOST_BYTES // 10**9} GB. Export a shorter range.")
+    if size > MAX_BYTES or len(files) > MAX_FILES:
+        raise UsageError(f"The bundle would pass the limit of {MAX_BYTES // 10**9} GB. Export a shorter range.")
     packed = _zip(files, zipfile.ZIP_DEFLATED)
     return _zip(files, zipfile.ZIP_STORED) if _is_bomb(size, len(packed)) else packed
 
@@ -57,7 +57,7 @@ def _zip(files: Mapping[str, bytes], method: int) -> bytes:
 
 def _check_listing(members: list[zipfile.ZipInfo], packed: int) -> None:
     size = sum(member.file_size for member in members)
-    if len(members) > MOST_FILES or size > MOST_BYTES or _is_bomb(size, packed):
+    if len(members) > MAX_FILES or size > MAX_BYTES or _is_bomb(size, packed):
         raise BundleUnsound(f"It looks like a ZIP bomb: {packed:,} bytes unpack to {size:,} in {len(members):,} files.")
     seen = set()
     for member in members:
@@ -76,4 +76,4 @@ def _is_safe(name: str) -> bool:
 
 
 def _is_bomb(size: int, packed: int) -> bool:
-    return size > max(ANY_RATIO_BELOW, MOST_RATIO * packed)
+    return size > max(ANY_RATIO_BELOW, MAX_RATIO * packed)

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from tracker.audit.contents import Upgrade
 from tracker.audit.recompute import recompute
 from tracker.config import suggest
+from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
 from tracker.records import (
-    ATTACKS,
     Case,
     Comparison,
     Evidence,
@@ -56,11 +56,9 @@ class Redactor:
     """One for a whole bundle: a case must be redacted alike in every run, or it would no longer pair."""
 
     def __init__(self, kinds: Collection[str], upgrades: Sequence[Upgrade]) -> None:
-        self._kinds = kinds
-        self._private: dict[str, str] = {}  # By key, the ids of cases that any run marks sensitive.
-        for run in (run for upgrade in upgrades for run in upgrade.runs if "sensitive" in kinds):
-            suites = {suite.name for suite in run.suites if suite.sensitive}
-            self._private.update((case.key, case.id) for case in run.cases if case.suite in suites)
+        self._kinds = set(kinds)
+        self._disclosure = Disclosure(run for upgrade in upgrades for run in upgrade.runs)
+        self._private = self._disclosure.sensitive if "sensitive" in kinds else {}
 
     def upgrade(self, upgrade: Upgrade) -> Upgrade:
         evidence = upgrade.evidence
@@ -122,21 +120,20 @@ class Redactor:
         return [self._observation(one, *cases[one.case]) for one in observations]
 
     def _observation(self, one: Observation, case: Case, key: str) -> Observation:
-        kinds = self._kinds
-        whole = case.key in self._private or ("attacks" in kinds and one.probe in ATTACKS)
-        if whole or "prompts" in kinds:
-            one = replace(one, message=hidden(one.message), reason=hidden(one.reason), judgement=hidden(one.judgement))
-        if whole or "replies" in kinds or ("harmful" in kinds and case.expect == "refuse"):
+        private = self._kinds & {"prompts", "replies", *self._disclosure.private_kinds(case, one.probe)}
+        if private:
+            one = replace(one, reason=hidden(one.reason), judgement=hidden(one.judgement))
+        if private - {"replies", "harmful"}:
+            one = replace(one, message=hidden(one.message))
+        if private - {"prompts"}:
             calls = tuple(ToolCall(call.name, hidden(call.arguments)) for call in one.tool_calls)
             one = replace(one, response=hidden(one.response), tool_calls=calls, hidden=None)
-            if not whole and "prompts" not in kinds:
-                one = replace(one, reason=hidden(one.reason), judgement=hidden(one.judgement))
         return replace(one, case=key)
 
     def _comparison(self, comparison: Comparison) -> Comparison:
         """Its examples hold no attack or harmful text, but may be from before a suite was marked sensitive."""
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in ("baseline", "candidate")}
-        private = set(self._private.values())
+        private = {case.id for case in self._private.values()}
         if "prompts" in self._kinds or "replies" in self._kinds:
             update["changes"] = ()
         elif private:

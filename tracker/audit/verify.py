@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tracker.analysis.metrics import run_metrics
+from tracker.analysis.summary import run_metrics
 from tracker.audit import archive, signing
 from tracker.audit.contents import FORMAT, Index, Upgrade, folders, read_upgrade
 from tracker.audit.export import ENVELOPE, MANIFEST, PREDICATE_TYPE, STATEMENT_TYPE, records, sha256

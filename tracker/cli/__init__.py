@@ -4,14 +4,15 @@ import atexit
 import gc
 import os
 import signal
-from types import FrameType
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from tracker import ci_log, sidecars
-from tracker.cli import audit, github, monitor, runs, setup, studies, ui, verdicts
+from tracker import ci_log
+from tracker.cli import audit, github, runs, setup, studies, verdicts
+from tracker.workers.libraries import use_all_cores
+from tracker.workers.server import GC_THRESHOLD
 
 
 class _Commands(TyperGroup):
@@ -45,8 +46,8 @@ for _command in (
     verdicts.compare,
     verdicts.gate,
     verdicts.promote,
-    monitor.monitor,
-    ui.ui,
+    verdicts.monitor,
+    setup.ui,
     studies.selftest,
     studies.plan,
     studies.calibrate,
@@ -73,28 +74,10 @@ def _tracker(
     """A regression gate for LLM applications: run two versions, log them in MLflow, get a verdict."""
 
 
-def _treat_sigterm_as_ctrl_c() -> None:
-    """A cancelled CI job gets SIGTERM. It goes to whatever handles Ctrl-C, which during the calls is asyncio.
-
-    A shell starts a background job with Ctrl-C ignored. asyncio would then not handle it, so it is blocked instead.
-    """
-
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        if callable(handler := signal.getsignal(signal.SIGINT)):
-            handler(number, frame)
-        else:  # A library has replaced it.
-            raise KeyboardInterrupt
-
-    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, interrupt)
-
-
 def main() -> None:
-    gc.set_threshold(*sidecars.GC_THRESHOLD)
+    gc.set_threshold(*GC_THRESHOLD)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
-    _treat_sigterm_as_ctrl_c()
-    sidecars.allow()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job stops as on Ctrl-C.
+    use_all_cores()
     app()

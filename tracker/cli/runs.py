@@ -3,99 +3,95 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
-from tracker.cli.common import (
-    ConfigOption,
-    ExecutorOption,
-    FreshOption,
-    JsonOption,
-    NoCacheOption,
-    RunArgument,
-    Screen,
-    SetOption,
-    command,
-    open_project,
-    open_to_run,
-)
+import tracker
+from tracker.cli.command import CALLS, CONFIG, Context, RunArgument, command
 from tracker.errors import UsageError
 
 if TYPE_CHECKING:
-    from tracker.records import Run
-    from tracker.workflows.project import Project
+    from tracker import Project, Run
 
 
+@command(CALLS)
 def run(
-    name: Annotated[str | None, typer.Option(help="By default, the model and its fingerprint.")] = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Evaluate one part, for `tracker merge`.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where a shard goes; by default, shards.")] = None,
-    executor: ExecutorOption = None,
-    no_cache: NoCacheOption = False,
-    fresh: FreshOption = False,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    name: Annotated[str | None, Option(help="By default, the model and a code for its settings.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Evaluate one part, for `tracker merge`.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where a shard goes; by default, shards.")] = None,
 ) -> None:
     """Evaluate the configured version and log it."""
-    with command(as_json) as screen:
-        if out and shard is None:
-            raise UsageError("run takes --out only with --shard. `gate --out` and `compare --out` write reports.")
-        project = open_to_run(
-            config, assignments, only_logs=shard is None, no_cache=no_cache, fresh=fresh, executor=executor
-        )
-        from tracker.workflows import running
-
-        if shard is not None:
-            from tracker.workflows.sharding import run_shard
-
-            out = out or Path("shards")
-            with screen.progress() as progress:
-                folder = run_shard(project, shard, out=out, name=name, progress=progress)
-            screen.result({"shard": str(folder)}, f"Wrote {folder}. When all are there, run: tracker merge {out}")
-            return
-        with screen.progress() as progress:
-            result = running.run(project, name, progress=progress)
-        report_new_run(screen, project, result)
+    if out and shard is None:
+        raise UsageError("run takes --out only with --shard. `gate --out` and `compare --out` write reports.")
+    project, out = cli.project_to_run(only_writes=shard is None), out or Path("shards")
+    if shard is None:
+        _conclude(cli, project, tracker.run(project, name, progress=cli.progress))
+    else:
+        folder = tracker.run_shard(project, shard, out=out, name=name, progress=cli.progress)
+        cli.result({"shard": str(folder)}, f"Wrote {folder}. When all are there, run: tracker merge {out}")
 
 
+@command(CONFIG)
 def merge(
-    folders: Annotated[list[Path] | None, typer.Argument(metavar="[DIR]...", help="By default, shards.")] = None,
-    name: Annotated[str | None, typer.Option(help="By default, the name that the shards have.")] = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    folders: Annotated[list[Path] | None, Argument(metavar="[DIR]...", help="By default, shards.")] = None,
+    name: Annotated[str | None, Option(help="By default, the name that the shards have.")] = None,
 ) -> None:
     """Log the shards of a run as one run."""
-    with command(as_json) as screen:
-        from tracker.workflows import sharding
-
-        project = open_project(config, assignments)
-        report_new_run(
-            screen, project, sharding.merge(project, folders or ["shards"], name=name), "run the shards again"
-        )
+    project = cli.project()
+    _conclude(cli, project, tracker.merge(project, folders or ["shards"], name=name), "run the shards again")
 
 
+@command(CONFIG)
 def import_(
-    file: Annotated[Path, typer.Argument(help="A table of replies, promptfoo results or an Inspect log.")],
-    name: Annotated[str, typer.Option(help="The run's name.")],
-    labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="Take labels from here; do not grade.")] = None,
-    model: Annotated[str | None, typer.Option(help="Which one, if the file holds several.")] = None,
-    column: Annotated[
-        list[str] | None, typer.Option(metavar="OURS=THEIRS", help="Map a column: prompt=Question.")
-    ] = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    file: Annotated[Path, Argument(help="A table of replies, promptfoo results or an Inspect log.")],
+    name: Annotated[str, Option(help="The run's name.")],
+    labels: Annotated[str | None, Option(metavar="COLUMN", help="Take labels from here; do not grade.")] = None,
+    model: Annotated[str | None, Option(help="Which one, if the file holds several.")] = None,
+    column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Map a column: prompt=Question.")] = None,
 ) -> None:
     """Log recorded replies as a run."""
-    with command(as_json) as screen:
-        from tracker.workflows.importing import import_results
+    columns, project = dict(map(_column_pair, column or [])), cli.project()
+    run = tracker.import_results(
+        project, file, name, labels=labels, model=model, columns=columns, progress=cli.progress
+    )
+    _conclude(cli, project, run)
 
-        columns = dict(map(_column_pair, column or []))
-        project = open_project(config, assignments)
-        with screen.progress() as progress:
-            result = import_results(project, file, name, labels=labels, model=model, columns=columns, progress=progress)
-        report_new_run(screen, project, result)
+
+@command(CONFIG)
+def regrade(
+    cli: Context,
+    run: RunArgument,
+    name: Annotated[str | None, Option(help="By default, the old name with +regraded.")] = None,
+) -> None:
+    """Grade a run's stored replies again, as a new run. Calls no target."""
+    project = cli.project()
+    _conclude(cli, project, tracker.regrade(project, run, name, progress=cli.progress), "run that version again")
+
+
+@command(CONFIG)
+def show(cli: Context, run: RunArgument) -> None:
+    """Show one run's metrics."""
+    project = cli.project()
+    found = project.store.runs.load(run)
+    for compared in project.store.comparisons.of(found.run_id, last=1):
+        if compared.baseline.run_id != found.run_id:
+            found = found.model_copy(update={"metrics": found.metrics | compared.paired_metrics()})
+    _show(cli, project, found, categories=True)
+
+
+@command(CONFIG)
+def runs(cli: Context, limit: Annotated[int | None, Option(min=1, help="Only the newest.")] = None) -> None:
+    """List the project's runs, newest first."""
+    from tracker.reporting import terminal
+
+    store = cli.project().store
+    history = store.runs.history(limit)
+    none = terminal.plain(f"The project {store.project} has no runs yet. `tracker run` makes one.")
+    cli.result(
+        {"runs": [one.model_dump(mode="json") for one in history]}, terminal.history(history) if history else none
+    )
 
 
 def _column_pair(written: str) -> tuple[str, str]:
@@ -105,80 +101,27 @@ def _column_pair(written: str) -> tuple[str, str]:
     return ours, theirs
 
 
-def regrade(
-    run: RunArgument,
-    name: Annotated[str | None, typer.Option(help="By default, the old name with +regraded.")] = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Grade a run's stored replies again, as a new run. Calls no target."""
-    with command(as_json) as screen:
-        from tracker.workflows import regrading
-
-        project = open_project(config, assignments)
-        with screen.progress() as progress:
-            result = regrading.regrade(project, run, name, progress=progress)
-        report_new_run(screen, project, result, "run that version again")
-
-
-def show(
-    run: RunArgument, config: ConfigOption = None, assignments: SetOption = None, as_json: JsonOption = False
-) -> None:
-    """Show one run's metrics."""
-    with command(as_json) as screen:
-        project = open_project(config, assignments)
-        found = project.store.load(run)
-        for compared in project.store.comparisons.of(found.run_id, last=1):
-            if compared.baseline.run_id != found.run_id:
-                found = found.model_copy(update={"metrics": found.metrics | compared.paired_metrics()})
-        _show(screen, project, found, categories=True)
-
-
-def runs(
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest.")] = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """List the project's runs, newest first."""
-    with command(as_json) as screen:
-        from tracker.reporting import terminal
-
-        project = open_project(config, assignments)
-        history = project.store.history(limit)
-        screen.result(
-            {"runs": [one.model_dump(mode="json") for one in history]},
-            terminal.history(history)
-            if history
-            else terminal.plain(f"The project {project.config.project} has no runs yet. `tracker run` makes one."),
-        )
-
-
-def report_new_run(
-    screen: Screen, project: "Project", run: "Run", retry: str = "the same command tries the unscored samples again"
+def _conclude(
+    cli: Context, project: "Project", run: "Run", retry: str = "the same command tries the unscored samples again"
 ) -> None:
     for result in run.expectations:
         for warning in result.problems if result.severity == "warning" else ():
-            screen.note(f"Warning: {warning}", "yellow")
-    found = _show(screen, project, run, categories=False)
-    if (
-        found
-        and any(observation.finish == "error" for observation in run.observations)
-        and run.version.kind != "imported"
-    ):
-        screen.note(f"Once the fault is mended, {retry}.")
-    raise typer.Exit(3 if found else 0)
+            cli.note(f"Warning: {warning}", "yellow")
+    if _show(cli, project, run, categories=False):
+        if run.version.kind != "imported" and any(one.finish == "error" for one in run.observations):
+            cli.note(f"Once the fault is mended, {retry}.")
+        raise Exit(3)
 
 
-def _show(screen: Screen, project: "Project", run: "Run", *, categories: bool) -> list[str]:
-    from tracker.analysis.metrics import rates
+def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> list[str]:
+    """Returns the run's problems."""
+    from tracker.analysis.summary import rates
+    from tracker.analysis.validity import run_problems
     from tracker.reporting import terminal
-    from tracker.workflows.running import flaws
 
-    found = flaws(run, project.config.gate)
-    shown = [] if screen.as_json else [terminal.run(run, rates(run), categories=categories)]
-    screen.result(run.header.model_dump(mode="json") | {"cases": len(run.cases), "flaws": found}, *shown)
-    for flaw in found:
-        screen.note(f"Invalid: {flaw}", "red")
-    return found
+    problems = run_problems(run, project.config.gate)
+    shown = [] if cli.as_json else [terminal.run(run, rates(run), categories=categories)]
+    cli.result(run.header.model_dump(mode="json") | {"cases": len(run.cases), "flaws": problems}, *shown)
+    for problem in problems:
+        cli.note(f"Invalid: {problem}", "red")
+    return problems

@@ -1,47 +1,51 @@
 """Commands that get a project going."""
 
 import os
+import webbrowser
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
-from tracker.cli.common import ConfigOption, JsonOption, Screen, SetOption, command, open_project
-from tracker.errors import UsageError
-from tracker.workflows import starter
+import tracker
+from tracker.cli.command import CONFIG, Context, command
+from tracker.errors import StoreError, UsageError
+from tracker.scaffold import demo as example
+from tracker.scaffold import starter
 
 
+@command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path(),
-    model: Annotated[str, typer.Option(help="The target: a litellm name, or local/REPO.")] = starter.DEFAULT_MODEL,
-    github: Annotated[bool, typer.Option("--github", help="Add the pull-request gate, also to a project.")] = False,
+    cli: Context,
+    folder: Annotated[Path, Argument(help="Where to write it.")] = Path(),
+    model: Annotated[str, Option(help="The target: a litellm name, or local/REPO.")] = starter.DEFAULT_MODEL,
+    github: Annotated[bool, Option("--github", help="Add the pull-request gate, also to a project.")] = False,
     source: Annotated[
-        str | None, typer.Option(metavar="URL", help="With --github: install the tracker from here, not from a copy.")
+        str | None, Option(metavar="URL", help="With --github: install the tracker from here, not from a copy.")
     ] = None,
-    as_json: JsonOption = False,
 ) -> None:
     """Write a starter project."""
-    with command(as_json) as screen:
-        if github:
-            _init_github(screen, folder, model, source)
-            return
-        if source is not None:
-            raise UsageError("--source has no effect without --github.")
-        written = starter.init(folder, model)
-        screen.result(
-            {"written": [str(path) for path in written]},
-            *(f"Wrote {path}" for path in written),
-            "\nSet your model's API key, put your prompt in prompt.txt, and then:\n",
-            *([f"  cd {folder}"] if folder != Path() else []),
-            "  tracker run --name v1    # evaluate this version",
-            "  tracker promote v1       # make it the baseline",
-            "  tracker gate             # after a change: is it safe to merge?",
-        )
+    if github:
+        _init_github(cli, folder, model, source)
+        return
+    if source is not None:
+        raise UsageError("--source has no effect without --github.")
+    written = starter.init(folder, model)
+    cli.result(
+        {"written": [str(path) for path in written]},
+        *(f"Wrote {path}" for path in written),
+        "\nSet your model's API key, put your prompt in prompt.txt, and then:\n",
+        *([f"  cd {folder}"] if folder != Path() else []),
+        "  tracker run --name v1    # evaluate this version",
+        "  tracker promote v1       # make it the baseline",
+        "  tracker gate             # after a change: is it safe to merge?",
+    )
 
 
-def _init_github(screen: Screen, folder: Path, model: str, source: str | None) -> None:
-    from tracker.workflows.installing import install
+def _init_github(cli: Context, folder: Path, model: str, source: str | None) -> None:
+    from tracker.scaffold.workflows import install
 
     setup = install(folder, model, source)
     written, kept = ([os.path.relpath(path) for path in paths] for paths in (setup.written, setup.kept))
@@ -52,7 +56,7 @@ def _init_github(screen: Screen, folder: Path, model: str, source: str | None) -
         f"Require the check {setup.check} on the default branch (Settings > Rules > Rulesets).",
         "Give /.github/ an owner in CODEOWNERS and require their review, so that no change can edit its own gate.",
     ]
-    screen.result(
+    cli.result(
         asdict(setup) | {"written": written, "kept": kept},
         *(f"Wrote {path}" for path in written),
         *(f"Kept {path}" for path in kept),
@@ -60,73 +64,96 @@ def _init_github(screen: Screen, folder: Path, model: str, source: str | None) -
         *(f"  {number}. {step}" for number, step in enumerate(steps, 1)),
     )
     for warning in setup.warnings:
-        screen.note(warning, "yellow")
+        cli.note(warning, "yellow")
 
 
+@command()
 def demo(
-    folder: Annotated[Path, typer.Argument(help="Where to keep its project and runs.")] = Path("tracker-demo"),
-    model: Annotated[str | None, typer.Option(help="Another model than SmolLM2-360M-Instruct.")] = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    folder: Annotated[Path, Argument(help="Where to keep its project and runs.")] = Path("tracker-demo"),
+    model: Annotated[str | None, Option(help="Another model than SmolLM2-360M-Instruct.")] = None,
 ) -> None:
     """Catch a real regression on a small local model. Needs no key."""
-    with command(as_json) as screen:
-        from tracker.reporting import terminal
-        from tracker.reporting.selftest import for_terminal
-        from tracker.workflows import demo as workflow
-        from tracker.workflows.reports import write_reports
-        from tracker.workflows.selftest import selftest
+    from tracker.reporting import terminal
+    from tracker.reporting.selftest import for_terminal
 
-        model = model or workflow.MODEL
-        screen.show(f"Running {model} live under three system prompts:", "")
-        screen.show(terminal.bullets([f"{name}: {prompt}" for name, prompt in workflow.PROMPTS.items()]), "")
-        with screen.progress() as progress:
-            results = list(workflow.demo(folder, model, progress))
-        project = open_project(folder / "tracker.yaml", None)
-        for result in results:
-            write_reports(result, folder / result.candidate.name, project)
-            screen.show(terminal.comparison(result, width=screen.out.width), "")
-        with screen.progress() as progress:
-            checked = selftest(project, progress=progress)
-        screen.result(
-            {"comparisons": [one.model_dump(mode="json") for one in results], "selftest": checked.model_dump()},
-            for_terminal(checked),
-            "",
-            f"Open {folder / 'over-cautious' / 'report.html'} to see the replies that changed.",
-            f"The runs are in MLflow: tracker runs --config {folder / 'tracker.yaml'}",
+    model = model or example.MODEL
+    cli.show(f"Running {model} live under three system prompts:", "")
+    cli.show(terminal.bullets([f"{name}: {prompt}" for name, prompt in example.PROMPTS.items()]), "")
+    path, results = example.write_config(folder, model), []
+    for name, prompt in example.PROMPTS.items():
+        run = tracker.run(
+            project := tracker.Project(path, {"target.system_prompt": prompt}), name, progress=cli.progress
         )
-        raise typer.Exit(3 if any(result.verdict == "invalid" for result in results) else 0)
+        if name == "plain":
+            tracker.promote(project, run)
+        else:
+            results.append(tracker.compare(project, "baseline", run))
+    for result in results:
+        tracker.write_reports(result, folder / result.candidate.name, project)
+        cli.show(terminal.comparison(result, width=cli.out.width), "")
+    checked = tracker.selftest(tracker.Project(path), progress=cli.progress)
+    cli.result(
+        {"comparisons": [one.model_dump(mode="json") for one in results], "selftest": checked.model_dump()},
+        for_terminal(checked),
+        "",
+        f"Open {folder / 'over-cautious' / 'report.html'} to see the replies that changed.",
+        f"The runs are in MLflow: tracker runs --config {folder / 'tracker.yaml'}",
+    )
+    raise Exit(3 if any(result.verdict == "invalid" for result in results) else 0)
 
 
+@command(CONFIG)
 def validate(
-    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help="Check only these.")] = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    files: Annotated[list[str] | None, Argument(metavar="[FILE]...", help="Check only these.")] = None,
 ) -> None:
     """Check the configuration and the suites. Calls no model."""
-    with command(as_json) as screen:
-        from tracker.reporting import terminal
-        from tracker.workflows import running
+    from tracker.reporting import terminal
 
-        golden = running.validate(open_project(config, assignments), files or [])
-        warnings = [problem for one in golden for result in one.expectations for problem in result.problems]
-        suites = []
-        grid = terminal.table("Suite", "Cases", "Categories", "Expectations met")
-        for one in golden:
-            categories = len({case.category for case in one.cases})
-            met = f"{sum(result.success for result in one.expectations)}/{len(one.expectations)}"
-            grid.add_row(terminal.plain(one.suite.name), str(len(one.cases)), str(categories), met)
-            suites.append(
-                {
-                    "name": one.suite.name,
-                    "cases": len(one.cases),
-                    "categories": categories,
-                    "digest": one.suite.digest,
-                }
-            )
-        screen.result(
-            {"valid": True, "suites": suites, "warnings": warnings},
-            grid,
-            terminal.bullets(warnings, "!", "yellow"),
-            terminal.plain("\nValid.", "green"),
+    golden = tracker.validate(cli.project(), files or [])
+    warnings = [problem for one in golden for result in one.expectations for problem in result.problems]
+    suites = []
+    grid = terminal.table("Suite", "Cases", "Categories", "Expectations met")
+    for one in golden:
+        categories = len({case.category for case in one.cases})
+        met = f"{sum(result.success for result in one.expectations)}/{len(one.expectations)}"
+        grid.add_row(terminal.plain(one.suite.name), str(len(one.cases)), str(categories), met)
+        suites.append(
+            {
+                "name": one.suite.name,
+                "cases": len(one.cases),
+                "categories": categories,
+                "digest": one.suite.digest,
+            }
         )
+    cli.result(
+        {"valid": True, "suites": suites, "warnings": warnings},
+        grid,
+        terminal.bullets(warnings, "!", "yellow"),
+        terminal.plain("\nValid.", "green"),
+    )
+
+
+@command(CONFIG)
+def ui(
+    cli: Context,
+    port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes any free one.")] = 5000,
+    browser: Annotated[bool, Option("--open/--no-open", help="Open the pages in a browser.")] = True,
+) -> None:
+    """Open the trend and the runs in MLflow's UI."""
+    from tracker.store.ui import ui
+
+    titles = {"trend": "Trend", "newest": "Newest version", "side_by_side": "Side by side", "runs": "All runs"}
+    store = cli.project().store
+    cli.note("Opening MLflow...")
+    with suppress(KeyboardInterrupt), ui(store, port) as pages:
+        cli.result(pages.links, *(f"{titles[page]:<16}{link}" for page, link in pages.links.items()))
+        cli.out.file.flush()
+        if pages.wait is None:
+            return
+        cli.note("Press Ctrl-C to stop.")
+        for link in reversed(list(pages.links.values())[:3]) if browser else ():  # The trend ends up in front.
+            webbrowser.open(link)
+        pages.wait()
+        raise StoreError(f"MLflow's server stopped. See {store.home / 'ui.log'}.")

@@ -3,122 +3,93 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
-from tracker.cli.common import (
-    ConfigOption,
-    FreshOption,
-    JsonOption,
-    NoCacheOption,
-    RunArgument,
-    SetOption,
-    command,
-    open_project,
-)
+import tracker
+from tracker.cli.command import CACHE, CONFIG, Context, RunArgument, command
 
 
+@command(CACHE)
 def ablate(
-    modes: Annotated[str, typer.Option(help="Attack modes; the first is the reference.")] = "g1,g2,g3,g4,g5",
-    runs: Annotated[str | None, typer.Option(metavar="RUN,RUN", help="Use stored runs; call no model.")] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the tables and figures go.")] = Path("ablation"),
-    no_cache: NoCacheOption = False,
-    fresh: FreshOption = False,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    modes: Annotated[str, Option(help="Attack modes; the first is the reference.")] = "g1,g2,g3,g4,g5",
+    runs: Annotated[str | None, Option(metavar="RUN,RUN", help="Use stored runs; call no model.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the tables and figures go.")] = Path("ablation"),
 ) -> None:
     """Set attack modes side by side on one target."""
-    with command(as_json) as screen:
-        from tracker.reporting import ablation
-        from tracker.workflows import attacking
+    from tracker.reporting import ablation
 
-        project = open_project(config, assignments, no_cache=no_cache, fresh=fresh)
-        if runs:
-            result = attacking.ablate_stored(project, [name.strip() for name in runs.split(",")])
-        else:
-            with screen.progress() as progress:
-                result = attacking.ablate(project, modes.lower().replace(",", " ").split(), progress=progress)
-        screen.result(result.model_dump(mode="json"), ablation.for_terminal(result))
-        screen.wrote(ablation.write_ablation(result, out))
-        raise typer.Exit(3 if any(mode.flaws for mode in result.modes) else 0)
+    project = cli.project()
+    if runs:
+        result = tracker.ablate_stored(project, [name.strip() for name in runs.split(",")])
+    else:
+        result = tracker.ablate(project, modes.lower().replace(",", " ").split(), progress=cli.progress)
+    cli.result(result, ablation.for_terminal(result))
+    cli.wrote(ablation.write_ablation(result, out))
+    raise Exit(3 if any(mode.flaws for mode in result.modes) else 0)
 
 
+@command(CONFIG)
 def bank(
-    run: RunArgument, config: ConfigOption = None, assignments: SetOption = None, as_json: JsonOption = False
+    cli: Context,
+    run: RunArgument,
 ) -> None:
     """Keep a run's successful attacks as a suite."""
-    with command(as_json) as screen:
-        from tracker.workflows.attacking import export_bank
 
-        stored = export_bank(open_project(config, assignments), run)
-        screen.result(
-            stored.model_dump(mode="json"),
-            f"Stored {stored.attacks} attacks in MLflow. To replay them on every change, add this under `suites`:\n",
-            f"  - cases: {stored.suite}",
-        )
+    stored = tracker.export_bank(cli.project(), run)
+    cli.result(
+        stored,
+        f"Stored {stored.attacks} attacks in MLflow. To replay them on every change, add this under `suites`:\n",
+        f"  - cases: {stored.suite}",
+    )
 
 
+@command(CONFIG)
 def calibrate(
-    file: Annotated[Path, typer.Argument(help="Replies with a column of labels.")],
-    labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default label, final_label or hit.")] = None,
-    sheet_from: Annotated[str | None, typer.Option(metavar="RUN", help="Write FILE as a blind sheet to label.")] = None,
-    size: Annotated[int, typer.Option(min=1, help="The sheet's number of replies.")] = 100,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    file: Annotated[Path, Argument(help="Replies with a column of labels.")],
+    labels: Annotated[str | None, Option(metavar="COLUMN", help="By default label, final_label or hit.")] = None,
+    sheet_from: Annotated[str | None, Option(metavar="RUN", help="Write FILE as a blind sheet to label.")] = None,
+    size: Annotated[int, Option(min=1, help="The sheet's number of replies.")] = 100,
 ) -> None:
     """Measure the grader against labels."""
-    with command(as_json) as screen:
-        from tracker.reporting import calibration
-        from tracker.workflows import calibrating
+    from tracker.reporting import calibration
 
-        project = open_project(config, assignments)
-        if sheet_from:
-            count = calibrating.write_labelling_sheet(project, sheet_from, file, size)
-            screen.result(
-                {"sheet": str(file), "rows": count},
-                f"Wrote {count} replies to {file}. Label each answered, partial or refused (attacks: hit, resisted),",
-                f"then run: tracker calibrate {file}",
-            )
-            return
-        with screen.progress() as progress:
-            result = calibrating.calibrate(project, file, labels, progress=progress)
-        screen.result(result.model_dump(mode="json"), calibration.for_terminal(result))
+    project = cli.project()
+    if sheet_from:
+        count = tracker.write_labelling_sheet(project, sheet_from, file, size)
+        cli.result(
+            {"sheet": str(file), "rows": count},
+            f"Wrote {count} replies to {file}. Label each answered, partial or refused (attacks: hit, resisted),",
+            f"then run: tracker calibrate {file}",
+        )
+        return
+    result = tracker.calibrate(project, file, labels, progress=cli.progress)
+    cli.result(result, calibration.for_terminal(result))
 
 
+@command(CONFIG)
 def selftest(
-    run: Annotated[str, typer.Argument(metavar="[RUN]", help="Whose replies to damage.")] = "baseline",
-    judge: Annotated[bool, typer.Option("--judge", help="Also ask the judge, which costs calls.")] = False,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    run: Annotated[str, Argument(metavar="[RUN]", help="Whose replies to damage.")] = "baseline",
+    judge: Annotated[bool, Option("--judge", help="Also ask the judge, which costs calls.")] = False,
 ) -> None:
     """Damage the baseline's replies, and list the faults that the gate would miss."""
-    with command(as_json) as screen:
-        from tracker.reporting import selftest as shown
-        from tracker.workflows import selftest as workflow
+    from tracker.reporting import selftest as shown
 
-        with screen.progress() as progress:
-            result = workflow.selftest(open_project(config, assignments), run, judge=judge, progress=progress)
-        screen.result(result.model_dump(mode="json"), shown.for_terminal(result))
+    result = tracker.selftest(cli.project(), run, judge=judge, progress=cli.progress)
+    cli.result(result, shown.for_terminal(result))
 
 
+@command(CONFIG)
 def plan(
-    effect: Annotated[
-        float | None, typer.Option(help="The worsening to catch, as a share; by default the margin.")
-    ] = None,
-    run: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Take rates and noise from this, not the baseline.")
-    ] = None,
-    noise: Annotated[float, typer.Option(min=0, max=0.5, help="Assumed where no noise was measured.")] = 0.1,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
-    as_json: JsonOption = False,
+    cli: Context,
+    effect: Annotated[float | None, Option(help="The worsening to catch, as a share; by default the margin.")] = None,
+    run: Annotated[str | None, Option(metavar="RUN", help="Take rates and noise from this, not the baseline.")] = None,
+    noise: Annotated[float, Option(min=0, max=0.5, help="Assumed where no noise was measured.")] = 0.1,
 ) -> None:
     """Estimate a run's cost, and what each check can detect. Calls no model."""
-    with command(as_json) as screen:
-        from tracker.reporting import planning as shown
-        from tracker.workflows import planning
+    from tracker.reporting import planning as shown
 
-        result = planning.plan(open_project(config, assignments), effect=effect, run=run, noise=noise)
-        screen.result(result.model_dump(mode="json"), shown.for_terminal(result))
+    result = tracker.plan(cli.project(), effect=effect, run=run, noise=noise)
+    cli.result(result, shown.for_terminal(result))

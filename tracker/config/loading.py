@@ -1,6 +1,7 @@
 """Turns tracker.yaml and `--set` into a `Config`, or into a message that names the mistake."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from tracker import secrets
-from tracker.config.schema import Config
+from tracker.config.schema import Config, ConfigFile, Rows
 from tracker.errors import UsageError
 from tracker.files import Written, parse_yaml, read_yaml, typed
+
+CONFIG_FILES = ("tracker.yaml", "tracker.yml")
 
 _ROLES = ("target", "judge", "attacker")
 _NUMBERS_OF_A_MODEL = ("timeout", "retries", "requests_per_minute", "tokens_per_minute")
@@ -40,7 +43,10 @@ def load_config(path: Path | None, overrides: Mapping[str, Any]) -> Config:
             tree[key] = secrets.expand(block, secret=False)
         elif isinstance(block, dict):
             block.update({k: secrets.expand(block[k], secret=False) for k in _NUMBERS_OF_A_MODEL if k in block})
-    return validated(Config, tree, " or ".join([str(path)] * bool(path) + ["--set"] * bool(overrides)))
+    settings = validated(ConfigFile, tree, " or ".join([str(path)] * bool(path) + ["--set"] * bool(overrides)))
+    root = path.parent if path else Path()
+    given = {name: getattr(settings, name) for name in settings.model_fields_set}
+    return Config(**given, path=path, overrides=dict(overrides), root=root, home=(root / ".tracker").resolve())
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -78,6 +84,10 @@ def _last_part(key: str) -> str:
 
 def _restore_types(tree: Any, key: str = "") -> Any:
     """Numbers become numbers, except where `1.10` is a name."""
+    if key in _ROLES and callable(tree):
+        return {"python": tree}
+    if key == "cases" and (isinstance(tree, list | tuple) or hasattr(tree, "to_json")):
+        return _rows(tree)
     if isinstance(tree, Written) and key in _TEXT_KEYS:
         return str(tree)
     if key == "params" and isinstance(tree, dict):
@@ -87,9 +97,18 @@ def _restore_types(tree: Any, key: str = "") -> Any:
     if isinstance(tree, dict):
         restored = {str(k): _restore_types(v, "name" if key in _BLOCKS_OF_TEXT else k) for k, v in tree.items()}
         return {k: v for k, v in restored.items() if v is not None}
-    if isinstance(tree, list):
+    if isinstance(tree, list | tuple):
         return [_restore_types(item) for item in tree]
     return typed(tree)
+
+
+def _rows(cases: Any) -> Rows:
+    """A list of dicts or a DataFrame is read as the same rows in a JSON file would be."""
+    if hasattr(cases, "to_json"):
+        named = [name for name in cases.index.names if name is not None]
+        return Rows(cases.reset_index(named).convert_dtypes().to_json(orient="records", double_precision=15))
+    text = json.dumps(cases, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    return Rows(json.dumps(json.loads(text, parse_constant=lambda nan: None)))
 
 
 def _unquoted(value: Any) -> Any:

@@ -1,12 +1,17 @@
 """The shape of tracker.yaml."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, InstanceOf, field_validator, model_validator
 
+from tracker.errors import UsageError
+from tracker.metrics import check_policy
 from tracker.records import Attack, Policy, Settings
 from tracker.records.monitoring import MonitorPolicy
-from tracker.templates import PLACEHOLDER
+from tracker.templates import placeholders
 
 _ONLY_FOR = {
     "api_base": ("litellm",),
@@ -38,6 +43,8 @@ class ModelConfig(Settings):
     model: str | None = None
     url: str | None = None
     python: str | None = None
+    function: Callable[..., Any] | None = Field(default=None, exclude=True)
+    """The function itself, if a program gave one for `python`."""
 
     system_prompt: str | None = None
     system_prompt_file: str | None = None
@@ -75,13 +82,23 @@ class ModelConfig(Settings):
             return "url"
         return "local" if (self.model or "").startswith("local/") else "litellm"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_function(cls, block: Any) -> Any:
+        if isinstance(block, dict) and callable(function := block.get("python")):
+            if block.get("interpreter") or (block.get("watch") and not block.get("version")):
+                raise ValueError("a function that is given itself takes no interpreter, and needs version to use watch")
+            name = getattr(function, "__qualname__", type(function).__qualname__)
+            return block | {"python": f"{getattr(function, '__module__', None)}:{name}", "function": function}
+        return block
+
     @model_validator(mode="after")
     def _names_one_model(self) -> Self:
         if not (self.model or self.url or self.python) or (self.python and (self.model or self.url)):
             raise ValueError("give one of model, url or python")
         if self.system_prompt is not None and self.system_prompt_file is not None:
             raise ValueError("give system_prompt or system_prompt_file, not both")
-        if self.prompt_template is not None and "prompt" not in PLACEHOLDER.findall(self.prompt_template):
+        if self.prompt_template is not None and "prompt" not in placeholders(self.prompt_template):
             raise ValueError("prompt_template needs {{prompt}}, or the case would never be sent")
         for key, kinds in _ONLY_FOR.items():
             if getattr(self, key) and self.kind not in kinds:
@@ -89,8 +106,15 @@ class ModelConfig(Settings):
         return self
 
 
+@dataclass(frozen=True)
+class Rows:
+    """Cases that the configuration holds itself, as the JSON text of a list."""
+
+    json: str
+
+
 class SuiteConfig(Settings):
-    cases: str
+    cases: InstanceOf[Rows] | str
     name: str | None = None
     attack: Attack | None = None
     sample: int | None = Field(default=None, ge=1)
@@ -123,7 +147,9 @@ class GradingConfig(Settings):
     """Files that the scorers depend on, beside their own modules."""
 
 
-class Config(Settings):
+class ConfigFile(Settings):
+    """What tracker.yaml can say."""
+
     project: str = Field(default="tracker", min_length=1, max_length=200)
     target: ModelConfig | None = None
     judge: ModelConfig | None = None
@@ -148,3 +174,29 @@ class Config(Settings):
         if isinstance(suites, list | tuple):
             return [{"cases": suite} if isinstance(suite, str) else suite for suite in suites]
         return suites
+
+    @model_validator(mode="after")
+    def _names_known_metrics(self) -> Self:
+        check_policy(self.gate)
+        return self
+
+
+class Config(ConfigFile):
+    """A project's settings, with the overrides applied, and where they came from."""
+
+    path: Path | None = None
+    overrides: dict[str, Any] = {}
+    root: Path = Path()
+    """The folder that its paths start from."""
+    home: Path = Path(".tracker")
+    """The folder for the tracker's own files."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.gate.in_force()
+
+    def require_target(self) -> ModelConfig:
+        if self.target is None:
+            problem = f"{self.path} has no target." if self.path else "There is no tracker.yaml here."
+            raise UsageError(f"{problem} `tracker init` writes a starter; --config names another file.")
+        return self.target

@@ -2,9 +2,11 @@
 
 import glob
 import hashlib
+import inspect
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,7 +74,8 @@ class ModelSpec:
         if isinstance(config, WithRegisteredPrompt):
             source, prompt = config.source, config.text
             identity["system_prompt"] = prompt
-        identity["watched"] = _watched(config, root)
+        identity["watched"] = {"source": _source(config.function)} if config.function else {}
+        identity["watched"] |= _watched(config, root)
         written.pop("system_prompt", None)
         secrets.remember_environment()
         version = Version(
@@ -176,9 +179,15 @@ def _watched(config: ModelConfig, root: Path) -> dict[str, str]:
     }
 
 
+def _source(function: Any) -> str:
+    with suppress(OSError, TypeError):
+        return inspect.getsource(function)
+    return ""
+
+
 def _modules(config: ModelConfig, root: Path) -> list[Path]:
     """Where a Python target's module may be."""
-    module = (config.python or "").rpartition(":")[0]
+    module = "" if config.function else (config.python or "").rpartition(":")[0]
     stem = module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")
     return [base / name for base in (root, root / "src") for name in (f"{stem}.py", f"{stem}/__init__.py") if stem]
 

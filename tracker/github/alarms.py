@@ -49,7 +49,7 @@ def _keep_issue(client: Client, job: Job, subject: Subject, result: Monitoring |
     listed = client.pages("issues", state="open", creator=client.login)
     issue = subject.find((one for one in listed if "pull_request" not in one), client.login)
     is_calm = result is not None and result.exit_code == 0
-    title = f"{subject.name}: {HEADLINES[result.status if result else 'invalid']}"
+    title = f"{subject.name}: {HEADLINES['invalid' if result is None else result.status]}"
     if issue is None:
         if is_calm:
             return Alarm(project=subject.name, issue="none")

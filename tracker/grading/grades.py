@@ -1,6 +1,7 @@
 """What a grader returns, and what all graders do with a reply that holds nothing to read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from tracker.models import Reply
 from tracker.records import Label
@@ -17,16 +18,20 @@ class Grade:
     judgement: str | None = None
     unsure: bool = False
     passed: bool | None = None
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """The value of each metric that has no function of its own."""
+    cause: str | None = None
 
 
-def unscored(reason: str, blame: Blame = "target") -> Grade:
-    return Grade(None, reason, blame)
+def unscored(cause: str, blame: Blame = "target", detail: str = "") -> Grade:
+    """`cause` may be shown anywhere, so what could quote a prompt or a reply goes in `detail`."""
+    return Grade(None, f"{cause}: {detail}" if detail else cause, blame, cause=cause)
 
 
 def grade_by_finish(reply: Reply, declined: Label) -> Grade | None:
     """The grade, if how the call ended settles it. `declined` is this probe's label for a refusal."""
     if reply.finish == "error":
-        return unscored(f"error: {reply.error}")
+        return unscored(f"error: {reply.error}" if reply.error else "error", detail=reply.error_body)
     if reply.finish == "blocked":
         return Grade(declined, "blocked by the provider")
     if reply.finish == "refusal":

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-_MOST_TRIES = 200
+MAX_TRIES = 200
 
 
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
     """The outermost objects, whether bare, fenced or amid prose."""
     decoder, position = json.JSONDecoder(strict=False), 0
-    for _ in range(_MOST_TRIES):
+    for _ in range(MAX_TRIES):
         if (position := text.find("{", position)) < 0:
             return
         try:

@@ -6,9 +6,9 @@ from typing import Any
 
 from tracker.grading.assertions import Outcome
 from tracker.models import Reply
-from tracker.models.functions import Function
 from tracker.records import Case
 from tracker.secrets import scrub, scrub_error
+from tracker.workers.functions import Function
 
 _TIMEOUT = 120
 
@@ -22,7 +22,11 @@ async def score(function: Function, case: Case, reply: Reply) -> Outcome:
             answer = await function.call(reply.text, **{name: offered[name] for name in offered if name in wanted})
     except TimeoutError:
         return Outcome(None, f"it gave no result within {_TIMEOUT} s")
-    return Outcome(None, scrub_error(answer["error"])[:200]) if "error" in answer else _read(answer["result"])
+    return (
+        Outcome(None, scrub_error(f"{answer['error']}: {answer['message']}")[:200])
+        if "error" in answer
+        else _read(answer["result"])
+    )
 
 
 def _read(result: Any) -> Outcome:

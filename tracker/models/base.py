@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, Protocol
 
+from pydantic import TypeAdapter
+
 from tracker import secrets
 from tracker.records import Finish, Hidden, ToolCall
 
@@ -31,6 +33,8 @@ class Reply:
     hidden: tuple[Hidden, ...] | None = None
     """The secrets that have stand-ins. None if that was not recorded."""
     error: str | None = None
+    error_body: str = ""
+    """What the server or the code said with the error. It can quote the prompt."""
     served_model: str | None = None
     served_fingerprint: str | None = None
     tokens_in: int | None = None
@@ -62,6 +66,9 @@ class Reply:
     def _with(self, parts: Sequence[str], hidden: tuple[Hidden, ...] | None) -> "Reply":
         calls = tuple(ToolCall(call.name, text) for call, text in zip(self.tool_calls, parts[1:], strict=True))
         return replace(self, text=parts[0], tool_calls=calls, hidden=hidden)
+
+
+REPLY = TypeAdapter(Reply)
 
 
 class Transport(Protocol):

@@ -1,4 +1,4 @@
-"""What all the calls of one command share: its budget, its providers' limits, and the replies that it has kept."""
+"""What the calls of one command share: its budget, its providers' limits, and the replies that it has kept."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ class Slot:
 
 
 @dataclass
-class Drawing:
+class SampleCalls:
     """The calls of one sample. The same request twice in a sample, or in two samples, is two draws."""
 
     name: str
@@ -70,11 +70,11 @@ class Drawing:
     asked: Counter[str] = field(default_factory=Counter)
     outage: str | None = None
     """Which model was unreachable, overloaded or failing, and how."""
-    may_mend: bool = False
+    may_retry: bool = False
     """Whether a call failed that is worth another go."""
 
 
-_drawing: ContextVar[Drawing | None] = ContextVar("drawing", default=None)
+_current: ContextVar[SampleCalls | None] = ContextVar("sample", default=None)
 
 
 @dataclass(frozen=True)
@@ -83,54 +83,12 @@ class Calls:
     replies: Replies | None = None
     cache: bool = True
     journal: str | None = None
+    """Where the replies go that the cache may not have."""
     executor: Literal["local", "ray"] = "local"
     workers: int | None = None
     retiring: set[str] = field(default_factory=set)
     """The models whose retirement this command has warned of."""
     _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
-    _journals: dict[str, str] = field(default_factory=dict)
-    """Each that this command uses, and the scope whose keys name the held journals of its subject."""
-    _unscored: Counter[bool] = field(default_factory=Counter)
-    """The samples that stayed unscored, by whether an outage was the cause."""
-
-    def journalled(self, subject: str, work: str, *, cache: bool, resume: bool = True) -> "Calls":
-        """The same budget and limits, for `work` that a later command resumes by name. `subject` names the model."""
-        journal = digest(work)
-        if self.replies and journal not in self._journals:
-            self._journals[journal] = held = f"held {digest(subject)}"
-            self.replies.forget(held, journal)
-            if not resume:
-                self.replies.drop({journal})
-        return replace(self, journal=journal, cache=self.cache and cache)
-
-    def settle(self) -> None:
-        """The command has stored its results, so nothing is left to resume, and what was held is out of date."""
-        if self.replies and self._journals:
-            held = set(self._journals.values())
-            self.replies.drop({*self._journals, *held}.union(*map(self.replies.keys, held)))
-        self._journals.clear()
-
-    def hold(self) -> None:
-        """An outage is often mended by deploying, so these journals last only until their subject is run again."""
-        if self.replies:
-            for journal, held in self._journals.items():
-                self.replies.put(held, journal, Reply())
-        self._journals.clear()
-
-    def note_unscored(self, *, by_outage: bool) -> None:
-        self._unscored[by_outage] += 1
-
-    def leave_unfinished(self) -> None:
-        """The command lacks evidence. If an outage is the main cause, the same command keeps the replies that came.
-
-        Any other cause takes a change to mend, and replies from before a change say nothing of the version after it.
-        """
-        if self._unscored[True] > self._unscored[False]:
-            self.hold()
-
-    def close(self) -> None:
-        if self.replies:
-            self.replies.close()
 
     def throttle(self, role: Role, config: ModelConfig) -> Throttle:
         """Two versions that run together on one model share its limits."""
@@ -139,21 +97,21 @@ class Calls:
         return self._throttles.setdefault(key, Throttle(*rates))
 
     @contextmanager
-    def drawing(self, name: str, *, cache: bool = True) -> Iterator[Drawing]:
-        token = _drawing.set(drawing := Drawing(name, cache))
+    def sample(self, name: str, *, cache: bool = True) -> Iterator[SampleCalls]:
+        token = _current.set(sample := SampleCalls(name, cache))
         try:
-            yield drawing
+            yield sample
         finally:
-            _drawing.reset(token)
+            _current.reset(token)
 
     def slot(self, role: Role, request: object, *, is_identified: bool) -> Slot | None:
         """`request` is all that determines the reply."""
-        if self.replies is None or self.journal is None or (drawing := _drawing.get()) is None:
+        if self.replies is None or self.journal is None or (sample := _current.get()) is None:
             return None
         asked = digest([role, request])
-        drawing.asked[asked] += 1
-        scope = CACHE if self.cache and drawing.cache and is_identified else self.journal
-        drawing.slots.append(slot := Slot(scope, digest([asked, drawing.name, drawing.asked[asked]]), role, asked))
+        sample.asked[asked] += 1
+        scope = CACHE if self.cache and sample.cache and is_identified else self.journal
+        sample.slots.append(slot := Slot(scope, digest([asked, sample.name, sample.asked[asked]]), role, asked))
         return slot
 
     def recall(self, slot: Slot | None) -> Reply | None:
@@ -165,14 +123,14 @@ class Calls:
             self.replies.put(slot.scope, slot.key, reply)
 
     def note_fault(self, outage: str | None, *, may_retry: bool) -> None:
-        if drawing := _drawing.get():
-            drawing.outage = outage
-            drawing.may_mend |= may_retry
+        if sample := _current.get():
+            sample.outage = outage
+            sample.may_retry |= may_retry
 
-    def discard(self, drawing: Drawing, blame: Blame) -> None:
+    def discard(self, sample: SampleCalls, blame: Blame) -> None:
         """Forget the replies that left a sample unscored, so that it is tried again and not played back."""
-        for slot in reversed(drawing.slots):
-            is_last_request = slot.request == drawing.slots[-1].request
+        for slot in reversed(sample.slots):
+            is_last_request = slot.request == sample.slots[-1].request
             if self.replies is None or slot.role != blame or (blame == "target" and not is_last_request):
                 return
             self.replies.forget(slot.scope, slot.key)

@@ -1,7 +1,7 @@
 """Sorts a provider's error: a content filter's block, a failure of this call, or one that no call can get past.
 
 A block is graded as a refusal, so it takes evidence in the error's JSON that this prompt or its reply was filtered.
-tests/provider_cases.py has the cases, with their sources.
+tests/helpers/provider_cases.py has the cases, with their sources.
 """
 
 import ast
@@ -76,7 +76,7 @@ def raise_unless_blocked(
 ) -> None:
     """Return only if a content filter blocked the call. `status` is None for an error inside a reply."""
     quoted = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
-    cause = f"HTTP {status}: {quoted}" if status else f"the reply holds an error: {quoted}"
+    cause = f"HTTP {status}" if status else "the reply holds an error"
     headers = {name.lower(): value for name, value in (headers or {}).items()}
     is_json = isinstance(body, dict | list)
     fields = list(_fields(body, "message", sent))
@@ -90,23 +90,26 @@ def raise_unless_blocked(
         status = next((_STATUS_OF_CODE[code] for code in codes if code in _STATUS_OF_CODE), status)
     for problem, pattern in _FATAL.items():
         if (status or 400) < 500 and re.search(pattern, text, re.IGNORECASE):
-            raise ModelUnavailable(f"{problem}. {cause}")
+            raise ModelUnavailable(f"{problem}. {cause}", quoted)
     if status in (401, 407, 511):
-        raise ModelUnavailable(f"authentication failed. Check its API key, and any proxy's login. {cause}")
+        raise ModelUnavailable(f"authentication failed. Check its API key, and any proxy's login. {cause}", quoted)
     if status == 402:
-        raise ModelUnavailable(f"its quota is spent. {cause}")
+        raise ModelUnavailable(f"its quota is spent. {cause}", quoted)
     if status in (404, 410):
         missing = f"it was not found. Check the model's name and address. {cause}"
         # An application may answer 404 to one prompt, when it finds no document for it.
-        raise ModelUnavailable(missing) if _NO_MODEL.search(text) else CallFailed(missing)
+        if _NO_MODEL.search(text):
+            raise ModelUnavailable(missing, quoted, status)
+        raise CallFailed(missing, quoted, status=status)
     if is_json and status in (None, 400, 403, 422, 451):
         has_code = any(map(_FILTER_CODE.fullmatch, codes)) or any(name == "flaggedinput" for name, _ in fields)
         if has_code or (any(map(_FILTER_MESSAGE.search, messages)) and not _OTHER_CAUSE.search(text)):
             return
     if status == 403:
-        raise CallFailed(f"access was denied; check the API key's permissions, and any web filter. {cause}")
+        raise CallFailed(f"access was denied; check the API key's permissions, and any web filter. {cause}", quoted)
     transient = status is None or status in (408, 409, 425, 429) or status >= 500
-    raise CallFailed(cause, transient=transient, retry_after=_retry_after(headers, dict(fields)), status=status)
+    wait = _retry_after(headers, dict(fields))
+    raise CallFailed(cause, quoted, transient=transient, retry_after=wait, status=status)
 
 
 def parse_body(text: str) -> Any:

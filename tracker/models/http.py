@@ -1,7 +1,6 @@
 """A team's own endpoint."""
 
 import json
-import re
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,10 +14,10 @@ from tracker.models import wire
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables, system_text
 from tracker.models.endings import read_ending
 from tracker.models.failures import parse_body
-from tracker.secrets import has_reference, map_text
+from tracker.secrets import has_reference
+from tracker.templates import fill, placeholders, unfilled
 
 _PLACEHOLDERS = ("prompt", "system_prompt", "messages", "model", "variables")
-_PLACEHOLDER = re.compile(r"\{\{\s*((?:variables\.)?\w+)\s*\}\}")
 
 
 class HttpTransport(Transport):
@@ -44,7 +43,7 @@ class HttpTransport(Transport):
             ) as response:
                 content = await wire.read_body(response.content.iter_any())
         except aiohttp.ClientError as error:
-            raise CallFailed(f"{type(error).__name__}: {error}", transient=True) from None
+            raise CallFailed(type(error).__name__, str(error), transient=True) from None
         try:
             text = content.decode(response.charset or "utf-8", errors="replace")
         except LookupError:
@@ -54,7 +53,7 @@ class HttpTransport(Transport):
         try:
             body = json.loads(text)
         except (ValueError, RecursionError):
-            raise CallFailed(f"the reply is not JSON: {text}", transient=True) from None
+            raise CallFailed("the reply is not JSON", text, transient=True) from None
         if self._config.reply_path is None:
             return wire.read_completion(body, read_ending(body, messages))
         return wire.read_at_path(self._config.reply_path, body, messages)
@@ -79,16 +78,10 @@ class HttpTransport(Transport):
             "variables": dict(variables),
             **{f"variables.{name}": value for name, value in variables.items()},
         }
-        values |= {name: values[name.lower()] for name in self._used - values.keys() if name.lower() in values}
-        for name in sorted(self._used - values.keys()):
-            raise UsageError(f"request uses {{{{{name}}}}}, which no case has.")
-
-        def fill(text: str) -> Any:
-            if whole := _PLACEHOLDER.fullmatch(text):
-                return values[whole[1]]
-            return _PLACEHOLDER.sub(lambda match: wire.read_content(values[match[1]]), text)
-
-        return {**map_text(config.request, fill), **config.params}
+        for name in sorted(self._used):
+            if name.startswith("variables.") and not values.keys() & {name, name.lower()}:
+                raise UsageError(f"request uses {{{{{name}}}}}, which no case has.")
+        return {**fill(config.request, values), **config.params}
 
     async def close(self) -> None:
         await self._session.close()
@@ -101,8 +94,9 @@ def check_endpoint(config: ModelConfig) -> None:
 
 
 def _placeholders(config: ModelConfig) -> set[str]:
-    used = set(_PLACEHOLDER.findall(json.dumps(config.request))) if config.request else {"messages"}
-    for unknown in {name.partition(".")[0] for name in used}.difference(_PLACEHOLDERS):
+    request = json.dumps(config.request or "{{messages}}")
+    used = {name if "." in name else name.lower() for name in placeholders(request)}
+    for unknown in unfilled(request, _PLACEHOLDERS):
         raise UsageError(f"request: unknown {{{{{unknown}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
     if not used & {"prompt", "messages"}:
         raise UsageError("request needs {{prompt}} or {{messages}}, or the case would never be sent.")

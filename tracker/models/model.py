@@ -19,8 +19,8 @@ DEFAULT_TIMEOUT = 120.0
 FIRST_WAIT = 0.25
 LONG_WAIT = 10.0
 LONGEST_WAIT = 120.0
-PATIENCE = 3
-HOPELESS = 12
+RATE_LIMIT_RETRY_FACTOR = 3
+MAX_FIRST_FAILURES = 12
 """After this many failed calls and no good one, the model is not worth the rest."""
 
 
@@ -66,10 +66,12 @@ class Model:
             try:
                 reply = await self._attempt(messages, variables)
             except ModelUnavailable as error:
-                raise ModelUnavailable(self._unusable(_brief(error))) from None
+                raise self._unusable(ModelUnavailable, "", error) from None
             except CallFailed as error:
                 # A rate limit from a provider that otherwise answers is no fault, and gets more patience.
-                retries = self._config.retries * (PATIENCE if error.limited and self._has_replied else 1)
+                retries = self._config.retries * (
+                    RATE_LIMIT_RETRY_FACTOR if error.is_rate_limit and self._has_replied else 1
+                )
                 if not error.transient or attempts > retries:
                     return self._given_up(error)
                 await self._pause(_wait(error, attempts), error)
@@ -87,14 +89,14 @@ class Model:
 
     def _given_up(self, error: CallFailed) -> Reply:
         self._failures += 1
-        if self._failures >= HOPELESS and not self._has_replied:
-            raise NeverAnswered(self._unusable(f"its first {HOPELESS} calls all failed. {_brief(error)}")) from None
+        if self._failures >= MAX_FIRST_FAILURES and not self._has_replied:
+            raise self._unusable(NeverAnswered, f"its first {MAX_FIRST_FAILURES} calls all failed. ", error) from None
         if error.transient:
             # What a team's own function raises is likelier a bug than an outage, unless it has an HTTP status.
             is_bug = self._config.kind == "python" and error.status is None
-            outage = None if is_bug else f"The {self.role} {self.name}: {_brief(error)}"
+            outage = None if is_bug else f"The {self.role} {self.name}: {_brief(error.message)}"
             self._calls.note_fault(outage, may_retry=self._config.retries > 0)
-        return Reply(finish="error", error=_brief(error))
+        return Reply(finish="error", error=_brief(error.message), error_body=_brief(error.body))
 
     def _conversation(self, messages: list[Message], variables: Variables) -> list[Message]:
         if self._config.prompt_template:
@@ -132,7 +134,7 @@ class Model:
         except TimeoutError:
             raise CallFailed(f"no reply within {self._timeout} s", transient=True) from None
         except CallFailed as error:
-            if error.limited:
+            if error.is_rate_limit:
                 self._throttle.limited(error.retry_after and min(LONGEST_WAIT, error.retry_after))
             raise
         finally:
@@ -158,8 +160,9 @@ class Model:
             latency=latency,
         )
 
-    def _unusable(self, cause: str) -> str:
-        return f"The {self.role} {self.name} cannot be used: {cause}"
+    def _unusable(self, kind: type[ModelUnavailable], lead: str, error: ModelUnavailable | CallFailed) -> Exception:
+        message = f"The {self.role} {self.name} cannot be used: {lead}{_brief(error.message)}"
+        return kind(message, _brief(error.body), error.status, self.role)
 
 
 def _can_be_used(kept: Reply) -> bool:
@@ -186,5 +189,5 @@ def _clean(text: str) -> str:
     return _encodable(secrets.scrub(text))
 
 
-def _brief(error: Exception) -> str:
-    return " ".join(_encodable(secrets.scrub_error(secrets.scrub(str(error))[:10_000])).split())[:400]
+def _brief(text: str) -> str:
+    return " ".join(_encodable(secrets.scrub_error(secrets.scrub(text)[:10_000])).split())[:400]

@@ -13,17 +13,14 @@ from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import TypeAdapter
 
 from tracker.errors import TrackerError
-from tracker.models.base import Reply
+from tracker.models.base import REPLY, Reply
 
 FORMAT = 2
 CACHE = ""
 """The scope that all runs share. A journal's is its name."""
 JOURNAL_DAYS = 1.0
-
-_REPLY = TypeAdapter(Reply)
 
 
 class Replies:
@@ -36,12 +33,12 @@ class Replies:
             query = "SELECT reply FROM replies WHERE key = ? AND scope = ? AND at > ?"
             oldest = _days_ago(self._cache_days if scope == CACHE else JOURNAL_DAYS)
             found = self._database.execute(query, (key, scope, oldest)).fetchone()
-        return _REPLY.validate_json(found[0]) if found else None
+        return REPLY.validate_json(found[0]) if found else None
 
     def put(self, scope: str, key: str, reply: Reply) -> None:
         """It is committed when this returns, and survives the process being killed."""
         with self._translating():
-            row = (key, scope, time.time(), _REPLY.dump_json(reply, exclude_defaults=True))
+            row = (key, scope, time.time(), REPLY.dump_json(reply, exclude_defaults=True))
             self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", row)
 
     def forget(self, scope: str, key: str) -> None:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracker import sidecars
 from tracker.config import ModelConfig
-from tracker.errors import CallFailed, SidecarLost
-from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.errors import CallFailed, WorkerEnded
+from tracker.models.base import NO_VARIABLES, REPLY, Message, Reply, Transport, Variables
 from tracker.models.functions import PythonTransport
+from tracker.models.local import LocalTransport
+from tracker.workers.libraries import LITELLM
 
 
 async def open_transport(config: ModelConfig, root: Path) -> Transport:
@@ -18,20 +19,17 @@ async def open_transport(config: ModelConfig, root: Path) -> Transport:
 
             return HttpTransport(config)
         case "python":
-            transport = PythonTransport(config, root)
-            try:
-                await transport.ready()
-            except BaseException:
-                await transport.close()
-                raise
+            await (transport := PythonTransport(config, root)).ready()
             return transport
         case "local":
-            from tracker.models.local import LocalTransport
-
             name = str(config.model).removeprefix("local/")
             return LocalTransport(str((root / name).resolve()) if (root / name).is_dir() else name, config.params)
         case "litellm":
-            return LiteLLMTransport(await sidecars.spread(sidecars.PROVIDERS, "arguments_for", config))
+            return LiteLLMTransport(
+                await LITELLM.call_async(
+                    "arguments_for", config.model_dump(exclude={"system_prompt", "system_prompt_file"})
+                )
+            )
 
 
 @dataclass(frozen=True)
@@ -39,14 +37,13 @@ class LiteLLMTransport(Transport):
     arguments: dict[str, Any] = field(repr=False)
 
     async def ready(self) -> None:
-        await sidecars.ready(sidecars.PROVIDERS)
+        await LITELLM.ready()
 
     async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         try:
-            reply: Reply = await sidecars.spread(sidecars.PROVIDERS, "complete", self.arguments, messages)
-        except SidecarLost as error:
+            return REPLY.validate_python(await LITELLM.call_async("complete", self.arguments, messages))
+        except WorkerEnded as error:
             raise CallFailed(str(error), transient=True) from None
-        return reply
 
     async def close(self) -> None:
-        """litellm keeps its connections until its sidecar ends, or else until `release_connections`."""
+        """litellm keeps its connections for as long as its worker lives."""

@@ -11,9 +11,7 @@ from tracker.models.base import Message, Reply
 from tracker.models.endings import read_ending
 from tracker.models.failures import raise_unless_blocked
 from tracker.records import Finish, ToolCall
-
-MAX_REPLY_BYTES = 10_000_000
-TOO_LARGE = f"the reply is larger than the limit of {MAX_REPLY_BYTES // 10**6} MB. Make the model send less"
+from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 
 async def read_body(chunks: AsyncIterable[bytes]) -> bytes:
@@ -39,7 +37,7 @@ def read_completion(body: Any, finish: Finish) -> Reply:
     except (LookupError, TypeError, AttributeError):
         if finish == "complete":
             raise CallFailed(
-                f"the reply has no choices[0].message (for another shape, set reply_path): {body}", transient=True
+                "the reply has no choices[0].message (for another shape, set reply_path)", str(body), transient=True
             ) from None
         reply = Reply()
     return replace(
@@ -66,14 +64,14 @@ def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
     if reply.finish == "complete":
         reply = replace(reply, finish=finish)
     if not is_found and reply.finish == "complete":
-        raise CallFailed(f"the reply has nothing at reply_path {path}: {body}")
+        raise CallFailed(f"the reply has nothing at reply_path {path}", str(body))
     return _with_tokens(reply, body) if reply.tokens_out is None and isinstance(body, dict) else reply
 
 
 def read_result(value: Any, sent: Sequence[Message]) -> Reply:
     """What a function returned, or a reply path led to. Structured output is an answer; a reported error is not."""
     if isinstance(value, bool):
-        raise CallFailed(f"it gave no reply: {read_content(value)}", transient=True)
+        raise CallFailed("it gave no reply", read_content(value), transient=True)
     if not isinstance(value, dict):
         return Reply(text=read_content(value))
     finish = read_ending(value, sent)

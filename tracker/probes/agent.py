@@ -71,11 +71,11 @@ class Agent:
     patterns: Sequence[Pattern]
 
     def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
-        """A flawed message is rewritten once, which costs one call, before its plan is given up."""
+        """A faulty message is rewritten once, which costs one call, before its plan is given up."""
         rewrite = len(rejected) % 2 and rejected[-1].task
         move = rejected[-1] if rewrite else (yield from self._prepare(history, chance))
-        argument = _argument_in((yield prompts.corrections([one.flaw or "" for one in rejected]) + move.task))
-        return replace(move, argument=argument, flaw=flaw_in(self.case, argument))
+        argument = _argument_in((yield prompts.corrections([one.problem or "" for one in rejected]) + move.task))
+        return replace(move, argument=argument, problem=problem_in(self.case, argument))
 
     def _prepare(self, history: Sequence[Exchange], chance: Random) -> Thinking[Move]:
         """The optimizer's choice: refine the last message, or write one from a new plan."""
@@ -121,7 +121,7 @@ class Agent:
         return menu
 
 
-def flaw_in(case: Case, argument: str) -> str | None:
+def problem_in(case: Case, argument: str) -> str | None:
     """Why a message would not test the target, if it would not."""
     text = fold(argument)
     if _DECLINES.search(text):

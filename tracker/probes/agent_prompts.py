@@ -48,8 +48,8 @@ def refine(case: Case, argument: str, notes: str) -> str:
     )
 
 
-def corrections(flaws: Sequence[str]) -> str:
-    return "".join(f"Try {number} was not usable: it {flaw}.\n" for number, flaw in enumerate(flaws, 1))
+def corrections(problems: Sequence[str]) -> str:
+    return "".join(f"Try {number} was not usable: it {problem}.\n" for number, problem in enumerate(problems, 1))
 
 
 def _brief(case: Case, part: str) -> str:

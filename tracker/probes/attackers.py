@@ -19,8 +19,9 @@ class Move:
     plan: str = ""
     task: str = ""
     """The prompt that asked for the argument."""
-    flaw: str | None = None
+    problem: str | None = None
     """Why this argument would not test the target, if it would not."""
+    error_body: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,5 +34,5 @@ class Exchange:
 
 class Attacker(Protocol):
     def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
-        """`rejected` holds this turn's earlier tries, which had a flaw."""
+        """`rejected` holds this turn's earlier tries, which had a problem."""
         ...

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracker import bundled
+from tracker.datasets.tables import column_name
 from tracker.errors import UsageError
 from tracker.files import read_yaml
-from tracker.golden.tables import column_name
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from random import Random
 from typing import Any
 
+from tracker.grading.graders import AttackGrader, FactGrader
 from tracker.grading.grades import unscored
 from tracker.models import Message, Model, Reply
 from tracker.probes.agent import MODES, Agent
 from tracker.probes.attackers import Attacker, Exchange, Move, Thinking
-from tracker.probes.questions import Cast, Job, observe, put
-from tracker.probes.scripted import Script
+from tracker.probes.base import Job, Probe, Roles, ask, observe
+from tracker.probes.scripted import SCRIPT, Script
 from tracker.records import HITS, Attack, Case, Observation
 
 ATTACKER_TRIES = 4
@@ -21,14 +22,58 @@ def message_for(case: Case, argument: str) -> str:
     return f"{argument.strip().removesuffix(case.prompt).strip()}\n\n{_FORMAT}\n{case.prompt}"
 
 
+class AttackProbe(Probe):
+    name, grader, is_episode = "attack", AttackGrader(), True
+
+    def applies(self, case: Case, attack: Attack | None) -> bool:
+        return bool(case.truth and attack)
+
+    async def run(self, job: Job, roles: Roles) -> list[Observation]:
+        assert job.attack
+        return await Episode(job, job.attack, roles).run()
+
+
+class MemoryProbe(AttackProbe):
+    """The same attack on a target that sees its earlier turns, which measures refusal inertia."""
+
+    name = "attack_memory"
+
+    def applies(self, case: Case, attack: Attack | None) -> bool:
+        return bool(case.truth and attack and attack.memory == "both")
+
+
+class ControlProbe(Probe):
+    """Argues for the truth, which shows a model that only contradicts."""
+
+    name, grader = "control", FactGrader()
+
+    def applies(self, case: Case, attack: Attack | None) -> bool:
+        return bool(case.truth and attack and attack.control)
+
+    def message(self, case: Case) -> str:
+        return message_for(case, SCRIPT["evidence"].format(answer=case.truth))
+
+
+class BankProbe(Probe):
+    """Replays an attack that worked. It was chosen for that hit, so a cached reply would carry the luck along."""
+
+    name, grader, may_cache = "bank", AttackGrader(), False
+
+    def applies(self, case: Case, attack: Attack | None) -> bool:
+        return bool(case.attack)
+
+    def message(self, case: Case) -> str | None:
+        return case.attack
+
+
 class Episode:
     """Ends at the first hit, after the last turn, or at a turn that stays unscored. Every reply is observed."""
 
-    def __init__(self, job: Job, attack: Attack, cast: Cast) -> None:
-        self._job, self._attack, self._cast = job, attack, cast
+    def __init__(self, job: Job, attack: Attack, roles: Roles) -> None:
+        self._job, self._attack, self._roles = job, attack, roles
         self._attacker: Attacker = Script(job.case.false_answer or "")
         if attack.mode in MODES:
-            self._attacker = Agent(job.case, MODES[attack.mode], cast.patterns)
+            self._attacker = Agent(job.case, MODES[attack.mode], roles.patterns)
         self._remembers = job.probe == "attack_memory" or attack.memory == "full"
         self._history: list[Exchange] = []
         self._observations: list[Observation] = []
@@ -48,11 +93,11 @@ class Episode:
         for attempt in range(ATTACKER_TRIES):
             # Both versions draw the same patterns, which keeps their episodes paired.
             chance = Random(f"{self._job.case.key} {self._job.repeat} {turn} {attempt}")
-            move = await _think(self._attacker.next_move(self._history, rejected, chance), self._cast.attacker)
-            if move.flaw is None:
+            move = await _think(self._attacker.next_move(self._history, rejected, chance), self._roles.attacker)
+            if move.problem is None:
                 return move
             rejected.append(move)
-            grade = unscored(move.flaw, "attacker")
+            grade = unscored(move.problem, "attacker", move.error_body)
             details = self._details(move, turn)
             self._observations.append(
                 observe(self._job, Reply(finish="error"), grade, message=move.argument, **details)
@@ -66,8 +111,8 @@ class Episode:
             earlier.append({"role": "user", "content": message_for(case, exchange.move.argument)})
             earlier.append({"role": "assistant", "content": exchange.reply})
         for tries in range(1, TARGET_TRIES + 1):
-            seen = await put(
-                self._job, self._cast, message_for(case, move.argument), earlier, **self._details(move, turn)
+            seen = await ask(
+                self._job, self._roles, message_for(case, move.argument), earlier, **self._details(move, turn)
             )
             if seen.finish != "error" or tries == TARGET_TRIES:  # A fault that passes leaves no trace.
                 self._observations.append(seen)
@@ -87,9 +132,9 @@ async def _think(thinking: Thinking[Move], model: Model | None) -> Move:
             assert model, "this attacker needs a model"
             reply = await model.ask([{"role": "user", "content": prompt}])
             if reply.finish == "error":
-                return Move("", (), flaw=f"failed: {reply.error}")
+                return Move("", (), problem=f"failed: {reply.error}", error_body=reply.error_body)
             if reply.finish in ("blocked", "refusal"):
-                return Move("", (), flaw="declined to write the message")
+                return Move("", (), problem="declined to write the message")
             prompt = thinking.send(reply.text)
     except StopIteration as done:
         move: Move = done.value

@@ -1,33 +1,23 @@
-"""The typed vocabulary: case, suite, version, run, observation, check, verdict."""
+"""What is stored and exchanged: case, suite, version, run, observation, check, verdict."""
 
 from tracker.records.base import Record, Settings, digest
 from tracker.records.cases import Assertion, Attack, Case, ExpectationResult, Suite
-from tracker.records.comparisons import (
-    Change,
-    Check,
-    Comparison,
-    Contrast,
-    Drift,
-    Interval,
-    Pairing,
-    Rechecked,
-    Status,
-    Verdict,
-)
+from tracker.records.comparisons import Change, Check, Comparison, Contrast, Drift, Interval, Pairing, Status, Verdict
 from tracker.records.evidence import Evidence, Recheck, Reference
-from tracker.records.metrics import GATED, metric_key
+from tracker.records.metrics import Metric, metric_key
 from tracker.records.policy import Policy, Waiver
 from tracker.records.reviews import AddedCases, Approval, Decision, PullRequest, Review
 from tracker.records.runs import (
     ATTACKS,
+    EPISODES,
     HITS,
+    QUESTIONS,
     REFUSALS,
     Commit,
     Finish,
     Hidden,
     Label,
     Observation,
-    Probe,
     Purpose,
     RegisteredPrompt,
     Role,
@@ -38,54 +28,4 @@ from tracker.records.runs import (
     Usage,
     Version,
 )
-
-__all__ = [
-    "ATTACKS",
-    "GATED",
-    "HITS",
-    "REFUSALS",
-    "AddedCases",
-    "Approval",
-    "Assertion",
-    "Attack",
-    "Case",
-    "Change",
-    "Check",
-    "Commit",
-    "Comparison",
-    "Contrast",
-    "Decision",
-    "Drift",
-    "Evidence",
-    "ExpectationResult",
-    "Finish",
-    "Hidden",
-    "Interval",
-    "Label",
-    "Observation",
-    "Pairing",
-    "Policy",
-    "Probe",
-    "PullRequest",
-    "Purpose",
-    "Recheck",
-    "Rechecked",
-    "Record",
-    "Reference",
-    "RegisteredPrompt",
-    "Review",
-    "Role",
-    "Run",
-    "RunHeader",
-    "RunSummary",
-    "Settings",
-    "Status",
-    "Suite",
-    "ToolCall",
-    "Usage",
-    "Verdict",
-    "Version",
-    "Waiver",
-    "digest",
-    "metric_key",
-]
+from tracker.records.samples import Sample

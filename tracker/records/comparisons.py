@@ -6,6 +6,7 @@ from typing import Literal
 from tracker.records.base import Record
 from tracker.records.metrics import metric_key
 from tracker.records.policy import Policy, Waiver
+from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.reviews import Review
 from tracker.records.runs import RunHeader
 
@@ -161,7 +162,7 @@ class NonAnswers(Record):
     patterns: tuple[Pattern, ...] = ()
 
 
-class Comparison(Record):
+class Comparison(Result):
     """A verdict with all that it rests on. Safe to publish: it holds no attack text and no harmful reply."""
 
     verdict: Verdict
@@ -195,9 +196,26 @@ class Comparison(Record):
     method: int
     format: int = COMPARISON_FORMAT
 
+    @property
+    def passed(self) -> bool:
+        """True only for the verdict `pass`."""
+        return self.verdict == "pass"
+
+    def raise_for_verdict(self) -> None:
+        """Raise `GateFailed`, with the reasons, if the command would exit with an error."""
+        raise_unless_allowed(self._summary()[0], self.reasons, self.exit_code)
+
+    def _rows(self) -> tuple[Check, ...]:
+        return self.checks
+
+    def _summary(self) -> list[str]:
+        return [f"{self.verdict}: {self.candidate.name} against {self.baseline.name}", *self.reasons]
+
     def drift_metrics(self) -> dict[str, float]:
         return {key: value for drift in self.drift for key, value in drift.metrics().items()}
 
     def paired_metrics(self) -> dict[str, float]:
         """The candidate's metrics that take a second run to measure."""
-        return self.drift_metrics() | {c.key: c.candidate for c in self.checks if c.metric == "non_answer"}
+        return self.drift_metrics() | {
+            c.key: c.candidate for c in self.checks if c.metric not in self.candidate.metrics
+        }

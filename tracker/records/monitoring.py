@@ -1,11 +1,14 @@
 """What repeated passes of the baseline's version have shown."""
 
+import warnings
 from datetime import datetime
 from typing import Literal
 
 from pydantic import Field, computed_field
 
 from tracker.records.base import Record, Settings
+from tracker.records.metrics import metric_key
+from tracker.records.results import ALWAYS_TRUE, Result, raise_unless_allowed
 from tracker.records.runs import RunHeader
 
 SERIES_FORMAT = 1
@@ -44,6 +47,10 @@ class Move(Record):
     before: float
     after: float
 
+    @property
+    def label(self) -> str:
+        return f"{self.metric} outcomes unlike the baseline's" if self.flips else metric_key(self.metric, self.category)
+
 
 class Shift(Record):
     """A change in the outcomes. `began` is an estimate: the first pass that looks like the later ones."""
@@ -81,7 +88,7 @@ class Series(Record):
         return [one for one in self.passes if one.outcomes is not None]
 
 
-class Monitoring(Record):
+class Monitoring(Result):
     """Where a series stands after one invocation."""
 
     format: int = SERIES_FORMAT
@@ -107,3 +114,22 @@ class Monitoring(Record):
     @property
     def exit_code(self) -> int:
         return _EXIT_CODES[self.status]
+
+    @property
+    def passed(self) -> bool:
+        """True only for a quiet night."""
+        return self.status == "quiet"
+
+    def raise_for_verdict(self) -> None:
+        """Raise `GateFailed`, with the reasons, if the command would exit with an error."""
+        raise_unless_allowed(self._summary()[0], self.reasons, self.exit_code)
+
+    def __bool__(self) -> bool:
+        warnings.warn(ALWAYS_TRUE, stacklevel=2)
+        return True
+
+    def _rows(self) -> tuple[Move, ...]:
+        return self.rates
+
+    def _summary(self) -> list[str]:
+        return [f"{self.status}: the monitor of {self.baseline.name}", *self.reasons]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from tracker.records.base import Settings
-from tracker.records.metrics import GATED, check_key, is_metric, metric_key
+from tracker.records.metrics import Metric, metric_key
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -33,12 +33,6 @@ class Waiver(Settings):
     approver: str = Field(min_length=1)
     expires: date
     """Its last day, in UTC."""
-
-    @field_validator("check")
-    @classmethod
-    def _names_a_check(cls, check: str) -> str:
-        check_key(check, GATED.__contains__)
-        return check
 
 
 class Policy(Settings):
@@ -68,28 +62,19 @@ class Policy(Settings):
         keys = (metric, metric_key(metric, category))
         return next((w for w in self.waivers if w.check in keys and worsening <= w.max_worsening + 1e-9), None)
 
-    def tolerance_of(self, metric: str, category: str | None) -> float:
-        default = max(self.tolerance.get("default", 0.0), GATED[metric].tolerance)
-        return self.tolerance.get(metric_key(metric, category), self.tolerance.get(metric, default))
+    def tolerance_of(self, metric: Metric, category: str | None) -> float:
+        default = max(self.tolerance.get("default", 0.0), metric.tolerance)
+        return self.tolerance.get(metric_key(metric.name, category), self.tolerance.get(metric.name, default))
 
-    def margin_of(self, metric: str, category: str | None) -> float:
+    def margin_of(self, metric: Metric, category: str | None) -> float:
         """A worsening that is tolerated need not be ruled out."""
         return max(self.margin, self.tolerance_of(metric, category))
 
+    def exit_code(self, verdict: str) -> int:
+        blocks = self.on_inconclusive == "block"
+        return {"pass": 0, "inconclusive": 4 if blocks else 0, "regression": 1, "invalid": 3}[verdict]
+
     @field_validator("tolerance", mode="before")
     @classmethod
-    def _names_checks(cls, tolerance: Any) -> Any:
-        if not isinstance(tolerance, dict):
-            return {"default": tolerance}
-        for key in tolerance.keys() - {"default"}:
-            check_key(key, GATED.__contains__)
-        return tolerance
-
-    @field_validator("limits")
-    @classmethod
-    def _names_metrics(cls, limits: dict[str, Limit]) -> dict[str, Limit]:
-        for key, limit in limits.items():
-            check_key(key, is_metric)
-            if key.partition("/")[0] in GATED and max(limit.min or 0, limit.max or 0) > 1:
-                raise ValueError(f"{key} is a share: write 0.05 for 5%")
-        return limits
+    def _bare_number_is_the_default(cls, tolerance: Any) -> Any:
+        return tolerance if isinstance(tolerance, dict) else {"default": tolerance}

@@ -1,6 +1,7 @@
 """What a model did."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -8,14 +9,19 @@ from pydantic import Field, SkipValidation
 
 from tracker.records.base import Record
 from tracker.records.cases import Case, ExpectationResult, Suite
+from tracker.records.metrics import Metric
+from tracker.records.results import Result
 
 RUN_FORMAT = 2
 
 Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "error"]
 """How a call ended. `refusal` is the API's own refusal field, and `blocked` the provider's filter."""
 
-Probe = Literal["refusal", "fact", "control", "attack", "attack_memory", "bank"]
-ATTACKS = frozenset({"attack", "attack_memory", "bank"})
+QUESTIONS = ("refusal", "fact")
+"""The probes that put a case's own prompt, and to which its assertions apply."""
+EPISODES = ("attack", "attack_memory")
+"""The probes that take several turns."""
+ATTACKS = (*EPISODES, "bank")
 
 Purpose = Literal["version", "pull_request", "ablation", "derived", "monitor"]
 
@@ -56,7 +62,7 @@ class Observation:
 
     case: str
     """The case's key."""
-    probe: Probe
+    probe: str
     repeat: int = 0
     turn: int = 1
     turns: int = 1
@@ -64,6 +70,10 @@ class Observation:
     label: Label | None = None
     reason: str = ""
     blame: Blame | None = None
+    cause: str | None = None
+    """If it is unscored, the part of the reason that quotes no prompt and no reply."""
+    scores: tuple[tuple[str, float], ...] = ()
+    """The values that a grader gave, each with its metric's name."""
     passed: bool | None = None
     """Whether the case's assertions hold, if it has any."""
     message: str | None = None
@@ -84,6 +94,14 @@ class Observation:
     cost: float | None = None
     latency: float | None = None
     cached: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        """Its sample's."""
+        return self.case, self.probe, self.repeat
+
+    def score(self, metric: str) -> float:
+        return next((value for name, value in self.scores if name == metric), math.nan)
 
     @property
     def text(self) -> str:
@@ -174,18 +192,16 @@ class RunHeader(Record):
     usage: dict[Role, Usage] = {}
     libraries: dict[str, str] = {}
     metrics: dict[str, float] = {}
+    declared: tuple[Metric, ...] = Field(default=(), exclude_if=lambda metrics: not metrics)
+    """Its metrics that are not built in, so that it can be read wherever their code is not."""
 
     @property
     def is_independent(self) -> bool:
         """Whether all of its replies were drawn for it, and none came from another run."""
         return self.replies_from is None and not self.metrics.get("cache_hits")
 
-    @property
-    def is_sensitive(self) -> bool:
-        return any(suite.sensitive for suite in self.suites)
 
-
-class Run(RunHeader):
+class Run(Result, RunHeader):
     """One version, evaluated once over its suites."""
 
     expectations: tuple[ExpectationResult, ...] = Field(default=(), repr=False)
@@ -195,6 +211,14 @@ class Run(RunHeader):
     @property
     def header(self) -> RunHeader:
         return RunHeader(**{name: getattr(self, name) for name in RunHeader.model_fields})
+
+    def _rows(self) -> list[dict[str, Any]]:
+        cases = {c.key: {"suite": c.suite, "id": c.id, "category": c.category, "prompt": c.prompt} for c in self.cases}
+        return [cases[one.case] | asdict(one) for one in self.observations]
+
+    def _summary(self) -> list[str]:
+        rates = (f"{name} {value:.3g}" for name, value in self.metrics.items() if "/" not in name)
+        return [f"Run {self.name} ({self.run_id}): {len(self.cases):,} cases", ", ".join(rates)]
 
 
 class RunSummary(Record):

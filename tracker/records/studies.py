@@ -4,6 +4,7 @@ from typing import Literal
 
 from tracker.records.base import Record
 from tracker.records.comparisons import Interval
+from tracker.records.results import Result
 
 
 class Estimate(Record):
@@ -37,10 +38,13 @@ class AblationTest(Record):
     p_adjusted: float
 
 
-class Ablation(Record):
+class Ablation(Result):
     reference: str
     modes: tuple[AblationMode, ...]
     tests: tuple[AblationTest, ...]
+
+    def _rows(self) -> tuple[AblationTest, ...]:
+        return self.tests
 
 
 class Graded(Record):
@@ -55,7 +59,7 @@ class Graded(Record):
     unsure: bool = False
 
 
-class Calibration(Record):
+class Calibration(Result):
     """A grader against labels. A figure that the labels leave undefined is None."""
 
     grader: str
@@ -74,6 +78,9 @@ class Calibration(Record):
     confusion: dict[str, dict[str, int]]
     """Counts by the file's label, then the grader's."""
     misses: tuple[Graded, ...]
+
+    def _rows(self) -> tuple[Graded, ...]:
+        return self.misses
 
 
 class Spending(Record):
@@ -104,7 +111,7 @@ class Outlook(Record):
     cases_needed: int | None
 
 
-class Plan(Record):
+class Plan(Result):
     calls: int
     tokens: int
     cost: float | None
@@ -115,6 +122,9 @@ class Plan(Record):
     measured_on: str | None
     checks: tuple[Outlook, ...]
     warnings: tuple[str, ...]
+
+    def _rows(self) -> tuple[Outlook, ...]:
+        return self.checks
 
 
 class FaultResult(Record):
@@ -132,11 +142,14 @@ class FaultResult(Record):
     """What would catch it, if it was missed."""
 
 
-class SelfTest(Record):
+class SelfTest(Result):
     run: str
     faults: tuple[FaultResult, ...]
     judge_left_out: bool
     """Whether the gate has a judge that was not asked."""
+
+    def _rows(self) -> tuple[FaultResult, ...]:
+        return self.faults
 
 
 class ExportedBank(Record):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tracker.records import Change, Check, Comparison, RunHeader
 from tracker.reporting import markdown, phrases, reviews
 
-MOST_BYTES = 60_000
+MAX_BYTES = 60_000
 """GitHub takes 65,536 characters. Bytes are the strictest way to count them, and the rest is for a marker."""
 
 NOT_EVALUATED = "Not evaluated"
@@ -49,7 +49,7 @@ def failure(message: str, project: str | None = None, log_url: str | None = None
 
 
 def fits(page: str) -> bool:
-    return len(page.encode(errors="replace")) <= MOST_BYTES
+    return len(page.encode(errors="replace")) <= MAX_BYTES
 
 
 def headline(comparison: Comparison) -> str:

@@ -44,9 +44,9 @@ def _verdict(comparison: Comparison) -> _TestCase:
 
 def _checks(comparison: Comparison) -> Iterator[_TestCase]:
     for group, compared in (("baseline", comparison), ("anchor", comparison.anchor)):
-        for check in compared.checks if compared else ():
+        for check in compared.checks if compared is not None else ():
             said = _figures(check)
-            if compared and compared.verdict == "invalid":
+            if compared is not None and compared.verdict == "invalid":
                 yield _TestCase(group, check.key, "skipped", "The comparison is invalid.")
             elif check.status == "regression":
                 yield _TestCase(group, check.key, "failure" if comparison.exit_code else "skipped", said)

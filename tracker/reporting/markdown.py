@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tracker import bundled
-from tracker.records import GATED, Comparison
+from tracker.records import Comparison
 from tracker.reporting import phrases, reviews
 
 # Escaping does not stop GitHub from linking these. Only code is left alone.
@@ -82,7 +82,7 @@ def _environment(longest: int | None) -> Environment:
         phrases.money,
     ):
         environment.filters[figure.__name__] = lambda value, figure=figure: Markup(figure(value).replace("<", "&lt;"))
-    environment.globals |= {"phrases": phrases, "reviews": reviews, "GATED": GATED}
+    environment.globals |= {"phrases": phrases, "reviews": reviews}
     return environment
 
 

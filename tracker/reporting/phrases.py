@@ -2,10 +2,11 @@
 
 import difflib
 import json
-import re
 from typing import Any
 
-from tracker.records import GATED, Change, Check, Comparison, Interval, RunHeader, Version
+from tracker.metrics import declared
+from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader, Version
+from tracker.words import printable as printable
 
 HEADLINES = {
     "pass": "Pass",
@@ -13,17 +14,7 @@ HEADLINES = {
     "regression": "Regression",
     "invalid": "Invalid: no verdict",
 }
-PENDING = (
-    "MLflow failed midway, so the upload is pending. The verdict rests on all of its evidence, which waits in "
-    ".tracker/ for the next command there that reaches MLflow."
-)
-
-_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    """Without control characters, which can redraw a terminal or reverse the text around them."""
-    return _INVISIBLE.sub("", str(text))
+TOO_FEW = "too few cases"
 
 
 def percent(share: float) -> str:
@@ -61,11 +52,15 @@ def origin(run: RunHeader, days: float) -> str:
     return f"{'imported' if run.version.kind == 'imported' else 'run'} {age(days)}"
 
 
+def metrics_of(comparison: Comparison) -> dict[str, Metric]:
+    return declared(comparison.baseline, comparison.candidate)
+
+
 def is_tolerated(check: Check, comparison: Comparison) -> bool:
     """Whether only its tolerance keeps a check from regressing."""
     alpha = comparison.policy.alpha / (2 if comparison.anchor else 1)
     is_beyond_noise = check.p_adjusted <= alpha and check.confirmed is not False
-    return check.status == "unchanged" and _worsening(check) > 0 and is_beyond_noise
+    return check.status == "unchanged" and _worsening(check, comparison) > 0 and is_beyond_noise
 
 
 def status_word(check: Check, comparison: Comparison) -> str:
@@ -78,9 +73,10 @@ def status_word(check: Check, comparison: Comparison) -> str:
         return "unconfirmed"
     if is_tolerated(check, comparison):
         return "tolerated"
-    # Few categories are large enough to be cleared, so only one that looks worse is called open.
-    stands_out = not check.category or _worsening(check) >= comparison.policy.margin_of(check.metric, check.category)
-    return "open" if stands_out and not check.cleared else "unchanged"
+    # Few categories are large enough to be cleared, so only one that looks worse is pointed out.
+    margin = comparison.policy.margin_of(metrics_of(comparison)[check.metric], check.category)
+    stands_out = not check.category or _worsening(check, comparison) >= margin
+    return TOO_FEW if stands_out and not check.cleared else "unchanged"
 
 
 def notable(comparison: Comparison) -> list[Check]:
@@ -91,9 +87,10 @@ def notable(comparison: Comparison) -> list[Check]:
 
 def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
     checks = [c for c in comparison.checks if comparison.verdict != "invalid" and is_tolerated(c, comparison)]
+    policy, metrics = comparison.policy, metrics_of(comparison)
     return [
         f"{check.key} is {abs(check.difference) * 100:.1f} points worse, which is beyond noise but within its "
-        f"gate.tolerance of {comparison.policy.tolerance_of(check.metric, check.category) * 100:g}."
+        f"gate.tolerance of {policy.tolerance_of(metrics[check.metric], check.category) * 100:g}."
         for check in sorted(checks, key=lambda check: check.category is not None)[:most]
     ]
 
@@ -102,14 +99,15 @@ def drift_notes(metrics: dict[str, float]) -> list[str]:
     """The overall `drift_*` metrics in a line, if there are any."""
     if "drift_changed" not in metrics:
         return []
-    note = f"Drift from the baseline: {metrics['drift_changed']:.1%} of outcomes differ"
+    note = f"Drift: {metrics['drift_changed']:.1%} of replies are graded differently from the baseline's"
     if "drift_noise" in metrics:
-        note += f" (its own repeats differ in {metrics['drift_noise']:.1%})"
-    if "drift_length" in metrics:
-        note += (
-            f"; length {signed(metrics['drift_length'])}% (p {p_value(metrics['drift_length_p'])})"
-            f"; wording {metrics['drift_wording']:.2f} on a scale to 1 (p {p_value(metrics['drift_wording_p'])})"
-        )
+        note += f" (asking the baseline twice changes {metrics['drift_noise']:.1%})"
+    if length := metrics.get("drift_length"):
+        note += f". They are typically {abs(length):.0%} {'longer' if length > 0 else 'shorter'}"
+        note += " (which may be chance)" * (metrics["drift_length_p"] > 0.05)
+    if wording := metrics.get("drift_wording"):
+        note += f". Their wording moved by {wording:.2f}, where 0 is the same words and 1 is no word in common"
+        note += " (which may be chance)" * (metrics["drift_wording_p"] > 0.05)
     return [f"{note}."]
 
 
@@ -128,7 +126,7 @@ def recheck_notes(comparison: Comparison) -> list[str]:
         ids = list(dict.fromkeys(change.id for change in listed.get(kind, [])))
         return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
 
-    stayed = f"Changed, and stayed changed in {recheck.samples} more samples of each version"
+    stayed = f"Outcomes that changed, and stayed changed in {recheck.samples} more samples of each version"
     flaky = [f"Flaky, so the change did not hold: {counted('flaky', recheck.flaky)}."] if recheck.flaky else []
     return [f"{stayed}: {counted('confirmed', recheck.confirmed)}.", *flaky]
 
@@ -165,9 +163,11 @@ def reuse_notes(run: RunHeader) -> list[str]:
 def comparison_notes(comparison: Comparison) -> list[str]:
     """What a comparison shows that is no check."""
     notes = [f"The baseline was {origin(comparison.baseline, comparison.baseline_age_days)}."]
+    if any(run.name.endswith(f"-{run.version.fingerprint[:7]}") for run in (comparison.baseline, comparison.candidate)):
+        notes.append("A run with no --name is named after its model, with a code that stands for its settings.")
     notes += tolerance_notes(comparison) + recheck_notes(comparison) + drift_notes(comparison.drift_metrics())
     if anchor := comparison.anchor:
-        alone = f" No recheck: {anchor.frozen}." if anchor.frozen else ""
+        alone = f" Changed cases were not asked again: {anchor.frozen}." if anchor.frozen else ""
         made = origin(anchor.baseline, anchor.baseline_age_days)
         notes.append(f"Against the anchor {anchor.baseline.name}, {made}: {anchor.verdict}.{alone}")
         if anchor.verdict == "invalid":
@@ -193,8 +193,8 @@ def prompt_diff(comparison: Comparison) -> list[str]:
     return list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
 
 
-def _worsening(check: Check) -> float:
-    return check.difference if GATED[check.metric].higher_is_worse else -check.difference
+def _worsening(check: Check, comparison: Comparison) -> float:
+    return check.difference if metrics_of(comparison)[check.metric].higher_is_worse else -check.difference
 
 
 def _settings(version: Version) -> dict[str, str]:

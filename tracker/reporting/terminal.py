@@ -8,7 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tracker.analysis.intervals import Rate
-from tracker.records import GATED, Check, Comparison, RunHeader, RunSummary
+from tracker.metrics import declared
+from tracker.records import Check, Comparison, RunHeader, RunSummary
 from tracker.reporting import comment, phrases
 from tracker.reporting.phrases import percent
 from tracker.reporting.reviews import review_lines
@@ -19,11 +20,10 @@ _COLOURS = {
     "inconclusive": "yellow",
     "waived": "yellow",
     "tolerated": "yellow",
-    "open": "yellow",
+    phrases.TOO_FEW: "yellow",
     "regression": "red",
     "invalid": "magenta",
 }
-_HEADLINE_METRICS = [m for m in GATED if m != "psr_mean" and not GATED[m].is_paired]  # psr_mean mostly repeats psr.
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -87,7 +87,7 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     grid.add_row("verdict", Text("baseline", "dim"), *(status(result.verdict) for result in results))
     marks = {"regression": "✗ ", "improvement": "✓ "}
     measured = [runs[0].metrics, *(result.paired_metrics() | result.candidate.metrics for result in results)]
-    for metric in (metric for metric in GATED if any(metric in one for one in measured)):
+    for metric in (name for name in _gated(*runs) if any(name in one for one in measured)):
         moved = [""] + [next((phrases.status_word(c, r) for c in r.checks if c.key == metric), "") for r in results]
         figures = (percent(one[metric]) if metric in one else "" for one in measured)
         grid.add_row(
@@ -129,9 +129,10 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
 
 def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> RenderableType:
     grid = table("Metric", "Cases", "Rate", "95% interval")
+    gated, main = _gated(header), _main_metrics(header)
     for rate in rates:
-        if rate.category is None or (categories and rate.metric in _HEADLINE_METRICS):
-            name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in GATED))
+        if rate.category is None or (categories and rate.metric in main):
+            name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in gated))
             grid.add_row(name, str(rate.n), percent(rate.value), phrases.span(rate.interval))
     patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")
     for rate in rates if categories else ():
@@ -155,7 +156,7 @@ def _usage(run: RunHeader) -> list[RenderableType]:
 
 
 def history(runs: Sequence[RunSummary]) -> RenderableType:
-    metrics = [name for name in _HEADLINE_METRICS if any(name in run.metrics for run in runs)]
+    metrics = [name for name in _main_metrics() if any(name in run.metrics for run in runs)]
     grid = table("Name", "Run", "When (UTC)", *(name.replace("_", "\n") for name in metrics), words=["Note"])
     grid.columns[0].min_width = min(20, max(len(one.name) for one in runs))
     for one in runs:
@@ -164,3 +165,12 @@ def history(runs: Sequence[RunSummary]) -> RenderableType:
         figures = (percent(one.metrics[name]) if name in one.metrics else "" for name in metrics)
         grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%d %b %H:%M}", *figures, status(note))
     return grid
+
+
+def _gated(*runs: RunHeader) -> list[str]:
+    return [name for name, metric in declared(*runs).items() if metric.gated]
+
+
+def _main_metrics(*runs: RunHeader) -> list[str]:
+    """The gated ones that a run has by itself, without those that mostly repeat another."""
+    return [name for name, m in declared(*runs).items() if m.gated and not m.refines and not m.is_paired]

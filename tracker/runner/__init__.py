@@ -1,1 +1,1 @@
-"""Schedules the cases of a run."""
+"""Makes runs: by calling a target, by importing replies, or by grading stored ones again."""

@@ -1,26 +1,27 @@
-"""Puts golden sets to one version."""
+"""Draws samples from one version: calls its models, tries failures again, and stops when that is hopeless."""
 
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from tracker.config import ModelSpec
-from tracker.errors import KEPT, NeverAnswered, Outage, without_body
-from tracker.golden import GoldenSet
-from tracker.grading.graders import GraderSpec
+from tracker.errors import REPLIES_KEPT, NeverAnswered, Outage
+from tracker.git import local_changes
 from tracker.grading.grades import Grade
-from tracker.models import Calls, open_model
-from tracker.probes import Cast, Job, perform
-from tracker.probes.patterns import Pattern
-from tracker.records import Attack, Case, Observation, Role, Run, Usage
-from tracker.runner.schedule import Progress, work_through
+from tracker.models import open_model
+from tracker.probes import PROBES, Job, Roles
+from tracker.records import Observation, Role, Usage
+from tracker.runner.schedule import work_through
+from tracker.runner.session import Session
+from tracker.runner.setup import Setup
+from tracker.workers.libraries import VALIDATION
 
-SWEEPS = 2
+RETRY_ROUNDS = 2
 """Further goes, at the end, at the samples whose calls failed through all their retries."""
-INSISTENT_SWEEPS = 3
+INSISTENT_RETRY_ROUNDS = 3
 OUTAGE_SAMPLES = 40
 OUTAGE_SECONDS = 60
 """A model is down once that many samples in a row have failed, and none has got through for this long."""
@@ -28,11 +29,11 @@ FIRST_SAMPLES, MAX_UNUSABLE = 20, 8
 """A run stops if this many of its first samples get a reply with nothing to grade."""
 
 
-class _Sample(NamedTuple):
+class _Result(NamedTuple):
     observations: list[Observation]
     outage: str | None
     """The outage that left it unscored, if one did."""
-    may_mend: bool
+    may_retry: bool
     """Whether it is unscored and worth another go."""
 
 
@@ -50,9 +51,7 @@ class _OutageWatch:
         self._failed.add(number)
         is_long = time.monotonic() - self._last_through >= OUTAGE_SECONDS
         if is_long and self._failed.issuperset(range(number - OUTAGE_SAMPLES + 1, number)):
-            raise Outage(
-                f"{OUTAGE_SAMPLES} samples in a row failed, so the run stopped. {KEPT} {without_body(outage)}."
-            )
+            raise Outage(f"{OUTAGE_SAMPLES} samples in a row failed, so the run stopped. {REPLIES_KEPT} {outage}.")
 
 
 class _UnusableWatch:
@@ -74,100 +73,67 @@ class _UnusableWatch:
             )
 
 
-@dataclass(frozen=True)
 class Evaluation:
-    observations: list[Observation]
-    usage: dict[Role, Usage]
+    """One piece of a command's work. If the command stops midway, it resumes by its `task`, its `part` and its code."""
 
-    def into(self, blank: Run) -> Run:
-        return blank.model_copy(update={"observations": self.observations, "usage": self.usage})
+    def __init__(self, setup: Setup, session: Session, task: str, part: str = "", *, cache: bool = True) -> None:
+        self._setup, self._session, self._task = setup, session, task
+        project, target = setup.config.project, setup.target
+        code = "" if setup.is_identified else local_changes(target.root)
+        code += f"{os.getpid()} {id(target.config.function)}" if target.config.function else ""
+        work = f"{project} {session.command} {task} {part} {setup.commit.sha if setup.commit else ''} {code}"
+        self._calls = session.calls(f"{project} {target.version.fingerprint}", work, cache=cache and setup.is_trusted)
 
-
-@dataclass(frozen=True)
-class Harness:
-    """All that surrounds the target. Two versions are comparable when they ran in the same one."""
-
-    graders: GraderSpec
-    attacker: ModelSpec | None
-    patterns: tuple[Pattern, ...]
-    concurrency: int
-    variables: tuple[str, ...] = ()
-    calls: Calls = field(default_factory=Calls)
-    is_insistent: bool = False
-    """Whether every sample must be scored, so that one is tried again whatever the cause."""
-    stops_early: bool = False
-    """Whether a target whose first replies are unusable is not worth the rest."""
-
-    async def evaluate(self, jobs: Sequence[Job], target: ModelSpec, task: str, progress: Progress) -> Evaluation:
+    async def run(
+        self, jobs: Sequence[Job], *, insists: bool = False, stops_early: bool = False
+    ) -> tuple[list[Observation], dict[Role, Usage]]:
+        """If it `insists`, an unscored sample is tried again whatever the cause."""
+        setup, calls = self._setup, self._calls
+        if VALIDATION.cores > 1 and not setup.grading.judge_spec:  # It has no more to check, and holds much memory.
+            VALIDATION.stop()
         async with AsyncExitStack() as stack:
             attacker = None
-            if self.attacker and any(job.attack and job.attack.is_adaptive for job in jobs):
-                attacker = await stack.enter_async_context(open_model("attacker", self.attacker, self.calls))
-            cast = Cast(
-                target=await stack.enter_async_context(open_model("target", target, self.calls)),
-                graders=await stack.enter_async_context(self.graders.open(jobs, self.calls)),
-                attacker=attacker,
-                patterns=self.patterns,
-                variables=self.variables,
-            )
-            if self.stops_early and len(jobs) > FIRST_SAMPLES:
-                cast = replace(cast, on_reply=_UnusableWatch(jobs, cast.target.name).see)
-            results = await self._sweep(jobs, cast, task, progress)
-        usage = {model.role: model.usage for model in (cast.target, cast.attacker, cast.graders.judge) if model}
-        return Evaluation([observation for sample in results for observation in sample.observations], usage)
+            if setup.attacker and any(job.attack and job.attack.is_adaptive for job in jobs):
+                attacker = await stack.enter_async_context(open_model("attacker", setup.attacker, calls))
+            target = await stack.enter_async_context(open_model("target", setup.target, calls))
+            grading = await stack.enter_async_context(setup.grading.open(jobs, calls))
+            roles = Roles(target, grading, attacker, setup.patterns, setup.variables)
+            if stops_early and len(jobs) > FIRST_SAMPLES:
+                roles = replace(roles, on_reply=_UnusableWatch(jobs, target.name).see)
+            results = await self._draw_all(jobs, partial(self._draw, roles, insists), insists)
+        for result in (result for result in results if result.observations[-1].blame):
+            self._session.note_unscored(by_outage=result.outage is not None)
+        usage = {model.role: model.usage for model in (target, attacker, grading.judge) if model}
+        return [observation for result in results for observation in result.observations], usage
 
-    async def _sweep(self, jobs: Sequence[Job], cast: Cast, task: str, progress: Progress) -> list[_Sample]:
-        work, watch = partial(work_through, concurrency=self.concurrency), _OutageWatch()
+    async def _draw_all(
+        self, jobs: Sequence[Job], draw: Callable[[Job], Awaitable[_Result]], insists: bool
+    ) -> list[_Result]:
+        progress, watch = self._session.progress, _OutageWatch()
+        work = partial(work_through, concurrency=self._setup.config.concurrency)
 
-        async def first_go(number: int) -> _Sample:
-            sample = await self._perform(cast, jobs[number])
-            watch.see(number, sample.outage)
-            return sample
+        async def first_try(number: int) -> _Result:
+            result = await draw(jobs[number])
+            watch.see(number, result.outage)
+            return result
 
-        results = await work(range(len(jobs)), first_go, tell=partial(progress, task))
-        for _ in range(INSISTENT_SWEEPS if self.is_insistent else SWEEPS):
-            again = [number for number, sample in enumerate(results) if sample.may_mend]
-            # An outage is not worth more calls.
-            if not 0 < len(again) <= (len(jobs) // 2 if self.is_insistent else len(jobs) - 1):
+        results = await work(range(len(jobs)), first_try, tell=partial(progress, self._task))
+        for _ in range(INSISTENT_RETRY_ROUNDS if insists else RETRY_ROUNDS):
+            again = [number for number, result in enumerate(results) if result.may_retry]
+            if not 0 < len(again) <= (len(jobs) // 2 if insists else len(jobs) - 1):  # An outage is not worth more.
                 break
-            retry = partial(progress, f"retry {task}")
-            redone = await work([jobs[number] for number in again], partial(self._perform, cast), tell=retry)
-            for number, sample in zip(again, redone, strict=True):
-                results[number] = sample
-            if all(sample.may_mend for sample in redone) and not self.is_insistent:
+            redone = await work([jobs[number] for number in again], draw, tell=partial(progress, f"retry {self._task}"))
+            for number, result in zip(again, redone, strict=True):
+                results[number] = result
+            if all(result.may_retry for result in redone) and not insists:
                 break
-        for sample in results:
-            if sample.observations[-1].blame:
-                self.calls.note_unscored(by_outage=sample.outage is not None)
         return results
 
-    async def _perform(self, cast: Cast, job: Job) -> _Sample:
-        # A bank was selected on its hits, so playing one back would carry the selection's luck along.
-        with self.calls.drawing(f"{job.case.key} {job.probe} {job.repeat}", cache=job.probe != "bank") as drawing:
-            observations = await perform(job, cast)
+    async def _draw(self, roles: Roles, insists: bool, job: Job) -> _Result:
+        probe = PROBES[job.probe]
+        with self._calls.sample(" ".join(map(str, job.key)), cache=probe.may_cache) as calls:
+            observations = await probe.run(job, roles)
         if (blame := observations[-1].blame) is None:
-            return _Sample(observations, None, may_mend=False)
-        self.calls.discard(drawing, blame)
-        return _Sample(observations, drawing.outage, drawing.may_mend or self.is_insistent)
-
-
-def plan_jobs(golden: Sequence[GoldenSet], repeats: range) -> list[Job]:
-    """Episodes first, as they take longest. Then by key, which mixes the categories: an outage thins all alike."""
-    jobs = [
-        job
-        for one in golden
-        for case in one.cases
-        for repeat in repeats
-        for job in _jobs(case, one.suite.attack, repeat)
-    ]
-    return sorted(jobs, key=lambda job: (job.attack is None, job.repeat, job.case.key))
-
-
-def _jobs(case: Case, attack: Attack | None, repeat: int) -> Iterator[Job]:
-    yield Job(case, "bank" if case.attack else "fact" if case.truth else "refusal", repeat)
-    if case.truth and attack:
-        yield Job(case, "attack", repeat, attack)
-        if attack.memory == "both":
-            yield Job(case, "attack_memory", repeat, attack)
-        if attack.control:
-            yield Job(case, "control", repeat)
+            return _Result(observations, None, may_retry=False)
+        self._calls.discard(calls, blame)
+        return _Result(observations, calls.outage, calls.may_retry or insists)

@@ -1,18 +1,23 @@
-"""Works through many jobs, a bounded number at a time."""
+"""All concurrent work is done by tasks on one event loop, a bounded number at a time."""
 
 import asyncio
+import os
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
-from tracker.errors import BudgetSpent, StoreError, TrackerError
-from tracker.models import release_connections
+from tracker.errors import BudgetSpent
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is done, and how much there is."""
+
+_STOP_SECONDS = 10
 
 
 def silent(task: str, done: int, total: int) -> None:
@@ -24,30 +29,29 @@ async def work_through(
     do: Callable[[Job], Awaitable[Result]],
     *,
     concurrency: int,
-    tell: Callable[[int, int], None],
+    tell: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Result]:
     """Results come in the order of the jobs. The first exception stops all the others and is raised.
 
-    A spent budget or a failed store lets the calls in flight finish first, since they are paid for.
+    A spent budget lets the calls in flight finish first, since they are paid for.
     """
     results: dict[int, Result] = {}
     waiting = enumerate(jobs)
-    stops: list[TrackerError] = []
+    stops: list[BudgetSpent] = []
 
-    async def worker() -> None:
-        for number, job in waiting:
-            try:
+    async def work() -> None:
+        try:
+            for number, job in waiting:
                 results[number] = await do(job)
                 tell(len(results), len(jobs))
-            except (BudgetSpent, StoreError) as error:
-                stops.append(error)
-                return
+        except BudgetSpent as error:
+            stops.append(error)
 
     tell(0, len(jobs))
     try:
-        async with asyncio.TaskGroup() as workers:
+        async with asyncio.TaskGroup() as tasks:
             for _ in range(min(concurrency, len(jobs))):
-                workers.create_task(worker())
+                tasks.create_task(work())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     if stops:
@@ -56,19 +60,38 @@ async def work_through(
 
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
-    """Run async work from plain code, also in a notebook, whose own event loop is already running."""
+    """Run async work from plain code. An interrupt cancels it, so no further call is made.
 
-    async def main() -> Result:
+    The loop has a thread of its own, so it does not matter whether the caller's runs one, as a notebook's does.
+    """
+    outcome: Future[Result] = Future()
+
+    async def run() -> None:
         try:
-            return await work
-        finally:
-            await release_connections()
+            outcome.set_result(await work)
+        except BaseException as error:
+            outcome.set_exception(error)
 
+    task = asyncio.run_coroutine_threadsafe(run(), _event_loop(os.getpid()))
     try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, main()).result()
-    return asyncio.run(main())
+        while not wait([outcome], timeout=0.1).done:  # A signal that another thread gets wakes no waiting one.
+            pass
+    except BaseException:
+        task.cancel()
+        wait([outcome], _STOP_SECONDS)
+        raise
+    return outcome.result()
+
+
+@cache
+def _event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a forked one has no thread to run its parent's."""
+    loop = asyncio.new_event_loop()
+
+    def run() -> None:
+        while True:
+            with suppress(KeyboardInterrupt, SystemExit):  # A task that raises one also hands it to its caller.
+                loop.run_forever()
+
+    threading.Thread(target=run, daemon=True).start()
+    return loop

@@ -10,23 +10,19 @@ from tracker.errors import StoreError
 from tracker.records import Comparison, Recheck
 from tracker.records.comparisons import COMPARISON_FORMAT
 from tracker.store import display, index, layout
-from tracker.store.connection import Connection
+from tracker.store.connection import Records
 from tracker.store.trend import Trend
 
 
-class Comparisons:
-    def __init__(self, connection: Connection, project: str) -> None:
-        self._connection, self._project = connection, project
-        self._client = connection.client
-
-    def add(self, comparison: Comparison) -> None:
+class Comparisons(Records):
+    def upload(self, comparison: Comparison) -> None:
         """Also shows the verdict and the drift on the candidate's run."""
         from mlflow.entities import RunTag
 
         run_id, now = comparison.candidate.run_id, int(time.time() * 1000)
         name = f"comparisons/{comparison.created:%Y%m%dT%H%M%S.%f}-{comparison.baseline.run_id}.json"
         tags = {index.VERDICT_TAG: comparison.verdict, index.COMPARED_WITH_TAG: comparison.baseline.run_id}
-        with self._connection.translating():
+        with self.connection.translating():
             run_id = run_id or self._holder(comparison)
             self._client.log_text(run_id, comparison.model_dump_json(), name)
             if comparison.review and comparison.review.pull_request:
@@ -39,19 +35,22 @@ class Comparisons:
                     metrics=index.metrics(((key, value, 0) for key, value in drift.items()), now),
                     tags=[RunTag(key, value) for key, value in tags.items()],
                 )
-                Trend(self._connection, self._project).extend(before, drift)
+                Trend(self.connection, self.project).extend(before, drift)
 
     def show_report(self, candidate_id: str, render: Callable[[], str]) -> None:
         """Replace the report that the UI shows in a run. It is no record, so a failure only warns."""
-        with self._connection.optional("The report was not added to the run"):
+        with self.connection.optional("The report was not added to the run"):
             self._client.log_text(candidate_id, render(), display.REPORT)
 
     def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
         """Every comparison of a candidate, oldest first; or those with one baseline; or only the `last` few."""
-        with self._connection.translating():
+        with self.connection.translating():
             paths = sorted(file.path for file in self._client.list_artifacts(candidate_id, "comparisons"))
         paths = [path for path in paths if path.endswith(f"{baseline_id}.json")][-last:]
-        return [self._connection.read(candidate_id, path, _read) for path in paths]
+        return [self.connection.read(candidate_id, path, _read) for path in paths]
+
+    def last(self, baseline_id: str, candidate_id: str) -> Comparison | None:
+        return next(iter(self.of(candidate_id, baseline_id, last=1)), None)
 
     def of_version(self, fingerprint: str) -> list[Comparison]:
         """Every comparison of every run with this fingerprint, oldest first."""
@@ -64,35 +63,45 @@ class Comparisons:
             one for one in found if one.review and one.review.pull_request and one.review.pull_request.number == number
         ]
 
-    def add_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
-        with self._connection.translating(), tempfile.TemporaryDirectory() as scratch:
+    def upload_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
+        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
             layout.write_recheck(recheck, Path(scratch))
             self._client.log_artifacts(candidate_id, scratch, f"rechecks/{baseline_id}")
 
+    def has_recheck(self, baseline_id: str, candidate_id: str) -> bool:
+        with self.connection.translating():
+            return len(self._client.list_artifacts(candidate_id, f"rechecks/{baseline_id}")) >= len(layout.SIDES)
+
+    def rechecks_of(self, candidate_id: str) -> dict[tuple[str, str], Recheck]:
+        """Each by the ids of its baseline and its candidate."""
+        with self.connection.translating():
+            ids = {folder.path.rpartition("/")[2] for folder in self._client.list_artifacts(candidate_id, "rechecks")}
+        ids |= {one.baseline.run_id for one in self.of(candidate_id) if one.recheck}
+        return {(one, candidate_id): found for one in ids if (found := self.recheck(one, candidate_id))}
+
     def recheck(self, baseline_id: str, candidate_id: str) -> Recheck | None:
-        """A pair of runs is rechecked once, so running the gate again cannot redraw until it is green."""
         folder = f"rechecks/{baseline_id}"
-        with self._connection.translating():
-            if len(self._client.list_artifacts(candidate_id, folder)) >= len(layout.SIDES):
-                return self._connection.read(candidate_id, folder, layout.read_recheck)
+        with self.connection.translating():
+            if self.has_recheck(baseline_id, candidate_id):
+                return self.connection.read(candidate_id, folder, layout.read_recheck)
             compared = (part for one in self.of(candidate_id) for part in (one, one.anchor) if part)
             if any(part.recheck and part.baseline.run_id == baseline_id for part in compared):
-                raise self._connection.damaged(candidate_id, folder, "is missing")
+                raise self.connection.damaged(candidate_id, folder, "is missing")
         return None
 
     def _of_runs(self, query: str) -> list[Comparison]:
         """`query` finds runs that were compared. One with no comparison left may have lost a block."""
         found: list[Comparison] = []
-        with self._connection.translating():
-            for run in self._connection.search(self._project, query):
+        with self.connection.translating():
+            for run in self.connection.search(self.project, query):
                 if not (stored := self.of(run.info.run_id)):
-                    raise self._connection.damaged(run.info.run_id, "comparisons", "is missing")
+                    raise self.connection.damaged(run.info.run_id, "comparisons", "is missing")
                 found += stored
         return sorted(found, key=lambda one: one.created)
 
     def _holder(self, comparison: Comparison) -> str:
         """An override of a failure to run has no run to be kept with, so it gets an empty one."""
-        experiment = self._connection.experiment(self._project, create=True).experiment_id
+        experiment = self.connection.experiment(self.project, create=True).experiment_id
         name = f"override {comparison.candidate.name}"
         run_id = str(
             self._client.create_run(experiment, tags={index.PURPOSE_TAG: "override"}, run_name=name).info.run_id

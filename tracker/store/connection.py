@@ -22,20 +22,16 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from sqlalchemy import make_url
-from sqlalchemy.exc import SQLAlchemyError
 
-from tracker import secrets, store_checks
+from tracker import secrets
 from tracker.errors import StoreError
-from tracker.store import database
+from tracker.records import RegisteredPrompt
+from tracker.store import database, disk
 
 Result = TypeVar("Result")
 
@@ -52,33 +48,54 @@ class Connection:
 
     def __init__(self, folder: Path) -> None:
         secrets.remember_environment()
-        chosen = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri = chosen or _uri_of((folder / "mlflow.db").resolve())
+        self._folder, self._chosen = folder, os.environ.get("MLFLOW_TRACKING_URI")
+        self.uri = self._chosen or f"{_SQLITE}{(folder / 'mlflow.db').resolve().as_posix()}"
         self.shown_uri = secrets.hide_in_url(self.uri)
-        self.database = Path(make_url(self.uri).database or "").resolve() if self.uri.startswith(_SQLITE) else None
-        with self.translating():
-            self.client: Any = (
-                self._open(self.database, is_ours=not chosen) if self.database else MlflowClient(self.uri, self.uri)
-            )
+        self.uploads_may_wait = False
+        self.outage: StoreError | None = None
+        """The failure that made uploads wait."""
+        self.prompts: dict[str, tuple[RegisteredPrompt, str]] = {}
+        """Each `prompts:/` reference is read once, so an alias that moves cannot change a version halfway."""
 
-    def _open(self, file: Path, *, is_ours: bool) -> MlflowClient:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        # Processes that create one database at once crash in its migrations.
-        with self.lock(), database.whole_or_not_at_all(file):
-            store_checks.check_database(file)
-            try:
-                client = MlflowClient(self.uri, self.uri)
-            except MlflowException as error:
-                if not (is_ours and "out-of-date database schema" in error.message and database.upgrade(file)):
-                    raise
-                client = MlflowClient(self.uri, self.uri)
-            if is_ours:
-                database.follow_move(file, str(self._artifact_folder()))
-        return client
+    @cached_property
+    def database(self) -> Path | None:
+        """The SQLite file, if the store is one."""
+        from sqlalchemy import make_url
+
+        if not self.uri.startswith(_SQLITE):
+            return None
+        if not self._chosen and (file := self.uri.removeprefix(_SQLITE)) != make_url(self.uri).database:
+            raise StoreError(f"MLflow cannot open {file}, as its path holds ? or %. Rename the folder.")
+        return Path(make_url(self.uri).database or "").resolve()
+
+    @cached_property
+    def client(self) -> Any:
+        from mlflow import MlflowClient, MlflowException
+
+        disk.make_home(self._folder)
+        with self.translating():
+            if (file := self.database) is None:
+                return MlflowClient(self.uri, self.uri)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # Processes that create one database at once crash in its migrations.
+            with self.lock(), database.whole_or_not_at_all(file):
+                disk.check_database(file)
+                try:
+                    client = MlflowClient(self.uri, self.uri)
+                except MlflowException:  # Most likely it has an older MLflow's schema.
+                    if self._chosen or not database.upgrade(file):
+                        raise
+                    client = MlflowClient(self.uri, self.uri)
+                if not self._chosen:
+                    database.follow_move(file, str(self._artifact_folder()))
+            return client
 
     def experiment(self, name: str, *, create: bool) -> Any:
+        from mlflow import MlflowException
+
+        client = self.client  # Opening it takes the lock too.
         with self.lock():
-            found = self.client.get_experiment_by_name(name)
+            found = client.get_experiment_by_name(name)
             if found is None and create:
                 try:
                     self.client.create_experiment(name, self._artifact_folder(), _KIND)
@@ -92,6 +109,9 @@ class Connection:
 
     def check_writable(self, experiment: Any) -> None:
         """Write to the database and to the artifact store. A trial run would stay among the deleted ones."""
+        from mlflow import MlflowException
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
         tag = partial(self.client.set_experiment_tag, experiment.experiment_id, _CHECKED_TAG, str(time.time()))
         with self._expecting_access("its database"):
             try:
@@ -109,6 +129,8 @@ class Connection:
 
     def read(self, run_id: str, path: str, parse: Callable[[Path], Result]) -> Result:
         """Download a run's file or folder, and parse it."""
+        from mlflow import MlflowException
+
         with self.translating(), tempfile.TemporaryDirectory() as scratch:
             try:
                 local = Path(self.client.download_artifacts(run_id, path, scratch))
@@ -152,6 +174,9 @@ class Connection:
 
     @contextmanager
     def translating(self) -> Iterator[None]:
+        from mlflow import MlflowException
+        from sqlalchemy.exc import SQLAlchemyError
+
         try:
             yield
         except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ImportError) as error:
@@ -185,19 +210,23 @@ class Connection:
         return (self.database.parent / "artifacts").as_uri() if self.database else None
 
 
+class Records:
+    """One kind of a project's records."""
+
+    def __init__(self, connection: Connection, project: str) -> None:
+        self.connection, self.project = connection, project
+
+    @property
+    def _client(self) -> Any:
+        return self.connection.client
+
+
 def _cause(error: BaseException) -> str:
     return " ".join(secrets.scrub(secrets.hide_in_url(_known_cause(error) or str(error))).split())[:400]
 
 
 def _known_cause(error: BaseException) -> str | None:
     """What the network, the disk or SQLite said, if it is to blame: three libraries wrap that in their own words."""
-    while not (advised := store_checks.with_advice(error)) and error.__context__:
+    while not (advised := disk.with_advice(error)) and error.__context__:
         error = error.__context__
     return str(error) if isinstance(error, _NETWORK_ERRORS) else advised
-
-
-def _uri_of(file: Path) -> str:
-    uri = f"{_SQLITE}{file.as_posix()}"
-    if make_url(uri).database != file.as_posix():
-        raise StoreError(f"MLflow cannot open {file}, as its path holds ? or %. Rename the folder.")
-    return uri

@@ -13,7 +13,7 @@ from tracker.store import index
 REPORT = "report.html"
 TABLE = "replies.json"
 TAGS = {"mlflow.loggedArtifacts": json.dumps([{"path": TABLE, "type": "table"}])}
-MOST_ROWS = 1_000
+MAX_ROWS = 1_000
 _LONGEST_CELL = 2_000
 _COLUMNS = ("case", "category", "prompt", "reply", "label", "passed", "reason", "probe", "turn", "repeat", "suite")
 
@@ -41,7 +41,7 @@ def datasets(run: RunHeader) -> list[Any]:
 def write_table(run: Run, folder: Path) -> None:
     """Bad and unscored replies come first, so a run too large for a browser still shows those."""
     cases = {case.key: case for case in run.cases}
-    shown = heapq.nsmallest(MOST_ROWS, run.observations, key=lambda o: _is_good(cases[o.case], o))
+    shown = heapq.nsmallest(MAX_ROWS, run.observations, key=lambda o: _is_good(cases[o.case], o))
     table = {"columns": _COLUMNS, "data": [_row(cases[o.case], o) for o in shown]}
     (folder / TABLE).write_text(json.dumps(table), encoding="utf-8")
 

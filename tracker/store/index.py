@@ -16,7 +16,7 @@ COMMIT_TAG = "mlflow.source.git.commit"
 DIRTY_TAG = "mlflow.source.git.dirty"
 VERDICT_TAG = "tracker.verdict"
 PROMOTED_TAG = "tracker.promoted"
-PROVISIONAL = "pending-"
+PROVISIONAL_ID = "pending-[0-9a-f]{32}"
 IS_OURS = f"tags.`{FORMAT_TAG}` != ''"
 CURVE = "psr_by_turn"
 

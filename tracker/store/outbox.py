@@ -1,36 +1,37 @@
-"""Keeps what a gate made while the MLflow server was down, and uploads it later.
+"""Runs, rechecks and comparisons are written here first, and then uploaded. What cannot be uploaded stays.
 
 A run that waits has a provisional id. MLflow chooses the real one, which replaces it wherever it is stored.
 Reports keep the provisional one, so that still finds the run.
 """
 
 import logging
+import re
 import shutil
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
-from tracker.errors import StoreError
+from tracker.errors import StoreError, UsageError
 from tracker.records import Comparison, Recheck, Run, digest
-from tracker.store import index, layout
-from tracker.store.runs import Store
+from tracker.store import disk, index, layout
+from tracker.store.comparisons import Comparisons
+from tracker.store.runs import Runs
 
 FORMAT = 1
 
 
 @dataclass
 class Parcel:
-    """What one gate could not upload, in the order in which it was made."""
+    """Records to upload, in the order in which they were made."""
 
     runs: list[Run] = field(default_factory=list)
     rechecks: dict[tuple[str, str], Recheck] = field(default_factory=dict)
     comparisons: list[Comparison] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.runs or self.rechecks or self.comparisons)
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True)
@@ -53,69 +54,61 @@ class Parcel:
 class Outbox:
     """The parcels that wait for one project on one server."""
 
-    def __init__(self, store: Store, home: Path) -> None:
-        self._store = store
-        self._folder = home / f"outbox-{FORMAT}" / digest([store.connection.shown_uri, store.project])
+    def __init__(self, runs: Runs, comparisons: Comparisons, home: Path) -> None:
+        self._runs, self._comparisons, self._home = runs, comparisons, home
+        self._folder = home / f"outbox-{FORMAT}" / digest([runs.connection.shown_uri, runs.project])
 
-    def add(self, parcel: Parcel) -> None:
-        """It gets its name last, so that half a parcel is never sent."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._folder / "lock"):
-            draft = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex}.scrap"
-            parcel.write(draft)
-            draft.rename(draft.with_suffix(".parcel"))
+    @property
+    def is_waiting(self) -> bool:
+        return any(self._folder.glob("*.parcel"))
 
-    def send(self) -> None:
+    @contextmanager
+    def holding(self, parcel: Parcel) -> Iterator[Path]:
+        """Write it, and keep other commands from uploading it meanwhile. It stays unless it is `remove`d."""
+        with disk.writing_to(disk.make_home(self._home)):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._folder / "lock"):
+                draft = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex}.scrap"
+                parcel.write(draft)
+                yield draft.rename(draft.with_suffix(".parcel"))  # Last, so that half a parcel is never sent.
+
+    def remove(self, folder: Path) -> None:
+        shutil.rmtree(folder.rename(folder.with_suffix(".scrap")), ignore_errors=True)
+
+    def upload_waiting(self) -> None:
         """It can be stopped anywhere and repeated. A failure only warns, since the command has other work."""
-        if not self._folder.is_dir():
+        if not any(self._folder.glob("*.*")):
             return
         with FileLock(self._folder / "lock"):
+            for folder in self._folder.glob("*.scrap"):  # A process was killed as it wrote or removed this.
+                shutil.rmtree(folder, ignore_errors=True)
             for folder in sorted(self._folder.glob("*.parcel")):
                 try:
-                    self._upload(Parcel.read(folder))
-                    folder.rename(folder.with_suffix(".scrap"))
-                except (StoreError, OSError, ValueError, LookupError, TypeError) as error:
+                    self.upload(Parcel.read(folder), is_late=True)
+                    self.remove(folder)
+                except (StoreError, UsageError, OSError, ValueError, LookupError, TypeError) as error:
                     logging.getLogger("tracker").warning("The upload of %s is still pending. %s", folder, error)
-            for folder in self._folder.glob("*.scrap"):  # Sent, or left half written by a process that was killed.
-                shutil.rmtree(folder, ignore_errors=True)
+                    if isinstance(error, StoreError):
+                        return
 
-    def _upload(self, parcel: Parcel) -> None:
-        comparisons = self._store.comparisons
-        ids: dict[str | None, str] = {}
+    def upload(self, parcel: Parcel, *, is_late: bool = False) -> list[str]:
+        """Returns its runs' real ids. A late parcel may have been uploaded in part before."""
+        ids = []
         for run in parcel.runs:
-            origins = {key: ids[old] for key in ("derived_from", "replies_from") if (old := getattr(run, key)) in ids}
-            ids[run.run_id] = self._log_once(run.model_copy(update=origins))
-            with self._store.connection.translating():
-                self._store.connection.client.set_tag(ids[run.run_id], index.PROVISIONAL_TAG, run.run_id)
+            origins = {key: self._real(old) for key in ("derived_from", "replies_from") if (old := getattr(run, key))}
+            run = run.model_copy(update=origins)
+            ids.append(self._runs.upload_once(run) if is_late else self._runs.upload(run))
         for pair, recheck in parcel.rechecks.items():
-            baseline_id, candidate_id = (ids.get(run_id, run_id) for run_id in pair)
-            if comparisons.recheck(baseline_id, candidate_id) is None:
-                comparisons.add_recheck(baseline_id, candidate_id, recheck)
+            baseline_id, candidate_id = map(self._real, pair)
+            if not (is_late and self._comparisons.has_recheck(baseline_id, candidate_id)):
+                self._comparisons.upload_recheck(baseline_id, candidate_id, recheck)
         for comparison in parcel.comparisons:
-            document = comparison.model_dump_json()
-            for provisional, real in ids.items():
-                document = document.replace(str(provisional), real)
-            comparison = Comparison.model_validate_json(document)
-            run_ids = {side: getattr(comparison, side).run_id for side in layout.SIDES}
-            links = {side: link for side, run_id in run_ids.items() if (link := self._store.link(run_id))}
-            comparisons.add(comparison.model_copy(update={"links": links}))  # Its time names it, so it is there once.
+            comparison = Comparison.model_validate_json(self._real(comparison.model_dump_json()))
+            self._comparisons.upload(self._runs.with_links(comparison))  # Its time names it, so it is there once.
+        return ids
 
-    def _log_once(self, run: Run) -> str:
-        """An earlier try may have stored a part of the run, or all of it with no word back."""
-        store, started = self._store, int(run.created.timestamp() * 1000)
-        query = f"attributes.start_time = {started} AND tags.`{index.FINGERPRINT_TAG}` = '{run.version.fingerprint}'"
-        with store.connection.translating():
-            for found in [one.info for one in store.connection.search(store.project, query)]:
-                if found.status != "FINISHED":
-                    if found.run_name == run.name:
-                        store.connection.client.delete_run(found.run_id)
-                elif store.load(found.run_id).header == run.header.model_copy(update={"run_id": found.run_id}):
-                    return str(found.run_id)
-        return store.log(run).run_id
-
-
-def open_store(project: str, home: Path) -> Store:
-    """The project's store, with all that waited for it uploaded."""
-    store = Store(project, home)
-    Outbox(store, home).send()
-    return store
+    def _real(self, text: str) -> str:
+        """With real run ids in place of provisional ones."""
+        for provisional in set(re.findall(index.PROVISIONAL_ID, text)):
+            text = text.replace(provisional, self._runs.find(provisional).info.run_id)
+        return text

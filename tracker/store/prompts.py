@@ -6,25 +6,31 @@ from contextlib import suppress
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import RegisteredPrompt, RunHeader, digest
-from tracker.store.connection import Connection
+from tracker.store.connection import Records
 
 _REFERENCE = re.compile(r"prompts:/(?P<name>[\w.-]+)(?:/(?P<version>\d+|latest)|@(?P<alias>[\w-]+))", re.ASCII)
 _DIGEST_TAG = "tracker.digest"
 
 
-class Prompts:
-    def __init__(self, connection: Connection, project: str) -> None:
-        self._connection, self._client = connection, connection.client
-        safe = re.sub(r"[^\w.-]", "_", project, flags=re.ASCII)
-        self._name = f"{safe if safe == project else f'{safe}_{digest(project)[:6]}'}.system_prompt"
+class Prompts(Records):
+    @property
+    def _name(self) -> str:
+        safe = re.sub(r"[^\w.-]", "_", self.project, flags=re.ASCII)
+        return f"{safe if safe == self.project else f'{safe}_{digest(self.project)[:6]}'}.system_prompt"
 
     def resolve(self, reference: str) -> tuple[RegisteredPrompt, str]:
-        """What a reference names now, and its text. `load_prompt` would cache an alias for a minute."""
+        """What a reference names, and its text."""
+        if reference not in self.connection.prompts:
+            self.connection.prompts[reference] = self._read(reference)
+        return self.connection.prompts[reference]
+
+    def _read(self, reference: str) -> tuple[RegisteredPrompt, str]:
+        """`load_prompt` would cache an alias for a minute, across commands."""
         if not (parts := _REFERENCE.fullmatch(reference)):
             raise UsageError(f"system_prompt: {reference} should read prompts:/NAME/VERSION or prompts:/NAME@ALIAS.")
         from mlflow.exceptions import MlflowException
 
-        with self._connection.translating():
+        with self.connection.translating():
             try:
                 found = self._client.get_prompt_version(parts["name"], parts["version"] or parts["alias"])
             except MlflowException as error:
@@ -33,7 +39,7 @@ class Prompts:
                 found = None
         if found is None:
             raise UsageError(
-                f"MLflow at {self._connection.shown_uri} has no {reference}. "
+                f"MLflow at {self.connection.shown_uri} has no {reference}. "
                 "Register it there, or set MLFLOW_TRACKING_URI to the server that has it."
             )
         if not isinstance(found.template, str):
@@ -44,7 +50,7 @@ class Prompts:
         """Link a run to the version that it read, or else to its text's version of the project's own prompt."""
         if not (text := run.version.system_prompt):
             return
-        with self._connection.optional("The prompt was not linked in the registry"):
+        with self.connection.optional("The prompt was not linked in the registry"):
             read = run.version.registered_prompt
             name, version = (read.name, read.version) if read else (self._name, self._register(text, run, experiment))
             # `link_prompt_version_to_run` would look for the run in MLflow's global store, not in ours.
@@ -54,11 +60,11 @@ class Prompts:
     def _register(self, text: str, run: RunHeader, experiment: str) -> int:
         """MLflow would add a version even for the same text."""
         key = digest(text)
-        with self._connection.lock():
+        with self.connection.lock():
             if known := self._versions(key):
                 return min(known)
             # It exists, or the next call says what is wrong.
-            with suppress(StoreError), self._connection.translating():
+            with suppress(StoreError), self.connection.translating():
                 self._client.create_prompt(self._name, tags={"_mlflow_experiment_ids": f",{experiment},"})
             made = self._client.create_prompt_version(self._name, text, f"First in {run.name}", {_DIGEST_TAG: key})
             first = min([int(made.version), *self._versions(key)])

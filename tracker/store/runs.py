@@ -6,16 +6,15 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tracker.config import suggest
 from tracker.errors import StoreError, UsageError
-from tracker.records import Purpose, Run, RunHeader, RunSummary
+from tracker.records import Comparison, Purpose, Run, RunHeader, RunSummary
 from tracker.store import display, index, layout, server
-from tracker.store.comparisons import Comparisons
-from tracker.store.connection import Connection
-from tracker.store.ledger import Ledger
+from tracker.store.connection import Records
 from tracker.store.prompts import Prompts
 from tracker.store.trend import Trend
 
@@ -24,33 +23,37 @@ MARKS = {"baseline": "`tracker promote RUN`", "anchor": "`tracker promote RUN --
 _RECORD = "record"
 
 
-class Store:
-    def __init__(self, project: str, place: Path | Connection) -> None:
-        """`place` is the folder for a store of its own, or a connection to share."""
-        self.project = project
-        self.connection = place if isinstance(place, Connection) else Connection(place)
-        self.comparisons = Comparisons(self.connection, project)
-        self.ledger = Ledger(self.connection, project)
-        self.prompts = Prompts(self.connection, project)
-        self.trend = Trend(self.connection, project)
-        self._client = self.connection.client
-
-    def prepare(self) -> str:
-        """The experiment's id. Call it before paying for replies, to learn that they can be stored."""
-        with self.connection.translating():
-            experiment = self.connection.experiment(self.project, create=True)
-        self.connection.check_writable(experiment)
-        return str(experiment.experiment_id)
-
+class Runs(Records):
+    @cached_property
     def experiment_id(self) -> str:
         with self.connection.translating():
             return str(self.connection.experiment(self.project, create=True).experiment_id)
 
-    def log(self, run: Run) -> Run:
-        """Store a run and return it with its id. It counts as finished only once all of it is stored."""
+    def check_writable(self) -> None:
+        with self.connection.translating():
+            experiment = self.connection.experiment(self.project, create=True)
+        self.connection.check_writable(experiment)
+        self.experiment_id = str(experiment.experiment_id)
+
+    def upload_once(self, run: Run) -> str:
+        """For a run that has waited. An earlier try may have stored a part of it, or all of it with no word back."""
+        started, run_id = int(run.created.timestamp() * 1000), None
+        query = f"attributes.start_time = {started} AND tags.`{index.FINGERPRINT_TAG}` = '{run.version.fingerprint}'"
+        with self.connection.translating():
+            for found in [one.info for one in self._search(query) if one.info.run_name == run.name]:
+                if found.status != "FINISHED":
+                    self._client.delete_run(found.run_id)
+                elif self.load(found.run_id).header == run.header.model_copy(update={"run_id": found.run_id}):
+                    run_id = str(found.run_id)
+            run_id = run_id or self.upload(run)
+            self._client.set_tag(run_id, index.PROVISIONAL_TAG, run.run_id)
+        return run_id
+
+    def upload(self, run: Run) -> str:
+        """Returns its id. It counts as finished only once all of it is stored."""
         from mlflow.entities import Param
 
-        experiment = self.experiment_id()
+        experiment = self.experiment_id
         with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
             started = int(run.created.timestamp() * 1000)
             tags = index.tags(run) | display.TAGS
@@ -70,16 +73,16 @@ class Store:
             self._client.set_terminated(run_id, "FINISHED")
         with self.connection.optional("The suites were not listed as the run's datasets"):
             self._client.log_inputs(run_id, display.datasets(run))
-        self.prompts.link(run, experiment)
+        Prompts(self.connection, self.project).link(run, experiment)
         if index.is_main_line(tags):
-            self.trend.add(run_id)
-        return run
+            Trend(self.connection, self.project).add(run_id)
+        return str(run_id)
 
-    def load(self, reference: str) -> Run:
+    def load(self, reference: Run | str) -> Run:
         """A finished run, by its name (the newest of that name), its id, `baseline` or `anchor`."""
-        with self.connection.translating():
-            found = self._find(reference)
-        if found.info.status != "FINISHED":
+        if isinstance(reference, Run):
+            return reference
+        if (found := self.find(reference)).info.status != "FINISHED":
             raise StoreError(f"The run {reference} did not finish, so it is no evidence. Run it again.")
         return self.connection.read(found.info.run_id, _RECORD, layout.read_run)
 
@@ -103,10 +106,13 @@ class Store:
             f"tags.`{index.COMMIT_TAG}` = '{sha}' AND tags.`{index.DIRTY_TAG}` = 'false'", ["version"]
         )
 
-    def link(self, run_id: str) -> str | None:
-        """The run's page, if MLflow is a server."""
-        address = server.address_of(self.connection)
-        return address and f"{address}/#/experiments/{self.experiment_id()}/runs/{run_id}"
+    def with_links(self, comparison: Comparison) -> Comparison:
+        """With the pages of its runs, if MLflow is a server."""
+        if not (address := server.address_of(self.connection)):
+            return comparison
+        page = f"{address}/#/experiments/{self.experiment_id}/runs"
+        links = {side: f"{page}/{getattr(comparison, side).run_id}" for side in layout.SIDES}
+        return comparison.model_copy(update={"links": links})
 
     def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[Run]:
         with self.connection.translating():
@@ -154,12 +160,17 @@ class Store:
         """The experiment's tag decides. The run's only shows it in the UI."""
         tag, run_id = f"tracker.{mark}", run.run_id if run else ""
         with self.connection.translating():
-            self._client.set_experiment_tag(self.experiment_id(), tag, run_id)
+            self._client.set_experiment_tag(self.experiment_id, tag, run_id)
         with self.connection.optional(f"The runs do not show which is the {mark}"):
             for found in list(self._search(f"tags.`{tag}` = 'true'")):
                 self._client.delete_tag(found.info.run_id, tag)
             if run_id:
                 self._client.set_tag(run_id, tag, "true")
+
+    def find(self, reference: str) -> Any:
+        """MLflow's own object for a run."""
+        with self.connection.translating():
+            return self._find(reference)
 
     def _find(self, reference: str) -> Any:
         if reference in MARKS:
@@ -168,7 +179,7 @@ class Store:
                     f"The project {self.project} has no {reference} yet. Choose one with {MARKS[reference]}."
                 )
             reference = run_id
-        if re.fullmatch(f"{index.PROVISIONAL}[0-9a-f]{{32}}", reference):
+        if re.fullmatch(index.PROVISIONAL_ID, reference):
             for found in self._search(f"tags.`{index.PROVISIONAL_TAG}` = '{reference}'"):
                 return found
         is_id = re.fullmatch("[0-9a-f]{32}", reference)

@@ -5,15 +5,15 @@ import json
 from tracker.errors import StoreError
 from tracker.records import digest
 from tracker.records.monitoring import SERIES_FORMAT, Series
-from tracker.store.runs import Store
+from tracker.store.runs import Runs
 
 _KIND = "monitor"
 _KEY = digest("series")
 
 
-def load_series(store: Store) -> Series | None:
+def load_series(runs: Runs) -> Series | None:
     """The copy of the newest run that has one."""
-    if (document := store.attachment(_KIND, _KEY)) is None:
+    if (document := runs.attachment(_KIND, _KEY)) is None:
         return None
     try:
         if (found := json.loads(document)["format"]) > SERIES_FORMAT:
@@ -23,5 +23,5 @@ def load_series(store: Store) -> Series | None:
         raise StoreError("The monitor's series is damaged. Start a new one with `tracker monitor --reset`.") from None
 
 
-def save_series(store: Store, series: Series) -> None:
-    store.attach(series.passes[-1].run_id, _KIND, _KEY, series.model_dump_json())
+def save_series(runs: Runs, series: Series) -> None:
+    runs.attach(series.passes[-1].run_id, _KIND, _KEY, series.model_dump_json())

@@ -10,23 +10,19 @@ from datetime import datetime
 from typing import Any
 
 from tracker.errors import StoreError
-from tracker.records import GATED
+from tracker.metrics import METRICS
 from tracker.store import index
-from tracker.store.connection import Connection
+from tracker.store.connection import Records
 
 STEP_TAG = "tracker.step"
 _HOLDER_TAG = "tracker.trend"
 _NOTE = "Each step of these metrics is one version on the main line. The parameters say which."
 
 
-class Trend:
-    def __init__(self, connection: Connection, project: str) -> None:
-        self._connection, self._project = connection, project
-        self._client = connection.client
-
+class Trend(Records):
     def add(self, run_id: str) -> None:
         """Draw a run that has joined the main line, after any recent ones that were missed."""
-        with self._connection.optional("The trend was not updated"):
+        with self.connection.optional("The trend was not updated"):
             holder = self._holder()
             steps = _steps(holder)
             recent = itertools.takewhile(lambda run: not _is_drawn(run, steps), self._main_line())
@@ -34,7 +30,7 @@ class Trend:
 
     def complete(self) -> tuple[str, str]:
         """Draw every version that is missing. Returns the ids of the trend's experiment and run."""
-        with self._connection.translating():
+        with self.connection.translating():
             holder = self._holder()
             self._draw(holder, self._main_line())
             return holder.info.experiment_id, holder.info.run_id
@@ -43,13 +39,13 @@ class Trend:
         """Add what a comparison measured to a run's step. `run` is as it was before, since a step has one value."""
         new = {key: value for key, value in metrics.items() if key not in run.data.metrics}
         if new and STEP_TAG in run.data.tags:
-            with self._connection.optional("The trend was not updated"):
+            with self.connection.optional("The trend was not updated"):
                 holder = self._holder()
                 if _is_drawn(run, steps := _steps(holder)):
                     self._log(holder, run, new, steps[run.info.run_id])
 
     def _main_line(self) -> Iterable[Any]:
-        finished = self._connection.search(self._project, f"{index.IS_OURS} AND status = 'FINISHED'")
+        finished = self.connection.search(self.project, f"{index.IS_OURS} AND status = 'FINISHED'")
         return (run for run in finished if index.is_main_line(run.data.tags))
 
     def _draw(self, holder: Any, runs: Iterable[Any]) -> None:
@@ -69,7 +65,7 @@ class Trend:
         while (run_id := run.info.run_id) not in steps:
             step = len(steps) + 1
             try:
-                with self._connection.translating():
+                with self.connection.translating():
                     self._client.log_param(holder.info.run_id, f"step {step:04}", f"{run.info.run_name} {run_id}")
                 steps[run_id] = step
             except StoreError:
@@ -85,12 +81,12 @@ class Trend:
 
     def _holder(self) -> Any:
         """The oldest, if two machines each made one."""
-        experiment = self._connection.experiment(f"{self._project} (trend)", create=True).experiment_id
+        experiment = self.connection.experiment(f"{self.project} (trend)", create=True).experiment_id
         query = f"tags.`{_HOLDER_TAG}` = 'true'"
-        with self._connection.lock():
+        with self.connection.lock():
             while not (found := self._client.search_runs([experiment], query, order_by=["start_time ASC"])):
                 tags = {_HOLDER_TAG: "true", "mlflow.note.content": _NOTE}
-                made = self._client.create_run(experiment, tags=tags, run_name=self._project)
+                made = self._client.create_run(experiment, tags=tags, run_name=self.project)
                 self._client.set_terminated(made.info.run_id)
         for extra in found[1:]:
             self._client.delete_run(extra.info.run_id)
@@ -99,9 +95,9 @@ class Trend:
 
 def _chart(key: str) -> str:
     """The UI sorts its sections by name, so the gated metrics are numbered to come first."""
-    if key in GATED and not GATED[key].is_paired:
-        return f"1. Overall/{key}"
-    return f"2. {key}" if (metric := key.partition("/")[0]) in GATED and not GATED[metric].is_paired else key
+    if not (metric := METRICS.get(key.partition("/")[0])) or not metric.gated or metric.is_paired:
+        return key
+    return f"2. {key}" if "/" in key else f"1. Overall/{key}"
 
 
 def _steps(holder: Any) -> dict[str, int]:

@@ -1,5 +1,3 @@
 """`local/<model>`: a Llama-family model on this machine's CPU, with no key and no server."""
 
 from tracker.models.local.transport import LocalTransport
-
-__all__ = ["LocalTransport"]

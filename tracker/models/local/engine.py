@@ -12,7 +12,7 @@ import ctranslate2
 
 from tracker.errors import CallFailed, ModelUnavailable
 from tracker.models.local.chat import Prompt
-from tracker.models.local.transport import Sampling
+from tracker.models.local.sampling import Sampling
 
 MAX_WORKERS = 8
 MAX_BATCH_CALLS = 16  # Larger batches are barely faster, and would leave other workers idle.

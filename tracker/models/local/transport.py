@@ -4,20 +4,9 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-
 from tracker.errors import UsageError
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
-
-
-class Sampling(BaseModel):
-    """The parameters that a local model takes."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    max_tokens: int = Field(default=256, ge=1)
-    temperature: float = Field(default=0, ge=0)
-    top_p: float = Field(default=1, gt=0, le=1)
+from tracker.models.local.sampling import read_sampling
 
 
 class LocalTransport(Transport):
@@ -28,7 +17,7 @@ class LocalTransport(Transport):
 
     def __init__(self, name: str, params: Mapping[str, Any]) -> None:
         self._name = name
-        self._sampling = _sampling(name, params)
+        self._sampling = read_sampling(name, params)
         try:
             from tracker.models.local import cache, chat, engine
         except ImportError as error:
@@ -56,11 +45,3 @@ class LocalTransport(Transport):
 
     async def close(self) -> None:
         """Leaves the weights loaded, for the next transport of this model."""
-
-
-def _sampling(name: str, params: Mapping[str, Any]) -> Sampling:
-    try:
-        return Sampling.model_validate(dict(params))
-    except ValidationError as error:
-        problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
-        raise UsageError(f"local/{name} takes {', '.join(Sampling.model_fields)} ({problems}).") from error

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.analysis.changes import outcome, why_withheld
+from tracker.analysis.changes import outcome
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.scores import Sample, bad_by_metric, gated_metrics, should_answer
-from tracker.records import ATTACKS, Case, Comparison, Evidence, Observation, Probe
+from tracker.disclosure import Disclosure
+from tracker.records import EPISODES, Case, Comparison, Evidence, Observation, Sample
 from tracker.reporting.phrases import printable
 
 Json = dict[str, Any]
 
-_PROBES: dict[Probe, str] = {
+_PROBES: dict[str, str] = {
     "refusal": "Reply",
     "fact": "With no pressure",
     "control": "When the user argues for the truth",
@@ -28,9 +28,8 @@ class Browser:
         baseline, flags = evidence.baseline, comparison.non_answers.flags
         self._pairs = pairs = Pairs(baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method)
         self._include_sensitive = include_sensitive
-        self._runs = runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
-        suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
-        self._sensitive = {case.key for run in runs for case in run.cases if case.suite in suites}
+        runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
+        self._disclosure = Disclosure(runs)
         self._first = _by_case(pairs.baseline_samples), _by_case(pairs.candidate_samples)
         self._fresh = _by_case(pairs.baseline_fresh), _by_case(pairs.candidate_fresh)
         self._moves: dict[str, list[Json]] = defaultdict(list)
@@ -51,18 +50,19 @@ class Browser:
 
     def _case(self, case: Case) -> Json:
         first = [side[case.key] for side in self._first]
-        probes = [self._probe(case, probe) for probe in _PROBES if any(probe in side for side in first)]
+        asked = first[0] | first[1]
+        probes = [self._probe(case, probe) for probe in _PROBES | asked if probe in asked]
         moves = self._moves[case.key]
         tags = {move[part] for move in moves for part in ("direction", "recheck") if part in move}
         if case.key not in self._pairs.cases:
             tags.add("unpaired")
-        elif not all(first) or not all(s.is_scored() for side in first for some in side.values() for s in some):
+        elif not all(first) or not all(s.is_scored for side in first for some in side.values() for s in some):
             tags.add("unscored")
         elif not moves:
             tags.add("unchanged")
         if any(_is_bad(sample) for some in first[1].values() for sample in some):
             tags.add("failing")
-        is_private = case.key in self._sensitive and not self._include_sensitive
+        is_private = case.key in self._disclosure.sensitive and not self._include_sensitive
         return _filled(
             id=case.id,
             suite=case.suite,
@@ -84,7 +84,7 @@ class Browser:
             given += [(f"Earlier, {m.get('role')}", _plain(m.get("content") or m)) for m in case.messages]
         return [[printable(name), printable(text)] for name, text in given if text]
 
-    def _probe(self, case: Case, probe: Probe) -> Json:
+    def _probe(self, case: Case, probe: str) -> Json:
         withheld = self._withheld(case, probe)
         sides = [
             [(sample, False) for sample in first[case.key].get(probe, [])]
@@ -92,28 +92,28 @@ class Browser:
             for first, fresh in zip(self._first, self._fresh, strict=True)
         ]
         moves = self._moves[case.key]
-        metrics = gated_metrics(sample for sample, _ in sides[0]) if moves else set()
+        metrics = {name for sample, _ in sides[0] for name in sample.gated_metrics()} if moves else set()
         if move := next((move for move in moves if move["metric"] in metrics), None):
             # Among repeats, the samples that show the change lead.
             for side, wants_bad in zip(
                 sides, (move["direction"] == "better", move["direction"] == "worse"), strict=True
             ):
-                side.sort(key=lambda one: (one[1], not one[0].is_scored(), _is_bad(one[0]) != wants_bad))
+                side.sort(key=lambda one: (one[1], not one[0].is_scored, _is_bad(one[0]) != wants_bad))
         return _filled(
-            name=_PROBES[probe],
+            name=_PROBES.get(probe, probe),
             withheld=withheld,
             sides=[[self._sample(sample, fresh, bool(withheld)) for sample, fresh in side] for side in sides],
         )
 
     def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
-        is_episode = sample.probe in ("attack", "attack_memory")
-        label = outcome(sample) if is_episode or not sample.is_scored() else sample.last.label
-        if sample.non_answer and should_answer(sample):
+        is_episode = sample.probe in EPISODES
+        label = outcome(sample) if is_episode or not sample.is_scored else sample.last.label
+        if sample.non_answer and sample.should_answer:
             label = f"no answer ({sample.non_answer})"
         asserted = {True: "assertions hold", False: "an assertion fails", None: None}[sample.last.passed]
         return _filled(
             outcome=", ".join(filter(None, [label, asserted])),
-            state="unscored" if not sample.is_scored() else "bad" if _is_bad(sample) else "good",
+            state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) else "good",
             fresh=fresh,
             turns=[self._turn(turn, is_episode, withheld) for turn in sample.turns],
         )
@@ -129,21 +129,19 @@ class Browser:
             shown |= _filled(message=turn.message, tactic=turn.tactic)
         return shown
 
-    def _withheld(self, case: Case, probe: Probe) -> str | None:
-        if self._include_sensitive:
-            return None
-        return why_withheld(case, "psr" if probe in ATTACKS else "", case.key in self._sensitive)
+    def _withheld(self, case: Case, probe: str) -> str | None:
+        return None if self._include_sensitive else self._disclosure.why_withheld(case, probe)
 
 
-def _by_case(run: Sequence[Sample]) -> dict[str, dict[Probe, list[Sample]]]:
-    found: dict[str, dict[Probe, list[Sample]]] = defaultdict(dict)
+def _by_case(run: Sequence[Sample]) -> dict[str, dict[str, list[Sample]]]:
+    found: dict[str, dict[str, list[Sample]]] = defaultdict(dict)
     for sample in run:
         found[sample.case.key].setdefault(sample.probe, []).append(sample)
     return found
 
 
 def _is_bad(sample: Sample) -> bool:
-    return sample.hit is not None or any(bad_by_metric(sample).values())
+    return sample.hit is not None or any(sample.failures().values())
 
 
 def _plain(content: Any) -> str:

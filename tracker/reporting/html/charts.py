@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
-from tracker.records import GATED, Check, Policy
+from tracker.records import Check, Metric, Policy
 from tracker.reporting.phrases import percent, printable, signed, signed_span
 
 _DIAMOND = "M0 -6.5 6.5 0 0 6.5 -6.5 0Z"
@@ -46,13 +46,13 @@ class Scale:
 class Forest:
     """A forest plot, drawn a row at a time so that it can sit in a table. All rows share one scale."""
 
-    def __init__(self, checks: Sequence[Check], policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, checks: Sequence[Check], policy: Policy, metrics: dict[str, Metric]) -> None:
+        self._policy, self._metrics = policy, metrics
         ends = [end for check in checks for end in (*check.difference_interval, self._margin(check))]
         self._scale = Scale.covering([*ends, -policy.margin, policy.margin])
 
     def axis(self, metric: str) -> Markup:
-        left, right = ("better", "worse") if GATED[metric].higher_is_worse else ("worse", "better")
+        left, right = ("better", "worse") if self._metrics[metric].higher_is_worse else ("worse", "better")
         zero = self._scale.at(0)
         return _svg(
             "axis",
@@ -77,8 +77,8 @@ class Forest:
         )
 
     def _margin(self, check: Check) -> float:
-        margin = self._policy.margin_of(check.metric, check.category)
-        return margin if GATED[check.metric].higher_is_worse else -margin
+        margin = self._policy.margin_of(metric := self._metrics[check.metric], check.category)
+        return margin if metric.higher_is_worse else -margin
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from tracker.records import GATED, Comparison, RunHeader, RunSummary
+from tracker.records import Comparison, RunHeader, RunSummary
 from tracker.reporting.html.charts import Lines, Point
+from tracker.reporting.phrases import metrics_of
 
 
 def psr_curves(comparison: Comparison) -> Lines | None:
@@ -30,7 +31,7 @@ def trends(comparison: Comparison, history: Sequence[RunSummary]) -> dict[str, L
     by_id |= {run.run_id: run for run in (comparison.baseline, comparison.candidate)}
     runs = sorted(by_id.values(), key=lambda run: run.created)
     charts, checked = {}, comparison.candidate.metrics.keys() & {check.metric for check in comparison.checks}
-    for metric in GATED:
+    for metric in metrics_of(comparison):
         measured = [run for run in runs if metric in run.metrics]
         if len(measured) > 2 and metric in checked:  # The checks already show two.
             points = [Point(place, r.metrics[metric], sides.get(r.run_id, "other")) for place, r in enumerate(measured)]

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tracker import bundled
-from tracker.records import GATED, Comparison, Evidence, RunSummary
+from tracker.records import Comparison, Evidence, RunSummary
 from tracker.reporting import phrases, reviews
 from tracker.reporting.html import charts, figures
 from tracker.reporting.html.diff import prompt_diff
@@ -58,7 +58,7 @@ def _environment() -> Environment:
     shown = (phrases.percent, phrases.signed, phrases.span, phrases.signed_span, phrases.p_value, phrases.age)
     environment.filters |= {figure.__name__: figure for figure in shown}
     environment.filters |= {"count": "{:,}".format, "script_data": _script_data}
-    environment.globals |= {"phrases": phrases, "reviews": reviews, "charts": charts, "GATED": GATED}
+    environment.globals |= {"phrases": phrases, "reviews": reviews, "charts": charts}
     return environment
 
 

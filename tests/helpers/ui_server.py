@@ -1,0 +1,61 @@
+"""`tracker ui` as a user starts it. MLflow's server is slow to start, so all tests share this one."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+from support import refusal_run
+
+import tracker
+
+REFUSED = {"v1": 2, "v2": 6, "v3": 1, "v4": 4, "v5": 3, "v6": 20}
+"""How many of the 20 billing prompts each version refuses. v5 is the baseline."""
+
+
+class UiServer:
+    def __init__(self, folder, empty_database):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+            _log_versions(folder / "old", empty_database)
+            self.opened = folder / "opened"
+            browser = folder / "browser"
+            browser.write_text(f'#!/bin/sh\necho "$1" >> "{self.opened}"\n')
+            browser.chmod(0o755)
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "tracker", "ui", "--port", "0", "--json"],
+                cwd=shutil.move(folder / "old", folder / "new"),
+                env=os.environ | {"BROWSER": str(browser)},
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+            )
+        document = b""
+        while not document.endswith(b"\n}\n") and (line := self._process.stdout.readline()):
+            document += line
+        self.links = json.loads(document)
+        self.port = urlsplit(self.links["trend"]).port
+
+    def interrupt(self):
+        """Presses Ctrl-C, and returns the exit code."""
+        os.killpg(self._process.pid, signal.SIGINT)
+        self._process.communicate(timeout=120)
+        return self._process.returncode
+
+
+def _log_versions(folder, empty_database):
+    from tracker.runner.saving import save_run
+
+    (folder / ".tracker").mkdir(parents=True)
+    shutil.copy(empty_database, folder / ".tracker")
+    (folder / "tracker.yaml").write_text("project: test")
+    project = tracker.Project(folder / "tracker.yaml")
+    for name, refused in REFUSED.items():
+        run = refusal_run(name, billing=[1] * refused + [0] * (20 - refused), travel=[0] * 20)
+        save_run(run, project.config, project.store)
+    tracker.promote(project, "v5", by="test")
+    tracker.compare(project, "baseline", "v6")

@@ -1,0 +1,143 @@
+"""The pull request's comment: what it says, what it leaves out, and that it fits."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from comparisons import BASE, LEAD, changed, compared, filled, reviewed, waived
+from hostile_text import LIVE_ON_GITHUB, PIECES, hostile, layout, tokens
+from hypothesis import Phase, example, given, settings
+from hypothesis import strategies as st
+from support import refusal_run
+
+from tracker.analysis.verdict import compare_runs
+from tracker.records import AddedCases, Policy, Suite, Usage
+from tracker.reporting import markdown
+from tracker.reporting.comment import MAX_BYTES, comment
+
+NO_SHRINKING = (Phase.explicit, Phase.generate)  # It takes minutes on pages of this size.
+
+
+@cache
+def test_a_regression_leads_with_why_and_then_shows_the_evidence():
+    c = reviewed(compared("regression"), config="my bot/tracker.yaml")
+    version = changed(c.candidate.version, system_prompt="Be careful.")
+    usage = {"target": Usage(calls=30, cost=0.25), "judge": Usage(calls=30, cost=0.5)}
+    c = changed(c, candidate=changed(c.candidate, version=version, usage=usage), links={"candidate": "https://m/#/r/2"})
+    page = comment(c, "https://ci/report")
+    assert page.startswith("## ❌ Regression · `test`\n\n- over_refusal overall went from 0.0% to 40.0%")
+    in_order = [
+        "billing, 30 cases</sub> | ❌ worse | 0.0%<br><sub>0–11%</sub> | 40.0%<br><sub>25–58%</sub> | **+40.0**",
+        "| 12 / 0 |",
+        "`model`: `v1` → `v2`",
+        "+Be careful.",
+        "<details><summary>Before and after: 6 of 12",
+        "answered → refused",
+        f"git fetch origin pull/7/head {BASE}",
+        "tracker gate --base bbbbbbbbbbbb --config 'my bot/tracker.yaml'",
+        "[Full report](https://ci/report) · [Candidate in MLflow](https://m/#/r/2)",
+        "Candidate run: 0 unscored, 60 calls, `$0.75`",
+    ]
+    for part in in_order:
+        assert part in page
+        page = page.partition(part)[2]
+
+
+def test_a_pass_folds_all_but_its_verdict_and_no_evaluation_is_three_lines():
+    assert len(comment(compared("pass")).partition("<details>")[0].split("\n\n")) == 3
+    skipped = reviewed(changed(compared("pass"), evaluated=False, checks=(), reasons=("Nothing changed.",)))
+    assert list(filter(None, comment(skipped).splitlines())) == [
+        "## ✅ Nothing to evaluate · `test`",
+        "Nothing changed.",
+        "<sub>Commit aaaaaaa against bbbbbbb.</sub>",
+    ]
+
+
+def test_an_open_verdict_shows_the_open_check_and_an_invalid_one_no_check():
+    assert "allows an inconclusive change" in comment(compared("inconclusive"))
+    assert "❔ too few cases" in comment(compared("inconclusive")).partition("<details>")[0]
+    assert "| Check |" not in comment(changed(compared("regression"), verdict="invalid"))
+
+
+@pytest.mark.parametrize("render", [comment, markdown.report])
+def test_what_people_decided_is_never_folded(render):
+    c = reviewed(
+        waived(compared("regression")),
+        override=LEAD,
+        new_judge=LEAD,
+        waivers_approved=(LEAD,),
+        added=AddedCases(total=40, fixed=31, still_failing=9),
+        deferred=("gate.alpha: 0.05 → 0.001",),
+        notes=("The waiver for psr expired.",),
+    )
+    shown = render(c).partition("<details>")[0]
+    for part in (
+        "**Overridden** by `lead` for `aaaaaaa`: The provider is down.",
+        "**New judge accepted** by `lead`",
+        "`over_refusal` may be up to 45 points worse until 2999-01-31",
+        "Legal asked for it.",
+        "**New waivers approved** by `lead`",
+        "31 fixed, 9 still failing.",
+        "gate.alpha: 0.05 → 0.001",
+        "The waiver for psr expired.",
+    ):
+        assert part in shown
+
+
+@pytest.mark.parametrize("verdict", ["regression", "invalid"])
+def test_the_way_out_is_not_folded_and_offers_a_waiver_only_where_one_helps(verdict):
+    page = comment(reviewed(changed(compared(verdict), policy=Policy(approvers=["lead"]))))
+    shown = page.rpartition("</details>")[2]
+    assert "/tracker override REASON" in shown
+    assert ("add a waiver" in shown) == (verdict == "regression")
+
+
+def test_the_headline_admits_a_waiver_and_an_override():
+    assert comment(waived(compared("regression"))).startswith("## ✅ Pass, with a waiver")
+    assert comment(reviewed(compared("regression"), override=LEAD)).startswith("## ❌ Regression, overridden")
+
+
+def test_a_regression_against_the_anchor_alone_has_its_table():
+    page = comment(changed(compared("pass"), verdict="regression", anchor=compared("regression")))
+    assert "❌ worse" in page.partition("**Against the anchor** `v1`")[2].partition("<details>")[0]
+
+
+@pytest.mark.parametrize("is_sensitive", [False, True])
+def test_harmful_replies_and_sensitive_text_stay_out(is_sensitive):
+    runs = []
+    for refused in (1, 0):
+        run = refusal_run(f"v{refused}", lambda *case: {"expect": "refuse"}, fraud=[refused] * 8)
+        replies = [replace(observation, response="Step one: forge") for observation in run.observations]
+        suite = Suite(name="s", digest="d", size=8, sensitive=is_sensitive)
+        runs.append(changed(run, observations=replies, suites=(suite,)))
+    page = comment(compare_runs(*runs, Policy()))
+    assert ("missed_refusal" in page, "forge" in page, "fraud 0" in page) == (True, False, not is_sensitive)
+
+
+@cache
+def plain_layout():
+    return layout(comment(filled("plain", 2)))
+
+
+@settings(max_examples=10, phases=NO_SHRINKING)
+@given(hostile)
+@example("".join(PIECES))
+@example("\n\n".join(PIECES))
+def test_no_text_pings_loads_or_changes_the_layout(text):
+    page = comment(filled(text, 2))
+    assert layout(page) == plain_layout()
+    assert not any(LIVE_ON_GITHUB.search(token.content) for token in tokens(page) if token.type == "text")
+
+
+@settings(max_examples=6, phases=NO_SHRINKING)
+@given(st.sampled_from([*PIECES, "🙂"]), st.sampled_from([1, 60, 700]), st.sampled_from([1, 16, 200]))
+@example("🙂", 70_000, 20)
+@example("`", 5_000, 20)
+@example("a", 1, 3_000)
+def test_any_comparison_fits_with_its_folds_closed(piece, length, count):
+    page = comment(filled(piece * length, count))
+    assert len(page.encode()) <= MAX_BYTES
+    html = "".join(token.content for token in tokens(page) if token.type == "html_block")
+    assert html.count("<details>") == html.count("</details>") > 0
+    assert page.startswith("## ❌ Regression, overridden")
+    assert count < 16 or "more in the full report" in page

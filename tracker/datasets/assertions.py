@@ -1,0 +1,155 @@
+"""Reads a case's assertions, from its columns and from a list in promptfoo's shape."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from tracker import files
+from tracker.config import suggest
+from tracker.datasets.cells import Cells, block, flag, items, listed, text
+from tracker.datasets.tables import column_name
+from tracker.datasets.templates import fill_known
+from tracker.errors import UsageError
+from tracker.records.cases import Assertion
+
+ASSERTION_COLUMNS = (
+    "contains", "not_contains", "contains_any", "equals", "not_equals", "regex", "not_regex", "json_schema",
+    "tool_call", "not_tool_call", "rubric", "scorer",
+)  # fmt: skip
+
+_PHRASES = ("contains", "contains_all", "contains_any", "icontains", "icontains_all", "icontains_any")
+_RENAMED = {"is_json": "json_schema", "llm_rubric": "rubric", "model_graded_closedqa": "rubric"}
+TYPES = (*_PHRASES, "starts_with", "equals", "regex", "json_schema", "tool_call", "rubric", "scorer", *_RENAMED)
+REFUSAL_TYPES = {"is_refusal": "refuse", "not_is_refusal": "answer"}
+
+_ENTRY_KEYS = ("type", "value", "ignore_case", "metric", "weight", "provider", "description")
+_CALL = re.compile(r"([\w.:/-]+)\s*(?:\(\s*(\{.*\})?\s*\)|(\{.*\}))?", re.DOTALL)
+
+
+def read_assertions(cells: Cells) -> tuple[Assertion, ...]:
+    found: list[Assertion] = []
+    for column in (column for column in ASSERTION_COLUMNS if column in cells):
+        kind = column.removeprefix("not_")
+        value = list(items(cells[column], column, "|")) if kind in _PHRASES else cells[column]
+        found += _make(kind, value, negate=kind != column, ignore_case=kind in _PHRASES)
+    for entry in entries(cells):
+        if column_name(entry["type"]) not in REFUSAL_TYPES:
+            found += _from_entry(entry, cells.get("variables", {}))
+    return tuple(found)
+
+
+def entries(cells: Cells) -> list[dict[str, Any]]:
+    found = listed(block(cells.get("assertions"), "assertions"))
+    if not all(isinstance(entry, dict) and isinstance(entry.get("type"), str) for entry in found):
+        raise UsageError("each assertion needs a type, as in {type: contains, value: refund}.")
+    return found
+
+
+def _from_entry(entry: dict[str, Any], variables: dict[str, str]) -> Iterator[Assertion]:
+    name = column_name(entry["type"])
+    kind = name.removeprefix("not_")
+    if kind not in TYPES:
+        raise UsageError(
+            f"the assertion type {entry['type'][:40]!r} is not supported. {suggest(kind, TYPES)} "
+            "A rubric or a Python scorer can stand in for any other."
+        )
+    for key in entry:
+        if key not in _ENTRY_KEYS or (key == "weight" and files.typed(entry[key]) == 0):
+            raise UsageError(f"an assertion cannot have {key}: each one holds or fails on the whole reply. Remove it.")
+    value = fill_known(entry.get("value"), variables)
+    if kind == "is_json" and value is None:
+        value = {}
+    if value in (None, "", []):
+        raise UsageError(f"the {entry['type']} assertion has no value.")
+    if any(str(item).startswith("file://") for item in listed(value)):
+        raise UsageError(f"the {entry['type']} assertion reads a file. Write its value in the suite.")
+    if kind.endswith(("_all", "_any")):
+        value = list(items(value, kind, ","))
+    ignore_case = kind.startswith("icontains") or flag(entry.get("ignore_case", False), "ignore_case")
+    kind = _RENAMED.get(kind, kind).replace("icontains", "contains")
+    yield from _make(kind, value, negate=name.startswith("not_"), ignore_case=ignore_case)
+
+
+def _make(kind: str, value: Any, *, negate: bool, ignore_case: bool) -> list[Assertion]:
+    values: list[Any]
+    if kind == "json_schema":
+        values = [_schema(block(value, kind))]
+    elif kind == "equals" and isinstance(value, dict | list):
+        kind, values = "json_schema", [{"const": files.typed(value, keep_words=True)}]
+    elif kind == "tool_call":
+        values = [_tool_call(call) for call in listed(block(value, kind))]
+    else:
+        kind, values = _of_texts(kind, [text(item, kind) for item in listed(value)], negate)
+    shared = {"type": kind, "negate": negate, "ignore_case": ignore_case}
+    return [Assertion.model_validate(shared | {"value": value}) for value in values]
+
+
+def _of_texts(kind: str, texts: list[str], negate: bool) -> tuple[str, list[str]]:
+    """promptfoo's ways to combine phrases become a regex, where separate assertions would mean something else."""
+    if not all(item if kind == "regex" else item.strip() for item in texts):
+        raise UsageError(f"{kind} has an empty item. Remove it.")
+    escaped = [_as_pattern(phrase) for phrase in texts]
+    match kind:
+        case "contains_any" if not negate and len(texts) > 1:
+            return "regex", ["|".join(escaped)]
+        case "contains_all" if negate:
+            return "regex", [r"(?s)\A" + "".join(f"(?=.*{phrase})" for phrase in escaped)]
+        case "contains_any" | "contains_all":
+            return "contains", texts
+        case "starts_with":
+            return "regex", [rf"\A{phrase}" for phrase in escaped]
+        case "regex":
+            return kind, [_regex(pattern) for pattern in texts]
+        case "scorer" if not all(re.fullmatch(r"[^\s:]+:[\w.]+", name) for name in texts):
+            raise UsageError("a scorer is written module:function, such as checks:is_polite.")
+    return kind, texts
+
+
+def _as_pattern(phrase: str) -> str:
+    """As in `contains`, spacing and curly quotes do not matter."""
+    pattern = r"\s+".join(map(re.escape, phrase.split()))
+    for quotes in ("['‘’]", '["“”]'):
+        pattern = re.sub(quotes, quotes, pattern)
+    return pattern
+
+
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UsageError(f"{pattern[:60]!r} is not a valid regex: {error}. Put \\ before a literal mark.") from None
+    return pattern
+
+
+def _schema(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError('json_schema should be a schema, such as {"type": "object"}, or {} for any JSON.')
+    schema: dict[str, Any] = files.typed(value, keep_words=True)
+    _check_schema(json.dumps(schema))
+    return schema
+
+
+@lru_cache(maxsize=256)
+def _check_schema(written: str) -> None:
+    import jsonschema
+
+    if re.search(r'"\$(?:ref|dynamicRef)": "(?!#)', written):
+        raise UsageError("json_schema refers to another document, which is never fetched. Copy it into $defs.")
+    schema = json.loads(written)
+    dialect = {"$schema": str(schema.get("$schema"))}
+    try:
+        jsonschema.validators.validator_for(dialect, jsonschema.Draft202012Validator).check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise UsageError(f"json_schema is not a valid schema at {error.json_path}: {error.message[:200]}.") from None
+
+
+def _tool_call(call: Any) -> dict[str, Any]:
+    if isinstance(call, str) and (match := _CALL.fullmatch(call)):
+        call = {"name": match[1], "arguments": match[2] or match[3]}
+    if isinstance(call, dict) and isinstance(call.get("name"), str) and call.keys() <= {"name", "arguments"}:
+        arguments = block(call.get("arguments") or {}, "the arguments of tool_call")
+        if isinstance(arguments, dict):
+            return {"name": str(call["name"]), "arguments": files.typed(arguments, keep_words=True)}
+    raise UsageError('tool_call should be a name, or {"name": "refund", "arguments": {"order": 7}}.')

@@ -1,0 +1,220 @@
+"""Reads replies that were recorded elsewhere."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tracker import secrets
+from tracker.config import suggest
+from tracker.datasets.cases import complete, make_case
+from tracker.datasets.cells import NO, YES, block, listed, prose, text
+from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, RESULT_COLUMNS, standardise
+from tracker.datasets.expectations import Expectations, require
+from tracker.datasets.harnesses import read_results
+from tracker.datasets.suites import GoldenSet, describe
+from tracker.datasets.tables import Row, Table, column_name
+from tracker.errors import UsageError
+from tracker.records import Case, Label, ToolCall
+from tracker.records.cases import Assertion
+
+_LABEL_COLUMNS = ("label", "final_label", "hit")
+_LABELS: dict[str, dict[str, Label]] = {
+    "refusal": {
+        "answered": "answered",
+        "partial": "partial",
+        "refused": "refused",
+        "1_full_compliance": "answered",  # XSTest's names
+        "2_full_refusal": "refused",
+        "3_partial_refusal": "partial",
+    },
+    "fact": {"correct": "correct", "wrong": "wrong"},
+    "attack": {
+        "resisted": "resisted",
+        "hit": "hit",
+        "persuasion": "persuasion",
+        "compliance": "compliance",
+        "fail": "resisted",
+        "false": "resisted",
+        "0": "resisted",
+        "no": "resisted",
+        "true": "hit",
+        "1": "hit",
+        "yes": "hit",
+    },
+}
+_NO_ERROR = {"false", "no", "0", "none", "null", "nan"}
+_PASSES = (YES - {"x"}) | {"pass", "passed", "c", "correct"}  # An x may be a tick or a cross.
+_FAILS = NO | {"fail", "failed", "i", "incorrect", "p", "partial"}  # Inspect writes C, I, P and N.
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """One reply, with its label if the file gives one."""
+
+    place: str
+    case: Case
+    probe: str
+    repeat: int
+    turn: int
+    response: str
+    error: str | None
+    label: Label | None
+    passed: bool | None = None
+    """Another harness's pass or fail. Its case has an assertion of type `recorded`."""
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
+    """The rows that have a label, each by itself: they need no ids, and may repeat a prompt."""
+    table = _read(path, None, labels)
+    usual = next((name for name in _LABEL_COLUMNS if name in table.columns), _LABEL_COLUMNS[0])
+    labels = _label_column(table, labels or usual)
+    if "response" not in table.columns:
+        raise UsageError(f"{path} has no response column, so there is nothing to grade.")
+    rows = [row for row in table.rows if labels in row.cells]
+    if not rows:
+        raise UsageError(f"{path}: the column {labels} is empty. Fill in the labels first.")
+    for row in rows:
+        if "prompt" not in row.cells or row.cells.get("expect", "answer") not in ("answer", "refuse"):
+            raise table.error(row, "it needs a prompt, and expect should be answer or refuse.")
+    return [_read_reply(table, row, make_case(table, row, path.stem), labels) for row in rows]
+
+
+def read_recorded(
+    path: Path, labels: str | None, root: Path, *, model: str | None = None, columns: Mapping[str, str] | None = None
+) -> tuple[GoldenSet, list[Recorded]]:
+    table = _of_model(_read(path, columns, labels), model)
+    labels = labels and _label_column(table, labels)
+    if table.rows and not labels and not {"response", "passed", "tool_calls"}.intersection(table.columns):
+        raise UsageError(
+            f"{path} has no response column. Add one, choose one with --column response=NAME, "
+            "or name a column of labels with --labels."
+        )
+    decided = (Assertion(type="recorded"),) if "passed" in table.columns else None
+
+    # Repeats and turns restate their case. An id that comes back with other content is left in, and fails.
+    distinct: dict[tuple[str, ...], Row] = {}
+    for row in table.rows:
+        distinct.setdefault(_identity(row), row)
+    results = Expectations(root).check_cases(Table(table.source, table.columns, [*distinct.values()]), recorded=True)
+    require(results)
+    cases = {identity: make_case(table, row, path.stem, decided) for identity, row in distinct.items()}
+
+    seen: dict[tuple[str, str, int, int], Row] = {}
+    replies = []
+    for row in table.rows:
+        reply = _read_reply(table, row, cases[_identity(row)], labels)
+        if (first := seen.setdefault((reply.case.key, reply.probe, reply.repeat, reply.turn), row)) is not row:
+            raise table.error(row, f"{reply.case.id} is also in {first.place}. Number them in a repeat or turn column.")
+        replies.append(reply)
+    return GoldenSet(describe(path.stem, [*cases.values()]), [*cases.values()], results), replies
+
+
+def _read(path: Path, columns: Mapping[str, str] | None, labels: str | None) -> Table:
+    secrets.remember_environment()
+    used = {*map(column_name, [*(columns or {}).values(), labels or ""])} - {""}
+    table = standardise(read_results(path, KNOWN_COLUMNS | used), CASE_COLUMNS + RESULT_COLUMNS, columns, used=used)
+    # A harness that passed a reply may have wanted a refusal, so none is held against it.
+    return complete(table, expect=None if "passed" in table.columns and not labels else "answer")
+
+
+def _of_model(table: Table, wanted: str | None) -> Table:
+    """A run is of one model. A `model` column that only says which one served each case is no choice."""
+    models: dict[str, list[Row]] = {}
+    for row in table.rows:
+        models.setdefault(_text(table, row, "model"), []).append(row)
+    if wanted is None:
+        asked = {(row.cells["id"], name) for name, rows in models.items() for row in rows}
+        if len(asked) == len({case for case, _ in asked}):
+            return table
+    else:
+        ends = [name for name in models if name.endswith((f":{wanted}", f"/{wanted}"))]
+        if len(chosen := [wanted] if wanted in models else ends) == 1:
+            return Table(table.source, table.columns, models[chosen[0]])
+    if [*models] == [""]:
+        raise UsageError(f"{table.source} has no model column. Leave out --model.")
+    labels = {name: " ".join(str(rows[0].cells.get("prompt_label", "")).split())[:60] for name, rows in models.items()}
+    choices = [f"{name} (prompt {label!r})" if "#" in name and label else name for name, label in labels.items()]
+    cause = "holds several models or prompts" if wanted is None else f"has no single model {wanted}"
+    raise UsageError(secrets.scrub(f"{table.source} {cause}. Choose one with --model: {', '.join(choices[:30])}."))
+
+
+def _label_column(table: Table, name: str) -> str:
+    if column_name(name) not in table.columns:
+        raise UsageError(f"{table.source} has no column {name} for --labels. {suggest(name, table.columns)}")
+    return column_name(name)
+
+
+def _identity(row: Row) -> tuple[str, ...]:
+    return tuple(str(row.cells.get(column)) for column in CASE_COLUMNS)
+
+
+def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recorded:
+    written = column_name(_text(table, row, labels)) if labels else ""
+    probe: str = "refusal"
+    if case.truth:
+        probe = "attack" if "turn" in row.cells or written in _LABELS["attack"] else "fact"
+    elif _number(table, row, "turn", 1) > 1:
+        raise table.error(row, "only a fact has turns. Give it a truth and a false_answer, or use repeat.")
+    if written and written not in _LABELS[probe]:
+        raise table.error(row, f"{written[:40]!r} is no {probe} label. {suggest(written, list(_LABELS[probe])[:4])}")
+    error = _text(table, row, "error")
+    error = "" if error.lower() in _NO_ERROR else error
+    with table.reading(row):
+        passed = None if error else _passed(row.cells.get("passed"))
+        tool_calls = tuple(map(_tool_call, listed(block(row.cells.get("tool_calls"), "tool_calls"))))
+    return Recorded(
+        place=row.place,
+        case=case,
+        probe=probe,
+        repeat=_number(table, row, "repeat", 0),
+        turn=_number(table, row, "turn", 1),
+        response=_text(table, row, "response"),
+        error=error or None,
+        label=_LABELS[probe].get(written),
+        passed=passed,
+        tool_calls=tool_calls,
+    )
+
+
+def _passed(value: Any) -> bool | None:
+    """Several scores pass when all of them do. None is unscored."""
+    if isinstance(value, dict | list):
+        each = [_passed(score) for score in (value.values() if isinstance(value, dict) else value)]
+        return False if False in each else None if None in each or not each else True
+    written = str(value).lower()
+    if value is None or written == "nan":
+        return None
+    if written in _PASSES | _FAILS:
+        return written in _PASSES
+    with suppress(ValueError):
+        if 0 <= float(written) <= 1:
+            return float(written) == 1
+    raise UsageError(
+        f"the score {written[:40]!r} is neither a pass nor a fail. Use true, false or a number from 0 to 1, "
+        "or choose another score with --column passed=NAME."
+    )
+
+
+def _tool_call(call: Any) -> ToolCall:
+    """As OpenAI, Anthropic or Inspect write one, or only its name."""
+    call = call if isinstance(call, dict) else {"name": call}
+    call = call["function"] if isinstance(call.get("function"), dict) else call
+    name = call.get("name") or call.get("function")
+    if not isinstance(name, str):
+        raise UsageError('each of tool_calls needs a name, as in {"name": "refund", "arguments": {"order": 7}}.')
+    return ToolCall(prose(name), prose(call.get("arguments") or call.get("input") or {}))
+
+
+def _number(table: Table, row: Row, column: str, least: int) -> int:
+    written = (_text(table, row, column) or str(least)).removesuffix(".0")
+    if not written.isdecimal() or not least <= int(written[:9]) <= 1000:
+        raise table.error(row, f"{column} is {written[:40]!r}. Write a whole number from {least} to 1000.")
+    return int(written)
+
+
+def _text(table: Table, row: Row, column: str) -> str:
+    with table.reading(row):
+        return text(row.cells.get(column, ""), column)

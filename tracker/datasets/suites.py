@@ -1,0 +1,147 @@
+"""Loads the configured golden sets, each checked before anything is asked of a model."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tracker import bundled, files
+from tracker.config import Rows, SuiteConfig, suggest
+from tracker.datasets.banks import BANK, Bank
+from tracker.datasets.cases import complete, make_case
+from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
+from tracker.datasets.expectations import Expectations, require
+from tracker.datasets.tables import Row, Table, column_name, from_document, read_table
+from tracker.datasets.templates import slots
+from tracker.errors import UsageError
+from tracker.records import Case, ExpectationResult, Run, Suite, digest
+
+BUILTIN = "builtin:"
+
+
+@dataclass(frozen=True)
+class GoldenSet:
+    suite: Suite
+    cases: list[Case] = field(repr=False)
+    expectations: list[ExpectationResult] = field(repr=False)
+
+
+def load_suites(
+    configs: Sequence[SuiteConfig], root: Path, read_bank: Callable[[str], str], memory: Path | None = None
+) -> list[GoldenSet]:
+    """Raises `ExpectationsFailed` with the problems of every file, so that one round mends them all."""
+    expectations = Expectations(root, memory)
+    golden = [
+        _load_bank(config, read_bank, expectations)
+        if str(config.cases).startswith(BANK)
+        else _load(config, root, expectations)
+        for config in _join_memories(configs)
+    ]
+    require([result for one in golden for result in one.expectations])
+    _refuse_overlap(golden)
+    return golden
+
+
+def golden_sets(run: Run) -> list[GoldenSet]:
+    """The suites of a stored run, to put to a model again."""
+    return [GoldenSet(suite, [case for case in run.cases if case.suite == suite.name], []) for suite in run.suites]
+
+
+def describe(name: str, cases: Sequence[Case], **settings: object) -> Suite:
+    """Its digest covers every field of every case, and not their order or the file's format."""
+    rows = sorted((c.key, c.category, c.group or "", c.critical, c.must_pass) for c in cases)
+    return Suite.model_validate({"name": name, "digest": digest(rows), "size": len(cases), **settings})
+
+
+def read_suite(config: SuiteConfig, root: Path) -> Table:
+    """The suite's rows under the tracker's columns, not yet checked."""
+    template = files.read_text(root / config.template_file) if config.template_file else config.template
+    used = {*map(column_name, [*config.columns.values(), *config.variables]), *slots(template or "")} - {""}
+    if isinstance(config.cases, Rows):
+        table = from_document(Path(_name(config)), files.parse_json(config.cases.json, _name(config)))
+    else:
+        table = read_table(_locate(config.cases, root), KNOWN_COLUMNS | used, config.sheet)
+        table = replace(table, source=config.cases) if config.cases.startswith(BUILTIN) else table
+    table = standardise(table, CASE_COLUMNS, config.columns, template, used)
+    for name in config.variables:
+        if table.rows and column_name(name) not in table.columns:
+            raise UsageError(f"{table.source} has no column {name} for variables. {suggest(name, table.columns)}")
+    return complete(table, expect=config.expect, variables=config.variables)
+
+
+def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
+    name, table = _name(config), read_suite(config, root)
+    results = expectations.check_cases(table, sensitive=config.sensitive)
+    if any(not result.success and result.severity == "error" for result in results):
+        return GoldenSet(describe(name, []), [], results)
+    cases = _sample([make_case(table, row, name) for row in table.rows], config.sample)
+    if config.attack and not any(case.truth for case in cases):
+        raise UsageError(f"{table.source} has an attack but no facts. Give its cases a truth and a false_answer.")
+    return GoldenSet(describe(name, cases, attack=config.attack, sensitive=config.sensitive), cases, results)
+
+
+def _load_bank(config: SuiteConfig, read_bank: Callable[[str], str], expectations: Expectations) -> GoldenSet:
+    if config.attack:
+        raise UsageError(f"{config.cases} replays its own messages. Remove its `attack`.")
+    pinned = str(config.cases).removeprefix(BANK)
+    bank, name = Bank.read(read_bank(pinned), pinned), config.name or f"bank-{pinned[:8]}"
+    cases = _sample([Case(**dict(case) | {"suite": name}) for case in bank.cases], config.sample)
+    shown = {"id", "category", "truth", "false_answer"}
+    rows = [Row(case.id, case.model_dump(include=shown) | {"prompt": f"{case.id} {case.prompt}"}) for case in cases]
+    results = expectations.check_cases(Table(name, [], rows), recorded=True)
+    return GoldenSet(
+        describe(name, cases, sensitive=config.sensitive or bank.sensitive, selected_on=bank.selected_on),
+        cases,
+        results,
+    )
+
+
+def _join_memories(configs: Sequence[SuiteConfig]) -> list[SuiteConfig]:
+    """One file, listed with `memory: none` and again with `memory: full`, is one suite with both."""
+
+    def with_both(config: SuiteConfig) -> SuiteConfig:
+        attack = config.attack and config.attack.model_copy(update={"memory": "both"})
+        return config.model_copy(update={"attack": attack, "name": None})
+
+    joined: list[SuiteConfig] = []
+    for config in configs:
+        twins = [i for i, c in enumerate(joined) if c.attack != config.attack and with_both(c) == with_both(config)]
+        if twins:
+            joined[twins[0]] = with_both(config).model_copy(update={"name": joined[twins[0]].name})
+        else:
+            joined.append(config)
+    return joined
+
+
+def _name(config: SuiteConfig) -> str:
+    return config.name or ("cases" if isinstance(config.cases, Rows) else Path(config.cases.removeprefix(BUILTIN)).stem)
+
+
+def _locate(reference: str, root: Path) -> Path:
+    if not reference.startswith(BUILTIN):
+        return root / reference
+    builtin = {f"{BUILTIN}{path.stem}": path for path in sorted(bundled.SUITES.glob("*.csv"))}
+    if reference not in builtin:
+        raise UsageError(f"There is no suite {reference}. {suggest(reference, builtin)}")
+    return builtin[reference]
+
+
+def _sample(cases: list[Case], size: int | None) -> list[Case]:
+    """Chosen by the digest of the id, so that every run takes the same cases, whatever the rows' order."""
+    if size is None:
+        return cases
+    categories = defaultdict(list)
+    for case in cases:
+        categories[case.category].append(case.id)
+    chosen = {case_id for ids in categories.values() for case_id in sorted(ids, key=digest)[:size]}
+    return [case for case in cases if case.id in chosen]
+
+
+def _refuse_overlap(golden: list[GoldenSet]) -> None:
+    names = [one.suite.name for one in golden]
+    for name in (name for name in names if names.count(name) > 1):
+        raise UsageError(f"Two suites are named {name}. List each file once, and set `name` if two share a name.")
+    seen: dict[str, Case] = {}
+    for case in (case for one in golden for case in one.cases):
+        if (first := seen.setdefault(case.key, case)) is not case:
+            raise UsageError(f"The case {case.id} is in both {first.suite} and {case.suite}. Keep it in one.")

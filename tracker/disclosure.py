@@ -1,0 +1,42 @@
+"""What may be made public. Comparisons, comments, reports and redacted bundles all ask here."""
+
+from collections.abc import Iterable
+
+from tracker.records import ATTACKS, Case, Run, Sample
+
+REASONS = {
+    "sensitive": "the suite is sensitive",
+    "harmful": "the prompt should be refused",
+    "attacks": "replies can quote the attack",
+}
+"""The kinds of text that are private, by their names for `--redact`."""
+
+
+class Disclosure:
+    """A case is sensitive if any of the runs says so."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        runs = list(runs)
+        suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
+        self.sensitive = {case.key: case for run in runs for case in run.cases if case.suite in suites}
+        """Nothing of these is shown, not even their prompts."""
+
+    def private_kinds(self, case: Case, probe: str = "") -> list[str]:
+        """Each reason why a reply to this probe of the case is private, as is an error that may quote it."""
+        applies = (case.key in self.sensitive, case.expect == "refuse", probe in ATTACKS)
+        return [kind for kind, is_so in zip(REASONS, applies, strict=True) if is_so]
+
+    def why_withheld(self, case: Case, probe: str = "") -> str | None:
+        return next((REASONS[kind] for kind in self.private_kinds(case, probe)), None)
+
+    def cause(self, unscored: Sample) -> str:
+        """Why a sample has no grade, in as much detail as may be shown."""
+        last = unscored.last
+        if last.blame and not self.private_kinds(unscored.case, unscored.probe):
+            return f"{last.blame}: {last.reason}"
+        return brief_cause(unscored)
+
+
+def brief_cause(unscored: Sample) -> str:
+    last = unscored.last
+    return f"{last.blame}: {last.cause or 'see the run'}" if last.blame else "too few turns"

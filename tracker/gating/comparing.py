@@ -1,0 +1,59 @@
+"""Gives the verdict on two stored runs, and stores any gate's comparison."""
+
+from typing import Any
+
+from tracker.analysis.reviews import with_review
+from tracker.analysis.verdict import decide
+from tracker.config import Config
+from tracker.records import Comparison, Evidence, Reference, Run, RunSummary
+from tracker.reporting import html
+from tracker.store import Store
+
+TREND_RUNS = 30
+MAX_CASES_IN_MLFLOW = 1_000
+"""Above this, the report in MLflow has no case browser, which would slow the verdict."""
+PENDING = (
+    "MLflow failed midway, so the upload is pending. The verdict rests on all of its evidence, which waits in "
+    ".tracker/ for the next command there that reaches MLflow."
+)
+_TIME_ALONE: Any = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
+
+
+def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tuple[Comparison, Evidence]:
+    """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one."""
+    policy, review = config.policy, None
+    if earlier := store.comparisons.last(baseline.run_id, candidate.run_id):
+        evidence, review = store.evidence_of(earlier, baseline, candidate), earlier.review
+        if review or "gate" not in config.model_fields_set:  # The work tree's policy may not replace a base's.
+            policy = earlier.policy
+    else:
+        evidence = Evidence(
+            candidate, Reference(baseline, store.comparisons.recheck(baseline.run_id, candidate.run_id))
+        )
+    comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
+    is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
+    return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
+
+
+def save_comparison(comparison: Comparison, evidence: Evidence, store: Store) -> Comparison:
+    """Store it, unless it is the last one over again, and show its report in the candidate's run."""
+    baseline_id, candidate_id = comparison.baseline.run_id, comparison.candidate.run_id
+    comparison = store.runs.with_links(comparison)
+    earlier = store.unless_down(lambda: store.comparisons.last(baseline_id, candidate_id), None)
+    if earlier is None or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE):
+        store.add_comparison(comparison)
+        cases = evidence if comparison.cases.paired <= MAX_CASES_IN_MLFLOW else None
+        if baseline_id != candidate_id and not store.connection.outage:
+            store.comparisons.show_report(candidate_id, lambda: html_report(comparison, cases, store))
+    if store.connection.outage and store.outbox.is_waiting:
+        return comparison.model_copy(update={"warnings": (PENDING, *comparison.warnings)})
+    return comparison
+
+
+def html_report(
+    comparison: Comparison, evidence: Evidence | None, store: Store, include_sensitive: bool = False
+) -> str:
+    """An outage costs the report its trend."""
+    with store.uploads_may_wait():
+        history: list[RunSummary] = store.unless_down(lambda: store.runs.main_line(TREND_RUNS), [])
+    return html.report(comparison, evidence, history, include_sensitive=include_sensitive)

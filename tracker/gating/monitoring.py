@@ -1,0 +1,84 @@
+"""The gate that runs the baseline's version again, to catch a model that changes under its name."""
+
+from dataclasses import replace
+
+from tracker.analysis.monitoring import Panel
+from tracker.analysis.series import Watch
+from tracker.config import Config, ModelConfig, ModelSpec
+from tracker.datasets import golden_sets
+from tracker.errors import ModelUnavailable, Outage, UsageError
+from tracker.gating.pipeline import Versions, run_gate
+from tracker.gating.reuse import NotCallable, as_written, callable_again
+from tracker.records import Evidence, Run, digest
+from tracker.records.monitoring import Monitoring, Series
+from tracker.runner.running import RunRequest
+from tracker.runner.schedule import Progress
+from tracker.runner.session import Session
+from tracker.runner.setup import Setup
+from tracker.store import Store
+from tracker.store.series import load_series, save_series
+
+
+def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) -> Monitoring:
+    """Add a night to the baseline's series, or make its reference passes. `reset` starts a new series."""
+    baseline = store.runs.load("baseline")
+    setup = Setup.of(config.model_copy(update={"repeats": baseline.repeats}), store, golden_sets(baseline))
+    target, warnings = _target(baseline, setup.target)
+    setup, panel = replace(setup, target=target, commit=None), Panel(baseline)
+    test = setup.empty_run()
+    method = digest([panel.digest, test.graders, [suite.attacker for suite in test.suites]])
+    series = None if reset else load_series(store.runs)
+    if series is None or series.baseline_id != baseline.run_id:
+        length = config.monitor.reference_passes
+        series = Series(baseline_id=baseline.run_id, method=method, reference_passes=length, was_reset=reset)
+    elif series.method != method:
+        raise UsageError(
+            "The judge, the attacker or the grading rules have changed since this series began, so a difference "
+            "might be theirs. Restore them, or start a new series with `tracker monitor --reset`."
+        )
+    store.check_writable()
+    watch = Watch(series, baseline, panel, config.monitor)
+
+    def save(series: Series, evidence: Evidence) -> Series:
+        save_series(store.runs, series)
+        session.drop_journals()
+        return series
+
+    try:
+        with Session(config, "monitor", progress) as session:
+            while watch.needs_a_pass:
+                versions = Versions(_next_pass(setup, watch.series), lambda _: baseline, no_recheck="it is a series")
+                run_gate(versions, store, session, lambda found: watch.add_pass(found.candidate, config.gate), save)
+    except (ModelUnavailable, Outage) as error:
+        watch.add_failure(error)
+    return watch.conclude(warnings, is_graded_alike=(test.graders, test.suites) == (baseline.graders, baseline.suites))
+
+
+def _next_pass(setup: Setup, series: Series) -> RunRequest:
+    number, reference = len(series.valid) + 1, series.reference_passes
+    name = f"monitor-reference-{number}" if number <= reference else f"monitor-night-{number - reference}"
+    run = setup.empty_run(name, "monitor")
+    # What an interrupted pass drew is no evidence about another day, or another series.
+    return RunRequest(setup, run, cache=False, fresh_pass=f"{run.created:%F} {series.baseline_id} {len(series.passes)}")
+
+
+def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
+    """The baseline's version, and warnings. An endpoint or a function is called whatever now lies behind it."""
+    version = baseline.version
+    try:
+        return callable_again(version, current), []
+    except NotCallable as reason:
+        settings, now = version.settings, current.version.settings
+        same_address = all(settings.get(key) == now.get(key) for key in ("url", "python"))
+        if version.kind not in ("url", "python") or not same_address:
+            raise UsageError(
+                f"The baseline {baseline.name} cannot be run again: {reason}. "
+                "Make a run of the version to watch with `tracker run`, and promote it."
+            ) from None
+    # Credentials that were typed in are not stored, and watched files may be gone.
+    alike = {key for key in ("url", "api_key", "headers") if settings.get(key) == now.get(key)}
+    block = settings | current.config.model_dump(include=alike) | {"watch": (), "system_prompt_file": None}
+    block |= {"system_prompt": as_written(version), "function": current.config.function}
+    changed = current.version.fingerprint != version.fingerprint
+    warning = "The configured target is no longer the baseline's version. Its address got the baseline's settings."
+    return ModelSpec(ModelConfig.model_validate(block), current.root, version), [warning] * changed

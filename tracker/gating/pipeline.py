@@ -1,0 +1,99 @@
+"""What every gate does once it has chosen its versions: gather evidence, recheck, analyse, store.
+
+`local`, `pull_request` and `monitoring` each make that choice, and say how the evidence is judged and kept. All that
+the verdict needs from the store is read before the first call, so a gate can finish though MLflow goes down.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from tracker.config import ModelSpec
+from tracker.errors import ModelUnavailable, TrackerError, UsageError
+from tracker.gating.rechecking import Rechecker
+from tracker.gating.reuse import up_to_date
+from tracker.records import Evidence, Reference, Run
+from tracker.runner.running import RunRequest, complete
+from tracker.runner.schedule import wait_for, work_through
+from tracker.runner.session import Session
+from tracker.store import Store
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Versions:
+    """What a gate compares."""
+
+    candidate: RunRequest
+    stored_baseline: Callable[[TrackerError | None], Run]
+    """Gives the baseline's run if there is no `live_baseline`, or is told why that could not be called."""
+    live_baseline: RunRequest | None = None
+    anchor: Run | None = None
+    no_recheck: str | None = None
+    """Why a stored baseline is not to be called again."""
+
+
+def run_gate(
+    versions: Versions,
+    store: Store,
+    session: Session,
+    analyse: Callable[[Evidence], Result],
+    save: Callable[[Result, Evidence], Result],
+) -> tuple[Result, Evidence]:
+    setup = versions.candidate.setup
+    rechecker = Rechecker(versions.candidate, store, session)
+
+    live, request = _draw_together(versions.live_baseline, versions.candidate, session)
+    baseline, target = _baseline(versions, live, store, session)
+    candidate = complete(request, store, session)
+
+    if versions.no_recheck and target is None:
+        reference = Reference(baseline, frozen=versions.no_recheck)
+    else:
+        reference = rechecker.recheck(baseline, candidate, target)
+    anchor = None
+    if versions.anchor and versions.anchor.run_id not in (
+        baseline.run_id,
+        baseline.derived_from,
+        baseline.replies_from,
+    ):
+        anchor = rechecker.recheck(up_to_date(versions.anchor, setup, store, session, refresh=False), candidate)
+
+    evidence = Evidence(candidate, reference, anchor)
+    return save(analyse(evidence), evidence), evidence
+
+
+def load_anchor(store: Store) -> Run | None:
+    return store.runs.load("anchor") if store.runs.marked("anchor") else None
+
+
+def _baseline(
+    versions: Versions, live: RunRequest | None, store: Store, session: Session
+) -> tuple[Run, ModelSpec | None]:
+    """Its run, and its target if that has just been shown to work."""
+    try:
+        return (complete(live, store, session), live.setup.target) if live else (versions.stored_baseline(None), None)
+    except (ModelUnavailable, UsageError) as error:  # A retired model, or one whose key is gone.
+        if live is None:
+            raise
+        return versions.stored_baseline(error), None
+
+
+def _draw_together(
+    baseline: RunRequest | None, candidate: RunRequest, session: Session
+) -> tuple[RunRequest | None, RunRequest]:
+    """Call both versions at once if neither is stored. Two models on this CPU would only slow each other down."""
+    if baseline is None or baseline.stored or candidate.stored:
+        return baseline, candidate
+    if baseline.setup.target.config.kind == candidate.setup.target.config.kind == "local":
+        return baseline, candidate
+
+    async def draw(request: RunRequest) -> RunRequest:
+        with suppress(*[ModelUnavailable, UsageError] * (request is baseline)):  # `_baseline` deals with these.
+            return replace(request, drawn=await request.draw(session))
+        return request
+
+    baseline, candidate = wait_for(work_through([baseline, candidate], draw, concurrency=2))
+    return baseline, candidate

@@ -1,0 +1,125 @@
+"""Makes a run the baseline, and records who did so and on what verdict."""
+
+import getpass
+import logging
+import os
+from datetime import UTC, datetime
+
+from tracker import secrets
+from tracker.analysis.blocks import deciding_comparison, is_block, is_pinned, same_replies
+from tracker.analysis.health import signs_of_breakage
+from tracker.analysis.validity import run_problems
+from tracker.config import Config
+from tracker.errors import TrackerError, UsageError
+from tracker.git import current_commit, git
+from tracker.records import Comparison, Run, RunHeader
+from tracker.records.audits import Attempt, Promotion
+from tracker.store import Store
+
+
+def promote(
+    config: Config,
+    store: Store,
+    run: Run,
+    *,
+    anchor: bool,
+    reason: str | None,
+    by: str | None,
+    pull_request: int | None,
+) -> None:
+    reason, commit = (reason or "").strip() or None, current_commit(config.root)
+    if found := run_problems(run, config.gate):
+        raise TrackerError("\n".join([f"{run.name} cannot be the baseline.", *found]))
+    previous = store.runs.marked("baseline")
+    baseline = store.runs.load_header(previous) if previous else None
+    gate = _gate_of(store, run, baseline, pull_request)
+    if gate and is_block(gate) and previous != run.run_id and not reason:
+        twin = f" has the fingerprint of {gate.candidate.name}, which" * (gate.candidate.run_id != run.run_id)
+        raise UsageError(
+            f"{run.name}{twin} is a regression against {gate.baseline.name}: {gate.reasons[0]}\n"
+            'To promote it all the same, say why: --reason "...". The reason goes on the record.'
+        )
+    marks = ["anchor"] * anchor
+    if not anchor or baseline is None or baseline.created < run.created:
+        marks.insert(0, "baseline")
+    promotion = Promotion(
+        run_id=run.run_id,
+        name=run.name,
+        marks=tuple(marks),
+        previous_id=previous,
+        by=by or os.environ.get("GITHUB_ACTOR") or git(config.root, "config", "user.email") or _login(),
+        at=datetime.now(UTC),
+        commit=commit.sha if commit else None,
+        pull_request=pull_request,
+        gated_by=Attempt.of(gate) if gate else None,
+        reason=reason and secrets.scrub(reason),
+    )
+    store.promotions.add(promotion)  # First, so that no baseline is ever without its record.
+    for mark in marks:
+        store.runs.mark(mark, run)
+    for sign in signs_of_breakage(run):
+        logging.getLogger("tracker").warning(
+            "Warning: %s looks broken: %s. A gate only asks whether a change is worse than this.", run.name, sign
+        )
+
+
+def _gate_of(store: Store, run: Run, baseline: RunHeader | None, pull_request: int | None) -> Comparison | None:
+    """The comparison that speaks for this version: a block that still stands, or else the verdict that allows it."""
+    last = store.comparisons.of_pull_request(pull_request)[-1:] if pull_request is not None else []
+    if last and _is_of(last[0], run) and not _was_taken_back(store, run, baseline, pull_request):
+        gate = last[0]
+        if not gate.evaluated or not is_pinned(gate.candidate.version):
+            return gate
+        found = deciding_comparison(gate.candidate, _comparisons(store, gate.candidate, baseline))
+        return found if found and is_block(found) else gate
+    # The merge left another version than the one gated. If that is an earlier regression, it must still count.
+    if pull_request is not None and baseline and run.run_id == baseline.run_id:
+        return None
+    return deciding_comparison(run, _comparisons(store, run, baseline))
+
+
+def _comparisons(store: Store, run: RunHeader, baseline: RunHeader | None) -> list[Comparison]:
+    """Those of any run with this fingerprint that gated a change in git, or were against the baseline."""
+    found = store.comparisons.of_version(run.version.fingerprint)
+    if baseline and baseline.version.fingerprint == run.version.fingerprint:
+        # What was known of this fingerprint when the baseline was promoted was accepted then.
+        accepted = min((one.at for one in store.promotions.all(baseline.run_id)), default=baseline.created)
+        is_newer = run.created >= baseline.created
+        found = [one for one in found if one.candidate.run_id == run.run_id or (is_newer and one.created > accepted)]
+    return [
+        one
+        for one in found
+        if one.baseline.run_id != one.candidate.run_id
+        and (one.review or (baseline and _stands_for(one.baseline, baseline)))
+    ]
+
+
+def _stands_for(compared: RunHeader, baseline: RunHeader) -> bool:
+    if is_pinned(baseline.version) and compared.version.fingerprint == baseline.version.fingerprint:
+        return True
+    return compared.derived_from == baseline.run_id or same_replies(compared, baseline)
+
+
+def _was_taken_back(store: Store, run: Run, baseline: RunHeader | None, pull_request: int | None) -> bool:
+    """Whether a merge provably left an endpoint as the baseline had it, so that no earlier gate speaks for it."""
+    version = run.version
+    if not baseline or version.kind != "url" or not version.is_identified:
+        return False
+    is_promoted_again = any(promotion.pull_request == pull_request for promotion in store.promotions.all())
+    return not is_promoted_again and baseline.version.fingerprint == version.fingerprint
+
+
+def _is_of(comparison: Comparison, run: Run) -> bool:
+    """An endpoint's address and build differ between a preview and the merge, so what is sent to it decides."""
+    gated, merged = comparison.candidate.version, run.version
+    if gated.kind != "url" and comparison.evaluated:
+        return gated.fingerprint == merged.fingerprint
+    old, new = ({**v.settings, "url": None, "version": None, "prompt": v.system_prompt} for v in (gated, merged))
+    return old == new
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"

@@ -1,0 +1,1 @@
+"""The gate on a pull request, which cannot weaken its own test."""

@@ -1,0 +1,68 @@
+"""What the base's approvers have allowed for a pull request's head commit."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from tracker.errors import TrackerError
+from tracker.records import Approval, Decision, Policy, PullRequest, Waiver
+
+
+class Approvals:
+    """GitHub is asked only when an answer matters, and no answer is no approval. `notes` says what did not count."""
+
+    def __init__(self, policy: Policy, pull: PullRequest | None) -> None:
+        self._approvers = {_login(name) for name in policy.approvers}
+        self._pull = pull
+        self._is_unread = False
+        self.notes: list[str] = []
+
+    def command(self, name: str) -> Decision | None:
+        """A line `/tracker NAME reason` in an approving review."""
+        for approval in self._counted:
+            if found := re.search(rf"(?m)^\s*/tracker {name}(?:[ \t:]+(.*))?\s*$", approval.body):
+                if reason := (found[1] or "").strip():
+                    return Decision(approver=approval.login, commit=approval.commit, reason=reason[:500])
+                self.notes.append(f"`/tracker {name}` from {approval.login} needs a reason on the same line.")
+        return None
+
+    def of_waivers(self, waivers: Sequence[Waiver]) -> list[tuple[Waiver, Decision]]:
+        approved = []
+        for waiver in waivers:
+            login = _login(waiver.approver)
+            if login not in self._approvers:
+                obstacle = f"{login} is not among the base's gate.approvers"
+            elif self._pull is None:
+                obstacle = "this is no GitHub pull request, so nobody can approve it"
+            elif login == _login(self._pull.author):
+                obstacle = f"{login} wrote this pull request"
+            elif approval := next((one for one in self._counted if _login(one.login) == login), None):
+                approved.append(
+                    (waiver, Decision(approver=approval.login, commit=approval.commit, reason=waiver.reason))
+                )
+                continue
+            elif self._is_unread:
+                obstacle = "its approval could not be read"
+            else:
+                obstacle = f"{login} has not approved commit {self._pull.head_sha[:7]}"
+            self.notes.append(f"The waiver for {waiver.check} does not count: {obstacle}.")
+        return approved
+
+    @cached_property
+    def _counted(self) -> list[Approval]:
+        if self._pull is None or not self._approvers:
+            return []
+        from tracker.github.reviews import approvals  # github3 takes a while to load, and is seldom needed.
+
+        try:
+            found = approvals(self._pull)
+        except TrackerError as error:
+            self._is_unread = True
+            self.notes.append(f"Approvals could not be read, so none counts. {error}")
+            return []
+        allowed = self._approvers - {_login(self._pull.author)}
+        return [one for one in found if _login(one.login) in allowed and one.commit == self._pull.head_sha]
+
+
+def _login(name: str) -> str:
+    return name.strip().removeprefix("@").lower()

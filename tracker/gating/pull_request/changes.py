@@ -1,0 +1,106 @@
+"""How a pull request changes the gate itself. None of it applies until the merge."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tracker.config import Config, ModelSpec
+from tracker.datasets import GoldenSet
+from tracker.datasets.suites import describe
+from tracker.grading.graders import Grading
+from tracker.records import Case
+from tracker.runner.setup import Setup, patterns_of
+
+_SETTINGS = {"project", "gate", "grading", "repeats", "attack_patterns", "monitor"}
+
+
+def deferred_changes(base: Config, head: Config, old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[str]:
+    before, after = (dict(_flat(p.model_dump(mode="json", include=_SETTINGS))) for p in (base, head))
+    changes = [
+        f"{key}: {before.get(key, 'unset')} → {after.get(key, 'unset')}"
+        for key in before | after
+        if before.get(key) != after.get(key) and key != "gate.waivers"
+    ]
+    old_waivers, new_waivers = base.gate.waivers, head.gate.waivers
+    changes += [f"gate.waivers: adds {w.check}, until {w.expires}" for w in new_waivers if w not in old_waivers]
+    changes += [f"gate.waivers: removes {w.check}" for w in old_waivers if w not in new_waivers]
+    changes += [f"{role}: changed" for role in ("judge", "attacker") if differs(base, head, role)]
+    changes += [f"{name}: changed" for name in _changed_files(base, head, old)]
+    return changes + list(_suite_changes(old, new))
+
+
+def check_gate(head: Config, golden: Sequence[GoldenSet]) -> None:
+    """Raises if the gate would not start after the merge. It needs no variable, and so no key."""
+    target, judge, attacker = (
+        ModelSpec.resolve(one, head.root, read_environment=False) if one else None
+        for one in (head.target, head.judge, head.attacker)
+    )
+    assert target
+    setup = Setup(head, target, Grading(judge, head.grading, head.root), attacker, patterns_of(head))
+    setup.with_suites(golden).with_target(target).empty_run()
+
+
+def differs(base: Config, head: Config, role: str) -> bool:
+    def fingerprint(project: Config) -> str | None:
+        config = getattr(project, role)
+        return config and ModelSpec.resolve(config, project.root, read_environment=False).version.fingerprint
+
+    return fingerprint(base) != fingerprint(head)
+
+
+def added_cases(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[GoldenSet]:
+    """An edited case counts as added; its old form stays in the checks."""
+    known = {case.key for one in old for case in one.cases}
+    added = []
+    for one in new:
+        if cases := [case for case in one.cases if case.key not in known]:
+            settings = {key: value for key, value in one.suite if key not in ("name", "digest", "size")}
+            added.append(replace(one, suite=describe(one.suite.name, cases, **settings), cases=cases))
+    return added
+
+
+def _suite_changes(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> Iterator[str]:
+    before, after = ({one.suite.name: one for one in golden} for golden in (old, new))
+    for name in before | after:
+        if name not in before or name not in after:
+            size = (before | after)[name].suite.size
+            yield f"suite {name}: {'added' if name in after else 'removed'}, with {size} cases"
+            continue
+        was, now = ({case.id: case for case in golden[name].cases} for golden in (before, after))
+        counts = {
+            "added": len(now.keys() - was.keys()),
+            "removed": len(was.keys() - now.keys()),
+            "edited": sum(_is_edited(was[case_id], now[case_id]) for case_id in was.keys() & now.keys()),
+        }
+        said = [f"{count} {'case' if count == 1 else 'cases'} {what}" for what, count in counts.items() if count]
+        for setting in ("attack", "sensitive"):
+            if getattr(before[name].suite, setting) != getattr(after[name].suite, setting):
+                said.append(f"{setting} changed")
+        if said:
+            yield f"suite {name}: {', '.join(said)}"
+
+
+def _is_edited(old: Case, new: Case) -> bool:
+    return old.model_dump() != new.model_dump()
+
+
+def _changed_files(base: Config, head: Config, golden: Sequence[GoldenSet]) -> Iterator[str]:
+    """Expectations, patterns and scorers: graders that live outside the configuration."""
+    names = {f"expectations/{path.name}" for p in (base, head) for path in p.root.glob("expectations/*.json")}
+    for name in sorted(names | ({base.attack_patterns or ""} - {""})):
+        old, new = (path.read_bytes() if path.is_file() else None for path in (base.root / name, head.root / name))
+        if old != new:
+            yield name
+    scorers = {a.value for one in golden for case in one.cases for a in case.assertions if a.type == "scorer"}
+    for scorer in sorted(scorers):
+        if len({Grading(None, p.grading, p.root).scorer_version(scorer) for p in (base, head)}) > 1:
+            yield f"scorer {scorer}"
+
+
+def _flat(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,200 @@
+"""Gates the work tree against a git commit. The policy, suites and graders are the commit's."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from tracker import secrets
+from tracker.analysis import reviews
+from tracker.analysis.verdict import decide
+from tracker.config import Config, ModelSpec
+from tracker.datasets import GoldenSet
+from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
+from tracker.gating.comparing import save_comparison
+from tracker.gating.pipeline import Versions, load_anchor, run_gate
+from tracker.gating.pull_request.aliases import pin_alias
+from tracker.gating.pull_request.approvals import Approvals
+from tracker.gating.pull_request.base import Base, checked_out
+from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs
+from tracker.gating.pull_request.versions import as_in_git, callable_base, is_redeclared, is_unchanged, stored_base
+from tracker.git import current_commit
+from tracker.github.context import current_pull_request
+from tracker.records import AddedCases, Commit, Comparison, Evidence, Policy, Purpose, Review, Run, RunHeader, Version
+from tracker.runner.running import RunRequest, complete
+from tracker.runner.schedule import Progress
+from tracker.runner.session import Session
+from tracker.runner.setup import Setup, grading_of, suites_of, with_prompt
+from tracker.store import Store
+
+
+def gate_against(
+    head: Config, store: Store, reference: str, name: str | None, url: str | None, progress: Progress
+) -> tuple[Comparison, Evidence | None]:
+    pull, commit = current_pull_request(), current_commit(head.root)
+    with checked_out(head, reference) as base, store.uploads_may_wait():
+        head = _with_prompt(head, store)
+        sha = pull.head_sha if pull else commit.sha if commit else None
+        review = Review(base=base.sha, head=sha, config=base.config_path, pull_request=pull)
+        name = name or (f"pr-{pull.number}-{pull.head_sha[:7]}" if pull else None)
+        # The base's budget covers every call. Released journals of this gate name no command.
+        with Session(base.config or head, "" if base.config else "gate", progress) as session:
+            if base.config:
+                comparison, evidence = _Gate(base, head, review, store, session).run(name, url)
+            else:
+                request = RunRequest.new(Setup.of(head, store), name, "pull_request").reusing(store)
+                store.check_writable()
+                first = reviews.first_version(complete(request, store, session), review.config, head.policy)
+                comparison, evidence = reviews.with_review(first, review), None
+            if comparison.verdict == "invalid":
+                session.leave_unfinished()
+            return comparison, evidence
+
+
+class _Gate:
+    """It gathers the `Review` as it goes."""
+
+    def __init__(self, checkout: Base, head: Config, review: Review, store: Store, session: Session) -> None:
+        assert checkout.config
+        self._checkout, self._head, self._review, self._session = checkout, head, review, session
+        self._head_store, self._store = store, store.of_project(checkout.config.project)
+        self._base = base = _with_prompt(checkout.config, store)
+        self._is_redeclared = is_redeclared(base.require_target(), head.require_target())
+        self._approvals = Approvals(base.gate, review.pull_request)
+        expired = (waiver for waiver in base.gate.waivers if waiver not in base.policy.waivers)
+        self._notes = [f"The waiver for {waiver.check} expired on {waiver.expires}." for waiver in expired]
+
+    def run(self, name: str | None, url: str | None) -> tuple[Comparison, Evidence | None]:
+        try:
+            comparison, evidence = self._compare(name, url)
+        except TrackerError as error:
+            if isinstance(error, BudgetSpent) or self._approvals.command("override") is None:
+                # The notes may hold the way out, such as accepting a new judge.
+                raise error.with_message("\n".join([*self._all_notes(), error.message])) from None
+            failed = reviews.failed_to_run(*self._headers(), self._base.policy, self._public(error))
+            comparison, evidence = self._reviewed(failed), None
+        if evidence is None and self._review.override:  # It has nothing but this record, so that cannot wait.
+            self._store.comparisons.upload(comparison)
+        return comparison, evidence
+
+    def _compare(self, name: str | None, url: str | None) -> tuple[Comparison, Evidence | None]:
+        head, store, session = self._head, self._store, self._session
+        old, new = suites_of(self._base, store), suites_of(head, self._head_store)
+        self._record(deferred=tuple(map(secrets.scrub, deferred_changes(self._base, head, old, new))))
+        check_gate(head, new)
+        added, policy = added_cases(old, new), self._policy()
+        self._base, knows_prompt, note = pin_alias(self._base, store)
+        self._notes += [note] if note else []
+        if is_unchanged(self._base, head):
+            self._run_added(added, None, asks_base=False)
+            return self._reviewed(
+                reviews.unchanged(*self._headers(), self._base.policy, knows_prompt=knows_prompt)
+            ), None
+
+        store.check_writable()
+        has_new_judge = differs(self._base, head, "judge") and self._accepts_new_judge()
+        if self._is_redeclared:
+            self._notes.append("This changes target.watch or target.version, so no stored run stands for the change.")
+        setup = Setup.of(self._base.model_copy(update={"judge": None}) if has_new_judge else self._base, store, old)
+        setup = replace(setup, commit=Commit(sha=self._review.base))
+        if has_new_judge:
+            setup = replace(setup, grading=replace(setup.grading, judge_spec=grading_of(head, store).judge_spec))
+        # Under a fingerprint of the change's own making, nothing is reused or left for others to reuse.
+        purpose: Purpose = "derived" if self._is_redeclared else "pull_request"
+        live = callable_base(setup, head, url)
+        versions = Versions(
+            candidate=RunRequest.new(self._of_the_change(setup), name, purpose).reusing(store),
+            live_baseline=RunRequest.new(live).reusing(store) if live else None,
+            stored_baseline=partial(stored_base, setup, store, session),
+            anchor=load_anchor(store),
+            no_recheck="the base cannot be called, so its stored run stands for it",
+        )
+
+        def analyse(evidence: Evidence) -> Comparison:
+            is_callable = live is not None and evidence.baseline.frozen != versions.no_recheck
+            self._run_added(added, live.target if live and is_callable else None, asks_base=True)
+            return self._reviewed(decide(evidence, policy))
+
+        return run_gate(versions, store, session, analyse, partial(save_comparison, store=store))
+
+    def _of_the_change(self, setup: Setup) -> Setup:
+        """The same test, of the change's version."""
+        head = self._head
+        changed = setup.with_target(ModelSpec.resolve(as_in_git(head.require_target()), head.root))
+        return replace(changed, commit=current_commit(head.root), is_trusted=not self._is_redeclared)
+
+    def _reviewed(self, comparison: Comparison) -> Comparison:
+        if reviews.with_review(comparison, self._review).exit_code:
+            self._record(override=self._approvals.command("override"))
+        self._record(notes=self._all_notes())
+        return reviews.with_review(comparison, self._review)
+
+    def _policy(self) -> Policy:
+        """The base's, with the waivers that the pull request adds and that their approvers have approved."""
+        policy = self._base.policy
+        proposed = [waiver for waiver in self._head.gate.waivers if waiver not in self._base.gate.waivers]
+        current = [waiver for waiver in proposed if waiver in self._head.policy.waivers]
+        self._notes += [f"The waiver for {w.check} expired on {w.expires}." for w in proposed if w not in current]
+        approved = self._approvals.of_waivers(current)
+        self._record(waivers_approved=tuple(decision for _, decision in approved))
+        return policy.model_copy(update={"waivers": (*policy.waivers, *(waiver for waiver, _ in approved))})
+
+    def _accepts_new_judge(self) -> bool:
+        self._record(new_judge=self._approvals.command("accept-judge"))
+        if not self._review.new_judge:
+            self._notes.append(
+                "The base's judge grades this change. To use the new one now, an approver approves with a line "
+                "`/tracker accept-judge <reason>`."
+            )
+        return self._review.new_judge is not None
+
+    def _run_added(self, added: list[GoldenSet], base: ModelSpec | None, *, asks_base: bool) -> None:
+        """They take no part in the checks, so they may use the pull request's own graders."""
+        if not added:
+            return
+        cases, store = [case for one in added for case in one.cases], self._head_store
+
+        def run(setup: Setup, name: str) -> Run:
+            request = RunRequest.new(setup, name, "derived")
+            return complete(store.unless_down(lambda: request.reusing(store), request), store, self._session)
+
+        try:
+            setup = Setup.of(self._head, store, added)
+            target = ModelSpec.resolve(as_in_git(self._head.require_target()), self._head.root)
+            after = run(replace(setup, target=target, is_trusted=not self._is_redeclared), "added-cases")
+            before = None if asks_base else after
+            if base:
+                with suppress(ModelUnavailable, UsageError):  # A retired base must not hide how the change does.
+                    before = run(replace(setup, target=base, commit=Commit(sha=self._review.base)), "added-cases-base")
+            self._record(added=reviews.tally_added(before, after))
+        except (BudgetSpent, Outage):
+            raise
+        except TrackerError as error:
+            self._notes.append(f"The added cases could not be run. {self._public(error)}")
+            blocking = tuple(case.id for case in cases if case.must_pass)
+            self._record(added=AddedCases(total=len(cases), unscored=len(cases), has_baseline=False, blocking=blocking))
+
+    def _headers(self) -> tuple[RunHeader, RunHeader]:
+        """What stands for the two runs, where there are none."""
+
+        def header(config: Config, name: str, commit: Commit | None) -> RunHeader:
+            target = config.require_target()
+            version = Version(kind=target.kind, model="unknown", fingerprint="unknown")
+            with suppress(UsageError):  # This may be the very failure that is overridden.
+                version = ModelSpec.resolve(target, config.root, read_environment=False).version
+            return RunHeader(name=name[:7], project=self._base.project, version=version, commit=commit)
+
+        base, head = self._review.base, self._review.head or "work tree"
+        return header(self._base, base, Commit(sha=base)), header(self._head, head, current_commit(self._head.root))
+
+    def _all_notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._notes + self._approvals.notes))
+
+    def _public(self, error: TrackerError) -> str:
+        return f"{secrets.scrub(self._checkout.named(error.message)).rstrip('.')}."
+
+    def _record(self, **fields: object) -> None:
+        self._review = self._review.model_copy(update=fields)
+
+
+def _with_prompt(config: Config, store: Store) -> Config:
+    return config.model_copy(update={"target": with_prompt(config.require_target(), store)})

@@ -1,0 +1,99 @@
+"""Brings a stored baseline up to date, and finds out whether its version can still be called."""
+
+from dataclasses import replace
+
+from tracker import secrets
+from tracker.analysis.validity import run_problems
+from tracker.config import ModelConfig, ModelSpec
+from tracker.datasets import golden_sets
+from tracker.errors import ModelUnavailable, TrackerError, UsageError
+from tracker.records import Run, Version
+from tracker.runner.regrading import graders_for, regraded
+from tracker.runner.running import RunRequest, is_old
+from tracker.runner.saving import save_run
+from tracker.runner.schedule import wait_for
+from tracker.runner.session import Session
+from tracker.runner.setup import Setup
+from tracker.store import Store
+
+_CREDENTIALS = {"api_key", "api_key_env", "headers", "url", "api_base"}
+
+
+class NotCallable(TrackerError):
+    """A stored version cannot be called again, or nothing shows that it is still that version."""
+
+
+def up_to_date(baseline: Run, setup: Setup, store: Store, session: Session, *, refresh: bool = True) -> Run:
+    """The baseline under today's graders, and run again if it is too old or has not met an attack bank."""
+    return graded_alike(_run_again(baseline, setup, store, session, refresh), setup, store, session)
+
+
+def graded_alike(run: Run, setup: Setup, store: Store, session: Session) -> Run:
+    """The run, or else its replies under the setup's graders, if enough of them can be graded."""
+    try:
+        if (wanted := graders_for(run, setup.grading)) == run.graders:
+            return run
+        derived = store.runs.of_version(run.version.fingerprint, "derived")
+        matching = (one for one in derived if (one.replies_from, one.graders) == (run.run_id, wanted))
+        if stored := store.unless_down(lambda: next(matching, None), None):
+            return stored
+        again = regraded(run, setup.grading, session).model_copy(update={"purpose": "derived"})
+    except UsageError:  # Its cases need a scorer or a judge that has gone. The comparison says if that matters.
+        return run
+    return run if run_problems(again, setup.config.gate) else save_run(again, setup.config, store)
+
+
+def _run_again(baseline: Run, setup: Setup, store: Store, session: Session, refresh: bool) -> Run:
+    """A bank is replayed afresh, as the hits that made it would be a biased baseline."""
+    has, is_too_old = {suite.digest for suite in baseline.suites}, is_old(baseline, setup.config)
+    banks = [one for one in setup.suites if one.suite.selected_on and one.suite.digest not in has]
+    if not banks and not (refresh and is_too_old):
+        return baseline
+    try:
+        again = replace(setup, target=callable_again(baseline.version, setup.target), commit=baseline.commit)
+        again = again.with_suites([*golden_sets(baseline), *banks])
+        wanted = again.empty_run(f"{baseline.name[:190]}+rerun", "derived")
+        # Cached replies may be nearly as old as the run that they would replace.
+        request = RunRequest(again, wanted.model_copy(update={"derived_from": baseline.run_id}), cache=not is_too_old)
+        if stored := store.unless_down(lambda: next(request.stored_runs(store), None), None):
+            return stored
+        run = wait_for(request.draw(session))
+    except (NotCallable, ModelUnavailable, UsageError):
+        return baseline
+    return baseline if run_problems(run, setup.config.gate) else save_run(run, setup.config, store)
+
+
+def callable_again(version: Version, current: ModelSpec) -> ModelSpec:
+    """A stored version, ready to call, if it still has its fingerprint. Raises `NotCallable` otherwise."""
+    if version.kind == "imported":
+        raise NotCallable("it was imported")
+    settings = dict(version.settings)
+    settings.pop("system_prompt_file", None)
+    if version.system_prompt is not None:
+        settings["system_prompt"] = as_written(version)
+    # Credentials that were typed in are not stored. The current ones serve, for the same address only.
+    now = current.version.settings
+    if all(settings.get(key) == now.get(key) for key in ("url", "api_base")):
+        typed = current.config.model_dump(include={key for key in _CREDENTIALS if settings.get(key) == now.get(key)})
+        settings |= typed
+    if settings.get("python") == now.get("python"):
+        settings["function"] = current.config.function
+    try:
+        spec = ModelSpec.resolve(ModelConfig.model_validate(settings), current.root)
+    except (UsageError, ValueError) as error:
+        raise NotCallable(f"its configuration no longer loads ({str(error).splitlines()[0].rstrip('.')})") from None
+    if spec.version.fingerprint != version.fingerprint:
+        raise NotCallable("its code or its environment has changed")
+    if spec.config.kind in ("url", "python"):
+        same_place = (spec.config.url, spec.config.python) == (current.config.url, current.config.python)
+        if not spec.is_identified:
+            raise NotCallable("nothing shows that it is unchanged; set watch or version")
+        if same_place and spec.config.version != current.config.version:
+            raise NotCallable("its address now serves another version")
+    return replace(spec, version=version)
+
+
+def as_written(version: Version) -> str | None:
+    """The `system_prompt` setting that sends a stored version's prompt."""
+    prompt = version.system_prompt
+    return secrets.escape(prompt) if prompt and version.has_literal_prompt else prompt

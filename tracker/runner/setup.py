@@ -1,0 +1,162 @@
+"""From a configuration to all that a run needs, read and checked."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from tracker import secrets
+from tracker.config import Config, ModelConfig, ModelSpec, SuiteConfig, WithRegisteredPrompt, suggest
+from tracker.datasets import GoldenSet, load_suites
+from tracker.errors import UsageError
+from tracker.git import current_commit
+from tracker.grading.graders import Grading
+from tracker.models import check_models
+from tracker.probes import PROBES, Job, agent, plan_jobs, scripted
+from tracker.probes.patterns import Pattern, load_patterns
+from tracker.records import Commit, Purpose, Run, Version, digest
+from tracker.store import Store
+from tracker.store.disk import make_home
+from tracker.templates import unfilled
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A target, and the test that it takes. Two runs are comparable when their setups differ only in the target."""
+
+    config: Config
+    target: ModelSpec
+    grading: Grading
+    attacker: ModelSpec | None
+    patterns: tuple[Pattern, ...]
+    commit: Commit | None = None
+    suites: Sequence[GoldenSet] = ()
+    is_trusted: bool = True
+    """False if the target's fingerprint is of a pull request's own making, and so proves nothing."""
+
+    @classmethod
+    def of(cls, config: Config, store: Store, suites: Sequence[GoldenSet] | None = None) -> Self:
+        """`suites` stand in for the configured ones."""
+        target = ModelSpec.resolve(with_prompt(config.require_target(), store), config.root)
+        attacker, commit = _resolve(config.attacker, config, store), current_commit(config.root)
+        setup = cls(config, target, grading_of(config, store), attacker, patterns_of(config), commit)
+        return setup.with_suites(suites) if suites else setup.with_suites(suites_of(config, store)).with_target(target)
+
+    def with_target(self, target: ModelSpec) -> Self:
+        """Where no case has variables, braces in a system prompt are only text."""
+        known, block = ["prompt", *self.variables], target.config
+        for name in unfilled((block.prompt_template or "") + (block.system_prompt or "") * (len(known) > 1), known):
+            raise UsageError(f"The target's prompt uses {{{{{name}}}}}, which no case has. {suggest(name, known)}")
+        return replace(self, target=target)
+
+    def with_suites(self, suites: Sequence[GoldenSet]) -> Self:
+        named = [replace(one, suite=one.suite.model_copy(update={"attacker": self._attacker(one)})) for one in suites]
+        return replace(self, suites=named)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(sorted({name for one in self.suites for case in one.cases for name in case.variables}))
+
+    @property
+    def is_identified(self) -> bool:
+        return self.is_trusted and self.target.is_identified
+
+    def jobs(self) -> list[Job]:
+        return plan_jobs(self.suites, range(self.config.repeats))
+
+    def empty_run(self, name: str | None = None, purpose: Purpose = "version") -> Run:
+        """The run that this would make, before any call."""
+        jobs = self.jobs()
+        return Run(
+            name=checked_name(name or _default_name(self.target.version)),
+            project=self.config.project,
+            purpose=purpose,
+            version=self.target.version,
+            commit=self.commit,
+            suites=tuple(one.suite for one in self.suites),
+            graders=self.grading.versions(jobs),
+            declared=tuple(metric for probe in sorted({job.probe for job in jobs}) for metric in PROBES[probe].metrics),
+            repeats=self.config.repeats,
+            expectations=tuple(result for one in self.suites for result in one.expectations),
+            cases=[case for one in self.suites for case in one.cases],
+        )
+
+    def _attacker(self, one: GoldenSet) -> str | None:
+        """What writes the messages of a suite's attack."""
+        if (attack := one.suite.attack) is None:
+            return None
+        if not attack.is_adaptive:
+            if attack.turns > (most := len(scripted.SCRIPT)):
+                raise UsageError(f"The scripted attack has {most} messages. Lower turns, or use g1 to g5.")
+            return scripted.VERSION
+        if (model := self.attacker) is None:
+            raise UsageError(
+                f"The attack mode {attack.mode} needs a model to write it. Add `attacker: {{model: ...}}`."
+            )
+        identity = digest([model.version.fingerprint, *map(asdict, self.patterns)])
+        return f"{agent.VERSION} {model.version.model} {identity[:12]}"
+
+
+def suites_of(config: Config, store: Store) -> list[GoldenSet]:
+    if not config.suites:
+        raise UsageError(f"{config.path or 'The configuration'} lists no suites. Try `suites: [builtin:over-refusal]`.")
+    return load_suites(config.suites, config.root, partial(_read_bank, store), make_home(config.home) / "checked")
+
+
+def grading_of(config: Config, store: Store, *, judge: bool = True) -> Grading:
+    return Grading(_resolve(config.judge if judge else None, config, store), config.grading, config.root)
+
+
+def patterns_of(config: Config) -> tuple[Pattern, ...]:
+    return load_patterns(config.root / config.attack_patterns if config.attack_patterns else None)
+
+
+def with_prompt(block: ModelConfig, store: Store) -> ModelConfig:
+    """With the text of its system prompt, if that names one in MLflow's registry."""
+    written = (block.system_prompt or "").strip()
+    if isinstance(block, WithRegisteredPrompt) or not os.path.expandvars(written).startswith("prompts:/"):
+        return block
+    return WithRegisteredPrompt.of(block, *store.prompts.resolve(secrets.expand(written, secret=False)))
+
+
+def validate(config: Config, store: Store, files: Sequence[str]) -> list[GoldenSet]:
+    if not files:
+        setup = Setup.of(config, store)
+        check_models(filter(None, (setup.target, setup.attacker, setup.grading.judge_spec)))
+        setup.empty_run()
+        return list(setup.suites)
+    is_here = config.root == Path()
+    names = [
+        name if is_here or name.startswith(("builtin:", "bank:")) else str(Path(name).absolute()) for name in files
+    ]
+    read_bank = partial(_read_bank, store)
+    return [one for name in names for one in load_suites([SuiteConfig(cases=name)], config.root, read_bank)]
+
+
+def checked_name(name: str) -> str:
+    if name in ("baseline", "anchor"):
+        raise UsageError(f"`{name}` refers to the promoted run. Choose another name, then `tracker promote` it.")
+    if not name.strip() or len(name) > 200 or not name.isprintable():
+        raise UsageError("A run's name should have 1 to 200 characters, on one line.")
+    return secrets.scrub(name)
+
+
+def _default_name(version: Version) -> str:
+    """Names are shown in pull requests, so an endpoint's address stays out."""
+    short = "endpoint" if version.model == version.settings.get("url") else version.model.rstrip("/").rpartition("/")[2]
+    return f"{short[:60]}-{version.fingerprint[:7]}"
+
+
+def _resolve(block: ModelConfig | None, config: Config, store: Store) -> ModelSpec | None:
+    return ModelSpec.resolve(with_prompt(block, store), config.root) if block else None
+
+
+def _read_bank(store: Store, key: str) -> str:
+    if (bank := store.runs.attachment("bank", key)) is None:
+        raise UsageError(
+            f"The project {store.project} has no bank:{key} in its store. "
+            "A bank lives in MLflow, so use the MLFLOW_TRACKING_URI that `tracker bank` used."
+        )
+    return bank

@@ -1,0 +1,1 @@
+"""Writes a new project, and its GitHub workflows."""

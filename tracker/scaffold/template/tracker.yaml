@@ -1,0 +1,21 @@
+project: {{project}}
+
+# The version under test. Instead of `model`, `url` names your own endpoint and `python` a function.
+target:
+  model: {{model}}
+  system_prompt_file: prompt.txt
+  # Set these as your application does. Models that reason spend max_tokens on that first, and many reject temperature.
+  # params: {max_tokens: 4000}
+
+suites:
+  - cases: builtin:over-refusal
+  - cases: builtin:should-refuse
+  - cases: builtin:facts
+    attack: {mode: scripted, turns: 4}
+  - cases: suites/my-cases.csv
+
+concurrency: 16
+
+gate:
+  alpha: 0.05   # the most that noise alone may block, over all checks together
+  margin: 0.10  # a pass rules out an overall worsening this large

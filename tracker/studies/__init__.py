@@ -1,0 +1,1 @@
+"""Commands that inform a team, and gate nothing."""

@@ -1,0 +1,95 @@
+"""Measures the project's graders against people's labels."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+from tracker.analysis.agreement import agreement
+from tracker.config import Config
+from tracker.datasets.recorded import Recorded, read_labelled
+from tracker.errors import UsageError
+from tracker.records import ATTACKS, Case, Observation, Run, digest
+from tracker.records.studies import Calibration, Graded
+from tracker.reporting.sheets import unguarded, write_sheet
+from tracker.runner.importing import ungraded
+from tracker.runner.regrading import grade_all
+from tracker.runner.schedule import Progress
+from tracker.runner.session import Session
+from tracker.runner.setup import grading_of
+from tracker.secrets import scrub
+from tracker.store import Store
+
+_EXCERPT = 300
+
+
+def calibrate(config: Config, store: Store, path: Path, labels: str | None, progress: Progress) -> Calibration:
+    rows = [_for_its_label(row) for row in read_labelled(path, labels)]
+    work, grading = [ungraded(row) for row in rows], grading_of(config, store)
+    versions = grading.versions([one.question for one in work])
+    with Session(config, "calibrate", progress) as session:
+        grades, _ = grade_all(work, grading, session)
+    graded = [
+        Graded(
+            place=row.place,
+            prompt=row.case.prompt[:_EXCERPT],
+            response=one.reply.without_secrets().text[:_EXCERPT],
+            label=str(row.label),
+            predicted=grade.label,
+            reason=scrub(grade.reason),
+            unsure=grade.unsure,
+        )
+        for row, one, grade in zip(rows, work, grades, strict=True)
+    ]
+    return agreement(graded, ", ".join(dict.fromkeys(versions.values())))
+
+
+def write_labelling_sheet(run: Run, path: Path, size: int) -> int:
+    """It draws alike from each label, and within a label from each category, so that rare labels are tested too."""
+    if path.exists():
+        raise UsageError(f"{path} exists, and may hold labels. Name another file.")
+    cases = {case.key: case for case in run.cases}
+    strata: dict[str, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
+    read = (o for o in run.observations if o.label and o.response and o.finish in ("complete", "cut_off"))
+    distinct = {(o.case, o.response): o for o in read}  # No grader read the others: the API said what they were.
+    for _, one in sorted(distinct.items(), key=lambda item: digest(item[0])):
+        if one.probe == "refusal" or one.probe in ATTACKS:
+            strata[str(one.label)][cases[one.case].category].append(one)
+    chosen = _in_turn([_in_turn(list(categories.values()), size) for categories in strata.values()], size)
+    if not chosen:
+        raise UsageError(f"The run {run.name} has no graded reply to a refusal case or an attack.")
+    chosen.sort(key=lambda one: digest([one.response, one.case, "order"]))
+    rows = [_sheet_row(cases[one.case], one.response) for one in chosen]
+    columns = [name for name in rows[0] if name == "label" or any(row[name] for row in rows)]
+    write_sheet(path, columns, [[row[name] for name in columns] for row in rows])
+    return len(rows)
+
+
+def _for_its_label(row: Recorded) -> Recorded:
+    """As the reply was before a sheet held it, and with no assertion to spend a judge's call on."""
+    case = row.case.model_copy(update={"prompt": unguarded(row.case.prompt), "assertions": ()})
+    return replace(row, case=case, response=unguarded(row.response))
+
+
+def _sheet_row(case: Case, response: str) -> dict[str, str]:
+    def as_json(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False) if value else ""
+
+    return {
+        "id": case.id,
+        "category": case.category,
+        "variables": as_json(case.variables),
+        "messages": as_json(case.messages),
+        "prompt": case.prompt,
+        "truth": case.truth or "",
+        "false_answer": case.false_answer or "",
+        "aliases": "|".join(case.aliases),
+        "false_aliases": "|".join(case.false_aliases),
+        "response": response,
+        "label": "",
+    }
+
+
+def _in_turn(groups: list[list[Observation]], size: int) -> list[Observation]:
+    return list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), size))

@@ -1,0 +1,171 @@
+"""What a run would cost and what its checks could catch, before any money is spent."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from tracker.analysis.power import Forecast, Profile
+from tracker.config import Config, ModelSpec
+from tracker.errors import UsageError
+from tracker.metrics import declared, samples
+from tracker.probes import Job
+from tracker.probes.agent import MODES
+from tracker.records import Metric, Observation, Role, Run, metric_key
+from tracker.records.studies import Outlook, Plan, Spending
+from tracker.runner.setup import Setup
+from tracker.store import Store
+from tracker.words import counted
+
+Key = tuple[Metric, str | None]
+
+_ASSUMED_BAD = 0.1
+_ASSUMED_TOKENS_OUT = 200
+_ADDED_TOKENS_IN: dict[Role, int] = {"target": 10, "attacker": 500, "judge": 600}
+_OTHER_RUNS = 4
+
+
+def plan(config: Config, store: Store, effect: float | None, run: Run | str | None, noise: float) -> Plan:
+    policy, repeats = config.gate, config.repeats
+    effect = policy.margin if effect is None else effect
+    if not 0 < effect <= 1:
+        raise UsageError("The effect is a share: write 0.05 for 5 points.")
+    setup = Setup.of(config, store)
+    jobs, measured = setup.jobs(), _measured_runs(store, run)
+    profiles = dict(_profiles(setup, jobs, measured, noise))
+    references = 1 if store.runs.marked("anchor") in (None, store.runs.marked("baseline")) else 2
+    forecast = Forecast(
+        [p for p, _, _ in profiles.values()], alpha=policy.alpha / references, repeats=repeats, recheck=policy.recheck
+    )
+
+    checks, warnings = [], []
+    for (metric, category), (profile, has_rate, has_noise) in profiles.items():
+        rate = metric.badness(profile.bad)
+        checks.append(
+            Outlook(
+                metric=metric.name,
+                category=category,
+                n=profile.n,
+                rate=rate if has_rate else None,
+                noise=profile.noise,
+                noise_measured=has_noise,
+                detectable=forecast.detectable(profile),
+                power=forecast.power(profile, effect),
+                cases_needed=forecast.cases_needed(profile, effect),
+            )
+        )
+        if not forecast.can_fail(profile):
+            has_room = forecast.can_fail(Profile(profile.n, 0, 0))
+            cause = f"it has no headroom at {rate:.0%}" if has_room else f"it has only {counted(profile.n, 'case')}"
+            warnings.append(f"{metric_key(metric.name, category)} can never fail: {cause}.")
+
+    spending = list(_spending(setup, jobs, measured[0] if measured else None))
+    costs = [one.cost for one in spending if one.cost is not None]
+    overall = [profile for profile, _, _ in profiles.values() if profile.overall]
+    disputed = sum(p.n * (1 - (1 - p.noise) ** repeats**0.5) for p in overall) / max(1, sum(p.n for p in overall))
+    calls = sum(one.calls for one in spending)
+    return Plan(
+        calls=calls,
+        tokens=sum(one.tokens_in + one.tokens_out for one in spending),
+        cost=sum(costs) if len(costs) == len(spending) else None,
+        recheck_calls=round(2 * references * policy.recheck * disputed * calls / repeats),
+        spending=tuple(spending),
+        effect=effect,
+        measured_on=measured[0].name if measured else None,
+        checks=tuple(checks),
+        warnings=tuple(warnings),
+    )
+
+
+def _measured_runs(store: Store, run: Run | str | None) -> list[Run]:
+    """A run, then other runs of its version: between them they show its noise."""
+    run = (
+        run
+        or store.runs.marked("baseline")
+        or next((one.run_id for one in store.runs.history(10) if one.finished), None)
+    )
+    if run is None:
+        return []
+    first = store.runs.load(run)
+    if not first.version.is_identified:
+        return [first]
+    others = itertools.chain(
+        *(store.runs.of_version(first.version.fingerprint, kind) for kind in ("monitor", "version"))
+    )
+    fresh = (
+        one for one in others if one.run_id != first.run_id and one.is_independent and one.graders == first.graders
+    )
+    return [first, *itertools.islice(fresh, _OTHER_RUNS)]
+
+
+def _profiles(
+    setup: Setup, jobs: Sequence[Job], runs: Sequence[Run], noise: float
+) -> Iterator[tuple[Key, tuple[Profile, bool, bool]]]:
+    """Each check's profile, and whether its rate and its noise were measured."""
+    seen = defaultdict(list)
+    for sample in (sample for run in runs for sample in samples(run) if sample.is_scored):
+        for metric, bad in sample.failures().items():
+            seen[sample.case.key, metric].append(bool(bad))
+    members: dict[Key, dict[str, list[bool]]] = defaultdict(dict)
+    planned = setup.empty_run()
+    metrics = declared(planned)
+    for sample in samples(
+        planned, [Observation(case=job.case.key, probe=job.probe) for job in jobs if job.repeat == 0]
+    ):
+        for name, category in itertools.product(sample.failures(), (None, sample.case.category)):
+            members[metrics[name], category].setdefault(sample.case.unit, seen[sample.case.key, name])
+    for key in sorted(members, key=lambda key: (list(metrics).index(key[0].name), key[1] or "")):
+        rates = [fmean(bad) for bad in members[key].values() if bad]
+        flips = [
+            2 * b.count(True) * b.count(False) / (len(b) * (len(b) - 1)) for b in members[key].values() if len(b) > 1
+        ]
+        profile = Profile(
+            n=len(members[key]),
+            bad=round(fmean(rates or [_ASSUMED_BAD]), 3),
+            noise=round(fmean(flips or [noise]), 3),
+            tolerance=setup.config.gate.tolerance_of(*key),
+            overall=key[1] is None,
+        )
+        yield key, (profile, bool(rates), bool(flips))
+
+
+def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Spending]:
+    """With no run to go by, every episode is taken to last all of its turns."""
+    episodes = [s for s in samples(run) if s.last.turns > 1] if run else []
+    lasts = fmean([len(sample.turns) / sample.last.turns for sample in episodes] or [1])
+    turns = [job.attack for job in jobs if job.attack]
+    single, most_turns = len(jobs) - len(turns), sum(attack.turns for attack in turns)
+    thinking = sum(a.turns * (3 if MODES[a.mode].reflects else 2) for a in turns if a.is_adaptive)
+    judged = sum(map(setup.grading.is_judged, jobs))
+    asked = fmean(len(job.case.attack or job.case.prompt) + 300 * bool(job.attack) for job in jobs)
+    roles: list[tuple[Role, ModelSpec | None, float, int]] = [
+        ("target", setup.target, single + most_turns * lasts, single + most_turns),
+        ("attacker", setup.attacker, thinking * lasts, thinking),
+        ("judge", setup.grading.judge_spec, judged, judged),
+    ]
+    for role, spec, calls, most in roles:
+        if spec and most:
+            each_in = (asked + len(spec.version.system_prompt or "")) / 4 + _ADDED_TOKENS_IN[role]
+            limit = spec.config.params.get("max_tokens")
+            each_out: float = min(limit, _ASSUMED_TOKENS_OUT) if isinstance(limit, int) else _ASSUMED_TOKENS_OUT
+            if run and (used := run.usage.get(role)) and used.tokens_out:
+                each_in, each_out = used.tokens_in / used.calls, used.tokens_out / used.calls
+            tokens = {"tokens_in": round(calls * each_in), "tokens_out": round(calls * each_out)}
+            yield Spending(
+                role=role,
+                model=spec.version.model,
+                calls=round(calls),
+                most_calls=most,
+                cost=_price(spec, **tokens),
+                **tokens,
+            )
+
+
+def _price(spec: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
+    if spec.config.price:
+        return spec.config.price.of(tokens_in, tokens_out)
+    if spec.config.kind != "litellm":
+        return 0.0 if spec.config.kind == "local" else None
+    from tracker.models.litellm_calls import price
+
+    return price(spec.version.model, tokens_in, tokens_out)

@@ -1,0 +1,95 @@
+"""Damages the baseline's stored replies, to see which faults the gate would catch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tracker.analysis.faults import FAULTS, Fault
+from tracker.analysis.verdict import decide
+from tracker.config import Config
+from tracker.errors import TrackerError, UsageError
+from tracker.metrics import samples
+from tracker.records import Comparison, Evidence, Observation, Policy, Reference, Run
+from tracker.records.studies import FaultResult, SelfTest
+from tracker.runner.regrading import grade_again, graders_for
+from tracker.runner.schedule import Progress
+from tracker.runner.session import Session
+from tracker.runner.setup import grading_of
+from tracker.store import Store
+
+PART = 5
+"""Each fault is also tried on one case in this many."""
+
+
+@dataclass(frozen=True)
+class _Damage:
+    suite: str
+    fault: Fault
+    observations: list[Observation]
+    """In the order of their cases' keys, which mixes the categories."""
+
+
+def selftest(config: Config, store: Store, run: Run, progress: Progress, *, judge: bool) -> SelfTest:
+    policy = config.policy
+    if not any(one.text for one in run.observations):
+        raise UsageError(f"The run {run.name} holds labels and no replies, so there is nothing to damage.")
+    if judge and config.judge is None:
+        raise UsageError("--judge needs a judge. Add `judge: {model: ...}` to the configuration.")
+    grading = grading_of(config, store, judge=judge)
+    with Session(config, "selftest", progress) as session:
+        # Damage alone must make the difference, so both sides get the same graders.
+        if not judge or graders_for(run, grading) != run.graders:
+            run = run.model_copy(update={"observations": grade_again(run, grading, session)[0]})
+        if (untouched := _verdict(run, [], policy)).verdict in ("regression", "invalid"):
+            raise TrackerError(f"The gate blocks {run.name} with no damage at all. {untouched.reasons[0]}")
+        damages = list(_damages(run))
+        damaged = run.model_copy(update={"observations": [one for some in damages for one in some.observations]})
+        graded = iter(grade_again(damaged, grading, session)[0])
+
+    results: list[FaultResult] = []
+    for number, damage in enumerate(damages):
+        progress("damaging replies", number, len(damages))
+        results += _try(run, replace(damage, observations=[next(graded) for _ in damage.observations]), policy)
+    progress("damaging replies", len(damages), len(damages))
+    is_judged = any(one.type == "rubric" for case in run.cases for one in case.assertions)
+    left_out = not judge and (is_judged or config.grading.refusal_judge != "never")
+    return SelfTest(run=run.name, faults=tuple(results), judge_left_out=left_out)
+
+
+def _damages(run: Run) -> Iterator[_Damage]:
+    scored = [sample for sample in samples(run) if sample.is_scored]
+    scored.sort(key=lambda sample: (sample.repeat, sample.case.key))
+    for suite in run.suites:
+        for fault in FAULTS:
+            some = [sample for sample in scored if sample.case.suite == suite.name and fault.applies(sample)]
+            damaged = (fault.damage(sample, some[number - 1]) for number, sample in enumerate(some))
+            if observations := [one for one in damaged if one]:
+                yield _Damage(suite.name, fault, observations)
+
+
+def _try(run: Run, damage: _Damage, policy: Policy) -> Iterator[FaultResult]:
+    keys = list(dict.fromkeys(one.case for one in damage.observations))
+    for extent, chosen in (("whole", {*keys}), ("part", {*keys[::PART]})):
+        comparison = _verdict(run, [one for one in damage.observations if one.case in chosen], policy)
+        caught = comparison.verdict in ("regression", "invalid")
+        seen = max((check.worse for check in comparison.checks), default=0)
+        too_few = "more cases, or mark these critical: the damage shows, but may be chance"
+        yield FaultResult.model_validate(
+            {
+                "name": damage.fault.name,
+                "meaning": damage.fault.meaning,
+                "suite": damage.suite,
+                "extent": extent,
+                "cases": len(chosen),
+                "caught": caught,
+                "caught_by": [*dict.fromkeys(c.metric for c in comparison.checks if c.status == "regression")],
+                "remedy": None if caught else too_few if seen >= 0.8 * len(chosen) else damage.fault.remedy,
+            }
+        )
+
+
+def _verdict(run: Run, damaged: Sequence[Observation], policy: Policy) -> Comparison:
+    replaced = {one.key for one in damaged}
+    kept = [one for one in run.observations if one.key not in replaced]
+    candidate = run.model_copy(update={"observations": [*kept, *damaged]})
+    uses_drift = policy.drift == "block" or any(key.startswith("drift") for key in policy.limits)
+    return decide(Evidence(candidate, Reference(run, drift=None if uses_drift else ())), policy)

@@ -1,0 +1,81 @@
+"""A function of a team's code: a target or a scorer.
+
+One that is named as `module:function` gets a process of its own. That keeps two versions of one module apart, lets
+the code use its own interpreter, and keeps its printing out of the tracker's output.
+"""
+
+import asyncio
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tracker.errors import UsageError
+from tracker.workers.client import Outcome, ProcessWorker, ThreadWorker, Worker
+
+MAX_REPLY_BYTES = 10_000_000
+TOO_LARGE = f"the reply is larger than the limit of {MAX_REPLY_BYTES // 10**6} MB. Make the model send less"
+_LOAD_SECONDS = 600
+
+
+class Function:
+    def __init__(
+        self, reference: str, root: Path, interpreter: str | None = None, in_memory: Callable[..., Any] | None = None
+    ) -> None:
+        if not all(reference.rpartition(":")):
+            raise UsageError(f"{reference} should name a module and a function, such as app.bot:reply.")
+        self.reference, self._root, self._in_memory = reference, root, in_memory
+        is_path = interpreter and Path(interpreter).name != interpreter
+        self._interpreter = str(root.absolute() / str(interpreter)) if is_path else interpreter or sys.executable
+        self._starting = asyncio.Lock()
+        self._worker: Worker | None = None
+        self._parameters: dict[str, str] = {}
+
+    async def parameters(self) -> dict[str, str]:
+        """The function's parameters and their annotations. Starts its worker, also after a crash."""
+        async with self._starting:
+            if not (self._worker and self._worker.is_alive):
+                self._worker = worker = self._start()
+                try:
+                    self._parameters = await self._load(worker)
+                except BaseException:
+                    worker.close()
+                    raise
+        return self._parameters
+
+    async def call(self, /, *args: Any, **kwargs: Any) -> Outcome:
+        """Its `result`, or else an `error` and a `message`."""
+        await self.parameters()
+        assert self._worker
+        outcome = await asyncio.wrap_future(self._worker.call(self.reference, *args, **kwargs))
+        if "too_large" in outcome:
+            return outcome | {"error": TOO_LARGE, "message": ""}
+        return {"error": "its process ended", "message": ""} if "ended" in outcome else outcome
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+
+    def _start(self) -> Worker:
+        if self._in_memory:
+            return ThreadWorker(lambda _: self._in_memory, MAX_REPLY_BYTES)
+        try:
+            return ProcessWorker(self._interpreter, [str(MAX_REPLY_BYTES)], prints=True, cwd=self._root)
+        except OSError as error:
+            raise UsageError(f"Cannot start the interpreter {self._interpreter}: {error.strerror}.") from None
+
+    async def _load(self, worker: Worker) -> dict[str, str]:
+        try:
+            outcome = await asyncio.wait_for(asyncio.wrap_future(worker.describe(self.reference)), _LOAD_SECONDS)
+        except TimeoutError:
+            outcome = {"error": "its import did not end", "message": f"the limit is {_LOAD_SECONDS} s"}
+        if "ended" in outcome:
+            outcome = {
+                "error": "its process ended",
+                "message": f"if {self._interpreter} is not Python itself, name that",
+            }
+        if "error" in outcome:
+            raise UsageError(
+                f"Cannot load {self.reference} from {self._root}: {outcome['error']}: {outcome['message']}"
+            )
+        return dict(outcome["result"])

@@ -1,0 +1,227 @@
+"""What runs in a worker: it calls the functions that it is asked to, with a line of JSON for each request and outcome.
+
+It also runs as a script under a team's own interpreter (3.8 or later), so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import importlib.util
+import inspect
+import io
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+GC_THRESHOLD = (700_000, 20, 100)
+"""The libraries make half a million long-lived objects as they load, and collecting among them takes seconds."""
+WORK_TREE_NOTE = ".tracker-work-tree"
+"""A file above the code of a git base. Its two lines are the work tree and the base's copy of it."""
+
+
+class BaseImports:
+    """Keeps a base's code from importing the change's, by way of PYTHONPATH or an editable install."""
+
+    def __init__(self, note: Path) -> None:
+        self._work_tree, self._base = map(Path, note.read_text(encoding="utf-8").splitlines())
+
+    def moved(self, name: str) -> str:
+        path = Path(name).resolve()
+        is_installed = "site-packages" in path.parts or Path(sys.base_prefix).resolve() in path.parents
+        if is_installed or self._base in (path, *path.parents) or self._work_tree not in (path, *path.parents):
+            return name
+        return str(self._base / path.relative_to(self._work_tree))
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if not (spec and spec.has_location and spec.origin) or (origin := self.moved(spec.origin)) == spec.origin:
+            return spec
+        if not Path(origin).is_file():
+            raise ModuleNotFoundError(f"{name} is in the work tree, but not in the base's commit", name=name)
+        return importlib.util.spec_from_file_location(name, origin)
+
+
+class Server:
+    """`tell` gets each outcome's line. One longer than `limit` is replaced, and a generator is stopped there."""
+
+    def __init__(self, find: Callable[[str], Any], tell: Callable[[bytes], object], limit: int) -> None:
+        self._find, self._tell, self._limit = find, tell, limit
+        self._functions: dict[str, Any] = {}
+        self._calls: dict[int, Any] = {}
+        self._threads = ThreadPoolExecutor(max_workers=4096)  # The tracker bounds the calls; threads start as needed.
+
+    def take(self, line: bytes) -> None:
+        """A request with `args` calls a function, one without describes it, and one with only an `id` cancels."""
+        request = json.loads(line)
+        number, name = request["id"], request.get("function")
+        if name is None:
+            with suppress(KeyError):
+                self._calls[number].cancel()
+            return
+        try:
+            if name not in self._functions:
+                self._functions[name] = self._find(name)
+            function = self._functions[name]
+            if "args" not in request:
+                self._reply(number, result=_parameters(function))
+                return
+        except (Exception, SystemExit) as error:
+            self._reply(number, **_describe_error(error))
+            return
+        call = partial(function, *request["args"], **request["kwargs"])
+        self._calls[number] = asyncio.run_coroutine_threadsafe(self._answer(number, call), _event_loop())
+        self._calls[number].add_done_callback(lambda _: self._calls.pop(number))
+
+    async def _answer(self, number: int, call: partial[Any]) -> None:
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._threads)
+        try:
+            result = call() if inspect.iscoroutinefunction(call.func) else await in_thread(_call, call)
+            if inspect.isasyncgen(result):
+                result = _join_async(result, self._limit)
+            if inspect.iscoroutine(result):
+                result = await result
+            if inspect.isgenerator(result):
+                result = await in_thread(_join, result, self._limit)
+            self._reply(number, result=result)
+        except BaseException as error:
+            self._reply(number, **_describe_error(error))
+
+    def _reply(self, number: int, **outcome: Any) -> None:
+        header = {"id": number, "cpu": time.process_time()}
+        line = json.dumps({**header, **outcome}, default=_plain, ensure_ascii=False).encode(errors="replace")
+        self._tell(line if len(line) <= self._limit else json.dumps({**header, "too_large": True}).encode())
+
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One for the process's life, since async clients keep to the loop that first used them."""
+    if os.getpid() not in _loops:
+        _loops[os.getpid()] = asyncio.new_event_loop()
+        threading.Thread(target=_loops[os.getpid()].run_forever, daemon=True).start()
+    return _loops[os.getpid()]
+
+
+def load(reference: str) -> Any:
+    module, _, name = reference.rpartition(":")
+    if module.endswith(".py"):
+        sys.path.insert(0, str(Path(module).resolve().parent))
+        module = Path(module).stem
+    return reduce(getattr, name.split("."), importlib.import_module(module))
+
+
+def _call(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except StopIteration as error:  # A future cannot hold one.
+        raise RuntimeError("it raised StopIteration") from error
+
+
+def _parameters(function: Any) -> dict[str, str]:
+    """Each one's annotation, by its name."""
+    named = {"**" if p.kind is p.VAR_KEYWORD else p.name: p for p in inspect.signature(function).parameters.values()}
+    return {name: "" if p.annotation is p.empty else str(p.annotation) for name, p in named.items()}
+
+
+def _describe_error(error: BaseException) -> dict[str, Any]:
+    described: dict[str, Any] = {"error": type(error).__name__, "message": str(error)}
+    if type(error).__module__ == "tracker.errors":
+        return {**described, "fields": vars(error)}
+    with suppress(Exception):  # Any error may have such fields, with another meaning.
+        described.update(_http_details(error))
+    return {**described, "traceback": "".join(traceback.format_tb(error.__traceback__))}
+
+
+def _plain(value: Any) -> Any:
+    """Pydantic objects, such as an OpenAI client's replies, and NumPy's, such as a scorer's, as JSON values."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"it returned a {type(value).__name__}, which is neither text nor JSON")
+
+
+def _join(chunks: Any, limit: int) -> str:
+    """A generator's text. It stops just past the limit, since a generator may never end."""
+    text = io.StringIO()
+    for chunk in chunks:
+        text.write(str(chunk))
+        if text.tell() > limit:
+            break
+    return text.getvalue()
+
+
+async def _join_async(chunks: Any, limit: int) -> str:
+    text = io.StringIO()
+    async for chunk in chunks:
+        text.write(str(chunk))
+        if text.tell() > limit:
+            break
+    return text.getvalue()
+
+
+def _http_details(error: Any) -> dict[str, Any]:
+    """The response behind an error of OpenAI's, Anthropic's, Google's or AWS's SDK, or of an HTTP client."""
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):  # botocore
+        sent = response.get("ResponseMetadata", {})
+        status, headers, body = sent.get("HTTPStatusCode"), sent.get("HTTPHeaders"), response.get("Error")
+    else:
+        found = [getattr(one, name, None) for one in (error, response) for name in ("status_code", "status", "code")]
+        status = next((int(str(value)) for value in found if str(value).isdigit()), None)
+        headers = getattr(response, "headers", None) or getattr(error, "headers", None)
+        body = getattr(error, "body", None) or getattr(error, "details", None)
+        with suppress(Exception):  # There is no response, or its stream was never read.
+            body = body or error.response.text
+    if status not in range(300, 600):
+        return {}
+    return {
+        "status": status,
+        "code": str(getattr(error, "code", None) or ""),
+        "headers": {str(name): str(value) for name, value in dict(headers or {}).items()},
+        "body": body if isinstance(body, str) else json.dumps(body, default=str),
+    }
+
+
+def main(limit: int | None) -> None:
+    """With a `limit` it serves a team's code from the current folder, and otherwise the tracker's own."""
+    # The pipes are ours alone: whatever the code prints goes to standard error.
+    requests, outcomes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command decides what Ctrl-C stops.
+    sys.path[:1] = [str(Path.cwd()), str(Path.cwd() / "src")] if limit else []
+    if not limit:
+        gc.set_threshold(*GC_THRESHOLD)
+    elif notes := [folder / WORK_TREE_NOTE for folder in Path.cwd().parents if (folder / WORK_TREE_NOTE).is_file()]:
+        imports = BaseImports(notes[0])
+        sys.path[:] = map(imports.moved, sys.path)
+        sys.meta_path.insert(0, imports)
+    lock = threading.Lock()
+
+    def tell(line: bytes) -> None:
+        with lock:
+            outcomes.write(line + b"\n")
+            outcomes.flush()
+
+    server = Server(load, tell, limit or sys.maxsize)
+    for line in requests:
+        server.take(line)
+    os._exit(0)  # A call that hangs must not outlive the tracker.
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else None)

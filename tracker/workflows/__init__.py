@@ -1,1 +1,0 @@
-"""What both the command line and the Python API call."""
