@@ -18,7 +18,6 @@ from tracker.records import digest
 from tracker.records.audits import Promotion
 from tracker.runner.setup import Setup
 from tracker.store import layout
-from tracker.store.series import load_series
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -63,7 +62,7 @@ def test_a_store_of_format_1_opens_whole(stored):
     assert v1.version.fingerprint == Setup.of(stored.config, stored.store).target.version.fingerprint
     assert [one.baseline.name for one in stored.store.comparisons.of(v2.run_id)] == ["v1"]
     assert [one.by for one in stored.store.promotions.all()] == ["release-bot"]
-    assert Panel(v1).decode(load_series(stored.store.runs).valid).shape[0] == 2
+    assert Panel(v1).decode(stored.store.runs.load_series().valid).shape[0] == 2
     assert len(tracker.validate(stored, ["bank:d6f86d656d5699c092992847f20dc208"])[0].cases) == 10
     assert len(tracker.merge(stored).observations) == 20
 

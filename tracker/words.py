@@ -1,8 +1,10 @@
-"""Counts, lists and times in a sentence."""
+"""Counts, lists, times and settings as text."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -27,3 +29,12 @@ def moment(when: datetime) -> str:
 def printable(text: object) -> str:
     """Without control characters, which can redraw a terminal or reverse the text around them."""
     return _INVISIBLE.sub("", str(text))
+
+
+def flattened(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each setting as a dotted key and its value as text."""
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -23,6 +23,11 @@ from tracker.store import Store, display, index
 from tracker.store.trend import Trend
 
 
+def search(store, experiment, query=""):
+    client = store.connection.client
+    return client.search_runs([client.get_experiment_by_name(experiment).experiment_id], query)
+
+
 @pytest.fixture
 def store(workspace):
     return Store("test", workspace.path / ".tracker")
@@ -186,7 +191,7 @@ def test_a_run_shows_its_curve_suites_and_replies_with_the_bad_ones_first(worksp
 
 def test_the_marks_move_with_promotion(store):
     def marked(mark):
-        found = store.connection.search("test", f"tags.`tracker.{mark}` = 'true'")
+        found = search(store, "test", f"tags.`tracker.{mark}` = 'true'")
         return [run.info.run_name for run in found]
 
     old, new = (store.add_run(version(name, 0)) for name in ("v1", "v2"))
@@ -204,7 +209,7 @@ def version(name, rate, purpose="version"):
 
 def line(store, key="refusal_rate/Q&A"):
     """The trend's points as they stand, each with the name that the trend gives its step."""
-    (holder,) = store.connection.search("test (trend)", "")
+    (holder,) = search(store, "test (trend)")
     points = sorted(
         store.connection.client.get_metric_history(holder.info.run_id, index.safe_key(key)), key=attrgetter("step")
     )
@@ -225,7 +230,7 @@ def test_the_trend_holds_the_main_line_and_other_runs_only_once_promoted(store, 
         workspace.tracker("compare", baseline, "v2")
     assert line(store) == [(1, "v1", 0.1), (2, "v2", 0.2), (3, "pull_request", 0.9)]
     assert line(store, "drift_changed") == [(2, "v2", 0)]
-    assert len(list(store.connection.search("test", ""))) == 6
+    assert len(search(store, "test")) == 6
 
 
 def test_a_step_that_another_machine_took_first_is_not_shared(store, workspace, monkeypatch):

@@ -147,13 +147,13 @@ def ui(
     titles = {"trend": "Trend", "newest": "Newest version", "side_by_side": "Side by side", "runs": "All runs"}
     store = cli.project().store
     cli.note("Opening MLflow...")
-    with suppress(KeyboardInterrupt), ui(store, port) as pages:
-        cli.result(pages.links, *(f"{titles[page]:<16}{link}" for page, link in pages.links.items()))
+    with suppress(KeyboardInterrupt), ui(store, port) as (links, wait):
+        cli.result(links, *(f"{titles[page]:<16}{link}" for page, link in links.items()))
         cli.out.file.flush()
-        if pages.wait is None:
+        if wait is None:
             return
         cli.note("Press Ctrl-C to stop.")
-        for link in reversed(list(pages.links.values())[:3]) if browser else ():  # The trend ends up in front.
+        for link in reversed(list(links.values())[:3]) if browser else ():  # The trend ends up in front.
             webbrowser.open(link)
-        pages.wait()
+        wait()
         raise StoreError(f"MLflow's server stopped. See {store.home / 'ui.log'}.")

@@ -21,15 +21,15 @@ _TIME_ALONE: Any = {"created": True, "baseline_age_days": True, "anchor": {"crea
 
 def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tuple[Comparison, Evidence]:
     """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one."""
+    store.end_outage()
     policy, review = config.policy, None
     if earlier := store.comparisons.last(baseline.run_id, candidate.run_id):
         evidence, review = store.evidence_of(earlier, baseline, candidate), earlier.review
         if review or "gate" not in config.model_fields_set:  # The work tree's policy may not replace a base's.
             policy = earlier.policy
     else:
-        evidence = Evidence(
-            candidate, Reference(baseline, store.comparisons.recheck(baseline.run_id, candidate.run_id))
-        )
+        recheck = store.comparisons.recheck(baseline.run_id, candidate.run_id)
+        evidence = Evidence(candidate, Reference(baseline, recheck))
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
     is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
     return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence

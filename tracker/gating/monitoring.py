@@ -16,7 +16,6 @@ from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
-from tracker.store.series import load_series, save_series
 
 
 def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) -> Monitoring:
@@ -27,7 +26,7 @@ def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) ->
     setup, panel = replace(setup, target=target, commit=None), Panel(baseline)
     test = setup.empty_run()
     method = digest([panel.digest, test.graders, [suite.attacker for suite in test.suites]])
-    series = None if reset else load_series(store.runs)
+    series = None if reset else store.runs.load_series()
     if series is None or series.baseline_id != baseline.run_id:
         length = config.monitor.reference_passes
         series = Series(baseline_id=baseline.run_id, method=method, reference_passes=length, was_reset=reset)
@@ -40,7 +39,7 @@ def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) ->
     watch = Watch(series, baseline, panel, config.monitor)
 
     def save(series: Series, evidence: Evidence) -> Series:
-        save_series(store.runs, series)
+        store.runs.save_series(series)
         session.drop_journals()
         return series
 

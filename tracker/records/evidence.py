@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from tracker.records.comparisons import Drift, NonAnswers
 from tracker.records.runs import Observation, Run
 
+SIDES = ("baseline", "candidate")
+
 
 @dataclass(frozen=True)
 class Recheck:

@@ -43,7 +43,7 @@ class Store:
 
     def check_writable(self) -> None:
         """Call it before paying for replies. If a worker is to open a local store, the files are tried meanwhile."""
-        self.connection.outage = None
+        self.end_outage()
         if self._has_worker() and not os.environ.get("MLFLOW_TRACKING_URI"):
             disk.check_database(self.home / "mlflow.db", write=True)
             disk.check_folder(self.home / "artifacts")
@@ -52,6 +52,12 @@ class Store:
             MLFLOW.call("check_writable", self.project, self.home)
         else:
             self.runs.check_writable()
+
+    def end_outage(self) -> None:
+        """Try MLflow again, and upload what waited, if it failed in an earlier call with this store."""
+        if self.connection.outage:
+            self.connection.outage = None
+            self.outbox.upload_waiting()
 
     def add_run(self, run: Run) -> Run:
         """Returns it with its id."""
@@ -67,11 +73,11 @@ class Store:
     @contextmanager
     def uploads_may_wait(self) -> Iterator[None]:
         """Meanwhile, if a server fails, what is added stays in the outbox. A file has no outage to wait out."""
-        self.connection.uploads_may_wait = not self.connection.database
+        before, self.connection.uploads_may_wait = self.connection.uploads_may_wait, not self.connection.database
         try:
             yield
         finally:
-            self.connection.uploads_may_wait = False
+            self.connection.uploads_may_wait = before
 
     def unless_down(self, read: Callable[[], Result], otherwise: Result) -> Result:
         """For a read that no verdict rests on. After one failure no more are tried, as each takes seconds."""

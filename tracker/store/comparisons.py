@@ -1,41 +1,33 @@
 """Comparisons and their rechecks, kept beside the candidate's record. They are added to, and never replaced."""
 
-import json
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tracker.errors import StoreError
 from tracker.records import Comparison, Recheck
 from tracker.records.comparisons import COMPARISON_FORMAT
 from tracker.store import display, index, layout
-from tracker.store.connection import Records
+from tracker.store.connection import StorePart
 from tracker.store.trend import Trend
 
 
-class Comparisons(Records):
+class Comparisons(StorePart):
     def upload(self, comparison: Comparison) -> None:
         """Also shows the verdict and the drift on the candidate's run."""
         from mlflow.entities import RunTag
 
-        run_id, now = comparison.candidate.run_id, int(time.time() * 1000)
+        run_id = comparison.candidate.run_id or self._empty_run(comparison)
         name = f"comparisons/{comparison.created:%Y%m%dT%H%M%S.%f}-{comparison.baseline.run_id}.json"
         tags = {index.VERDICT_TAG: comparison.verdict, index.COMPARED_WITH_TAG: comparison.baseline.run_id}
-        with self.connection.translating():
-            run_id = run_id or self._holder(comparison)
-            self._client.log_text(run_id, comparison.model_dump_json(), name)
-            if comparison.review and comparison.review.pull_request:
-                self._client.set_tag(run_id, _pull_request_tag(comparison.review.pull_request.number), "gated")
-            if comparison.evaluated and comparison.baseline.run_id != run_id:
-                drift = {index.safe_key(key): value for key, value in comparison.paired_metrics().items()}
-                before = self._client.get_run(run_id)
-                self._client.log_batch(
-                    run_id,
-                    metrics=index.metrics(((key, value, 0) for key, value in drift.items()), now),
-                    tags=[RunTag(key, value) for key, value in tags.items()],
-                )
-                Trend(self.connection, self.project).extend(before, drift)
+        self._client.log_text(run_id, comparison.model_dump_json(), name)
+        if comparison.review and comparison.review.pull_request:
+            self._client.set_tag(run_id, _pull_request_tag(comparison.review.pull_request.number), "gated")
+        if comparison.evaluated and comparison.baseline.run_id != run_id:
+            drift = {index.safe_key(key): value for key, value in comparison.paired_metrics().items()}
+            before = self._client.get_run(run_id)
+            metrics = index.metrics((key, value, 0) for key, value in drift.items())
+            self._client.log_batch(run_id, metrics=metrics, tags=[RunTag(*tag) for tag in tags.items()])
+            Trend(self.connection, self.project).extend(before, drift)
 
     def show_report(self, candidate_id: str, render: Callable[[], str]) -> None:
         """Replace the report that the UI shows in a run. It is no record, so a failure only warns."""
@@ -44,8 +36,7 @@ class Comparisons(Records):
 
     def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
         """Every comparison of a candidate, oldest first; or those with one baseline; or only the `last` few."""
-        with self.connection.translating():
-            paths = sorted(file.path for file in self._client.list_artifacts(candidate_id, "comparisons"))
+        paths = sorted(file.path for file in self._client.list_artifacts(candidate_id, "comparisons"))
         paths = [path for path in paths if path.endswith(f"{baseline_id}.json")][-last:]
         return [self.connection.read(candidate_id, path, _read) for path in paths]
 
@@ -59,9 +50,7 @@ class Comparisons(Records):
     def of_pull_request(self, number: int) -> list[Comparison]:
         """Every comparison that gated a pull request, oldest first."""
         found = self._of_runs(f"tags.`{_pull_request_tag(number)}` = 'gated'")
-        return [
-            one for one in found if one.review and one.review.pull_request and one.review.pull_request.number == number
-        ]
+        return [one for one in found if one.review and getattr(one.review.pull_request, "number", None) == number]
 
     def upload_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
         with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
@@ -69,43 +58,37 @@ class Comparisons(Records):
             self._client.log_artifacts(candidate_id, scratch, f"rechecks/{baseline_id}")
 
     def has_recheck(self, baseline_id: str, candidate_id: str) -> bool:
-        with self.connection.translating():
-            return len(self._client.list_artifacts(candidate_id, f"rechecks/{baseline_id}")) >= len(layout.SIDES)
+        return len(self._client.list_artifacts(candidate_id, f"rechecks/{baseline_id}")) >= len(layout.SIDES)
 
     def rechecks_of(self, candidate_id: str) -> dict[tuple[str, str], Recheck]:
         """Each by the ids of its baseline and its candidate."""
-        with self.connection.translating():
-            ids = {folder.path.rpartition("/")[2] for folder in self._client.list_artifacts(candidate_id, "rechecks")}
+        ids = {folder.path.rpartition("/")[2] for folder in self._client.list_artifacts(candidate_id, "rechecks")}
         ids |= {one.baseline.run_id for one in self.of(candidate_id) if one.recheck}
         return {(one, candidate_id): found for one in ids if (found := self.recheck(one, candidate_id))}
 
     def recheck(self, baseline_id: str, candidate_id: str) -> Recheck | None:
         folder = f"rechecks/{baseline_id}"
-        with self.connection.translating():
-            if self.has_recheck(baseline_id, candidate_id):
-                return self.connection.read(candidate_id, folder, layout.read_recheck)
-            compared = (part for one in self.of(candidate_id) for part in (one, one.anchor) if part)
-            if any(part.recheck and part.baseline.run_id == baseline_id for part in compared):
-                raise self.connection.damaged(candidate_id, folder, "is missing")
+        if self.has_recheck(baseline_id, candidate_id):
+            return self.connection.read(candidate_id, folder, layout.read_recheck)
+        compared = (part for one in self.of(candidate_id) for part in (one, one.anchor) if part)
+        if any(part.recheck and part.baseline.run_id == baseline_id for part in compared):
+            raise self.connection.damaged(candidate_id, folder, "is missing")
         return None
 
     def _of_runs(self, query: str) -> list[Comparison]:
         """`query` finds runs that were compared. One with no comparison left may have lost a block."""
         found: list[Comparison] = []
-        with self.connection.translating():
-            for run in self.connection.search(self.project, query):
-                if not (stored := self.of(run.info.run_id)):
-                    raise self.connection.damaged(run.info.run_id, "comparisons", "is missing")
-                found += stored
+        for run in self._search(query):
+            if not (stored := self.of(run.info.run_id)):
+                raise self.connection.damaged(run.info.run_id, "comparisons", "is missing")
+            found += stored
         return sorted(found, key=lambda one: one.created)
 
-    def _holder(self, comparison: Comparison) -> str:
+    def _empty_run(self, comparison: Comparison) -> str:
         """An override of a failure to run has no run to be kept with, so it gets an empty one."""
         experiment = self.connection.experiment(self.project, create=True).experiment_id
-        name = f"override {comparison.candidate.name}"
-        run_id = str(
-            self._client.create_run(experiment, tags={index.PURPOSE_TAG: "override"}, run_name=name).info.run_id
-        )
+        tags, name = {index.PURPOSE_TAG: "override"}, f"override {comparison.candidate.name}"
+        run_id: str = self._client.create_run(experiment, tags=tags, run_name=name).info.run_id
         self._client.set_terminated(run_id)
         return run_id
 
@@ -115,7 +98,4 @@ def _pull_request_tag(number: int) -> str:
 
 
 def _read(path: Path) -> Comparison:
-    document = json.loads(path.read_bytes())
-    if document["format"] > COMPARISON_FORMAT:
-        raise StoreError("This comparison was stored by a newer tracker. Upgrade to read it.")
-    return Comparison.model_validate(document)
+    return Comparison(**layout.parse_record(path.read_bytes(), COMPARISON_FORMAT, "comparison"))

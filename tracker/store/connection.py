@@ -15,6 +15,7 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 
 import logging
+import re
 import socket
 import sqlite3
 import tempfile
@@ -31,7 +32,7 @@ from filelock import FileLock
 from tracker import secrets
 from tracker.errors import StoreError
 from tracker.records import RegisteredPrompt
-from tracker.store import database, disk
+from tracker.store import database, disk, index
 
 Result = TypeVar("Result")
 
@@ -51,6 +52,9 @@ class Connection:
         self._folder, self._chosen = folder, os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = self._chosen or f"{_SQLITE}{(folder / 'mlflow.db').resolve().as_posix()}"
         self.shown_uri = secrets.hide_in_url(self.uri)
+        is_server = self.uri.startswith(("http://", "https://"))
+        self.ui_address = re.sub(r"(?<=://)[^/]*@", "", self.uri).partition("?")[0].rstrip("/") if is_server else None
+        """Without any login. None unless the store is a server."""
         self.uploads_may_wait = False
         self.outage: StoreError | None = None
         """The failure that made uploads wait."""
@@ -94,15 +98,15 @@ class Connection:
         from mlflow import MlflowException
 
         client = self.client  # Opening it takes the lock too.
-        with self.lock():
+        with self.translating(), self.lock():
             found = client.get_experiment_by_name(name)
             if found is None and create:
                 try:
-                    self.client.create_experiment(name, self._artifact_folder(), _KIND)
+                    client.create_experiment(name, self._artifact_folder(), _KIND)
                 except MlflowException as error:
                     if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another machine was quicker.
                         raise
-                found = self.client.get_experiment_by_name(name)
+                found = client.get_experiment_by_name(name)
         if found is not None and found.lifecycle_stage != "active":
             raise StoreError(f"The MLflow experiment {name} is deleted. Restore it, or choose another project name.")
         return found
@@ -152,25 +156,11 @@ class Connection:
 
     def damaged(self, run_id: str, path: str, problem: str) -> StoreError:
         """The error for a run's file that cannot be used. It quotes none of it, since reports are public."""
-        run = self.client.get_run(run_id).info
+        run = _TranslatingClient(self).get_run(run_id).info
         return StoreError(
             f"The run {run.run_name} cannot be read: {secrets.hide_in_url(run.artifact_uri)}/{path} {problem}. "
             "Restore it from a backup, or delete the run in MLflow (`tracker ui`) and make it again."
         )
-
-    def search(self, project: str, query: str) -> Iterator[Any]:
-        """A project's MLflow runs, newest first."""
-        if (experiment := self.experiment(project, create=False)) is None:
-            return
-        token, size = None, 4  # A run comes with all its metrics, and most callers want only the first.
-        while True:
-            page = self.client.search_runs(
-                [experiment.experiment_id], query, max_results=size, order_by=["start_time DESC"], page_token=token
-            )
-            yield from page
-            if not (token := page.token):
-                return
-            size = min(size * 3, 100)
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -210,15 +200,36 @@ class Connection:
         return (self.database.parent / "artifacts").as_uri() if self.database else None
 
 
-class Records:
-    """One kind of a project's records."""
+class _TranslatingClient:
+    """MLflow's client, with its errors turned into `StoreError`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __getattr__(self, method: str) -> Any:
+        return self._connection.translating()(getattr(self._connection.client, method))
+
+
+class StorePart:
+    """Reads and writes one kind of a project's records."""
 
     def __init__(self, connection: Connection, project: str) -> None:
-        self.connection, self.project = connection, project
+        self.connection, self.project, self._client = connection, project, _TranslatingClient(connection)
 
-    @property
-    def _client(self) -> Any:
-        return self.connection.client
+    def _search(self, *conditions: str) -> Iterator[Any]:
+        """The project's MLflow runs, newest first."""
+        if (experiment := self.connection.experiment(self.project, create=False)) is None:
+            return
+        search = partial(self._client.search_runs, [experiment.experiment_id], " AND ".join(conditions))
+        token, size = None, 4  # A run comes with all its metrics, and most callers want only the first.
+        while True:
+            yield from (page := search(max_results=size, order_by=["start_time DESC"], page_token=token))
+            if not (token := page.token):
+                return
+            size = min(size * 3, 100)
+
+    def _main_line(self) -> Iterator[Any]:
+        return (run for run in self._search(index.IS_OURS, index.IS_FINISHED) if index.is_main_line(run.data.tags))
 
 
 def _cause(error: BaseException) -> str:

@@ -1,11 +1,12 @@
 """What MLflow shows of a run: parameters, tags and metrics, in the forms that it accepts."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tracker.records import RunHeader, digest
+from tracker.words import flattened
 
 FORMAT_TAG = "tracker.format"
 PROVISIONAL_TAG = "tracker.provisional_id"
@@ -18,6 +19,7 @@ VERDICT_TAG = "tracker.verdict"
 PROMOTED_TAG = "tracker.promoted"
 PROVISIONAL_ID = "pending-[0-9a-f]{32}"
 IS_OURS = f"tags.`{FORMAT_TAG}` != ''"
+IS_FINISHED = "status = 'FINISHED'"
 CURVE = "psr_by_turn"
 
 _LONGEST_KEY = 230
@@ -31,11 +33,12 @@ def safe_key(key: str) -> str:
     return key if safe == key else f"{safe}_{digest(key)[:6]}"
 
 
-def metrics(points: Iterable[tuple[str, float, int]], time: int) -> list[Any]:
-    """Each point is a safe key, a value and a step."""
+def metrics(points: Iterable[tuple[str, float, int]], at: int | None = None) -> list[Any]:
+    """Each point is a safe key, a value and a step. `at` is in milliseconds, and by default now."""
     from mlflow.entities import Metric
 
-    return [Metric(key, value, time, step) for key, value, step in points]
+    at = at or int(time.time() * 1000)
+    return [Metric(key, value, at, step) for key, value, step in points]
 
 
 def is_main_line(tags: Mapping[str, str]) -> bool:
@@ -55,23 +58,12 @@ def params(run: RunHeader) -> dict[str, str]:
         "grader": run.graders,
         "suite": {s.name: s.model_dump(include={"digest", "size", "attack"}) for s in run.suites},
     }
-    return {safe_key(key): value[:_LONGEST_VALUE] for key, value in _flatten(tree)}
+    return {safe_key(key): value[:_LONGEST_VALUE] for key, value in flattened(tree)}
 
 
 def tags(run: RunHeader) -> dict[str, str]:
     found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.fingerprint, PURPOSE_TAG: run.purpose}
     if run.commit:
-        found |= {
-            COMMIT_TAG: run.commit.sha,
-            DIRTY_TAG: str(run.commit.dirty).lower(),
-        }
+        found |= {COMMIT_TAG: run.commit.sha, DIRTY_TAG: str(run.commit.dirty).lower()}
         found |= {"mlflow.source.git.branch": run.commit.branch} if run.commit.branch else {}
     return found
-
-
-def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value)

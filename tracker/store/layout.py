@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 
 from tracker.errors import StoreError
 from tracker.records import Case, Hidden, Observation, Recheck, Run, ToolCall
+from tracker.records.evidence import SIDES
 from tracker.records.runs import RUN_FORMAT
-
-SIDES = ("baseline", "candidate")
 
 _BATCH = 10_000
 _TYPES = {
@@ -38,12 +37,16 @@ def write_run(run: Run, folder: Path) -> None:
     write_observations(run.observations, folder / "observations.parquet")
 
 
+def parse_record(content: str | bytes, newest_format: int, kind: str) -> Any:
+    if (document := json.loads(content))["format"] > newest_format:
+        name = f"{kind} {document.get('name', '')}".strip()
+        raise StoreError(f"The {name} was stored by a newer tracker. Upgrade to read it.")
+    return document
+
+
 def read_header(path: Path) -> Run:
     """The run without its rows."""
-    header = json.loads(path.read_bytes())
-    if header["format"] > RUN_FORMAT:
-        raise StoreError(f"The run {header['name']} was stored by a newer tracker. Upgrade to read it.")
-    return Run(**header)
+    return Run(**parse_record(path.read_bytes(), RUN_FORMAT, "run"))
 
 
 def read_run(folder: Path) -> Run:

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import RegisteredPrompt, RunHeader, digest
-from tracker.store.connection import Records
+from tracker.store.connection import StorePart
 
 _REFERENCE = re.compile(r"prompts:/(?P<name>[\w.-]+)(?:/(?P<version>\d+|latest)|@(?P<alias>[\w-]+))", re.ASCII)
 _DIGEST_TAG = "tracker.digest"
 
 
-class Prompts(Records):
+class Prompts(StorePart):
     @property
     def _name(self) -> str:
         safe = re.sub(r"[^\w.-]", "_", self.project, flags=re.ASCII)
@@ -32,7 +32,7 @@ class Prompts(Records):
 
         with self.connection.translating():
             try:
-                found = self._client.get_prompt_version(parts["name"], parts["version"] or parts["alias"])
+                found = self.connection.client.get_prompt_version(parts["name"], parts["version"] or parts["alias"])
             except MlflowException as error:
                 if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                     raise
@@ -63,8 +63,7 @@ class Prompts(Records):
         with self.connection.lock():
             if known := self._versions(key):
                 return min(known)
-            # It exists, or the next call says what is wrong.
-            with suppress(StoreError), self.connection.translating():
+            with suppress(StoreError):  # It exists, or the next call says what is wrong.
                 self._client.create_prompt(self._name, tags={"_mlflow_experiment_ids": f",{experiment},"})
             made = self._client.create_prompt_version(self._name, text, f"First in {run.name}", {_DIGEST_TAG: key})
             first = min([int(made.version), *self._versions(key)])

@@ -12,14 +12,14 @@ from typing import Any
 from tracker.errors import StoreError
 from tracker.metrics import METRICS
 from tracker.store import index
-from tracker.store.connection import Records
+from tracker.store.connection import StorePart
 
 STEP_TAG = "tracker.step"
 _HOLDER_TAG = "tracker.trend"
 _NOTE = "Each step of these metrics is one version on the main line. The parameters say which."
 
 
-class Trend(Records):
+class Trend(StorePart):
     def add(self, run_id: str) -> None:
         """Draw a run that has joined the main line, after any recent ones that were missed."""
         with self.connection.optional("The trend was not updated"):
@@ -28,12 +28,12 @@ class Trend(Records):
             recent = itertools.takewhile(lambda run: not _is_drawn(run, steps), self._main_line())
             self._draw(holder, [self._client.get_run(run_id), *recent])
 
-    def complete(self) -> tuple[str, str]:
-        """Draw every version that is missing. Returns the ids of the trend's experiment and run."""
+    def complete(self) -> Any:
+        """Draw every version that is missing. Returns the `info` of the trend's run."""
         with self.connection.translating():
             holder = self._holder()
             self._draw(holder, self._main_line())
-            return holder.info.experiment_id, holder.info.run_id
+            return holder.info
 
     def extend(self, run: Any, metrics: Mapping[str, float]) -> None:
         """Add what a comparison measured to a run's step. `run` is as it was before, since a step has one value."""
@@ -43,10 +43,6 @@ class Trend(Records):
                 holder = self._holder()
                 if _is_drawn(run, steps := _steps(holder)):
                     self._log(holder, run, new, steps[run.info.run_id])
-
-    def _main_line(self) -> Iterable[Any]:
-        finished = self.connection.search(self.project, f"{index.IS_OURS} AND status = 'FINISHED'")
-        return (run for run in finished if index.is_main_line(run.data.tags))
 
     def _draw(self, holder: Any, runs: Iterable[Any]) -> None:
         from mlflow.entities import RunTag
@@ -65,8 +61,7 @@ class Trend(Records):
         while (run_id := run.info.run_id) not in steps:
             step = len(steps) + 1
             try:
-                with self.connection.translating():
-                    self._client.log_param(holder.info.run_id, f"step {step:04}", f"{run.info.run_name} {run_id}")
+                self._client.log_param(holder.info.run_id, f"step {step:04}", f"{run.info.run_name} {run_id}")
                 steps[run_id] = step
             except StoreError:
                 steps |= _steps(self._client.get_run(holder.info.run_id))

@@ -1,22 +1,20 @@
 """How a pull request changes the gate itself. None of it applies until the merge."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.datasets.suites import describe
 from tracker.grading.graders import Grading
-from tracker.records import Case
 from tracker.runner.setup import Setup, patterns_of
+from tracker.words import counted, flattened
 
 _SETTINGS = {"project", "gate", "grading", "repeats", "attack_patterns", "monitor"}
 
 
 def deferred_changes(base: Config, head: Config, old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[str]:
-    before, after = (dict(_flat(p.model_dump(mode="json", include=_SETTINGS))) for p in (base, head))
+    before, after = (dict(flattened(p.model_dump(mode="json", include=_SETTINGS))) for p in (base, head))
     changes = [
         f"{key}: {before.get(key, 'unset')} → {after.get(key, 'unset')}"
         for key in before | after
@@ -67,22 +65,18 @@ def _suite_changes(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> Iterat
             size = (before | after)[name].suite.size
             yield f"suite {name}: {'added' if name in after else 'removed'}, with {size} cases"
             continue
-        was, now = ({case.id: case for case in golden[name].cases} for golden in (before, after))
+        was, now = ({case.id: case.model_dump() for case in golden[name].cases} for golden in (before, after))
         counts = {
             "added": len(now.keys() - was.keys()),
             "removed": len(was.keys() - now.keys()),
-            "edited": sum(_is_edited(was[case_id], now[case_id]) for case_id in was.keys() & now.keys()),
+            "edited": sum(was[key] != now[key] for key in was.keys() & now.keys()),
         }
-        said = [f"{count} {'case' if count == 1 else 'cases'} {what}" for what, count in counts.items() if count]
+        said = [f"{counted(count, 'case')} {what}" for what, count in counts.items() if count]
         for setting in ("attack", "sensitive"):
             if getattr(before[name].suite, setting) != getattr(after[name].suite, setting):
                 said.append(f"{setting} changed")
         if said:
             yield f"suite {name}: {', '.join(said)}"
-
-
-def _is_edited(old: Case, new: Case) -> bool:
-    return old.model_dump() != new.model_dump()
 
 
 def _changed_files(base: Config, head: Config, golden: Sequence[GoldenSet]) -> Iterator[str]:
@@ -96,11 +90,3 @@ def _changed_files(base: Config, head: Config, golden: Sequence[GoldenSet]) -> I
     for scorer in sorted(scorers):
         if len({Grading(None, p.grading, p.root).scorer_version(scorer) for p in (base, head)}) > 1:
             yield f"scorer {scorer}"
-
-
-def _flat(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
