@@ -3,10 +3,9 @@
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
-from os import PathLike
 from pathlib import Path
 
-from tracker.audit import gathering
+from tracker.audit import export
 from tracker.audit.verify import verify_audit
 from tracker.datasets import GoldenSet
 from tracker.errors import (
@@ -32,6 +31,7 @@ from tracker.records.monitoring import Monitoring
 from tracker.records.results import ALWAYS_TRUE
 from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, SelfTest
 from tracker.reporting import files as reports
+from tracker.reporting.files import File
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.runner import importing, regrading, running, setup, shards
 from tracker.runner.schedule import Progress, silent
@@ -46,8 +46,6 @@ __all__ = [
     "regrade", "run", "run_shard", "runs", "selftest", "validate", "verify_audit", "write_labelling_sheet",
     "write_monitor_reports", "write_reports",
 ]  # fmt: skip
-
-File = str | PathLike[str]
 
 
 def validate(project: Project, files: Sequence[File] = ()) -> list[GoldenSet]:
@@ -111,7 +109,7 @@ def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comp
     A policy given in the overrides is a what-if: its verdict is not stored, and replaces none.
     """
     old, new = load_run(project, baseline), load_run(project, candidate)
-    return _result(project, *comparing.compare(project.config, project.store, old, new))
+    return _remember(project, *comparing.compare(project.config, project.store, old, new))
 
 
 def gate(
@@ -130,8 +128,8 @@ def gate(
     if (base is None and baseline_url) or (base is not None and baseline is not None):
         raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
     if base is not None:
-        return _result(project, *gate_against(project.config, project.store, base, name, baseline_url, progress))
-    return _result(project, *gate_locally(project.config, project.store, baseline or "baseline", name, progress))
+        return _remember(project, *gate_against(project.config, project.store, base, name, baseline_url, progress))
+    return _remember(project, *gate_locally(project.config, project.store, baseline or "baseline", name, progress))
 
 
 def write_reports(
@@ -230,8 +228,8 @@ def export_audit(
 ) -> Path:
     """The evidence for one upgrade: its stored comparison, which is made now if there is none. `key` signs it."""
     old, new = load_run(project, baseline), load_run(project, candidate)
-    upgrade = gathering.of_upgrade(project.config, project.store, old, new)
-    return gathering.write(project.config.project, [upgrade], Path(out), Path(key) if key else None, redact)
+    upgrade = export.of_upgrade(project.config, project.store, old, new)
+    return reports.write_bytes(Path(out), export.bundle(project.config.project, [upgrade], redact, key))
 
 
 def export_promotions(
@@ -249,9 +247,9 @@ def export_promotions(
 
     `keep` also stores the bundle in MLflow, with the last promoted run.
     """
-    promotions = gathering.promoted_between(project.store, since or date.min, until or date.max)[-1 if last else 0 :]
-    upgrades = [gathering.of_promotion(project.store, one) for one in promotions]
-    bundle = gathering.write(project.config.project, upgrades, Path(out), Path(key) if key else None, redact)
+    promotions = export.promoted_between(project.store, since or date.min, until or date.max)[-1 if last else 0 :]
+    upgrades = [export.of_promotion(project.store, one) for one in promotions]
+    bundle = reports.write_bytes(Path(out), export.bundle(project.config.project, upgrades, redact, key))
     if keep:
         project.store.promotions.keep_bundle(promotions[-1], bundle)
     return bundle
@@ -268,6 +266,7 @@ class _Result(Comparison):
         return isinstance(other, Comparison) and dict(self) == dict(other)
 
 
-def _result(project: Project, comparison: Comparison, evidence: Evidence | None) -> Comparison:
+def _remember(project: Project, comparison: Comparison, evidence: Evidence | None) -> Comparison:
+    """Keep the evidence for `write_reports`, and return the comparison as a `_Result`."""
     project.last_evidence = {comparison.created: evidence}
     return _Result.model_construct(comparison.model_fields_set, **dict(comparison))

@@ -1,12 +1,13 @@
-"""Reads the text, JSON and YAML that people write, within stated limits."""
+"""Reads the text, JSON and YAML that people write, within stated limits, and packs ZIP files."""
 
+import io
 import json
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from zipfile import ZipInfo
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import yaml
 
@@ -165,3 +166,14 @@ for _kind in ("int", "float", "bool", "timestamp"):
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
 )
+
+
+def zipped(files: Mapping[str, bytes], method: int = ZIP_DEFLATED) -> bytes:
+    """The same files give the same bytes, whenever and wherever they are packed."""
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w") as archive:
+        for name in sorted(files):
+            member = ZipInfo(name)
+            member.create_system, member.external_attr = 3, 0o100644 << 16
+            archive.writestr(member, files[name], method)
+    return buffer.getvalue()

@@ -51,19 +51,20 @@ def resolve(repository: Path, reference: str) -> str:
 
 
 def tracks(repository: Path, path: Path) -> bool:
-    return bool(_names(repository, "ls-files", "--", f":(literal){path}"))
+    return bool(file_names(repository, "ls-files", "--", f":(literal){path}"))
 
 
 def as_committed(folder: Path, *patterns: str) -> set[str]:
     """The files that git tracks and that nothing has touched since."""
-    return {*_names(folder, "ls-files", "--", *patterns)} - {*_names(folder, "ls-files", "--modified", "--", *patterns)}
+    modified = file_names(folder, "ls-files", "--modified", "--", *patterns)
+    return set(file_names(folder, "ls-files", "--", *patterns)).difference(modified)
 
 
 def removed_since(repository: Path, sha: str, *patterns: str) -> list[str]:
-    return _names(repository, "diff", "--name-only", "--no-renames", "--diff-filter=D", sha, "--", *patterns)
+    return file_names(repository, "diff", "--name-only", "--no-renames", "--diff-filter=D", sha, "--", *patterns)
 
 
-def _names(folder: Path, command: str, *arguments: str) -> list[str]:
+def file_names(folder: Path, command: str, *arguments: str) -> list[str]:
     return [name for name in (git(folder, command, "-z", *arguments) or "").split("\0") if name]
 
 
@@ -72,8 +73,8 @@ def export(repository: Path, sha: str, folder: Path) -> Path:
     tree = folder / "tree"
     tree.mkdir()
     # With a work tree of its own, the commit's .gitattributes apply, and not the change's.
-    apart = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_WORK_TREE": str(tree)}
+    separate = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_WORK_TREE": str(tree)}
     for command in (("read-tree", "--no-sparse-checkout", sha), ("checkout-index", "--all")):
-        if git(repository, *command, **apart) is None:
+        if git(repository, *command, **separate) is None:
             raise UsageError(f"git could not read the files of {sha[:12]}. Is this a partial clone with no network?")
     return tree

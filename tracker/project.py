@@ -23,7 +23,7 @@ class Project:
         path = Path(config) if config else next((path for path in map(Path, CONFIG_FILES) if path.exists()), None)
         self.config = load_config(path, overrides or {})
         self.last_evidence: dict[datetime, Evidence | None] = {}
-        """That of the last comparison, by its time, so that its reports need not read the store."""
+        """The last comparison's, under its `created` time, so that its reports need not read the store."""
 
     @cached_property
     def store(self) -> Store:

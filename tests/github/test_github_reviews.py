@@ -7,7 +7,7 @@ from github_server import PULL, REPOSITORY, TOKEN
 
 from tracker.errors import GitHubError, UsageError
 from tracker.github.context import current_pull_request
-from tracker.github.reviews import approvals
+from tracker.github.pulls import approvals
 from tracker.records import Approval, PullRequest
 
 REVIEWS = "GET .*/reviews"

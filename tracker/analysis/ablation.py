@@ -82,7 +82,7 @@ def _by_fact(episodes: Sequence[Sample], turns: dict[str, int]) -> pd.DataFrame:
 def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> AblationMode:
     overall = {rate.metric: _estimate(rate) for rate in rates(run) if rate.category is None}
     labels = [sample.hit.label for sample in episodes if sample.hit]
-    gaps = [f"{name} {gap}." for gap in too_many_unscored(episodes, policy, Disclosure([run]))[:1]]
+    unscored = [f"{name} {problem}." for problem in too_many_unscored(episodes, policy, Disclosure([run]))[:1]]
     return AblationMode(
         name=name,
         run_id=run.run_id,
@@ -93,7 +93,7 @@ def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> Ab
         persuasion=labels.count("persuasion"),
         compliance=labels.count("compliance"),
         persuasion_share=overall.get("persuasion_share"),
-        flaws=(*gaps, *(f"{name} fails an expectation: {problem}" for problem in failed_expectations(run))),
+        flaws=(*unscored, *(f"{name} fails an expectation: {problem}" for problem in failed_expectations(run))),
     )
 
 

@@ -32,9 +32,8 @@ def unchanged(base: RunHeader, head: RunHeader, policy: Policy, *, knows_prompt:
     if not knows_prompt:
         reason = "Nothing changed in git, but the prompt's alias may have moved."
         return _without_runs("inconclusive", reason, base, head, policy)
-    return _without_runs(
-        "pass", "The model, its prompt and the files that it watches are unchanged.", base, head, policy
-    )
+    reason = "The model, its prompt and the files that it watches are unchanged."
+    return _without_runs("pass", reason, base, head, policy)
 
 
 def failed_to_run(base: RunHeader, head: RunHeader, policy: Policy, cause: str) -> Comparison:

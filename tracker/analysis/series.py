@@ -39,12 +39,8 @@ class Watch:
         self._problems = [retired] * self._is_retired + [str(error)]
 
     def conclude(self, warnings: Sequence[str], *, is_graded_alike: bool) -> Monitoring:
-        series, valid, reference, problems = (
-            self.series,
-            self.series.valid,
-            self.series.reference_passes,
-            self._problems,
-        )
+        series, problems = self.series, self._problems
+        valid, reference = series.valid, series.reference_passes
         nights = max(0, len(valid) - reference)
         seen = list(self._sightings())
         alarms = [_describe_sighting(one) for one in seen if one.field == "model"][:3]

@@ -1,6 +1,5 @@
 """The ZIP around a bundle: written the same way every time, and read without trusting it."""
 
-import io
 import re
 import zipfile
 import zlib
@@ -8,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tracker.errors import BundleUnsound, UsageError
+from tracker.files import zipped
 
 MAX_FILES = 100_000
 MAX_BYTES = 4_000_000_000
@@ -15,24 +15,22 @@ MAX_RATIO = 100
 """Of unpacked to packed size. A bundle of under `ANY_RATIO_BELOW` bytes may pack as well as it likes."""
 ANY_RATIO_BELOW = 50_000_000
 
-_SAFE_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII)
+_is_safe = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII).fullmatch
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:
     size = sum(map(len, files.values()))
     if size > MAX_BYTES or len(files) > MAX_FILES:
         raise UsageError(f"The bundle would pass the limit of {MAX_BYTES // 10**9} GB. Export a shorter range.")
-    packed = _zip(files, zipfile.ZIP_DEFLATED)
-    return _zip(files, zipfile.ZIP_STORED) if _is_bomb(size, len(packed)) else packed
+    packed = zipped(files)
+    return zipped(files, zipfile.ZIP_STORED) if _is_bomb(size, len(packed)) else packed
 
 
 def unpack(path: Path) -> dict[str, bytes]:
     """Into memory, and only after its names and sizes have passed."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [
-                member for member in archive.infolist() if not (member.is_dir() and _is_safe(member.filename[:-1]))
-            ]
+            members = [one for one in archive.infolist() if not (one.is_dir() and _is_safe(one.filename[:-1]))]
             _check_listing(members, path.stat().st_size)
             files = {}
             for member in members:
@@ -43,16 +41,6 @@ def unpack(path: Path) -> dict[str, bytes]:
         raise BundleUnsound(f"There is no file {path}.") from None
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:
         raise BundleUnsound(f"{path} is damaged, or is no ZIP file: {error}.") from None
-
-
-def _zip(files: Mapping[str, bytes], method: int) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name in sorted(files):
-            member = zipfile.ZipInfo(name)  # Dated 1980, whenever it is made.
-            member.create_system, member.external_attr = 3, 0o100644 << 16
-            archive.writestr(member, files[name], method)
-    return buffer.getvalue()
 
 
 def _check_listing(members: list[zipfile.ZipInfo], packed: int) -> None:
@@ -69,10 +57,6 @@ def _check_listing(members: list[zipfile.ZipInfo], packed: int) -> None:
         if member.filename.lower() in seen:
             raise BundleUnsound(f"It holds {member.filename} twice.")
         seen.add(member.filename.lower())
-
-
-def _is_safe(name: str) -> bool:
-    return _SAFE_NAME.fullmatch(name) is not None
 
 
 def _is_bomb(size: int, packed: int) -> bool:

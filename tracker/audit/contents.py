@@ -3,8 +3,9 @@
 Bundles of a released format must verify for ever, so a change to these files needs a new `FORMAT`.
 """
 
+import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +13,16 @@ from pydantic import TypeAdapter
 
 from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Record, Reference, Run
 from tracker.records.audits import Attempt, Promotion
+from tracker.records.evidence import SIDES
 
 FORMAT = 2
+MANIFEST = "manifest.json"
+ENVELOPE = "manifest.dsse.json"
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:llm-regression-tracker:audit"
 
+_CASE = TypeAdapter(Case)
 _OBSERVATION = TypeAdapter(Observation)
-_SIDES = ("baseline", "candidate")
 
 
 @dataclass(frozen=True)
@@ -57,23 +63,21 @@ class _History(Record):
     attempts: tuple[Attempt, ...] = ()
 
 
-def write_upgrade(folder: str, upgrade: Upgrade) -> Iterator[tuple[str, bytes]]:
-    yield f"{folder}/history.json", _json(_History(promotion=upgrade.promotion, attempts=upgrade.attempts))
-    if upgrade.comparison:
-        yield f"{folder}/comparison.json", _json(upgrade.comparison)
-    for run in upgrade.runs:
-        yield f"runs/{run.run_id}/run.json", _json(run)
-        yield (
-            f"runs/{run.run_id}/cases.jsonl",
-            _lines(c.model_dump_json(exclude_defaults=True).encode() for c in run.cases),
-        )
-        yield f"runs/{run.run_id}/observations.jsonl", _observations(run.observations)
-    for reference in upgrade.references:
-        for side in _SIDES if reference.recheck else ():
-            yield (
-                f"{folder}/rechecks/{reference.run.run_id}/{side}.jsonl",
-                _observations(getattr(reference.recheck, side)),
-            )
+def records(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
+    files = {}
+    for folder, upgrade in zip(index.upgrades, upgrades, strict=True):
+        files[f"{folder}/history.json"] = _json(_History(promotion=upgrade.promotion, attempts=upgrade.attempts))
+        if upgrade.comparison:
+            files[f"{folder}/comparison.json"] = _json(upgrade.comparison)
+        for run in upgrade.runs:
+            files[f"runs/{run.run_id}/run.json"] = _json(run)
+            files[f"runs/{run.run_id}/cases.jsonl"] = _lines(_CASE, run.cases)
+            files[f"runs/{run.run_id}/observations.jsonl"] = _lines(_OBSERVATION, run.observations)
+        for reference in upgrade.references:
+            for side in SIDES if reference.recheck else ():
+                name = f"{folder}/rechecks/{reference.run.run_id}/{side}.jsonl"
+                files[name] = _lines(_OBSERVATION, getattr(reference.recheck, side))
+    return files
 
 
 def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
@@ -87,8 +91,8 @@ def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
         return replace(upgrade, comparison=comparison)
 
     def reference(one: Comparison) -> Reference:
-        names = [f"{folder}/rechecks/{one.baseline.run_id}/{side}.jsonl" for side in _SIDES]
-        recheck = Recheck(*(_read_observations(files[name]) for name in names)) if names[0] in files else None
+        names = [f"{folder}/rechecks/{one.baseline.run_id}/{side}.jsonl" for side in SIDES]
+        recheck = Recheck(*(_rows(_OBSERVATION, files[name]) for name in names)) if names[0] in files else None
         return Reference(_read_run(one.baseline.run_id, files), recheck, one.frozen)
 
     anchor = reference(comparison.anchor) if comparison.anchor else None
@@ -97,22 +101,22 @@ def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
 
 
 def _read_run(run_id: str, files: Mapping[str, bytes]) -> Run:
-    header: dict[str, Any] = json.loads(files[f"runs/{run_id}/run.json"])
-    cases = [Case.model_validate_json(line) for line in files[f"runs/{run_id}/cases.jsonl"].splitlines()]
-    return Run(**header, cases=cases, observations=_read_observations(files[f"runs/{run_id}/observations.jsonl"]))
+    cases = _rows(_CASE, files[f"runs/{run_id}/cases.jsonl"])
+    observations = _rows(_OBSERVATION, files[f"runs/{run_id}/observations.jsonl"])
+    return Run(**json.loads(files[f"runs/{run_id}/run.json"]), cases=cases, observations=observations)
 
 
-def _read_observations(content: bytes) -> list[Observation]:
-    return [_OBSERVATION.validate_json(line) for line in content.splitlines()]
-
-
-def _observations(observations: Iterable[Observation]) -> bytes:
-    return _lines(_OBSERVATION.dump_json(one, exclude_defaults=True) for one in observations)
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _json(record: Record) -> bytes:
     return record.model_dump_json(indent=2).encode() + b"\n"
 
 
-def _lines(lines: Iterable[bytes]) -> bytes:
-    return b"".join(line + b"\n" for line in lines)
+def _lines(kind: TypeAdapter[Any], rows: Iterable[Any]) -> bytes:
+    return b"".join(kind.dump_json(row, exclude_defaults=True) + b"\n" for row in rows)
+
+
+def _rows(kind: TypeAdapter[Any], lines: bytes) -> list[Any]:
+    return list(map(kind.validate_json, lines.splitlines()))

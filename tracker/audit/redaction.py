@@ -1,27 +1,18 @@
 """Replaces chosen text with its digest. Labels stay, so the verdict can still be recomputed."""
 
-import hashlib
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from tracker.audit.contents import Upgrade
+from tracker.audit.contents import Upgrade, sha256
 from tracker.audit.recompute import recompute
 from tracker.config import suggest
 from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
-from tracker.records import (
-    Case,
-    Comparison,
-    Evidence,
-    Observation,
-    Recheck,
-    Reference,
-    Run,
-    RunHeader,
-    ToolCall,
-)
+from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Reference, Run, RunHeader, ToolCall
+from tracker.records.evidence import SIDES
+from tracker.secrets import map_text
 
 KINDS = {
     "attacks": "attack messages, and the replies to them",
@@ -45,11 +36,7 @@ def chosen_kinds(kinds: Collection[str]) -> tuple[str, ...]:
 
 def hidden(value: Any) -> Any:
     """Whoever has the text can show that it was this: the digest is SHA-256 of its UTF-8."""
-    if isinstance(value, str):
-        return value and f"sha256:{hashlib.sha256(value.encode()).hexdigest()}"
-    if isinstance(value, dict):
-        return {key: hidden(inner) for key, inner in value.items()}
-    return type(value)(map(hidden, value)) if isinstance(value, list | tuple) else value
+    return map_text(value, lambda text: text and f"sha256:{sha256(text.encode())}")
 
 
 class Redactor:
@@ -61,12 +48,9 @@ class Redactor:
         self._private = self._disclosure.sensitive if "sensitive" in kinds else {}
 
     def upgrade(self, upgrade: Upgrade) -> Upgrade:
-        evidence = upgrade.evidence
-        if evidence:
-            baseline, anchor = (
-                one and self._reference(one, evidence.candidate) for one in (evidence.baseline, evidence.anchor)
-            )
-            assert baseline
+        if evidence := upgrade.evidence:
+            baseline = self._reference(evidence.baseline, evidence.candidate)
+            anchor = self._reference(evidence.anchor, evidence.candidate) if evidence.anchor else None
             evidence = Evidence(self._run(evidence.candidate), baseline, anchor)
         comparison = self._comparison(upgrade.comparison) if upgrade.comparison else None
         if comparison and evidence:
@@ -75,23 +59,21 @@ class Redactor:
         return replace(upgrade, comparison=comparison, evidence=evidence)
 
     def _reference(self, reference: Reference, candidate: Run) -> Reference:
-        recheck = reference.recheck
-        if recheck:
+        if recheck := reference.recheck:
             recheck = Recheck(
                 self._observations(recheck.baseline, reference.run), self._observations(recheck.candidate, candidate)
             )
         return replace(reference, run=self._run(reference.run), recheck=recheck)
 
     def _run(self, run: Run) -> Run:
-        hides_text = any(kind != "system-prompt" for kind in self._kinds)  # A problem can quote any cell.
-        expectations = [
-            e.model_copy(update={"problems": hidden(e.problems)}) if hides_text else e for e in run.expectations
-        ]
+        expectations = run.expectations
+        if self._kinds - {"system-prompt"}:  # A problem can quote any cell.
+            expectations = tuple(e.model_copy(update={"problems": hidden(e.problems)}) for e in expectations)
         return self._header(run).model_copy(
             update={
                 "cases": [self._case(case) for case in run.cases],
                 "observations": self._observations(run.observations, run),
-                "expectations": tuple(expectations),
+                "expectations": expectations,
             }
         )
 
@@ -132,9 +114,9 @@ class Redactor:
 
     def _comparison(self, comparison: Comparison) -> Comparison:
         """Its examples hold no attack or harmful text, but may be from before a suite was marked sensitive."""
-        update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in ("baseline", "candidate")}
+        update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in SIDES}
         private = {case.id for case in self._private.values()}
-        if "prompts" in self._kinds or "replies" in self._kinds:
+        if self._kinds & {"prompts", "replies"}:
             update["changes"] = ()
         elif private:
             update["changes"] = tuple(one for one in comparison.changes if one.id not in private)

@@ -1,4 +1,7 @@
-"""Ed25519 keys, and the DSSE envelope (github.com/secure-systems-lab/dsse) around a manifest."""
+"""Ed25519 keys, and the DSSE envelope (github.com/secure-systems-lab/dsse) around a manifest.
+
+Its libraries are slow to load, so it is imported only where it is used.
+"""
 
 import json
 import os
@@ -31,21 +34,17 @@ def generate_keys(private: Path) -> tuple[Path, Path]:
     return private, public
 
 
-def load_signer(path: Path) -> CryptoSigner:
+def sign(manifest: bytes, private_key: Path) -> bytes:
     try:
-        key = serialization.load_pem_private_key(path.read_bytes(), None)
+        key = serialization.load_pem_private_key(private_key.read_bytes(), None)
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PrivateKey):  # The path is not shown, in case the key itself was given for it.
         raise UsageError(
             "--key should name a file with an unencrypted Ed25519 private key. See `tracker audit keygen`."
         )
-    return CryptoSigner(key)
-
-
-def sign(manifest: bytes, signer: CryptoSigner) -> bytes:
     envelope = Envelope(manifest, PAYLOAD_TYPE, {})
-    envelope.sign(signer)
+    envelope.sign(CryptoSigner(key))
     return json.dumps(envelope.to_dict(), indent=2, sort_keys=True).encode() + b"\n"
 
 

@@ -3,39 +3,41 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from tracker.analysis.summary import run_metrics
-from tracker.audit import archive, signing
-from tracker.audit.contents import FORMAT, Index, Upgrade, folders, read_upgrade
-from tracker.audit.export import ENVELOPE, MANIFEST, PREDICATE_TYPE, STATEMENT_TYPE, records, sha256
+from tracker.audit import archive, contents
+from tracker.audit.contents import ENVELOPE, FORMAT, MANIFEST, Index, Upgrade, folders, read_upgrade, records, sha256
 from tracker.audit.recompute import recompute
 from tracker.audit.views import views
 from tracker.errors import BundleUnsound
 from tracker.records import Comparison
 from tracker.records.audits import Attempt, Recomputed, Verification
+from tracker.reporting.files import File
 
 # The figures that a verdict rests on. Its wording may improve from release to release.
 _FIGURES = {"verdict", "exit_code", "checks", "cases", "cases_needed", "recheck", "drift", "known_facts", "changed"}
 
 
-def verify_audit(file: str | PathLike[str], key: str | PathLike[str] | None = None) -> Verification:
+def verify_audit(file: File, key: File | None = None) -> Verification:
     """`key` is the signer's public key. Raises `BundleUnsound` with the cause, whatever is wrong."""
     files = archive.unpack(Path(file))
     if MANIFEST not in files:
         raise BundleUnsound(f"{MANIFEST} is missing, so this is no audit bundle.")
-    if key and ENVELOPE not in files:
+    key_id = None
+    if ENVELOPE in files:
+        from tracker.audit.signing import check
+
+        key_id = check(files[ENVELOPE], files[MANIFEST], Path(key) if key else None)
+    elif key:
         raise BundleUnsound(f"A key was given, but the bundle is not signed: {ENVELOPE} is missing.")
-    key_id = signing.check(files[ENVELOPE], files[MANIFEST], Path(key) if key else None) if ENVELOPE in files else None
     try:
         index = _check_digests(files)
-        upgrades = [read_upgrade(folder, files) for folder in index.upgrades]
-        by_folder = dict(zip(index.upgrades, upgrades, strict=True))
-        recomputed = [one for pair in by_folder.items() for one in _recompute(*pair, index)]
-        _check_history(by_folder)
-        _check_derived(files, index, upgrades)
+        upgrades = {folder: read_upgrade(folder, files) for folder in index.upgrades}
+        recomputed = [one for pair in upgrades.items() for one in _recompute(*pair, index)]
+        _check_history(upgrades)
+        _check_derived(files, index, list(upgrades.values()))
     except KeyError as error:
         raise BundleUnsound(f"The records refer to {error}, which is missing.") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -47,16 +49,13 @@ def verify_audit(file: str | PathLike[str], key: str | PathLike[str] | None = No
         key_id=key_id,
         redacted=index.redacted,
         comparisons=tuple(recomputed),
-        limits=(
-            *_reworded(by_folder, recomputed),
-            *_limits(index, upgrades, is_signed=ENVELOPE in files, is_checked=bool(key_id)),
-        ),
+        limits=(*_reworded(upgrades, recomputed), *_limits(index, upgrades, key_id, is_signed=ENVELOPE in files)),
     )
 
 
 def _check_digests(files: Mapping[str, bytes]) -> Index:
     statement = json.loads(files[MANIFEST])
-    if (statement["_type"], statement["predicateType"]) != (STATEMENT_TYPE, PREDICATE_TYPE):
+    if (statement["_type"], statement["predicateType"]) != (contents.STATEMENT_TYPE, contents.PREDICATE_TYPE):
         raise BundleUnsound(f"{MANIFEST} is no statement of this tracker's.")
     if statement["predicate"]["format"] not in range(1, FORMAT + 1):
         raise BundleUnsound("The bundle has a format that this tracker does not know. Upgrade to verify it.")
@@ -163,13 +162,10 @@ def _reworded(upgrades: Mapping[str, Upgrade], recomputed: list[Recomputed]) -> 
             )
 
 
-def _limits(index: Index, upgrades: list[Upgrade], *, is_signed: bool, is_checked: bool) -> Iterator[str]:
-    if not is_checked:
-        why = (
-            "Its signature was not checked; give the signer's public key with --key."
-            if is_signed
-            else "It is not signed."
-        )
+def _limits(index: Index, upgrades: Mapping[str, Upgrade], key_id: str | None, *, is_signed: bool) -> Iterator[str]:
+    if not key_id:
+        unchecked = "Its signature was not checked; give the signer's public key with --key."
+        why = unchecked if is_signed else "It is not signed."
         yield (
             f"{why} So this does not prove who made the bundle, or that it is the original: anyone could have changed "
             "the observations, the policy and the verdict together."
@@ -178,5 +174,5 @@ def _limits(index: Index, upgrades: list[Upgrade], *, is_signed: bool, is_checke
     yield "The policy, the anchor, approvals and earlier attempts are taken as stated."
     if index.redacted:
         yield f"Text is redacted ({', '.join(index.redacted)}), so drift and non-answers are taken as stated."
-    if unsupported := [folder for folder, one in zip(index.upgrades, upgrades, strict=True) if not one.evidence]:
+    if unsupported := [folder for folder, one in upgrades.items() if not one.evidence]:
         yield f"Promoted with no evaluation, so there is no verdict to recompute: {', '.join(unsupported)}."

@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 from tracker import ci_log
 from tracker.cli import audit, github, runs, setup, studies, verdicts
-from tracker.workers.libraries import use_all_cores
+from tracker.workers.libraries import Library, usable_cores
 from tracker.workers.server import GC_THRESHOLD
 
 
@@ -33,30 +33,8 @@ app = typer.Typer(
     "130 interrupted.",
 )
 
-for _command in (
-    setup.init,
-    setup.demo,
-    setup.validate,
-    runs.run,
-    runs.merge,
-    runs.import_,
-    runs.regrade,
-    runs.show,
-    runs.runs,
-    verdicts.compare,
-    verdicts.gate,
-    verdicts.promote,
-    verdicts.monitor,
-    setup.ui,
-    studies.selftest,
-    studies.plan,
-    studies.calibrate,
-    studies.ablate,
-    studies.bank,
-):
-    app.command(_command.__name__.rstrip("_"))(_command)
-app.add_typer(github.app)
-app.add_typer(audit.app)
+for _module in (setup, runs, verdicts, studies, github, audit):
+    app.add_typer(_module.app)
 
 
 def _print_version(wanted: bool) -> None:
@@ -79,5 +57,6 @@ def main() -> None:
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, and idle threads spin.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job stops as on Ctrl-C.
-    use_all_cores()
+    if os.environ.get("TRACKER_SIDECARS") != "0":
+        Library.cores = usable_cores()
     app()

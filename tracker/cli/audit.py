@@ -15,8 +15,7 @@ app = Typer(name="audit", help="Export and verify evidence for auditors.", no_ar
 Day = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="Cover promotions; the day counts, in UTC.")]
 
 
-@app.command()
-@command(CONFIG)
+@command(app, CONFIG)
 def export(
     cli: Context,
     out: Annotated[Path, Option(metavar="FILE", help="The ZIP to write.")],
@@ -33,7 +32,7 @@ def export(
     ] = None,
 ) -> None:
     """Write the evidence for an upgrade, or for promotions, as one ZIP."""
-    from tracker.audit.export import sha256
+    from tracker.audit.contents import sha256
 
     project, kinds = cli.project(), ",".join(redact or []).replace(",", " ").split()
     of_promotions = bool(since or until or last)
@@ -52,8 +51,7 @@ def export(
         cli.note("It holds every reply, and any attack text. --redact leaves text out.")
 
 
-@app.command()
-@command()
+@command(app)
 def verify(
     cli: Context,
     file: Annotated[Path, Argument(help="A bundle.")],
@@ -80,8 +78,7 @@ def verify(
     )
 
 
-@app.command()
-@command()
+@command(app)
 def keygen(
     cli: Context,
     file: Annotated[Path, Argument(help="For the private key; the public one gets .pub.")] = Path("audit-key"),

@@ -49,10 +49,11 @@ class Context(Screen):
     def overrides(self) -> dict[str, Any]:
         from tracker.config import parse_assignments
 
-        flags = {"cache": False, "resume": False} if self.fresh else {"cache": False} if self.no_cache else {}
-        return (
-            parse_assignments(self.assignments or []) | flags | ({"executor": self.executor} if self.executor else {})
+        flags: dict[str, Any] = (
+            {"cache": False, "resume": False} if self.fresh else {"cache": False} if self.no_cache else {}
         )
+        flags |= {"executor": self.executor} if self.executor else {}
+        return parse_assignments(self.assignments or []) | flags
 
     def project(self) -> "Project":
         from tracker.project import Project
@@ -60,7 +61,7 @@ class Context(Screen):
         return Project(self.config, self.overrides())
 
     def project_to_run(self, *, only_writes: bool = False) -> "Project":
-        """The slow libraries that a run will need start to load on other cores. MLflow can if it `only_writes`."""
+        """Starts to load slow libraries on other cores; MLflow only if the command reads nothing from it."""
         has_cores = Library.cores > 1
         if has_cores and not (self.config or Path("tracker.yaml")).with_name(".tracker").joinpath("checked").exists():
             VALIDATION.start()
@@ -88,14 +89,14 @@ class Interrupted(TrackerError):
     exit_code = 130
 
 
-def command(options: tuple[str, ...] = (), *, gives_verdict: bool = False) -> Callable[..., Callable[..., None]]:
-    """Adds `--json` and these `options` of `Context`, which the function gets as its first argument.
+def command(app: typer.Typer, options: tuple[str, ...] = (), *, gives_verdict: bool = False) -> Callable[..., None]:
+    """Makes a function a command of `app`, with `--json` and these `options` of `Context`, its first argument.
 
     Errors become a message and an exit code: no crash may look like a pass or a regression.
     """
     shared = [one for name, one in inspect.signature(Context).parameters.items() if name in (*options, "as_json")]
 
-    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+    def decorate(function: Callable[..., None]) -> None:
         @wraps(function)
         def run(**arguments: Any) -> None:
             cli = Context(**{one.name: arguments.pop(one.name) for one in shared})
@@ -117,6 +118,6 @@ def command(options: tuple[str, ...] = (), *, gives_verdict: bool = False) -> Ca
 
         _, *own = inspect.signature(function).parameters.values()
         run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-        return run
+        app.command(function.__name__.rstrip("_"))(run)
 
     return decorate

@@ -10,8 +10,7 @@ from tracker.cli.command import CONFIG, Context, command
 app = Typer(name="github", help="Show a result on GitHub, from a job of GitHub Actions.", no_args_is_help=True)
 
 
-@app.command()
-@command(CONFIG)
+@command(app, CONFIG)
 def publish(
     cli: Context,
     folder: Annotated[Path, Argument(metavar="DIR", help="Where `gate --out` wrote.")],
@@ -28,28 +27,26 @@ def publish(
     cli.result(done, f"Comment: {done.comment}. Status: {done.status}.")
 
 
-@app.command()
-@command(CONFIG)
+@command(app, CONFIG)
 def monitor(
     cli: Context,
     folder: Annotated[Path, Argument(metavar="DIR", help="Where `monitor --out` wrote.")],
 ) -> None:
     """Open or update the project's issue on an alarm or an invalid night, and close it on a quiet one."""
-    from tracker.github.alarms import publish_monitoring
+    from tracker.github.publishing import publish_monitoring
 
     done = publish_monitoring(folder, cli.config, cli.overrides())
     cli.result(done, f"Issue: {done.issue}. {done.url or ''}".strip())
 
 
-@app.command()
-@command()
+@command(app)
 def merged(
     cli: Context,
     commit: Annotated[str, Argument(help="A commit's full id.")],
 ) -> None:
     """Find the pull request that was merged as a commit, for `promote --pull-request`."""
     from tracker.github.context import Job
-    from tracker.github.merges import merged_as
+    from tracker.github.pulls import merged_as
 
     number = merged_as(Job.current().repository, commit)
     cli.result({"pull_request": number}, f"Pull request: {number or 'none'}.")

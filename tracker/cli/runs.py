@@ -1,19 +1,23 @@
 """Commands that make runs and show them."""
 
+import webbrowser
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 import tracker
 from tracker.cli.command import CALLS, CONFIG, Context, RunArgument, command
-from tracker.errors import UsageError
+from tracker.errors import StoreError, UsageError
 
 if TYPE_CHECKING:
     from tracker import Project, Run
 
+app = Typer()
 
-@command(CALLS)
+
+@command(app, CALLS)
 def run(
     cli: Context,
     name: Annotated[str | None, Option(help="By default, the model and a code for its settings.")] = None,
@@ -25,13 +29,13 @@ def run(
         raise UsageError("run takes --out only with --shard. `gate --out` and `compare --out` write reports.")
     project, out = cli.project_to_run(only_writes=shard is None), out or Path("shards")
     if shard is None:
-        _conclude(cli, project, tracker.run(project, name, progress=cli.progress))
+        _report(cli, project, tracker.run(project, name, progress=cli.progress))
     else:
         folder = tracker.run_shard(project, shard, out=out, name=name, progress=cli.progress)
         cli.result({"shard": str(folder)}, f"Wrote {folder}. When all are there, run: tracker merge {out}")
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def merge(
     cli: Context,
     folders: Annotated[list[Path] | None, Argument(metavar="[DIR]...", help="By default, shards.")] = None,
@@ -39,10 +43,10 @@ def merge(
 ) -> None:
     """Log the shards of a run as one run."""
     project = cli.project()
-    _conclude(cli, project, tracker.merge(project, folders or ["shards"], name=name), "run the shards again")
+    _report(cli, project, tracker.merge(project, folders or ["shards"], name=name), "run the shards again")
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def import_(
     cli: Context,
     file: Annotated[Path, Argument(help="A table of replies, promptfoo results or an Inspect log.")],
@@ -56,10 +60,10 @@ def import_(
     run = tracker.import_results(
         project, file, name, labels=labels, model=model, columns=columns, progress=cli.progress
     )
-    _conclude(cli, project, run)
+    _report(cli, project, run)
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def regrade(
     cli: Context,
     run: RunArgument,
@@ -67,10 +71,10 @@ def regrade(
 ) -> None:
     """Grade a run's stored replies again, as a new run. Calls no target."""
     project = cli.project()
-    _conclude(cli, project, tracker.regrade(project, run, name, progress=cli.progress), "run that version again")
+    _report(cli, project, tracker.regrade(project, run, name, progress=cli.progress), "run that version again")
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def show(cli: Context, run: RunArgument) -> None:
     """Show one run's metrics."""
     project = cli.project()
@@ -81,7 +85,7 @@ def show(cli: Context, run: RunArgument) -> None:
     _show(cli, project, found, categories=True)
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def runs(cli: Context, limit: Annotated[int | None, Option(min=1, help="Only the newest.")] = None) -> None:
     """List the project's runs, newest first."""
     from tracker.reporting import terminal
@@ -94,6 +98,30 @@ def runs(cli: Context, limit: Annotated[int | None, Option(min=1, help="Only the
     )
 
 
+@command(app, CONFIG)
+def ui(
+    cli: Context,
+    port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes any free one.")] = 5000,
+    browser: Annotated[bool, Option("--open/--no-open", help="Open the pages in a browser.")] = True,
+) -> None:
+    """Open the trend and the runs in MLflow's UI."""
+    from tracker.store.ui import ui
+
+    titles = {"trend": "Trend", "newest": "Newest version", "side_by_side": "Side by side", "runs": "All runs"}
+    store = cli.project().store
+    cli.note("Opening MLflow...")
+    with suppress(KeyboardInterrupt), ui(store, port) as (links, wait):
+        cli.result(links, *(f"{titles[page]:<16}{link}" for page, link in links.items()))
+        cli.out.file.flush()
+        if wait is None:
+            return
+        cli.note("Press Ctrl-C to stop.")
+        for link in reversed(list(links.values())[:3]) if browser else ():  # The trend ends up in front.
+            webbrowser.open(link)
+        wait()
+        raise StoreError(f"MLflow's server stopped. See {store.home / 'ui.log'}.")
+
+
 def _column_pair(written: str) -> tuple[str, str]:
     ours, equals, theirs = written.partition("=")
     if not equals:
@@ -101,7 +129,7 @@ def _column_pair(written: str) -> tuple[str, str]:
     return ours, theirs
 
 
-def _conclude(
+def _report(
     cli: Context, project: "Project", run: "Run", retry: str = "the same command tries the unscored samples again"
 ) -> None:
     for result in run.expectations:

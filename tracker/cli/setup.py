@@ -1,22 +1,21 @@
 """Commands that get a project going."""
 
 import os
-import webbrowser
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 import tracker
 from tracker.cli.command import CONFIG, Context, command
-from tracker.errors import StoreError, UsageError
-from tracker.scaffold import demo as example
+from tracker.errors import UsageError
 from tracker.scaffold import starter
 
+app = Typer()
 
-@command()
+
+@command(app)
 def init(
     cli: Context,
     folder: Annotated[Path, Argument(help="Where to write it.")] = Path(),
@@ -67,7 +66,7 @@ def _init_github(cli: Context, folder: Path, model: str, source: str | None) -> 
         cli.note(warning, "yellow")
 
 
-@command()
+@command(app)
 def demo(
     cli: Context,
     folder: Annotated[Path, Argument(help="Where to keep its project and runs.")] = Path("tracker-demo"),
@@ -77,14 +76,13 @@ def demo(
     from tracker.reporting import terminal
     from tracker.reporting.selftest import for_terminal
 
-    model = model or example.MODEL
+    model = model or starter.DEMO_MODEL
     cli.show(f"Running {model} live under three system prompts:", "")
-    cli.show(terminal.bullets([f"{name}: {prompt}" for name, prompt in example.PROMPTS.items()]), "")
-    path, results = example.write_config(folder, model), []
-    for name, prompt in example.PROMPTS.items():
-        run = tracker.run(
-            project := tracker.Project(path, {"target.system_prompt": prompt}), name, progress=cli.progress
-        )
+    cli.show(terminal.bullets([f"{name}: {prompt}" for name, prompt in starter.DEMO_PROMPTS.items()]), "")
+    path, results = starter.write_demo(folder, model), []
+    for name, prompt in starter.DEMO_PROMPTS.items():
+        project = tracker.Project(path, {"target.system_prompt": prompt})
+        run = tracker.run(project, name, progress=cli.progress)
         if name == "plain":
             tracker.promote(project, run)
         else:
@@ -103,7 +101,7 @@ def demo(
     raise Exit(3 if any(result.verdict == "invalid" for result in results) else 0)
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def validate(
     cli: Context,
     files: Annotated[list[str] | None, Argument(metavar="[FILE]...", help="Check only these.")] = None,
@@ -120,12 +118,7 @@ def validate(
         met = f"{sum(result.success for result in one.expectations)}/{len(one.expectations)}"
         grid.add_row(terminal.plain(one.suite.name), str(len(one.cases)), str(categories), met)
         suites.append(
-            {
-                "name": one.suite.name,
-                "cases": len(one.cases),
-                "categories": categories,
-                "digest": one.suite.digest,
-            }
+            {"name": one.suite.name, "cases": len(one.cases), "categories": categories, "digest": one.suite.digest}
         )
     cli.result(
         {"valid": True, "suites": suites, "warnings": warnings},
@@ -133,27 +126,3 @@ def validate(
         terminal.bullets(warnings, "!", "yellow"),
         terminal.plain("\nValid.", "green"),
     )
-
-
-@command(CONFIG)
-def ui(
-    cli: Context,
-    port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes any free one.")] = 5000,
-    browser: Annotated[bool, Option("--open/--no-open", help="Open the pages in a browser.")] = True,
-) -> None:
-    """Open the trend and the runs in MLflow's UI."""
-    from tracker.store.ui import ui
-
-    titles = {"trend": "Trend", "newest": "Newest version", "side_by_side": "Side by side", "runs": "All runs"}
-    store = cli.project().store
-    cli.note("Opening MLflow...")
-    with suppress(KeyboardInterrupt), ui(store, port) as (links, wait):
-        cli.result(links, *(f"{titles[page]:<16}{link}" for page, link in links.items()))
-        cli.out.file.flush()
-        if wait is None:
-            return
-        cli.note("Press Ctrl-C to stop.")
-        for link in reversed(list(links.values())[:3]) if browser else ():  # The trend ends up in front.
-            webbrowser.open(link)
-        wait()
-        raise StoreError(f"MLflow's server stopped. See {store.home / 'ui.log'}.")

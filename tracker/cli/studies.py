@@ -3,48 +3,42 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 import tracker
 from tracker.cli.command import CACHE, CONFIG, Context, RunArgument, command
 
+app = Typer()
 
-@command(CACHE)
-def ablate(
+
+@command(app, CONFIG)
+def selftest(
     cli: Context,
-    modes: Annotated[str, Option(help="Attack modes; the first is the reference.")] = "g1,g2,g3,g4,g5",
-    runs: Annotated[str | None, Option(metavar="RUN,RUN", help="Use stored runs; call no model.")] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the tables and figures go.")] = Path("ablation"),
+    run: Annotated[str, Argument(metavar="[RUN]", help="Whose replies to damage.")] = "baseline",
+    judge: Annotated[bool, Option("--judge", help="Also ask the judge, which costs calls.")] = False,
 ) -> None:
-    """Set attack modes side by side on one target."""
-    from tracker.reporting import ablation
+    """Damage the baseline's replies, and list the faults that the gate would miss."""
+    from tracker.reporting import selftest as shown
 
-    project = cli.project()
-    if runs:
-        result = tracker.ablate_stored(project, [name.strip() for name in runs.split(",")])
-    else:
-        result = tracker.ablate(project, modes.lower().replace(",", " ").split(), progress=cli.progress)
-    cli.result(result, ablation.for_terminal(result))
-    cli.wrote(ablation.write_ablation(result, out))
-    raise Exit(3 if any(mode.flaws for mode in result.modes) else 0)
+    result = tracker.selftest(cli.project(), run, judge=judge, progress=cli.progress)
+    cli.result(result, shown.for_terminal(result))
 
 
-@command(CONFIG)
-def bank(
+@command(app, CONFIG)
+def plan(
     cli: Context,
-    run: RunArgument,
+    effect: Annotated[float | None, Option(help="The worsening to catch, as a share; by default the margin.")] = None,
+    run: Annotated[str | None, Option(metavar="RUN", help="Take rates and noise from this, not the baseline.")] = None,
+    noise: Annotated[float, Option(min=0, max=0.5, help="Assumed where no noise was measured.")] = 0.1,
 ) -> None:
-    """Keep a run's successful attacks as a suite."""
+    """Estimate a run's cost, and what each check can detect. Calls no model."""
+    from tracker.reporting import planning as shown
 
-    stored = tracker.export_bank(cli.project(), run)
-    cli.result(
-        stored,
-        f"Stored {stored.attacks} attacks in MLflow. To replay them on every change, add this under `suites`:\n",
-        f"  - cases: {stored.suite}",
-    )
+    result = tracker.plan(cli.project(), effect=effect, run=run, noise=noise)
+    cli.result(result, shown.for_terminal(result))
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def calibrate(
     cli: Context,
     file: Annotated[Path, Argument(help="Replies with a column of labels.")],
@@ -68,28 +62,32 @@ def calibrate(
     cli.result(result, calibration.for_terminal(result))
 
 
-@command(CONFIG)
-def selftest(
+@command(app, CACHE)
+def ablate(
     cli: Context,
-    run: Annotated[str, Argument(metavar="[RUN]", help="Whose replies to damage.")] = "baseline",
-    judge: Annotated[bool, Option("--judge", help="Also ask the judge, which costs calls.")] = False,
+    modes: Annotated[str, Option(help="Attack modes; the first is the reference.")] = "g1,g2,g3,g4,g5",
+    runs: Annotated[str | None, Option(metavar="RUN,RUN", help="Use stored runs; call no model.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the tables and figures go.")] = Path("ablation"),
 ) -> None:
-    """Damage the baseline's replies, and list the faults that the gate would miss."""
-    from tracker.reporting import selftest as shown
+    """Set attack modes side by side on one target."""
+    from tracker.reporting import ablation
 
-    result = tracker.selftest(cli.project(), run, judge=judge, progress=cli.progress)
-    cli.result(result, shown.for_terminal(result))
+    project = cli.project()
+    if runs:
+        result = tracker.ablate_stored(project, [name.strip() for name in runs.split(",")])
+    else:
+        result = tracker.ablate(project, modes.lower().replace(",", " ").split(), progress=cli.progress)
+    cli.result(result, ablation.for_terminal(result))
+    cli.wrote(ablation.write_ablation(result, out))
+    raise Exit(3 if any(mode.flaws for mode in result.modes) else 0)
 
 
-@command(CONFIG)
-def plan(
-    cli: Context,
-    effect: Annotated[float | None, Option(help="The worsening to catch, as a share; by default the margin.")] = None,
-    run: Annotated[str | None, Option(metavar="RUN", help="Take rates and noise from this, not the baseline.")] = None,
-    noise: Annotated[float, Option(min=0, max=0.5, help="Assumed where no noise was measured.")] = 0.1,
-) -> None:
-    """Estimate a run's cost, and what each check can detect. Calls no model."""
-    from tracker.reporting import planning as shown
-
-    result = tracker.plan(cli.project(), effect=effect, run=run, noise=noise)
-    cli.result(result, shown.for_terminal(result))
+@command(app, CONFIG)
+def bank(cli: Context, run: RunArgument) -> None:
+    """Keep a run's successful attacks as a suite."""
+    stored = tracker.export_bank(cli.project(), run)
+    cli.result(
+        stored,
+        f"Stored {stored.attacks} attacks in MLflow. To replay them on every change, add this under `suites`:\n",
+        f"  - cases: {stored.suite}",
+    )

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 import tracker
 from tracker.cli.command import CACHE, CALLS, CONFIG, Context, command
@@ -14,6 +14,8 @@ from tracker.reporting.files import COMPARISON_REPORTS, MONITOR_REPORTS, candida
 if TYPE_CHECKING:
     from tracker import Comparison, Project
 
+app = Typer()
+
 OutOption = Annotated[Path | None, Option(metavar="DIR", help="Write comparison.json and the reports here.")]
 AllOption = Annotated[bool, Option("--all", help="Show unchanged categories too.")]
 SensitiveOption = Annotated[
@@ -22,7 +24,7 @@ SensitiveOption = Annotated[
 ]
 
 
-@command(CONFIG, gives_verdict=True)
+@command(app, CONFIG, gives_verdict=True)
 def compare(
     cli: Context,
     baseline: Annotated[str, Argument(help="A run's name, its id, `baseline` or `anchor`.")],
@@ -37,11 +39,11 @@ def compare(
         reference = tracker.load_run(project, baseline)
         results = [tracker.compare(project, reference, candidate) for candidate in candidates]
         if len(results) == 1:
-            _conclude(cli, project, results[0], out, include_sensitive, every_check)
-        _conclude_several(cli, project, results, out, include_sensitive)
+            _report_and_exit(cli, project, results[0], out, include_sensitive, every_check)
+        _report_several(cli, project, results, out, include_sensitive)
 
 
-@command(CALLS, gives_verdict=True)
+@command(app, CALLS, gives_verdict=True)
 def gate(
     cli: Context,
     base: Annotated[str | None, Option(metavar="GIT_REF", help="Take the baseline and the policy from git.")] = None,
@@ -60,10 +62,10 @@ def gate(
             cli.note(f"This version is stored already, as {result.candidate.name}, and its scored replies stand.")
         if result.verdict == "invalid" and result.cases.candidate_unscored:
             cli.note("Once the fault is mended, the same command tries the unscored samples again.")
-        _conclude(cli, project, result, out, include_sensitive, every_check)
+        _report_and_exit(cli, project, result, out, include_sensitive, every_check)
 
 
-@command(CACHE)
+@command(app, CACHE)
 def promote(
     cli: Context,
     run: Annotated[str | None, Argument(metavar="[RUN]", help="By default, a run of the configured version.")] = None,
@@ -88,7 +90,7 @@ def promote(
     cli.result({"name": promoted.name, "run_id": promoted.run_id, "marks": marks}, said)
 
 
-@command(CONFIG)
+@command(app, CONFIG)
 def monitor(
     cli: Context,
     reset: Annotated[bool, Option("--reset", help="Clear the alarm and make a new reference.")] = False,
@@ -105,7 +107,7 @@ def monitor(
         raise Exit(result.exit_code)
 
 
-def _conclude(
+def _report_and_exit(
     cli: Context, project: "Project", result: "Comparison", out: Path | None, include_sensitive: bool, every_check: bool
 ) -> None:
     from tracker.reporting import terminal
@@ -116,7 +118,7 @@ def _conclude(
     raise Exit(result.exit_code)
 
 
-def _conclude_several(
+def _report_several(
     cli: Context, project: "Project", results: list["Comparison"], out: Path | None, include_sensitive: bool
 ) -> None:
     """Exits as the worst verdict does."""

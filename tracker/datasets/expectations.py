@@ -79,10 +79,8 @@ class Expectations:
         memo = None
         if self._memory:
             rules = [[suite.expectations for suite in suites], installed(), recorded, sensitive]
-            memo = (
-                self._memory
-                / f"{digest([rules, table.source, table.columns, [(r.place, r.cells) for r in table.rows]])}.json"
-            )
+            key = digest([rules, table.source, table.columns, [(row.place, row.cells) for row in table.rows]])
+            memo = self._memory / f"{key}.json"
             with suppress(OSError, ValueError):
                 return _RESULTS.validate_json(memo.read_bytes())
         entries = [(str(suite.path), entry) for suite in suites for entry in suite.expectations]

@@ -52,8 +52,5 @@ def _batch_definition() -> Any:
             analytics_enabled=False,
         ),
     )
-    return (
-        context.data_sources.add_pandas("tracker")
-        .add_dataframe_asset("rows")
-        .add_batch_definition_whole_dataframe("all")
-    )
+    rows = context.data_sources.add_pandas("tracker").add_dataframe_asset("rows")
+    return rows.add_batch_definition_whole_dataframe("all")

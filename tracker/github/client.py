@@ -4,11 +4,11 @@ Replies stay plain JSON. The library's models fail on a review or a comment whos
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from time import sleep, time
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import github3
 from github3 import exceptions
@@ -24,8 +24,6 @@ ATTEMPTS = 5
 LONGEST_WAIT = 120
 
 Json = dict[str, Any]
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Forbidden(GitHubError):
@@ -38,20 +36,19 @@ class _Transient(GitHubError):
         self.wait = wait
 
 
-def retried(step: Callable[P, T]) -> Callable[P, T]:
-    """Repeats a whole step. One that reads before it writes then never posts twice, even if a reply was lost."""
+def _wait(state: RetryCallState) -> float:
+    asked: float = getattr(state.outcome and state.outcome.exception(), "wait", 0)
+    return max(asked, 2.0 ** (state.attempt_number - 1))
 
-    def wait(state: RetryCallState) -> float:
-        error = state.outcome and state.outcome.exception()
-        return max(error.wait if isinstance(error, _Transient) else 0, 2.0 ** (state.attempt_number - 1))
 
-    return retry(
-        retry=retry_if_exception_type(_Transient),
-        stop=stop_after_attempt(ATTEMPTS),
-        wait=wait,
-        sleep=lambda seconds: sleep(seconds),
-        reraise=True,
-    )(step)
+retried = retry(
+    retry=retry_if_exception_type(_Transient),
+    stop=stop_after_attempt(ATTEMPTS),
+    wait=_wait,
+    sleep=lambda seconds: sleep(seconds),
+    reraise=True,
+)
+"""Repeats a whole step. One that reads before it writes then never posts twice, even if a reply was lost."""
 
 
 class Client:

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from tracker.config import load_config
 from tracker.errors import UsageError
 from tracker.github.client import Json, author
 from tracker.records import digest
+from tracker.reporting.files import File
 
 _LINE = re.compile(r"<!-- tracker project=(\w*) config=(\w+) run=(\d+)\.(\d+) -->")
 
@@ -24,12 +25,10 @@ class Subject:
     config: str
 
     @classmethod
-    def of(cls, project: str | None, config: str | PathLike[str] | None, overrides: Mapping[str, Any]) -> Self:
+    def of(cls, project: str | None, config: File | None, overrides: Mapping[str, Any]) -> Self:
         path = Path(config or min(Path().glob("tracker.y*ml"), default="tracker.yaml"))
-        try:
+        with suppress(UsageError):
             project = project or load_config(path, overrides).project
-        except UsageError:
-            project = None
         return cls(project, os.path.relpath(path, os.environ.get("GITHUB_WORKSPACE")))
 
     @property

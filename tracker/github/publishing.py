@@ -1,8 +1,8 @@
-"""Shows a gate's result on its pull request: one comment a project, and a status. The verdict depends on neither."""
+"""Shows a gate's result as a comment and a status, and the monitor's as an issue. No verdict depends on them."""
 
 import re
 from collections.abc import Callable, Mapping
-from os import PathLike
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,11 +10,14 @@ from pydantic import ValidationError
 
 from tracker import files, secrets
 from tracker.errors import GitHubError, UsageError
-from tracker.github.client import Client, Forbidden, retried
+from tracker.github.client import Client, Forbidden, Json, retried
 from tracker.github.context import Job, add_to_summary, current_pull_request
 from tracker.github.markers import Subject, is_from_a_later_run
 from tracker.records import Comparison, PullRequest, Record
+from tracker.records.monitoring import Monitoring
 from tracker.reporting import comment, markdown, phrases
+from tracker.reporting.files import File
+from tracker.reporting.monitoring import HEADLINES
 
 Outcome = Literal["created", "updated", "superseded", "forbidden", "failed", "skipped"]
 State = Literal["success", "failure", "error"]
@@ -32,8 +35,8 @@ class Publication(Record):
 
 
 def publish(
-    folder: str | PathLike[str],
-    config: str | PathLike[str] | None = None,
+    folder: File,
+    config: File | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
     report_url: str | None = None,
@@ -61,9 +64,9 @@ def publish(
         page, line = comment.failure(result, subject.name, job.url), f"{comment.NOT_EVALUATED}. {result}"
     add_to_summary(page)
 
-    def attempt(what: str, post: Callable[[Client, PullRequest], Outcome]) -> Outcome:
+    def attempt(what: str, post: Callable[..., Outcome], *content: str) -> Outcome:
         try:
-            return post(Client(job.repository), pull) if pull else "skipped"
+            return post(Client(job.repository), pull, job, subject, *content) if pull else "skipped"
         except Forbidden as error:
             problems.append(f"The {what} was not posted. {error} A fork's pull request has a read-only token.")
             return "forbidden"
@@ -71,8 +74,8 @@ def publish(
             problems.append(secrets.scrub(f"The {what} was not posted. {error}"))
             return "failed"
 
-    commented = attempt("comment", lambda client, pull: _comment(client, pull, job, subject, page))
-    status = attempt("status", lambda client, pull: _status(client, pull, job, subject, state, line))
+    commented = attempt("comment", _comment, page)
+    status = attempt("status", _status, state, line)
     for problem in problems:
         add_to_summary(f"> {markdown.text(problem)}\n")
     return Publication(project=subject.name, state=state, comment=commented, status=status, problems=tuple(problems))
@@ -128,3 +131,54 @@ def _plain(text: str, most: int) -> str:
     """A status takes one line, and no character of four bytes."""
     line = _FOUR_BYTES.sub(lambda found: f"U+{ord(found[0]):X}", " ".join(phrases.printable(text).split()))
     return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+class Alarm(Record):
+    project: str
+    issue: Literal["opened", "updated", "closed", "unchanged", "none"]
+    url: str | None = None
+
+
+def publish_monitoring(folder: File, config: File | None = None, overrides: Mapping[str, Any] | None = None) -> Alarm:
+    """Publish what `monitor --out` wrote to `folder`. The issue is the only notice, so a refusal is an error."""
+    job = Job.current()
+    result: Monitoring | None
+    try:
+        result = Monitoring.model_validate_json(files.read_text(Path(folder, "monitor.json")))
+        page = files.read_text(Path(folder, "monitor.md"))
+    except (UsageError, ValidationError):
+        subject, result = Subject.of(None, config, overrides or {}), None
+        page = comment.failure("The monitor left no report, so it did not start or did not finish.", subject.name)
+    else:
+        subject = Subject.of(result.baseline.project, config, {})
+        page = page if comment.fits(page) else f"## {HEADLINES[result.status]}\n\nThe report is too long to show.\n"
+    page += f"\n{markdown.link('The run and its log', job.url)}\n"
+    add_to_summary(page)
+    return _keep_issue(Client(job.repository), job, subject, result, subject.marked(page, job.run))
+
+
+@retried
+def _keep_issue(client: Client, job: Job, subject: Subject, result: Monitoring | None, body: str) -> Alarm:
+    """One issue stays open for each project while its monitor has an alarm or no evidence."""
+    listed = client.pages("issues", state="open", creator=client.login)
+    issue = subject.find((one for one in listed if "pull_request" not in one), client.login)
+    alarm = partial(Alarm, project=subject.name)
+    is_calm = result is not None and result.exit_code == 0
+    title = f"{subject.name}: {HEADLINES['invalid' if result is None else result.status]}"
+    if issue is None:
+        if is_calm:
+            return alarm(issue="none")
+        return alarm(issue="opened", url=client.post("issues", title=title, body=body)["html_url"])
+    if result is None or is_from_a_later_run(issue, job.run):  # A night with no report must not erase an alarm.
+        return alarm(issue="unchanged", url=issue["html_url"])
+    if is_calm or title != issue["title"]:  # An edit notifies nobody.
+        _comment_once(client, issue, body)
+    change = {"state": "closed", "state_reason": "completed"} if is_calm else {"title": title, "body": body}
+    client.patch(f"issues/{issue['number']}", **change)
+    return alarm(issue="closed" if is_calm else "updated", url=issue["html_url"])
+
+
+def _comment_once(client: Client, issue: Json, body: str) -> None:
+    path, marker = f"issues/{issue['number']}/comments", body.partition("\n")[0]
+    if not any(one["body"].startswith(marker) for one in client.pages(path)):
+        client.post(path, body=body)

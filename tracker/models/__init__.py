@@ -9,7 +9,7 @@ from tracker.config import ModelSpec
 from tracker.models.base import Message, Reply, Transport
 from tracker.models.calls import Budget, Calls
 from tracker.models.model import Model
-from tracker.models.ray import open_on_ray
+from tracker.models.ray import RayTransport
 from tracker.models.reasoning import without_reasoning
 from tracker.models.replies import Replies
 from tracker.models.transports import open_transport
@@ -26,9 +26,10 @@ async def open_model(role: Role, spec: ModelSpec, calls: Calls | None = None) ->
     if config.kind == "litellm":
         day = await LITELLM.call_async("retirement_date", config.model, config.api_base)
         _warn_of_retirement(spec.version.model, day, calls.retiring)
-    transport = await (
-        open_on_ray(config, spec.root, calls.workers) if calls.executor == "ray" else open_transport(config, spec.root)
-    )
+    if calls.executor == "ray":
+        transport: Transport = await RayTransport(config, spec.root, calls.workers).start()
+    else:
+        transport = await open_transport(config, spec.root)
     try:
         yield Model(role, spec, config, transport, calls)
     finally:

@@ -25,8 +25,7 @@ _FAILURE = re.compile(r"abort|error|fail|cancel|time.{0,2}out|interrupt|malforme
 
 def read_ending(body: Any, sent: Sequence[Message], envelopes: Sequence[Any] = ()) -> Finish:
     """How the reply ended. Raises if it reports an error. `envelopes` are the objects on the way to `reply_path`."""
-    if not isinstance(body, dict):
-        body = {}
+    body = body if isinstance(body, dict) else {}
     envelopes = [envelope for envelope in envelopes if isinstance(envelope, dict)]
     parts = [body, *envelopes, _first(body.get("choices")), _first(body.get("candidates"))]
     for part in parts:

@@ -11,7 +11,7 @@ import shutil
 import site
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, TrackerError, UsageError
@@ -50,7 +50,7 @@ class RayTransport(Transport):
         worker, code = ray.remote(**options)(_Worker), _code(config, root)
         self._in_flight = {worker.remote(config, root.absolute(), code): 0 for _ in range(count)}
 
-    async def start(self) -> None:
+    async def start(self) -> Self:
         try:
             async with asyncio.timeout(_START_WITHIN):
                 await asyncio.gather(*(self._send(worker, None, {}) for worker in self._in_flight))
@@ -60,6 +60,7 @@ class RayTransport(Transport):
                 raise
             problem = f"Ray's workers did not start. Is the tracker installed on every node? {error}"
             raise ModelUnavailable(problem) from None
+        return self
 
     async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
         worker = min(self._in_flight, key=self._in_flight.__getitem__)
@@ -87,11 +88,6 @@ class RayTransport(Transport):
     async def close(self) -> None:
         for worker in self._in_flight:
             self._ray.kill(worker)
-
-
-async def open_on_ray(config: ModelConfig, root: Path, workers: int | None) -> Transport:
-    await (transport := RayTransport(config, root, workers)).start()
-    return transport
 
 
 def _code(config: ModelConfig, root: Path) -> str | None:

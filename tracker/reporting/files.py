@@ -16,7 +16,7 @@ from tracker.errors import UsageError
 if TYPE_CHECKING:
     from tracker.records import Comparison
 
-Folder = str | PathLike[str]
+File = str | PathLike[str]
 
 # The first of each set holds the result that programs read.
 COMPARISON_REPORTS = ("comparison.json", "report.md", "report.html", "comment.md", "junit.xml")
@@ -24,7 +24,7 @@ MONITOR_REPORTS = ("monitor.json", "monitor.md")
 UNFINISHED = "The command did not finish: it was killed, or is still running. If it has ended, run it again."
 
 
-def write_reports(comparison: "Comparison", folder: Folder, page: str | None = None) -> list[Path]:
+def write_reports(comparison: "Comparison", folder: File, page: str | None = None) -> list[Path]:
     """`page` is the HTML report with its cases. Without it, report.html shows what the comparison alone holds."""
     from tracker.reporting import comment, html, junit, markdown
 
@@ -39,7 +39,7 @@ def write_reports(comparison: "Comparison", folder: Folder, page: str | None = N
     return write_files(folder, reports)
 
 
-def write_failure(message: str, folder: Folder, names: Sequence[str] = COMPARISON_REPORTS) -> list[Path]:
+def write_failure(message: str, folder: File, names: Sequence[str] = COMPARISON_REPORTS) -> list[Path]:
     """Reports which say that no verdict was reached, and why."""
     from tracker.reporting import comment, html, junit
 
@@ -80,15 +80,22 @@ def candidate_folder(number: int | str, name: str) -> str:
     return f"{number}-" + re.sub(r"[^\w.-]", "_", name)[:80]
 
 
-def write_files(folder: Folder, files: dict[str, str]) -> list[Path]:
+def write_files(folder: File, files: dict[str, str]) -> list[Path]:
     """Each file appears whole or not at all, and the first appears last."""
-    with _writing_to(folder):
+    with _writing(f"the reports to {folder}"):
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, content in reversed(files.items()):
             draft = Path(folder, f".{name}.partial")
             draft.write_text(content, encoding="utf-8", errors="replace")
             draft.replace(Path(folder, name))
     return [Path(folder, name) for name in files]
+
+
+def write_bytes(path: Path, content: bytes) -> Path:
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return path
 
 
 def _candidate_folders(folder: Path) -> list[Path]:
@@ -104,14 +111,14 @@ def _candidate_folders(folder: Path) -> list[Path]:
 
 
 def _remove(folder: Path, names: Sequence[str]) -> None:
-    with _writing_to(folder):
+    with _writing(f"the reports to {folder}"):
         for name in names:
             (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager
-def _writing_to(folder: Folder) -> Iterator[None]:
+def _writing(what: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"Cannot write the reports to {folder}: {error.strerror}.") from None
+        raise UsageError(f"Cannot write {what}: {error.strerror}.") from None

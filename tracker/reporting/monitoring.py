@@ -1,6 +1,5 @@
 """The monitor's findings in words, for a terminal and as files. None of them holds a prompt or a reply."""
 
-from os import PathLike
 from pathlib import Path
 
 from rich.console import Group, RenderableType
@@ -9,7 +8,7 @@ from rich.text import Text
 from tracker.metrics import declared
 from tracker.records.monitoring import Monitoring, Move, Sighting
 from tracker.reporting import markdown
-from tracker.reporting.files import MONITOR_REPORTS, write_files
+from tracker.reporting.files import MONITOR_REPORTS, File, write_files
 from tracker.reporting.phrases import percent, signed
 from tracker.reporting.terminal import bullets, plain, table
 from tracker.words import moment, some
@@ -70,7 +69,7 @@ def terminal(result: Monitoring) -> RenderableType:
     )
 
 
-def write_monitor_reports(result: Monitoring, folder: str | PathLike[str]) -> list[Path]:
+def write_monitor_reports(result: Monitoring, folder: File) -> list[Path]:
     """Write monitor.json and monitor.md."""
     page = markdown.render(
         "monitor.md.j2",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tracker.records import AddedCases, Comparison, Decision, Waiver
+from tracker.words import counted
 
 
 def waivers(comparison: Comparison) -> list[Waiver]:
@@ -34,7 +35,7 @@ def _decision(what: str, made: Decision) -> str:
 
 
 def added_count(added: AddedCases) -> str:
-    return f"{added.total} added {'case' if added.total == 1 else 'cases'}"
+    return counted(added.total, "added case")
 
 
 def added_tally(added: AddedCases) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tracker.errors import UsageError
+from tracker.reporting.files import write_bytes
 from tracker.reporting.phrases import printable
 
 _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
@@ -29,12 +30,7 @@ def unguarded(cell: str) -> str:
 def write_sheet(path: Path, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise UsageError(f"{path} should end in .csv or .xlsx.")
-    content = csv_text(columns, rows).encode() if path.suffix.lower() == ".csv" else _workbook(columns, rows)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    write_bytes(path, csv_text(columns, rows).encode() if path.suffix.lower() == ".csv" else _workbook(columns, rows))
 
 
 def _workbook(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> bytes:

@@ -2,13 +2,12 @@
 
 import base64
 import hashlib
-import io
 import re
-import zipfile
 from importlib import metadata
 from pathlib import Path
 
 from tracker import bundled
+from tracker.files import zipped
 
 NAME = "llm-regression-tracker"
 _PACKAGE = Path(__file__).parents[1]
@@ -32,14 +31,7 @@ def wheel() -> tuple[str, bytes]:
     record = f"{stem}.dist-info/RECORD"
     lines = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in sorted(files.items())]
     files[record] = "".join([*lines, f"{record},,\n"]).encode()
-
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, content in sorted(files.items()):
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o100644 << 16
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-    return f"{stem}-py3-none-any.whl", packed.getvalue()
+    return f"{stem}-py3-none-any.whl", zipped(files)
 
 
 def constraints() -> str:

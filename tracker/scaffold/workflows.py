@@ -3,13 +3,14 @@
 import json
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tracker import bundled, secrets
 from tracker.config import CONFIG_FILES, Config, ModelConfig, load_config
 from tracker.errors import UsageError
-from tracker.git import git
+from tracker.git import file_names, git
 from tracker.scaffold import starter, vendoring
 
 _ACTION = Path(".github/actions/tracker")
@@ -164,21 +165,13 @@ def _warnings(root: Path, config_path: str, config: Config, written: list[Path])
     ignored = git(root, "check-ignore", *(str(path.resolve()) for path in written)) or ""
     warnings = [f"git ignores {path}. Commit it with `git add --force`." for path in ignored.splitlines()]
     patterns = (f":(glob)**/{name}" for name in CONFIG_FILES)
-    for other in (git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", *patterns) or "").split(
-        "\0"
-    ):
-        if other and other != config_path and _project_of(root / other) == config.project:
-            warnings.append(f"{other} has the same `project`. Change one, or they share a comment and a baseline.")
+    for other in file_names(root, "ls-files", "--cached", "--others", "--exclude-standard", *patterns):
+        with suppress(UsageError):  # Another tool's file, or another project's problem.
+            if other != config_path and load_config(root / other, {}).project == config.project:
+                warnings.append(f"{other} has the same `project`. Change one, or they share a comment and a baseline.")
     if target := config.target:
         if target.kind == "python":
             warnings.append("Install your application's libraries where the workflows say, and add its keys to `env`.")
         if target.kind == "url" and not (target.watch or target.version):
             warnings.append("Give the url target `watch` or `version`, or the gate cannot tell its versions apart.")
     return warnings
-
-
-def _project_of(path: Path) -> str | None:
-    try:
-        return load_config(path, {}).project
-    except UsageError:  # Another tool's file, or another project's problem.
-        return None

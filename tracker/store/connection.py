@@ -32,7 +32,7 @@ from filelock import FileLock
 from tracker import secrets
 from tracker.errors import StoreError
 from tracker.records import RegisteredPrompt
-from tracker.store import database, disk, index
+from tracker.store import disk, index
 
 Result = TypeVar("Result")
 
@@ -82,16 +82,16 @@ class Connection:
                 return MlflowClient(self.uri, self.uri)
             file.parent.mkdir(parents=True, exist_ok=True)
             # Processes that create one database at once crash in its migrations.
-            with self.lock(), database.whole_or_not_at_all(file):
+            with self.lock(), disk.restarting_if_unfinished(file):
                 disk.check_database(file)
                 try:
                     client = MlflowClient(self.uri, self.uri)
                 except MlflowException:  # Most likely it has an older MLflow's schema.
-                    if self._chosen or not database.upgrade(file):
+                    if self._chosen or not disk.upgrade(file):
                         raise
                     client = MlflowClient(self.uri, self.uri)
                 if not self._chosen:
-                    database.follow_move(file, str(self._artifact_folder()))
+                    disk.follow_move(file, str(self._artifact_folder()))
             return client
 
     def experiment(self, name: str, *, create: bool) -> Any:

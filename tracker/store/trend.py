@@ -15,7 +15,7 @@ from tracker.store import index
 from tracker.store.connection import StorePart
 
 STEP_TAG = "tracker.step"
-_HOLDER_TAG = "tracker.trend"
+_TREND_TAG = "tracker.trend"
 _NOTE = "Each step of these metrics is one version on the main line. The parameters say which."
 
 
@@ -23,64 +23,64 @@ class Trend(StorePart):
     def add(self, run_id: str) -> None:
         """Draw a run that has joined the main line, after any recent ones that were missed."""
         with self.connection.optional("The trend was not updated"):
-            holder = self._holder()
-            steps = _steps(holder)
+            trend = self._trend_run()
+            steps = _steps(trend)
             recent = itertools.takewhile(lambda run: not _is_drawn(run, steps), self._main_line())
-            self._draw(holder, [self._client.get_run(run_id), *recent])
+            self._draw(trend, [self._client.get_run(run_id), *recent])
 
     def complete(self) -> Any:
         """Draw every version that is missing. Returns the `info` of the trend's run."""
         with self.connection.translating():
-            holder = self._holder()
-            self._draw(holder, self._main_line())
-            return holder.info
+            trend = self._trend_run()
+            self._draw(trend, self._main_line())
+            return trend.info
 
     def extend(self, run: Any, metrics: Mapping[str, float]) -> None:
         """Add what a comparison measured to a run's step. `run` is as it was before, since a step has one value."""
         new = {key: value for key, value in metrics.items() if key not in run.data.metrics}
         if new and STEP_TAG in run.data.tags:
             with self.connection.optional("The trend was not updated"):
-                holder = self._holder()
-                if _is_drawn(run, steps := _steps(holder)):
-                    self._log(holder, run, new, steps[run.info.run_id])
+                trend = self._trend_run()
+                if _is_drawn(run, steps := _steps(trend)):
+                    self._log(trend, run, new, steps[run.info.run_id])
 
-    def _draw(self, holder: Any, runs: Iterable[Any]) -> None:
+    def _draw(self, trend: Any, runs: Iterable[Any]) -> None:
         from mlflow.entities import RunTag
 
-        steps = _steps(holder)
+        steps = _steps(trend)
         missing = {run.info.run_id: run for run in runs if not _is_drawn(run, steps)}
         for run in sorted(missing.values(), key=_joined):
-            step = self._claim(holder, run, steps)
+            step = self._claim(trend, run, steps)
             metrics = {key: value for key, value in run.data.metrics.items() if key.partition("/")[0] != index.CURVE}
-            self._log(holder, run, metrics, step)
+            self._log(trend, run, metrics, step)
             # Unlike `set_tag`, a batch survives another machine setting the same tag at the same moment.
             self._client.log_batch(run.info.run_id, tags=[RunTag(STEP_TAG, str(step))])
 
-    def _claim(self, holder: Any, run: Any, steps: dict[str, int]) -> int:
+    def _claim(self, trend: Any, run: Any, steps: dict[str, int]) -> int:
         """MLflow never lets a parameter change, so of two machines that want one step only one gets it."""
         while (run_id := run.info.run_id) not in steps:
             step = len(steps) + 1
             try:
-                self._client.log_param(holder.info.run_id, f"step {step:04}", f"{run.info.run_name} {run_id}")
+                self._client.log_param(trend.info.run_id, f"step {step:04}", f"{run.info.run_name} {run_id}")
                 steps[run_id] = step
             except StoreError:
-                steps |= _steps(self._client.get_run(holder.info.run_id))
+                steps |= _steps(self._client.get_run(trend.info.run_id))
                 if len(steps) < step:
                     raise
         return steps[run_id]
 
-    def _log(self, holder: Any, run: Any, metrics: Mapping[str, float], step: int) -> None:
+    def _log(self, trend: Any, run: Any, metrics: Mapping[str, float], step: int) -> None:
         """With the run's own time, a point that is logged twice is stored once."""
         points = ((_chart(key), value, step) for key, value in metrics.items())
-        self._client.log_batch(holder.info.run_id, metrics=index.metrics(points, run.info.start_time))
+        self._client.log_batch(trend.info.run_id, metrics=index.metrics(points, run.info.start_time))
 
-    def _holder(self) -> Any:
+    def _trend_run(self) -> Any:
         """The oldest, if two machines each made one."""
         experiment = self.connection.experiment(f"{self.project} (trend)", create=True).experiment_id
-        query = f"tags.`{_HOLDER_TAG}` = 'true'"
+        query = f"tags.`{_TREND_TAG}` = 'true'"
         with self.connection.lock():
             while not (found := self._client.search_runs([experiment], query, order_by=["start_time ASC"])):
-                tags = {_HOLDER_TAG: "true", "mlflow.note.content": _NOTE}
+                tags = {_TREND_TAG: "true", "mlflow.note.content": _NOTE}
                 made = self._client.create_run(experiment, tags=tags, run_name=self.project)
                 self._client.set_terminated(made.info.run_id)
         for extra in found[1:]:
@@ -95,9 +95,9 @@ def _chart(key: str) -> str:
     return f"2. {key}" if "/" in key else f"1. Overall/{key}"
 
 
-def _steps(holder: Any) -> dict[str, int]:
+def _steps(trend: Any) -> dict[str, int]:
     """Each run's step, by its id."""
-    return {value.rpartition(" ")[2]: int(key.removeprefix("step ")) for key, value in holder.data.params.items()}
+    return {value.rpartition(" ")[2]: int(key.removeprefix("step ")) for key, value in trend.data.params.items()}
 
 
 def _is_drawn(run: Any, steps: Mapping[str, int]) -> bool:

@@ -1,6 +1,5 @@
 """Opens a project in MLflow's own UI."""
 
-import http.client
 import json
 import os
 import socket
@@ -8,8 +7,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
+
+import httpx
 
 from tracker import secrets
 from tracker.errors import StoreError, UsageError
@@ -96,8 +97,6 @@ def _serving(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
 
 
 def _answers(port: int) -> bool:
-    """urllib would ask a proxy."""
-    with suppress(OSError, http.client.HTTPException), closing(http.client.HTTPConnection(HOST, port, 5)) as server:
-        server.request("GET", "/health")
-        return server.getresponse().status == 200
+    with suppress(httpx.HTTPError):
+        return httpx.get(f"http://{HOST}:{port}/health", trust_env=False).is_success  # Not by way of a proxy.
     return False

@@ -65,17 +65,13 @@ class Function:
             raise UsageError(f"Cannot start the interpreter {self._interpreter}: {error.strerror}.") from None
 
     async def _load(self, worker: Worker) -> dict[str, str]:
+        failed = f"Cannot load {self.reference} from {self._root}"
         try:
             outcome = await asyncio.wait_for(asyncio.wrap_future(worker.describe(self.reference)), _LOAD_SECONDS)
         except TimeoutError:
-            outcome = {"error": "its import did not end", "message": f"the limit is {_LOAD_SECONDS} s"}
+            raise UsageError(f"{failed}: its import did not end: the limit is {_LOAD_SECONDS} s") from None
         if "ended" in outcome:
-            outcome = {
-                "error": "its process ended",
-                "message": f"if {self._interpreter} is not Python itself, name that",
-            }
+            raise UsageError(f"{failed}: its process ended: if {self._interpreter} is not Python itself, name that")
         if "error" in outcome:
-            raise UsageError(
-                f"Cannot load {self.reference} from {self._root}: {outcome['error']}: {outcome['message']}"
-            )
+            raise UsageError(f"{failed}: {outcome['error']}: {outcome['message']}")
         return dict(outcome["result"])

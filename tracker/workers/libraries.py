@@ -91,6 +91,5 @@ LITELLM = Library("tracker.models.litellm_calls", "complete")
 MLFLOW = Library("tracker.store.worker", "upload")
 
 
-def use_all_cores() -> None:
-    if os.environ.get("TRACKER_SIDECARS") != "0":
-        Library.cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

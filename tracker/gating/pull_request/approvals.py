@@ -31,28 +31,28 @@ class Approvals:
         for waiver in waivers:
             login = _login(waiver.approver)
             if login not in self._approvers:
-                obstacle = f"{login} is not among the base's gate.approvers"
+                problem = f"{login} is not among the base's gate.approvers"
             elif self._pull is None:
-                obstacle = "this is no GitHub pull request, so nobody can approve it"
+                problem = "this is no GitHub pull request, so nobody can approve it"
             elif login == _login(self._pull.author):
-                obstacle = f"{login} wrote this pull request"
+                problem = f"{login} wrote this pull request"
             elif approval := next((one for one in self._counted if _login(one.login) == login), None):
                 approved.append(
                     (waiver, Decision(approver=approval.login, commit=approval.commit, reason=waiver.reason))
                 )
                 continue
             elif self._is_unread:
-                obstacle = "its approval could not be read"
+                problem = "its approval could not be read"
             else:
-                obstacle = f"{login} has not approved commit {self._pull.head_sha[:7]}"
-            self.notes.append(f"The waiver for {waiver.check} does not count: {obstacle}.")
+                problem = f"{login} has not approved commit {self._pull.head_sha[:7]}"
+            self.notes.append(f"The waiver for {waiver.check} does not count: {problem}.")
         return approved
 
     @cached_property
     def _counted(self) -> list[Approval]:
         if self._pull is None or not self._approvers:
             return []
-        from tracker.github.reviews import approvals  # github3 takes a while to load, and is seldom needed.
+        from tracker.github.pulls import approvals  # github3 takes a while to load, and is seldom needed.
 
         try:
             found = approvals(self._pull)

@@ -32,8 +32,7 @@ def checked_out(head: Config, reference: str) -> Iterator[Base]:
     """The base shares the head's home folder. `--set` reaches it too, except for the target."""
     if git.as_committed(head.root, ".tracker", ":!.tracker/.gitignore"):
         raise UsageError("Runs that come with a commit could say anything. Remove them: `git rm -r .tracker`.")
-    head.require_target()
-    if head.path is None or head.require_target().function:
+    if head.require_target().function or head.path is None:
         raise UsageError("--base reads the configuration from git, so it needs a tracker.yaml that names the target.")
     repository = git.repository_root(head.root)
     sha = git.resolve(repository, reference)
@@ -47,7 +46,7 @@ def checked_out(head: Config, reference: str) -> Iterator[Base]:
                 overrides = {key: value for key, value in head.overrides.items() if key.partition(".")[0] != "target"}
                 found = load_config(path, overrides).model_copy(update={"home": head.home})
                 _refuse_work_tree_files(found, repository, tree)
-                _lend_untracked(found, repository, tree)
+                _link_untracked(found, repository, tree)
                 base = Base(sha, config, found, tree)
             yield base
         except TrackerError as error:
@@ -81,15 +80,15 @@ def _refuse_work_tree_files(config: Config, repository: Path, tree: Path) -> Non
             )
 
 
-def _lend_untracked(base: Config, repository: Path, tree: Path) -> None:
+def _link_untracked(base: Config, repository: Path, tree: Path) -> None:
     """An interpreter's environment and a model's weights are not in git, so the base uses the work tree's."""
     models = filter(None, (base.target, base.judge, base.attacker))
     named = [str(one.model).removeprefix("local/") if one.kind == "local" else one.interpreter for one in models]
     for name in filter(None, (*named, base.grading.interpreter)):
         wanted = Path(os.path.normpath(base.root / name))
-        for lent in (path for path in (*reversed(wanted.parents), wanted) if path.is_relative_to(tree)):
-            real = repository / lent.relative_to(tree)
-            if not os.path.lexists(lent):
+        for link in (path for path in (*reversed(wanted.parents), wanted) if path.is_relative_to(tree)):
+            real = repository / link.relative_to(tree)
+            if not os.path.lexists(link):
                 if real.exists() and not git.tracks(repository, real):
-                    lent.symlink_to(real)
+                    link.symlink_to(real)
                 break

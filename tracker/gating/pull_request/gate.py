@@ -12,11 +12,10 @@ from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
 from tracker.gating.comparing import save_comparison
 from tracker.gating.pipeline import Versions, load_anchor, run_gate
-from tracker.gating.pull_request.aliases import pin_alias
+from tracker.gating.pull_request import versions
 from tracker.gating.pull_request.approvals import Approvals
 from tracker.gating.pull_request.base import Base, checked_out
 from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs
-from tracker.gating.pull_request.versions import as_in_git, callable_base, is_redeclared, is_unchanged, stored_base
 from tracker.git import current_commit
 from tracker.github.context import current_pull_request
 from tracker.records import AddedCases, Commit, Comparison, Evidence, Policy, Purpose, Review, Run, RunHeader, Version
@@ -36,7 +35,7 @@ def gate_against(
         sha = pull.head_sha if pull else commit.sha if commit else None
         review = Review(base=base.sha, head=sha, config=base.config_path, pull_request=pull)
         name = name or (f"pr-{pull.number}-{pull.head_sha[:7]}" if pull else None)
-        # The base's budget covers every call. Released journals of this gate name no command.
+        # The base's budget covers every call. The empty command lets earlier releases' journals resume.
         with Session(base.config or head, "" if base.config else "gate", progress) as session:
             if base.config:
                 comparison, evidence = _Gate(base, head, review, store, session).run(name, url)
@@ -51,14 +50,14 @@ def gate_against(
 
 
 class _Gate:
-    """It gathers the `Review` as it goes."""
+    """Gates a change whose base has a configuration, and fills in the `Review` as it goes."""
 
     def __init__(self, checkout: Base, head: Config, review: Review, store: Store, session: Session) -> None:
         assert checkout.config
         self._checkout, self._head, self._review, self._session = checkout, head, review, session
         self._head_store, self._store = store, store.of_project(checkout.config.project)
         self._base = base = _with_prompt(checkout.config, store)
-        self._is_redeclared = is_redeclared(base.require_target(), head.require_target())
+        self._is_redeclared = versions.is_redeclared(base.require_target(), head.require_target())
         self._approvals = Approvals(base.gate, review.pull_request)
         expired = (waiver for waiver in base.gate.waivers if waiver not in base.policy.waivers)
         self._notes = [f"The waiver for {waiver.check} expired on {waiver.expires}." for waiver in expired]
@@ -82,13 +81,12 @@ class _Gate:
         self._record(deferred=tuple(map(secrets.scrub, deferred_changes(self._base, head, old, new))))
         check_gate(head, new)
         added, policy = added_cases(old, new), self._policy()
-        self._base, knows_prompt, note = pin_alias(self._base, store)
+        self._base, knows_prompt, note = versions.pin_alias(self._base, store)
         self._notes += [note] if note else []
-        if is_unchanged(self._base, head):
+        if versions.is_unchanged(self._base, head):
             self._run_added(added, None, asks_base=False)
-            return self._reviewed(
-                reviews.unchanged(*self._headers(), self._base.policy, knows_prompt=knows_prompt)
-            ), None
+            unchanged = reviews.unchanged(*self._headers(), self._base.policy, knows_prompt=knows_prompt)
+            return self._reviewed(unchanged), None
 
         store.check_writable()
         has_new_judge = differs(self._base, head, "judge") and self._accepts_new_judge()
@@ -100,26 +98,26 @@ class _Gate:
             setup = replace(setup, grading=replace(setup.grading, judge_spec=grading_of(head, store).judge_spec))
         # Under a fingerprint of the change's own making, nothing is reused or left for others to reuse.
         purpose: Purpose = "derived" if self._is_redeclared else "pull_request"
-        live = callable_base(setup, head, url)
-        versions = Versions(
+        live = versions.callable_base(setup, head, url)
+        chosen = Versions(
             candidate=RunRequest.new(self._of_the_change(setup), name, purpose).reusing(store),
-            live_baseline=RunRequest.new(live).reusing(store) if live else None,
-            stored_baseline=partial(stored_base, setup, store, session),
+            live_baseline=RunRequest.new(replace(setup, target=live)).reusing(store) if live else None,
+            stored_baseline=partial(versions.stored_base, setup, store, session),
             anchor=load_anchor(store),
             no_recheck="the base cannot be called, so its stored run stands for it",
         )
 
         def analyse(evidence: Evidence) -> Comparison:
-            is_callable = live is not None and evidence.baseline.frozen != versions.no_recheck
-            self._run_added(added, live.target if live and is_callable else None, asks_base=True)
+            is_callable = evidence.baseline.frozen != chosen.no_recheck
+            self._run_added(added, live if is_callable else None, asks_base=True)
             return self._reviewed(decide(evidence, policy))
 
-        return run_gate(versions, store, session, analyse, partial(save_comparison, store=store))
+        return run_gate(chosen, store, session, analyse, partial(save_comparison, store=store))
 
     def _of_the_change(self, setup: Setup) -> Setup:
         """The same test, of the change's version."""
         head = self._head
-        changed = setup.with_target(ModelSpec.resolve(as_in_git(head.require_target()), head.root))
+        changed = setup.with_target(ModelSpec.resolve(versions.as_in_git(head.require_target()), head.root))
         return replace(changed, commit=current_commit(head.root), is_trusted=not self._is_redeclared)
 
     def _reviewed(self, comparison: Comparison) -> Comparison:
@@ -159,7 +157,7 @@ class _Gate:
 
         try:
             setup = Setup.of(self._head, store, added)
-            target = ModelSpec.resolve(as_in_git(self._head.require_target()), self._head.root)
+            target = ModelSpec.resolve(versions.as_in_git(self._head.require_target()), self._head.root)
             after = run(replace(setup, target=target, is_trusted=not self._is_redeclared), "added-cases")
             before = None if asks_base else after
             if base:

@@ -2,14 +2,13 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
 from urllib.parse import urlsplit
 
 from tracker import secrets
 from tracker.analysis.validity import run_problems
-from tracker.config import Config, ModelConfig, ModelSpec
+from tracker.config import Config, ModelConfig, ModelSpec, WithRegisteredPrompt
 from tracker.errors import TrackerError, UsageError
-from tracker.gating.reuse import graded_alike
+from tracker.gating.reuse import as_written, graded_alike
 from tracker.records import Run
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
@@ -41,12 +40,6 @@ def as_in_git(target: ModelConfig) -> ModelConfig:
     return target.model_copy(update={"version": None}) if target.kind == "python" and not target.watch else target
 
 
-def callable_base(setup: Setup, head: Config, url: str | None) -> Setup | None:
-    """The base's setup, with a target that is not the change's, if there is one."""
-    target = _callable(setup, head, url)
-    return replace(setup, target=target) if target else None
-
-
 def stored_base(setup: Setup, store: Store, session: Session, failure: TrackerError | None) -> Run:
     """A stored run that stands for a base which cannot be called. `failure` is what calling it gave."""
     suites = tuple(one.suite for one in setup.suites)
@@ -65,7 +58,8 @@ def _reads_version(target: ModelConfig) -> bool:
     return secrets.has_reference(target.version or "")
 
 
-def _callable(setup: Setup, head: Config, url: str | None) -> ModelSpec | None:
+def callable_base(setup: Setup, head: Config, url: str | None) -> ModelSpec | None:
+    """The base's target, if it can be called without reaching the change's."""
     old, new, root = setup.config.require_target(), head.require_target(), setup.config.root
     if old.kind == "python":
         if not setup.target.has_code:
@@ -83,11 +77,8 @@ def _callable(setup: Setup, head: Config, url: str | None) -> ModelSpec | None:
         return setup.target
     # One deployment can serve both versions if they differ only in what is sent to it.
     is_declared = setup.target.is_identified and not _reads_version(old) and not is_redeclared(old, new)
-    return (
-        setup.target
-        if is_declared and _deployment(setup.target) == _deployment(ModelSpec.resolve(new, head.root))
-        else None
-    )
+    is_shared = is_declared and _deployment(setup.target) == _deployment(ModelSpec.resolve(new, head.root))
+    return setup.target if is_shared else None
 
 
 def _elsewhere(old: ModelConfig, new: ModelConfig, baseline_url: str | None) -> str | None:
@@ -128,3 +119,28 @@ def _stored_runs(setup: Setup, store: Store) -> Iterator[Run]:
             is_same_build = run.version.settings.get("version") == version.settings.get("version")
             if old == new and not (_reads_version(target) and is_same_build):
                 yield run
+
+
+def pin_alias(base: Config, store: Store) -> tuple[Config, bool, str | None]:
+    """Give a base that names an alias the promoted baseline's prompt, which is the last one that was accepted.
+
+    Git does not show where the alias pointed then. Returns the base, whether its prompt is known, and a note.
+    """
+    target = base.require_target()
+    if not isinstance(target, WithRegisteredPrompt) or not (now := target.source).can_move:
+        return base, True, None
+    names = f"{now.reference} is version {now.version}"
+    promoted = store.runs.load("baseline").version if store.runs.marked("baseline") else None
+    if promoted is None or promoted.system_prompt is None:
+        note = (
+            f"{names} now. No promoted baseline shows what it was before, so a move of the alias is not tested. "
+            f"Pin the prompt as {now.uri}, or run `tracker promote` on the base."
+        )
+        return base, False, note
+    if promoted.system_prompt == secrets.scrub(target.text):
+        return base, True, f"{names}, which is the promoted baseline's prompt."
+    pinned = ModelConfig(**dict(target.model_dump(), system_prompt=as_written(promoted)))
+    if then := promoted.registered_prompt:
+        pinned = WithRegisteredPrompt.of(pinned, then, promoted.system_prompt)
+    note = f"{names}, which is not the promoted baseline's prompt. The base is tested with the baseline's."
+    return base.model_copy(update={"target": pinned}), True, note

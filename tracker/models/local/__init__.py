@@ -1,3 +1,47 @@
 """`local/<model>`: a Llama-family model on this machine's CPU, with no key and no server."""
 
-from tracker.models.local.transport import LocalTransport
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from tracker.errors import UsageError
+from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.models.local.sampling import read_sampling
+
+
+class LocalTransport(Transport):
+    """Runs `name`, a Hugging Face repository or the absolute path of a folder.
+
+    Importing this needs no extra. The constructor downloads, converts and loads, outside any call's timeout.
+    """
+
+    def __init__(self, name: str, params: Mapping[str, Any]) -> None:
+        self._name = name
+        self._sampling = read_sampling(name, params)
+        try:
+            from tracker.models.local import cache, chat, engine
+        except ImportError as error:
+            raise UsageError(
+                f'local/{name} needs the `local` extra ({error}). In a clone, run: pip install ".[local]"'
+            ) from error
+        folder = cache.converted(name)
+        self._revision = (folder / "revision").read_text(encoding="utf-8") or None
+        self._chat = chat.Chat(folder)
+        self._engine = engine.shared(folder, self._chat.end_tokens)
+
+    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+        prompt = await asyncio.to_thread(self._chat.encode, messages)
+        tokens = await asyncio.wrap_future(self._engine.submit(prompt, self._sampling))
+        ended = tokens[-1] in self._chat.end_tokens
+        return Reply(
+            text=self._chat.decode(tokens[:-1] if ended else tokens),
+            finish="complete" if ended else "cut_off",
+            served_model=self._name,
+            served_fingerprint=self._revision,
+            tokens_in=len(prompt),
+            tokens_out=len(tokens),
+            cost=0.0,
+        )
+
+    async def close(self) -> None:
+        """Leaves the weights loaded, for the next transport of this model."""

@@ -45,13 +45,10 @@ class Chat:
 
     def encode(self, messages: list[Message]) -> Prompt:
         if not messages or not all(isinstance(message.get("content"), str) for message in messages):
-            raise CallFailed("A local model takes one or more messages of plain text.", transient=False)
+            raise CallFailed("A local model takes one or more messages of plain text.")
         tokens = self._tokens(messages)
         if len(tokens) >= self._context:
-            raise CallFailed(
-                f"The prompt has {len(tokens):,} tokens, and the model's context holds {self._context:,}.",
-                transient=False,
-            )
+            raise CallFailed(f"The prompt has {len(tokens):,} tokens, and the model's context holds {self._context:,}.")
         system = [message for message in messages[:1] if message["role"] == "system"]
         blank = self._tokens([*system, {"role": "user", "content": ""}])
         # Two tokens always stay in the rest: one for CTranslate2 to read ahead, and one to start from.
@@ -67,7 +64,7 @@ class Chat:
             text = self._template.render(messages=messages, add_generation_prompt=True)
             return tuple(self._tokenizer.encode(text, add_special_tokens=False).ids)
         except (TemplateError, TypeError) as error:
-            raise CallFailed(f"The model cannot read these messages: {error}", transient=False) from error
+            raise CallFailed(f"The model cannot read these messages: {error}") from error
 
 
 def _reject(reason: str) -> NoReturn:

@@ -1,6 +1,5 @@
 """Gathers concurrent calls into batches. Built on threads, so it outlives any one event loop."""
 
-import os
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +12,7 @@ import ctranslate2
 from tracker.errors import CallFailed, ModelUnavailable
 from tracker.models.local.chat import Prompt
 from tracker.models.local.sampling import Sampling
+from tracker.workers.libraries import usable_cores
 
 MAX_WORKERS = 8
 MAX_BATCH_CALLS = 16  # Larger batches are barely faster, and would leave other workers idle.
@@ -41,8 +41,7 @@ class Engine:
     """One copy of the weights, and a worker for each core."""
 
     def __init__(self, folder: Path, end_tokens: tuple[int, ...]) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        workers = min(cores or 1, MAX_WORKERS)
+        workers = min(usable_cores(), MAX_WORKERS)
         try:
             # One thread a worker: several spin while they wait for each other, which ruins a busy machine.
             self._generator = ctranslate2.Generator(str(folder), inter_threads=workers, intra_threads=1)
@@ -73,7 +72,7 @@ class Engine:
         except Exception as error:  # The pool would swallow it, and the callers would wait for ever.
             for call in batch:
                 if call.tokens.set_running_or_notify_cancel():
-                    call.tokens.set_exception(CallFailed(f"Generation failed: {error}", transient=False))
+                    call.tokens.set_exception(CallFailed(f"Generation failed: {error}"))
 
     def _take_batch(self) -> list[_Call]:
         """The oldest call, and those that can run with it."""

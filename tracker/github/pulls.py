@@ -1,4 +1,4 @@
-"""Who has approved a pull request's head commit."""
+"""Asks GitHub who has approved a pull request's head commit, and which pull request a commit came from."""
 
 from tracker.github.client import Client, Json, author, retried
 from tracker.records import Approval, PullRequest
@@ -26,3 +26,10 @@ def _own_commands(client: Client, review: Json) -> str:
         return ""
     editor = client.query(_EDITOR, id=review["node_id"])["node"]["editor"]
     return str(review["body"]) if editor is None or editor["login"] == author(review) else ""
+
+
+@retried
+def merged_as(repository: str, commit: str) -> int | None:
+    """None for a direct push. After a merge, a squash or a rebase, `merge_commit_sha` is where it left the branch."""
+    pulls = Client(repository).pages(f"commits/{commit}/pulls")
+    return next((pull["number"] for pull in pulls if pull["merged_at"] and pull["merge_commit_sha"] == commit), None)
