@@ -251,14 +251,14 @@ def test_a_step_that_another_machine_took_first_is_not_shared(store, workspace, 
 def test_a_trend_that_cannot_be_written_fails_no_run_and_catches_up(store, caplog):
     client = store.connection.client
     store.add_run(version("v1", 0.1))
-    experiment, holder = Trend(store.connection, "test").complete()
-    client.delete_experiment(experiment)
+    holder = Trend(store.connection, "test").complete()
+    client.delete_experiment(holder.experiment_id)
     assert store.runs.load(store.add_run(version("v2", 0.2)).run_id).name == "v2"
     assert "The trend was not updated" in caplog.text
 
-    client.restore_experiment(experiment)
+    client.restore_experiment(holder.experiment_id)
     store.add_run(version("v3", 0.3))
     assert line(store) == (whole := [(1, "v1", 0.1), (2, "v2", 0.2), (3, "v3", 0.3)])
-    client.delete_run(holder)
+    client.delete_run(holder.run_id)
     Trend(store.connection, "test").complete()
     assert line(store) == whole

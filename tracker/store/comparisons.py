@@ -98,4 +98,4 @@ def _pull_request_tag(number: int) -> str:
 
 
 def _read(path: Path) -> Comparison:
-    return Comparison(**layout.parse_record(path.read_bytes(), COMPARISON_FORMAT, "comparison"))
+    return Comparison.model_validate(layout.parse_record(path.read_bytes(), COMPARISON_FORMAT, "comparison"))
