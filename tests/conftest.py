@@ -4,6 +4,7 @@ import shutil
 import socket
 from pathlib import Path
 
+import databases
 import pytest
 from github_server import GitHubServer
 from hypothesis import settings
@@ -18,6 +19,15 @@ from tracker.models import model
 gc.set_threshold(200_000, 20, 100)  # Or collecting among the libraries' objects takes minutes.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one xdist worker: those of a file, and all that need MLflow's server."""
+    for item in items:
+        if needs_server := "tracker_ui" in item.fixturenames:
+            item.add_marker("slow")
+        item.add_marker(pytest.mark.xdist_group("mlflow_server" if needs_server else item.path.stem))
 
 
 @pytest.fixture(autouse=True)
@@ -56,15 +66,22 @@ def empty_database(tmp_path_factory):
 
 
 @pytest.fixture
-def workspace(tmp_path, monkeypatch, empty_database):
-    """An empty current folder with an empty store."""
-    (tmp_path / ".tracker").mkdir()
-    shutil.copy(empty_database, tmp_path / ".tracker")
+def workspace(request, tmp_path, monkeypatch, empty_database):
+    """An empty current folder with an empty store. After the test, it is in the test's `tmp_path`.
+
+    Tests take turns at one path, since for each new one MLflow checks the schema and compiles all its SQL again.
+    """
+    is_new = request.node.get_closest_marker("new_store")
+    folder = (tmp_path if is_new else tmp_path.parent) / "workspace"
+    (folder / ".tracker").mkdir(parents=True)
+    shutil.copy(empty_database, folder / ".tracker")
     # Many tests check the same rows, and Great Expectations takes half a second each time.
     (checked := empty_database.parent / "checked").mkdir(exist_ok=True)
-    (tmp_path / ".tracker" / "checked").symlink_to(checked)
-    monkeypatch.chdir(tmp_path)
-    return Workspace(tmp_path)
+    (folder / ".tracker" / "checked").symlink_to(checked)
+    monkeypatch.chdir(folder)
+    yield Workspace(folder)
+    databases.disconnect()
+    folder.rename(tmp_path / "workspace")
 
 
 @pytest.fixture

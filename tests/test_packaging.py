@@ -56,6 +56,7 @@ def repository(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_wheel_and_a_git_install_each_start_run_and_compare(server, repository, tmp_path, empty_database):
     run(*UV, "build", "--python", sys.executable, "--out-dir", tmp_path, repository)  # By way of the sdist.
     sources = {tmp_path / "wheel": next(tmp_path.glob("*.whl")), tmp_path / "git": f"git+{repository.as_uri()}"}

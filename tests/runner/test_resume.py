@@ -155,6 +155,7 @@ def test_a_full_disk_is_named_and_leaves_a_journal_that_opens(
     assert len(server.calls) <= calls + CONCURRENCY
 
 
+@pytest.mark.new_store
 def test_two_runs_share_a_fresh_store(workspace, server):
     workspace.write_csv("cases.csv", prompts(billing=30))
     workspace.configure(target={"url": server.url, "version": "1"}, suites=["cases.csv"])

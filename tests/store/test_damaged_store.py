@@ -15,6 +15,8 @@ from support import prompts
 
 from tracker.project import Project
 
+pytestmark = pytest.mark.new_store
+
 NEW = "--set=target.system_prompt=New"
 
 
