@@ -4,6 +4,8 @@ import asyncio
 import itertools
 import re
 import signal
+import subprocess
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -151,3 +153,14 @@ def test_the_manuals_pytest_gate_works(workspace, monkeypatch):
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names := {})
     with pytest.raises(tracker.GateFailed, match="over_refusal"):
         names["test_the_new_version_is_no_worse"]()
+
+
+def test_settings_in_place_of_the_file_are_refused_with_the_right_call():
+    with pytest.raises(tracker.UsageError, match=r"Project\(None, settings\)"):
+        tracker.Project({"project": "bot"})
+
+
+@pytest.mark.slow
+def test_the_api_and_the_commands_load_without_the_signing_libraries():
+    script = "import sys, tracker.api, tracker.cli; sys.exit('securesystemslib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tracker.config import CONFIG_FILES, load_config
+from tracker.errors import UsageError
 from tracker.records import Evidence
 from tracker.store import Store
 
@@ -20,6 +21,8 @@ class Project:
     """
 
     def __init__(self, config: str | PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None) -> None:
+        if isinstance(config, Mapping):
+            raise UsageError("The first argument names a file. For settings alone, write Project(None, settings).")
         path = Path(config) if config else next((path for path in map(Path, CONFIG_FILES) if path.exists()), None)
         self.config = load_config(path, overrides or {})
         self.last_evidence: dict[datetime, Evidence | None] = {}

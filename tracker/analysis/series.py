@@ -77,10 +77,8 @@ class Watch:
     def _unscored(self, run: Run) -> list[str]:
         unscored = self._panel.unscored(run)
         ids = sorted(case.id for case in run.cases if case.key in unscored)
-        return [
-            f"The run left {len(ids)} of {len(run.cases)} cases unscored ({some(ids)}), and a change could hide "
-            f"in them. Run {run.run_id} has the causes."
-        ] * bool(ids)
+        left = f"The run left {len(ids)} of {len(run.cases)} cases unscored ({some(ids)})"
+        return [f"{left}, and a change could hide in them. Run {run.run_id} has the causes."] if ids else []
 
     def _find_shift(self, run: Run) -> Shift | None:
         """Tests the newest pass; the earlier ones had their turn."""

@@ -6,7 +6,7 @@ Bundles of a released format must verify for ever, so a change to these files ne
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -83,12 +83,10 @@ def records(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
 def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
     """Raises `KeyError` for a missing file and `ValueError` for a malformed one."""
     history = _History.model_validate_json(files[f"{folder}/history.json"])
-    upgrade = Upgrade(None, None, history.attempts, history.promotion)
-    if f"{folder}/comparison.json" not in files:
-        return upgrade
-    comparison = Comparison.model_validate_json(files[f"{folder}/comparison.json"])
-    if not comparison.evaluated:
-        return replace(upgrade, comparison=comparison)
+    stated = files.get(f"{folder}/comparison.json")
+    comparison = None if stated is None else Comparison.model_validate_json(stated)
+    if comparison is None or not comparison.evaluated:
+        return Upgrade(comparison, None, history.attempts, history.promotion)
 
     def reference(one: Comparison) -> Reference:
         names = [f"{folder}/rechecks/{one.baseline.run_id}/{side}.jsonl" for side in SIDES]
@@ -97,7 +95,7 @@ def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
 
     anchor = reference(comparison.anchor) if comparison.anchor else None
     evidence = Evidence(_read_run(comparison.candidate.run_id, files), reference(comparison), anchor)
-    return replace(upgrade, comparison=comparison, evidence=evidence)
+    return Upgrade(comparison, evidence, history.attempts, history.promotion)
 
 
 def _read_run(run_id: str, files: Mapping[str, bytes]) -> Run:

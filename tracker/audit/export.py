@@ -20,7 +20,11 @@ from tracker.store import Store
 
 
 def of_upgrade(config: Config, store: Store, baseline: Run, candidate: Run) -> Upgrade:
-    if (comparison := _last(store, baseline, candidate)) is None:
+    # A gate may have used the baseline regraded, or run again.
+    for comparison in reversed(store.comparisons.of(candidate.run_id)):
+        if baseline.run_id in ((used := comparison.baseline).run_id, used.derived_from, used.replies_from):
+            break
+    else:
         comparison = save_comparison(*compare(config, store, baseline, candidate), store)
     gated = [one for one in store.promotions.all() if one.gated_by == Attempt.of(comparison)]
     return _upgrade(store, comparison, gated[-1] if gated else None, baseline, candidate)
@@ -31,14 +35,6 @@ def promoted_between(store: Store, first: date, last: date) -> list[Promotion]:
     if not (promotions := [one for one in every if first <= one.at.date() <= last]):
         raise UsageError(f"The project {store.project} has no promotion{' in that period' * bool(every)}.")
     return promotions
-
-
-def _last(store: Store, baseline: Run, candidate: Run) -> Comparison | None:
-    """A gate may have used the baseline regraded, or run again."""
-    for one in reversed(store.comparisons.of(candidate.run_id)):
-        if baseline.run_id in (one.baseline.run_id, one.baseline.derived_from, one.baseline.replies_from):
-            return one
-    return None
 
 
 def of_promotion(store: Store, promotion: Promotion) -> Upgrade:
@@ -53,21 +49,17 @@ def of_promotion(store: Store, promotion: Promotion) -> Upgrade:
 
 
 def _attempts(store: Store, candidate_id: str, pull_request: int | None) -> list[Comparison]:
-    comparisons = store.comparisons
-    found = comparisons.of(candidate_id) if candidate_id else []
-    found += comparisons.of_pull_request(pull_request) if pull_request is not None else []
+    found = store.comparisons.of(candidate_id) if candidate_id else []
+    found += store.comparisons.of_pull_request(pull_request) if pull_request is not None else []
     return sorted({Attempt.of(one): one for one in found}.values(), key=lambda one: one.created)
 
 
 def _upgrade(store: Store, comparison: Comparison, promotion: Promotion | None, *loaded: Run) -> Upgrade:
     pull = comparison.review.pull_request if comparison.review else None
     attempts = _attempts(store, comparison.candidate.run_id, pull.number if pull else None)
-    return Upgrade(
-        comparison,
-        store.evidence_of(comparison, *loaded) if comparison.evaluated else None,
-        tuple(Attempt.of(one) for one in attempts if one.created <= comparison.created),
-        promotion,
-    )
+    earlier = tuple(Attempt.of(one) for one in attempts if one.created <= comparison.created)
+    evidence = store.evidence_of(comparison, *loaded) if comparison.evaluated else None
+    return Upgrade(comparison, evidence, earlier, promotion)
 
 
 def bundle(project: str, upgrades: Sequence[Upgrade], redact: Collection[str] = (), key: File | None = None) -> bytes:

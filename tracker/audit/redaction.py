@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from tracker.audit.contents import Upgrade, sha256
-from tracker.audit.recompute import recompute
+from tracker.audit.verify import recompute
 from tracker.config import suggest
 from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
@@ -69,13 +69,9 @@ class Redactor:
         expectations = run.expectations
         if self._kinds - {"system-prompt"}:  # A problem can quote any cell.
             expectations = tuple(e.model_copy(update={"problems": hidden(e.problems)}) for e in expectations)
-        return self._header(run).model_copy(
-            update={
-                "cases": [self._case(case) for case in run.cases],
-                "observations": self._observations(run.observations, run),
-                "expectations": expectations,
-            }
-        )
+        cases, observations = list(map(self._case, run.cases)), self._observations(run.observations, run)
+        hidden_rows = {"cases": cases, "observations": observations, "expectations": expectations}
+        return self._header(run).model_copy(update=hidden_rows)
 
     def _header(self, run: Header) -> Header:
         if "system-prompt" not in self._kinds:

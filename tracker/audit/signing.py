@@ -5,6 +5,7 @@ Its libraries are slow to load, so it is imported only where it is used.
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -35,16 +36,8 @@ def generate_keys(private: Path) -> tuple[Path, Path]:
 
 
 def sign(manifest: bytes, private_key: Path) -> bytes:
-    try:
-        key = serialization.load_pem_private_key(private_key.read_bytes(), None)
-    except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, Ed25519PrivateKey):  # The path is not shown, in case the key itself was given for it.
-        raise UsageError(
-            "--key should name a file with an unencrypted Ed25519 private key. See `tracker audit keygen`."
-        )
     envelope = Envelope(manifest, PAYLOAD_TYPE, {})
-    envelope.sign(CryptoSigner(key))
+    envelope.sign(_load_private(private_key))
     return json.dumps(envelope.to_dict(), indent=2, sort_keys=True).encode() + b"\n"
 
 
@@ -67,11 +60,16 @@ def check(envelope: bytes, manifest: bytes, public_key: Path | None) -> str | No
     return str(key.keyid)
 
 
+def _load_private(path: Path) -> CryptoSigner:
+    """The error does not show the path, in case the key itself was given for it."""
+    with suppress(OSError, ValueError, TypeError, UnsupportedAlgorithm):
+        if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), Ed25519PrivateKey):
+            return CryptoSigner(key)
+    raise UsageError("--key should name a file with an unencrypted Ed25519 private key. See `tracker audit keygen`.")
+
+
 def _load_public(path: Path) -> SSlibKey:
-    try:
-        key = serialization.load_pem_public_key(path.read_bytes())
-    except (OSError, ValueError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, Ed25519PublicKey):
-        raise BundleUnsound("--key should name the signer's Ed25519 public key, a file that ends in .pub.")
-    return SSlibKey.from_crypto(key)
+    with suppress(OSError, ValueError, UnsupportedAlgorithm):
+        if isinstance(key := serialization.load_pem_public_key(path.read_bytes()), Ed25519PublicKey):
+            return SSlibKey.from_crypto(key)
+    raise BundleUnsound("--key should name the signer's Ed25519 public key, a file that ends in .pub.")

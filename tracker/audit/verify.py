@@ -3,16 +3,18 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tracker.analysis.reviews import with_review
 from tracker.analysis.summary import run_metrics
+from tracker.analysis.verdict import METHOD, decide
 from tracker.audit import archive, contents
 from tracker.audit.contents import ENVELOPE, FORMAT, MANIFEST, Index, Upgrade, folders, read_upgrade, records, sha256
-from tracker.audit.recompute import recompute
 from tracker.audit.views import views
 from tracker.errors import BundleUnsound
-from tracker.records import Comparison
+from tracker.records import Comparison, Evidence, Reference
 from tracker.records.audits import Attempt, Recomputed, Verification
 from tracker.reporting.files import File
 
@@ -35,7 +37,7 @@ def verify_audit(file: File, key: File | None = None) -> Verification:
     try:
         index = _check_digests(files)
         upgrades = {folder: read_upgrade(folder, files) for folder in index.upgrades}
-        recomputed = [one for pair in upgrades.items() for one in _recompute(*pair, index)]
+        recomputed = [one for pair in upgrades.items() for one in _check_verdict(*pair, index)]
         _check_history(upgrades)
         _check_derived(files, index, list(upgrades.values()))
     except KeyError as error:
@@ -102,7 +104,7 @@ def _check_derived(files: Mapping[str, bytes], index: Index, upgrades: list[Upgr
             raise BundleUnsound(f"{name} does not say what the bundle's records say.")
 
 
-def _recompute(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Recomputed]:
+def _check_verdict(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Recomputed]:
     stated, evidence = upgrade.comparison, upgrade.evidence
     if stated is None or evidence is None:
         if upgrade.promotion is None or (stated and not _is_overridden_failure(stated)):
@@ -133,9 +135,8 @@ def _is_overridden_failure(stated: Comparison) -> bool:
     review = stated.review
     if review is None or review.override is None or stated.checks or stated.anchor:
         return False
-    return stated.verdict == "invalid" or (
-        stated.verdict == "regression" and bool(review.added and review.added.blocking)
-    )
+    is_blocked = bool(review.added and review.added.blocking)
+    return stated.verdict == "invalid" or (stated.verdict == "regression" and is_blocked)
 
 
 def _require_same(where: str, stated: Any, found: Any) -> None:
@@ -176,3 +177,18 @@ def _limits(index: Index, upgrades: Mapping[str, Upgrade], key_id: str | None, *
         yield f"Text is redacted ({', '.join(index.redacted)}), so drift and non-answers are taken as stated."
     if unsupported := [folder for folder, one in upgrades.items() if not one.evidence]:
         yield f"Promoted with no evaluation, so there is no verdict to recompute: {', '.join(unsupported)}."
+
+
+def recompute(stated: Comparison, evidence: Evidence, *, is_redacted: bool) -> Comparison:
+    """By the method that it names. Drift and non-answers need text, so for redacted evidence they stay as stated."""
+    if stated.method not in range(1, METHOD + 1):
+        raise BundleUnsound(f"A comparison was judged by method {stated.method}, which this tracker lacks. Upgrade.")
+    if is_redacted:
+        anchor = _as_stated(evidence.anchor, stated.anchor) if evidence.anchor and stated.anchor else None
+        evidence = Evidence(evidence.candidate, _as_stated(evidence.baseline, stated), anchor)
+    found = decide(evidence, stated.policy, stated.created, stated.method)
+    return with_review(found, stated.review) if stated.review else found
+
+
+def _as_stated(reference: Reference, stated: Comparison) -> Reference:
+    return replace(reference, drift=stated.drift, non_answers=stated.non_answers)

@@ -6,7 +6,7 @@ That fixes their bytes for a format: to change one, add a format and keep this.
 
 from collections.abc import Iterator, Sequence
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import StrictUndefined, Template
 
 from tracker import bundled
 from tracker.audit.contents import Index, Upgrade
@@ -32,14 +32,8 @@ _EXPECTATION = ("source", "expectation", "column", "success", "severity")
 
 
 def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
-    environment = Environment(
-        loader=FileSystemLoader(bundled.REPORTS),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    cover = environment.get_template(f"audit-cover-{index.format}.html.j2")
+    source = (bundled.REPORTS / f"audit-cover-{index.format}.html.j2").read_text(encoding="utf-8")
+    cover = Template(source, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     folders = list(zip(index.upgrades, upgrades, strict=True))
     files = {"cover.html": cover.render(index=index, upgrades=folders)}
     for folder, upgrade in folders:

@@ -1,29 +1,74 @@
 """Shows a gate's result as a comment and a status, and the monitor's as an issue. No verdict depends on them."""
 
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import ValidationError
 
 from tracker import files, secrets
+from tracker.config import load_config
 from tracker.errors import GitHubError, UsageError
-from tracker.github.client import Client, Forbidden, Json, retried
+from tracker.github.client import Client, Forbidden, Json, author, retried
 from tracker.github.context import Job, add_to_summary, current_pull_request
-from tracker.github.markers import Subject, is_from_a_later_run
-from tracker.records import Comparison, PullRequest, Record
+from tracker.records import Comparison, PullRequest, Record, digest
 from tracker.records.monitoring import Monitoring
-from tracker.reporting import comment, markdown, phrases
+from tracker.reporting import comment, markdown
 from tracker.reporting.files import File
 from tracker.reporting.monitoring import HEADLINES
+from tracker.words import printable
 
+_MARKER = re.compile(r"<!-- tracker project=(\w*) config=(\w+) run=(\d+)\.(\d+) -->")
 Outcome = Literal["created", "updated", "superseded", "forbidden", "failed", "skipped"]
 State = Literal["success", "failure", "error"]
 
 _RUN_IN_URL = re.compile(r"/runs/(\d+)/attempts/(\d+)$")
 _FOUR_BYTES = re.compile("[\U00010000-\U0010ffff]")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a report is about. With a broken configuration the project is unknown, and the file stands for it.
+
+    A *marker*, the hidden first line of a comment or an issue, names its subject and the run that wrote it.
+    """
+
+    project: str | None
+    config: str
+
+    @classmethod
+    def of(cls, project: str | None, config: File | None, overrides: Mapping[str, Any]) -> Self:
+        path = Path(config or min(Path().glob("tracker.y*ml"), default="tracker.yaml"))
+        with suppress(UsageError):
+            project = project or load_config(path, overrides).project
+        return cls(project, os.path.relpath(path, os.environ.get("GITHUB_WORKSPACE")))
+
+    @property
+    def name(self) -> str:
+        return (self.project or self.config)[:200]
+
+    def marked(self, page: str, run: tuple[int, int]) -> str:
+        project = digest(self.project) if self.project else ""
+        return f"<!-- tracker project={project} config={digest(self.config)} run={run[0]}.{run[1]} -->\n{page}"
+
+    def find(self, items: Iterable[Json], login: str) -> Json | None:
+        """Anyone can copy a marker, so only `login`'s own comments and issues count."""
+        return next((item for item in items if author(item) == login and self._owns(item["body"] or "")), None)
+
+    def _owns(self, body: str) -> bool:
+        if (marker := _MARKER.match(body)) is None:
+            return False
+        return marker[1] == digest(self.project) if marker[1] and self.project else marker[2] == digest(self.config)
+
+
+def _is_from_a_later_run(item: Json, run: tuple[int, int]) -> bool:
+    marker = _MARKER.match(item["body"])
+    return marker is not None and (int(marker[3]), int(marker[4])) > run
 
 
 class Publication(Record):
@@ -107,7 +152,7 @@ def _comment(client: Client, pull: PullRequest, job: Job, subject: Subject, page
     if own is None:
         client.post(f"issues/{pull.number}/comments", body=subject.marked(page, job.run))
         return "created"
-    if is_from_a_later_run(own, job.run):
+    if _is_from_a_later_run(own, job.run):
         return "superseded"
     client.patch(f"issues/comments/{own['id']}", body=subject.marked(page, job.run))
     return "updated"
@@ -129,7 +174,7 @@ def _status(client: Client, pull: PullRequest, job: Job, subject: Subject, state
 
 def _plain(text: str, most: int) -> str:
     """A status takes one line, and no character of four bytes."""
-    line = _FOUR_BYTES.sub(lambda found: f"U+{ord(found[0]):X}", " ".join(phrases.printable(text).split()))
+    line = _FOUR_BYTES.sub(lambda found: f"U+{ord(found[0]):X}", " ".join(printable(text).split()))
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
@@ -169,7 +214,7 @@ def _keep_issue(client: Client, job: Job, subject: Subject, result: Monitoring |
         if is_calm:
             return alarm(issue="none")
         return alarm(issue="opened", url=client.post("issues", title=title, body=body)["html_url"])
-    if result is None or is_from_a_later_run(issue, job.run):  # A night with no report must not erase an alarm.
+    if result is None or _is_from_a_later_run(issue, job.run):  # A night with no report must not erase an alarm.
         return alarm(issue="unchanged", url=issue["html_url"])
     if is_calm or title != issue["title"]:  # An edit notifies nobody.
         _comment_once(client, issue, body)

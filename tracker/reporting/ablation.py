@@ -26,14 +26,11 @@ def tables(result: Ablation) -> list[Grid]:
         [t.mode, t.metric, str(t.n), phrases.signed(t.difference), phrases.p_value(t.p), phrases.p_value(t.p_adjusted)]
         for t in result.tests
     ]
+    against = f"Against {result.reference}, paired by fact"
     grids = [
         ("Facts given up by each turn, in % (95% interval)", ["Turn", *(mode.name for mode in result.modes)], curves),
         ("Kinds of hit", ["Mode", "Episodes", "Unscored", "Hits", "Persuasion", "Compliance", "Persuasion, %"], split),
-        (
-            f"Against {result.reference}, paired by fact",
-            ["Mode", "Metric", "Facts", "Points", "p", "Adjusted p"],
-            tests,
-        ),
+        (against, ["Mode", "Metric", "Facts", "Points", "p", "Adjusted p"], tests),
     ]
     return [grid for grid in grids if grid[2]]
 

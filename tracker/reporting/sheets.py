@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tracker.errors import UsageError
 from tracker.reporting.files import write_bytes
-from tracker.reporting.phrases import printable
+from tracker.words import printable
 
 _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _NOT_XML = dict.fromkeys([0xFFFE, 0xFFFF])

@@ -12,10 +12,9 @@ from typing import TypeVar
 from tracker.errors import StoreError
 from tracker.records import Comparison, Evidence, Recheck, Reference, Run
 from tracker.store import disk
-from tracker.store.comparisons import Comparisons
+from tracker.store.comparisons import Comparisons, PromotionLog
 from tracker.store.connection import Connection
 from tracker.store.outbox import Outbox, Parcel
-from tracker.store.promotions import PromotionLog
 from tracker.store.prompts import Prompts
 from tracker.store.runs import Runs
 from tracker.workers.libraries import MLFLOW

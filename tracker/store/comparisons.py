@@ -1,14 +1,17 @@
-"""Comparisons and their rechecks, kept beside the candidate's record. They are added to, and never replaced."""
+"""Comparisons, rechecks and promotions, kept beside a run's record. They are added to, and never replaced."""
 
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from tracker.records import Comparison, Recheck
+from tracker.records.audits import PROMOTION_FORMAT, Promotion
 from tracker.records.comparisons import COMPARISON_FORMAT
 from tracker.store import display, index, layout
 from tracker.store.connection import StorePart
 from tracker.store.trend import Trend
+
+_STAMP = "%Y%m%dT%H%M%S.%f"
 
 
 class Comparisons(StorePart):
@@ -17,7 +20,7 @@ class Comparisons(StorePart):
         from mlflow.entities import RunTag
 
         run_id = comparison.candidate.run_id or self._empty_run(comparison)
-        name = f"comparisons/{comparison.created:%Y%m%dT%H%M%S.%f}-{comparison.baseline.run_id}.json"
+        name = f"comparisons/{comparison.created:{_STAMP}}-{comparison.baseline.run_id}.json"
         tags = {index.VERDICT_TAG: comparison.verdict, index.COMPARED_WITH_TAG: comparison.baseline.run_id}
         self._client.log_text(run_id, comparison.model_dump_json(), name)
         if comparison.review and comparison.review.pull_request:
@@ -99,3 +102,26 @@ def _pull_request_tag(number: int) -> str:
 
 def _read(path: Path) -> Comparison:
     return Comparison.model_validate(layout.parse_record(path.read_bytes(), COMPARISON_FORMAT, "comparison"))
+
+
+class PromotionLog(StorePart):
+    def add(self, promotion: Promotion) -> None:
+        self._client.log_text(promotion.run_id, promotion.model_dump_json(), f"promotions/{promotion.at:{_STAMP}}.json")
+        self._client.set_tag(promotion.run_id, index.PROMOTED_TAG, promotion.at.isoformat(timespec="seconds"))
+        Trend(self.connection, self.project).add(promotion.run_id)
+
+    def all(self, run_id: str | None = None) -> list[Promotion]:
+        """All of them, or those of one run. Oldest first."""
+        of_the_run = [f"attributes.run_id = '{run_id}'"] if run_id else []
+        runs = self._search(f"tags.`{index.PROMOTED_TAG}` != ''", *of_the_run)
+        found = (one for run in runs for one in self.connection.read(run.info.run_id, "promotions", _read_promotions))
+        return sorted(found, key=lambda promotion: promotion.at)
+
+    def keep_bundle(self, promotion: Promotion, bundle: Path) -> None:
+        self._client.log_artifact(promotion.run_id, str(bundle), f"audits/{promotion.at:{_STAMP}}")
+
+
+def _read_promotions(folder: Path) -> list[Promotion]:
+    if not (paths := list(folder.glob("*.json"))):
+        raise FileNotFoundError
+    return [Promotion(**layout.parse_record(path.read_bytes(), PROMOTION_FORMAT, "promotion")) for path in paths]

@@ -228,8 +228,12 @@ class StorePart:
                 return
             size = min(size * 3, 100)
 
+    def _runs(self, *conditions: str) -> Iterator[Any]:
+        """Without those that another program logged in the experiment."""
+        return self._search(index.IS_OURS, *conditions)
+
     def _main_line(self) -> Iterator[Any]:
-        return (run for run in self._search(index.IS_OURS, index.IS_FINISHED) if index.is_main_line(run.data.tags))
+        return (run for run in self._runs(index.IS_FINISHED) if index.is_main_line(run.data.tags))
 
 
 def _cause(error: BaseException) -> str:

@@ -19,13 +19,9 @@ class Prompts(StorePart):
         return f"{safe if safe == self.project else f'{safe}_{digest(self.project)[:6]}'}.system_prompt"
 
     def resolve(self, reference: str) -> tuple[RegisteredPrompt, str]:
-        """What a reference names, and its text."""
-        if reference not in self.connection.prompts:
-            self.connection.prompts[reference] = self._read(reference)
-        return self.connection.prompts[reference]
-
-    def _read(self, reference: str) -> tuple[RegisteredPrompt, str]:
-        """`load_prompt` would cache an alias for a minute, across commands."""
+        """What a reference names, and its text. `load_prompt` would cache an alias for a minute, across commands."""
+        if reference in self.connection.prompts:
+            return self.connection.prompts[reference]
         if not (parts := _REFERENCE.fullmatch(reference)):
             raise UsageError(f"system_prompt: {reference} should read prompts:/NAME/VERSION or prompts:/NAME@ALIAS.")
         from mlflow.exceptions import MlflowException
@@ -44,7 +40,8 @@ class Prompts(StorePart):
             )
         if not isinstance(found.template, str):
             raise UsageError(f"{reference} is a chat prompt. Register the system prompt as a text prompt.")
-        return RegisteredPrompt(reference=reference, name=found.name, version=int(found.version)), found.template
+        prompt = RegisteredPrompt(reference=reference, name=found.name, version=int(found.version))
+        return self.connection.prompts.setdefault(reference, (prompt, found.template))
 
     def link(self, run: RunHeader, experiment: str) -> None:
         """Link a run to the version that it read, or else to its text's version of the project's own prompt."""

@@ -181,10 +181,6 @@ class Runs(StorePart):
         hint = suggest(reference, dict.fromkeys(names)) if names else "`tracker runs` lists its runs."
         raise UsageError(f"The project {self.project} has no run {reference}. {hint}")
 
-    def _runs(self, *conditions: str) -> Iterator[Any]:
-        """Without those that another program logged in the experiment."""
-        return self._search(index.IS_OURS, *conditions)
-
     def _summaries(self, runs: Iterable[Any]) -> list[RunSummary]:
         baseline, anchor = map(self.marked, MARKS)
         return [

@@ -26,8 +26,8 @@ class Approvals:
                 self.notes.append(f"`/tracker {name}` from {approval.login} needs a reason on the same line.")
         return None
 
-    def of_waivers(self, waivers: Sequence[Waiver]) -> list[tuple[Waiver, Decision]]:
-        approved = []
+    def of_waivers(self, waivers: Sequence[Waiver]) -> dict[Waiver, Decision]:
+        approved = {}
         for waiver in waivers:
             login = _login(waiver.approver)
             if login not in self._approvers:
@@ -37,9 +37,7 @@ class Approvals:
             elif login == _login(self._pull.author):
                 problem = f"{login} wrote this pull request"
             elif approval := next((one for one in self._counted if _login(one.login) == login), None):
-                approved.append(
-                    (waiver, Decision(approver=approval.login, commit=approval.commit, reason=waiver.reason))
-                )
+                approved[waiver] = Decision(approver=approval.login, commit=approval.commit, reason=waiver.reason)
                 continue
             elif self._is_unread:
                 problem = "its approval could not be read"

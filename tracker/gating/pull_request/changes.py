@@ -30,21 +30,20 @@ def deferred_changes(base: Config, head: Config, old: Sequence[GoldenSet], new: 
 
 def check_gate(head: Config, golden: Sequence[GoldenSet]) -> None:
     """Raises if the gate would not start after the merge. It needs no variable, and so no key."""
-    target, judge, attacker = (
-        ModelSpec.resolve(one, head.root, read_environment=False) if one else None
-        for one in (head.target, head.judge, head.attacker)
-    )
+    target, judge, attacker = (_model(head, role) for role in ("target", "judge", "attacker"))
     assert target
     setup = Setup(head, target, Grading(judge, head.grading, head.root), attacker, patterns_of(head))
     setup.with_suites(golden).with_target(target).empty_run()
 
 
 def differs(base: Config, head: Config, role: str) -> bool:
-    def fingerprint(project: Config) -> str | None:
-        config = getattr(project, role)
-        return config and ModelSpec.resolve(config, project.root, read_environment=False).version.fingerprint
+    old, new = (_model(config, role) for config in (base, head))
+    return (old and old.version.fingerprint) != (new and new.version.fingerprint)
 
-    return fingerprint(base) != fingerprint(head)
+
+def _model(config: Config, role: str) -> ModelSpec | None:
+    block = getattr(config, role)
+    return ModelSpec.resolve(block, config.root, read_environment=False) if block else None
 
 
 def added_cases(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[GoldenSet]:

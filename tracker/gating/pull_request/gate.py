@@ -133,8 +133,8 @@ class _Gate:
         current = [waiver for waiver in proposed if waiver in self._head.policy.waivers]
         self._notes += [f"The waiver for {w.check} expired on {w.expires}." for w in proposed if w not in current]
         approved = self._approvals.of_waivers(current)
-        self._record(waivers_approved=tuple(decision for _, decision in approved))
-        return policy.model_copy(update={"waivers": (*policy.waivers, *(waiver for waiver, _ in approved))})
+        self._record(waivers_approved=tuple(approved.values()))
+        return policy.model_copy(update={"waivers": (*policy.waivers, *approved)})
 
     def _accepts_new_judge(self) -> bool:
         self._record(new_judge=self._approvals.command("accept-judge"))

@@ -6,7 +6,6 @@ from typing import Any
 
 from tracker.errors import UsageError
 from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
-from tracker.models.local.sampling import read_sampling
 
 
 class LocalTransport(Transport):
@@ -17,13 +16,13 @@ class LocalTransport(Transport):
 
     def __init__(self, name: str, params: Mapping[str, Any]) -> None:
         self._name = name
-        self._sampling = read_sampling(name, params)
         try:
             from tracker.models.local import cache, chat, engine
         except ImportError as error:
             raise UsageError(
                 f'local/{name} needs the `local` extra ({error}). In a clone, run: pip install ".[local]"'
             ) from error
+        self._sampling = engine.read_sampling(name, params)
         folder = cache.converted(name)
         self._revision = (folder / "revision").read_text(encoding="utf-8") or None
         self._chat = chat.Chat(folder)

@@ -136,13 +136,10 @@ def _read_weights(source: Path) -> Weights:
 
 
 def _to_float32(dtype: str, data: bytearray) -> NDArray[np.float32]:
-    match dtype:
-        case "BF16":  # NumPy has no bfloat16, but one is just the upper half of a float32.
-            return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
-        case "F16":
-            return np.frombuffer(data, "<f2").astype(np.float32)
-        case "F32":
-            return np.frombuffer(data, "<f4").astype(np.float32)
+    if dtype == "BF16":  # NumPy has no bfloat16, but one is just the upper half of a float32.
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    if kind := {"F16": "<f2", "F32": "<f4"}.get(dtype):
+        return np.frombuffer(data, kind).astype(np.float32)
     raise UsageError(f"local/ reads BF16, F16 and F32 weights, not {dtype}. Use the unquantized model.")
 
 

@@ -2,16 +2,19 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
+from pydantic import Field, ValidationError
 
-from tracker.errors import CallFailed, ModelUnavailable
+from tracker.errors import CallFailed, ModelUnavailable, UsageError
 from tracker.models.local.chat import Prompt
-from tracker.models.local.sampling import Sampling
+from tracker.records import Settings
 from tracker.workers.libraries import usable_cores
 
 MAX_WORKERS = 8
@@ -19,6 +22,22 @@ MAX_BATCH_CALLS = 16  # Larger batches are barely faster, and would leave other 
 MAX_BATCH_TOKENS = 8192  # Bounds the attention cache: 80 kB a token at 360M parameters.
 MAX_CACHED_TOKENS = 8192  # CTranslate2 never evicts a cached preamble.
 LINGER_SECONDS = 0.05  # Lets a burst of calls arrive before the first one runs alone.
+
+
+class Sampling(Settings):
+    """The parameters that a local model takes."""
+
+    max_tokens: int = Field(default=256, ge=1)
+    temperature: float = Field(default=0, ge=0)
+    top_p: float = Field(default=1, gt=0, le=1)
+
+
+def read_sampling(name: str, params: Mapping[str, Any]) -> Sampling:
+    try:
+        return Sampling.model_validate(dict(params))
+    except ValidationError as error:
+        problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+        raise UsageError(f"local/{name} takes {', '.join(Sampling.model_fields)} ({problems}).") from error
 
 
 @dataclass(eq=False, slots=True)
@@ -109,7 +128,5 @@ class Engine:
             return preamble in self._cached
 
 
-@cache
-def shared(folder: Path, end_tokens: tuple[int, ...]) -> Engine:
-    """The process's one engine for this model."""
-    return Engine(folder, end_tokens)
+shared = cache(Engine)
+"""The process's one engine for each model."""
