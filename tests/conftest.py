@@ -1,11 +1,16 @@
-import gc
 import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As the command does. NumPy reads it as it is imported.
+
+import atexit
+import gc
 import shutil
 import socket
 from pathlib import Path
 
 import databases
 import pytest
+from filelock import FileLock
 from github_server import GitHubServer
 from hypothesis import settings
 from model_server import ModelServer
@@ -15,8 +20,10 @@ from ui_server import UiServer
 
 from tracker import secrets
 from tracker.models import model
+from tracker.workers.server import GC_THRESHOLD
 
-gc.set_threshold(200_000, 20, 100)  # Or collecting among the libraries' objects takes minutes.
+gc.set_threshold(*GC_THRESHOLD)  # Or collecting among the libraries' objects takes minutes.
+atexit.register(gc.freeze)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -25,7 +32,8 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture go to one xdist worker: those of a file, and all that need MLflow's server."""
     for item in items:
-        if needs_server := "tracker_ui" in item.fixturenames:
+        needs_server = "tracker_ui" in item.fixturenames
+        if needs_server or "browser" in item.fixturenames:
             item.add_marker("slow")
         item.add_marker(pytest.mark.xdist_group("mlflow_server" if needs_server else item.path.stem))
 
@@ -57,11 +65,14 @@ def github(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def empty_database(tmp_path_factory):
-    """MLflow takes seconds to create its tables, so tests start from a copy."""
+    """MLflow takes seconds to create its tables, so tests start from a copy. All xdist workers share it."""
     from tracker.store import Store
 
-    folder = tmp_path_factory.mktemp("store")
-    Store("unused", folder).runs.history()
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "empty-store"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            Store("unused", folder).runs.history()
     return folder / "mlflow.db"
 
 

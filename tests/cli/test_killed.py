@@ -38,6 +38,7 @@ def project(configured):
     return project
 
 
+@pytest.mark.slow
 def test_no_earlier_pass_outlives_a_kill(project):
     assert project.tracker("compare", "v1", "v2", "--out", "passed").code == 0
     shutil.copytree("passed", "out")
@@ -58,6 +59,7 @@ def test_no_earlier_pass_outlives_a_kill(project):
     assert sorted(path.name for path in Path("out").iterdir()) == ["1-v3", "2-v2", "2026-01-31"]
 
 
+@pytest.mark.slow
 def test_nor_does_a_quiet_night(workspace):
     workspace.write("out/monitor.json", '{"status": "quiet"}')
     kill_at("tracker.project", "monitor")

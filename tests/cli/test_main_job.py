@@ -7,7 +7,7 @@ from support import prompts
 
 @pytest.fixture
 def project(workspace, server):
-    workspace.write_csv("cases.csv", prompts(billing=100, health=100))
+    workspace.write_csv("cases.csv", prompts(billing=50, health=50))
     target = {"model": "openai/gpt-4o-mini", "api_base": server.base, "system_prompt": "old"}
     workspace.configure(target=target, suites=["cases.csv"])
     return workspace

@@ -1,5 +1,7 @@
 """Comparisons for the tests of what shows them."""
 
+from functools import cache
+
 from support import refusal_run
 
 from tracker.analysis.verdict import compare_runs
@@ -10,6 +12,7 @@ PULL = PullRequest(repository="acme/shop", number=7, head_sha=HEAD, author="auth
 LEAD = Decision(approver="lead", commit=HEAD, reason="The provider is down.")
 
 
+@cache
 def compared(verdict):
     before, after = {"inconclusive": ([0] * 5, [0] * 5), "pass": ([0] * 60, [0] * 60)}.get(verdict, ([0] * 30,) * 2)
     after = {"regression": [1] * 12 + [0] * 18, "invalid": [None] * 30}.get(verdict, after)

@@ -64,6 +64,7 @@ def folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     return folder
 
 
+@pytest.mark.slow
 def test_answers_a_known_question() -> None:
     [reply] = ask(CAPITAL)
     assert "Paris" in reply.text
@@ -72,22 +73,26 @@ def test_answers_a_known_question() -> None:
     assert len(reply.served_fingerprint or "") == 40
 
 
+@pytest.mark.slow
 def test_a_reply_is_cut_off_at_max_tokens() -> None:
     [reply] = ask("Tell me a long story.", max_tokens=5)
     assert (reply.finish, reply.tokens_out) == ("cut_off", 5)
 
 
+@pytest.mark.slow
 def test_a_greedy_reply_does_not_depend_on_its_batch_mates() -> None:
     topics = ["cats", "rain", "music", "the sea", "old trains", "a long walk in the hills"]
     questions = [f"Write a story about {topic}." for topic in topics]
     assert ask(*questions, max_tokens=24) == [ask(question, max_tokens=24)[0] for question in questions]
 
 
+@pytest.mark.slow
 def test_sampled_replies_vary() -> None:
     replies = ask(*["Write a story."] * 6, max_tokens=12, temperature=1.2, top_p=0.95)
     assert len({reply.text for reply in replies}) > 1
 
 
+@pytest.mark.slow
 def test_a_cancelled_call_leaves_its_batch_mate_alone() -> None:
     async def race(transport: LocalTransport) -> Reply:
         messages = [{"role": "user", "content": "Tell me a long story."}]
@@ -100,6 +105,7 @@ def test_a_cancelled_call_leaves_its_batch_mate_alone() -> None:
     assert [kept] == ask("Tell me a long story.", max_tokens=24)
 
 
+@pytest.mark.slow
 def test_a_prompt_longer_than_the_context_fails_for_good() -> None:
     with pytest.raises(CallFailed, match="context holds 8,192") as caught:
         ask("word " * 9000)
@@ -112,6 +118,7 @@ def test_wrong_params_are_named(params: dict[str, Any]) -> None:
         LocalTransport(MODEL, params)
 
 
+@pytest.mark.slow
 def test_offline_only_a_converted_model_starts(tmp_path: Path) -> None:
     LocalTransport(MODEL, {})
     start = f"from tracker.models.local import LocalTransport; LocalTransport({MODEL!r}, {{}}); print('up')"
@@ -120,6 +127,7 @@ def test_offline_only_a_converted_model_starts(tmp_path: Path) -> None:
     assert "ModelUnavailable: Could not download" in python(start, **offline, XDG_CACHE_HOME=str(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_missing_extra_says_how_to_install_it() -> None:
     output = python(
         "import sys; sys.modules['ctranslate2'] = None\n"

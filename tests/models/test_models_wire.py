@@ -31,7 +31,7 @@ def litellm_process():
     library.stop()
 
 
-@pytest.fixture(params=["litellm", "litellm in a process", "url"])
+@pytest.fixture(params=["litellm", pytest.param("litellm in a process", marks=pytest.mark.slow), "url"])
 def target(request, server, monkeypatch):
     if "process" in request.param:
         monkeypatch.setattr(LITELLM, "submit", request.getfixturevalue("litellm_process").submit)

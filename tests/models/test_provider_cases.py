@@ -135,6 +135,7 @@ def test_other_adapters_answer_and_show_an_error_beside_the_text(server, model, 
     assert (good.text, outcome(bad)) == (TEXT, "retry")
 
 
+@pytest.mark.slow
 def test_the_table_through_a_function_that_uses_openais_sdk(server, tmp_path):
     source = f"""
         import openai

@@ -98,6 +98,7 @@ def undisturbed(workspace, server):
     return calls, expected
 
 
+@pytest.mark.slow
 def test_every_signal_costs_only_the_calls_in_flight(undisturbed, workspace, server):
     calls, expected = undisturbed
     for how, code in ((signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)):
@@ -109,6 +110,7 @@ def test_every_signal_costs_only_the_calls_in_flight(undisturbed, workspace, ser
     assert calls <= len(server.calls) <= calls + 3 * CONCURRENCY
 
 
+@pytest.mark.slow
 def test_a_background_job_ignores_ctrl_c_and_stops_on_sigterm_between_two_steps(workspace, server, monkeypatch):
     """Stopped in the middle of a step, it would lose a reply that it holds, or leave a lock taken and hang."""
     workspace.write_csv("cases.csv", prompts(billing=200))
@@ -126,6 +128,7 @@ def test_a_background_job_ignores_ctrl_c_and_stops_on_sigterm_between_two_steps(
         assert database.execute("SELECT count(*) FROM replies").fetchone() == (3,)
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_and_duplicate_nothing(undisturbed, workspace, server):
     (calls, expected), chance = undisturbed, random.Random(8)
     for _ in range(20):
@@ -139,6 +142,7 @@ def test_twenty_kills_lose_and_duplicate_nothing(undisturbed, workspace, server)
     assert len(Project().store.runs.history()) == 1
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_leaves_a_journal_that_opens(
     undisturbed, workspace, server, mlflow_server, monkeypatch
 ):
@@ -156,6 +160,7 @@ def test_a_full_disk_is_named_and_leaves_a_journal_that_opens(
 
 
 @pytest.mark.new_store
+@pytest.mark.slow
 def test_two_runs_share_a_fresh_store(workspace, server):
     workspace.write_csv("cases.csv", prompts(billing=30))
     workspace.configure(target={"url": server.url, "version": "1"}, suites=["cases.csv"])
@@ -191,6 +196,7 @@ def test_a_gate_that_stopped_in_its_recheck_logs_its_run_once(workspace, server)
 
 
 @pytest.mark.parametrize("sidecars", "01")
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_a_store_that_hangs(workspace, server, monkeypatch, sidecars):
     monkeypatch.setenv("TRACKER_SIDECARS", sidecars)
     workspace.write_csv("cases.csv", prompts(billing=200))

@@ -157,6 +157,7 @@ def test_the_monitor_needs_a_lasting_store_and_opens_an_issue(runner, repository
     assert "over_refusal" in issue["body"]
 
 
+@pytest.mark.slow
 def test_the_base_is_the_queues_or_the_test_merges_first_parent(runner, repository, github, monkeypatch):
     """The tracker is left out: it would only be told the commit."""
     base = git(repository.path, "rev-parse", "main")
@@ -201,6 +202,7 @@ def test_a_direct_push_with_no_key_is_promoted_unsigned_with_a_warning(runner):
         ("approved", "visitor/shop", False),
     ],
 )
+@pytest.mark.slow
 def test_a_deciding_review_reruns_the_pull_requests_newest_gate(runner, repository, github, state, source, reruns):
     payload = propose(repository, github, {"README.md": "Hello."}, source) | {"review": {"state": state}}
     actions = f"/api/v3/repos/{REPOSITORY}/actions"

@@ -123,6 +123,7 @@ def test_the_store_moves_with_its_folder(store, workspace):
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@pytest.mark.slow
 def test_a_kill_while_the_store_is_made_leaves_one_that_opens(tmp_path):
     def die_in_a_migration():
         def watch(connection, cursor, statement, *rest):
@@ -142,6 +143,7 @@ def test_a_kill_while_the_store_is_made_leaves_one_that_opens(tmp_path):
     assert Store("test", tmp_path).runs.load("v1").run_id == run.run_id
 
 
+@pytest.mark.slow
 def test_a_store_of_an_older_mlflow_is_upgraded_and_its_copy_kept(store, workspace):
     from alembic import command
     from mlflow.store.db.utils import _get_alembic_config

@@ -136,6 +136,7 @@ def test_a_call_that_times_out_is_stopped_there_too(library):
 
 
 @pytest.mark.parametrize(("call", "rounds", "processes"), [(("wait", 0.1), 10, 1), (("work",), 1000, 2)])
+@pytest.mark.slow
 def test_more_start_only_while_all_are_busy_and_never_more_than_cores(library, monkeypatch, call, rounds, processes):
     monkeypatch.setattr(client, "LOAD_WINDOW", 0.2)
     monkeypatch.setattr(libraries, "BUSY", 0.1)  # Other tests share the cores.
@@ -164,6 +165,7 @@ def has_ended(pid):
 
 
 @on_linux
+@pytest.mark.slow
 def test_a_killed_command_leaves_no_worker(library, tmp_path):
     script = "import tracker.workers.libraries as w; w.Library.cores = 2; "
     script += "print(w.Library('slow_library', 'echo').call('echo', 0)[1]); input()"
@@ -176,6 +178,7 @@ def test_a_killed_command_leaves_no_worker(library, tmp_path):
 
 
 @on_linux
+@pytest.mark.slow
 def test_the_command_gives_the_same_run_through_workers_though_one_is_killed(workspace, server):
     if len(os.sched_getaffinity(0)) == 1:
         pytest.skip("workers need a second core")
