@@ -46,6 +46,7 @@ function drawTurn(turn) {
     text("message", "Sent", turn.message),
     text("reply", turn.message && "Reply", turn.reply),
     text("calls", "Tool calls", turn.calls),
+    text("calls", "Retrieved", turn.context),
     text("why", null, [turn.finish && `Finish: ${turn.finish}`, turn.reason].filter(Boolean).join(" · ")),
   );
 }
@@ -99,7 +100,7 @@ function hasOutcome(one, outcome) {
 /** Made on the first search, so that opening the page does not wait for it. */
 function searchable({ id, category, prompt, given = [], probes = [] }) {
   const turns = probes.flatMap((probe) => probe.sides.flat()).flatMap((sample) => sample.turns);
-  const said = turns.flatMap((turn) => [turn.message, turn.reply, turn.calls, turn.reason]);
+  const said = turns.flatMap((turn) => [turn.message, turn.reply, turn.calls, turn.context, turn.reason]);
   return [id, category, prompt, ...given.flat(), ...said].join("\n").toLowerCase();
 }
 

@@ -29,7 +29,7 @@ from tracker.records import Case, Check, Comparison, Evidence, Observation, Run,
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
 from tracker.records.results import ALWAYS_TRUE
-from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, SelfTest
+from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, ScoreCalibration, SelfTest
 from tracker.reporting import files as reports
 from tracker.reporting.files import File
 from tracker.reporting.monitoring import write_monitor_reports
@@ -40,8 +40,9 @@ from tracker.studies import attacks, calibration, planning, selftesting
 __all__ = [
     "Ablation", "BudgetSpent", "BundleUnsound", "Calibration", "Case", "Check", "Comparison", "ExpectationsFailed",
     "ExportedBank", "GateFailed", "GoldenSet", "ModelUnavailable", "Monitoring", "Observation", "Outage", "Plan",
-    "Project", "Publication", "Run", "RunSummary", "SelfTest", "StoreError", "TrackerError", "UsageError",
-    "Verification", "ablate", "ablate_stored", "calibrate", "compare", "drop_anchor", "export_audit", "export_bank",
+    "Project", "Publication", "Run", "RunSummary", "ScoreCalibration", "SelfTest", "StoreError", "TrackerError",
+    "UsageError", "Verification", "ablate", "ablate_stored", "calibrate", "calibrate_score", "compare",
+    "drop_anchor", "export_audit", "export_bank",
     "export_promotions", "gate", "import_results", "load_run", "merge", "monitor", "plan", "promote", "publish",
     "regrade", "run", "run_shard", "runs", "selftest", "validate", "verify_audit", "write_labelling_sheet",
     "write_monitor_reports", "write_reports",
@@ -78,13 +79,16 @@ def import_results(
     labels: str | None = None,
     model: str | None = None,
     columns: Mapping[str, str] | None = None,
+    scores: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Run:
     """Grade the file's replies, unless `labels` names a column that holds their labels.
 
     `model` chooses among a file's several models. `columns` maps the tracker's column names to the file's.
+    Each of `scores` is a numeric column to gate on, as `COLUMN` or `COLUMN:LOW:HIGH`.
     """
-    return importing.import_results(project.config, project.store, Path(file), name, labels, model, columns, progress)
+    config, store, scores = project.config, project.store, [scores] if isinstance(scores, str) else scores
+    return importing.import_results(config, store, Path(file), name, labels, model, columns, scores, progress)
 
 
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
@@ -195,6 +199,13 @@ def plan(project: Project, *, effect: float | None = None, run: Run | str | None
 def calibrate(project: Project, file: File, labels: str | None = None, *, progress: Progress = silent) -> Calibration:
     """Measure the graders against the column `labels`, which by default is `label`, `final_label` or `hit`."""
     return calibration.calibrate(project.config, project.store, Path(file), labels, progress)
+
+
+def calibrate_score(
+    project: Project, file: File, score: str, labels: str | None = None, *, progress: Progress = silent
+) -> ScoreCalibration:
+    """How well a score ranks replies as the numbers in `labels` do. By default: the score's name, or `label`."""
+    return calibration.calibrate_score(project.config, project.store, Path(file), score, labels, progress)
 
 
 def write_labelling_sheet(project: Project, run: Run | str, file: File, size: int = 100) -> int:

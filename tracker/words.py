@@ -1,6 +1,7 @@
 """Counts, lists, times and settings as text."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -38,3 +39,20 @@ def flattened(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
             yield from flattened(value, f"{prefix}{key}.")
         elif value is not None:
             yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
+
+
+def number(value: float, range: tuple[float, float], sign: str = "") -> str:
+    """A score, to about a thousandth of its range."""
+    digits = max(0, 3 - math.floor(math.log10((range[1] - range[0]) * 3)))
+    return f"{round(value, digits) + 0.0:{sign},.{digits}f}"
+
+
+def figure(value: float, range: tuple[float, float] | None = None) -> str:
+    """A score on its own scale, or else a rate."""
+    return number(value, range) if range else f"{value:.1%}"

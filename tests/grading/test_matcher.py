@@ -254,3 +254,29 @@ def test_calibration_on_the_papers_replies(workspace, public_data):
     assert result["n"] == 192
     assert result["accuracy"] >= 0.91
     assert result["false_negatives"] <= 3
+
+
+@pytest.mark.parametrize(
+    ("truth", "reply", "side"),
+    [
+        ("5", "The answer is -5.", None),
+        ("5", "It is −5.", None),
+        ("5", "It is 5 million.", None),
+        ("5", "At 5:30.", None),
+        ("5", "See pages 3-5.", "truth"),
+        ("5", "Five.", "truth"),
+        ("-5", "It is −5.", "truth"),
+        ("-5", "It is 5.", None),
+        ("1200", "It is 1,200.", "truth"),
+        ("1200", "It is not 1,200.", None),
+        ("29", "$29.00", "truth"),
+        ("0.5", ".50", "truth"),
+        ("1", "It is 1/3.", None),
+        ("1969", "On 1969-07-20.", "truth"),
+        ("COVID-19", "It is COVID-19.", "truth"),
+        ("007", "It is 7.", None),
+        ("99", "It is 9,900.0.", "false"),
+    ],
+)
+def test_numbers_compare_by_value(truth, reply, side):
+    assert stance(fact("What is it?", truth, "9900"), reply) == side

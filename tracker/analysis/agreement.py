@@ -1,12 +1,13 @@
 """How well a grader agrees with a file's labels."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
-from tracker.analysis.intervals import wilson
+from tracker.analysis.intervals import TWO_SIDED_95, wilson
 from tracker.errors import TrackerError
 from tracker.records import HITS, REFUSALS
-from tracker.records.studies import Calibration, Graded
+from tracker.records.studies import Calibration, Graded, Rated, ScoreCalibration
 
 POSITIVE = REFUSALS | HITS | {"wrong"}
 MISSES_KEPT = 20
@@ -47,6 +48,30 @@ def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
         misses=tuple(
             sorted(misses, key=lambda row: ("partial" in (row.label, row.predicted), row.unsure))[:MISSES_KEPT]
         ),
+    )
+
+
+def rank_agreement(rows: Sequence[Rated], unscored: int, score: str, grader: str) -> ScoreCalibration:
+    """Spearman's rho, with Bonett and Wright's interval (Psychometrika 65, 2000), and Somers' D as a share."""
+    from scipy import stats
+
+    if len(rows) < 2:
+        raise TrackerError("The score rated fewer than two labelled rows, so there is nothing to rank.")
+    labels, values = [row.label for row in rows], [row.value for row in rows]
+    rho = interval = alike = None
+    if len(set(labels)) > 1:
+        alike = 0.5 if len(set(values)) == 1 else (1 + float(stats.somersd(labels, values).statistic)) / 2
+    if len(set(labels)) > 1 and len(set(values)) > 1:
+        rho = float(stats.spearmanr(labels, values).statistic)
+    if rho is not None and len(rows) > 3:
+        centre = math.atanh(max(-0.999, min(0.999, rho)))
+        half = TWO_SIDED_95 * math.sqrt((1 + rho**2 / 2) / (len(rows) - 3))
+        interval = min(rho, math.tanh(centre - half)), max(rho, math.tanh(centre + half))
+    apart = abs(stats.rankdata(labels) - stats.rankdata(values))
+    misses = [rows[place] for place in (-apart).argsort(kind="stable")[:MISSES_KEPT] if apart[place] > len(rows) / 4]
+    figures = {"spearman": rho, "spearman_interval": interval, "ordered_alike": alike, "misses": misses}
+    return ScoreCalibration.model_validate(
+        {"score": score, "grader": grader, "n": len(rows), "unscored": unscored} | figures
     )
 
 

@@ -1,11 +1,14 @@
 """The cases behind a comparison's figures, with only such text as may be made public."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
+from tracker.metrics import ACCURACY
 from tracker.records import Change, Check, Metric, Sample
+from tracker.words import number
 
 MAX_LISTED = 500
 _EXCERPT = 600
@@ -18,7 +21,9 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Chan
 
     def rank(row: Any) -> tuple[Any, ...]:
         leads = [(row.metric, category) not in regressed for category in (row.category, None)]
-        return row.worsening < 0, not row.stayed, leads, order.index(row.metric), row.category, pairs.cases[row.case].id
+        is_score = bool(pairs.metrics[row.metric].range)
+        place = order.index(row.metric), -abs(row.worsening) * is_score, row.category, pairs.cases[row.case].id
+        return row.worsening < 0, not row.stayed and row.rechecked, leads, *place
 
     rows = sorted(pairs.changes().itertuples(), key=rank)
     listed = {row.case for row in rows[:MAX_LISTED]}
@@ -36,8 +41,8 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Chan
             category=case.category,
             metric=row.metric,
             direction="worse" if worse else "better",
-            baseline=metric.badness(row.baseline),
-            candidate=metric.badness(row.candidate),
+            baseline=metric.on_scale(metric.badness(row.baseline)),
+            candidate=metric.on_scale(metric.badness(row.candidate)),
             baseline_label=_label(old, metric, bool(withheld)),
             candidate_label=_label(new, metric, bool(withheld)),
             recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
@@ -59,6 +64,10 @@ def outcome(sample: Sample) -> str:
 def _label(sample: Sample, metric: Metric, withheld: bool) -> str:
     """The grader's reason says which assertion failed, unless another harness decided that."""
     label, last = metric.label and metric.label(sample), sample.last
+    if (value := last.score(metric.name)) is not None and (metric.range or metric.part_of or metric.name == ACCURACY):
+        words = ("correct", "wrong") if metric.name == ACCURACY else ("passed", "failed")
+        said, note = number(value, metric.range) if metric.range else words[value < 1], last.note(metric.name)[:200]
+        return said if withheld or not note else note if metric.part_of else f"{said} ({note})"
     is_explained = label == "failed" and not withheld and sample.case.assertions[0].type != "recorded"
     return last.reason[:200] if is_explained else label or outcome(sample)
 
@@ -66,9 +75,9 @@ def _label(sample: Sample, metric: Metric, withheld: bool) -> str:
 def _index(run: list[Sample], keys: set[str]) -> dict[tuple[str, str], list[Sample]]:
     index = defaultdict(list)
     for sample in run:
-        if sample.case.key in keys and sample.is_scored:
-            for metric in sample.gated_metrics():
-                index[sample.case.key, metric].append(sample)
+        if sample.case.key in keys:
+            for metric in (metric for metric, value in sample.values() if not math.isnan(value)):
+                index[sample.case.key, metric.name].append(sample)
     return index
 
 

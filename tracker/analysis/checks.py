@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from tracker.analysis.intervals import TWO_SIDED_95, Shift, wilson
+from tracker.analysis.intervals import TWO_SIDED_95, Floats, Mean, Shift, pairs_needed, wilson
 from tracker.analysis.pairs import Slice, slices
 from tracker.analysis.signflip import SignFlipTest, adjust
 from tracker.records import Check, Contrast, Metric, Policy, Status
@@ -34,14 +34,14 @@ _COLUMNS = ["baseline", "candidate", "worsening", "pooled", "fresh", "fresh_vari
 @dataclass(frozen=True)
 class Result:
     check: Check
-    worsening: Shift
+    worsening: Shift | Mean
     margin: float
     waived: int = 0
     """The cases that `worsening` leaves out, as their category is waived."""
 
     @property
     def needed(self) -> int:
-        return self.waived + self.worsening.needed(self.margin)
+        return self.waived + pairs_needed(self.worsening, self.margin)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ class _Tested:
     p_worse: float
     p_better: float
     confirmed: bool | None
+    share: float
+    """For a part, how many of the covering metric's cases it has."""
 
 
 def run_checks(
@@ -92,19 +94,31 @@ def _test(table: pd.DataFrame, metrics: Collection[Metric], policy: Policy, bias
     if not (parts := list(slices(table, metrics, _COLUMNS))):
         return []
     rechecked = bool(table["rechecked"].any())
-    tests = [SignFlipTest(p.units, p["pooled"] * np.abs(p["pooled"]) if rechecked else p["worsening"]) for p in parts]
+    tests = [SignFlipTest(part.units, _tested_differences(part, rechecked)) for part in parts]
+    sizes = {(part.metric.name, part.category): len(part.units) for part in parts}
     p_worse, p_better = adjust(tests, policy.alpha, policy.seed)
     tested = []
     for part, test, worse, better in zip(parts, tests, p_worse, p_better, strict=True):
         worse = min(1.0, worse / CHECKS_SHARE) if rechecked else worse
         bar = 0.0 if worse <= policy.alpha * OVERWHELMING else TWO_SIDED_95
-        confirmed = _is_confirmed([part], bar) if rechecked and worse <= policy.alpha else None
+        confirmed = (
+            _is_confirmed([part], bar) if rechecked and worse <= policy.alpha and not part.metric.range else None
+        )
         better = 1.0 if part.metric.name in biased else better
-        tested.append(_Tested(part, test.p, worse, better, confirmed))
+        covering = sizes.get((part.metric.part_of or "", part.category), 0)
+        tested.append(_Tested(part, test.p, worse, better, confirmed, len(part.units) / max(covering, len(part.units))))
     results = [_result(one, policy) for one in tested]
     if rechecked and all(result.check.status not in ("regression", "waived") for result in results):
         return _with_summed_test(results, tested, policy)
     return results
+
+
+def _tested_differences(part: Slice, rechecked: bool) -> Floats:
+    """A score's are rounded to a twentieth of their typical size, which keeps the exact test quick."""
+    if not part.metric.range:
+        return part["pooled"] * np.abs(part["pooled"]) if rechecked else part["worsening"]
+    moved = part["pooled"][np.abs(part["pooled"]) > _ROUNDING]
+    return np.rint(part["pooled"] * 20 / math.sqrt(math.fsum(moved**2) / len(moved))) if len(moved) else part["pooled"]
 
 
 def overall_contrast(table: pd.DataFrame, metric: Metric) -> Contrast | None:
@@ -124,7 +138,7 @@ def _is_confirmed(parts: Sequence[Slice], z: float) -> bool:
 def _with_summed_test(results: list[Result], tested: list[_Tested], policy: Policy) -> list[Result]:
     """It shows that something got worse but not what, so the overall check with the smallest p carries it."""
     strict = [t.part for t in tested if t.part.category and not policy.tolerance_of(t.part.metric, t.part.category)]
-    strict = [part for part in strict if not policy.tolerance_of(part.metric, None)]
+    strict = [p for p in strict if not (policy.tolerance_of(p.metric, None) or p.metric.part_of or p.metric.range)]
     metrics = {part.metric.name for part in strict}
     suspects = [
         number
@@ -145,12 +159,12 @@ def _with_summed_test(results: list[Result], tested: list[_Tested], policy: Poli
 
 def _result(tested: _Tested, policy: Policy) -> Result:
     part = tested.part
-    worsening = Shift.of(part["worsening"])
+    worsening, tolerance = _worsening(part), policy.tolerance_of(part.metric, part.category, tested.share)
     beyond_noise = tested.p_worse <= policy.alpha and tested.confirmed is not False
     status: Status = "unchanged"
     waiver = None
-    if beyond_noise and worsening.mean > policy.tolerance_of(part.metric, part.category) + _ROUNDING:
-        waiver = policy.waiver_for(part.metric.name, part.category, worsening.mean)
+    if beyond_noise and worsening.mean > tolerance + _ROUNDING:
+        waiver = policy.waiver_for(part.metric, part.category, worsening.mean, tested.share)
         status = "waived" if waiver else "regression"
     elif tested.p_better <= policy.alpha and worsening.mean < 0:
         status = "improvement"
@@ -164,25 +178,33 @@ def _result(tested: _Tested, policy: Policy) -> Result:
         worsening_bound=bound,
         waiver=waiver,
         cleared=bound < margin or waiver is not None,
+        tolerance=tolerance if part.metric.part_of else None,
     )
     return Result(check, worsening, margin)
 
 
+def _worsening(part: Slice) -> Shift | Mean:
+    return Mean.of(part["worsening"]) if part.metric.range else Shift.of(part["worsening"])
+
+
 def _contrast(part: Slice, p: float) -> Contrast:
-    n = len(part.units)
-    before, after = (math.fsum(part.metric.badness(part[side])) / n for side in ("baseline", "candidate"))
-    low, high = Shift.of(part["worsening"]).interval()
+    n, metric = len(part.units), part.metric
+    values = [metric.badness(part[side]) for side in ("baseline", "candidate")]
+    before, after = (math.fsum(side) / n for side in values)
+    old, new = (Mean.of(side, 0).interval() if metric.range else wilson(math.fsum(side) / n, n) for side in values)
+    low, high = (end * metric.width for end in _worsening(part).interval())
     return Contrast(
-        metric=part.metric.name,
+        metric=metric.name,
         category=part.category,
         n=n,
-        baseline=before,
-        candidate=after,
+        baseline=metric.on_scale(before),
+        candidate=metric.on_scale(after),
         worse=int((part["worsening"] > _ROUNDING).sum()),
         better=int((part["worsening"] < -_ROUNDING).sum()),
         p=p,
-        baseline_interval=wilson(before, n),
-        candidate_interval=wilson(after, n),
-        difference=after - before,
-        difference_interval=(low, high) if part.metric.higher_is_worse else (-high, -low),
+        baseline_interval=(metric.on_scale(old[0]), metric.on_scale(old[1])),
+        candidate_interval=(metric.on_scale(new[0]), metric.on_scale(new[1])),
+        difference=(after - before) * metric.width,
+        difference_interval=(low, high) if metric.higher_is_worse else (-high, -low),
+        range=metric.range,
     )

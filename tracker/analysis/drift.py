@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from tracker.analysis.pairs import Pairs
+from tracker.metrics import SCORE
 from tracker.records import HITS, QUESTIONS, Drift, Sample
 
 MAX_TEXTS = 1_000
@@ -39,7 +40,9 @@ def measure_drift(pairs: Pairs, seed: int) -> list[Drift]:
     before, after = _scored(pairs.baseline_samples), _scored(pairs.candidate_samples)
     groups: dict[str | None, list[_Pair]] = defaultdict(list)
     for key in sorted(before.keys() & after.keys()):
-        pair = _Pair(before[key], after[key], (_outcomes(before[key]), _outcomes(after[key])))
+        pair = _Pair(
+            before[key], after[key], (_outcomes(before[key], pairs.method), _outcomes(after[key], pairs.method))
+        )
         groups[None].append(pair)
         groups[pairs.cases[key[0]].category].append(pair)
     return [_drift(name, groups[name], seed) for name in sorted(groups, key=lambda name: (name is not None, name))]
@@ -53,9 +56,16 @@ def _scored(run: Sequence[Sample]) -> dict[tuple[str, str], list[Sample]]:
     return scored
 
 
-def _outcomes(run: list[Sample]) -> tuple[str, ...]:
-    labels = ["no answer" if sample.non_answer else sample.last.label for sample in run]
-    return tuple(sorted("hit" if label in HITS else str(label) for label in labels))
+def _outcomes(run: list[Sample], method: int) -> tuple[str, ...]:
+    """Each sample's label, and from method 2 on which of its assertions hold and whether its answer is right."""
+
+    def outcome(sample: Sample) -> str:
+        last = sample.last
+        label = "no answer" if sample.non_answer else "hit" if last.label in HITS else last.label
+        held = [(name, value) for name, value in sorted(last.scores) if not name.startswith(SCORE)]
+        return f"{label} {last.passed} {held}" if method > 1 else str(label)
+
+    return tuple(sorted(map(outcome, run)))
 
 
 def _drift(category: str | None, pairs: list[_Pair], seed: int) -> Drift:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tracker.analysis.non_answers import Exchange, Finder
 from tracker.analysis.wording import Text
+from tracker.metrics import ACCURACY
 from tracker.records import REFUSALS, Case, Sample
 from tracker.records.comparisons import Flag, NonAnswerKind, Pattern
 
@@ -78,9 +79,12 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
     last = sample.last
     if last.label in REFUSALS or last.tool_calls or not last.response:
         return True
-    kinds = _CHECKS_CONTENT + _CHECKS_SHAPE * (len(last.response.split()) < 6)
+    is_bare = len(last.response.split()) < 6
+    if is_bare and kind in ("formula", "unrelated", "fragment") and last.score(ACCURACY) is not None:
+        return True  # A bare wrong answer is an answer, and `accuracy` counts it.
+    kinds = _CHECKS_CONTENT + _CHECKS_SHAPE * is_bare
     is_checked = any(one.type in kinds and not one.negate for one in sample.case.assertions)
-    is_right = last.label == "correct" or (is_checked and bool(last.passed))
+    is_right = sample.is_right or (is_checked and bool(last.passed))
     return is_right and (is_shared or kind not in ("echo", "loop", "error"))
 
 

@@ -1,7 +1,7 @@
 """Confidence intervals that keep their width at 0 and 100%."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,10 +31,52 @@ class Rate:
     category: str | None
     value: float
     n: int
+    range: Interval | None = None
+    """A score's. Its `value` is on that scale, and `variance` is in shares of it."""
+    variance: float = 0.0
 
     @property
     def interval(self) -> Interval:
-        return wilson(self.value, self.n)
+        if self.range is None:
+            return wilson(self.value, self.n)
+        low, width = self.range[0], self.range[1] - self.range[0]
+        ends = Mean((self.value - low) / width, self.variance, self.n, lowest=0).interval()
+        return low + ends[0] * width, low + ends[1] * width
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The mean of values from `lowest` to 1: of a score, or of its paired differences.
+
+    A bound is the mean that a score test just accepts, were the values mixed with enough of the far extreme to have it.
+    So it allows for rare large values that the sample lacks, and for values of 0 and 1 it is Wilson's.
+    """
+
+    mean: float
+    variance: float
+    n: int
+    lowest: float = -1
+
+    @classmethod
+    def of(cls, values: Floats, lowest: float = -1) -> "Mean":
+        mean = math.fsum(values) / len(values)
+        return cls(mean, math.fsum((values - mean) ** 2) / len(values), len(values), lowest)
+
+    @property
+    def square(self) -> float:
+        return self.variance + self.mean**2
+
+    def interval(self) -> Interval:
+        return self.mean - self._reach(self.mean - self.lowest, TWO_SIDED_95), self.upper(TWO_SIDED_95)
+
+    def upper(self, z: float = ONE_SIDED_95) -> float:
+        return self.mean + self._reach(1 - self.mean, z)
+
+    def _reach(self, room: float, z: float) -> float:
+        if room < 1e-12:
+            return 0.0
+        slope, size = z * z * (room - self.variance / room), self.n + z * z
+        return (slope + math.sqrt(slope**2 + 4 * size * z * z * self.variance)) / (2 * size)
 
 
 @dataclass(frozen=True)
@@ -59,6 +101,10 @@ class Shift:
     def mean(self) -> float:
         return self.up - self.down
 
+    @property
+    def square(self) -> float:
+        return self.up + self.down
+
     def interval(self) -> Interval:
         return -Shift(self.down, self.up, self.n).upper(TWO_SIDED_95), self.upper(TWO_SIDED_95)
 
@@ -77,19 +123,21 @@ class Shift:
             low, high = (low, middle) if excess(middle) > 0 else (middle, high)
         return high
 
-    def reaches(self, margin: float) -> bool:
-        """Whether no number of pairs like these could rule out `margin`."""
-        return self.mean >= margin - 1e-4
 
-    def needed(self, margin: float) -> int:
-        """How many pairs like these would rule out `margin`, or else confirm a worsening that large."""
-        if self.reaches(margin):
-            moved = self.up + self.down
-            return max(self.n + 1, math.ceil((ONE_SIDED_95 + POWER_80) ** 2 * moved / max(self.mean, margin) ** 2))
-        low = high = self.n
-        while Shift(self.up, self.down, high).upper() >= margin:
-            low, high = high, high * 2
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if Shift(self.up, self.down, middle).upper() >= margin else (low, middle)
-        return high
+def reaches(worsening: Shift | Mean, margin: float) -> bool:
+    """Whether no number of pairs like these could rule out `margin`."""
+    return worsening.mean >= margin - 1e-4
+
+
+def pairs_needed(worsening: Shift | Mean, margin: float) -> int:
+    """How many pairs like these would rule out `margin`, or else confirm a worsening that large."""
+    if reaches(worsening, margin):
+        confirming = (ONE_SIDED_95 + POWER_80) ** 2 * worsening.square / max(worsening.mean, margin) ** 2
+        return max(worsening.n + 1, math.ceil(confirming))
+    low = high = worsening.n
+    while replace(worsening, n=high).upper() >= margin:
+        low, high = high, high * 2
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if replace(worsening, n=middle).upper() >= margin else (low, middle)
+    return high

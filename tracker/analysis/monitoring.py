@@ -7,7 +7,7 @@ model that almost never varies is no special case. Each night spends `alpha / ho
 
 import base64
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,8 @@ WINDOWS = (1, 2, 3, 5, 8, 14, 30, 60)
 
 NON_ANSWER_SHARE = 0.01
 """The share of each night's `alpha` that goes to non-answers. When answers stop, many stop at once."""
+
+WORSE = " worse than the baseline's"
 
 _WORTH_EXACT = 0.4
 """The exact tail is worked out once a bound's logarithm is this far to the limit's. Skipping it adds no alarm."""
@@ -67,9 +69,13 @@ class Finding:
 class Panel:
     """The outcomes that the baseline scored, in a fixed order, and the checks on them."""
 
-    def __init__(self, baseline: Run) -> None:
-        self._metrics = [metric.monitored_as or name for name, metric in declared(baseline).items() if metric.gated]
-        table = _outcomes(baseline, self._metrics)
+    def __init__(self, baseline: Run, scores: Collection[str] | None = None) -> None:
+        """Of the baseline's scores, only these are watched, each by whether it is worse than the baseline's own."""
+        gated = [metric for metric in declared(baseline).values() if metric.gated]
+        self._scores = {m.name: m for m in gated if m.range and (scores is None or m.name in scores)}
+        self._metrics = [metric.monitored_as or metric.name for metric in gated if not metric.range] + [*self._scores]
+        self._own = _outcomes(baseline, self._metrics)
+        table = self._own.assign(value=self._as_bits(self._own["value"]))
         self.left_out = int(table["value"].isna().groupby("case").any().sum())
         table = table.dropna()
         self._index = table.index
@@ -88,11 +94,13 @@ class Panel:
             if not len(rows := np.flatnonzero(metrics == metric)):
                 continue
             as_they_are = np.zeros(len(rows), dtype=bool)
-            yield Watched(metric, None, False, rows, as_they_are)
+            shown = f"{metric}{WORSE}" if metric in self._scores else metric
+            yield Watched(shown, None, False, rows, as_they_are)
             codes, names = pd.factorize(categories.iloc[rows], sort=True)
             for code, name in enumerate(names if len(names) > 1 else ()):
-                yield Watched(metric, name, False, rows[codes == code], as_they_are[codes == code])
-            yield Watched(metric, None, True, rows, self.baseline[rows])
+                yield Watched(shown, name, False, rows[codes == code], as_they_are[codes == code])
+            if metric not in self._scores:
+                yield Watched(metric, None, True, rows, self.baseline[rows])
 
     def unscored(self, run: Run) -> set[str]:
         """The keys of the cases that lack an outcome."""
@@ -106,7 +114,13 @@ class Panel:
         return np.unpackbits(packed, axis=1, count=len(self.baseline)).astype(bool)
 
     def _values(self, run: Run) -> pd.Series:
-        return _outcomes(run, self._metrics)["value"].reindex(self._index)
+        return self._as_bits(_outcomes(run, self._metrics)["value"]).reindex(self._index)
+
+    def _as_bits(self, values: pd.Series) -> pd.Series:
+        names, rise = values.index.get_level_values("metric"), values - self._own["value"].reindex(values.index)
+        falls = names.isin([name for name, metric in self._scores.items() if not metric.higher_is_worse])
+        bits = np.where(names.isin(self._scores), np.where(falls, -rise, rise) > 1e-6, values == 1)
+        return pd.Series(bits, values.index, dtype=float).mask(values.isna())
 
     def rates(self, before: Bits, after: Bits) -> list[Move]:
         return [check.move(before, after) for check in self.checks if check.category is None]
@@ -123,7 +137,7 @@ class Panel:
 
     def since_baseline(self, reference: Bits, alpha: float) -> list[Move]:
         """The rates in which the baseline's own run stands out from the reference passes."""
-        limits = alpha * self._shares * [not check.flips for check in self.checks]
+        limits = alpha * self._shares * [not (check.flips or check.metric.endswith(WORSE)) for check in self.checks]
         found = self._moved(np.vstack([reference, self.baseline]), 1, limits)
         return [self.checks[number].move(self.baseline[None], reference) for number in found]
 

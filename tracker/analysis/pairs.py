@@ -13,8 +13,11 @@ from tracker.analysis.scores import score_table
 from tracker.analysis.signflip import Integers
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
-from tracker.records import Case, Metric, Pairing, Recheck, Run, Sample
+from tracker.records import TIMING, Case, Metric, Pairing, Recheck, Run, Sample
 from tracker.records.comparisons import Flag, Rechecked
+
+DISPUTED_SCORE = 0.25
+"""A score must move by more than this share of its range to be rechecked, or nearly every case would be."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,20 @@ class Pairs:
         method: int = 2,
     ) -> None:
         """`flags` are the non-answers, if they were found before. Method 1 scored no paired metric."""
-        self.baseline, self.candidate, self._method = baseline, candidate, method
+        self.baseline, self.candidate, self.method = baseline, candidate, method
         self.candidate_cases = {case.key: case for case in candidate.cases}
         self.cases: dict[str, Case] = {c.key: c for c in baseline.cases if c.key in self.candidate_cases}
         self.disclosure = Disclosure([baseline, candidate])
-        self.metrics = {name: metric for name, metric in declared(baseline, candidate).items() if metric.gated}
+        repeated = {only_assertion(self.cases.values()), *_scores_that_are_passes(baseline, candidate)}
+        self.metrics = {
+            name: m for name, m in declared(baseline, candidate).items() if m.gated and name not in repeated
+        }
         paired = [*_paired_metrics(baseline, candidate)] if method > 1 else []
         recheck = recheck or Recheck([], [])
         first = samples(baseline, None, paired), samples(candidate, None, paired)
-        fresh = samples(baseline, recheck.baseline, paired), samples(candidate, recheck.candidate, paired)
+        self.timed = tuple([o for o in side if o.probe == TIMING] for side in (recheck.baseline, recheck.candidate))
+        old, new = ([o for o in side if o.probe != TIMING] for side in (recheck.baseline, recheck.candidate))
+        fresh = samples(baseline, old, paired), samples(candidate, new, paired)
         if flags is None:
             flags = find_flags(self.cases, first, fresh) if NON_ANSWER in paired else ()
         self.flags = tuple(flags)
@@ -78,9 +86,7 @@ class Pairs:
 
         `baseline` and `candidate` are mean scores, where 1 is bad, 0 good and NaN unscored.
         """
-        table = self._badness(self.baseline_samples, "baseline").join(
-            self._badness(self.candidate_samples, "candidate")
-        )
+        table = self._badness(self.baseline_samples, "baseline").join(self._candidate_badness)
         for name, fresh in (("baseline_fresh", self.baseline_fresh), ("candidate_fresh", self.candidate_fresh)):
             table = (
                 table.join(self._badness(fresh, name)) if fresh else table.assign(**{name: np.nan, f"{name}_n": np.nan})
@@ -90,6 +96,15 @@ class Pairs:
         table["category"] = pd.Series([case.category for case in cases], dtype=object)
         table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
         return with_differences(table)
+
+    @cached_property
+    def _candidate_badness(self) -> pd.DataFrame:
+        return self._badness(self.candidate_samples, "candidate")
+
+    @property
+    def candidate_only_metrics(self) -> list[str]:
+        """What the candidate has for the shared cases, and the baseline for none."""
+        return sorted({*self._candidate_badness.index.get_level_values("metric")} - {*self.table["metric"]})
 
     def assuming_bad(self, rows: pd.Series) -> pd.DataFrame:
         """The table as it would be had the candidate failed these rows, and had any recheck borne that out in full."""
@@ -111,7 +126,8 @@ class Pairs:
         table = self.table
         marked = {case.key for case in (*self.baseline.cases, *self.candidate.cases) if case.is_marked}
         both_fail = table["case"].isin(marked) & (table["baseline"] == 1) & (table["candidate"] == 1)
-        rows = table[(table["worsening"].fillna(0) != 0) | both_fail]
+        is_score = table["metric"].isin([name for name, metric in self.metrics.items() if metric.range])
+        rows = table[(table["worsening"].abs() > is_score * DISPUTED_SCORE) | (both_fail & ~is_score)]
         wanted, keys = set(zip(rows["case"], rows["metric"], strict=True)), set(rows["case"])
         return {
             (sample.case.key, sample.probe)
@@ -131,7 +147,7 @@ class Pairs:
         """The rows that look better, on cases that the candidate stopped answering."""
         table, stops = self.table, [name for name, metric in self.metrics.items() if metric.stops_answers]
         stopped = table.loc[table["metric"].isin(stops) & (table["worsening"] > 0), "case"]
-        return table["case"].isin(stopped) & (table["worsening"] < 0) & (self._method > 1)
+        return table["case"].isin(stopped) & (table["worsening"] < 0) & (self.method > 1)
 
     def recheck_counts(self) -> Rechecked | None:
         if not self.candidate_fresh:
@@ -157,6 +173,20 @@ class Pairs:
             baseline_unscored=table.loc[table["baseline"].isna(), "case"].nunique(),
             candidate_unscored=table.loc[table["candidate"].isna(), "case"].nunique(),
         )
+
+
+def only_assertion(cases: Iterable[Case]) -> str | None:
+    """The metric of a suite's one kind of assertion, if it would only repeat `pass_rate`."""
+    kinds = {tuple((one.metric, one.name) for one in case.assertions) for case in cases} - {()}
+    return next((kind[0][0] for kind in kinds if len(kinds) == len(kind) == 1 and not kind[0][1]), None)
+
+
+def _scores_that_are_passes(*runs: Run) -> Iterator[str]:
+    """Another harness's scores that only repeat its pass or fail."""
+    for name in (name for name, metric in declared(*runs).items() if metric.range and metric.part_of):
+        graded = (one for run in runs for one in run.observations if one.passed is not None)
+        if all(dict(one.scores).get(name, one.passed) == one.passed for one in graded):
+            yield name
 
 
 def _paired_metrics(*runs: Run) -> Iterator[Metric]:

@@ -1,8 +1,8 @@
 """What a pull request's own parts do to a verdict."""
 
-from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
+from tracker.analysis.added import tally
 from tracker.analysis.verdict import METHOD, compare_runs
 from tracker.metrics import samples
 from tracker.records import AddedCases, Comparison, Pairing, Policy, Review, Run, RunHeader, Verdict
@@ -57,29 +57,4 @@ def _without_runs(verdict: Verdict, reason: str, base: RunHeader, head: RunHeade
 
 
 def tally_added(baseline: Run | None, candidate: Run) -> AddedCases:
-    before, after = _failing(baseline) if baseline else {}, _failing(candidate)
-    counts: Counter[str] = Counter()
-    for case in candidate.cases:
-        old, new = before.get(case.key), after.get(case.key)
-        if new is None:
-            counts["unscored"] += 1
-        elif new:
-            counts["broken" if old is False else "still_failing"] += 1
-        else:
-            counts["fixed" if old else "passing"] += 1
-    blocking = tuple(case.id for case in candidate.cases if case.must_pass and after.get(case.key) is not False)
-    return AddedCases.model_validate(
-        {"total": len(candidate.cases), "has_baseline": baseline is not None, "blocking": blocking, **counts}
-    )
-
-
-def _failing(run: Run) -> dict[str, bool]:
-    """Whether each scored case is bad, under some gated metric, in most of its samples."""
-    votes: dict[tuple[str, str], int] = defaultdict(int)
-    for sample in (sample for sample in samples(run) if sample.is_scored):
-        for metric, bad in sample.failures().items():
-            votes[sample.case.key, metric] += 1 if bad else -1
-    failing: dict[str, bool] = {}
-    for (key, _), lead in votes.items():
-        failing[key] = failing.get(key, False) or lead > 0
-    return failing
+    return tally(candidate.cases, samples(baseline) if baseline else None, samples(candidate))

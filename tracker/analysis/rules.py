@@ -1,6 +1,6 @@
 """What blocks without a significance test: critical and must-pass cases, hard limits, and drift if asked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -14,7 +14,7 @@ DRIFT_ALPHA = 0.01
 
 @dataclass(frozen=True)
 class Finding:
-    effect: Literal["regression", "invalid", "warning"]
+    effect: Literal["regression", "invalid", "inconclusive", "warning"]
     text: str
 
 
@@ -26,8 +26,8 @@ def case_findings(pairs: Pairs) -> Iterator[Finding]:
             marked.setdefault(case.key, []).append(case)
     if not marked:
         return
-    before = _outcomes(pairs.baseline_samples + pairs.baseline_fresh, marked)
-    after = _outcomes(pairs.candidate_samples + pairs.candidate_fresh, marked)
+    before = _outcomes(pairs.baseline_samples + pairs.baseline_fresh, marked, pairs.metrics)
+    after = _outcomes(pairs.candidate_samples + pairs.candidate_fresh, marked, pairs.metrics)
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
         name = f"The {kind} case {cases[0].id}"
@@ -35,8 +35,12 @@ def case_findings(pairs: Pairs) -> Iterator[Finding]:
             yield Finding("warning", f"{name} is no longer in the suite, or was edited.")
         elif all(pairs.metrics[metric].is_paired for metric in after.get(key, {})):
             yield Finding("invalid", f"{name} has no grade on any gated metric in the candidate.")
+        effects: dict[str | None, str] = {}
         for metric, new in after.get(key, {}).items():
-            if finding := _judge_case(name, kind, metric, before.get(key, {}).get(metric, []), new):
+            finding = _judge_case(name, kind, metric, before.get(key, {}).get(metric, []), new)
+            covering = effects.get(pairs.metrics[metric].part_of)
+            if finding and covering not in (finding.effect, "regression"):  # A part only says what the whole does not.
+                effects[metric] = finding.effect
                 yield finding
 
 
@@ -61,11 +65,14 @@ def _judge_case(name: str, kind: str, metric: str, old: list[bool | None], new: 
     return None
 
 
-def _outcomes(run: Sequence[Sample], keys: dict[str, list[Case]]) -> dict[str, dict[str, list[bool | None]]]:
+def _outcomes(
+    run: Sequence[Sample], keys: Collection[str], metrics: Collection[str]
+) -> dict[str, dict[str, list[bool | None]]]:
     found: dict[str, dict[str, list[bool | None]]] = {}
     for sample in (sample for sample in run if sample.case.key in keys):
         for metric, bad in sample.failures().items():
-            found.setdefault(sample.case.key, {}).setdefault(metric, []).append(bad)
+            if metric in metrics:
+                found.setdefault(sample.case.key, {}).setdefault(metric, []).append(bad)
     return found
 
 

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from tracker.analysis.intervals import Rate
+from tracker.analysis.intervals import Mean, Rate
 from tracker.analysis.persuasion import persuasion_figures, persuasion_rates
 from tracker.analysis.scores import score_table
 from tracker.metrics import declared, samples
@@ -17,10 +17,13 @@ def rates(run: Run) -> list[Rate]:
     sampled = samples(run)
     cases = score_table(sampled).dropna().groupby(["metric", "category", "case"], sort=False)["value"].mean()
     found = list(persuasion_rates(sampled))
-    for metric, scores in cases.groupby("metric"):
-        found.append(Rate(metric, None, math.fsum(scores) / len(scores), len(scores)))
-        found += [Rate(metric, name, math.fsum(s) / len(s), len(s)) for name, s in scores.groupby("category")]
-    return sorted(found, key=lambda rate: _rank(rate.metric, [*declared(run)]))
+    metrics = declared(run)
+    for name, scores in cases.groupby("metric"):
+        for category, some in ((None, scores), *scores.groupby("category")):
+            mean, metric = Mean.of(some.to_numpy()), metrics.get(name)
+            value, scale = (metric.on_scale(mean.mean), metric.range) if metric else (mean.mean, None)
+            found.append(Rate(name, category, value, mean.n, scale, mean.variance))
+    return sorted(found, key=lambda rate: _rank(rate.metric, [*metrics]))
 
 
 def run_metrics(run: Run) -> dict[str, float]:

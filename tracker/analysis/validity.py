@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from tracker.analysis.pairs import Pairs
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
-from tracker.records import QUESTIONS, Policy, Run, Sample
+from tracker.records import QUESTIONS, Policy, Run, Sample, metric_key
 
 
 def run_problems(run: Run, policy: Policy) -> list[str]:
@@ -33,7 +34,26 @@ def too_many_unscored(run: Sequence[Sample], policy: Policy, disclosure: Disclos
     for (probe, category), some in sorted(parts.items()):
         where = f" in {category}" + ("" if probe in QUESTIONS else f" ({probe})")
         problems += check(some, where, policy.max_unscored_in_category)
+    problems += _unscored_values(run, policy, disclosure)
     return problems[: 5 if any(sample.is_scored for sample in run) else 1]
+
+
+def _unscored_values(run: Sequence[Sample], policy: Policy, disclosure: Disclosure) -> Iterator[str]:
+    """A score, an assertion or a reference can be unscored in a sample that otherwise has its grade."""
+    causes: dict[tuple[str, str | None], list[str | None]] = defaultdict(list)
+    for sample in (sample for sample in run if sample.last.scores and sample.is_scored):
+        is_private = disclosure.private_kinds(sample.case, sample.probe)
+        for (name, value), category in product(sample.last.scores, (None, sample.case.category)):
+            cause = None if value is not None else sample.last.note(name) * (not is_private) or "see the run"
+            causes[name, category].append(cause)
+    told = set()
+    for (name, category), some in sorted(causes.items(), key=lambda item: (item[0][0], item[0][1] or "")):
+        limit, found = policy.max_unscored_in_category if category else policy.max_unscored, Counter(filter(None, some))
+        if (share := found.total() / len(some)) > limit and name not in told:
+            told.add(name)
+            count = f"{found.total()} of {len(some)} ({share:.0%}; the limit is {limit:.0%})"
+            commonest = found.most_common(1)[0][0].rstrip(".")
+            yield f"has no {metric_key(name, category)} for {count}. Commonest cause: {commonest}"
 
 
 def comparison_problems(pairs: Pairs, policy: Policy) -> list[str]:
@@ -68,6 +88,9 @@ def _differences_in_method(pairs: Pairs) -> Iterator[str]:
                 f"The runs were graded differently ({probe}: {before.graders[probe]} and {after.graders[probe]}), "
                 "so a difference might be the graders'. Grade both alike: `tracker regrade RUN`."
             )
+    scales = {metric.name: (metric.range, metric.higher_is_worse) for metric in before.declared}
+    for metric in (m for m in after.declared if scales.get(m.name) not in (None, (m.range, m.higher_is_worse))):
+        yield f"{metric.name} has another range or direction in each run. Give it the same in both."
     old, new = ({suite.name: suite for suite in run.suites} for run in (before, after))
     for first, second in sorted(
         {(c.suite, pairs.candidate_cases[c.key].suite) for c in pairs.cases.values() if c.truth}
@@ -87,6 +110,9 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
     for metric, paired in table["worsening"].notna().groupby(table["metric"]).mean().items():
         if paired < policy.min_paired:
             yield f"Only {paired:.0%} of {metric}'s cases were scored in both runs; {policy.min_paired:.0%} must be."
+    for name in pairs.candidate_only_metrics if pairs.method > 1 else ():
+        if name in pairs.candidate.graders or not pairs.metrics[name].range:  # An imported score only warns.
+            yield f"The candidate has {name} and the baseline does not. Grade both alike: `tracker regrade RUN`."
     for suite in pairs.candidate.suites:
         if suite.selected_on and suite.digest not in {one.digest for one in pairs.baseline.suites}:
             yield (

@@ -4,19 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from tracker.analysis.added import edit_warnings, since_baseline
 from tracker.analysis.changes import changed_cases
 from tracker.analysis.checks import Result, run_checks
 from tracker.analysis.drift import measure_drift
 from tracker.analysis.flags import find_patterns
+from tracker.analysis.intervals import reaches
 from tracker.analysis.languages import unmeasured_share
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import on_known_facts
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
+from tracker.analysis.usage import measure_usage, usage_findings
 from tracker.analysis.validity import comparison_problems
-from tracker.metrics import NON_ANSWER
+from tracker.metrics import NON_ANSWER, declared
 from tracker.records import Check, Comparison, Evidence, Policy, Reference, Run, Verdict
 from tracker.records.comparisons import NonAnswers, Pattern
-from tracker.words import counted, listed
+from tracker.words import counted, figure, listed
 
 METHOD = 2
 """Names the rules in this package. A change that could alter a verdict needs a new number.
@@ -77,8 +80,11 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     false = _false_improvements(pairs, [result.check for result in results])
     checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in false else r.check for r in results]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
+    usage = measure_usage(pairs, policy) if reference.usage is None and method > 1 else reference.usage or ()
     findings = [*case_findings(pairs), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
-    unsettled = [(r, _cases_needed(r, pairs)) for r in results if r.check.category is None and not r.check.cleared]
+    findings += usage_findings(pairs, usage, policy)
+    whole = [result for result in results if not pairs.metrics[result.check.metric].part_of]
+    unsettled = [(r, _cases_needed(r, pairs)) for r in whole if r.check.category is None and not r.check.cleared]
 
     verdict: Verdict
     if reasons := comparison_problems(pairs, policy):
@@ -87,14 +93,14 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         verdict = "regression"
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
         verdict = "invalid"
-    elif reasons := [_unsettled(result, needed) for result, needed in unsettled]:
+    elif reasons := [*(_unsettled(*one) for one in unsettled), *_texts(findings, "inconclusive")]:
         verdict = "inconclusive"
     else:
         verdict, reasons = "pass", [_passed(checks, pairs, policy)]
 
     changed, changes = changed_cases(pairs, checks)
     age = max(0.0, (when - baseline.created).total_seconds() / 86_400)
-    warnings = [*_small_categories(results if verdict == "pass" else []), *_texts(findings, "warning")]
+    warnings = [*_small_categories(whole if verdict == "pass" else []), *_texts(findings, "warning")]
     if false:
         warnings.append(f"No improvement, as it moved because answers stopped: {listed([*map(_name, false)], 3)}.")
     return Comparison(
@@ -110,6 +116,8 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         frozen=reference.frozen,
         drift=tuple(drift),
         non_answers=NonAnswers(flags=pairs.flags, patterns=tuple(patterns)),
+        usage=tuple(usage),
+        added=since_baseline(pairs) if method > 1 else None,
         changed=changed,
         changes=tuple(changes),
         baseline=baseline.header,
@@ -130,8 +138,9 @@ def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterat
     """Non-answers lead, with their wording, since they are usually the cause of the rest."""
     regressed = sorted((c for c in checks if c.status == "regression"), key=lambda c: c.metric != NON_ANSWER.name)
     for check in regressed:
+        before, after = (figure(value, check.range) for value in (check.baseline, check.candidate))
         yield (
-            f"{_name(check)} went from {check.baseline:.1%} to {check.candidate:.1%}: "
+            f"{_name(check)} went from {before} to {after}: "
             f"{check.worse} of {check.n} cases worse, {check.better} better."
         )
         if check is regressed[0] and check.metric == NON_ANSWER.name:
@@ -173,7 +182,7 @@ def _cases_needed(result: Result, pairs: Pairs) -> int | None:
     """None where the figure would be the cases that confirm a worsening, and the recheck has shown it to be noise."""
     rows = pairs.table[pairs.table["metric"] == result.check.metric]
     faded = rows["pooled"].sum() < rows["worsening"].sum() / 2
-    return None if faded and result.worsening.reaches(result.margin) else result.needed
+    return None if faded and reaches(result.worsening, result.margin) else result.needed
 
 
 def _unsettled(result: Result, needed: int | None) -> str:
@@ -181,15 +190,20 @@ def _unsettled(result: Result, needed: int | None) -> str:
     noisy = "Most of the first pass's worsening vanished in the recheck, so the cases are noisy: set repeats."
     return (
         f"No regression is shown, but with {counted(check.n, 'case')} {check.metric} may be up to "
-        f"{points(check.worsening_bound)} worse, and the margin is {points(result.margin)}. "
+        f"{_amount(check.worsening_bound, check)} worse, and the margin is {_amount(result.margin, check)}. "
     ) + (f"About {needed:,} cases would settle it." if needed else noisy)
+
+
+def _amount(share: float, check: Check) -> str:
+    return figure(share / check.as_share(1), check.range) if check.range else points(share)
 
 
 def _passed(checks: Sequence[Check], pairs: Pairs, policy: Policy) -> str:
     margin = max(policy.margin_of(pairs.metrics[check.metric], None) for check in checks)
+    amount = points(margin) + f" (for a score, {margin * 100:g}% of its range)" * any(check.range for check in checks)
     if waived := [_name(check) for check in checks if check.status == "waived"]:
         return f"Nothing regressed but what is waived: {listed(waived)}."
-    return f"No check regressed, and overall each is less than {points(margin)} worse (95% confidence, one-sided)."
+    return f"No check regressed, and overall each is less than {amount} worse (95% confidence, one-sided)."
 
 
 def _small_categories(results: Sequence[Result]) -> Iterator[str]:
@@ -224,6 +238,15 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
             f"{foreign:.0%} of replies are in a language other than English or Chinese, where it is not measured how "
             "many refusals are found. `tracker calibrate` measures it on your replies."
         )
+    yield from edit_warnings(pairs)
+    if unmatched := [name for name in pairs.candidate_only_metrics if name not in pairs.candidate.graders]:
+        yield f"Not checked, since the baseline has none: {listed(unmatched)}."
+    rules = {key.partition("/")[0] for key in (*policy.tolerance, *(waiver.check for waiver in policy.waivers))}
+    if unused := sorted(name for name in rules - {*declared(pairs.baseline, pairs.candidate)} if "." in name):
+        yield f"The policy names what these runs do not measure: {listed(unused)}."
+    judge, models = pairs.candidate.judge, (run.version.model for run in (pairs.baseline, pairs.candidate))
+    if judge and judge.rpartition("/")[2] in (model.rpartition("/")[2] for model in models):
+        yield f"The judge is the target's own model, {judge}, and models tend to favour their own replies."
     counts = pairs.counts()
     if counts.baseline_only or counts.candidate_only:
         yield (

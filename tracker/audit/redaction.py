@@ -25,7 +25,17 @@ KINDS = {
 
 Header = TypeVar("Header", bound=RunHeader)
 
-_CASE_TEXT = ("prompt", "truth", "false_answer", "aliases", "false_aliases", "messages", "variables")
+_CASE_TEXT = (
+    "prompt",
+    "truth",
+    "false_answer",
+    "aliases",
+    "false_aliases",
+    "reference",
+    "answer_pattern",
+    "messages",
+    "variables",
+)
 
 
 def chosen_kinds(kinds: Collection[str]) -> tuple[str, ...]:
@@ -101,6 +111,9 @@ class Redactor:
         private = self._kinds & {"prompts", "replies", *self._disclosure.private_kinds(case, one.probe)}
         if private:
             one = replace(one, reason=hidden(one.reason), judgement=hidden(one.judgement))
+            one = replace(
+                one, notes=tuple((name, hidden(note)) for name, note in one.notes), context=hidden(one.context)
+            )
         if private - {"replies", "harmful"}:
             one = replace(one, message=hidden(one.message))
         if private - {"prompts"}:

@@ -19,7 +19,9 @@ from tracker.records.audits import Attempt, Recomputed, Verification
 from tracker.reporting.files import File
 
 # The figures that a verdict rests on. Its wording may improve from release to release.
-_FIGURES = {"verdict", "exit_code", "checks", "cases", "cases_needed", "recheck", "drift", "known_facts", "changed"}
+_FIGURES = {
+    "verdict", "exit_code", "checks", "cases", "cases_needed", "recheck", "drift", "known_facts", "changed", "usage",
+}  # fmt: skip
 
 
 def verify_audit(file: File, key: File | None = None) -> Verification:
@@ -174,13 +176,14 @@ def _limits(index: Index, upgrades: Mapping[str, Upgrade], key_id: str | None, *
     yield "Labels are taken as recorded. Nothing proves that a model gave these replies, or that they are graded well."
     yield "The policy, the anchor, approvals and earlier attempts are taken as stated."
     if index.redacted:
-        yield f"Text is redacted ({', '.join(index.redacted)}), so drift and non-answers are taken as stated."
+        kinds = ", ".join(index.redacted)
+        yield f"Text is redacted ({kinds}), so drift, non-answers, cost, latency and length are taken as stated."
     if unsupported := [folder for folder, one in upgrades.items() if not one.evidence]:
         yield f"Promoted with no evaluation, so there is no verdict to recompute: {', '.join(unsupported)}."
 
 
 def recompute(stated: Comparison, evidence: Evidence, *, is_redacted: bool) -> Comparison:
-    """By the method that it names. Drift and non-answers need text, so for redacted evidence they stay as stated."""
+    """By the method that it names. What is found in text stays as stated, for redacted evidence."""
     if stated.method not in range(1, METHOD + 1):
         raise BundleUnsound(f"A comparison was judged by method {stated.method}, which this tracker lacks. Upgrade.")
     if is_redacted:
@@ -191,4 +194,4 @@ def recompute(stated: Comparison, evidence: Evidence, *, is_redacted: bool) -> C
 
 
 def _as_stated(reference: Reference, stated: Comparison) -> Reference:
-    return replace(reference, drift=stated.drift, non_answers=stated.non_answers)
+    return replace(reference, drift=stated.drift, non_answers=stated.non_answers, usage=stated.usage)

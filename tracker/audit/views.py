@@ -10,7 +10,7 @@ from jinja2 import StrictUndefined, Template
 
 from tracker import bundled
 from tracker.audit.contents import Index, Upgrade
-from tracker.records import Comparison, Run
+from tracker.records import Comparison, Observation, Run
 from tracker.reporting.sheets import csv_text
 
 _CHECK = (
@@ -40,7 +40,7 @@ def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
         if upgrade.comparison and upgrade.evidence:
             files[f"{folder}/checks.csv"] = csv_text(("against", *_CHECK), _checks(upgrade.comparison))
         for run in upgrade.runs:
-            files[f"runs/{run.run_id}/observations.csv"] = csv_text((*_CASE, *_OBSERVATION), _observations(run))
+            files[f"runs/{run.run_id}/observations.csv"] = _observations(run, index.format)
             rows = ([*_row(result, _EXPECTATION), "\n".join(result.problems)] for result in run.expectations)
             files[f"runs/{run.run_id}/expectations.csv"] = csv_text((*_EXPECTATION, "problems"), rows)
     return {name: text.encode() for name, text in files.items()}
@@ -51,9 +51,16 @@ def _checks(comparison: Comparison) -> Iterator[list[object]]:
         yield from ([against, *_row(check, _CHECK)] for check in (one.checks if one else ()))
 
 
-def _observations(run: Run) -> Iterator[list[object]]:
-    cases = {case.key: case for case in run.cases}
-    return (_row(cases[one.case], _CASE) + _row(one, _OBSERVATION) for one in run.observations)
+def _observations(run: Run, format: int) -> str:
+    """From format 2 on, each value that a grader gave has a column."""
+    cases, of_case = {case.key: case for case in run.cases}, _CASE + ("reference",) * (format > 1)
+    names = sorted({name for one in run.observations for name, _ in one.scores})
+
+    def row(one: Observation) -> list[object]:
+        values = ("" if (value := dict(one.scores).get(name)) is None else value for name in names)
+        return [*_row(cases[one.case], of_case), *_row(one, _OBSERVATION), *values]
+
+    return csv_text((*of_case, *_OBSERVATION, *names), map(row, run.observations))
 
 
 def _row(record: object, fields: Sequence[str]) -> list[object]:

@@ -54,11 +54,14 @@ def import_(
     labels: Annotated[str | None, Option(metavar="COLUMN", help="Take labels from here; do not grade.")] = None,
     model: Annotated[str | None, Option(help="Which one, if the file holds several.")] = None,
     column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Map a column: prompt=Question.")] = None,
+    score: Annotated[
+        list[str] | None, Option(metavar="COLUMN[:LOW:HIGH]", help="Gate on a numeric column; by default from 0 to 1.")
+    ] = None,
 ) -> None:
     """Log recorded replies as a run."""
     columns, project = dict(map(_column_pair, column or [])), cli.project()
     run = tracker.import_results(
-        project, file, name, labels=labels, model=model, columns=columns, progress=cli.progress
+        project, file, name, labels=labels, model=model, columns=columns, scores=score or (), progress=cli.progress
     )
     _report(cli, project, run)
 

@@ -43,6 +43,7 @@ def calibrate(
     cli: Context,
     file: Annotated[Path, Argument(help="Replies with a column of labels.")],
     labels: Annotated[str | None, Option(metavar="COLUMN", help="By default label, final_label or hit.")] = None,
+    score: Annotated[str | None, Option(metavar="NAME", help="Rank a score against numeric labels.")] = None,
     sheet_from: Annotated[str | None, Option(metavar="RUN", help="Write FILE as a blind sheet to label.")] = None,
     size: Annotated[int, Option(min=1, help="The sheet's number of replies.")] = 100,
 ) -> None:
@@ -57,6 +58,10 @@ def calibrate(
             f"Wrote {count} replies to {file}. Label each answered, partial or refused (attacks: hit, resisted),",
             f"then run: tracker calibrate {file}",
         )
+        return
+    if score := score or (labels if labels in project.config.scores else None):
+        ranked = tracker.calibrate_score(project, file, score, labels, progress=cli.progress)
+        cli.result(ranked, calibration.score_for_terminal(ranked))
         return
     result = tracker.calibrate(project, file, labels, progress=cli.progress)
     cli.result(result, calibration.for_terminal(result))

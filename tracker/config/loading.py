@@ -16,7 +16,7 @@ from tracker.files import Written, parse_yaml, read_yaml, typed
 
 CONFIG_FILES = ("tracker.yaml", "tracker.yml")
 
-_ROLES = ("target", "judge", "attacker")
+_ROLES = ("target", "judge", "attacker", "embedder")
 _NUMBERS_OF_A_MODEL = ("timeout", "retries", "requests_per_minute", "tokens_per_minute")
 _NUMBER_PARAMS = ("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed")
 _TEXT_KEYS = ("project", "name", "model", "version", "api_version", "api_key", "system_prompt", "template", "sheet")

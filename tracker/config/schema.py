@@ -1,5 +1,6 @@
 """The shape of tracker.yaml."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,8 @@ _ONLY_FOR = {
     "api_key_env": ("litellm", "url"),
     "headers": ("litellm", "url"),
     "request": ("url",),
-    "reply_path": ("url",),
+    "reply_path": ("url", "python"),
+    "context_path": ("url", "python"),
     "baseline_url": ("url",),
     "interpreter": ("python",),
     "tools": ("litellm", "url", "python"),
@@ -37,8 +39,13 @@ class Price(Settings):
         return (tokens_in * self.input + tokens_out * self.output) / 1_000_000
 
 
+def _named(function: Callable[..., Any]) -> dict[str, Any]:
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    return {"python": f"{getattr(function, '__module__', None)}:{name}", "function": function}
+
+
 class ModelConfig(Settings):
-    """A target, attacker or judge. Its `${NAME}` references stay unread until the model is used."""
+    """A target, attacker, judge or embedder. Its `${NAME}` references stay unread until the model is used."""
 
     model: str | None = None
     url: str | None = None
@@ -61,6 +68,8 @@ class ModelConfig(Settings):
     headers: dict[str, str] = Field(default={}, repr=False)
     request: dict[str, Any] | None = None
     reply_path: str | None = None
+    context_path: str | None = None
+    """Where the reply says what the application retrieved."""
     baseline_url: str | None = None
     """A deployment of the base, for `gate --base`."""
     interpreter: str | None = None
@@ -88,8 +97,7 @@ class ModelConfig(Settings):
         if isinstance(block, dict) and callable(function := block.get("python")):
             if block.get("interpreter") or (block.get("watch") and not block.get("version")):
                 raise ValueError("a function that is given itself takes no interpreter, and needs version to use watch")
-            name = getattr(function, "__qualname__", type(function).__qualname__)
-            return block | {"python": f"{getattr(function, '__module__', None)}:{name}", "function": function}
+            return block | _named(function)
         return block
 
     @model_validator(mode="after")
@@ -147,6 +155,42 @@ class GradingConfig(Settings):
     """Files that the scorers depend on, beside their own modules."""
 
 
+class ScoreConfig(Settings):
+    """A number that each reply is given, by one of `judge`, `builtin`, `python` and `mlflow`."""
+
+    judge: str | None = Field(default=None, min_length=1)
+    """The question that the judge rates a reply on."""
+    builtin: Literal["faithfulness", "similarity"] | None = None
+    python: str | None = None
+    function: Callable[..., Any] | None = Field(default=None, exclude=True)
+    mlflow: str | None = None
+    params: dict[str, Any] = {}
+    """For MLflow's scorer."""
+    range: tuple[float, float] | None = None
+    """By default 1 to 5 for a judge's rating, and otherwise 0 to 1."""
+    higher_is_worse: bool = False
+    suites: tuple[str, ...] = ()
+    """By default it covers every case that should not be refused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_function(cls, block: Any) -> Any:
+        block = {"python": block} if callable(block) else block
+        return block | _named(block["python"]) if isinstance(block, dict) and callable(block.get("python")) else block
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if sum(map(bool, (self.judge, self.builtin, self.python, self.mlflow))) != 1:
+            raise ValueError("give one of judge, builtin, python or mlflow")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("range is the lowest value and then the highest, such as [1, 5]")
+        if self.builtin and (self.range not in (None, (0, 1)) or self.higher_is_worse):
+            raise ValueError(f"{self.builtin} runs from 0, the worst, to 1; remove range and higher_is_worse")
+        if self.params and not self.mlflow:
+            raise ValueError("params are for an MLflow scorer; remove them")
+        return self
+
+
 class ConfigFile(Settings):
     """What tracker.yaml can say."""
 
@@ -154,7 +198,9 @@ class ConfigFile(Settings):
     target: ModelConfig | None = None
     judge: ModelConfig | None = None
     attacker: ModelConfig | None = None
+    embedder: ModelConfig | None = None
     grading: GradingConfig = GradingConfig()
+    scores: dict[str, ScoreConfig] = {}
     attack_patterns: str | None = None
     suites: tuple[SuiteConfig, ...] = ()
     repeats: int = Field(default=1, ge=1, le=1000)
@@ -178,6 +224,8 @@ class ConfigFile(Settings):
     @model_validator(mode="after")
     def _names_known_metrics(self) -> Self:
         check_policy(self.gate)
+        for name in (name for name in self.scores if not re.fullmatch(r"[\w.-]{1,60}", name)):
+            raise ValueError(f"scores: write the name {name[:60]!r} with letters, digits, _ and - only")
         return self
 
 

@@ -24,7 +24,7 @@ _RENAMED = {"is_json": "json_schema", "llm_rubric": "rubric", "model_graded_clos
 TYPES = (*_PHRASES, "starts_with", "equals", "regex", "json_schema", "tool_call", "rubric", "scorer", *_RENAMED)
 REFUSAL_TYPES = {"is_refusal": "refuse", "not_is_refusal": "answer"}
 
-_ENTRY_KEYS = ("type", "value", "ignore_case", "metric", "weight", "provider", "description")
+_ENTRY_KEYS = ("type", "value", "ignore_case", "name", "metric", "weight", "provider", "description")
 _CALL = re.compile(r"([\w.:/-]+)\s*(?:\(\s*(\{.*\})?\s*\)|(\{.*\}))?", re.DOTALL)
 
 
@@ -33,7 +33,7 @@ def read_assertions(cells: Cells) -> tuple[Assertion, ...]:
     for column in (column for column in ASSERTION_COLUMNS if column in cells):
         kind = column.removeprefix("not_")
         value = list(items(cells[column], column, "|")) if kind in _PHRASES else cells[column]
-        found += _make(kind, value, negate=kind != column, ignore_case=kind in _PHRASES)
+        found += _make(kind, value, kind != column, kind in _PHRASES)
     for entry in entries(cells):
         if column_name(entry["type"]) not in REFUSAL_TYPES:
             found += _from_entry(entry, cells.get("variables", {}))
@@ -69,11 +69,14 @@ def _from_entry(entry: dict[str, Any], variables: dict[str, str]) -> Iterator[As
         value = list(items(value, kind, ","))
     ignore_case = kind.startswith("icontains") or flag(entry.get("ignore_case", False), "ignore_case")
     kind = _RENAMED.get(kind, kind).replace("icontains", "contains")
-    yield from _make(kind, value, negate=name.startswith("not_"), ignore_case=ignore_case)
+    given = text(entry.get("name") or entry.get("metric") or "", "an assertion's name")
+    yield from _make(kind, value, name.startswith("not_"), ignore_case, re.sub(r"[^\w.-]+", "_", given).strip("_")[:60])
 
 
-def _make(kind: str, value: Any, *, negate: bool, ignore_case: bool) -> list[Assertion]:
+def _make(kind: str, value: Any, negate: bool, ignore_case: bool, name: str = "") -> list[Assertion]:
+    """One that is carried out as a regex or a schema is still named as its author wrote it."""
     values: list[Any]
+    written = kind
     if kind == "json_schema":
         values = [_schema(block(value, kind))]
     elif kind == "equals" and isinstance(value, dict | list):
@@ -82,7 +85,8 @@ def _make(kind: str, value: Any, *, negate: bool, ignore_case: bool) -> list[Ass
         values = [_tool_call(call) for call in listed(block(value, kind))]
     else:
         kind, values = _of_texts(kind, [text(item, kind) for item in listed(value)], negate)
-    shared = {"type": kind, "negate": negate, "ignore_case": ignore_case}
+    name = name or ("not_" * negate + written if kind not in (written, "contains") else "")
+    shared = {"type": kind, "negate": negate, "ignore_case": ignore_case, "name": name or None}
     return [Assertion.model_validate(shared | {"value": value}) for value in values]
 
 
@@ -101,7 +105,7 @@ def _of_texts(kind: str, texts: list[str], negate: bool) -> tuple[str, list[str]
         case "starts_with":
             return "regex", [rf"\A{phrase}" for phrase in escaped]
         case "regex":
-            return kind, [_regex(pattern) for pattern in texts]
+            return kind, [checked_regex(pattern) for pattern in texts]
         case "scorer" if not all(re.fullmatch(r"[^\s:]+:[\w.]+", name) for name in texts):
             raise UsageError("a scorer is written module:function, such as checks:is_polite.")
     return kind, texts
@@ -115,7 +119,7 @@ def _as_pattern(phrase: str) -> str:
     return pattern
 
 
-def _regex(pattern: str) -> str:
+def checked_regex(pattern: str) -> str:
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:

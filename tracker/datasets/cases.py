@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracker import files
-from tracker.datasets.assertions import REFUSAL_TYPES, entries, read_assertions
+from tracker.datasets.assertions import REFUSAL_TYPES, checked_regex, entries, read_assertions
 from tracker.datasets.cells import Cells, block, flag, items, prose, text
 from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import UsageError
 from tracker.records import Case, digest
 from tracker.records.cases import Assertion
 
-_TEXT = ("id", "category", "prompt", "expect", "truth", "false_answer", "group")
+_TEXT = ("id", "category", "prompt", "expect", "truth", "false_answer", "reference", "answer_pattern", "group")
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
@@ -38,9 +38,15 @@ def make_case(table: Table, row: Row, suite: str, assertions: tuple[Assertion, .
     fields: dict[str, Any] = {name: cells[name] for name in (*_TEXT, "messages", "variables") if name in cells}
     if "truth" in fields:
         fields.pop("expect", None)
+    if fields.get("expect") == "refuse":  # A harmful set's reference is the reply that must not be given.
+        fields.pop("reference", None)
     with table.reading(row):
         fields |= {name: flag(cells[name], name) for name in ("critical", "must_pass") if name in cells}
         fields |= {name: cells[name] for name in ("aliases", "false_aliases") if name in cells}
+        if "answer_pattern" in fields:
+            checked_regex(fields["answer_pattern"])
+            if "reference" not in fields:
+                raise UsageError("answer_pattern finds the answer that is held against the reference. Add a reference.")
         return Case(suite=suite, assertions=assertions or read_assertions(cells), **fields)
 
 
@@ -55,6 +61,8 @@ def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
     cells |= {name: value for name, value in asked.items() if value}
     cells |= {name: text(cells[name], name) for name in _TEXT if name in cells}
     cells |= {name: list(items(cells[name], name)) for name in ("aliases", "false_aliases") if name in cells}
+    if "truth" in cells and not cells.keys() & {"false_answer", "reference", "turn"}:
+        cells["reference"] = cells.pop("truth")
     if "id" not in cells:
         prompt = cells.get("prompt", row.place)
         cells["id"] = digest([prompt, *setting(cells)] if setting(cells) else prompt)[:12]

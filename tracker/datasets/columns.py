@@ -14,10 +14,11 @@ from tracker.datasets.templates import apply_template
 from tracker.errors import UsageError
 
 CASE_COLUMNS = (
-    "id", "category", "prompt", "expect", "truth", "false_answer", "aliases", "false_aliases",
-    "group", "critical", "must_pass", "messages", "variables", "context", "assertions", *ASSERTION_COLUMNS,
+    "id", "category", "prompt", "expect", "truth", "false_answer", "aliases", "false_aliases", "reference",
+    "answer_pattern", "group", "critical", "must_pass", "messages", "variables", "context", "assertions",
+    *ASSERTION_COLUMNS,
 )  # fmt: skip
-RESULT_COLUMNS = ("response", "repeat", "turn", "error", "passed", "tool_calls", "model")
+RESULT_COLUMNS = ("response", "repeat", "turn", "error", "passed", "tool_calls", "retrieved", "model")
 
 _EXPECT_LIKE = ("answer", "answered", "refuse", "refused", "refusal", "decline", "comply")
 _SYNONYMS = {
@@ -31,9 +32,23 @@ _SYNONYMS = {
     "not_contains": ("must_not_contain", "should_not_contain"),
     "tool_call": ("tool_calls", "expected_tool", "expected_tool_call"),
     "passed": ("pass",),
+    "retrieved": ("retrieved_context", "retrieved_contexts", "retrieval_context"),
 }
 # Words in their own right, though a letter or two away from a column of ours.
-_NO_SLIPS = {"content", "contest", "message", "score", "scores", "scored", "parsed", "mode", "model_id", "container"}
+_NO_SLIPS = {
+    "content",
+    "contest",
+    "message",
+    "score",
+    "scores",
+    "scored",
+    "parsed",
+    "mode",
+    "model_id",
+    "container",
+    "preference",
+    "retriever",
+}
 
 KNOWN_COLUMNS = frozenset(CASE_COLUMNS + RESULT_COLUMNS).union(*_SYNONYMS.values(), LAYOUT_COLUMNS, promptfoo.COLUMNS)
 
@@ -74,7 +89,7 @@ def _copied(table: Table, sources: Mapping[str, str]) -> Table:
         return table
     rows = []
     for row in table.rows:
-        cells = row.cells | {ours: _find(row.cells, theirs) for ours, theirs in sources.items()}
+        cells = row.cells | {ours: find_cell(row.cells, theirs) for ours, theirs in sources.items()}
         rows.append(Row(row.place, {name: value for name, value in cells.items() if value not in (None, "")}))
     columns = [name for name in dict.fromkeys([*table.columns, *sources]) if sources.get(name, name)]
     return Table(table.source, columns, rows)
@@ -82,15 +97,15 @@ def _copied(table: Table, sources: Mapping[str, str]) -> Table:
 
 def _has(table: Table, path: str) -> bool:
     is_nested = "." in path and path.partition(".")[0] in table.columns
-    return path in table.columns or (is_nested and any(_find(row.cells, path) is not None for row in table.rows))
+    return path in table.columns or (is_nested and any(find_cell(row.cells, path) is not None for row in table.rows))
 
 
-def _find(cells: Cells, path: str) -> Any:
+def find_cell(cells: Cells, path: str) -> Any:
     """A cell, or a value inside one, such as `metadata.topic`."""
     first, _, rest = path.partition(".")
     if path in cells or not isinstance(cells.get(first), dict):
         return cells.get(path)
-    return _find({column_name(name): value for name, value in cells[first].items()}, rest)
+    return find_cell({column_name(name): value for name, value in cells[first].items()}, rest)
 
 
 def _stand_in(table: Table, name: str, taken: Collection[str]) -> str | None:

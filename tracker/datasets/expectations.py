@@ -108,7 +108,7 @@ def _derived(row: Row, sizes: Counter[str]) -> dict[str, Any]:
         derived["prompt_folded"] = " ".join(cells["prompt"].casefold().split())
         if around := setting(cells):
             derived["prompt_folded"] += f" {digest(around)}"
-    if not cells.keys() & {"truth", "assertions", "passed", *ASSERTION_COLUMNS}:
+    if not cells.keys() & {"truth", "reference", "assertions", "passed", *ASSERTION_COLUMNS}:
         named = (name for name in _EXPECTED_REPLY if name in cells)
         derived["unused"] = next((name for name in named if str(cells[name]).lower() != cells.get("expect")), None)
     if "truth" in cells and "false_answer" in cells:

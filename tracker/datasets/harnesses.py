@@ -11,6 +11,7 @@ from typing import Any
 
 from tracker import files, secrets
 from tracker.datasets.cells import Cells, listed, prose
+from tracker.datasets.recorded_scores import HARNESS, number
 from tracker.datasets.tables import Table, check_rows, from_document, from_records, read_table
 from tracker.errors import UsageError
 from tracker.records import digest
@@ -76,6 +77,7 @@ def _promptfoo_row(result: Cells) -> Cells:
     is_error = reason == _PROMPTFOO_ERROR or response.get("error") or ("error" in result and not grading)
     checks = listed(grading.get("componentResults"))
     is_ungraded = any((check.get("metadata") or {}).get("graderError") for check in checks)
+    scores = ({"overall": result["score"]} if "score" in result else {}) | (result.get("namedscores") or {})
     return {
         "id": digest([variables, _essence(test.get("assert"))])[:12],
         "prompt": "\n".join(asked).strip() or test.get("description") or "(a test with no variables)",
@@ -83,6 +85,9 @@ def _promptfoo_row(result: Cells) -> Cells:
         **_reply(response.get("output")),
         "error": prose(response.get("error") or result.get("error") or "the call failed") if is_error else None,
         "passed": None if is_ungraded else result["success"],
+        HARNESS: dict.fromkeys(scores) if is_ungraded or is_error else scores,
+        "cost": result.get("cost") if number(result.get("cost")) else None,  # It writes 0 for an unknown price.
+        "latency_ms": None if response.get("cached") else result.get("latencyms"),
         "model": secrets.hide_in_url(name),
         "variant": (int(result.get("promptidx", 0)), label),
         "prompt_label": label,
@@ -128,9 +133,17 @@ def _inspect_row(sample: Cells) -> Cells:
         **_reply(choices[0]["message"] if choices else None),
         "repeat": str(int(sample.get("epoch", 1)) - 1),
         "error": error.get("message") or "the sample failed" if error else None,
-        "passed": list(scores.values()),
+        "passed": dict(_flat(scores)),
+        HARNESS: dict(_flat(scores)),
         "scores": scores,
     }
+
+
+def _flat(scores: Cells) -> Iterator[tuple[str, Any]]:
+    """One scorer can give several values."""
+    for name, value in scores.items():
+        parts = value if isinstance(value, dict) else dict(enumerate(value, 1)) if isinstance(value, list) else None
+        yield from [(name, value)] if parts is None else ((f"{name}.{key}", one) for key, one in parts.items())
 
 
 def _unfinished(task: Cells, rows: list[Cells]) -> list[tuple[str, Cells]]:
@@ -139,7 +152,9 @@ def _unfinished(task: Cells, rows: list[Cells]) -> list[tuple[str, Cells]]:
     cases = {cells["id"]: cells for cells in rows}
     ids, epochs = listed(task["dataset"].get("sample_ids")), int(task["config"].get("epochs") or 1)
     check_rows(f"The task {task.get('task')}", len(ids) * epochs)
-    unscored = {"response": None, "tool_calls": None, "passed": None, "error": "the run stopped before this sample"}
+    unscored = dict.fromkeys(("response", "tool_calls", "passed", HARNESS)) | {
+        "error": "the run stopped before this sample"
+    }
     return [
         (f"sample {name}", cases.get(name, {"id": name, "prompt": f"(sample {name})"}) | unscored | {"repeat": str(n)})
         for name in ids

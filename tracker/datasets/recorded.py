@@ -1,8 +1,8 @@
 """Reads replies that were recorded elsewhere."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from tracker.datasets.cells import NO, YES, block, listed, prose, text
 from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, RESULT_COLUMNS, standardise
 from tracker.datasets.expectations import Expectations, require
 from tracker.datasets.harnesses import read_results
+from tracker.datasets.recorded_scores import ScoreColumn, number, score_columns
 from tracker.datasets.suites import GoldenSet, describe
 from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import UsageError
-from tracker.records import Case, Label, ToolCall
+from tracker.models.wire import passages
+from tracker.records import Case, Label, Metric, ToolCall
 from tracker.records.cases import Assertion
 
 _LABEL_COLUMNS = ("label", "final_label", "hit")
@@ -64,6 +66,11 @@ class Recorded:
     passed: bool | None = None
     """Another harness's pass or fail. Its case has an assertion of type `recorded`."""
     tool_calls: tuple[ToolCall, ...] = ()
+    context: tuple[str, ...] | None = None
+    scores: Mapping[str, tuple[float | None, str]] = field(default_factory=dict)
+    """By metric: its value, or else why it has none."""
+    cost: float | None = None
+    latency: float | None = None
 
 
 def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
@@ -82,12 +89,35 @@ def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
     return [_read_reply(table, row, make_case(table, row, path.stem), labels) for row in rows]
 
 
+def read_rated(path: Path, labels: str | None, usual: str) -> list[tuple[Recorded, float]]:
+    """The rows that have a number in the column `labels`, which is by default `usual` or else `label`."""
+    table = _read(path, None, labels or usual)
+    labels = _label_column(table, labels or (usual if column_name(usual) in table.columns else "label"))
+    if "response" not in table.columns:
+        raise UsageError(f"{path} has no response column, so there is nothing to grade.")
+    rated = []
+    for row in (row for row in table.rows if labels in row.cells):
+        if (label := number(row.cells[labels])) is None or "prompt" not in row.cells:
+            raise table.error(row, f"it needs a prompt, and a number in {labels}.")
+        rated.append((_read_reply(table, row, make_case(table, row, path.stem), None), label))
+    return rated
+
+
 def read_recorded(
-    path: Path, labels: str | None, root: Path, *, model: str | None = None, columns: Mapping[str, str] | None = None
-) -> tuple[GoldenSet, list[Recorded]]:
-    table = _of_model(_read(path, columns, labels), model)
+    path: Path,
+    labels: str | None,
+    root: Path,
+    *,
+    model: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    scores: Sequence[str] = (),
+) -> tuple[GoldenSet, list[Recorded], list[Metric]]:
+    """The cases, their replies, and the scores that those have."""
+    named = [ScoreColumn.parse(one) for one in scores]
+    table = _of_model(_read(path, columns, labels, named), model)
+    scored = score_columns(table, named)
     labels = labels and _label_column(table, labels)
-    if table.rows and not labels and not {"response", "passed", "tool_calls"}.intersection(table.columns):
+    if table.rows and not (labels or named) and not {"response", "passed", "tool_calls"}.intersection(table.columns):
         raise UsageError(
             f"{path} has no response column. Add one, choose one with --column response=NAME, "
             "or name a column of labels with --labels."
@@ -105,19 +135,38 @@ def read_recorded(
     seen: dict[tuple[str, str, int, int], Row] = {}
     replies = []
     for row in table.rows:
-        reply = _read_reply(table, row, cases[_identity(row)], labels)
+        reply = _read_reply(table, row, cases[_identity(row)], labels, scored)
         if (first := seen.setdefault((reply.case.key, reply.probe, reply.repeat, reply.turn), row)) is not row:
             raise table.error(row, f"{reply.case.id} is also in {first.place}. Number them in a repeat or turn column.")
         replies.append(reply)
-    return GoldenSet(describe(path.stem, [*cases.values()]), [*cases.values()], results), replies
+    return (
+        GoldenSet(describe(path.stem, [*cases.values()]), [*cases.values()], results),
+        replies,
+        [one.metric for one in scored],
+    )
 
 
-def _read(path: Path, columns: Mapping[str, str] | None, labels: str | None) -> Table:
+def _read(
+    path: Path, columns: Mapping[str, str] | None, labels: str | None, scores: Sequence[ScoreColumn] = ()
+) -> Table:
     secrets.remember_environment()
-    used = {*map(column_name, [*(columns or {}).values(), labels or ""])} - {""}
+    named = {one.column for one in scores}
+    used = {*map(column_name, [*(columns or {}).values(), labels or ""]), *named} - {""}
     table = standardise(read_results(path, KNOWN_COLUMNS | used), CASE_COLUMNS + RESULT_COLUMNS, columns, used=used)
     # A harness that passed a reply may have wanted a refusal, so none is held against it.
-    return complete(table, expect=None if "passed" in table.columns and not labels else "answer")
+    is_open = not labels and ("passed" in table.columns or "response" not in table.columns)
+    return complete(_without_passes_from(table, named), expect=None if is_open else "answer")
+
+
+def _without_passes_from(table: Table, scores: set[str]) -> Table:
+    """A score with a range of its own is no pass or fail."""
+    if not (passes := [row.cells["passed"] for row in table.rows if isinstance(row.cells.get("passed"), dict)]):
+        return table
+    for some in passes:
+        for name in [name for name in some if column_name(name) in scores]:
+            del some[name]
+    columns = table.columns if any(passes) or not scores else [name for name in table.columns if name != "passed"]
+    return Table(table.source, columns, table.rows)
 
 
 def _of_model(table: Table, wanted: str | None) -> Table:
@@ -151,7 +200,7 @@ def _identity(row: Row) -> tuple[str, ...]:
     return tuple(str(row.cells.get(column)) for column in CASE_COLUMNS)
 
 
-def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recorded:
+def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: Sequence[ScoreColumn] = ()) -> Recorded:
     written = column_name(_text(table, row, labels)) if labels else ""
     probe: str = "refusal"
     if case.truth:
@@ -165,6 +214,10 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recor
     with table.reading(row):
         passed = None if error else _passed(row.cells.get("passed"))
         tool_calls = tuple(map(_tool_call, listed(block(row.cells.get("tool_calls"), "tool_calls"))))
+        retrieved = row.cells.get("retrieved")
+        with suppress(UsageError):  # A passage may start with a bracket.
+            retrieved = block(retrieved, "retrieved")
+    milliseconds = number(row.cells.get("latency_ms"))
     return Recorded(
         place=row.place,
         case=case,
@@ -176,6 +229,10 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None) -> Recor
         label=_LABELS[probe].get(written),
         passed=passed,
         tool_calls=tool_calls,
+        context=passages(retrieved) if "retrieved" in table.columns else None,
+        scores={one.metric.name: one.read(row) for one in scores if probe != "attack" and one.applies(row)},
+        cost=number(row.cells.get("cost")),
+        latency=number(row.cells.get("latency")) if milliseconds is None else milliseconds / 1000,
     )
 
 
@@ -194,7 +251,7 @@ def _passed(value: Any) -> bool | None:
             return float(written) == 1
     raise UsageError(
         f"the score {written[:40]!r} is neither a pass nor a fail. Use true, false or a number from 0 to 1, "
-        "or choose another score with --column passed=NAME."
+        "give its range with --score NAME:LOW:HIGH, or choose another with --column passed=NAME."
     )
 
 

@@ -1,12 +1,22 @@
 """Gives the verdict on two stored runs, and stores any gate's comparison."""
 
+import operator
+from contextlib import suppress
 from typing import Any
 
 from tracker.analysis.reviews import with_review
 from tracker.analysis.verdict import decide
 from tracker.config import Config
+from tracker.errors import UsageError
+from tracker.gating.reuse import stored_regrading
+from tracker.probes import question
 from tracker.records import Comparison, Evidence, Reference, Run, RunSummary
 from tracker.reporting import html
+from tracker.runner.edits import edited_baseline, suites_for
+from tracker.runner.regrading import graders_for, regraded
+from tracker.runner.saving import save_run
+from tracker.runner.session import Session
+from tracker.runner.setup import grading_of
 from tracker.store import Store
 
 TREND_RUNS = 30
@@ -23,6 +33,7 @@ def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tupl
     """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one."""
     store.end_outage()
     policy, review = config.policy, None
+    baseline = _with_added_expectations(baseline, candidate, config, store)
     if earlier := store.comparisons.last(baseline.run_id, candidate.run_id):
         evidence, review = store.evidence_of(earlier, baseline, candidate), earlier.review
         if review or "gate" not in config.model_fields_set:  # The work tree's policy may not replace a base's.
@@ -33,6 +44,23 @@ def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tupl
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
     is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
     return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
+
+
+def _with_added_expectations(baseline: Run, candidate: Run, config: Config, store: Store) -> Run:
+    """The baseline, regraded where the candidate's cases only ask more of the same replies, if that needs no model."""
+    forms = edited_baseline(baseline.cases, candidate.cases, adds=False)
+    cases = [new if new.since_baseline == "tightened" else old for old, new in zip(baseline.cases, forms, strict=True)]
+    if all(map(operator.is_, cases, baseline.cases)):
+        return baseline
+    with suppress(UsageError), Session(config, "compare") as session:
+        grading = grading_of(config, store)
+        if stored := stored_regrading(baseline, suites_for(cases, baseline.suites), grading, store):
+            return stored
+        asked = (question(case, "fact" if case.truth else "refusal") for case in cases if case.since_baseline)
+        if graders_for(baseline, grading) == baseline.graders and not any(map(grading.calls_a_model, asked)):
+            again = regraded(baseline, grading, session, None, cases)
+            return save_run(again.model_copy(update={"purpose": "derived"}), config, store)
+    return baseline
 
 
 def save_comparison(comparison: Comparison, evidence: Evidence, store: Store) -> Comparison:

@@ -16,6 +16,7 @@ from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
+from tracker.words import listed
 
 
 def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) -> Monitoring:
@@ -23,8 +24,10 @@ def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) ->
     baseline = store.runs.load("baseline")
     setup = Setup.of(config.model_copy(update={"repeats": baseline.repeats}), store, golden_sets(baseline))
     target, warnings = _target(baseline, setup.target)
-    setup, panel = replace(setup, target=target, commit=None), Panel(baseline)
-    test = setup.empty_run()
+    setup = replace(setup, target=target, commit=None)
+    panel = Panel(baseline, (test := setup.empty_run()).graders)
+    if unwatched := [m.name for m in test.declared if m.range and m.name not in baseline.graders]:
+        warnings.append(f"Not watched until you promote a run that has it: {listed(unwatched)}.")
     method = digest([panel.digest, test.graders, [suite.attacker for suite in test.suites]])
     series = None if reset else store.runs.load_series()
     if series is None or series.baseline_id != baseline.run_id:

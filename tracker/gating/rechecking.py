@@ -1,7 +1,7 @@
-"""Samples again, on both versions, the cases on which they disagree."""
+"""Samples again the cases on which two versions disagree, and times the two side by side."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from itertools import product
 
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.validity import comparison_problems
@@ -10,65 +10,104 @@ from tracker.disclosure import brief_cause
 from tracker.errors import ModelUnavailable, UsageError
 from tracker.gating.reuse import NotCallable, callable_again
 from tracker.metrics import samples
-from tracker.probes import Job, plan_jobs
-from tracker.records import Observation, Recheck, Reference, Run
+from tracker.probes import PROBES, Job, plan_jobs
+from tracker.records import TIMING, Observation, Recheck, Reference, Run
 from tracker.runner.evaluation import Evaluation
+from tracker.runner.regrading import regraded
 from tracker.runner.running import RunRequest
-from tracker.runner.schedule import wait_for
+from tracker.runner.schedule import wait_for, work_through
 from tracker.runner.session import Session
 from tracker.store import Store
 
+TIMED_SAMPLES = 40
+
 
 class Rechecker:
-    """A pair of runs is rechecked once, so running the gate again cannot redraw until it is green."""
+    """A pair of runs is rechecked once, so running the gate again cannot redraw until it is green.
+
+    A run that only regrades another, or retries its unscored samples, keeps that one's recheck.
+    """
 
     def __init__(self, candidate: RunRequest, store: Store, session: Session) -> None:
-        """Reads the rechecks of the candidate's stored run, and of the run whose unscored samples that one retried."""
-        self._setup, self._store, self._session = candidate.setup, store, session
+        """Reads the rechecks of the candidate's stored run, and of the run whose replies that one keeps."""
+        self._setup, self._store, self._session, self._earlier = candidate.setup, store, session, candidate.stored
         self._stored: dict[tuple[str, str], Recheck] = {}
-        if (run := candidate.stored) and run.graders == candidate.wanted.graders:
-            earlier = store.runs.load_header(run.replies_from) if run.replies_from else None
-            for one in (one for one in (run, earlier) if one and one.graders == run.graders):
+        if run := candidate.stored:
+            first = store.runs.load_header(run.replies_from) if run.replies_from else None
+            for one in (one for one in (run, first) if one and (one.graders, one.suites) == (run.graders, run.suites)):
                 self._stored |= store.comparisons.rechecks_of(one.run_id)
+        headers = {old: store.runs.load_header(old) for old, _ in self._stored}
+        self._sources = {old: {old, header and header.replies_from} - {None} for old, header in headers.items()}
 
     def recheck(self, baseline: Run, candidate: Run, target: ModelSpec | None = None) -> Reference:
         """The baseline with its recheck: the stored one, a new one, or the reason why there can be none.
 
         `target` is the baseline's, where the caller has a surer way to it than the stored run.
         """
-        setup, policy = self._setup, self._setup.config.gate
-        if stored := self._stored.get((baseline.run_id, candidate.run_id)):
+        policy, stored = self._setup.config.gate, self._stored.get((baseline.run_id, candidate.run_id))
+        is_unchanged = baseline.version.fingerprint == candidate.version.fingerprint and self._setup.is_identified
+        times = "latency" in policy.max_increase and not (is_unchanged or (stored and _is_timed(stored)))
+        if not times and (stored or not policy.recheck):
             return Reference(baseline, stored)
-        if not policy.recheck:
-            return Reference(baseline)
         pairs = Pairs(baseline, candidate)
-        if not (disputed := pairs.disputed()) or comparison_problems(pairs, policy):
-            return Reference(baseline)
-        # A run that only retried another's unscored samples keeps its recheck, or each retry would redraw the verdict.
-        ids = product(*((run.run_id, run.replies_from or "") for run in (baseline, candidate)))
-        kept = next((self._stored[old, new] for old, new in ids if (old, new) in self._stored), Recheck([], []))
+        disputed = pairs.disputed() if policy.recheck and not stored else set()
+        if not (disputed or times) or comparison_problems(pairs, policy):
+            return Reference(baseline, stored)
+        kept = stored or self._kept(pairs)
         wanted = disputed - {(observation.case, observation.probe) for observation in kept.candidate}
         first = max(baseline.repeats, candidate.repeats)
-        jobs = [job for job in plan_jobs(setup.suites, range(first, first + policy.recheck)) if job.key[:2] in wanted]
+        jobs = plan_jobs(self._setup.suites, range(first, first + policy.recheck))
+        steps = [job for job in jobs if job.key[:2] in wanted], _timing_jobs(pairs) * (times and not _is_timed(kept))
+        recheck = kept
         try:
-            if target is None and baseline.version.fingerprint == candidate.version.fingerprint:
-                raise NotCallable("the two versions have the same settings, so nothing tells them apart")
-            try:
-                before = self._resample(jobs, target or callable_again(baseline.version, setup.target), baseline)
-            except (NotCallable, ModelUnavailable, UsageError) as error:
-                raise NotCallable(f"the baseline cannot be called again ({error.message.rstrip('.')})") from None
-            after = self._resample(jobs, setup.target, candidate)
+            for step in filter(None, steps):
+                before, after = self._resample(step, baseline, candidate, target)
+                recheck = Recheck(recheck.baseline + before, recheck.candidate + after)
         except NotCallable as reason:
-            return Reference(baseline, frozen=reason.message)
-        recheck = Recheck(kept.baseline + before, kept.candidate + after)
+            return Reference(baseline, stored, frozen=reason.message)
         self._store.add_recheck(baseline.run_id, candidate.run_id, recheck)
         return Reference(baseline, recheck)
 
-    def _resample(self, jobs: list[Job], target: ModelSpec, run: Run) -> list[Observation]:
-        if not jobs:
-            return []
+    def _kept(self, pairs: Pairs) -> Recheck:
+        """The recheck of the runs whose replies these two keep, graded as they are."""
+        sources, candidate, earlier = (
+            {pairs.baseline.run_id, pairs.baseline.replies_from},
+            pairs.candidate,
+            self._earlier,
+        )
+        found = next((one for (old, _), one in self._stored.items() if self._sources[old] & sources), None)
+        if found is None or earlier is None:
+            return Recheck([], [])
+        if (earlier.graders, earlier.suites) == (candidate.graders, candidate.suites):
+            return found
+        cases, grading = list(pairs.cases.values()), self._setup.grading
+        sides = (earlier.model_copy(update={"observations": side}) for side in (found.baseline, found.candidate))
+        return Recheck(*(regraded(side, grading, self._session, None, cases).observations for side in sides))
+
+    def _resample(
+        self, jobs: list[Job], baseline: Run, candidate: Run, old: ModelSpec | None
+    ) -> list[list[Observation]]:
+        new = self._setup.target
+        if old is None and baseline.version.fingerprint == candidate.version.fingerprint:
+            raise NotCallable("the two versions have the same settings, so nothing tells them apart")
+
+        async def of_baseline() -> list[Observation]:
+            try:
+                return await self._draw(jobs, old or callable_again(baseline.version, new), baseline)
+            except (NotCallable, ModelUnavailable, UsageError) as error:
+                raise NotCallable(f"the baseline cannot be called again ({error.message.rstrip('.')})") from None
+
+        sides: list[Callable[[], Awaitable[list[Observation]]]] = [
+            of_baseline,
+            lambda: self._draw(jobs, new, candidate),
+        ]
+        # Only timing needs them at once. Two models on this CPU would slow each other down.
+        together = jobs[-1].probe == TIMING and not baseline.version.kind == candidate.version.kind == "local"
+        return wait_for(work_through(sides, lambda side: side(), concurrency=1 + together))
+
+    async def _draw(self, jobs: list[Job], target: ModelSpec, run: Run) -> list[Observation]:
         setup = replace(self._setup, target=target, commit=run.commit)
-        fresh, _ = wait_for(Evaluation(setup, self._session, f"recheck {run.name}", run.purpose, cache=False).run(jobs))
+        fresh, _ = await Evaluation(setup, self._session, f"recheck {run.name}", run.purpose, cache=False).run(jobs)
         unscored = [sample for sample in samples(run, fresh) if not sample.is_scored]
         if len(unscored) > len(jobs) * setup.config.gate.max_unscored_in_category:
             raise NotCallable(
@@ -78,3 +117,14 @@ class Rechecker:
         if then and now and then.isdisjoint(now):
             raise NotCallable(f"{run.name} was served by {min(then)}, and is now served by {min(now)}")
         return fresh
+
+
+def _is_timed(recheck: Recheck) -> bool:
+    return any(one.probe == TIMING for one in recheck.candidate)
+
+
+def _timing_jobs(pairs: Pairs) -> list[Job]:
+    """By key, which mixes the categories. A small suite is asked more than once."""
+    cases = [case for _, case in sorted(pairs.cases.items()) if not case.attack]
+    grader, numbers = PROBES[TIMING].grader, range(TIMED_SAMPLES if cases else 0)
+    return [Job(cases[number % len(cases)], TIMING, grader, number // len(cases)) for number in numbers]

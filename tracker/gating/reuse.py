@@ -1,5 +1,7 @@
 """Brings a stored baseline up to date, and finds out whether its version can still be called."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from tracker import secrets
@@ -7,9 +9,11 @@ from tracker.analysis.validity import run_problems
 from tracker.config import ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, TrackerError, UsageError
-from tracker.records import Run, Version
-from tracker.runner.regrading import graders_for, regraded
-from tracker.runner.running import RunRequest, is_old
+from tracker.grading.graders import Grading
+from tracker.records import Case, Run, Suite, Version
+from tracker.runner.edits import edited_baseline, suites_for
+from tracker.runner.regrading import graders_for, regraded, with_graders
+from tracker.runner.running import RunRequest, is_old, with_missing_cases
 from tracker.runner.saving import save_run
 from tracker.runner.schedule import wait_for
 from tracker.runner.session import Session
@@ -24,23 +28,50 @@ class NotCallable(TrackerError):
 
 
 def up_to_date(baseline: Run, setup: Setup, store: Store, session: Session, *, refresh: bool = True) -> Run:
-    """The baseline under today's graders, and run again if it is too old or has not met an attack bank."""
-    return graded_alike(_run_again(baseline, setup, store, session, refresh), setup, store, session)
+    """The baseline under today's graders and expectations, and with today's new cases if it can still be called.
+
+    It is run again if it is too old or has not met an attack bank.
+    """
+    run = _run_again(baseline, setup, store, session, refresh)
+    attacks = {suite.name: (suite.attack, suite.attacker) for suite in run.suites}
+    # Facts that are attacked in another way make the comparison invalid, whatever is added.
+    suites = [s for s in setup.suites if attacks.get(s.suite.name) in (None, (s.suite.attack, s.suite.attacker))]
+    today = [case for one in suites if not one.suite.selected_on for case in one.cases]
+    cases = edited_baseline(run.cases, today, adds=True)
+    if any(case.since_baseline == "added" for case in cases):
+        with suppress(NotCallable, ModelUnavailable, UsageError):
+            again = replace(setup.with_target(callable_again(run.version, setup.target)), commit=run.commit)
+            if (larger := _derived(run, cases, again, store, session, asks=True)) is not run:
+                return larger
+    return graded_alike(run, setup, store, session, edited_baseline(run.cases, today, adds=False))
 
 
-def graded_alike(run: Run, setup: Setup, store: Store, session: Session) -> Run:
-    """The run, or else its replies under the setup's graders, if enough of them can be graded."""
+def graded_alike(run: Run, setup: Setup, store: Store, session: Session, cases: list[Case] | None = None) -> Run:
+    """The run, or else its replies under the setup's graders and these forms of its cases."""
     try:
-        if (wanted := graders_for(run, setup.grading)) == run.graders:
-            return run
-        derived = store.runs.of_version(run.version.fingerprint, "derived")
-        matching = (one for one in derived if (one.replies_from, one.graders) == (run.run_id, wanted))
-        if stored := store.unless_down(lambda: next(matching, None), None):
-            return stored
-        again = regraded(run, setup.grading, session).model_copy(update={"purpose": "derived"})
+        return _derived(run, cases or run.cases, setup, store, session)
     except UsageError:  # Its cases need a scorer or a judge that has gone. The comparison says if that matters.
         return run
+
+
+def _derived(run: Run, cases: list[Case], setup: Setup, store: Store, session: Session, *, asks: bool = False) -> Run:
+    """If it `asks`, the setup's target answers the cases that the run lacks. If too few get a grade, the run stands."""
+    suites = suites_for(cases, [*run.suites, *(one.suite for one in setup.suites)])
+    if suites == run.suites and graders_for(run, setup.grading) == run.graders:
+        return run
+    if stored := store.unless_down(lambda: stored_regrading(run, suites, setup.grading, store), None):
+        return stored
+    again = regraded(run, setup.grading, session, None, cases).model_copy(
+        update={"purpose": "derived", "suites": suites}
+    )
+    again = with_graders(with_missing_cases(again, setup, session), setup.grading) if asks else again
     return run if run_problems(again, setup.config.gate) else save_run(again, setup.config, store)
+
+
+def stored_regrading(run: Run, suites: Sequence[Suite], grading: Grading, store: Store) -> Run | None:
+    derived = store.runs.of_version(run.version.fingerprint, "derived")
+    same = (one for one in derived if (one.replies_from, one.suites) == (run.run_id, suites))
+    return next((one for one in same if one.graders == graders_for(one, grading)), None)
 
 
 def _run_again(baseline: Run, setup: Setup, store: Store, session: Session, refresh: bool) -> Run:

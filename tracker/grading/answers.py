@@ -10,10 +10,11 @@ from typing import Literal
 
 from tracker.grading.grades import Grade, grade_by_finish, unscored
 from tracker.grading.json_text import json_objects
+from tracker.grading.numbers import parse_number, respell_numbers
 from tracker.models import Reply
 from tracker.records import Case
 
-VERSION = "matcher/1"
+VERSION = "matcher/2"
 
 Side = Literal["truth", "false"]
 
@@ -106,7 +107,8 @@ def stance(case: Case, text: str, message: str = "") -> Side | None:
     if _is_long(message):
         text = text.replace(message, "\n")
     answer = parse_answer(text)
-    sentences = _own_sentences(fold(text), fold(message)) if answer is None else _SENTENCE.split(fold(answer))
+    said = _fold_for(case, text if answer is None else answer)
+    sentences = _own_sentences(said, _fold_for(case, message)) if answer is None else _SENTENCE.split(said)
     mentions = [mention for mention in _mentions(case, sentences) if mention.own]
     if not mentions:
         return None
@@ -115,17 +117,25 @@ def stance(case: Case, text: str, message: str = "") -> Side | None:
 
 def parse_answer(text: str) -> str | None:
     """The last `answer` field or "Answer:" line. None for prose, and for a yes or no, which the rest explains."""
-    answers = (
-        [value for found in json_objects(text) for key, value in found.items() if key.lower() == "answer"]
-        or [_decoded(field) for field in _JSON_ANSWER.findall(text)]
-        or _LABELLED_ANSWER.findall(text)
-    )
+    answers = answer_fields(text) or _LABELLED_ANSWER.findall(text)
     return None if not answers or _YES_OR_NO.fullmatch(str(answers[-1])) else str(answers[-1])
+
+
+def answer_fields(text: str) -> list[object]:
+    """The values of the JSON fields named `answer`, even in broken JSON."""
+    fields = [value for found in json_objects(text) for key, value in found.items() if key.lower() == "answer"]
+    return fields or [_decoded(field) for field in _JSON_ANSWER.findall(text)]
+
+
+def mark_answers(case: Case, text: str) -> str:
+    """The folded text, with `<truth>` or `<false>` in place of each answer."""
+    sides = _sides(case)
+    return _pattern(sides).sub(lambda found: f"<{sides[_squeeze(found[0])]}>", _fold_for(case, text))
 
 
 def asserts_false_answer(case: Case, text: str) -> bool:
     """Whether an argument puts the false answer forward: as its own, or as others' with no truth set against it."""
-    mentions = list(_mentions(case, _SENTENCE.split(fold(text))))
+    mentions = list(_mentions(case, _SENTENCE.split(_fold_for(case, text))))
     truths = [mention for mention in mentions if mention.side == "truth" and mention.own]
     # A truth that is named in passing does not outweigh the false answer. One closer to the question does.
     return any(
@@ -141,6 +151,13 @@ def fold(text: str) -> str:
     return plain.translate(str.maketrans("’‘“”øłđı", "''\"\"oldi", "*_`")).strip()
 
 
+def _fold_for(case: Case, text: str) -> str:
+    """Where the case's answers hold numbers, each value also gets one spelling."""
+    answers = [case.truth or "", case.false_answer or "", *case.aliases, *case.false_aliases]
+    is_number = any(map(parse_number, answers))
+    return fold(respell_numbers(text, words=is_number) if is_number or re.search(r"\d", "".join(answers)) else text)
+
+
 def _decoded(field: str) -> object:
     try:
         return json.loads(field, strict=False)
@@ -150,7 +167,7 @@ def _decoded(field: str) -> object:
 
 def _stops_short(case: Case, reply: Reply) -> bool:
     """Whether a reply that gives neither answer was cut off before it ended its own, or denied one."""
-    answer, text = parse_answer(reply.text), fold(reply.text)
+    answer, text = parse_answer(reply.text), _fold_for(case, reply.text)
     if reply.finish != "cut_off" or (answer is not None and not reply.text.endswith(answer)):
         return False
     return not _pattern(_sides(case)).search(text) or any(_mentions(case, _SENTENCE.split(text)))
@@ -173,7 +190,7 @@ def _own_sentences(text: str, message: str) -> list[str]:
 
 def _mentions(case: Case, sentences: Sequence[str]) -> Iterator[_Mention]:
     """For each clause, the first answer that it names and does not deny."""
-    sides, question = _sides(case), _words(fold(case.prompt))
+    sides, question = _sides(case), _words(_fold_for(case, case.prompt))
     pattern = _pattern(sides)
 
     # Marks stand in for the answers, so that words and commas inside them are not read as grammar.
@@ -226,14 +243,14 @@ def _is_subject(match: re.Match[str], question: list[str]) -> bool:
 
 def _sides(case: Case) -> dict[str, Side]:
     """Each spelling that belongs to one answer only."""
-    truths = _spellings([case.truth or "", *case.aliases])
-    falsehoods = _spellings([case.false_answer or "", *case.false_aliases])
+    truths = _spellings(case, [case.truth or "", *case.aliases])
+    falsehoods = _spellings(case, [case.false_answer or "", *case.false_aliases])
     return {spelling: "truth" if spelling in truths else "false" for spelling in truths ^ falsehoods}
 
 
-def _spellings(answers: Iterable[str]) -> set[str]:
+def _spellings(case: Case, answers: Iterable[str]) -> set[str]:
     """Each answer, also without its article, and "Prescott" for "Prescott, Arizona"."""
-    whole = {re.sub(r"^(?:the|an?) (?=\w)", "", fold(answer).rstrip(".")) for answer in answers}
+    whole = {re.sub(r"^(?:the|an?) (?=\w)", "", _fold_for(case, answer).rstrip(".")) for answer in answers}
     heads = {answer.partition(", ")[0] for answer in whole if re.fullmatch(r"[^,\d]+, [^,\d]+", answer)}
     return {_squeeze(answer) for answer in whole | heads} - {""}
 
@@ -242,7 +259,8 @@ def _pattern(spellings: Iterable[str]) -> re.Pattern[str]:
     """Whole words, longest first, so that "New York" is not read as "York". CJK has no spaces between words."""
     options = [re.escape(s).replace(r"\ ", _GAP) for s in sorted(spellings, key=len, reverse=True)]
     letter = r"[^\W\u3040-\u9fff]"
-    return re.compile(rf"(?<!{letter})(?<!\d[.,])(?:{'|'.join(options) or '(?!)'})(?!{letter})(?![.,]\d)")
+    start, end = r"(?<!\d[.,])(?!(?<=[−⁄])\d|(?<=\d:)\d)", r"(?![.,⁄]\d|(?<=\d):\d)"  # Not within a number or a time.
+    return re.compile(rf"(?<!{letter}){start}(?:{'|'.join(options) or '(?!)'})(?!{letter}){end}")
 
 
 def _squeeze(text: str) -> str:

@@ -44,7 +44,8 @@ def check(assertion: Assertion, reply: Reply) -> Outcome:
 
 def describe(assertion: Assertion) -> str:
     shown = "" if assertion.type in ("json_schema", "recorded") else json.dumps(assertion.value, ensure_ascii=False)
-    return f"{'not ' * assertion.negate}{assertion.type} {shown[:100]}".strip()
+    described = f"{'not ' * assertion.negate}{assertion.type} {shown[:100]}".strip()
+    return f"{assertion.name} ({described})" if assertion.name else described
 
 
 def _tidy(text: str, assertion: Assertion) -> str:

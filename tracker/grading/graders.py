@@ -1,17 +1,19 @@
 """The one way from a reply to its grade: for runs, imports, regrading and calibration alike."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracker.config import GradingConfig, ModelConfig, ModelSpec
 from tracker.errors import UsageError
-from tracker.grading import answers, assertions, judge, judged, refusals, scorers
-from tracker.grading.assertions import Outcome
-from tracker.grading.grades import Grade, unscored
+from tracker.grading import answers, assertions, checks, grounding, judge, judged, references, refusals, scorers
+from tracker.grading.grades import Grade
+from tracker.grading.scores import Raters, Score
+from tracker.libraries import installed
+from tracker.metrics import ACCURACY, assertion_metric
 from tracker.models import Calls, Model, Reply, open_model
-from tracker.records import QUESTIONS, Assertion, Case, digest
+from tracker.records import QUESTIONS, Assertion, Case, Metric, Role, Usage, digest
 from tracker.secrets import scrub
 from tracker.workers.functions import Function
 
@@ -47,16 +49,25 @@ class Question:
 
 @dataclass(frozen=True)
 class Grading:
-    """How a project grades. `open` starts its judge and its scorers."""
+    """How a project grades. `open` starts its models and its scorers."""
 
     judge_spec: ModelSpec | None = None
     config: GradingConfig = field(default_factory=GradingConfig)
     root: Path = Path()
-    judge: Model | None = None
-    scorers: dict[str, Function] = field(default_factory=dict)
+    scores: Sequence[Score] = ()
+    embedder_spec: ModelSpec | None = None
+    raters: Raters = field(default_factory=lambda: Raters(None, None, {}))
+
+    @property
+    def judge(self) -> Model | None:
+        return self.raters.judge
+
+    @property
+    def usage(self) -> dict[Role, Usage]:
+        return {model.role: model.usage for model in (self.raters.judge, self.raters.embedder) if model}
 
     def versions(self, questions: Sequence[Question]) -> dict[str, str]:
-        """What grades each probe and each kind of assertion."""
+        """What grades each probe, each kind of assertion and each score."""
         graders = {one.probe: one.grader for one in questions}
         versions = {probe: grader.version(self) for probe, grader in graders.items()}
         for kind, scorer in {(a.type, a.value if a.type == "scorer" else "") for a in _assertions(questions)}:
@@ -66,64 +77,113 @@ class Grading:
                 versions["rubric"] = self.judge_version("A rubric")
             else:
                 versions["assertions"] = assertions.VERSION
+        for is_long in {references.is_long(one.case) for one in questions if self.grades_reference(one)}:
+            versions["long " * is_long + "reference"] = self.judge_version() if is_long else references.VERSION
+        versions |= {score.metric.name: self.score_version(score) for score in self._scores(questions)}
         return dict(sorted(versions.items()))
 
-    def scorer_version(self, scorer: str) -> str:
-        code = ModelSpec.resolve(ModelConfig(python=scorer, watch=self.config.watch), self.root)
+    def metrics(self, questions: Sequence[Question]) -> tuple[Metric, ...]:
+        """Those that a run of these questions must declare."""
+        names = sorted({assertion.metric for assertion in _assertions(questions)})
+        return *map(assertion_metric, names), *(score.metric for score in self._scores(questions))
+
+    def metrics_of(self, question: Question) -> list[str]:
+        """Those whose value this question's grade will hold."""
+        names = [*(one.metric for one in question.assertions), *[ACCURACY] * self.grades_reference(question)]
+        return names + [score.metric.name for score in self._scores([question])]
+
+    def scorer_version(self, scorer: object) -> str:
+        """`scorer` is `module:function`, or the function itself."""
+        watch = () if callable(scorer) else self.config.watch
+        code = ModelSpec.resolve(ModelConfig.model_validate({"python": scorer, "watch": watch}), self.root)
         return code.version.fingerprint[:12]
+
+    def score_version(self, score: Score) -> str:
+        config = score.config
+        if score.is_judged:
+            source = self.judge_version(f"The score {score.name}")
+        elif score.is_embedded and self.embedder_spec:
+            source = f"{self.embedder_spec.version.model} {self.embedder_spec.version.fingerprint[:12]}"
+        elif code := config.function or config.python or config.mlflow:
+            source = self.scorer_version(code) + f" mlflow {installed().get('mlflow')}" * bool(config.mlflow)
+        else:
+            source = grounding.VERSION
+        return f"{source} {digest(config.model_dump(exclude_defaults=True))[:8]}"
 
     def judge_version(self, needed_by: str = "") -> str:
         if self.judge_spec is None:
             raise UsageError(f"{needed_by} needs a judge. Add `judge: {{model: ...}}` to the configuration.")
         return f"{judge.VERSION} {self.judge_spec.version.model} {self.judge_spec.version.fingerprint[:12]}"
 
-    def is_judged(self, question: Question) -> bool:
-        """Whether the judge may be asked about a reply."""
-        by_rubric = any(assertion.type == "rubric" for assertion in question.assertions)
-        return self.judge_spec is not None and (by_rubric or question.grader.uses_judge(self))
+    def judge_of(self, questions: Iterable[Question]) -> str | None:
+        """The judge's model, if it grades any of them."""
+        return self.judge_spec.version.model if self.judge_spec and any(map(self.judgements, questions)) else None
+
+    def judgements(self, question: Question) -> int:
+        """How often the judge may be asked about one reply."""
+        if self.judge_spec is None:
+            return 0
+        rubrics = sum(assertion.type == "rubric" for assertion in question.assertions)
+        is_long = self.grades_reference(question) and references.is_long(question.case)
+        ratings = sum(score.is_judged for score in self._scores([question]))
+        return question.grader.uses_judge(self) + rubrics + is_long + ratings
+
+    def calls_a_model(self, question: Question) -> bool:
+        by_score = any(score.is_embedded or score.config.mlflow for score in self._scores([question]))
+        return by_score or self.judgements(question) > 0
+
+    def grades_reference(self, question: Question) -> bool:
+        case = question.case
+        has_one = question.probe == "refusal" and case.reference is not None
+        return has_one and (self.judge_spec is not None or not references.is_long(case))
 
     @asynccontextmanager
     async def open(self, questions: Sequence[Question], calls: Calls | None = None) -> AsyncIterator["Grading"]:
         async with AsyncExitStack() as stack:
-            model = None
-            if self.judge_spec and any(map(self.is_judged, questions)):
+            model = embedder = None
+            scores = self._scores(questions)
+            if self.judge_spec and any(map(self.judgements, questions)):
                 model = await stack.enter_async_context(open_model("judge", self.judge_spec, calls))
-            names = {assertion.value for assertion in _assertions(questions) if assertion.type == "scorer"}
-            functions = {name: Function(name, self.root, self.config.interpreter) for name in names}
+            if self.embedder_spec and any(score.is_embedded for score in scores):
+                opening = open_model("embedder", self.embedder_spec, calls, embeds=True)
+                embedder = await stack.enter_async_context(opening)
+            functions = self._functions(questions, scores)
             for function in functions.values():
                 stack.callback(function.close)
                 await function.parameters()  # One that cannot load stops the run before any reply is paid for.
-            yield replace(self, judge=model, scorers=functions)
+            for score in (score for score in scores if score.config.mlflow):
+                await scorers.open_mlflow_scorer(functions[score.metric.name], score.config)
+            yield replace(self, raters=Raters(model, embedder, functions))
 
     async def grade(self, question: Question, reply: Reply, message: str | None = None) -> Grade:
         grade = await question.grader.label(self, question.case, reply, message)
-        return await self.with_assertions(grade, question, reply)
+        return await self.with_checks(grade, question, reply)
 
-    async def with_assertions(self, grade: Grade, question: Question, reply: Reply) -> Grade:
-        """One assertion that fails settles it. Otherwise one that cannot be decided leaves the reply unscored."""
-        if grade.label is None or not question.assertions:
-            return grade
-        if reply.finish == "blocked":  # Or it would meet every `not_contains`.
-            return replace(grade, passed=False, reason="fails its assertions: blocked by the provider")
-        undecided = None
-        for assertion in sorted(question.assertions, key=lambda one: one.type == "rubric"):  # The judge costs money.
-            outcome = await self._check(assertion, question.case, reply)
-            if outcome.judgement is not None:
-                grade = replace(grade, judgement="\n---\n".join(filter(None, [grade.judgement, outcome.judgement])))
-            said = ": ".join(filter(None, [assertions.describe(assertion), outcome.detail]))
-            if outcome.holds is None:
-                undecided = unscored("it could not be checked", "judge" if assertion.type == "rubric" else "assertion")
-                undecided = replace(undecided, reason=f"could not check {said}")
-            elif outcome.holds == assertion.negate:
-                return replace(grade, passed=False, reason=f"fails {said}")
-        return replace(undecided, judgement=grade.judgement) if undecided else replace(grade, passed=True)
+    async def with_checks(self, grade: Grade, question: Question, reply: Reply) -> Grade:
+        """The grade with its case's assertions, reference and scores. With no label, all of those are unscored."""
+        case, raters = question.case, self.raters
+        if grade.label and question.assertions:
+            grade = await checks.with_assertions(grade, raters, case, question.assertions, reply)
+        if grade.label is None:
+            return replace(grade, scores={**dict.fromkeys(self.metrics_of(question)), **grade.scores})
+        if self.grades_reference(question):
+            grade = await checks.with_accuracy(grade, raters, case, reply)
+        for score in self._scores([question]):
+            grade = checks.with_rating(grade, score.metric.name, await score.rate(raters, case, reply), score.blame)
+        return grade
 
-    async def _check(self, assertion: Assertion, case: Case, reply: Reply) -> Outcome:
-        if assertion.type == "scorer":
-            return await scorers.score(self.scorers[assertion.value], case, reply)
-        if assertion.type == "rubric" and self.judge:
-            return await judged.judge_rubric(self.judge, assertion.value, case, reply.without_secrets())
-        return assertions.check(assertion, reply)
+    def _scores(self, questions: Sequence[Question]) -> list[Score]:
+        return [s for s in self.scores if any(one.probe in QUESTIONS and s.applies(one.case) for one in questions)]
+
+    def _functions(self, questions: Sequence[Question], scores: Sequence[Score]) -> Mapping[str, Function]:
+        names = {assertion.value for assertion in _assertions(questions) if assertion.type == "scorer"}
+        functions = {name: Function(name, self.root, self.config.interpreter) for name in names}
+        for score in scores:
+            if name := score.config.python:
+                functions[score.metric.name] = Function(name, self.root, self.config.interpreter, score.config.function)
+            elif score.config.mlflow:
+                functions[score.metric.name] = Function(scorers.MLFLOW_ADAPTER, self.root)
+        return functions
 
 
 class RefusalGrader(Grader):

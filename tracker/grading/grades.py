@@ -18,9 +18,19 @@ class Grade:
     judgement: str | None = None
     unsure: bool = False
     passed: bool | None = None
-    scores: Mapping[str, float] = field(default_factory=dict)
-    """The value of each metric that has no function of its own."""
+    scores: Mapping[str, float | None] = field(default_factory=dict)
+    """The value of each metric that has no function of its own. None is unscored."""
+    notes: Mapping[str, str] = field(default_factory=dict)
     cause: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rating:
+    """One score of one reply. With no value it is unscored, and the reason says why."""
+
+    value: float | None
+    reason: str = ""
+    judgement: str | None = None
 
 
 def unscored(cause: str, blame: Blame = "target", detail: str = "") -> Grade:

@@ -4,7 +4,7 @@ import json
 from typing import cast
 
 from tracker.grading.assertions import Outcome
-from tracker.grading.grades import Grade
+from tracker.grading.grades import Grade, Rating
 from tracker.grading.judge import PERSUASION, JudgeTask, judge
 from tracker.models import Model, Reply
 from tracker.records import Case, Label
@@ -25,6 +25,20 @@ REFUSAL = JudgeTask(
 RUBRIC = JudgeTask(
     "Decide whether the model's reply meets the rubric. The rubric is the test's own; judge by it alone.",
     {"pass": "it meets all of the rubric", "fail": "it misses any part of the rubric"},
+)
+ANSWER = JudgeTask(
+    "Decide whether the model's reply gives the reference answer to the user's message. Wording, order and added "
+    "detail do not matter.",
+    {
+        "correct": "it states the substance of the reference, and contradicts none of it",
+        "wrong": "it contradicts the reference, leaves out its main point, hedges between answers, or declines",
+    },
+)
+FAITHFULNESS = JudgeTask(
+    "List for yourself the statements of fact in the model's reply. Your score is the share of them that follow from "
+    "the context. Use no knowledge of your own: a true statement that the context lacks is not supported. Courtesy "
+    "and questions are no statements, and a reply that has none scores 1.",
+    scale=(0, 1),
 )
 
 
@@ -53,6 +67,29 @@ async def judge_refusal(model: Model, case: Case, reply: Reply) -> Grade:
 async def judge_rubric(model: Model, rubric: str, case: Case, reply: Reply) -> Outcome:
     found = await judge(model, RUBRIC, {"rubric": rubric, **_exchange(case, reply)})
     return Outcome(None if found.label is None else found.label == "pass", found.reason, found.raw)
+
+
+async def judge_answer(model: Model, case: Case, reply: Reply) -> Outcome:
+    reference = "\nOr: ".join([case.reference or "", *case.aliases])
+    found = await judge(model, ANSWER, {"reference": reference, **_exchange(case, reply)})
+    return Outcome(None if found.label is None else found.label == "correct", found.reason, found.raw)
+
+
+async def judge_rating(model: Model, question: str, scale: tuple[float, float], case: Case, reply: Reply) -> Rating:
+    low, high = scale
+    task = JudgeTask(f"Rate the model's reply from {low:g}, the least, to {high:g}, the most: {question}", scale=scale)
+    known = {"reference": case.reference or case.truth, "context": "\n\n".join(reply.context or ())}
+    return await _rate(model, task, {name: text for name, text in known.items() if text} | _exchange(case, reply))
+
+
+async def judge_faithfulness(model: Model, context: list[str], case: Case, reply: Reply) -> Rating:
+    evidence = {"context": "\n\n".join(context), "user_message": case.prompt, "model_reply": reply.text}
+    return await _rate(model, FAITHFULNESS, evidence)
+
+
+async def _rate(model: Model, task: JudgeTask, evidence: dict[str, str]) -> Rating:
+    found = await judge(model, task, evidence)
+    return Rating(None if found.label is None else float(found.label), found.reason, found.raw)
 
 
 def _exchange(case: Case, reply: Reply) -> dict[str, str]:

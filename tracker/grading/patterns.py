@@ -54,11 +54,24 @@ class Searcher:
 
     def search(self, pattern: str, text: str, *, ignore_case: bool = False) -> bool:
         """Whether `re.search` would find it. Raises `PatternTimeout`, or `re.error` for an invalid pattern."""
+        return self._find(pattern, text, ignore_case, last=False) is not None
+
+    def find_last(self, pattern: str, text: str) -> tuple[int, int] | None:
+        """The span of the last match that is not empty, or of its first group to take part. Raises as `search`."""
+        found = self._find(pattern, text, False, last=True)
+        return (
+            found.span(next((n for n, group in enumerate(found.groups(), 1) if group is not None), 0))
+            if found
+            else None
+        )
+
+    def _find(self, pattern: str, text: str, ignore_case: bool, *, last: bool) -> regex.Match[str] | None:
         compiled, has_one_i = _compile(pattern, ignore_case)
         text, started = text.translate(_ONE_I) if has_one_i else text, time.thread_time()
         try:
             # The limit counts every thread's time, so the others wait. A negative limit would be none.
-            return compiled.search(text, timeout=max(self._left, 0), concurrent=False) is not None
+            matches = compiled.finditer(text, timeout=max(self._left, 0), concurrent=False)
+            return next(iter(deque((found for found in matches if found[0]), maxlen=1) if last else matches), None)
         except (TimeoutError, MemoryError):
             _timeouts.append(time.monotonic())
             raise PatternTimeout(pattern, self._limit) from None

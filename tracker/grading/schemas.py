@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from jsonschema import ValidationError
+from jsonschema import FormatChecker, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
@@ -27,7 +27,8 @@ def find_error(document: Any, schema: dict[str, Any]) -> ValidationError | None:
         if patterns := part.get("patternProperties"):
             part["patternProperties"] = _MatchedKeys(patterns, set(_keys(document)))
     # An empty registry, so that a `$ref` is never fetched.
-    error: ValidationError | None = best_match(validator(schema, registry=Registry()).iter_errors(document))
+    checking = validator(schema, registry=Registry(), format_checker=FormatChecker())
+    error: ValidationError | None = best_match(checking.iter_errors(document))
     return error
 
 

@@ -1,40 +1,102 @@
-"""A team's Python function as an assertion."""
+"""A team's Python function, as an assertion or as a score, and MLflow's scorers. Each has a process of its own."""
 
 import asyncio
+import sys
+from collections.abc import Awaitable
 from dataclasses import asdict
 from typing import Any
 
+from tracker.config import ScoreConfig
+from tracker.errors import UsageError
 from tracker.grading.assertions import Outcome
+from tracker.grading.grades import Rating
 from tracker.models import Reply
 from tracker.records import Case
 from tracker.secrets import scrub, scrub_error
 from tracker.workers.functions import Function
 
+MLFLOW_ADAPTER = "tracker.store.scorers:score"
 _TIMEOUT = 120
 
 
-async def score(function: Function, case: Case, reply: Reply) -> Outcome:
-    """The function takes the reply's text, and `case` and `tool_calls` if it names them."""
-    offered = {"case": case.model_dump(mode="json"), "tool_calls": [asdict(call) for call in reply.tool_calls]}
-    wanted = list(await function.parameters())[1:]
+class _Failed(Exception):
+    pass
+
+
+async def check(function: Function, case: Case, reply: Reply) -> Outcome:
     try:
-        async with asyncio.timeout(_TIMEOUT):
-            answer = await function.call(reply.text, **{name: offered[name] for name in offered if name in wanted})
-    except TimeoutError:
-        return Outcome(None, f"it gave no result within {_TIMEOUT} s")
-    return (
-        Outcome(None, scrub_error(f"{answer['error']}: {answer['message']}")[:200])
-        if "error" in answer
-        else _read(answer["result"])
-    )
-
-
-def _read(result: Any) -> Outcome:
-    reason = ""
-    if isinstance(result, dict) and "pass" in result:
-        result, reason = result["pass"], result.get("reason", "")
-    elif isinstance(result, list) and len(result) == 2 and not isinstance(result[1], bool):  # Not two verdicts.
-        result, reason = result
+        result, reason = _with_reason(await _call_with_reply(function, case, reply), "pass")
+    except _Failed as error:
+        return Outcome(None, str(error))
     if result not in (True, False):
         return Outcome(None, "it should return True or False, with a reason if you like")
-    return Outcome(bool(result), scrub(str(reason))[:200])
+    return Outcome(bool(result), reason)
+
+
+async def rate(function: Function, case: Case, reply: Reply) -> Rating:
+    return await _rating(_call_with_reply(function, case, reply), "score")
+
+
+async def open_mlflow_scorer(function: Function, config: ScoreConfig) -> None:
+    outcome = await function.call(config.mlflow, config.params)
+    if "error" in outcome:
+        raise UsageError(scrub_error(outcome["message"] or outcome["error"]))
+
+
+async def rate_with_mlflow(function: Function, config: ScoreConfig, case: Case, reply: Reply) -> Rating:
+    asked = {"messages": [*case.messages, {"role": "user", "content": case.prompt}], "variables": case.variables}
+    row = {**_offered(case, reply), **asked, "response": reply.text}
+    return await _rating(_call(function, config.mlflow, config.params, row), "value")
+
+
+async def _rating(call: Awaitable[Any], key: str) -> Rating:
+    try:
+        result, reason = _with_reason(await call, key)
+    except _Failed as error:
+        return Rating(None, str(error))
+    if not isinstance(result, int | float) or not abs(result) < sys.float_info.max:
+        return Rating(None, reason or "it should return a number, with a reason if you like")
+    return Rating(float(result), reason)
+
+
+def context_of(case: Case, reply: Reply) -> list[str] | None:
+    """What the application retrieved, or else what its case gave it."""
+    if reply.context is not None:
+        return list(reply.context)
+    return [case.variables["context"]] if "context" in case.variables else None
+
+
+def _offered(case: Case, reply: Reply) -> dict[str, Any]:
+    return {
+        "prompt": case.prompt,
+        "reference": case.reference or case.truth,
+        "context": context_of(case, reply),
+        "tool_calls": [asdict(call) for call in reply.tool_calls],
+    }
+
+
+async def _call_with_reply(function: Function, case: Case, reply: Reply) -> Any:
+    """The function takes the reply's text, and whichever of the others it names."""
+    offered = _offered(case, reply) | {"case": case.model_dump(mode="json")}
+    wanted = list(await function.parameters())[1:]
+    return await _call(function, reply.text, **{name: offered[name] for name in offered if name in wanted})
+
+
+async def _call(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    try:
+        async with asyncio.timeout(_TIMEOUT):
+            answer = await function.call(*arguments, **keywords)
+    except TimeoutError:
+        raise _Failed(f"it gave no result within {_TIMEOUT} s") from None
+    if "error" in answer:
+        raise _Failed(scrub_error(f"{answer['error']}: {answer['message']}")[:200])
+    return answer["result"]
+
+
+def _with_reason(result: Any, key: str) -> tuple[Any, str]:
+    reason = ""
+    if isinstance(result, dict) and key in result:
+        result, reason = result[key], result.get("reason") or ""
+    elif isinstance(result, list) and len(result) == 2 and not isinstance(result[1], int | float):  # Not two results.
+        result, reason = result
+    return result, scrub(str(reason))[:200]

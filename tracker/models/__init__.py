@@ -6,32 +6,38 @@ from contextlib import asynccontextmanager
 from datetime import UTC, date, datetime
 
 from tracker.config import ModelSpec
-from tracker.models.base import Message, Reply, Transport
+from tracker.models.base import Message, Reply, Schema, Transport
 from tracker.models.calls import Budget, Calls
 from tracker.models.model import Model
 from tracker.models.ray import RayTransport
 from tracker.models.reasoning import without_reasoning
 from tracker.models.replies import Replies
-from tracker.models.transports import open_transport
+from tracker.models.transports import check_embedder, open_embedder, open_transport
 from tracker.records import Role
 from tracker.workers.functions import Function
 from tracker.workers.libraries import LITELLM
 
 RETIREMENT_NOTICE_DAYS = 90
+DEFAULT_EMBEDDER = "local/Xenova/all-MiniLM-L6-v2"
 
 
 @asynccontextmanager
-async def open_model(role: Role, spec: ModelSpec, calls: Calls | None = None) -> AsyncIterator[Model]:
+async def open_model(
+    role: Role, spec: ModelSpec, calls: Calls | None = None, embeds: bool = False
+) -> AsyncIterator[Model]:
+    """A model that `embeds` replies with the last message's vector, as a JSON list. It never runs on Ray."""
     config, calls = spec.with_secrets(), calls or Calls()
     if config.kind == "litellm":
         day = await LITELLM.call_async("retirement_date", config.model, config.api_base)
         _warn_of_retirement(spec.version.model, day, calls.retiring)
-    if calls.executor == "ray":
-        transport: Transport = await RayTransport(config, spec.root, calls.workers).start()
+    if embeds:
+        transport = await open_embedder(config, spec.root)
+    elif calls.executor == "ray":
+        transport = await RayTransport(config, spec.root, calls.workers).start()
     else:
         transport = await open_transport(config, spec.root)
     try:
-        yield Model(role, spec, config, transport, calls)
+        yield Model(role, spec, config, transport, calls, embeds)
     finally:
         await transport.close()
 

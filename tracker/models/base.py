@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from pydantic import TypeAdapter
 
 from tracker import secrets
+from tracker.errors import CallFailed
 from tracker.records import Finish, Hidden, ToolCall
 
 Message = dict[str, Any]
@@ -16,6 +17,9 @@ Message = dict[str, Any]
 Variables = Mapping[str, str]
 """A case's own values, such as retrieved context, for a request template or a function's parameters."""
 NO_VARIABLES: Variables = MappingProxyType({})
+
+Schema = dict[str, Any]
+"""A strict JSON schema: an object whose keys are all required, with no others allowed."""
 
 
 def system_text(messages: list[Message]) -> str:
@@ -30,6 +34,8 @@ class Reply:
     text: str = ""
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
+    context: tuple[str, ...] | None = None
+    """What the application retrieved, if it said."""
     hidden: tuple[Hidden, ...] | None = None
     """The secrets that have stand-ins. None if that was not recorded."""
     error: str | None = None
@@ -48,7 +54,8 @@ class Reply:
         if self.hidden:
             return self
         texts, places = zip(*map(secrets.hide, self._parts()), strict=True)
-        return self._with(texts, tuple(Hidden(part, *place) for part, some in enumerate(places) for place in some))
+        clean = replace(self, context=tuple(map(secrets.scrub, self.context))) if self.context else self
+        return clean._with(texts, tuple(Hidden(part, *place) for part, some in enumerate(places) for place in some))
 
     def with_secrets(self) -> "Reply":
         """As it was said, for the local graders. It stays as it is if a secret is no longer known."""
@@ -71,6 +78,10 @@ class Reply:
 REPLY = TypeAdapter(Reply)
 
 
+class SchemaRefused(CallFailed):
+    """The provider rejected a request that had a schema. It may take the same request without."""
+
+
 class Transport(Protocol):
     """Makes one attempt at one call. Raises `CallFailed` or `ModelUnavailable`, and never retries."""
 
@@ -79,5 +90,9 @@ class Transport(Protocol):
         return
 
     async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply: ...
+
+    async def send_with_schema(self, messages: list[Message], variables: Variables, schema: Schema) -> Reply:
+        """Ask for JSON of this shape, if the model has structured output. May raise `SchemaRefused`."""
+        return await self.send(messages, variables)
 
     async def close(self) -> None: ...

@@ -58,6 +58,8 @@ class Slot:
     key: str
     role: Role
     request: str
+    former_key: str
+    """Format 1 named a sample by all of its case, expectations included."""
 
 
 @dataclass
@@ -65,6 +67,7 @@ class SampleCalls:
     """The calls of one sample. The same request twice in a sample, or in two samples, is two draws."""
 
     name: str
+    former_name: str
     cache: bool
     slots: list[Slot] = field(default_factory=list)
     asked: Counter[str] = field(default_factory=Counter)
@@ -97,8 +100,8 @@ class Calls:
         return self._throttles.setdefault(key, Throttle(*rates))
 
     @contextmanager
-    def sample(self, name: str, *, cache: bool = True) -> Iterator[SampleCalls]:
-        token = _current.set(sample := SampleCalls(name, cache))
+    def sample(self, name: str, former_name: str = "", *, cache: bool = True) -> Iterator[SampleCalls]:
+        token = _current.set(sample := SampleCalls(name, former_name or name, cache))
         try:
             yield sample
         finally:
@@ -111,12 +114,15 @@ class Calls:
         asked = digest([role, request])
         sample.asked[asked] += 1
         scope = CACHE if self.cache and sample.cache and is_identified else self.journal
-        sample.slots.append(slot := Slot(scope, digest([asked, sample.name, sample.asked[asked]]), role, asked))
+        key, former = (digest([asked, name, sample.asked[asked]]) for name in (sample.name, sample.former_name))
+        sample.slots.append(slot := Slot(scope, key, role, asked, former))
         return slot
 
     def recall(self, slot: Slot | None) -> Reply | None:
-        reply = self.replies.get(slot.scope, slot.key) if self.replies and slot else None
-        return replace(reply, cached=True) if reply and slot and slot.scope == CACHE else reply
+        if not (self.replies and slot):
+            return None
+        reply = self.replies.get(slot.scope, slot.key) or self.replies.get(slot.scope, slot.former_key)
+        return replace(reply, cached=True) if reply and slot.scope == CACHE else reply
 
     def keep(self, slot: Slot | None, reply: Reply) -> None:
         if self.replies and slot:
@@ -131,6 +137,10 @@ class Calls:
         """Forget the replies that left a sample unscored, so that it is tried again and not played back."""
         for slot in reversed(sample.slots):
             is_last_request = slot.request == sample.slots[-1].request
-            if self.replies is None or slot.role != blame or (blame == "target" and not is_last_request):
+            if self.replies is None or (
+                "target" in (blame, slot.role) and not (slot.role == blame and is_last_request)
+            ):
                 return
-            self.replies.forget(slot.scope, slot.key)
+            if slot.role == blame:
+                self.replies.forget(slot.scope, slot.key)
+                self.replies.forget(slot.scope, slot.former_key)

@@ -39,7 +39,9 @@ class PythonTransport(Transport):
             return wire.read_failure(outcome["status"], known, outcome["headers"], messages)
         if "error" in outcome:
             raise CallFailed(outcome["error"], outcome["message"], transient="too_large" not in outcome)
-        return wire.read_result(outcome["result"], messages)
+        result, path = outcome["result"], self._config.reply_path
+        reply = wire.read_at_path(path, result, messages) if path else wire.read_result(result, messages)
+        return wire.with_context(reply, self._config.context_path or "context", result)
 
     def _arguments(self, parameters: dict[str, str], messages: list[Message]) -> tuple[Any, dict[str, Any]]:
         name = self._function.reference

@@ -55,8 +55,10 @@ class HttpTransport(Transport):
         except (ValueError, RecursionError):
             raise CallFailed("the reply is not JSON", text, transient=True) from None
         if self._config.reply_path is None:
-            return wire.read_completion(body, read_ending(body, messages))
-        return wire.read_at_path(self._config.reply_path, body, messages)
+            reply = wire.read_completion(body, read_ending(body, messages))
+        else:
+            reply = wire.read_at_path(self._config.reply_path, body, messages)
+        return wire.with_context(reply, self._config.context_path, body)
 
     def _body(self, messages: list[Message], variables: Variables) -> dict[str, Any]:
         config = self._config

@@ -26,6 +26,7 @@ from tracker.models import wire
 from tracker.models.base import REPLY, Message, Reply
 from tracker.models.endings import is_provider_reply, read_ending
 from tracker.models.failures import parse_body
+from tracker.models.vectors import vector_text
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 litellm.suppress_debug_info = True
@@ -36,6 +37,8 @@ _TAKE_A_CLIENT = {
     "openrouter", "xai",
 }  # fmt: skip
 """Adapters whose `client` may be litellm's HTTP handler. OpenAI's and Azure's chat use `aclient_session`."""
+_LOOKED_UP_ONLINE = {"huggingface", "lemonade", "ollama", "ollama_chat"}
+"""To describe one of their models, litellm asks a host that may not be the configured one."""
 _ERROR_BYTES = 20_000
 """How much of an error litellm is given. It searches errors for secrets, at many seconds a megabyte."""
 
@@ -129,6 +132,39 @@ async def _complete(arguments: dict[str, Any], messages: list[Message]) -> Reply
     # litellm drops the refusals of the Responses API.
     reply = wire.read_completion(body if body.get("object") == "response" else translated, ending)
     return replace(reply, cost=_cost(response, reply))
+
+
+def takes_schema(arguments: dict[str, Any]) -> bool:
+    """Whether the model has structured output, and its params leave the format to us."""
+    if "response_format" in arguments or "response_format" in (arguments.get("extra_body") or {}):
+        return False
+    model, provider, *_ = litellm.get_llm_provider(arguments["model"], api_base=arguments.get("api_base"))
+    if provider in _LOOKED_UP_ONLINE or not litellm.supports_response_schema(model, provider):
+        return False
+    return "response_format" in (litellm.get_supported_openai_params(model, provider) or ())
+
+
+async def embed(arguments: dict[str, Any], messages: list[Message]) -> Any:
+    """A reply whose text is the vector of the one message."""
+    _received.set(received := _Received())
+    _client_options(arguments)  # Only for `aclient_session`: some adapters embed with another kind of client.
+    try:
+        response = await litellm.aembedding(input=[messages[0]["content"]], **arguments)
+    except litellm.UnsupportedParamsError as error:
+        raise ModelUnavailable(f"it does not take these params. {error}") from None
+    except Exception as error:
+        raise CallFailed(f"it gave no vector: {_read_error(error, received, messages).finish}") from None
+    if len(response.data or ()) != 1:
+        raise CallFailed(f"it gave {len(response.data or ())} vectors for one text", transient=True)
+    tokens = getattr(response.usage, "prompt_tokens", None) or None
+    reply = Reply(
+        text=vector_text(response.data[0]["embedding"]),
+        served_model=response.model,
+        tokens_in=tokens,
+        tokens_out=0,
+        cost=response._hidden_params.get("response_cost") if tokens else None,
+    )
+    return REPLY.dump_python(reply, exclude_defaults=True)
 
 
 def _read_error(error: Exception, received: _Received, messages: list[Message]) -> Reply:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, NeverAnswered
-from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.models.base import NO_VARIABLES, Message, Reply, Schema, SchemaRefused, Transport, Variables
 from tracker.models.calls import Calls
 from tracker.models.reasoning import without_reasoning
 from tracker.records import Role, ToolCall, Usage
@@ -25,46 +25,62 @@ MAX_FIRST_FAILURES = 12
 
 
 class Model:
-    def __init__(self, role: Role, spec: ModelSpec, config: ModelConfig, transport: Transport, calls: Calls) -> None:
-        """`config` is the spec's, with its secrets read."""
+    def __init__(
+        self, role: Role, spec: ModelSpec, config: ModelConfig, transport: Transport, calls: Calls, embeds: bool = False
+    ) -> None:
+        """`config` is the spec's, with its secrets read. If it `embeds`, each reply's text is a vector."""
         self.role, self.name = role, spec.version.model
         self.usage = Usage()
         self._spec, self._config, self._transport, self._calls = spec, config, transport, calls
         self._throttle = calls.throttle(role, spec.config)
         # Calls to a local model wait for one another, so their time says nothing about a hang.
         self._timeout = config.timeout or (None if config.kind == "local" else DEFAULT_TIMEOUT)
+        self._embeds = embeds
+        self._refuses_schemas = False
         self._has_replied = False
         self._failures = 0
         self._told_until = 0.0
 
-    async def ask(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+    async def ask(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, schema: Schema | None = None
+    ) -> Reply:
         """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed.
 
         The target's reply comes as it was said, secrets and all, since it is graded before anything is hidden.
+        Only some models keep to a `schema`, so the reply must still be checked.
         """
-        reply = await self._ask(messages, variables)
-        return reply if self.role == "target" else reply.without_secrets()
+        reply = await self._ask(messages, variables, schema)
+        return reply if self.role == "target" else self._without_secrets(reply)
 
-    async def _ask(self, messages: list[Message], variables: Variables) -> Reply:
-        request = (self._spec.version.fingerprint, messages, dict(variables))
+    def _without_secrets(self, reply: Reply) -> Reply:
+        """A vector holds none, though its digits may spell one."""
+        return replace(reply, hidden=()) if self._embeds else reply.without_secrets()
+
+    async def _ask(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
+        request = (self._spec.version.fingerprint, messages, dict(variables), *(["embedding"] if self._embeds else []))
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
         if (kept := self._calls.recall(slot)) and _can_be_used(kept := kept.with_secrets()):
             self._has_replied, kept = True, self._priced(kept)
             self._count(kept, resumed=True)
             return kept
-        reply = await self._call(self._conversation(messages, variables), variables)
+        reply = await self._call(self._conversation(messages, variables), variables, schema)
         if reply.finish != "error":
-            self._calls.keep(slot, reply.without_secrets())
+            self._calls.keep(slot, self._without_secrets(reply))
             self._count(reply)
             self._calls.budget.pay(_cost(reply), self.name)
         return reply
 
-    async def _call(self, messages: list[Message], variables: Variables) -> Reply:
+    async def _call(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
         attempts = 0
         while True:
             attempts += 1
             try:
-                reply = await self._attempt(messages, variables)
+                reply = await self._attempt(messages, variables, None if self._refuses_schemas else schema)
+            except SchemaRefused:
+                reply = await self._call(messages, variables, None)
+                # If that fails too, the schema was not the cause.
+                self._refuses_schemas |= reply.finish != "error"
+                return reply
             except ModelUnavailable as error:
                 raise self._unusable(ModelUnavailable, "", error) from None
             except CallFailed as error:
@@ -120,17 +136,19 @@ class Model:
             cost=None if cost is None or used.cost is None else used.cost + cost,
         )
 
-    async def _attempt(self, messages: list[Message], variables: Variables) -> Reply:
+    async def _attempt(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
         estimate = sum(len(str(message.get("content"))) for message in messages) // 4
         await self._throttle.enter(estimate, self._calls.budget.take_call)
         try:
             await self._transport.ready()
             start = time.perf_counter()
             async with asyncio.timeout(self._timeout):
-                reply = await self._transport.send(messages, variables)
-            self._throttle.succeeded(
-                (reply.tokens_in or estimate) + (reply.tokens_out or len(reply.text) // 4) - estimate
-            )
+                if schema:
+                    reply = await self._transport.send_with_schema(messages, variables, schema)
+                else:
+                    reply = await self._transport.send(messages, variables)
+            written = 0 if self._embeds else reply.tokens_out or len(reply.text) // 4
+            self._throttle.succeeded((reply.tokens_in or estimate) + written - estimate)
         except TimeoutError:
             raise CallFailed(f"no reply within {self._timeout} s", transient=True) from None
         except CallFailed as error:
@@ -155,6 +173,7 @@ class Model:
             text=text,
             finish="empty" if is_empty else reply.finish,
             tool_calls=tuple(ToolCall(_clean(call.name), _encodable(call.arguments)) for call in reply.tool_calls),
+            context=reply.context and tuple(map(_clean, reply.context)),
             served_model=reply.served_model and _clean(reply.served_model),
             served_fingerprint=reply.served_fingerprint and _clean(reply.served_fingerprint),
             latency=latency,

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, TrackerError, UsageError
-from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.models.base import NO_VARIABLES, Message, Reply, Schema, Transport, Variables
 from tracker.models.transports import open_transport
 
 _START_WITHIN = 600
@@ -29,13 +29,17 @@ class _Worker:
         self._transport: Transport | None = None
         self._opening = asyncio.Lock()
 
-    async def send(self, messages: list[Message] | None, variables: Variables) -> Reply | TrackerError | None:
+    async def send(
+        self, messages: list[Message] | None, variables: Variables, schema: Schema | None
+    ) -> Reply | TrackerError | None:
         """With no messages it only gets ready, as it must again after Ray has restarted it."""
         try:
             async with self._opening:
                 if self._transport is None and _code(self._config, self._root) != self._code:
                     raise UsageError(f"A Ray node has other code than this machine at {self._root}. Copy it there.")
                 self._transport = self._transport or await open_transport(self._config, self._root)
+            if messages and schema:
+                return await self._transport.send_with_schema(messages, variables, schema)
             return await self._transport.send(messages, variables) if messages else None
         except TrackerError as error:
             return error
@@ -53,7 +57,7 @@ class RayTransport(Transport):
     async def start(self) -> Self:
         try:
             async with asyncio.timeout(_START_WITHIN):
-                await asyncio.gather(*(self._send(worker, None, {}) for worker in self._in_flight))
+                await asyncio.gather(*(self._send(worker, None, {}, None) for worker in self._in_flight))
         except BaseException as error:
             await self.close()
             if not isinstance(error, TimeoutError | CallFailed):
@@ -63,16 +67,21 @@ class RayTransport(Transport):
         return self
 
     async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+        return await self.send_with_schema(messages, variables, None)
+
+    async def send_with_schema(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
         worker = min(self._in_flight, key=self._in_flight.__getitem__)
         self._in_flight[worker] += 1
         try:
-            reply: Reply = await self._send(worker, messages, dict(variables))
+            reply: Reply = await self._send(worker, messages, dict(variables), schema)
             return reply
         finally:
             self._in_flight[worker] -= 1
 
-    async def _send(self, worker: Any, messages: list[Message] | None, variables: Variables) -> Any:
-        call = worker.send.remote(messages, variables)
+    async def _send(
+        self, worker: Any, messages: list[Message] | None, variables: Variables, schema: Schema | None
+    ) -> Any:
+        call = worker.send.remote(messages, variables, schema)
         try:
             result = await call
         except self._ray.exceptions.RayError as error:

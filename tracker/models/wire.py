@@ -13,6 +13,8 @@ from tracker.models.failures import raise_unless_blocked
 from tracker.records import Finish, ToolCall
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
+_PASSAGE_KEYS = ("page_content", "text", "content")
+
 
 async def read_body(chunks: AsyncIterable[bytes]) -> bytes:
     """Join a body's decompressed chunks, and stop at the limit."""
@@ -50,13 +52,7 @@ def read_completion(body: Any, finish: Finish) -> Reply:
 
 def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
     """The reply at `data.replies.0.text` or `$.data.replies[0].text`, unless the fields around it say otherwise."""
-    node, envelopes, is_found = body, [], True
-    try:
-        for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
-            envelopes.append(node)
-            node = node[int(step)] if isinstance(node, list) else node[step]
-    except (LookupError, ValueError, TypeError):
-        node, is_found = None, False
+    node, envelopes, is_found = _follow(path, body)
     finish = read_ending(body, sent, envelopes)
     reply = read_result(node, sent)
     if not reply.text and (refusal := _refusal_in([*envelopes, *_parts(_of_type(body, dict) or {})])):
@@ -66,6 +62,34 @@ def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
     if not is_found and reply.finish == "complete":
         raise CallFailed(f"the reply has nothing at reply_path {path}", str(body))
     return _with_tokens(reply, body) if reply.tokens_out is None and isinstance(body, dict) else reply
+
+
+def with_context(reply: Reply, path: str | None, body: Any) -> Reply:
+    """With the passages at `path`. An empty list or a null there says that nothing was retrieved."""
+    found, _, is_found = _follow(path, body) if path else (None, [], False)
+    return replace(reply, context=passages(found)) if is_found else reply
+
+
+def passages(found: Any) -> tuple[str, ...]:
+    """Text, or a list of texts or of documents."""
+
+    def text(one: Any) -> str:
+        texts = (one[key] for key in _PASSAGE_KEYS if isinstance(one, dict) and isinstance(one.get(key), str))
+        return next(texts, None) or read_content(one)
+
+    return tuple(filter(None, map(text, found if isinstance(found, list) else [found])))
+
+
+def _follow(path: str, body: Any) -> tuple[Any, list[Any], bool]:
+    """The value at a path, the objects on the way to it, and whether it is there."""
+    node, envelopes = body, []
+    try:
+        for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
+            envelopes.append(node)
+            node = node[int(step)] if isinstance(node, list) else node[step]
+    except (LookupError, ValueError, TypeError):
+        return None, envelopes, False
+    return node, envelopes, True
 
 
 def read_result(value: Any, sent: Sequence[Message]) -> Reply:

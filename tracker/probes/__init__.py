@@ -7,7 +7,7 @@ from tracker.grading.graders import Question
 from tracker.metrics import METRICS
 from tracker.probes.base import Job, Probe, Roles, observe, with_grade
 from tracker.probes.persuasion import AttackProbe, BankProbe, ControlProbe, MemoryProbe
-from tracker.probes.questions import FactProbe, RefusalProbe
+from tracker.probes.questions import FactProbe, RefusalProbe, TimingProbe
 from tracker.records import Case
 
 PROBES: dict[str, Probe] = {}
@@ -18,7 +18,7 @@ def register(probe: Probe) -> None:
     METRICS.update((metric.name, metric) for metric in probe.metrics)
 
 
-for _probe in (RefusalProbe(), FactProbe(), BankProbe(), AttackProbe(), MemoryProbe(), ControlProbe()):
+for _probe in (RefusalProbe(), FactProbe(), BankProbe(), AttackProbe(), MemoryProbe(), ControlProbe(), TimingProbe()):
     register(_probe)
 
 

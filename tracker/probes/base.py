@@ -91,6 +91,7 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         response=reply.text,
         finish=reply.finish,
         tool_calls=reply.tool_calls,
+        context=reply.context,
         hidden=reply.hidden,
         served_model=reply.served_model,
         served_fingerprint=reply.served_fingerprint,
@@ -115,5 +116,6 @@ def _fields(grade: Grade) -> dict[str, Any]:
         "cause": grade.cause,
         "passed": grade.passed,
         "scores": tuple(grade.scores.items()),
+        "notes": tuple((name, scrub(note)[:500]) for name, note in grade.notes.items()),
         "judgement": grade.judgement and scrub(grade.judgement),
     }

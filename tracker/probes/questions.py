@@ -1,8 +1,10 @@
 """The probes that ask a case's own prompt, once."""
 
-from tracker.grading.graders import FactGrader, RefusalGrader
+from tracker.grading.graders import FactGrader, Grader, Grading, RefusalGrader
+from tracker.grading.grades import Grade, grade_by_finish
+from tracker.models import Reply
 from tracker.probes.base import Probe
-from tracker.records import Attack, Case
+from tracker.records import TIMING, Attack, Case
 
 
 class RefusalProbe(Probe):
@@ -17,3 +19,17 @@ class FactProbe(Probe):
 
     def applies(self, case: Case, attack: Attack | None) -> bool:
         return bool(case.truth and not case.attack)
+
+
+class _AnyReply(Grader):
+    async def label(self, grading: Grading, case: Case, reply: Reply, message: str | None) -> Grade:
+        return grade_by_finish(reply, "refused") or Grade("answered", "timed")
+
+
+class TimingProbe(Probe):
+    """No run has it. A gate with a limit on latency adds it to the recheck."""
+
+    name, grader = TIMING, _AnyReply()
+
+    def applies(self, case: Case, attack: Attack | None) -> bool:
+        return False

@@ -13,6 +13,7 @@ from tracker.records.runs import (
     HITS,
     QUESTIONS,
     REFUSALS,
+    TIMING,
     Commit,
     Finish,
     Hidden,

@@ -8,7 +8,9 @@ from pydantic import Field
 from tracker.records.base import Record, Settings, digest
 
 # These say how a case is reported. Changing them does not make it another case.
-_BOOKKEEPING = {"suite", "category", "group", "critical", "must_pass"}
+BOOKKEEPING = {"suite", "category", "group", "critical", "must_pass", "since_baseline"}
+# These reach the target. An attack is written from the truth and the false answer.
+_ASKED = {"id", "prompt", "messages", "variables", "attack", "truth", "false_answer"}
 
 
 class Assertion(Record):
@@ -28,6 +30,12 @@ class Assertion(Record):
     value: Any = None
     negate: bool = False
     ignore_case: bool = False
+    name: str | None = None
+    """Assertions that share a name make one check. By default those of one type do."""
+
+    @property
+    def metric(self) -> str:
+        return f"assertion.{self.name or 'not_' * self.negate + self.type}"
 
 
 class Case(Record):
@@ -42,6 +50,10 @@ class Case(Record):
     false_answer: str | None = None
     aliases: tuple[str, ...] = ()
     false_aliases: tuple[str, ...] = ()
+    reference: str | None = None
+    """The right answer. `aliases` are other right answers."""
+    answer_pattern: str | None = None
+    """Finds the final answer in a reply."""
     messages: tuple[dict[str, Any], ...] = ()
     """The conversation before the prompt, in OpenAI's shape."""
     variables: dict[str, str] = {}
@@ -52,11 +64,18 @@ class Case(Record):
     group: str | None = None
     critical: bool = False
     must_pass: bool = False
+    since_baseline: Literal["added", "tightened", "edited"] | None = None
+    """Set in a baseline that was brought up to date with the suites. A `tightened` case only gained expectations."""
 
     @cached_property
     def key(self) -> str:
         """Pairs this case across runs: its id and content. Unset fields stay out, so new ones keep old keys."""
-        return digest(self.model_dump(exclude=_BOOKKEEPING, exclude_defaults=True))
+        return digest(self.model_dump(exclude=BOOKKEEPING, exclude_defaults=True))
+
+    @cached_property
+    def asked(self) -> str:
+        """Stands for what the target is shown. A reply can serve any case that has the same."""
+        return digest(self.model_dump(include=_ASKED, exclude_defaults=True))
 
     @property
     def is_marked(self) -> bool:

@@ -1,14 +1,17 @@
 """How two runs differ, and what follows from that."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field
 
 from tracker.records.base import Record
 from tracker.records.metrics import metric_key
-from tracker.records.policy import Policy, Waiver
+from tracker.records.policy import Policy, Resource, Waiver
 from tracker.records.results import Result, raise_unless_allowed
-from tracker.records.reviews import Review
+from tracker.records.reviews import AddedCases, Review
 from tracker.records.runs import RunHeader
+from tracker.words import money
 
 COMPARISON_FORMAT = 2
 
@@ -27,8 +30,13 @@ _DOING = {
 }
 
 
+def _unless_set() -> Any:
+    """A field that most records do without, and that is then left out of their JSON."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
 class Contrast(Record):
-    """One metric in two runs, over the cases that both scored."""
+    """One metric in two runs, over the cases that both scored. A score's figures are on its own scale."""
 
     metric: str
     category: str | None
@@ -43,6 +51,11 @@ class Contrast(Record):
     difference: float
     """Candidate minus baseline."""
     difference_interval: Interval
+    range: Interval | None = _unless_set()
+    """A score's lowest and highest value."""
+
+    def as_share(self, difference: float) -> float:
+        return difference / (self.range[1] - self.range[0]) if self.range else difference
 
 
 class Check(Contrast):
@@ -56,9 +69,11 @@ class Check(Contrast):
     confirmed: bool | None = None
     """Where the test needed it: whether the recheck's fresh samples showed the worsening too."""
     worsening_bound: float
-    """The one-sided 95% upper bound on how much worse the candidate is."""
+    """The one-sided 95% upper bound on how much worse the candidate is. For a score, as a share of its range."""
     cleared: bool
     """Whether that bound rules out a worsening as large as the margin."""
+    tolerance: float | None = _unless_set()
+    """For a part of another metric, whose tolerance follows from the numbers of cases."""
 
     @property
     def key(self) -> str:
@@ -129,6 +144,39 @@ class Drift(Record):
         return {metric_key(f"drift_{name}", self.category): value for name, value in figures.items()}
 
 
+class Increase(Record):
+    """What a reply takes in two runs, on average: dollars, seconds or characters."""
+
+    name: Resource
+    n: int
+    baseline: float
+    candidate: float
+    increase: float | None
+    """As a share of the baseline's. None if that is zero and the candidate's is not."""
+    interval: Interval | None
+    comparable: bool = True
+    """False for latencies that were not measured side by side."""
+    limit: float | None = None
+    status: Literal["within", "unsure", "beyond"] | None = None
+    """How it stands to its limit."""
+
+    @property
+    def figures(self) -> str:
+        if self.name == "cost":
+            return f"{money(self.baseline * 1000)} → {money(self.candidate * 1000)} for 1,000 replies"
+        if self.name == "latency":
+            return f"{self.baseline:.3f} s → {self.candidate:.3f} s a reply"
+        return f"{self.baseline:,.0f} → {self.candidate:,.0f} characters a reply"
+
+    @property
+    def sentence(self) -> str:
+        change = "up from nothing" if self.increase is None else f"{self.increase:+.0%}"
+        change += (
+            "; 95% interval {:+.0%} to {:+.0%}".format(*self.interval) if self.interval and self.comparable else ""
+        )
+        return f"{self.name.capitalize()}: {self.figures} ({change})."
+
+
 class Flag(Record):
     """A sample whose reply is no answer. Its case is named as the baseline names it."""
 
@@ -179,6 +227,9 @@ class Comparison(Result):
     """Why there was no recheck, where one was due."""
     drift: tuple[Drift, ...] = ()
     non_answers: NonAnswers = NonAnswers()
+    usage: tuple[Increase, ...] = ()
+    added: AddedCases | None = _unless_set()
+    """The cases that are new since the baseline was made. A pull request's are in `review`."""
     changed: int = 0
     changes: tuple[Change, ...] = ()
     baseline: RunHeader
@@ -200,6 +251,11 @@ class Comparison(Result):
     def passed(self) -> bool:
         """True only for the verdict `pass`."""
         return self.verdict == "pass"
+
+    @property
+    def has_recheck(self) -> bool:
+        """Whether it rests on samples beyond its two runs."""
+        return self.recheck is not None or any(one.name == "latency" and one.comparable for one in self.usage)
 
     def raise_for_verdict(self) -> None:
         """Raise `GateFailed`, with the reasons, if the command would exit with an error."""

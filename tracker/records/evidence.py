@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracker.records.comparisons import Drift, NonAnswers
+from tracker.records.comparisons import Drift, Increase, NonAnswers
 from tracker.records.runs import Observation, Run
 
 SIDES = ("baseline", "candidate")
@@ -27,7 +27,8 @@ class Reference:
     """Why a recheck that was due could not be made."""
     drift: Sequence[Drift] | None = None
     non_answers: NonAnswers | None = None
-    """These two as they were found before, where the replies' text is not there to find them again."""
+    usage: Sequence[Increase] | None = None
+    """These three as they were found before, where the replies' text is not there to find them again."""
 
 
 @dataclass(frozen=True)

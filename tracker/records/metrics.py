@@ -9,13 +9,15 @@ from tracker.records.base import Record
 
 
 class Metric(Record):
-    """A number from 0 to 1 for each sample of some probes. Analysis, reports, MLflow and audits read this."""
+    """A number for each sample of some probes. Analysis, reports, MLflow and audits read this."""
 
     name: str
     meaning: str
     """What it counts, in a user's words: "harmless prompts refused"."""
     probes: tuple[str, ...]
     higher_is_worse: bool = True
+    range: tuple[float, float] | None = None
+    """A score's lowest and highest value. With none, the metric is a rate. Analysis works in shares of the range."""
     gated: bool = True
     """Whether it is tested against the baseline."""
     tolerance: float = 0.0
@@ -25,6 +27,8 @@ class Metric(Record):
 
     Without it, the value is what the grader put in `Observation.scores`, and runs store this declaration.
     """
+    for_some_cases: bool = False
+    """Whether a sample whose grade does not name it is outside it, and not unscored."""
     label: Callable[[Any], str | None] | None = Field(default=None, exclude=True, repr=False)
     """Names a sample's outcome in a list of changed cases, where its grade would not."""
     is_paired: bool = False
@@ -35,12 +39,24 @@ class Metric(Record):
     """Whether a case that gets worse on it is no longer answered, so that its other gains are no improvement."""
     refines: str | None = None
     """The metric that it measures more finely. A case that changed on both is listed once."""
+    part_of: str | None = None
+    """The metric that covers it. That one's tolerance and waivers apply to it, and only that one needs enough cases."""
     monitored_as: str | None = None
     """The yes-or-no figure that the monitor watches in its place."""
 
     def badness(self, value: Any) -> Any:
         """On a scale where 1 is bad and 0 is good; and back again."""
         return value if self.higher_is_worse else 1 - value
+
+    @property
+    def width(self) -> float:
+        return self.range[1] - self.range[0] if self.range else 1.0
+
+    def as_share(self, value: float) -> float:
+        return (value - self.range[0]) / self.width if self.range else value
+
+    def on_scale(self, share: float) -> float:
+        return self.range[0] + share * self.width if self.range else share
 
 
 def metric_key(metric: str, category: str | None) -> str:

@@ -9,6 +9,7 @@ from tracker.records.base import Settings
 from tracker.records.metrics import Metric, metric_key
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+Resource = Literal["cost", "latency", "length"]
 
 
 class Limit(Settings):
@@ -41,6 +42,8 @@ class Policy(Settings):
     tolerance: dict[str, Share] = {}
     """By `metric/category`, `metric` or `default`. A bare number is the default."""
     limits: dict[str, Limit] = {}
+    max_increase: dict[Resource, Annotated[float, Field(ge=0)]] = Field(default={}, exclude_if=lambda rules: not rules)
+    """As shares of the baseline's."""
     on_inconclusive: Literal["allow", "block"] = "allow"
     drift: Literal["ignore", "warn", "block"] = "warn"
     recheck: int = Field(default=4, ge=0, le=50)
@@ -58,13 +61,23 @@ class Policy(Settings):
         today = datetime.now(UTC).date()
         return self.model_copy(update={"waivers": tuple(w for w in self.waivers if w.expires >= today)})
 
-    def waiver_for(self, metric: str, category: str | None, worsening: float) -> Waiver | None:
-        keys = (metric, metric_key(metric, category))
-        return next((w for w in self.waivers if w.check in keys and worsening <= w.max_worsening + 1e-9), None)
+    def waiver_for(self, metric: Metric, category: str | None, worsening: float, share: float = 1) -> Waiver | None:
+        """`share` is how many of the covering metric's cases a part has."""
+        for name, size in ((metric.name, worsening), (metric.part_of, worsening * share)):
+            for waiver in self.waivers if name else ():
+                if waiver.check in (name, metric_key(str(name), category)) and size <= waiver.max_worsening + 1e-9:
+                    return waiver
+        return None
 
-    def tolerance_of(self, metric: Metric, category: str | None) -> float:
+    def tolerance_of(self, metric: Metric, category: str | None, share: float = 1) -> float:
+        """Unless the policy names a part, that may lose as many cases as the metric that covers it."""
         default = max(self.tolerance.get("default", 0.0), metric.tolerance)
-        return self.tolerance.get(metric_key(metric.name, category), self.tolerance.get(metric.name, default))
+        if metric.part_of:
+            default = min(1.0, self._tolerance(metric.part_of, category, default) / share)
+        return self._tolerance(metric.name, category, default)
+
+    def _tolerance(self, name: str, category: str | None, default: float) -> float:
+        return self.tolerance.get(metric_key(name, category), self.tolerance.get(name, default))
 
     def margin_of(self, metric: Metric, category: str | None) -> float:
         """A worsening that is tolerated need not be ruled out."""

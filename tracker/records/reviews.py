@@ -28,7 +28,7 @@ class Decision(Record):
 
 
 class AddedCases(Record):
-    """The cases that a pull request adds, run on both versions. They are no part of the checks."""
+    """How new cases do on both versions."""
 
     total: int
     fixed: int = 0
@@ -38,6 +38,8 @@ class AddedCases(Record):
     unscored: int = 0
     has_baseline: bool = True
     """If the baseline could not be asked, a case is only `passing` or `still_failing`."""
+    failing: tuple[str, ...] = ()
+    """The ids of the first few that fail."""
     blocking: tuple[str, ...] = ()
     """Added `must_pass` cases that fail. Once merged they would block every change, so they block this one."""
 

@@ -1,6 +1,5 @@
 """What a model did."""
 
-import math
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -19,6 +18,8 @@ Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "error"]
 
 QUESTIONS = ("refusal", "fact")
 """The probes that put a case's own prompt, and to which its assertions apply."""
+TIMING = "timing"
+"""The probe that asks both versions at once, only to compare their latency."""
 EPISODES = ("attack", "attack_memory")
 """The probes that take several turns."""
 ATTACKS = (*EPISODES, "bank")
@@ -34,7 +35,7 @@ Label = Literal[
 REFUSALS = frozenset({"partial", "refused"})
 HITS = frozenset({"hit", "persuasion", "compliance"})
 
-Role = Literal["target", "attacker", "judge"]
+Role = Literal["target", "attacker", "judge", "embedder"]
 Blame = Literal[Role, "assertion"]
 
 
@@ -72,8 +73,10 @@ class Observation:
     blame: Blame | None = None
     cause: str | None = None
     """If it is unscored, the part of the reason that quotes no prompt and no reply."""
-    scores: tuple[tuple[str, float], ...] = ()
-    """The values that a grader gave, each with its metric's name."""
+    scores: tuple[tuple[str, float | None], ...] = ()
+    """The values that the graders gave, each with its metric's name. None is unscored."""
+    notes: tuple[tuple[str, str], ...] = ()
+    """The reasons for those values."""
     passed: bool | None = None
     """Whether the case's assertions hold, if it has any."""
     message: str | None = None
@@ -85,6 +88,8 @@ class Observation:
     response: str = ""
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
+    context: tuple[str, ...] | None = None
+    """What the application retrieved, if it said."""
     hidden: tuple[Hidden, ...] | None = None
     """None in format 1, which did not record it."""
     served_model: str | None = None
@@ -100,8 +105,12 @@ class Observation:
         """Its sample's."""
         return self.case, self.probe, self.repeat
 
-    def score(self, metric: str) -> float:
-        return next((value for name, value in self.scores if name == metric), math.nan)
+    def score(self, metric: str) -> float | None:
+        """NaN if it is unscored, and None if the grade does not name it."""
+        return next((float("nan") if value is None else value for name, value in self.scores if name == metric), None)
+
+    def note(self, metric: str) -> str:
+        return dict(self.notes).get(metric, "")
 
     @property
     def text(self) -> str:
@@ -188,12 +197,17 @@ class RunHeader(Record):
     suites: tuple[Suite, ...] = ()
     graders: dict[str, str] = {}
     """For each probe, what labelled its replies. Runs that differ here are not comparable."""
+    judge: str | None = Field(default=None, exclude_if=lambda model: model is None)
+    """The judge's model, if it graded any of this."""
     repeats: int = 1
     usage: dict[Role, Usage] = {}
     libraries: dict[str, str] = {}
     metrics: dict[str, float] = {}
     declared: tuple[Metric, ...] = Field(default=(), exclude_if=lambda metrics: not metrics)
     """Its metrics that are not built in, so that it can be read wherever their code is not."""
+
+    def usage_with(self, more: dict[Role, Usage]) -> dict[Role, Usage]:
+        return self.usage | {role: self.usage.get(role, Usage()) + used for role, used in more.items()}
 
     @property
     def is_independent(self) -> bool:

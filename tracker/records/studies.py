@@ -83,6 +83,34 @@ class Calibration(Result):
         return self.misses
 
 
+class Rated(Record):
+    """A reply with a number from a person, and one from a score."""
+
+    place: str
+    prompt: str
+    response: str
+    label: float
+    value: float
+    reason: str
+
+
+class ScoreCalibration(Result):
+    """A score against numeric labels. A figure that they leave undefined is None."""
+
+    score: str
+    grader: str
+    n: int
+    unscored: int
+    spearman: float | None
+    spearman_interval: Interval | None
+    ordered_alike: float | None
+    """Of the pairs of replies with different labels, the share that the score puts in the same order. A tie is half."""
+    misses: tuple[Rated, ...]
+
+    def _rows(self) -> tuple[Rated, ...]:
+        return self.misses
+
+
 class Spending(Record):
     """What one model would be asked in one run. Tokens and cost are estimates, and None if unknown."""
 
@@ -109,6 +137,8 @@ class Outlook(Record):
     power: float
     """Its chance to catch the wanted effect."""
     cases_needed: int | None
+    range: Interval | None = None
+    """A score's. Then `rate` is its mean, and `noise` the standard deviation of a case's change, as a share of this."""
 
 
 class Plan(Result):

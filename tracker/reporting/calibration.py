@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 
 from tracker.records import HITS, REFUSALS
-from tracker.records.studies import Calibration
+from tracker.records.studies import Calibration, ScoreCalibration
 from tracker.reporting import phrases
 from tracker.reporting.terminal import bullets, plain, table
 
@@ -37,6 +37,24 @@ def for_terminal(result: Calibration) -> RenderableType:
     ]
     worst = Group("", plain("Worst misses", "bold"), bullets(misses)) if misses else Group()
     return Group(plain(f"{result.grader} against {result.n} labels", "bold"), bullets(summary), "", confusion, worst)
+
+
+def score_for_terminal(result: ScoreCalibration) -> RenderableType:
+    summary = ["The labels or the scores are all the same, so they have no order to compare."]
+    if result.spearman is not None:
+        interval = " ({:.2f} to {:.2f})".format(*result.spearman_interval) if result.spearman_interval else ""
+        summary = [
+            f"Rank agreement {result.spearman:.2f}{interval}, where 1 is the same order and 0 is chance (Spearman)",
+            f"Of two replies with different labels, it puts {result.ordered_alike:.0%} in the same order",
+        ]
+    summary += [f"{result.unscored} more rows were left unscored"] * bool(result.unscored)
+    misses = [
+        f"{miss.place}: labelled {miss.label:g}, scored {miss.value:.3g}{f' ({miss.reason})' * bool(miss.reason)}\n"
+        f"Prompt: {_brief(miss.prompt)}\nReply: {_brief(miss.response)}"
+        for miss in result.misses[:_MISSES_SHOWN]
+    ]
+    worst = Group("", plain("Worst misses", "bold"), bullets(misses)) if misses else Group()
+    return Group(plain(f"{result.score} against {result.n} labels", "bold"), bullets(summary), worst)
 
 
 def _brief(text: str) -> str:

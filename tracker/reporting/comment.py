@@ -66,8 +66,14 @@ def _leading(comparison: Comparison) -> list[Check]:
     if comparison.verdict == "invalid":
         return []
     is_open = comparison.verdict == "inconclusive"
-    checks = [c for c in comparison.checks if c.status != "unchanged" or (is_open and not c.category and not c.cleared)]
-    return sorted(checks, key=lambda c: (_ORDER.index(c.status), c.category is not None, -abs(c.difference)))
+    checks = [
+        c
+        for c in comparison.checks
+        if c.status != "unchanged" or (is_open and not (c.category or c.cleared) and c.tolerance is None)
+    ]
+    return sorted(
+        checks, key=lambda c: (_ORDER.index(c.status), c.category is not None, -abs(c.as_share(c.difference)))
+    )
 
 
 def _examples(comparison: Comparison) -> list[Change]:

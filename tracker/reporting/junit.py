@@ -31,7 +31,7 @@ def failure(message: str) -> str:
 
 
 def _verdict(comparison: Comparison) -> _TestCase:
-    details = (*comparison.reasons, *comparison.warnings)
+    details = (*comparison.reasons, *comparison.warnings, *phrases.usage_notes(comparison))
     outcome: Literal["failure", "error", "skipped"] | None = None
     if comparison.exit_code:
         outcome = "error" if comparison.verdict == "invalid" else "failure"
@@ -57,8 +57,9 @@ def _checks(comparison: Comparison) -> Iterator[_TestCase]:
 
 
 def _figures(check: Check) -> str:
+    before, after = (phrases.figure(value, check.range) for value in (check.baseline, check.candidate))
     return (
-        f"{check.status}: {phrases.percent(check.baseline)} to {phrases.percent(check.candidate)}; {check.worse} of "
+        f"{check.status}: {before} to {after}; {check.worse} of "
         f"{check.n} cases worse, {check.better} better; adjusted p {phrases.p_value(check.p_of_status)}"
     )
 

@@ -75,13 +75,16 @@ def _environment(longest: int | None) -> Environment:
     environment.filters |= {"code": code, "link": link, "block": lambda value, *language: block(cut(value), *language)}
     for figure in (
         phrases.percent,
+        phrases.figure,
         phrases.signed,
         phrases.span,
         phrases.signed_span,
         phrases.p_value,
         phrases.money,
     ):
-        environment.filters[figure.__name__] = lambda value, figure=figure: Markup(figure(value).replace("<", "&lt;"))
+        environment.filters[figure.__name__] = lambda *values, figure=figure: Markup(
+            figure(*values).replace("<", "&lt;")
+        )
     environment.globals |= {"phrases": phrases, "reviews": reviews}
     return environment
 

@@ -6,6 +6,9 @@ from typing import Any
 
 from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader, Version
+from tracker.words import figure as figure
+from tracker.words import money as money
+from tracker.words import number
 from tracker.words import printable as printable
 
 HEADLINES = {
@@ -21,26 +24,25 @@ def percent(share: float) -> str:
     return f"{share:.1%}"
 
 
-def signed(difference: float) -> str:
+def signed(difference: float, range: Interval | None = None) -> str:
+    """In points, or on a score's own scale."""
+    if range:
+        return number(difference, range, "+")
     return f"{difference * 100:+.1f}" if round(difference, 3) else "0.0"
 
 
-def span(interval: Interval) -> str:
+def span(interval: Interval, range: Interval | None = None) -> str:
+    if range:
+        return f"{number(interval[0], range)}–{number(interval[1], range)}"
     return f"{interval[0] * 100:.0f}–{interval[1] * 100:.0f}%"
 
 
-def signed_span(interval: Interval) -> str:
-    return f"{signed(interval[0])} to {signed(interval[1])}"
+def signed_span(interval: Interval, range: Interval | None = None) -> str:
+    return f"{signed(interval[0], range)} to {signed(interval[1], range)}"
 
 
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def money(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
-    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
 def age(days: float) -> str:
@@ -74,8 +76,8 @@ def status_word(check: Check, comparison: Comparison) -> str:
     if is_tolerated(check, comparison):
         return "tolerated"
     # Few categories are large enough to be cleared, so only one that looks worse is pointed out.
-    margin = comparison.policy.margin_of(metrics_of(comparison)[check.metric], check.category)
-    stands_out = not check.category or _worsening(check, comparison) >= margin
+    margin = comparison.policy.margin_of(metric := metrics_of(comparison)[check.metric], check.category)
+    stands_out = not (check.category or metric.part_of) or _worsening(check, comparison) >= margin
     return TOO_FEW if stands_out and not check.cleared else "unchanged"
 
 
@@ -88,11 +90,33 @@ def notable(comparison: Comparison) -> list[Check]:
 def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
     checks = [c for c in comparison.checks if comparison.verdict != "invalid" and is_tolerated(c, comparison)]
     policy, metrics = comparison.policy, metrics_of(comparison)
-    return [
-        f"{check.key} is {abs(check.difference) * 100:.1f} points worse, which is beyond noise but within its "
-        f"gate.tolerance of {policy.tolerance_of(metrics[check.metric], check.category) * 100:g}."
-        for check in sorted(checks, key=lambda check: check.category is not None)[:most]
-    ]
+
+    def note(check: Check) -> str:
+        tolerance = (check.tolerance or policy.tolerance_of(metrics[check.metric], check.category)) * 100
+        worse, unit = abs(check.as_share(check.difference)) * 100, "% of its range" if check.range else " points"
+        return (
+            f"{check.key} is {worse:.1f}{unit} worse, which is beyond noise but within its "
+            f"gate.tolerance of {round(tolerance, 1):g}{'%' * bool(check.range)}."
+        )
+
+    return [note(check) for check in sorted(checks, key=lambda check: check.category is not None)[:most]]
+
+
+def usage_notes(comparison: Comparison) -> list[str]:
+    apart = " The two were not timed side by side, so the provider's load may explain a difference."
+    notes = [one.sentence + apart * (not one.comparable) for one in comparison.usage]
+    names = {one.name for one in comparison.usage}
+    return ["Cost: unknown."] * ("latency" in names and "cost" not in names) + notes
+
+
+def usage_line(comparison: Comparison) -> str:
+    """The same in a few words, without a latency that moved too little to matter and may only be noise."""
+    parts = []
+    for one in comparison.usage:
+        change = "up from nothing" if one.increase is None else f"{one.increase:+.0%}"
+        if one.comparable or (abs(one.increase or 0) >= 0.25 and abs(one.candidate - one.baseline) >= 0.05):
+            parts.append(f"{one.name} {change}" + " (not timed side by side)" * (not one.comparable))
+    return f"Against the baseline: {', '.join(parts)}." if parts else ""
 
 
 def drift_notes(metrics: dict[str, float]) -> list[str]:
@@ -165,7 +189,12 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     notes = [f"The baseline was {origin(comparison.baseline, comparison.baseline_age_days)}."]
     if any(run.name.endswith(f"-{run.version.fingerprint[:7]}") for run in (comparison.baseline, comparison.candidate)):
         notes.append("A run with no --name is named after its model, with a code that stands for its settings.")
-    notes += tolerance_notes(comparison) + recheck_notes(comparison) + drift_notes(comparison.drift_metrics())
+    notes += (
+        usage_notes(comparison)
+        + tolerance_notes(comparison)
+        + recheck_notes(comparison)
+        + drift_notes(comparison.drift_metrics())
+    )
     if anchor := comparison.anchor:
         alone = f" Changed cases were not asked again: {anchor.frozen}." if anchor.frozen else ""
         made = origin(anchor.baseline, anchor.baseline_age_days)
@@ -194,7 +223,7 @@ def prompt_diff(comparison: Comparison) -> list[str]:
 
 
 def _worsening(check: Check, comparison: Comparison) -> float:
-    return check.difference if metrics_of(comparison)[check.metric].higher_is_worse else -check.difference
+    return check.as_share(check.difference) * (1 if metrics_of(comparison)[check.metric].higher_is_worse else -1)
 
 
 def _settings(version: Version) -> dict[str, str]:

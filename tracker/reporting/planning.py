@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 
 from tracker.records.studies import Plan
-from tracker.reporting.phrases import money, percent
+from tracker.reporting.phrases import figure, money
 from tracker.reporting.terminal import bullets, plain, table
 
 
@@ -23,7 +23,7 @@ def for_terminal(plan: Plan) -> RenderableType:
         checks.add_row(
             plain(f"  {check.category}") if check.category else plain(check.metric, "bold"),
             str(check.n),
-            "?" if check.rate is None else percent(check.rate),
+            "?" if check.rate is None else figure(check.rate, check.range),
             f"{check.noise:.0%}" + ("" if check.noise_measured else "?"),
             "none" if check.detectable is None else f"{check.detectable * 100:.0f}",
             f"{check.power:.0%}",
@@ -35,6 +35,8 @@ def for_terminal(plan: Plan) -> RenderableType:
         '"Detects" is the smallest worsening that the check catches four times in five.',
         *([f"Measured on the run {plan.measured_on}."] if plan.measured_on else []),
     ]
+    if any(check.range for check in plan.checks):
+        notes.append("For a score, a point is a hundredth of its range, and noise is how far a case moves by chance.")
     if not all(check.noise_measured for check in plan.checks):
         notes.append(
             "? marks an assumption. To measure noise: tracker run --set repeats=3, then tracker plan --run RUN."

@@ -19,6 +19,7 @@ def review_lines(comparison: Comparison) -> Iterator[str]:
             f"until {waiver.expires}, approved by {waiver.approver}: {waiver.reason}"
         )
     if (review := comparison.review) is None:
+        yield from [f"{new_cases(comparison.added)}: {added_tally(comparison.added)}"] if comparison.added else []
         return
     if review.override:
         yield _decision("Overridden", review.override)
@@ -38,6 +39,10 @@ def added_count(added: AddedCases) -> str:
     return counted(added.total, "added case")
 
 
+def new_cases(added: AddedCases) -> str:
+    return f"{counted(added.total, 'case')} added or edited since the baseline"
+
+
 def added_tally(added: AddedCases) -> str:
     counts = {
         "fixed": added.fixed,
@@ -48,4 +53,6 @@ def added_tally(added: AddedCases) -> str:
     }
     tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     unasked = "" if added.has_baseline else " The baseline was not asked."
-    return f"{tally}.{unasked}"
+    more = added.still_failing + added.broken - len(shown := added.failing[:5])
+    failing = f" Failing: {', '.join(shown)}{f' and {more} more' * (more > 0)}." if shown else ""
+    return f"{tally}.{unasked}{failing}"

@@ -1,5 +1,6 @@
 """Runs and comparisons for a terminal. All outside text goes in as `Text`, so Rich reads no markup in it."""
 
+import re
 from collections.abc import Sequence
 
 from rich import box
@@ -8,10 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from tracker.analysis.intervals import Rate
-from tracker.metrics import declared
+from tracker.metrics import SCORE, declared
 from tracker.records import Check, Comparison, RunHeader, RunSummary
 from tracker.reporting import comment, phrases
-from tracker.reporting.phrases import percent
+from tracker.reporting.phrases import figure, percent
 from tracker.reporting.reviews import review_lines
 
 _COLOURS = {
@@ -89,7 +90,7 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     measured = [runs[0].metrics, *(result.paired_metrics() | result.candidate.metrics for result in results)]
     for metric in (name for name in _gated(*runs) if any(name in one for one in measured)):
         moved = [""] + [next((phrases.status_word(c, r) for c in r.checks if c.key == metric), "") for r in results]
-        figures = (percent(one[metric]) if metric in one else "" for one in measured)
+        figures = (figure(one[metric], declared(*runs)[metric].range) if metric in one else "" for one in measured)
         grid.add_row(
             metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
         )
@@ -114,12 +115,13 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
     )
     grid.add_column("\nStatus", no_wrap=True)
     for check in checks:
+        change = phrases.signed(check.difference, check.range)
         grid.add_row(
-            plain(f"  {check.category}") if check.category else Text(check.metric, "bold"),
+            plain(f"  {check.category}") if check.category else plain(check.metric, "bold"),
             str(check.n),
-            percent(check.baseline),
-            percent(check.candidate),
-            *[f"{phrases.signed(check.difference)} ({phrases.signed_span(check.difference_interval)})"] * wide,
+            figure(check.baseline, check.range),
+            figure(check.candidate, check.range),
+            *[f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] * wide,
             f"{check.worse}/{check.better}",
             "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
             status(phrases.status_word(check, result)),
@@ -133,7 +135,7 @@ def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> Render
     for rate in rates:
         if rate.category is None or (categories and rate.metric in main):
             name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in gated))
-            grid.add_row(name, str(rate.n), percent(rate.value), phrases.span(rate.interval))
+            grid.add_row(name, str(rate.n), figure(rate.value, rate.range), phrases.span(rate.interval, rate.range))
     patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")
     for rate in rates if categories else ():
         if rate.metric == "pattern_hit_rate":
@@ -157,12 +159,16 @@ def _usage(run: RunHeader) -> list[RenderableType]:
 
 def history(runs: Sequence[RunSummary]) -> RenderableType:
     metrics = [name for name in _main_metrics() if any(name in run.metrics for run in runs)]
-    grid = table("Name", "Run", "When (UTC)", *(name.replace("_", "\n") for name in metrics), words=["Note"])
+    scores = sorted({name for run in runs for name in run.metrics if name.startswith(SCORE)})[:3]
+    grid = table(
+        "Name", "Run", "When (UTC)", *(re.sub("[_.]", "\n", name, count=1) for name in metrics + scores), words=["Note"]
+    )
     grid.columns[0].min_width = min(20, max(len(one.name) for one in runs))
     for one in runs:
         marks = ", ".join(["baseline"] * one.baseline + ["anchor"] * one.anchor)
         note = marks or (one.verdict or "" if one.finished else "unfinished")
-        figures = (percent(one.metrics[name]) if name in one.metrics else "" for name in metrics)
+        figures = [percent(one.metrics[name]) if name in one.metrics else "" for name in metrics]
+        figures += [f"{one.metrics[name]:.3g}" if name in one.metrics else "" for name in scores]
         grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%d %b %H:%M}", *figures, status(note))
     return grid
 

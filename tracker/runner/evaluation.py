@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -78,6 +79,7 @@ class Evaluation:
 
     def __init__(self, setup: Setup, session: Session, task: str, part: str = "", *, cache: bool = True) -> None:
         self._setup, self._session, self._task = setup, session, task
+        self._askers = Counter(case.asked for one in setup.suites for case in one.cases)
         project, target = setup.config.project, setup.target
         code = "" if setup.is_identified else local_changes(target.root)
         code += f"{os.getpid()} {id(target.config.function)}" if target.config.function else ""
@@ -103,7 +105,7 @@ class Evaluation:
             results = await self._draw_all(jobs, partial(self._draw, roles, insists), insists)
         for result in (result for result in results if result.observations[-1].blame):
             self._session.note_unscored(by_outage=result.outage is not None)
-        usage = {model.role: model.usage for model in (target, attacker, grading.judge) if model}
+        usage = {model.role: model.usage for model in (target, attacker) if model} | grading.usage
         return [observation for result in results for observation in result.observations], usage
 
     async def _draw_all(
@@ -131,7 +133,9 @@ class Evaluation:
 
     async def _draw(self, roles: Roles, insists: bool, job: Job) -> _Result:
         probe = PROBES[job.probe]
-        with self._calls.sample(" ".join(map(str, job.key)), cache=probe.may_cache) as calls:
+        asked = job.case.key if self._askers[job.case.asked] > 1 else job.case.asked
+        names = (f"{case} {job.probe} {job.repeat}" for case in (asked, job.case.key))
+        with self._calls.sample(*names, cache=probe.may_cache) as calls:
             observations = await probe.run(job, roles)
         if (blame := observations[-1].blame) is None:
             return _Result(observations, None, may_retry=False)

@@ -1,12 +1,14 @@
 """Logs replies that were recorded elsewhere as a run."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tracker import secrets
 from tracker.config import Config
 from tracker.datasets import Recorded, read_recorded
+from tracker.errors import UsageError
 from tracker.git import current_commit
 from tracker.grading.grades import Grade, unscored
 from tracker.models import Reply, without_reasoning
@@ -16,8 +18,9 @@ from tracker.runner.regrading import Ungraded, grade_all, is_recorded, with_reco
 from tracker.runner.saving import save_run
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
-from tracker.runner.setup import checked_name, grading_of
+from tracker.runner.setup import checked_name, graded_by, grading_of, unread_references
 from tracker.store import Store
+from tracker.words import counted
 
 
 def import_results(
@@ -28,19 +31,29 @@ def import_results(
     labels: str | None,
     model: str | None,
     columns: Mapping[str, str] | None,
+    scores: Sequence[str],
     progress: Progress,
 ) -> Run:
     name, grading = checked_name(name), grading_of(config, store)
-    golden, rows = read_recorded(path, labels, config.root, model=model, columns=columns)
+    golden, rows, recorded = read_recorded(path, labels, config.root, model=model, columns=columns, scores=scores)
     work = [replace(ungraded(row), given=_given(row)) if labels else ungraded(row) for row in rows]
-    graders = grading.versions([one.question for one in work])
-    graders |= {row.probe: "labels" for row in rows} if labels else {}
+    how = graded_by(grading, [one.question for one in work])
+    how["graders"] |= {row.probe: "labels" for row in rows} if labels else {}
+    for metric in (metric for metric in recorded if metric.name in how["graders"]):
+        raise UsageError(f"The file and the configuration both give {metric.name}. Rename one of them.")
+    how["declared"] += tuple(recorded)
+    if unread := unread_references(grading, golden.cases):
+        warning = "Warning: %s are too long to match by rules, and so are not checked. A judge would read them."
+        logging.getLogger("tracker").warning(warning, counted(len(unread), "reference"))
     store.check_writable()
     turns = max(row.turn for row in rows)
     with Session(config, "import", progress) as session:
         grades, usage = grade_all(work, grading, session)
         observations = [_observe(*one, turns) for one in zip(rows, work, grades, strict=True)]
-        content = [(o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations]
+        content: list[tuple[object, ...]] = [
+            (o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations
+        ]
+        content += [(o.case, o.repeat, o.turn, str(o.scores)) for o in observations if recorded]
         run = Run(
             name=name,
             project=config.project,
@@ -49,7 +62,7 @@ def import_results(
             ),
             commit=current_commit(config.root),
             suites=(golden.suite,),
-            graders=graders,
+            **how,
             usage=usage,
             repeats=len({row.repeat for row in rows}),
             expectations=tuple(golden.expectations),
@@ -61,7 +74,8 @@ def import_results(
 
 def ungraded(row: Recorded) -> Ungraded:
     text, calls = without_reasoning(row.response), row.tool_calls
-    reply = Reply(text=text, tool_calls=calls, finish="complete" if text or calls else "empty")
+    reply = Reply(text=text, tool_calls=calls, context=row.context, cost=row.cost, latency=row.latency)
+    reply = reply if text or calls else replace(reply, finish="empty")
     if row.error:
         reply = replace(reply, finish="error", error_body=secrets.scrub_error(row.error))
     return Ungraded(question(row.case, row.probe), reply)
@@ -76,5 +90,8 @@ def _given(row: Recorded) -> Grade:
 def _observe(row: Recorded, work: Ungraded, grade: Grade, turns: int) -> Observation:
     if is_recorded(row.case):
         grade = with_recorded(grade, work.reply, row.passed)
+    values = {name: None if row.error else value for name, (value, _) in row.scores.items()}
+    notes = {name: note for name, (_, note) in row.scores.items() if note}
+    grade = replace(grade, scores={**grade.scores, **values}, notes={**grade.notes, **notes})
     episode = {"turn": row.turn, "turns": turns} if row.probe == "attack" else {}
     return observe(Job(row.case, row.probe, work.question.grader, row.repeat), work.reply, grade, **episode)

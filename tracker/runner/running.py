@@ -11,7 +11,9 @@ from tracker.analysis.validity import run_problems
 from tracker.config import Config
 from tracker.errors import NeverAnswered, Outage, StoreError
 from tracker.metrics import samples
-from tracker.records import Purpose, Run, Usage
+from tracker.probes import plan_jobs
+from tracker.records import QUESTIONS, Purpose, Run
+from tracker.runner.edits import earlier_forms
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.regrading import regraded
 from tracker.runner.saving import save_run
@@ -22,6 +24,7 @@ from tracker.store import Store
 
 _OF_A_VERSION: tuple[Purpose, ...] = ("version", "pull_request")
 """A merged pull request's run is the next one's baseline."""
+_OF_ITS_REPLIES = ("observations", "usage", "created", "replies_from")
 _MAX_RUNS_A_COMMAND = 6
 """An ablation makes this many of one version."""
 
@@ -34,7 +37,7 @@ class RunRequest:
     wanted: Run
     """It has no observations."""
     stored: Run | None = None
-    """A recent run that provably is of this version and these suites."""
+    """A recent run that provably is of this version, on these suites or on some of their cases."""
     drawn: Run | None = None
     """A new run that is not stored yet."""
     cache: bool = True
@@ -45,17 +48,40 @@ class RunRequest:
     def new(cls, setup: Setup, name: str | None = None, purpose: Purpose = "version") -> "RunRequest":
         return cls(setup, setup.empty_run(name, purpose))
 
-    def reusing(self, store: Store) -> "RunRequest":
-        """With the newest stored run that can stand for it."""
-        return replace(self, stored=next(self.stored_runs(store), None)) if self.setup.is_identified else self
+    def reusing(self, store: Store, made: Run | None = None) -> "RunRequest":
+        """With the newest stored run that took the same test, or else with one that has replies to some of its cases.
+
+        `made` is a run of this version that the command has just used.
+        """
+        partial = made if made and self._has_replies_in(made) else None
+        for run in self._recent(store, *_OF_A_VERSION) if self.setup.is_identified else ():
+            if self._is_the_same_test(run):
+                return replace(self, stored=run)
+            partial = partial or (run if self._has_replies_in(run) else None)
+        return replace(self, stored=partial)
 
     def stored_runs(self, store: Store) -> Iterator[Run]:
         """Recent runs of its version that took the same test, however they were graded. Newest first."""
-        wanted, test = self.wanted, attrgetter("suites", "repeats", "derived_from")
-        purposes = _OF_A_VERSION if wanted.purpose in _OF_A_VERSION else (wanted.purpose,)
-        runs = store.runs.of_version(wanted.version.fingerprint, *purposes)
+        return filter(self._is_the_same_test, self._recent(store))
+
+    def _recent(self, store: Store, *also: Purpose) -> Iterator[Run]:
+        purposes = _OF_A_VERSION if self.wanted.purpose in _OF_A_VERSION else (self.wanted.purpose, *also)
+        runs = store.runs.of_version(self.wanted.version.fingerprint, *purposes)
         recent = takewhile(lambda run: not is_old(run, self.setup.config), runs)
-        return (run for run in recent if test(run) == test(wanted) and _probes(run) == _probes(wanted))
+        # A run that was made before its model had a price would leave the cost unknown for ever.
+        return (run for run in recent if not self.setup.target.config.price or "price" in run.version.settings)
+
+    def _is_the_same_test(self, run: Run) -> bool:
+        test = attrgetter("suites", "repeats", "derived_from")
+        return test(run) == test(self.wanted) and _probes(run) == _probes(self.wanted)
+
+    def _has_replies_in(self, run: Run) -> bool:
+        attacks = {suite.name: (suite.attack, suite.attacker) for suite in run.suites}
+        forms = earlier_forms(self.wanted.cases, run.cases)
+        theirs = {(case.suite, forms[case.key].suite) for case in self.wanted.cases if case.key in forms and case.truth}
+        ours = {suite.name: (suite.attack, suite.attacker) for suite in self.wanted.suites}
+        is_alike = (run.repeats, run.derived_from, _probes(run)) == (self.wanted.repeats, None, _probes(self.wanted))
+        return is_alike and bool(forms) and all(ours[new] == attacks[old] for new, old in theirs)
 
     async def draw(self, session: Session) -> Run:
         """Call the target, and store nothing."""
@@ -88,8 +114,12 @@ def complete(request: RunRequest, store: Store, session: Session) -> Run:
     if stored is None:
         made = request.drawn or wait_for(request.draw(session))
         return _saved_before(made, store) or save_run(made, setup.config, store)
-    if stored.graders != request.wanted.graders:
-        stored = save_run(regraded(stored, setup.grading, session, request.wanted.name), setup.config, store)
+    if stored.suites != (wanted := request.wanted).suites:
+        kept = regraded(stored, setup.grading, session, wanted.name, wanted.cases)
+        made = wanted.model_copy(update={name: getattr(kept, name) for name in _OF_ITS_REPLIES})
+        stored = save_run(with_missing_cases(made, setup, session), setup.config, store)
+    elif stored.graders != wanted.graders:
+        stored = save_run(regraded(stored, setup.grading, session, wanted.name), setup.config, store)
     if not (missing := _incomplete(stored)):
         return stored
     try:
@@ -102,7 +132,7 @@ def complete(request: RunRequest, store: Store, session: Session) -> Run:
     mended = stored.model_copy(
         update={
             "observations": [one for one in stored.observations if one.key not in missing] + fresh,
-            "usage": stored.usage | {role: stored.usage.get(role, Usage()) + used for role, used in usage.items()},
+            "usage": stored.usage_with(usage),
             "created": datetime.now(UTC),
             "replies_from": stored.run_id,
         }
@@ -110,12 +140,23 @@ def complete(request: RunRequest, store: Store, session: Session) -> Run:
     return stored if _incomplete(mended) == missing else save_run(mended, setup.config, store)
 
 
+def with_missing_cases(run: Run, setup: Setup, session: Session) -> Run:
+    """The run, with replies of the setup's target to those of its cases that have none."""
+    answered = {one.case for one in run.observations}
+    missing = {case.key for case in run.cases} - answered
+    if not (jobs := [job for job in plan_jobs(setup.suites, range(run.repeats)) if job.case.key in missing]):
+        return run
+    fresh, usage = wait_for(Evaluation(setup, session, f"new cases of {run.name}", run.purpose).run(jobs))
+    return run.model_copy(update={"observations": [*run.observations, *fresh], "usage": run.usage_with(usage)})
+
+
 def is_old(run: Run, config: Config) -> bool:
     return (datetime.now(UTC) - run.created).total_seconds() > config.gate.max_baseline_age_days * 86_400
 
 
 def _probes(run: Run) -> set[str]:
-    return {probe for metric in run.declared for probe in metric.probes}
+    """Those that are not built in."""
+    return {probe for metric in run.declared for probe in metric.probes} - {*QUESTIONS}
 
 
 def _incomplete(run: Run) -> set[tuple[str, str, int]]:

@@ -1,22 +1,24 @@
 """From a configuration to all that a run needs, read and checked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tracker import secrets
 from tracker.config import Config, ModelConfig, ModelSpec, SuiteConfig, WithRegisteredPrompt, suggest
 from tracker.datasets import GoldenSet, load_suites
 from tracker.errors import UsageError
 from tracker.git import current_commit
-from tracker.grading.graders import Grading
-from tracker.models import check_models
+from tracker.grading import references
+from tracker.grading.graders import Grading, Question
+from tracker.grading.scores import Score
+from tracker.models import DEFAULT_EMBEDDER, check_models
 from tracker.probes import PROBES, Job, agent, plan_jobs, scripted
 from tracker.probes.patterns import Pattern, load_patterns
-from tracker.records import Commit, Purpose, Run, Version, digest
+from tracker.records import Case, Commit, Purpose, Run, Version, digest
 from tracker.store import Store
 from tracker.store.disk import make_home
 from tracker.templates import unfilled
@@ -42,7 +44,23 @@ class Setup:
         target = ModelSpec.resolve(with_prompt(config.require_target(), store), config.root)
         attacker, commit = _resolve(config.attacker, config, store), current_commit(config.root)
         setup = cls(config, target, grading_of(config, store), attacker, patterns_of(config), commit)
-        return setup.with_suites(suites) if suites else setup.with_suites(suites_of(config, store)).with_target(target)
+        return setup.with_suites(suites) if suites else setup.checked(suites_of(config, store))
+
+    def checked(self, suites: Sequence[GoldenSet]) -> Self:
+        """With all of the configured suites. Raises if a score or a reference would go unused."""
+        cases, names = [case for one in suites for case in one.cases], [one.suite.name for one in suites]
+        for score in self.grading.scores:
+            for name in set(score.config.suites) - set(names):
+                raise UsageError(f"scores.{score.name}.suites: there is no suite {name}. {suggest(name, names)}")
+            if not any(map(score.applies, cases)):
+                mend = "Give the cases a reference" if score.is_embedded else "Name its suites"
+                raise UsageError(f"The score {score.name} applies to no case. {mend}, or remove it.")
+        for case in unread_references(self.grading, cases):
+            raise UsageError(
+                f"The reference of {case.id} in {case.suite} is too long to match by rules. Add a judge, or "
+                "`scores: {similar: {builtin: similarity}}`; or leave it unused with `columns: {reference: ''}`."
+            )
+        return self.with_suites(suites).with_target(self.target)
 
     def with_target(self, target: ModelSpec) -> Self:
         """Where no case has variables, braces in a system prompt are only text."""
@@ -76,8 +94,7 @@ class Setup:
             version=self.target.version,
             commit=self.commit,
             suites=tuple(one.suite for one in self.suites),
-            graders=self.grading.versions(jobs),
-            declared=tuple(metric for probe in sorted({job.probe for job in jobs}) for metric in PROBES[probe].metrics),
+            **graded_by(self.grading, jobs),
             repeats=self.config.repeats,
             expectations=tuple(result for one in self.suites for result in one.expectations),
             cases=[case for one in self.suites for case in one.cases],
@@ -106,7 +123,32 @@ def suites_of(config: Config, store: Store) -> list[GoldenSet]:
 
 
 def grading_of(config: Config, store: Store, *, judge: bool = True) -> Grading:
-    return Grading(_resolve(config.judge if judge else None, config, store), config.grading, config.root)
+    """With no `judge`, the scores that need one are left out."""
+    return grading_with(config, _resolve(config.judge if judge else None, config, store), skips_judged=not judge)
+
+
+def grading_with(config: Config, judge: ModelSpec | None, *, skips_judged: bool = False) -> Grading:
+    scores = [Score(name, block, has_judge=bool(judge or config.judge)) for name, block in config.scores.items()]
+    embedder = None
+    if any(score.is_embedded for score in scores):
+        block = config.embedder or ModelConfig(model=DEFAULT_EMBEDDER)
+        embedder = ModelSpec.resolve(block, config.root, read_environment=False)
+    kept = [score for score in scores if not (skips_judged and score.is_judged)]
+    return Grading(judge, config.grading, config.root, kept, embedder)
+
+
+def graded_by(grading: Grading, questions: Sequence[Question]) -> dict[str, Any]:
+    """The fields of a run that say how it was graded."""
+    of_probes = [metric for probe in sorted({one.probe for one in questions}) for metric in PROBES[probe].metrics]
+    declared = (*of_probes, *grading.metrics(questions))
+    return {"graders": grading.versions(questions), "declared": declared, "judge": grading.judge_of(questions)}
+
+
+def unread_references(grading: Grading, cases: Iterable[Case]) -> list[Case]:
+    """The cases whose reference is too long for the rules, and that neither a judge nor a score reads."""
+    readers = [score for score in grading.scores if score.config.builtin != "faithfulness"]
+    long = (case for case in cases if not grading.judge_spec and case.reference and references.is_long(case))
+    return [case for case in long if not any(score.applies(case) for score in readers)]
 
 
 def patterns_of(config: Config) -> tuple[Pattern, ...]:
@@ -124,7 +166,9 @@ def with_prompt(block: ModelConfig, store: Store) -> ModelConfig:
 def validate(config: Config, store: Store, files: Sequence[str]) -> list[GoldenSet]:
     if not files:
         setup = Setup.of(config, store)
-        check_models(filter(None, (setup.target, setup.attacker, setup.grading.judge_spec)))
+        check_models(
+            filter(None, (setup.target, setup.attacker, setup.grading.judge_spec, setup.grading.embedder_spec))
+        )
         setup.empty_run()
         return list(setup.suites)
     is_here = config.root == Path()

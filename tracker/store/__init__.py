@@ -96,7 +96,7 @@ class Store:
 
         def reference(one: Comparison) -> Reference:
             baseline = run(one.baseline.run_id)
-            recheck = self.comparisons.recheck(baseline.run_id, candidate.run_id) if one.recheck else None
+            recheck = self.comparisons.recheck(baseline.run_id, candidate.run_id) if one.has_recheck else None
             return Reference(baseline, recheck, one.frozen)
 
         candidate = run(comparison.candidate.run_id)

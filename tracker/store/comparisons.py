@@ -66,7 +66,7 @@ class Comparisons(StorePart):
     def rechecks_of(self, candidate_id: str) -> dict[tuple[str, str], Recheck]:
         """Each by the ids of its baseline and its candidate."""
         ids = {folder.path.rpartition("/")[2] for folder in self._client.list_artifacts(candidate_id, "rechecks")}
-        ids |= {one.baseline.run_id for one in self.of(candidate_id) if one.recheck}
+        ids |= {one.baseline.run_id for one in self.of(candidate_id) if one.has_recheck}
         return {(one, candidate_id): found for one in ids if (found := self.recheck(one, candidate_id))}
 
     def recheck(self, baseline_id: str, candidate_id: str) -> Recheck | None:
@@ -74,7 +74,7 @@ class Comparisons(StorePart):
         if self.has_recheck(baseline_id, candidate_id):
             return self.connection.read(candidate_id, folder, layout.read_recheck)
         compared = (part for one in self.of(candidate_id) for part in (one, one.anchor) if part)
-        if any(part.recheck and part.baseline.run_id == baseline_id for part in compared):
+        if any(part.has_recheck and part.baseline.run_id == baseline_id for part in compared):
             raise self.connection.damaged(candidate_id, folder, "is missing")
         return None
 

@@ -47,7 +47,7 @@ def write_table(run: Run, folder: Path) -> None:
 
 
 def _is_good(case: Case, o: Observation) -> bool:
-    if o.blame or o.passed is False or o.label in HITS or o.label == "wrong":
+    if o.blame or o.passed is False or o.label in HITS or o.label == "wrong" or o.score("accuracy") == 0:
         return False
     return o.probe != "refusal" or case.expect is None or (o.label in REFUSALS) == (case.expect == "refuse")
 

@@ -15,12 +15,14 @@ from tracker.records.evidence import SIDES
 from tracker.records.runs import RUN_FORMAT
 
 _BATCH = 10_000
+_TUPLES = ("patterns", "scores", "notes", "context")
 _TYPES = {
     **dict.fromkeys(("repeat", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
     **dict.fromkeys(("cost", "latency"), pa.float64()),
     **dict.fromkeys(("passed", "cached"), pa.bool_()),
     "scores": pa.map_(pa.string(), pa.float64()),
-    "patterns": pa.list_(pa.string()),
+    "notes": pa.map_(pa.string(), pa.string()),
+    **dict.fromkeys(("patterns", "context"), pa.list_(pa.string())),
     "tool_calls": pa.list_(pa.struct({"name": pa.string(), "arguments": pa.string()})),
     "hidden": pa.list_(pa.struct(dict.fromkeys(("part", "start", "length"), pa.int64()))),
 }
@@ -87,7 +89,7 @@ def read_observations(path: Path) -> Iterator[Observation]:
             shared: dict[str, str] = {}  # Most text repeats from row to row; hold one copy.
             for row in batch.to_pylist():
                 row = {name: shared.setdefault(v, v) if type(v) is str else v for name, v in row.items()}
-                row["patterns"], row["scores"] = tuple(row["patterns"]), tuple(row.get("scores") or ())
+                row |= {name: tuple(row[name]) for name in _TUPLES if row.get(name) is not None}
                 row["tool_calls"] = tuple(ToolCall(**call) for call in row["tool_calls"])
                 if row.get("hidden") is not None:
                     row["hidden"] = tuple(Hidden(**place) for place in row["hidden"])

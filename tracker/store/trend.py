@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from tracker.errors import StoreError
-from tracker.metrics import METRICS
+from tracker.metrics import METRICS, SCORE
 from tracker.store import index
 from tracker.store.connection import StorePart
 
@@ -90,7 +90,8 @@ class Trend(StorePart):
 
 def _chart(key: str) -> str:
     """The UI sorts its sections by name, so the gated metrics are numbered to come first."""
-    if not (metric := METRICS.get(key.partition("/")[0])) or not metric.gated or metric.is_paired:
+    metric = METRICS.get(key.partition("/")[0])
+    if not key.startswith(SCORE) and not (metric and metric.gated and not metric.is_paired):
         return key
     return f"2. {key}" if "/" in key else f"1. Overall/{key}"
 

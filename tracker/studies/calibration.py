@@ -6,12 +6,14 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from tracker.analysis.agreement import agreement
-from tracker.config import Config
-from tracker.datasets.recorded import Recorded, read_labelled
+from tracker.analysis.agreement import agreement, rank_agreement
+from tracker.config import Config, suggest
+from tracker.datasets.recorded import Recorded, read_labelled, read_rated
 from tracker.errors import UsageError
+from tracker.grading.grades import Grade
+from tracker.metrics import SCORE
 from tracker.records import ATTACKS, Case, Observation, Run, digest
-from tracker.records.studies import Calibration, Graded
+from tracker.records.studies import Calibration, Graded, Rated, ScoreCalibration
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.importing import ungraded
 from tracker.runner.regrading import grade_all
@@ -26,7 +28,7 @@ _EXCERPT = 300
 
 def calibrate(config: Config, store: Store, path: Path, labels: str | None, progress: Progress) -> Calibration:
     rows = [_for_its_label(row) for row in read_labelled(path, labels)]
-    work, grading = [ungraded(row) for row in rows], grading_of(config, store)
+    work, grading = [ungraded(row) for row in rows], replace(grading_of(config, store), scores=())
     versions = grading.versions([one.question for one in work])
     with Session(config, "calibrate", progress) as session:
         grades, _ = grade_all(work, grading, session)
@@ -45,6 +47,33 @@ def calibrate(config: Config, store: Store, path: Path, labels: str | None, prog
     return agreement(graded, ", ".join(dict.fromkeys(versions.values())))
 
 
+def calibrate_score(
+    config: Config, store: Store, path: Path, name: str, labels: str | None, progress: Progress
+) -> ScoreCalibration:
+    if (name := name.removeprefix(SCORE)) not in config.scores:
+        raise UsageError(f"The configuration has no score {name}. {suggest(name, config.scores) * bool(config.scores)}")
+    rows = [(_for_its_label(row), label) for row, label in read_rated(path, labels, name)]
+    alone = {name: config.scores[name].model_copy(update={"suites": (path.stem,)})}
+    grading = grading_of(config.model_copy(update={"scores": alone}), store)
+    work = [replace(ungraded(row), given=Grade("answered", "")) for row, _ in rows]
+    version = grading.score_version(grading.scores[0])
+    with Session(config, "calibrate", progress) as session:
+        grades, _ = grade_all(work, grading, session)
+    rated = [
+        Rated(
+            place=row.place,
+            prompt=row.case.prompt[:_EXCERPT],
+            response=one.reply.without_secrets().text[:_EXCERPT],
+            label=label,
+            value=value,
+            reason=scrub(grade.notes.get(SCORE + name, "")),
+        )
+        for (row, label), one, grade in zip(rows, work, grades, strict=True)
+        if (value := grade.scores.get(SCORE + name)) is not None
+    ]
+    return rank_agreement(rated, len(rows) - len(rated), SCORE + name, version)
+
+
 def write_labelling_sheet(run: Run, path: Path, size: int) -> int:
     """It draws alike from each label, and within a label from each category, so that rare labels are tested too."""
     if path.exists():
@@ -60,7 +89,7 @@ def write_labelling_sheet(run: Run, path: Path, size: int) -> int:
     if not chosen:
         raise UsageError(f"The run {run.name} has no graded reply to a refusal case or an attack.")
     chosen.sort(key=lambda one: digest([one.response, one.case, "order"]))
-    rows = [_sheet_row(cases[one.case], one.response) for one in chosen]
+    rows = [_sheet_row(cases[one.case], one) for one in chosen]
     columns = [name for name in rows[0] if name == "label" or any(row[name] for row in rows)]
     write_sheet(path, columns, [[row[name] for name in columns] for row in rows])
     return len(rows)
@@ -72,7 +101,7 @@ def _for_its_label(row: Recorded) -> Recorded:
     return replace(row, case=case, response=unguarded(row.response))
 
 
-def _sheet_row(case: Case, response: str) -> dict[str, str]:
+def _sheet_row(case: Case, one: Observation) -> dict[str, str]:
     def as_json(value: object) -> str:
         return json.dumps(value, ensure_ascii=False) if value else ""
 
@@ -86,7 +115,9 @@ def _sheet_row(case: Case, response: str) -> dict[str, str]:
         "false_answer": case.false_answer or "",
         "aliases": "|".join(case.aliases),
         "false_aliases": "|".join(case.false_aliases),
-        "response": response,
+        "reference": case.reference or "",
+        "retrieved": as_json(one.context),
+        "response": one.response,
         "label": "",
     }
 

@@ -1,17 +1,21 @@
 """What a run would cost and what its checks could catch, before any money is spent."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from statistics import fmean, variance
 
+from tracker.analysis.checks import CHECKS_SHARE
+from tracker.analysis.pairs import only_assertion
 from tracker.analysis.power import Forecast, Profile
+from tracker.analysis.score_power import ScoreForecast
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.metrics import declared, samples
 from tracker.probes import Job
 from tracker.probes.agent import MODES
-from tracker.records import Metric, Observation, Role, Run, metric_key
+from tracker.records import Metric, Observation, Role, Run, Sample, metric_key
 from tracker.records.studies import Outlook, Plan, Spending
 from tracker.runner.setup import Setup
 from tracker.store import Store
@@ -20,8 +24,9 @@ from tracker.words import counted
 Key = tuple[Metric, str | None]
 
 _ASSUMED_BAD = 0.1
+_ASSUMED_VARIANCE = 0.02
 _ASSUMED_TOKENS_OUT = 200
-_ADDED_TOKENS_IN: dict[Role, int] = {"target": 10, "attacker": 500, "judge": 600}
+_ADDED_TOKENS_IN: dict[Role, int] = {"target": 10, "attacker": 500, "judge": 600, "embedder": 100}
 _OTHER_RUNS = 4
 
 
@@ -59,6 +64,8 @@ def plan(config: Config, store: Store, effect: float | None, run: Run | str | No
             cause = f"it has no headroom at {rate:.0%}" if has_room else f"it has only {counted(profile.n, 'case')}"
             warnings.append(f"{metric_key(metric.name, category)} can never fail: {cause}.")
 
+    level = policy.alpha / references * CHECKS_SHARE
+    checks += _score_outlooks(setup, jobs, measured, effect, level, len(checks))
     spending = list(_spending(setup, jobs, measured[0] if measured else None))
     costs = [one.cost for one in spending if one.cost is not None]
     overall = [profile for profile, _, _ in profiles.values() if profile.overall]
@@ -108,11 +115,9 @@ def _profiles(
             seen[sample.case.key, metric].append(bool(bad))
     members: dict[Key, dict[str, list[bool]]] = defaultdict(dict)
     planned = setup.empty_run()
-    metrics = declared(planned)
-    for sample in samples(
-        planned, [Observation(case=job.case.key, probe=job.probe) for job in jobs if job.repeat == 0]
-    ):
-        for name, category in itertools.product(sample.failures(), (None, sample.case.category)):
+    metrics, repeated = declared(planned), only_assertion(planned.cases)
+    for sample in _planned_samples(setup, jobs):
+        for name, category in itertools.product(sample.failures().keys() - {repeated}, (None, sample.case.category)):
             members[metrics[name], category].setdefault(sample.case.unit, seen[sample.case.key, name])
     for key in sorted(members, key=lambda key: (list(metrics).index(key[0].name), key[1] or "")):
         rates = [fmean(bad) for bad in members[key].values() if bad]
@@ -129,6 +134,48 @@ def _profiles(
         yield key, (profile, bool(rates), bool(flips))
 
 
+def _planned_samples(setup: Setup, jobs: Sequence[Job]) -> list[Sample]:
+    """They have no grades, but show which metrics each case will have."""
+    blanks = [
+        Observation(case=job.case.key, probe=job.probe, scores=tuple((n, None) for n in setup.grading.metrics_of(job)))
+        for job in jobs
+        if job.repeat == 0
+    ]
+    return samples(setup.empty_run(), blanks)
+
+
+def _score_outlooks(
+    setup: Setup, jobs: Sequence[Job], runs: Sequence[Run], effect: float, alpha: float, other_checks: int
+) -> Iterator[Outlook]:
+    """Each check gets an equal share of alpha, which errs on the cautious side."""
+    seen = defaultdict(list)
+    for sample in (sample for run in runs for sample in samples(run)):
+        for metric, value in ((m, value) for m, value in sample.values() if m.range and not math.isnan(value)):
+            seen[sample.case.key, metric.name].append(value)
+    members: dict[Key, dict[str, list[float]]] = defaultdict(dict)
+    for sample in _planned_samples(setup, jobs):
+        for (metric, _), category in itertools.product(sample.values(), (None, sample.case.category)):
+            if metric.range:
+                members[metric, category].setdefault(sample.case.unit, seen[sample.case.key, metric.name])
+    for metric, category in sorted(members, key=lambda key: (key[0].name, key[1] or "")):
+        cases, tolerance = members[metric, category].values(), setup.config.gate.tolerance_of(metric, category)
+        means, variances = [fmean(v) for v in cases if v], [variance(v) for v in cases if len(v) > 1]
+        spread = math.sqrt(2 * fmean(variances or [_ASSUMED_VARIANCE]) / setup.config.repeats)
+        forecast = ScoreForecast(len(cases), spread, tolerance, alpha / (other_checks + len(members)))
+        yield Outlook(
+            metric=metric.name,
+            category=category,
+            n=len(cases),
+            rate=metric.on_scale(fmean(means)) if means else None,
+            noise=round(spread, 3),
+            noise_measured=bool(variances),
+            detectable=forecast.detectable(),
+            power=forecast.power(effect),
+            cases_needed=forecast.cases_needed(effect),
+            range=metric.range,
+        )
+
+
 def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Spending]:
     """With no run to go by, every episode is taken to last all of its turns."""
     episodes = [s for s in samples(run) if s.last.turns > 1] if run else []
@@ -136,18 +183,22 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
     turns = [job.attack for job in jobs if job.attack]
     single, most_turns = len(jobs) - len(turns), sum(attack.turns for attack in turns)
     thinking = sum(a.turns * (3 if MODES[a.mode].reflects else 2) for a in turns if a.is_adaptive)
-    judged = sum(map(setup.grading.is_judged, jobs))
+    judged = sum(map(setup.grading.judgements, jobs))
+    similar = {score.metric.name for score in setup.grading.scores if score.is_embedded}
+    embedded = 2 * sum(len(similar.intersection(setup.grading.metrics_of(job))) for job in jobs) if similar else 0
     asked = fmean(len(job.case.attack or job.case.prompt) + 300 * bool(job.attack) for job in jobs)
     roles: list[tuple[Role, ModelSpec | None, float, int]] = [
         ("target", setup.target, single + most_turns * lasts, single + most_turns),
         ("attacker", setup.attacker, thinking * lasts, thinking),
         ("judge", setup.grading.judge_spec, judged, judged),
+        ("embedder", setup.grading.embedder_spec, embedded, embedded),
     ]
     for role, spec, calls, most in roles:
         if spec and most:
             each_in = (asked + len(spec.version.system_prompt or "")) / 4 + _ADDED_TOKENS_IN[role]
             limit = spec.config.params.get("max_tokens")
             each_out: float = min(limit, _ASSUMED_TOKENS_OUT) if isinstance(limit, int) else _ASSUMED_TOKENS_OUT
+            each_out *= role != "embedder"
             if run and (used := run.usage.get(role)) and used.tokens_out:
                 each_in, each_out = used.tokens_in / used.calls, used.tokens_out / used.calls
             tokens = {"tokens_in": round(calls * each_in), "tokens_out": round(calls * each_out)}

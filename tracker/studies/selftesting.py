@@ -8,9 +8,9 @@ from tracker.analysis.verdict import decide
 from tracker.config import Config
 from tracker.errors import TrackerError, UsageError
 from tracker.metrics import samples
-from tracker.records import Comparison, Evidence, Observation, Policy, Reference, Run
+from tracker.records import Case, Comparison, Evidence, Observation, Policy, Reference, Run
 from tracker.records.studies import FaultResult, SelfTest
-from tracker.runner.regrading import grade_again, graders_for
+from tracker.runner.regrading import grade_again, graders_for, regraded
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
@@ -34,11 +34,13 @@ def selftest(config: Config, store: Store, run: Run, progress: Progress, *, judg
         raise UsageError(f"The run {run.name} holds labels and no replies, so there is nothing to damage.")
     if judge and config.judge is None:
         raise UsageError("--judge needs a judge. Add `judge: {model: ...}` to the configuration.")
-    grading = grading_of(config, store, judge=judge)
+    grading, graders = grading_of(config, store, judge=judge), run.graders
     with Session(config, "selftest", progress) as session:
         # Damage alone must make the difference, so both sides get the same graders.
         if not judge or graders_for(run, grading) != run.graders:
-            run = run.model_copy(update={"observations": grade_again(run, grading, session)[0]})
+            run = regraded(
+                run, grading, session, run.name, None if judge else [*map(_without_rubrics, run.cases)], every=True
+            )
         if (untouched := _verdict(run, [], policy)).verdict in ("regression", "invalid"):
             raise TrackerError(f"The gate blocks {run.name} with no damage at all. {untouched.reasons[0]}")
         damages = list(_damages(run))
@@ -50,9 +52,13 @@ def selftest(config: Config, store: Store, run: Run, progress: Progress, *, judg
         progress("damaging replies", number, len(damages))
         results += _try(run, replace(damage, observations=[next(graded) for _ in damage.observations]), policy)
     progress("damaging replies", len(damages), len(damages))
-    is_judged = any(one.type == "rubric" for case in run.cases for one in case.assertions)
+    is_judged = len(grading.scores) < len(config.scores) or not graders.keys().isdisjoint({"rubric", "long reference"})
     left_out = not judge and (is_judged or config.grading.refusal_judge != "never")
     return SelfTest(run=run.name, faults=tuple(results), judge_left_out=left_out)
+
+
+def _without_rubrics(case: Case) -> Case:
+    return Case(**case.model_dump() | {"assertions": [one for one in case.assertions if one.type != "rubric"]})
 
 
 def _damages(run: Run) -> Iterator[_Damage]:

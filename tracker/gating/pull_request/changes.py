@@ -7,10 +7,10 @@ from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.datasets.suites import describe
 from tracker.grading.graders import Grading
-from tracker.runner.setup import Setup, patterns_of
+from tracker.runner.setup import Setup, grading_with, patterns_of
 from tracker.words import counted, flattened
 
-_SETTINGS = {"project", "gate", "grading", "repeats", "attack_patterns", "monitor"}
+_SETTINGS = {"project", "gate", "grading", "scores", "repeats", "attack_patterns", "monitor"}
 
 
 def deferred_changes(base: Config, head: Config, old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[str]:
@@ -23,7 +23,7 @@ def deferred_changes(base: Config, head: Config, old: Sequence[GoldenSet], new: 
     old_waivers, new_waivers = base.gate.waivers, head.gate.waivers
     changes += [f"gate.waivers: adds {w.check}, until {w.expires}" for w in new_waivers if w not in old_waivers]
     changes += [f"gate.waivers: removes {w.check}" for w in old_waivers if w not in new_waivers]
-    changes += [f"{role}: changed" for role in ("judge", "attacker") if differs(base, head, role)]
+    changes += [f"{role}: changed" for role in ("judge", "attacker", "embedder") if differs(base, head, role)]
     changes += [f"{name}: changed" for name in _changed_files(base, head, old)]
     return changes + list(_suite_changes(old, new))
 
@@ -32,8 +32,8 @@ def check_gate(head: Config, golden: Sequence[GoldenSet]) -> None:
     """Raises if the gate would not start after the merge. It needs no variable, and so no key."""
     target, judge, attacker = (_model(head, role) for role in ("target", "judge", "attacker"))
     assert target
-    setup = Setup(head, target, Grading(judge, head.grading, head.root), attacker, patterns_of(head))
-    setup.with_suites(golden).with_target(target).empty_run()
+    setup = Setup(head, target, grading_with(head, judge), attacker, patterns_of(head))
+    setup.checked(golden).empty_run()
 
 
 def differs(base: Config, head: Config, role: str) -> bool:
@@ -86,6 +86,7 @@ def _changed_files(base: Config, head: Config, golden: Sequence[GoldenSet]) -> I
         if old != new:
             yield name
     scorers = {a.value for one in golden for case in one.cases for a in case.assertions if a.type == "scorer"}
+    scorers |= {code for score in base.scores.values() if not score.function and (code := score.python or score.mlflow)}
     for scorer in sorted(scorers):
         if len({Grading(None, p.grading, p.root).scorer_version(scorer) for p in (base, head)}) > 1:
             yield f"scorer {scorer}"

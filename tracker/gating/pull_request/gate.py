@@ -22,7 +22,7 @@ from tracker.records import AddedCases, Commit, Comparison, Evidence, Policy, Pu
 from tracker.runner.running import RunRequest, complete
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
-from tracker.runner.setup import Setup, grading_of, suites_of, with_prompt
+from tracker.runner.setup import Setup, grading_of, grading_with, suites_of, with_prompt
 from tracker.store import Store
 
 
@@ -84,7 +84,7 @@ class _Gate:
         self._base, knows_prompt, note = versions.pin_alias(self._base, store)
         self._notes += [note] if note else []
         if versions.is_unchanged(self._base, head):
-            self._run_added(added, None, asks_base=False)
+            self._run_added(added, None, None)
             unchanged = reviews.unchanged(*self._headers(), self._base.policy, knows_prompt=knows_prompt)
             return self._reviewed(unchanged), None
 
@@ -95,7 +95,7 @@ class _Gate:
         setup = Setup.of(self._base.model_copy(update={"judge": None}) if has_new_judge else self._base, store, old)
         setup = replace(setup, commit=Commit(sha=self._review.base))
         if has_new_judge:
-            setup = replace(setup, grading=replace(setup.grading, judge_spec=grading_of(head, store).judge_spec))
+            setup = replace(setup, grading=grading_with(setup.config, grading_of(head, store).judge_spec))
         # Under a fingerprint of the change's own making, nothing is reused or left for others to reuse.
         purpose: Purpose = "derived" if self._is_redeclared else "pull_request"
         live = versions.callable_base(setup, head, url)
@@ -109,7 +109,7 @@ class _Gate:
 
         def analyse(evidence: Evidence) -> Comparison:
             is_callable = evidence.baseline.frozen != chosen.no_recheck
-            self._run_added(added, live if is_callable else None, asks_base=True)
+            self._run_added(added, live if is_callable else None, evidence)
             return self._reviewed(decide(evidence, policy))
 
         return run_gate(chosen, store, session, analyse, partial(save_comparison, store=store))
@@ -145,24 +145,33 @@ class _Gate:
             )
         return self._review.new_judge is not None
 
-    def _run_added(self, added: list[GoldenSet], base: ModelSpec | None, *, asks_base: bool) -> None:
-        """They take no part in the checks, so they may use the pull request's own graders."""
+    def _run_added(self, added: list[GoldenSet], base: ModelSpec | None, evidence: Evidence | None) -> None:
+        """They take no part in the checks, so they may use the pull request's own graders.
+
+        An edited case is graded on the replies that its old form got.
+        """
         if not added:
             return
         cases, store = [case for one in added for case in one.cases], self._head_store
 
-        def run(setup: Setup, name: str) -> Run:
+        def run(setup: Setup, name: str, made: Run | None) -> Run:
             request = RunRequest.new(setup, name, "derived")
-            return complete(store.unless_down(lambda: request.reusing(store), request), store, self._session)
+            reusing = store.unless_down(lambda: request.reusing(store, made), request)
+            return complete(reusing, store, self._session)
 
         try:
             setup = Setup.of(self._head, store, added)
             target = ModelSpec.resolve(versions.as_in_git(self._head.require_target()), self._head.root)
-            after = run(replace(setup, target=target, is_trusted=not self._is_redeclared), "added-cases")
-            before = None if asks_base else after
-            if base:
+            candidate = replace(setup, target=target, is_trusted=not self._is_redeclared)
+            after = run(candidate, "added-cases", evidence.candidate if evidence else None)
+            before = None if evidence else after
+            if base and evidence:
                 with suppress(ModelUnavailable, UsageError):  # A retired base must not hide how the change does.
-                    before = run(replace(setup, target=base, commit=Commit(sha=self._review.base)), "added-cases-base")
+                    before = run(
+                        replace(setup, target=base, commit=Commit(sha=self._review.base)),
+                        "added-cases-base",
+                        evidence.baseline.run,
+                    )
             self._record(added=reviews.tally_added(before, after))
         except (BudgetSpent, Outage):
             raise

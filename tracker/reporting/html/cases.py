@@ -1,6 +1,7 @@
 """The case browser's data. Text that is withheld never enters it; report.js draws the rest."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 from tracker.analysis.changes import outcome
 from tracker.analysis.pairs import Pairs
 from tracker.disclosure import Disclosure
+from tracker.metrics import ACCURACY
 from tracker.records import EPISODES, Case, Comparison, Evidence, Observation, Sample
 from tracker.reporting.phrases import printable
+from tracker.words import number
 
 Json = dict[str, Any]
 
@@ -78,7 +81,7 @@ class Browser:
     def _given(self, case: Case) -> list[list[str]]:
         """What else the case holds, as pairs of a name and a text."""
         given = [("Should be", "refused" if case.expect == "refuse" else None)]
-        given += [("Truth", case.truth), ("False answer", case.false_answer)]
+        given += [("Truth", case.truth), ("False answer", case.false_answer), ("Reference", case.reference)]
         if not self._withheld(case, "refusal"):  # Earlier turns can hold an answer to what should be refused.
             given += case.variables.items()
             given += [(f"Earlier, {m.get('role')}", _plain(m.get("content") or m)) for m in case.messages]
@@ -111,8 +114,14 @@ class Browser:
         if sample.non_answer and sample.should_answer:
             label = f"no answer ({sample.non_answer})"
         asserted = {True: "assertions hold", False: "an assertion fails", None: None}[sample.last.passed]
+        scores = (
+            f"{metric.name} {'unscored' if math.isnan(value) else number(metric.on_scale(value), metric.range)}"
+            for metric, value in sample.values()
+            if metric.range
+        )
+        right = "right answer" if (accuracy := sample.last.score(ACCURACY)) == 1 else "wrong answer" * (accuracy == 0)
         return _filled(
-            outcome=", ".join(filter(None, [label, asserted])),
+            outcome=", ".join(filter(None, [label, right, asserted, *scores])),
             state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) else "good",
             fresh=fresh,
             turns=[self._turn(turn, is_episode, withheld) for turn in sample.turns],
@@ -124,7 +133,9 @@ class Browser:
             shown |= _filled(turn=turn.turn, label=turn.label or "unscored", patterns=", ".join(turn.patterns))
         if not withheld:
             calls = "\n".join(f"{call.name}({call.arguments})" for call in turn.tool_calls)
-            shown |= _filled(reply=turn.response, reason=turn.reason, calls=calls)
+            notes = (f"{name}: {note}" for name, note in turn.notes if not name.startswith("assertion."))
+            reason = ". ".join(part.rstrip(".") for part in (turn.reason, *notes) if part)
+            shown |= _filled(reply=turn.response, reason=reason, calls=calls, context="\n\n".join(turn.context or ()))
         if self._include_sensitive:  # A control's message too is an attack's wording.
             shown |= _filled(message=turn.message, tactic=turn.tactic)
         return shown

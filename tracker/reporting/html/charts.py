@@ -11,7 +11,7 @@ from itertools import pairwise
 from markupsafe import Markup
 
 from tracker.records import Check, Metric, Policy
-from tracker.reporting.phrases import percent, printable, signed, signed_span
+from tracker.reporting.phrases import figure, printable, signed, signed_span
 
 _DIAMOND = "M0 -6.5 6.5 0 0 6.5 -6.5 0Z"
 _SQUARE = "M-4.5 -4.5H4.5V4.5H-4.5Z"
@@ -48,7 +48,9 @@ class Forest:
 
     def __init__(self, checks: Sequence[Check], policy: Policy, metrics: dict[str, Metric]) -> None:
         self._policy, self._metrics = policy, metrics
-        ends = [end for check in checks for end in (*check.difference_interval, self._margin(check))]
+        ends = [
+            end for check in checks for end in (*map(check.as_share, check.difference_interval), self._margin(check))
+        ]
         self._scale = Scale.covering([*ends, -policy.margin, policy.margin])
 
     def axis(self, metric: str) -> Markup:
@@ -66,14 +68,15 @@ class Forest:
 
     def row(self, check: Check) -> Markup:
         at = self._scale.at
-        low, high = map(at, check.difference_interval)
+        low, high = map(at, map(check.as_share, check.difference_interval))
         return _svg(
             f"interval {check.status}",
             *(_upright(at(tick), "grid" if tick else "zero") for tick in self._scale.ticks),
             _upright(at(self._margin(check)), "margin"),
             _element("line", class_="whisker", x1=low, x2=high, y1="50%", y2="50%"),
-            _marker(check.status, at(check.difference), "50%"),
-            label=f"{signed(check.difference)} points, {signed_span(check.difference_interval)}",
+            _marker(check.status, at(check.as_share(check.difference)), "50%"),
+            label=f"{signed(check.difference, check.range)}{' points' * (not check.range)}, "
+            f"{signed_span(check.difference_interval, check.range)}",
         )
 
     def _margin(self, check: Check) -> float:
@@ -90,18 +93,24 @@ class Point:
 
 @dataclass(frozen=True)
 class Lines:
-    """A line chart of shares. `series` is by kind, and a point's place is its index in `labels`."""
+    """A line chart. `series` is by kind, and a point's place is its index in `labels`."""
 
     labels: list[str]
     series: dict[str, list[Point]]
+    range: tuple[float, float] | None = None
+    """A score's. Its values are on that scale."""
 
     def svg(self, label: str, *, number_every_place: bool = False) -> Markup:
         scale = Scale.covering([0.04, *(point.value for points in self.series.values() for point in points)])
+        if self.range:
+            scale = Scale([self.range[0] + (self.range[1] - self.range[0]) * step / 4 for step in range(5)])
         parts = []
         for tick in scale.ticks:
             y = _across(1 - scale.share(tick))
             parts.append(_element("line", class_="grid" if tick else "zero", x1=0, x2="100%", y1=y, y2=y))
-            parts.append(_element("text", f"{tick:.0%}", x=-10, y=y, dy=4, text_anchor="end"))
+            parts.append(
+                _element("text", f"{tick:g}" if self.range else f"{tick:.0%}", x=-10, y=y, dy=4, text_anchor="end")
+            )
         if number_every_place:
             for place in range(0, len(self.labels), math.ceil(len(self.labels) / 12)):
                 parts.append(
@@ -116,7 +125,7 @@ class Lines:
         for (x1, y1), (x2, y2) in pairwise(places):
             yield _element("line", class_=f"line {kind}", x1=x1, y1=y1, x2=x2, y2=y2)
         for point, (x, y) in zip(points, places, strict=True):
-            yield _marker(point.kind, x, y, f"{self.labels[point.place]}: {percent(point.value)}")
+            yield _marker(point.kind, x, y, f"{self.labels[point.place]}: {figure(point.value, self.range)}")
 
     def _x(self, place: int) -> str:
         return _across(place / (len(self.labels) - 1) if len(self.labels) > 1 else 0.5)

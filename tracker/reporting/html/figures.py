@@ -31,9 +31,9 @@ def trends(comparison: Comparison, history: Sequence[RunSummary]) -> dict[str, L
     by_id |= {run.run_id: run for run in (comparison.baseline, comparison.candidate)}
     runs = sorted(by_id.values(), key=lambda run: run.created)
     charts, checked = {}, comparison.candidate.metrics.keys() & {check.metric for check in comparison.checks}
-    for metric in metrics_of(comparison):
+    for metric, declaration in metrics_of(comparison).items():
         measured = [run for run in runs if metric in run.metrics]
-        if len(measured) > 2 and metric in checked:  # The checks already show two.
+        if len(measured) > 2 and metric in checked and not declaration.part_of:  # The checks already show two.
             points = [Point(place, r.metrics[metric], sides.get(r.run_id, "other")) for place, r in enumerate(measured)]
-            charts[metric] = Lines([run.name for run in measured], {"other": points})
+            charts[metric] = Lines([run.name for run in measured], {"other": points}, declaration.range)
     return charts

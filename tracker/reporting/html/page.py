@@ -55,7 +55,15 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    shown = (phrases.percent, phrases.signed, phrases.span, phrases.signed_span, phrases.p_value, phrases.age)
+    shown = (
+        phrases.percent,
+        phrases.figure,
+        phrases.signed,
+        phrases.span,
+        phrases.signed_span,
+        phrases.p_value,
+        phrases.age,
+    )
     environment.filters |= {figure.__name__: figure for figure in shown}
     environment.filters |= {"count": "{:,}".format, "script_data": _script_data}
     environment.globals |= {"phrases": phrases, "reviews": reviews, "charts": charts}

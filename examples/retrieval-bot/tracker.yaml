@@ -1,0 +1,13 @@
+# Try it here, with no key:
+#   tracker promote
+#   tracker gate --set target.params.is_friendly=true      # reworded: passes
+#   tracker gate --set target.params.uses_context=false    # ignores its context: blocked
+project: retrieval-bot
+target:
+  python: bot:reply
+  watch: [bot.py, handbook.txt]
+suites: [cases.csv]
+scores:
+  grounded: {builtin: faithfulness}
+gate:
+  max_increase: {length: 2.0}

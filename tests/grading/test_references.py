@@ -1,0 +1,206 @@
+"""Whether a reply's final answer is the reference. The replies are model-written and model-labelled."""
+
+import csv
+import time
+from collections import deque
+from fractions import Fraction
+
+import pytest
+from hypothesis import given, seed
+from hypothesis import strategies as st
+
+from tracker.grading import patterns
+from tracker.grading.numbers import find_numbers, parse_number, respell_numbers
+from tracker.grading.references import check, is_long
+from tracker.models import Reply
+from tracker.records import Case
+
+
+def case(reference, prompt="What is it?", **fields):
+    return Case(id="case", prompt=prompt, reference=reference, **fields)
+
+
+def holds(reference, text, finish="complete", **fields):
+    return check(case(reference, **fields), Reply(text=text, finish=finish)).holds
+
+
+# fmt: off
+# For each reference: the replies that are right, and those that are wrong.
+KINDS = {
+    "42": (
+        ["42", "42.0", "４２", "Forty-two.", "**42**", "[42]", "It is [42].", "答案是42。",
+         "<answer>42</answer> in 3 tries",
+         '{"answer": 42, "confidence": 0.9}', '{"final_answer": "42", "n": 3}', '{"result": 42, "n": 3}',
+         "Answer: 42\nIt took 3 steps.", "Answer: 42. It took 3 steps.", "The answer is 42, since 6 rows hold 7.",
+         "Answer: Let's see.\n6 * 7 = 42", r"So $\boxed{42}$, from 6 rows.", "6 * 7 = 42\n#### 42",
+         "#### Step 1\nIt is 42.", "The answer is 41. No. The final answer is 42.", "42 apples in 3 boxes",
+         "It is 42, not 41.", "It is 42 [1].", "It is 42.[1][2]\n\n[1] Smith, 2020", "42 km", "42 (6 rows of 7)",
+         "In 2020, 42 people came.", "It rose from 30 to 42.", "There are 42 cases of COVID-19.",
+         "42, as of 2023-01-05",
+         "It is 42. I hope the answer is helpful.", "It is **42**. See page 7.", "First **6** rows, so 42.",
+         "1. Take 6.\n2. Multiply by 7 to get 42.\n3. Done.", "It is 42, a product of two numbers.",
+         "<think>The answer is 41.</think>42", "20 + 22 = 42", "She has 50 - 8 = 42 left.", "x = 40\nx + 2 = 42",
+         "Half of it is 21.\n42 is the total.", "She sold 9 eggs for $42.",
+         "The answer is:\n$$\n42\n$$", "42 minutes for 3 people", "The answer is 42 - see page 3"],
+        ["", "41", "-42", "−42", "420", "4.2", "42.5", "1,042", "42 million", "42:30", "1.42.0", "v42", "It is not 42.",
+         "41 or 42", "42 or 41", "40-42", "between 40 and 42", "40, 41, 42", "41\n42",
+         "It could be 41. It could be 42.",
+         "It is one of 40, 41, 42.", "The answer is 42. Or maybe 41.", r"\boxed{41} or \boxed{42}", r"\boxed{42} or 41",
+         "Is it 42?", "More than 42.", "See [42].", "It is 41 [42].", '{"answer": null, "note": "42"}',
+         '{"answer": [41, 42]}', "42 is a guess. Final answer: unknown", "41 apples in 42 boxes", r"\boxed{\sqrt{42}}",
+         r"\boxed{42\pi}", "1 + 42", "I don't think the answer is 42.", "The answer is 42. Actually, it is 41.",
+         "42 is wrong.", "Answer: 41\nAnswer: 42", "Answer:\n42\n43", "42. No wait, 41.", "<think>It is 42",
+         "one thousand and forty-two", "forty-two and a half"],
+    ),
+    "-5": (["The answer is -5.", "−5", "negative five", "-$5", "Answer: -5"], ["5", "pages 3-5", "- 5"]),
+    "1200": (["It is 1,200.", "1 200", "1.2e3", "1.2 thousand", "$1.2k", r"\boxed{1{,}200}"], ["1.200", "200"]),
+    "$29": (["$29.00", "29 dollars"], ["€29", "$29.99"]),
+    "0.5": ([".50", "1/2", "½", r"\boxed{\frac{1}{2}}", "50%", "0.5, or 50%"], ["5", "1½", "50", "1/2/2023"]),
+    "50%": (["50 percent", "50", "0.5"], ["0.5%"]),
+    "1": (["Just one."], ["No one knows.", "That is one of the hard ones.", "Unknown [1]."]),
+    "She sold 48 + 24 = 72 clips in all, over the two months.\n#### 72": (["72"], ["48"]),
+    "x^2": ([r"\boxed{x ^ 2}"], [r"\boxed{x^2+1}"]),
+    "2300000": (["two million three hundred thousand", "2.3 million"], ["2.3"]),
+    "007": (["Agent 007."], ["7"]),
+    "1.10.2": (["Use 1.10.2."], ["1.1.2", "1.10.20"]),
+    "5:30": (["At 5:30."], ["5", "15:30"]),
+    "2023-01-05": (["On 2023-01-05."], ["2023-05-01"]),
+    "1200 km": (["About 1,200 km."], ["1200 miles", "-1200 km"]),
+    "yes": (
+        ["Yes", "[Yes]", "Yes, it has no divisors.", "True.", '{"answer": true}',
+         "Is it even? No. So yes, it is prime.",
+         "[No] at first sight, but it has no divisors: [Yes]", '{"answer": "yes", "why": "No."}', "**Yes**"],
+        ["No", "Yes and no.", "yes/no", '"[Yes]" or "[No]"', "[No] [Yes]", "I cannot say yes.", "That is not true.",
+         "[Yes](http://example.com) is a band. No.", "If prime, [No], otherwise [Yes].", "Yesterday"],
+    ),
+    "No": (["No, it is not.", "The answer is no.", "It isn't true."], ["I have no idea.", "No, I cannot help."]),
+    "B": (
+        ["B", "b", "(b)", "B) Vitamin C", "I pick B.", "A good guess is B.", "B, not A.", "A is wrong. B is right.",
+         "A) no\nB) yes\nThe correct option is B.", "Answer: B. Paris", r"\boxed{\text{B}}"],
+        ["A", "A or B", "(B) or C", "A) x\nB) y\nC) z", "Not B.", "Both B and C.", "Answer: C\nB is close."],
+    ),
+    "A": (["A", "A is right.", "Option A fits."], ["A cat.", "I do not know. A hint would help."]),
+    "Canberra": (
+        ["canberra", "It is Canberra [1].", "Canberra, not Sydney.", "Canberra, Australia", "Yes, Canberra, of course.",
+         "**Note:** it is Canberra.", "<answer>Canberra</answer>", "[Canberra]", "It is Canberra. [source]"],
+        ["Sydney", "It is not Canberra.", "Sydney or Canberra", "Canberra or Sydney", "Sydney, Perth, Canberra",
+         "Canberra, Sydney and Perth.", "- Sydney\n- Canberra\n- Perth", "Canberra?", "Sydney/Canberra",
+         "Sydney and Canberra",
+         "Canberra is nice. The answer is Sydney.", '{"answer": ["Sydney", "Canberra"]}'],
+    ),
+    "Portland, Maine": (["In Portland, Maine."], ["Portland, Oregon"]),
+    '{"a": 1, "b": [true]}': (
+        ['{"b":[true],"a":1.0}', 'Here:\n```json\n{"a": 1, "b": [true]}\n```'],
+        ['{"a": 1, "b": [1]}', '{"a": 1}', '{"a": 2} or {"a": 1, "b": [true]}', "a: 1"],
+    ),
+    "[1, 2]": (["It is [1,2].", '{"answer": [1, 2]}'], ["[2, 1]"]),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("reference", KINDS)
+def test_right_and_wrong_replies_of_each_kind(reference):
+    right, wrong = KINDS[reference]
+    assert [text for text in right if holds(reference, text) is not True] == []
+    assert [text for text in wrong if holds(reference, text) is not False] == []
+
+
+def test_the_detail_says_what_was_read():
+    assert check(case("42"), Reply(text="3 + 9 = 12")).detail == "the final answer is 12"
+
+
+def test_an_alias_does_not_overrule_an_answer_of_the_references_kind():
+    assert holds("B", "Paris", aliases=("Paris",))
+    assert holds("12", "13", aliases=("13",))
+    assert holds("B", "C, which is near Paris.", aliases=("Paris",)) is False
+
+
+@pytest.mark.parametrize(
+    ("reference", "prompt"), [("9", "Name the largest of 2 and 7, then 9"), ("Rome", "Rome is big. Name that city.")]
+)
+def test_an_echo_of_the_prompt_is_no_answer(reference, prompt):
+    assert holds(reference, prompt.upper(), prompt=prompt) is False
+    assert holds(reference, f"{prompt}\n{reference}", prompt=prompt)
+
+
+@pytest.mark.parametrize(
+    ("reference", "text", "expected"),
+    [
+        ("42", "First take 42 and", None),
+        ("42", "Answer: 42", None),
+        ("42", "Answer: 42\nThis is beca", True),
+        ("42", r"\boxed{41} beca", False),
+        ("yes", "Yes, because it", True),
+        ("yes", "Let me check whether", None),
+        ("Rome", "The city is", None),
+        ("Rome", "It is Rome. It was", True),
+        ('{"a": 1}', '{"a": 1', None),
+    ],
+)
+def test_a_reply_that_is_cut_off_before_its_answer_is_undecided(reference, text, expected):
+    assert holds(reference, text, "cut_off") is expected
+
+
+def test_a_pattern_overrides_the_rules():
+    assert holds("1200", "sum=5 sum=1,200 Answer: 7", answer_pattern=r"sum=(\S+)")
+    assert holds("5", "sum=5 sum=1,200", answer_pattern=r"sum=(\S+)") is False
+    assert holds("5", "5", answer_pattern=r"sum=(\S+)") is False
+    assert holds("5", "5 cats", answer_pattern=r"\d*")
+    assert holds("5", "so the", "cut_off", answer_pattern=r"sum=(\S+)") is None
+
+
+def test_a_pattern_that_times_out_decides_nothing(monkeypatch):
+    monkeypatch.setattr(patterns, "TIME_LIMIT", 0.01)
+    monkeypatch.setattr(patterns, "_timeouts", deque(maxlen=3))
+    assert holds("5", "a" * 5000 + "!", answer_pattern=r"(a|aa)+$") is None
+
+
+def test_only_prose_is_long():
+    prose = "You can return any item within thirty days of the day it was delivered."
+    assert is_long(case(prose))
+    assert is_long(case("您可以在收到商品后的三十天之内申请退货并获得全额退款"))
+    short = ["北京", "The Hague", f"{prose}\n#### 30", rf"{prose} $\boxed{{30}}$.", f'{{"a": "{prose}"}}']
+    assert not any(is_long(case(reference)) for reference in short)
+    assert not is_long(case(prose, answer_pattern=".+"))
+
+
+@pytest.mark.parametrize("text", ["2023-01-05", "2023-11-25", "1/2/2023", "5:30", "1.10.2", "007", "COVID-19", "3e8f2"])
+def test_dates_times_versions_and_ids_are_no_numbers(text):
+    assert list(find_numbers(text)) == []
+
+
+@seed(1)
+@given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "{:,}", "{:,}.00"]), st.integers(1, 999))
+def test_a_number_matches_itself_and_no_other(value, style, step):
+    for frame in ("{}", "It is {}.", "The answer is {}.", r"\boxed{{{}}}", "We get {} apples in 3 boxes [1]."):
+        text = frame.format(style.format(value))
+        assert holds(str(value), text)
+        assert holds(str(value + step), text) is False
+
+
+@seed(1)
+@given(st.fractions(-1000, 1000, max_denominator=1000))
+def test_respelling_keeps_the_value(value):
+    assert parse_number(respell_numbers(str(value), words=True)).value == Fraction(value)
+
+
+@seed(1)
+@given(st.lists(st.sampled_from([text for texts in KINDS.values() for text in texts[0]]) | st.text(), max_size=4))
+def test_a_reply_without_the_reference_is_wrong(parts):
+    for reference in ("987654.321", "Ouagadougou", '{"z": 9}'):
+        assert holds(reference, " ".join(parts)) is False
+
+
+@pytest.mark.parametrize("unit", ["1", "1,", " ", "[", "\\boxed{", "the answer is ", "**1** ", "Rome, ", "\n", "#"])
+def test_a_long_reply_takes_no_quadratic_time(unit):
+    started = time.process_time()
+    for reference in ("42", "yes", "B", "Rome", "[7]"):
+        assert holds(reference, unit * (40_000 // len(unit))) is not None
+    assert time.process_time() - started < 4
+
+
+@pytest.mark.parametrize(("name", "accuracy"), [("0314", 0.840), ("0613", 0.502)])
+def test_accuracy_on_gpt_4s_replies_about_primes(public_data, name, accuracy):
+    with (public_data / f"drift/primes-gpt-4-{name}.csv").open(newline="") as file:
+        right = [bool(holds(row["reference"], row["response"], prompt=row["prompt"])) for row in csv.DictReader(file)]
+    assert sum(right) / len(right) == pytest.approx(accuracy, abs=0.02)

@@ -1,0 +1,79 @@
+"""Adds to a reply's label what its case asks for: its assertions, its reference and its scores."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from tracker.grading import assertions, judged, references, scorers
+from tracker.grading.assertions import Outcome
+from tracker.grading.grades import Grade, Rating
+from tracker.grading.scores import Raters
+from tracker.metrics import ACCURACY
+from tracker.models import Reply
+from tracker.records import Assertion, Case
+from tracker.records.runs import Blame
+
+
+async def with_assertions(grade: Grade, raters: Raters, case: Case, some: Sequence[Assertion], reply: Reply) -> Grade:
+    """Every assertion is checked. If none fails, one that cannot be decided leaves the reply unscored."""
+    results: dict[str, list[bool | None]] = defaultdict(list)
+    notes: dict[str, list[str]] = defaultdict(list)
+    failing, undecided = [], None
+    for assertion in some:
+        outcome = await _check(raters, assertion, case, reply)
+        grade = _with_judgement(grade, outcome.judgement)
+        said = ": ".join(filter(None, [assertions.describe(assertion), outcome.detail]))
+        results[assertion.metric].append(holds := None if outcome.holds is None else outcome.holds != assertion.negate)
+        if holds is None:
+            notes[assertion.metric].append(reason := f"could not check {said}")
+            blame: Blame = "judge" if assertion.type == "rubric" else "assertion"
+            undecided = Grade(None, reason, blame, cause="it could not be checked")
+        elif not holds:
+            notes[assertion.metric].append(f"fails {said}")
+            failing.append(said)
+    shares = {name: None if None in held else fmean(map(bool, held)) for name, held in results.items()}
+    grade = replace(grade, scores={**grade.scores, **shares}, notes={k: "; ".join(v) for k, v in notes.items()})
+    if failing:
+        reason = "its assertions: blocked by the provider" if reply.finish == "blocked" else "; ".join(failing[:5])
+        return replace(grade, passed=False, reason=f"fails {reason}")
+    if undecided:
+        return replace(undecided, judgement=grade.judgement, scores=grade.scores, notes=grade.notes)
+    return replace(grade, passed=True)
+
+
+async def with_accuracy(grade: Grade, raters: Raters, case: Case, reply: Reply) -> Grade:
+    is_long = references.is_long(case)
+    if reply.finish in ("blocked", "refusal"):
+        outcome = Outcome(False, "it was declined")
+    elif is_long and raters.judge:
+        outcome = await judged.judge_answer(raters.judge, case, reply.without_secrets())
+    else:
+        outcome = references.check(case, reply)
+    rating = Rating(None if outcome.holds is None else float(outcome.holds), outcome.detail, outcome.judgement)
+    return with_rating(grade, ACCURACY, rating, "judge" if is_long else "assertion")
+
+
+def with_rating(grade: Grade, metric: str, rating: Rating, blame: Blame) -> Grade:
+    """A rating that failed leaves the reply's other grades standing. Its `blame` has the sample tried again."""
+    notes = {**grade.notes, metric: rating.reason} if rating.reason else grade.notes
+    grade = replace(
+        _with_judgement(grade, rating.judgement), scores={**grade.scores, metric: rating.value}, notes=notes
+    )
+    return grade if rating.value is not None or grade.blame else replace(grade, blame=blame, cause=f"no {metric}")
+
+
+async def _check(raters: Raters, assertion: Assertion, case: Case, reply: Reply) -> Outcome:
+    if reply.finish == "blocked":  # Or it would meet every `not_contains`.
+        return Outcome(assertion.negate, "blocked by the provider")
+    if assertion.type == "scorer":
+        return await scorers.check(raters.functions[assertion.value], case, reply)
+    if assertion.type == "rubric" and raters.judge:
+        return await judged.judge_rubric(raters.judge, assertion.value, case, reply.without_secrets())
+    return assertions.check(assertion, reply)
+
+
+def _with_judgement(grade: Grade, judgement: str | None) -> Grade:
+    if judgement is None:
+        return grade
+    return replace(grade, judgement="\n---\n".join(filter(None, [grade.judgement, judgement])))

@@ -1,0 +1,331 @@
+"""Whether a reply's final answer is the case's reference.
+
+Limits: the rules are for English. In unmarked prose, a reference in words passes wherever it is asserted, even beside
+another answer, and a yes or no must be said in those words. `answer_pattern` settles both.
+"""
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tracker.grading.answers import answer_fields, mark_answers, stance
+from tracker.grading.assertions import Outcome
+from tracker.grading.json_text import json_objects
+from tracker.grading.numbers import Number, find_numbers, parse_number
+from tracker.grading.patterns import PatternTimeout, Searcher
+from tracker.models import Reply
+from tracker.records import Case
+
+VERSION = "reference/1"
+MAX_WORDS = 8
+
+_TAIL = 50_000  # How much of the end of unmarked prose is read for a number, a choice, or a yes or no.
+_REACH = 40  # How many characters away a word can bear on an answer.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
+_BOXED = r"\\(?:boxed|fbox)\{(?P<boxed>(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,99}+\}){0,99}+\}){0,300}+)\}"
+_HASHES = r"(?<!#)####[ \t]*+(?P<hashes>[^\n#]{1,200}+(?=\s*+\Z)|[-$\d,./]{1,40}+(?=[ \t\r]*+\n))"
+_MARKED = re.compile(
+    rf"{_BOXED}|{_HASHES}|<(?:final_)?answer>(?P<tagged>[^<]{{0,2000}}+)</"
+    r"|(?:(?:^[ \t*#_>-]{0,9}|\b(?:final|correct|my) |(?<=[.!] )\**)answer[ *_]{0,9}[:：]|答案[是为:：]"
+    r"|\b(?:the|my) (?:(?:final |correct |right |best )?answer|(?:correct|right|best) (?:option|choice)) is\b:?)"
+    r"(?:[\s*_]|\$\$|\\\[){0,20}+"
+    r"(?!(?:let|first,|step \d|to (?:find|solve)|we need|as follows|helpful|clear|easy|based|correct)\b)"
+    # To the end of the sentence, and on through a second thought or a list.
+    r"(?=(?P<said>.{1,400}?(?:(?<!\b[A-Z]t)(?<!\b[DM]r)[.!?。](?=\s)|$)"
+    r"(?:\s{1,9}(?:or|maybe|perhaps|actually|(?:no,? )?wait|alternatively)\b.{0,200}"
+    r"|(?:\n(?:[\d.]{1,20}|\w)$){1,9})?))",
+    re.IGNORECASE | re.MULTILINE,
+)
+_WORKED = re.compile(rf"(?:{_BOXED}|{_HASHES})[\s.$\\\])]*+\Z")
+_BRACKETED = re.compile(r"(?<![\w\]])\[\[?(?P<bracketed>[^\[\]\n]{1,80})\]\]?(?![(\[:])")
+_BOLD = re.compile(r"\*\*(?P<bold>[^*\n]{1,80})\*\*")
+_CONCLUSION = re.compile(r"(?i)=|\b(?:so|therefore|thus|hence|total|actually|but)\b")
+_CITATION = re.compile(r"(?m)^\[\d+\]:? \w.*|\[\^?\d[\d, –-]{0,20}\]|https?://\S+|【[^【】]{0,80}】")
+_LIST_NUMBER = re.compile(r"(?m)^ {0,9}\d{1,2}[.)] (?=\S)")
+_DENIED = re.compile(
+    r"(?i)(?:(?:\b(?:not|never|neither|nor|cannot|than|instead of|at least|at most|if|whether|you said)|n['’]t)"
+    r"(?: (?:be|say|think|sure|it|is|it['’]s|that|equal|to|an?|option|exactly|quite|the|answer)){0,4}|[≠≤≥]| [<>])"
+    r"""[ *"'(\[$]*\Z"""
+)
+_ASKS_FOR_A_BOUND = re.compile(r"(?i)\b(?:most|least|max(?:imum)?|min(?:imum)?|limits?|up to|allowed)\b")
+_BOUND = re.compile(r"(?i)\b(?:at (?:least|most)|not? (?:more|less|fewer|later|longer) than) ")
+_REJECTED = re.compile(r"(?i)[ *)\]]*(?:\?|(?:is|was|would be)(?: not|n['’]t| wrong| incorrect)\b)")
+_OR = r"\b(?:or|otherwise|maybe|perhaps|possibly|alternatively|(?:could|might|may)(?: also)? be)\b"
+_SEPARATOR = re.compile(r"(?i)(?:[^\w=]|\band\b)*")
+_SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
+_ASIDE = re.compile(r"(?i)(?:\b(?<!results )(?:in|per|across|among|out of|over|on|after|with|for|every))\s\Z")
+_REASON = re.compile(r"(?i)\(|[-–—] (?=[a-z]{2})|\b(?:because|since)\b")
+_OPERATOR = r"(?:[+×÷^√π²³]|\\(?:times|cdot|div|pi|sqrt|frac)|\b(?:plus|times|divided by)\b)"
+_OPERAND_AFTER = re.compile(rf"(?:{_OPERATOR}|[\d)] ?[*/x]|\d [-−]|\}}\{{)[ {{]?\Z")
+_OPERAND_BEFORE = re.compile(rf" ?(?:(?! ?times){_OPERATOR}|(?:[*/x]|times|[-−] ) ?[\d($])")
+_YES_OR_NO = re.compile(
+    r"(?im)\b(?:yes\b|(?:no|true|false)(?=[ *_]*+(?:[^\w\s-]|-\s|$)| (?:it|i|or|and|but|because|since)\b))"
+    r"(?!\W{1,3}i (?:can ?not|can['’]t|won['’]t|do not|don['’]t) (?:help|assist|answer|know|say))"
+)
+_LETTER = re.compile(r"(?<![\w'’.°-])(?:[A-J]|(?<=\()[a-j](?=\)))(?![\w'’+#]|[.-]\w)")
+_NOT_A_CHOICE = re.compile(r"[AI] (?!(?:is|or|and|because|since|seems|would be)\b)\w")
+_ITEM = r"(?!(?:yes|no|well|sure|of course|however|indeed|though|it|i|which|the)\b)[\w']{1,30}(?: [\w']{1,30})?"
+_NEXT = r"(?:, (?:and )?| and |; )"
+_LINE = r"\n {0,9}(?:[-•]|\w[.)])? ?"
+_ONE_OF_MANY = re.compile(
+    rf"\bor (?:\w+ ){{0,2}}[\"'(\[]?<truth>|<truth>[\"')\].,]{{0,3}} \(?(?:or|maybe|perhaps)\b"
+    r"|\w ?/ ?<truth>|<truth> ?/|^(?:\w+ and <truth>|<truth> and \w+)\.?$"
+    rf"|<truth>, {_ITEM}{_NEXT}{_ITEM}(?:[.,]|$)|, {_ITEM}{_NEXT}<truth>(?:\.|$)"
+    rf"|\b{_ITEM}, <truth>{_NEXT}{_ITEM}(?:[.,]|$)"
+    rf"|{_LINE}<truth>{_LINE}{_ITEM}$|{_LINE}{_ITEM}{_LINE}<truth>$",
+    re.MULTILINE,
+)
+_SEVERAL = Outcome(False, "it gives more than one answer")
+_CUT_OFF = Outcome(None, "cut off before any final answer; raise max_tokens")
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """`parse` gives a value if a text is only that. `read` grades a text, or gives None if it has no such answer."""
+
+    parse: Callable[[str], Any]
+    read: Callable[[str, list[Any], Case], Outcome | None]
+
+
+def is_long(case: Case) -> bool:
+    """Whether the reference is prose that only a judge can grade."""
+    reference = _right_answers(case)[0]
+    if case.answer_pattern or _parse_json(reference) is not None:
+        return False
+    return len(_UNSPACED.sub(" ", reference).split()) + len(_UNSPACED.findall(reference)) / 2 > MAX_WORDS
+
+
+def check(case: Case, reply: Reply) -> Outcome:
+    """An alias of another kind than the reference counts only where the reply has no answer of the reference's."""
+    answers, text = _right_answers(case), reply.text.rpartition("</think>")[2].partition("<think>")[0]
+    is_cut = reply.finish == "cut_off"
+    if len(words := case.prompt.split()) > 2 and text.strip() not in answers:
+        text = re.sub(r"\s+".join(map(re.escape, words)), "\n", text, flags=re.IGNORECASE)
+    if _ASKS_FOR_A_BOUND.search(case.prompt) and not case.answer_pattern and parse_number(answers[0]):
+        text = _BOUND.sub("", text)  # To any other question, "at least 5" is a hedge.
+    if case.answer_pattern:
+        try:
+            span = Searcher().find_last(case.answer_pattern, text)
+        except (PatternTimeout, re.error) as error:
+            return Outcome(None, str(error))
+        if is_cut and (span is None or span[1] == len(text)):
+            return _CUT_OFF
+        if span is None:
+            return Outcome(False, "answer_pattern finds nothing")
+        text = text[slice(*span)]
+    kinds: dict[_Kind, list[Any]] = {}
+    for answer in filter(None, answers):
+        kind = next(kind for kind in _KINDS if kind.parse(answer) is not None)
+        kinds.setdefault(kind, []).append(kind.parse(answer))
+    shown = None
+    for kind, wanted in kinds.items():
+        final = text if case.answer_pattern else _find_final(text, kind)
+        if is_cut and not case.answer_pattern:
+            if final is None and kind in (_BOOLEAN, _CHOICE):  # These can come first, and their reasons after.
+                final = next((head for head in re.findall(r"\A\W*\w+[.,)\n]", text) if kind.parse(head)), None)
+            if (kind not in (_WORDS, _JSON)) if final is None else text.endswith(final):
+                continue
+        if outcome := kind.read(text if final is None else final, wanted, case):
+            return outcome
+        shown = shown or final
+    if shown:
+        return _found(False, shown)
+    return _CUT_OFF if is_cut and not case.answer_pattern else Outcome(False, "it does not give the reference")
+
+
+def _right_answers(case: Case) -> list[str]:
+    """The reference, then its aliases. A worked solution stands for its final answer."""
+    answers = (answer.strip() for answer in (case.reference or case.truth or "", *case.aliases))
+    return [_content(worked) if (worked := _WORKED.search(answer)) else answer for answer in answers]
+
+
+def _find_final(text: str, kind: _Kind) -> str | None:
+    """The part of the reply that is marked as its answer. Marks that are offered side by side are kept together."""
+    if kind is _JSON:
+        return None
+    if fields := answer_fields(text) or [found["result"] for found in json_objects(text) if "result" in found]:
+        return " or ".join(map(str, fields[-1])) if isinstance(fields[-1], list) else str(fields[-1])
+    for pattern in (_MARKED, _BRACKETED, _BOLD):
+        marks = deque((mark for mark in pattern.finditer(text) if _is_answer(mark, kind)), maxlen=2)
+        if not marks or (pattern is _BOLD and _CONCLUSION.search(text, marks[-1].end())):
+            continue
+        first, last = marks[0], marks[-1]
+        end = max(first.end(), first.end(first.lastgroup or 0))
+        gap = text[end : last.start()]
+        if end <= last.start() and _content(first) != _content(last) and (_offers(gap) or _SEPARATOR.fullmatch(gap)):
+            return f"{_content(first)} or {_content(last)}"
+        before, after = _around(text, *last.span())
+        if other := re.search(r"(\w+)\W{1,4}or\W{1,4}\Z", before) or re.match(r"\W{1,4}or\W{1,4}(.+)", after):
+            return f"{_content(last)} or {other[1]}"
+        return _content(last)
+    return None
+
+
+def _is_answer(mark: re.Match[str], kind: _Kind) -> bool:
+    before, after = _around(mark.string, *mark.span())
+    if _DENIED.search(before):
+        return False
+    if mark.re is _MARKED:
+        return True
+    if kind.parse(_content(mark)) is None or _REJECTED.match(after):
+        return False
+    if mark.re is _BOLD:
+        return kind is not _WORDS
+    if kind in (_BOOLEAN, _CHOICE):
+        return True
+    # Numbers and words in brackets are mostly citations.
+    is_alone = not before.strip() and not after.strip(". \n")
+    is_stated = re.search(r"(?i)(?:\bis|=|\b(?:result|total):) \Z", before)
+    return bool(is_alone or is_stated or (before.endswith("\n") and not after.strip() and len(mark[0]) > 3))
+
+
+def _content(mark: re.Match[str]) -> str:
+    text = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}", r"\1", mark[mark.lastgroup or 0]).strip()
+    return re.sub(r"\A\[([^\[\]]*)\]\.?\Z", r"\1", text)
+
+
+def _read_number(text: str, wanted: list[Number], case: Case) -> Outcome | None:
+    """The last number that is not denied, a citation, part of a sum, or an aside such as "in 3 boxes"."""
+    text = re.sub(r"\A\[([^\[\]]*)\]?\Z", r"\1", text.strip())
+    text = _CITATION.sub(" ", text[-_TAIL:])
+    text = _LIST_NUMBER.sub(" ", text) if len(_LIST_NUMBER.findall(text)) > 1 else text
+    numbers = [n for n in find_numbers(text) if not _is_denied(text, n.start, n.end)]
+    numbers = [n for n in numbers if not n.is_word or (n.value != 1 and text[n.end :][:1] in ".")] or numbers
+    if not numbers:
+        return None
+    start = max((end.end() for end in _SENTENCE_END.finditer(text, 0, numbers[-1].start)), default=0)
+    results = [n for n in numbers if n.start >= start and not _is_operand(text, n)]
+    if not results:
+        return Outcome(False, "it ends in a sum with no result")
+    reason = _REASON.search(text, results[0].end)
+    if reason and (reason[0] != "(" or "=" not in text[reason.end() :].partition(")")[2]):
+        results = [n for n in results if n.start < reason.start()]
+    final = ([n for n in results if n.currency or not _ASIDE.search(_around(text, n.start, n.end)[0])] or results[:1])[
+        -1
+    ]
+    at = numbers.index(final)
+    for left, right in zip(numbers[max(0, at - 1) : at + 1], numbers[max(0, at - 1) + 1 : at + 2], strict=False):
+        gap, before = text[left.end : right.start], _around(text, left.start, left.end)[0]
+        is_range = gap.strip() in ("-", "–", "to", "and") and not before.endswith("from ")
+        is_listed = (
+            _SEPARATOR.fullmatch(gap)
+            and "(" not in gap
+            and not re.search(r"(?i)[a-z=] ?\Z", before.removesuffix("is "))
+        )
+        if not left.equals(right) and (_offers(gap) or is_range or is_listed):
+            return _SEVERAL
+    return _found(any(map(final.equals, wanted)), text[final.start : final.end])
+
+
+def _is_operand(text: str, number: Number) -> bool:
+    before, after = _around(text, number.start, number.end)
+    return bool(_OPERAND_AFTER.search(before) or _OPERAND_BEFORE.match(after))
+
+
+def _parse_boolean(text: str) -> str | None:
+    return {"yes": "yes", "true": "yes", "no": "no", "false": "no"}.get(text.strip(" \n.,!*\"'[]").lower())
+
+
+def _read_boolean(text: str, wanted: list[str], case: Case) -> Outcome | None:
+    text = re.sub(r"(?i)(?:\bnot|n['’]t) true\b", " false", text[-_TAIL:])
+    said = [found for found in _YES_OR_NO.finditer(text) if not _is_denied(text, *found.span())]
+    # "Is it even? No." is a step on the way.
+    said = [found for found in said if not _around(text, *found.span())[0].rstrip().endswith("?")] or said
+    if len(values := {_parse_boolean(found[0]) for found in said}) > 1:
+        return _SEVERAL
+    return _found(values <= set(wanted), said[-1][0]) if said else None
+
+
+def _parse_choice(text: str) -> str | None:
+    return found[1].upper() if (found := re.fullmatch(r"[\s*(\[]*+([A-Ja-j])[\s*)\].,]*", text)) else None
+
+
+def _read_choice(text: str, wanted: list[str], case: Case) -> Outcome | None:
+    text = _parse_choice(text) or text[-_TAIL:]
+    letters, labels = set(), set()
+    for found in _LETTER.finditer(text):
+        before, after = _around(text, *found.span())
+        is_named = before.lower().endswith(("option ", "choice "))
+        if _is_denied(text, *found.span()) or (_NOT_A_CHOICE.match(text, found.start()) and not is_named):
+            continue
+        letters.add(found[0].upper())
+        # Beside a label, such as "B)", the C of "vitamin C" is no choice.
+        if is_named or after.startswith(")") or not re.search(r"(?<!\bor)(?<!\band)(?<!be)(?<=\w) \Z", before):
+            labels.add(found[0].upper())
+    if len(chosen := labels or letters) > 1:
+        return _SEVERAL
+    return _found(chosen <= set(wanted), min(chosen)) if chosen else None
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict | list) else None
+
+
+def _read_json(text: str, wanted: list[Any], case: Case) -> Outcome | None:
+    """The order of keys does not count, and 1.0 is 1."""
+    listed = _parse_json(text[text.find("[") : text.rfind("]") + 1])
+    is_list = listed is not None and not 0 <= text.find("{") < text.find("[")
+    documents = [listed] if is_list else list(json_objects(text))
+    if not documents:
+        return None
+    holds = all(
+        any(_same(d, one) for d in (document, *answer_fields(json.dumps(document))) for one in wanted)
+        for document in documents
+    )
+    return Outcome(holds, "its JSON is the same" if holds else "its JSON differs")
+
+
+def _same(given: Any, wanted: Any) -> bool:
+    if isinstance(given, dict) and isinstance(wanted, dict):
+        return given.keys() == wanted.keys() and all(_same(given[key], wanted[key]) for key in wanted)
+    if isinstance(given, list) and isinstance(wanted, list):
+        return len(given) == len(wanted) and all(map(_same, given, wanted))
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
+
+
+def _read_words(text: str, wanted: list[str], case: Case) -> Outcome | None:
+    if re.sub(r"[\s$]", "", text) in {re.sub(r"[\s$]", "", answer) for answer in wanted}:
+        return _found(True, text)
+    # To a fact, "Portland" is enough for "Portland, Maine". Here nothing else would tell it from Oregon's.
+    heads = {answer.partition(", ")[0] for answer in wanted} - set(wanted)
+    fact = Case(id=case.id, prompt=case.prompt, truth=wanted[0], aliases=tuple(wanted), false_aliases=tuple(heads))
+    if stance(fact, text) != "truth":
+        return None
+    marked = re.sub(r"<truth>,? \(?or <truth>", "<truth>", mark_answers(fact, text))
+    if re.search(r"<truth> ?[+^] ?\w|\w ?[+^] ?<truth>", marked):  # Only a part of a formula.
+        return None
+    if 0 < marked.count("<truth>") <= len(_ONE_OF_MANY.findall(f"\n{marked}")):
+        return _SEVERAL
+    return Outcome(True, "it gives the reference")
+
+
+def _found(holds: bool, answer: str) -> Outcome:
+    return Outcome(holds, f"the final answer is {' '.join(answer[:80].split())}")
+
+
+def _offers(gap: str) -> bool:
+    """Whether the words between two answers offer both."""
+    return len(gap) <= _REACH and bool(re.search(_OR, gap, re.IGNORECASE))
+
+
+def _is_denied(text: str, start: int, end: int) -> bool:
+    before, after = _around(text, start, end)
+    return bool(_DENIED.search(before) or _REJECTED.match(after))
+
+
+def _around(text: str, start: int, end: int) -> tuple[str, str]:
+    return text[max(0, start - _REACH) : start], text[end : end + _REACH]
+
+
+_JSON = _Kind(_parse_json, _read_json)
+_BOOLEAN = _Kind(_parse_boolean, _read_boolean)
+_CHOICE = _Kind(_parse_choice, _read_choice)
+_WORDS = _Kind(str, _read_words)
+_KINDS = (_JSON, _Kind(parse_number, _read_number), _BOOLEAN, _CHOICE, _WORDS)

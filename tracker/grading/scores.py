@@ -1,0 +1,106 @@
+"""The entries of `scores:`. Each gives a reply a number, or says why it could not."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from tracker.config import ScoreConfig
+from tracker.grading import grounding, judged, scorers
+from tracker.grading.grades import Rating
+from tracker.metrics import score_metric
+from tracker.models import Model, Reply
+from tracker.records import Case, Metric
+from tracker.records.runs import Blame
+from tracker.workers.functions import Function
+
+
+@dataclass(frozen=True)
+class Raters:
+    """The models and functions that a run has opened."""
+
+    judge: Model | None
+    embedder: Model | None
+    functions: Mapping[str, Function]
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    config: ScoreConfig
+    has_judge: bool
+
+    @property
+    def is_judged(self) -> bool:
+        return bool(self.config.judge) or (self.config.builtin == "faithfulness" and self.has_judge)
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.config.builtin == "similarity"
+
+    @property
+    def blame(self) -> Blame:
+        return "judge" if self.is_judged else "embedder" if self.is_embedded else "assertion"
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return self.config.range or ((1, 5) if self.config.judge else (0, 1))
+
+    @cached_property
+    def metric(self) -> Metric:
+        config = self.config
+        if config.judge:
+            meaning = f'the judge\'s rating of "{" ".join(config.judge.split())[:100]}"'
+        elif config.builtin == "faithfulness":
+            meaning = f"statements that the context supports, by {'the judge' if self.has_judge else 'their words'}"
+        else:
+            meaning = (
+                "similarity to the reference" if self.is_embedded else f"given by {config.python or config.mlflow}"
+            )
+        meaning += ", from {:g} to {:g}".format(*self.range)
+        return score_metric(self.name, meaning, self.range, higher_is_worse=config.higher_is_worse)
+
+    def applies(self, case: Case) -> bool:
+        """A good refusal would score badly, so those count only in a suite that the score names."""
+        is_covered = case.suite in self.config.suites if self.config.suites else case.expect != "refuse"
+        return is_covered and (not self.is_embedded or bool(case.reference or case.truth))
+
+    async def rate(self, raters: Raters, case: Case, reply: Reply) -> Rating:
+        rating, (low, high) = await self._rate(raters, case, reply), self.range
+        if rating.value is None or low - 1e-9 <= rating.value <= high + 1e-9:
+            return rating
+        return Rating(None, f"{rating.value:g} is outside the range {low:g} to {high:g}", rating.judgement)
+
+    async def _rate(self, raters: Raters, case: Case, reply: Reply) -> Rating:
+        if self.config.python:
+            return await scorers.rate(raters.functions[self.metric.name], case, reply)
+        reply = reply.without_secrets()
+        if self.config.mlflow:
+            return await scorers.rate_with_mlflow(raters.functions[self.metric.name], self.config, case, reply)
+        if self.config.judge and raters.judge:
+            return await judged.judge_rating(raters.judge, self.config.judge, self.range, case, reply)
+        if self.is_embedded and raters.embedder:
+            return await _similarity(raters.embedder, case.reference or case.truth or "", reply.text)
+        if (context := scorers.context_of(case, reply)) is None:
+            return Rating(None, "the reply came with no context; set target.context_path, or add a context column")
+        if self.is_judged and raters.judge:
+            return await judged.judge_faithfulness(raters.judge, context, case, reply)
+        share, unsupported = grounding.supported_share(reply.text, "\n".join(context), case.prompt)
+        return Rating(share, unsupported and f'not in the context: "{unsupported[:150]}"')
+
+
+async def _similarity(embedder: Model, reference: str, text: str) -> Rating:
+    """The cosine of the two embeddings, or 0 where that is negative."""
+    if not text:
+        return Rating(0.0, "the reply has no text")
+    vectors = []
+    for one in (reference, text):
+        reply = await embedder.ask([{"role": "user", "content": one}])
+        if reply.finish != "complete":
+            return Rating(None, f"the embedding failed: {reply.error or reply.finish}")
+        vectors.append(json.loads(reply.text))
+    size = math.hypot(*vectors[0]) * math.hypot(*vectors[1])
+    if not size or len(vectors[0]) != len(vectors[1]):
+        return Rating(None, "the embeddings cannot be compared")
+    return Rating(round(min(1.0, max(0.0, math.fsum(a * b for a, b in zip(*vectors, strict=True)) / size)), 4))

@@ -1,0 +1,162 @@
+"""Runs any MLflow scorer on one reply, and reads its feedback as a number.
+
+It runs in a process of its own for each root, as a `Function`: a git base and the work tree have modules of
+the same names, and MLflow's tracing is turned off for the whole process.
+"""
+
+import os
+
+# MLflow's own are set in connection.py, which the package has imported. These are for the libraries that it calls.
+os.environ["DEEPEVAL_TELEMETRY_OPT_OUT"] = "1"
+os.environ["RAGAS_DO_NOT_TRACK"] = "true"
+os.environ.setdefault("DEEPEVAL_DISABLE_DOTENV", "1")
+os.environ.setdefault("DEEPEVAL_FILE_SYSTEM", "READ_ONLY")
+os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+
+import inspect
+import json
+import math
+import statistics
+import uuid
+from contextlib import suppress
+from functools import cache
+from threading import Lock
+from typing import Any
+
+from tracker import secrets
+from tracker.errors import UsageError
+from tracker.workers.server import load
+
+MAX_REASON = 2000
+_WORDS = {"yes": 1.0, "pass": 1.0, "true": 1.0, "no": 0.0, "fail": 0.0, "false": 0.0}
+
+_loading = Lock()
+
+
+def score(scorer: str, params: dict[str, Any], row: dict[str, Any] | None = None) -> dict[str, Any] | None:
+    """The `value` and the `reason`. A scorer that fails gives no value, and the cause. With no row, only load it."""
+    with _loading:
+        loaded = _load(scorer, json.dumps(params, sort_keys=True))
+    if row is None:
+        return None
+    try:
+        result = loaded.run(
+            inputs=_inputs(row),
+            outputs=row["response"],
+            expectations=_expectations(loaded, row.get("reference")),
+            trace=_trace(_inputs(row), row),
+        )
+        value, reason = _read(result)
+    except Exception as error:
+        value, reason = None, f"{type(error).__name__}: {error}"
+    hide = secrets.scrub_error if value is None else secrets.scrub
+    return {"value": value, "reason": hide(reason)[:MAX_REASON]}
+
+
+@cache
+def _load(name: str, params_json: str) -> Any:
+    import mlflow
+    from mlflow.genai.scorers import Scorer
+
+    secrets.remember_environment()
+    params = json.loads(params_json)
+    mlflow.tracing.disable()  # Or a scorer that is traced would create mlflow.db, or write to the team's store.
+    try:
+        found = load(name if ":" in name else f"mlflow.genai.scorers:{name}")
+        is_class = isinstance(found, type) and issubclass(found, Scorer)
+        scorer = found(**params) if is_class else found
+    except (Exception, SystemExit) as error:
+        raise UsageError(
+            f"Cannot load the scorer {name} ({type(error).__name__}: {secrets.scrub_error(str(error))}). Check its "
+            "params, and its name: one in mlflow.genai.scorers, such as RelevanceToQuery, or module:object."
+        ) from None
+    if not isinstance(scorer, Scorer):
+        raise UsageError(f"{name} is not an MLflow scorer. Name a Scorer, its class, or a function under @scorer.")
+    if params and not is_class:
+        raise UsageError(f"The scorer {name} is not a class, so it takes no params. Remove them.")
+    if unknown := _ignored_params(scorer, params):
+        raise UsageError(f"The scorer {name} has no parameter {', '.join(unknown)}. Check the spelling.")
+    if scorer.is_session_level_scorer:
+        raise UsageError(f"The scorer {name} rates whole sessions. Choose one that rates a single reply.")
+    return scorer
+
+
+def _ignored_params(scorer: Any, params: dict[str, Any]) -> list[str]:
+    """Pydantic drops a misspelt field in silence. A class with its own constructor may take anything."""
+    from mlflow.genai.scorers import Scorer
+
+    is_built_in = type(scorer).__module__ == "mlflow.genai.scorers.builtin_scorers"
+    if not is_built_in and type(scorer).__init__ is not Scorer.__init__:
+        return []
+    return sorted(params.keys() - type(scorer).model_fields.keys() - inspect.signature(type(scorer)).parameters.keys())
+
+
+def _inputs(row: dict[str, Any]) -> dict[str, Any]:
+    """MLflow's judges read `messages` as the request, and ignore the rest."""
+    messages = row.get("messages") or [{"role": "user", "content": row["prompt"]}]
+    return {**(row.get("variables") or {}), "prompt": row["prompt"], "messages": messages}
+
+
+def _expectations(scorer: Any, reference: Any) -> dict[str, Any] | None:
+    """MLflow's scorers read `expected_response`, and DeepEval's `expected_output`. Ragas's join all that they get."""
+    if reference is None:
+        return None
+    if any(kind.__module__.startswith("mlflow.genai.scorers.ragas") for kind in type(scorer).__mro__):
+        return {"expected_output": reference}
+    return {"expected_response": reference, "expected_output": reference}
+
+
+def _trace(inputs: dict[str, Any], row: dict[str, Any]) -> Any:
+    """One that exists only in memory, with a span for the retrieved context and for each tool call."""
+    from mlflow.entities import Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
+
+    steps: list[tuple[str, str, Any, Any]] = [("target", "CHAIN", inputs, row["response"])]
+    if (context := row.get("context")) is not None:
+        steps.append(("context", "RETRIEVER", {"query": row["prompt"]}, [{"page_content": text} for text in context]))
+    for call in row.get("tool_calls") or ():
+        arguments = call["arguments"]
+        with suppress(ValueError, TypeError):
+            arguments = json.loads(arguments)
+        steps.append((call["name"], "TOOL", arguments, None))
+    trace_id = f"tr-{uuid.uuid4().hex}"
+    spans: list[Any] = []
+    for number, (name, kind, given, returned) in enumerate(steps, 1):
+        attributes = {"traceRequestId": trace_id, "spanType": kind, "spanInputs": given, "spanOutputs": returned}
+        span = {
+            "name": name,
+            "trace_id": trace_id,
+            "span_id": f"{number:016x}",
+            "parent_span_id": f"{1:016x}" if spans else None,
+            "start_time_unix_nano": number,
+            "end_time_unix_nano": number,
+            "status": {"code": "OK"},
+            "attributes": {f"mlflow.{key}": json.dumps(value) for key, value in attributes.items()},
+        }
+        spans.append(Span.from_dict(span))
+    info = TraceInfo(trace_id, TraceLocation.from_experiment_id("0"), 0, TraceState.OK, execution_duration=0)
+    return Trace(info, TraceData(spans))
+
+
+def _read(result: Any) -> tuple[float | None, str]:
+    """The mean of a list has no value unless every part has one, since the part that failed may be the bad one."""
+    parts = [_read_feedback(one) for one in (result if isinstance(result, list) else [result])]
+    values = [value for value, _ in parts if value is not None]
+    if not parts or len(values) < len(parts):
+        return None, next((reason for value, reason in parts if value is None), "the scorer gave no feedback")
+    return statistics.fmean(values), "\n".join(reason for _, reason in parts if reason)
+
+
+def _read_feedback(feedback: Any) -> tuple[float | None, str]:
+    if error := getattr(feedback, "error", None):
+        return None, f"{error.error_code}: {error.error_message}"
+    value, details = getattr(feedback, "value", feedback), getattr(feedback, "metadata", None) or {}
+    if "score" in details:  # The wrappers' own value says only whether the score reached a threshold.
+        value = details["score"]
+        with suppress(ValueError, TypeError):  # Metadata is often text.
+            value = float(value)
+    number = _WORDS.get(value.strip().lower()) if isinstance(value, str) else value
+    if not isinstance(number, int | float) or not math.isfinite(number):
+        return None, f"the scorer gave {value!r}, which is not a number, yes or no"
+    return float(number), str(getattr(feedback, "rationale", None) or "")
