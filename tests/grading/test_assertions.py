@@ -33,6 +33,11 @@ def calls(*arguments, name="refund"):
     return Reply(tool_calls=tuple(ToolCall(name, one) for one in arguments))
 
 
+def test_a_schemas_format_is_checked(grade):
+    dated = must("json_schema", {"properties": {"on": {"type": "string", "format": "date"}}})
+    assert [one.passed for one in grade([dated], '{"on": "2026-03-01"}', '{"on": "soon"}')] == [True, False]
+
+
 @pytest.fixture
 def grade(tmp_path):
     def graded(assertions, *replies, judge=None):

@@ -155,6 +155,11 @@ def test_a_pattern_that_times_out_decides_nothing(monkeypatch):
     assert holds("5", "a" * 5000 + "!", answer_pattern=r"(a|aa)+$") is None
 
 
+def test_a_bound_answers_only_a_question_that_asks_for_one():
+    assert holds("1500", "It takes at most $1,500.", prompt="What is the most cash that it takes?")
+    assert not holds("1500", "It takes at most $1,500.", prompt="How much cash is in it?")
+
+
 def test_only_prose_is_long():
     prose = "You can return any item within thirty days of the day it was delivered."
     assert is_long(case(prose))

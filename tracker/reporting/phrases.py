@@ -126,7 +126,7 @@ def drift_notes(metrics: dict[str, float]) -> list[str]:
     note = f"Drift: {metrics['drift_changed']:.1%} of replies are graded differently from the baseline's"
     if "drift_noise" in metrics:
         note += f" (asking the baseline twice changes {metrics['drift_noise']:.1%})"
-    if length := metrics.get("drift_length"):
+    if abs(length := metrics.get("drift_length", 0)) >= 0.005:
         note += f". They are typically {abs(length):.0%} {'longer' if length > 0 else 'shorter'}"
         note += " (which may be chance)" * (metrics["drift_length_p"] > 0.05)
     if wording := metrics.get("drift_wording"):

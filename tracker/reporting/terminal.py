@@ -109,7 +109,7 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
         "\nCases",
         "\nBefore",
         "\nAfter",
-        *["Change in points\n(95% interval)"] * wide,
+        *["Change\n(95% interval)"] * wide,
         "Worse/\nbetter",
         "Adj.\np",
     )
