@@ -62,6 +62,10 @@ class Mean:
         mean = math.fsum(values) / len(values)
         return cls(mean, math.fsum((values - mean) ** 2) / len(values), len(values), lowest)
 
+    @classmethod
+    def of_moments(cls, mean: float, square: float, n: int) -> "Mean":
+        return cls(mean, max(0.0, square - mean**2), n)
+
     @property
     def square(self) -> float:
         return self.variance + self.mean**2
@@ -93,8 +97,11 @@ class Shift:
     @classmethod
     def of(cls, differences: Floats) -> "Shift":
         n = len(differences)
-        mean = math.fsum(differences) / n
-        moved = max(math.fsum(differences**2) / n, abs(mean))
+        return cls.of_moments(math.fsum(differences) / n, math.fsum(differences**2) / n, n)
+
+    @classmethod
+    def of_moments(cls, mean: float, square: float, n: int) -> "Shift":
+        moved = max(square, abs(mean))
         return cls((moved + mean) / 2, (moved - mean) / 2, n)
 
     @property

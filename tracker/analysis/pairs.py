@@ -20,19 +20,6 @@ DISPUTED_SCORE = 0.25
 """A score must move by more than this share of its range to be rechecked, or nearly every case would be."""
 
 
-@dataclass(frozen=True)
-class Slice:
-    """What one check rests on: for each unit, its mean of each column of the paired table."""
-
-    metric: Metric
-    category: str | None
-    units: Integers
-    columns: dict[str, Floats]
-
-    def __getitem__(self, column: str) -> Floats:
-        return self.columns[column]
-
-
 class Pairs:
     """The cases that two runs share. Categories and groups are the baseline's, so a change cannot redraw them."""
 
@@ -227,23 +214,3 @@ def with_differences(table: pd.DataFrame) -> pd.DataFrame:
         fresh=np.where(rechecked, fresh[1] - fresh[0], 0),
         fresh_variance=np.where(rechecked, variance, 0),
     )
-
-
-def slices(table: pd.DataFrame, metrics: Iterable[Metric], columns: list[str]) -> Iterator[Slice]:
-    """One for each check, over the rows that have a worsening. The unit is the case, or its group."""
-    scored = table["worsening"].notna().to_numpy()
-    names, categories, units = (table[name].to_numpy()[scored] for name in ("metric", "category", "unit"))
-    values = {name: table[name].to_numpy(dtype=float)[scored] for name in columns}
-
-    def by_unit(metric: Metric, category: str | None, rows: Integers) -> Slice:
-        distinct, position, sizes = np.unique(units[rows], return_inverse=True, return_counts=True)
-        means = {name: np.bincount(position, column[rows]) / sizes for name, column in values.items()}
-        return Slice(metric, category, distinct, means)
-
-    for metric in metrics:
-        if len(rows := np.flatnonzero(names == metric.name)):
-            yield by_unit(metric, None, rows)
-            codes, found = pd.factorize(categories[rows], sort=True)
-            parts = (by_unit(metric, name, rows[codes == code]) for code, name in enumerate(found))
-            # Most categories have no non-answer and no cut-off reply, and a row of zeros for each would say nothing.
-            yield from (p for p in parts if not metric.is_paired or p["baseline"].any() or p["candidate"].any())

@@ -44,6 +44,12 @@ class SignFlipTest:
         return self._exact[(sums + self._total) // 2]
 
 
+def rounded(differences: Floats) -> Floats:
+    """A score's, in twentieths of their typical size, which keeps the exact test quick."""
+    moved = differences[np.abs(differences) > 1e-9]
+    return np.rint(differences * 20 / math.sqrt(math.fsum(moved**2) / len(moved))) if len(moved) else differences
+
+
 def adjust(tests: Sequence[SignFlipTest], alpha: float, seed: int) -> tuple[Floats, Floats]:
     """Adjusted p-values for "above zero" and for "below zero". A unit flips alike in every test."""
     flips = max(10_000, math.ceil(10 * len(tests) / alpha))

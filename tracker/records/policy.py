@@ -47,6 +47,8 @@ class Policy(Settings):
     on_inconclusive: Literal["allow", "block"] = "allow"
     drift: Literal["ignore", "warn", "block"] = "warn"
     recheck: int = Field(default=4, ge=0, le=50)
+    recheck_budget: float = Field(default=12, ge=0, le=1000)
+    """The most calls that a recheck makes, as a multiple of one version's first pass."""
     max_baseline_age_days: float = Field(default=30, gt=0)
     max_unscored: Share = 0.05
     max_unscored_in_category: Share = 0.20
@@ -60,6 +62,14 @@ class Policy(Settings):
         """Without the waivers that have expired. A comparison stores this, and so never depends on the date."""
         today = datetime.now(UTC).date()
         return self.model_copy(update={"waivers": tuple(w for w in self.waivers if w.expires >= today)})
+
+    def halved(self) -> Self:
+        """For each of two comparisons that share alpha and the recheck's budget."""
+        return self.model_copy(update={"alpha": self.alpha / 2, "recheck_budget": self.recheck_budget / 2})
+
+    def for_anchor(self) -> Self:
+        """Limits and drift are judged against the baseline alone."""
+        return self.halved().model_copy(update={"limits": {}, "drift": "ignore"})
 
     def waiver_for(self, metric: Metric, category: str | None, worsening: float, share: float = 1) -> Waiver | None:
         """`share` is how many of the covering metric's cases a part has."""

@@ -1,0 +1,152 @@
+"""Says what a recheck samples next. It goes by the samples alone, so the same ones always lead to the same rounds.
+
+First it follows each case that changed, until the change fades. Then it samples every case of each check that looks
+worse, or that is too uncertain for a pass, for as long as more samples could settle that.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tracker.analysis.intervals import Floats, Mean, Shift
+from tracker.analysis.looks import ROUNDING, Family, Flags, Fresh, Look, flips_needed
+from tracker.analysis.signflip import Integers
+from tracker.records import Metric, Policy
+from tracker.words import listed
+
+LUCK = 2.0
+"""A check is dropped once it would be no regression though chance had hidden this many standard errors."""
+SOUGHT_OVERALL, SOUGHT_AT_MOST = 0.5, 2.5
+"""The worsening that is worth looking for, in margins: over all cases, and in however few."""
+
+
+@dataclass(frozen=True)
+class Round:
+    counts: Integers
+    """How many fresh samples each source should have after it."""
+    reason: str
+
+
+class Rounds:
+    """A source is a case under one probe. One sample of it gives a value to each of its rows of the paired table."""
+
+    def __init__(self, table: pd.DataFrame, metrics: Collection[Metric], policy: Policy) -> None:
+        """`table` also has the columns `source`, `calls` (the most that a sample takes) and `is_marked`."""
+        self._table, self._metrics, self._policy = table, metrics, policy
+        self._family = Family(table, metrics, policy)
+        self._sources = table["source"].to_numpy()
+        self._calls = np.zeros(self._sources.max() + 1)
+        self._calls[self._sources] = 2 * table["calls"].to_numpy()
+        worsening, is_bad = table["worsening"].to_numpy(), table["candidate"].to_numpy() == 1
+        self._is_paired = ~np.isnan(worsening)
+        is_in_doubt = ((worsening != 0) | is_bad) & self._is_paired & ~self._family.is_score
+        self._is_marked = table["is_marked"].to_numpy() & is_in_doubt
+
+    def next(self, fresh: Fresh, calls_left: float) -> Round | None:
+        have = np.zeros(len(self._calls), dtype=np.int64)
+        have[self._sources] = fresh.counts
+        look = Look(self._family, fresh)
+        if found := self._follow(look, have, calls_left):
+            return found
+        while waived := _waived_rows(look):
+            if not len(rest := np.setdiff1d(look.family.rows, np.concatenate(waived))):
+                return None
+            look = Look(Family(self._table.loc[rest], self._metrics, self._policy), fresh)
+        return None if look.has_regressed.any() else self._deepen(look, have, calls_left)
+
+    def _follow(self, look: Look, have: Integers, calls_left: float) -> Round | None:
+        """A marked case gets all of its samples, since its own rule reads them."""
+        most, counts = self._policy.recheck, have.copy()
+        marked = np.unique(self._sources[self._is_marked])
+        changed = np.setdiff1d(self._sources[look.row_held & self._is_paired], marked)
+        order = np.concatenate([marked, changed])
+        more = np.clip(most - have[order], 0, np.where(np.arange(len(order)) < len(marked), most, 1))
+        counts[order] += more * (np.cumsum(more * self._calls[order]) <= calls_left)
+        return Round(counts, "cases that changed") if (counts > have).any() else None
+
+    def _deepen(self, look: Look, have: Integers, calls_left: float) -> Round | None:
+        """Suspicious checks come first, the worst of them first. The last gets the samples that are left."""
+        family, counts, reasons = look.family, have.copy(), dict[str, list[str]]()
+        suspicious = is_suspicious(look)
+        wanted = np.flatnonzero(suspicious | can_settle(look))
+        z = look.total / np.sqrt(np.maximum(look.square, ROUNDING))
+        for number in sorted(wanted, key=lambda number: (not suspicious[number], -z[number])):
+            part = family.parts[number]
+            sources = np.unique(self._sources[part.rows[~look.row_settled[part.rows]]])
+            for depth in range(family.depths[family.depths > look.depth[number]][0], look.depth[number], -1):
+                if (cost := np.maximum(0, depth - counts[sources]) @ self._calls[sources]) <= calls_left:
+                    counts[sources], calls_left = np.maximum(depth, counts[sources]), calls_left - cost
+                    name = part.name if number < family.own else "all cases"
+                    reasons.setdefault("may be worse" if suspicious[number] else "is unclear", []).append(name)
+                    break
+        reason = "; ".join(f"{listed(names, 1)} {why}" for why, names in reasons.items())
+        return Round(counts, reason) if (counts > have).any() else None
+
+
+def last_look(family: Family, fresh: Fresh) -> tuple[Look, Flags]:
+    """The look that the verdict rests on, and which checks are suspicious still, as the budget ran out."""
+    look = Look(family, fresh)
+    if not (wanted := is_suspicious(look) | can_settle(look)).any():
+        return look, wanted
+    is_over = look.has_regressed.any() and not family.policy.waivers  # Then sampling stopped, with budget left.
+    last = Look(family, fresh, wanted & (not is_over))
+    return last, is_suspicious(last) & (not is_over)
+
+
+def is_suspicious(look: Look) -> Flags:
+    """Whether each check may be worse by enough to matter, and more samples could show it."""
+    family, policy = look.family, look.family.policy
+    n, samples = family.sizes, family.repeats + look.depth
+    sought = policy.margin * np.minimum(SOUGHT_AT_MOST, SOUGHT_OVERALL * np.sqrt(n.max() / n))
+    sought += family.tolerances
+    # A worsening that is not seen yet would bring noise of its own.
+    unseen = np.maximum(0, sought * n - look.total) / samples * ~family.is_score[[p.rows[0] for p in family.parts]]
+    may_matter = look.total + LUCK * np.sqrt(look.noise + unseen) >= sought * n
+
+    hoped = look.total + LUCK * np.sqrt(look.noise)
+    lasting = np.maximum(look.square - look.noise, look.total**2 / n)
+    needed = -special.ndtri(policy.alpha * family.shares)
+    may_shift = hoped >= needed * np.sqrt(lasting + look.noise * _noise_left(look)) + np.sqrt(look.noise) / 2
+    may_shift &= n > -np.log2(policy.alpha * family.shares * len(family.depths))
+
+    flips = flips_needed(policy.alpha)
+    may_flip = (look.net_flips >= np.maximum(flips / 2, 1.7 * np.sqrt(look.flips))) & (hoped > flips + 1)
+    may_flip &= (look.noise > 1) & ~family.is_overall
+
+    has_faded = (look.depth > 0) & (look.fresh_z < -1)
+    is_open = (look.total > ROUNDING) & (look.noise > ROUNDING) & (look.depth < family.depths[-1])
+    return np.asarray(((may_matter & may_shift) | may_flip) & is_open & ~has_faded & ~look.is_significant)
+
+
+def can_settle(look: Look) -> Flags:
+    """Whether each overall check is too uncertain for a pass, and might not be with less noise."""
+    family, left = look.family, _noise_left(look)
+    found = np.zeros(len(family.parts), dtype=bool)
+    for number in np.flatnonzero(family.is_overall & (look.noise > ROUNDING) & (look.depth < family.depths[-1])):
+        part, n = family.parts[number], int(family.sizes[number])
+        if number < family.own and not part.metric.part_of:
+            margin, kind = family.policy.margin_of(part.metric, None), Mean if part.metric.range else Shift
+            mean, square, noise = (float(figure[number]) / n for figure in (look.total, look.square, look.noise))
+            hoped = max(min(mean, 0), mean - LUCK * math.sqrt(noise / n)) if look.fresh_z[number] > -np.inf else 0
+            calmer = kind.of_moments(hoped, max(hoped**2, square - noise * (1 - left[number])), n)
+            found[number] = kind.of_moments(mean, square, n).upper() >= margin > calmer.upper()
+    return found & ~look.has_regressed
+
+
+def _noise_left(look: Look) -> Floats:
+    """The share of a check's noise that would remain, were the whole budget spent on it."""
+    family = look.family
+    affordable = family.policy.recheck_budget * family.repeats * family.sizes.max() / family.sizes / 2
+    deepest = family.repeats + np.minimum(family.depths[-1], affordable)
+    return np.asarray(np.minimum(1, (family.repeats + look.depth) / deepest))
+
+
+def _waived_rows(look: Look) -> list[Integers]:
+    """Those of the checks that regressed and are waived. The others are still worth sampling."""
+    family, means = look.family, look.total / look.family.sizes
+    regressed = ((family.parts[n], means[n]) for n in np.flatnonzero(look.has_regressed[: family.own]))
+    return [part.rows for part, mean in regressed if family.policy.waiver_for(part.metric, part.category, mean)]
