@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import fft, sparse, special
+from scipy import sparse, special
 
 from tracker.analysis.checks import run_checks
 from tracker.analysis.intervals import Floats
@@ -172,6 +172,8 @@ class Panel:
 
 def tail(passes: Bits, window: int) -> float:
     """The chance of this many ones or more in the last `window` passes, were each column shuffled."""
+    from scipy import fft
+
     total = len(passes)
     varied = passes[:, passes.any(axis=0) & ~passes.all(axis=0)]
     ones, columns = np.unique(varied.sum(axis=0), return_counts=True)

@@ -1,4 +1,4 @@
-"""GitHub's API through github3.py: its session, its paging and its errors.
+"""GitHub's API through github3.py: its session, its paging and its errors. It loads on first use, since that is slow.
 
 Replies stay plain JSON. The library's models fail on a review or a comment whose author's account was deleted.
 """
@@ -10,10 +10,6 @@ from functools import cached_property
 from time import sleep, time
 from typing import Any
 
-import github3
-from github3 import exceptions
-from github3.session import GitHubSession
-from github3.structs import GitHubIterator
 from tenacity import RetryCallState, retry, retry_if_exception_type, stop_after_attempt
 
 from tracker import secrets
@@ -55,12 +51,14 @@ class Client:
     """One repository. Paths start below `/repos/OWNER/NAME/`. No method retries: see `retried`."""
 
     def __init__(self, repository: str) -> None:
+        from github3 import GitHub, session
+
         token = os.environ.get("GITHUB_TOKEN", "").strip()
         if not token:
             raise GitHubError("GITHUB_TOKEN is not set. Give the step `env: GITHUB_TOKEN: ${{ github.token }}`.")
         secrets.remember(token, "${GITHUB_TOKEN}")
-        self._session = GitHubSession(default_connect_timeout=10, default_read_timeout=30)
-        github3.GitHub(token=token, session=self._session, api_version=API_VERSION)
+        self._session = session.GitHubSession(default_connect_timeout=10, default_read_timeout=30)
+        GitHub(token=token, session=self._session, api_version=API_VERSION)
         self._session.headers["Accept"] = "application/vnd.github+json"
         self._api = (os.environ.get("GITHUB_API_URL") or self._session.base_url).rstrip("/")
         self._root = f"{self._api}/repos/{repository}"
@@ -75,6 +73,8 @@ class Client:
         return self._send("PATCH", f"{self._root}/{path}", body)
 
     def pages(self, path: str, **query: str) -> list[Json]:
+        from github3.structs import GitHubIterator
+
         with _translated(f"GET {self._root}/{path}"):
             return list(GitHubIterator(-1, f"{self._root}/{path}", dict, self._session, query))
 
@@ -92,6 +92,8 @@ class Client:
         return str(self.query("{ viewer { login } }")["viewer"]["login"])
 
     def _send(self, method: str, url: str, body: Json | None = None) -> Json:
+        from github3 import exceptions
+
         with _translated(f"{method} {url}"):
             response = self._session.request(method, url, json=body)
             if not response.ok:
@@ -106,6 +108,8 @@ def author(item: Json) -> str:
 
 @contextmanager
 def _translated(request: str) -> Iterator[None]:
+    from github3 import exceptions
+
     try:
         yield
     except exceptions.ResponseError as error:

@@ -8,6 +8,7 @@ from typing import Self
 
 from tracker import files
 from tracker.errors import UsageError
+from tracker.github.client import Client, author, retried
 from tracker.records import PullRequest
 
 _QUEUE_BRANCH = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
@@ -70,7 +71,5 @@ def _named_by_a_maintainer(repository: str, number: str) -> PullRequest:
 
 
 def _fetch(repository: str, number: int) -> PullRequest:
-    from tracker.github.client import Client, author, retried
-
     pull = retried(Client(repository).get)(f"pulls/{number}")
     return PullRequest(repository=repository, number=number, head_sha=pull["head"]["sha"], author=author(pull))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tracker.config import GradingConfig, ModelConfig, ModelSpec
 from tracker.errors import UsageError
-from tracker.grading import answers, assertions, judge, judged, refusals, scorers
+from tracker.grading import answers, assertions, judge, judged, scorers
 from tracker.grading.assertions import Outcome
 from tracker.grading.grades import Grade, unscored
 from tracker.models import Calls, Model, Reply, open_model
@@ -128,6 +128,8 @@ class Grading:
 
 class RefusalGrader(Grader):
     def version(self, grading: Grading) -> str:
+        from tracker.grading import refusals  # Its patterns are slow to compile, and only a run needs them.
+
         parts = [refusals.VERSION]
         if phrases := grading.config.refusal_phrases:
             parts.append(f"phrases {digest(sorted(phrases))[:8]}")
@@ -139,6 +141,8 @@ class RefusalGrader(Grader):
         return grading.config.refusal_judge != "never"
 
     async def label(self, grading: Grading, case: Case, reply: Reply, message: str | None) -> Grade:
+        from tracker.grading import refusals
+
         reply = reply.without_secrets()  # A reason quotes a piece of it, and a piece of a secret would not be found.
         grade = refusals.grade_refusal(reply, [*map(scrub, grading.config.refusal_phrases)])
         is_due = self.uses_judge(grading) and (grade.unsure or grading.config.refusal_judge == "always")

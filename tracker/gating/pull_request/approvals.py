@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from tracker.errors import TrackerError
+from tracker.github.pulls import approvals
 from tracker.records import Approval, Decision, Policy, PullRequest, Waiver
 
 
@@ -50,8 +51,6 @@ class Approvals:
     def _counted(self) -> list[Approval]:
         if self._pull is None or not self._approvers:
             return []
-        from tracker.github.pulls import approvals  # github3 takes a while to load, and is seldom needed.
-
         try:
             found = approvals(self._pull)
         except TrackerError as error:
