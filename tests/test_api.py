@@ -121,6 +121,12 @@ def test_results_print_briefly_and_a_bare_assert_warns(workspace):
         tracker.write_reports(result, "out", project)
 
 
+@pytest.mark.slow
+def test_checking_a_suite_does_not_silence_a_programs_warnings():
+    program = "import warnings, tracker.datasets.validation; warnings.warn('still shown')"
+    assert "still shown" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+
+
 def test_an_interrupt_inside_an_event_loop_stops_the_spending(workspace, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))

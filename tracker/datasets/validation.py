@@ -1,8 +1,12 @@
 """The only code that imports Great Expectations. That takes seconds, so it runs in a worker."""
 
+# ruff: noqa: E402
+import logging
 import os
+import warnings
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
+_show_warning = warnings.showwarning
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -15,6 +19,9 @@ from great_expectations.data_context.types import base
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from tracker.errors import UsageError
+
+if warnings.showwarning is not _show_warning:  # Its import sends all of the program's warnings to a silent log.
+    logging.captureWarnings(False)
 
 _one_at_a_time = Lock()
 

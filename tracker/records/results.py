@@ -41,6 +41,7 @@ class Result(Record):
 
 
 def raise_unless_allowed(outcome: str, reasons: Iterable[str], exit_code: int) -> None:
+    __tracebackhide__ = True  # pytest then shows the reasons, and not this code.
     if exit_code:
         error = GateFailed("\n".join([outcome, *(f"- {reason}" for reason in reasons)]))
         error.exit_code = exit_code
