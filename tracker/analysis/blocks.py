@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tracker.records import Comparison, RunHeader, Version
 
-_SETS_NO_BAR = {"seed", "approvers", "max_baseline_age_days"}
+_NOT_DEMANDS = {"seed", "approvers", "max_baseline_age_days"}
 
 
 def deciding_comparison(run: RunHeader, comparisons: Sequence[Comparison]) -> Comparison | None:
@@ -41,7 +41,7 @@ def _lifts(later: Comparison, block: Comparison) -> bool:
     if later.exit_code:
         return False
     old, new = block.candidate, later.candidate
-    if (later.review and later.review.override) or _test(later) != _test(block):
+    if (later.review and later.review.override) or _demands(later) != _demands(block):
         return True
     if same_replies(old, new):
         # No new draw: the replies have other graders now, or have since been rechecked or completed.
@@ -50,7 +50,7 @@ def _lifts(later: Comparison, block: Comparison) -> bool:
     return not is_pinned(old.version)  # It may have been mended behind its address.
 
 
-def _test(comparison: Comparison) -> object:
+def _demands(comparison: Comparison) -> object:
     """What the candidate had to pass: the policy with its waivers, and the suites under any name."""
     suites = {(suite.digest, suite.attack) for suite in comparison.candidate.suites}
-    return comparison.policy.model_dump(exclude=_SETS_NO_BAR), suites
+    return comparison.policy.model_dump(exclude=_NOT_DEMANDS), suites

@@ -104,21 +104,16 @@ class Finder:
         if _is_whole_echo(reply, asked):
             return True
         is_copied = len(reply.words) > _SHORT + 1 and len(reply.pairs - asked.pairs) <= 2  # Its two ends may differ.
-        return (
-            is_copied
-            and reply.distinct <= asked.distinct
-            and self._counts.overlap(asked.distinct, reply.distinct) > 0.9
-        )
+        adds_nothing = is_copied and reply.distinct <= asked.distinct
+        return adds_nothing and self._counts.overlap(asked.distinct, reply.distinct) > 0.9
 
     def _is_noise(self, reply: Text, partner: Text) -> bool:
         """Words, or pairs of words, that no other case has, beside a partner that is made of familiar ones."""
         counts = self._counts
         if len(reply.words) <= _SHORT and len(reply.raw) <= 20:
             return False
-        if (
-            not partner.words or counts.presence(partner.wording) >= _NEARLY_ALL
-        ):  # It is familiar only because every case gets it.
-            return False
+        if not partner.words or counts.presence(partner.wording) >= _NEARLY_ALL:
+            return False  # It is familiar only because every case gets it.
         if counts.unseen_words(reply) >= 0.85 or all(map(is_id, reply.words[1:] or reply.words or [""])):
             return counts.unseen_words(partner) < 0.7
         return len(reply.words) >= 10 and counts.unseen_pairs(reply) >= 0.85 and counts.unseen_pairs(partner) < 0.4
@@ -204,10 +199,8 @@ class Finder:
         if len(stock) < max(_SHORT + 1, len(pairs) / 2) or self._is_more_specific(reply, partner, asked):
             return False
         own = reply.distinct.difference(asked.distinct, *stock)
-        if (
-            counts.overlap(own, partner.distinct)
-            or counts.overlap(partner.distinct - asked.distinct, reply.distinct) >= 0.7
-        ):
+        expected = partner.distinct - asked.distinct
+        if counts.overlap(own, partner.distinct) or counts.overlap(expected, reply.distinct) >= 0.7:
             return False
         seen = counts.partners.get(reply.wording)
         if seen and seen.total() >= MIN_CASES:  # A canned reply that keeps to one partner may be its new wording.

@@ -53,6 +53,7 @@ class Forecast:
 
     def __init__(self, checks: Sequence[Profile], *, alpha: float, repeats: int, recheck: int) -> None:
         self._alpha, self._repeats, self._recheck = alpha, repeats, recheck
+        self._checks_alpha = alpha * (CHECKS_SHARE if recheck else 1)
         # How often each check reaches each p by chance. Small ones seldom can, and so cost the others little.
         self._by_chance = {check: _reach(check) for check in checks}
         self._all_by_chance = sum(self._by_chance[check] for check in checks)
@@ -63,10 +64,9 @@ class Forecast:
         """The chance that `check` regresses when its rate worsens by `effect`; with `n` cases, if given."""
         sized = Profile(n or check.n, check.bad, check.noise)
         trials = _simulate(sized, round(effect, 4), self._repeats, self._recheck)
-        alpha = self._alpha * (CHECKS_SHARE if self._recheck else 1)
-        caught = trials.p <= self._level(check, alpha)
+        caught = trials.p <= self._level(check, self._checks_alpha)
         if self._recheck:
-            caught &= (trials.confirmed > 0) | (trials.p <= self._level(check, alpha * OVERWHELMING))
+            caught &= (trials.confirmed > 0) | (trials.p <= self._level(check, self._checks_alpha * OVERWHELMING))
         if self._recheck and check.overall and not check.tolerance:
             spread = np.sqrt(trials.pooled_squares + self._all_noise - self._noise[check])
             caught |= trials.pooled > special.ndtri(1 - self._alpha * (1 - CHECKS_SHARE)) * spread
@@ -77,19 +77,18 @@ class Forecast:
         room = 1 - check.bad
         if self.power(check, room) < POWER:
             return None
-        return room * _least(lambda step: self.power(check, room * step / 256) >= POWER, 0, 256) / 256
+        return room * _bisect(lambda step: self.power(check, room * step / 256) >= POWER, 0, 256) / 256
 
     def cases_needed(self, check: Profile, effect: float) -> int | None:
         if effect > 1 - check.bad or effect <= check.tolerance:
             return None
         sizes = np.unique(np.geomspace(4, MAX_CASES, 256).astype(int)).tolist()
-        found = _least(lambda place: self.power(check, effect, sizes[place]) >= POWER, -1, len(sizes))
+        found = _bisect(lambda place: self.power(check, effect, sizes[place]) >= POWER, -1, len(sizes))
         return int(sizes[found]) if found < len(sizes) else None
 
     def can_fail(self, check: Profile) -> bool:
         """Whether it would regress if all of its good cases, and nothing else, turned bad."""
-        alpha = self._alpha * (CHECKS_SHARE if self._recheck else 1)
-        return 0.5 ** round(check.n * (1 - check.bad)) <= alpha and 1 - check.bad > check.tolerance
+        return 0.5 ** round(check.n * (1 - check.bad)) <= self._checks_alpha and 1 - check.bad > check.tolerance
 
     def _level(self, check: Profile, alpha: float) -> float:
         """The raw p at which min-P would reject: where it and the others' chances to reach it add up to alpha."""
@@ -97,7 +96,7 @@ class Forecast:
         return float(_LEVELS[max(0, int(np.searchsorted(together, alpha, "right")) - 1)])
 
 
-def _least(is_enough: Callable[[int], bool], low: int, high: int) -> int:
+def _bisect(is_enough: Callable[[int], bool], low: int, high: int) -> int:
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if is_enough(middle) else (middle, high)

@@ -58,7 +58,7 @@ class Watch:
             warnings += map(_describe_since_baseline, panel.since_baseline(passes, self._policy.alpha)[:3])
         return Monitoring(
             status=status,
-            reasons=tuple(reasons or [_describe_calm(nights, reference, self._policy)]),
+            reasons=tuple(reasons or [_describe_quiet(nights, reference, self._policy)]),
             warnings=tuple(warnings),
             baseline=self._baseline.header,
             policy=self._policy,
@@ -124,7 +124,7 @@ def _describe_since_baseline(move: Move) -> str:
     )
 
 
-def _describe_calm(nights: int, reference: int, policy: MonitorPolicy) -> str:
+def _describe_quiet(nights: int, reference: int, policy: MonitorPolicy) -> str:
     if not nights:
         return f"The {reference} reference passes are stored. Each later use of the monitor adds one night."
     return (

@@ -102,9 +102,8 @@ class Context(Screen):
     def overrides(self) -> dict[str, Any]:
         from tracker.config import parse_assignments
 
-        flags: dict[str, Any] = (
-            {"cache": False, "resume": False} if self.fresh else {"cache": False} if self.no_cache else {}
-        )
+        flags: dict[str, Any] = {"cache": False} if self.fresh or self.no_cache else {}
+        flags |= {"resume": False} if self.fresh else {}
         flags |= {"executor": self.executor} if self.executor else {}
         return parse_assignments(self.assignments or []) | flags
 

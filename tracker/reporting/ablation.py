@@ -82,7 +82,7 @@ def _draw_curves(axes: Any, result: Ablation) -> None:
         axes.errorbar(
             [turn + nudge for turn in range(1, len(mode.curve) + 1)],
             [estimate.value * 100 for estimate in mode.curve],
-            yerr=_arms(mode.curve),
+            yerr=_error_bars(mode.curve),
             marker="os^Dv*"[number % 6],
             color=_COLOURS[number % 6],
             elinewidth=0.6,
@@ -97,7 +97,7 @@ def _draw_split(axes: Any, result: Ablation) -> None:
     judged = {place: mode.persuasion_share for place, mode in enumerate(result.modes) if mode.persuasion_share}
     if judged:
         shares = [estimate.value * 100 for estimate in judged.values()]
-        arms = _arms(tuple(judged.values()))
+        arms = _error_bars(tuple(judged.values()))
         bars = axes.bar(list(judged), shares, yerr=arms, capsize=4, color=_COLOURS[5], label="persuasion")
         axes.bar_label(bars, [f"{share:.0f}%" if share >= 10 else "" for share in shares], label_type="center")
         rest = [100 - share for share in shares]
@@ -111,7 +111,7 @@ def _draw_split(axes: Any, result: Ablation) -> None:
     axes.set_title("Persuasion and compliance, with 95% intervals")
 
 
-def _arms(estimates: tuple[Estimate, ...]) -> list[list[float]]:
+def _error_bars(estimates: tuple[Estimate, ...]) -> list[list[float]]:
     return [[abs(estimate.interval[side] - estimate.value) * 100 for estimate in estimates] for side in (0, 1)]
 
 

@@ -37,9 +37,9 @@ def run_shard(config: Config, store: Store, shard: str, out: Path, name: str | N
     part = Shard(number=int(found[1]), count=int(found[2]), changes=digest(local_changes(config.root)))
     folder = out / f"shard-{part.number}-of-{part.count}"
     (folder / _MARK).unlink(missing_ok=True)  # Written last, so that only a whole shard is ever merged.
-    setup = _slowed(Setup.of(config, store), part.count)
+    setup = _share_rates(Setup.of(config, store), part.count)
     run, jobs = setup.empty_run(name), setup.jobs()[part.number - 1 :: part.count]
-    with Session(config, "run", progress, _budget(config.max_calls, config.max_cost, part)) as session:
+    with Session(config, "run", progress, _budget(config, part)) as session:
         observations, usage = wait_for(Evaluation(setup, session, f"{run.name} {part}").run(jobs))
         layout.write_run(run := run.model_copy(update={"observations": observations, "usage": usage}), folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
@@ -75,12 +75,12 @@ def merge(config: Config, store: Store, folders: Sequence[Path], name: str | Non
     return save_run(first.model_copy(update=whole), config, store)
 
 
-def _budget(max_calls: int | None, max_cost: float | None, part: Shard) -> Budget:
-    calls = None if max_calls is None else len(range(part.number - 1, max_calls, part.count))
-    return Budget(calls, None if max_cost is None else max_cost / part.count)
+def _budget(config: Config, part: Shard) -> Budget:
+    calls = config.max_calls and len(range(part.number - 1, config.max_calls, part.count))
+    return Budget(calls, config.max_cost and config.max_cost / part.count)
 
 
-def _slowed(setup: Setup, count: int) -> Setup:
+def _share_rates(setup: Setup, count: int) -> Setup:
     def slowed(spec: ModelSpec) -> ModelSpec:
         rates = spec.config.model_dump(include={"requests_per_minute", "tokens_per_minute"}, exclude_none=True)
         return replace(spec, config=spec.config.model_copy(update={key: rate / count for key, rate in rates.items()}))

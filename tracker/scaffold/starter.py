@@ -21,8 +21,8 @@ DEMO_PROMPTS = {
 
 def init(folder: Path, model: str = DEFAULT_MODEL) -> list[Path]:
     """Write tracker.yaml, and a prompt and a suite unless they are there. Overwrites nothing."""
-    if (folder / "tracker.yaml").exists():
-        raise UsageError(f"{folder / 'tracker.yaml'} exists already. Edit it, or name another folder.")
+    if (path := folder / "tracker.yaml").exists():
+        raise UsageError(f"{path} exists already. Edit it, or name another folder.")
     values = {"project": json.dumps(folder.resolve().name or "tracker"), "model": json.dumps(model)}
     written = []
     for source in sorted(path for path in _STARTER.rglob("*") if path.is_file()):

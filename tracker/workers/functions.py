@@ -25,8 +25,9 @@ class Function:
         if not all(reference.rpartition(":")):
             raise UsageError(f"{reference} should name a module and a function, such as app.bot:reply.")
         self.reference, self._root, self._in_memory = reference, root, in_memory
-        is_path = interpreter and Path(interpreter).name != interpreter
-        self._interpreter = str(root.absolute() / str(interpreter)) if is_path else interpreter or sys.executable
+        self._interpreter = interpreter or sys.executable
+        if interpreter and Path(interpreter).name != interpreter:
+            self._interpreter = str(root.absolute() / interpreter)
         self._starting = asyncio.Lock()
         self._worker: Worker | None = None
         self._parameters: dict[str, str] = {}

@@ -28,7 +28,7 @@ class Library:
 
     def __init__(self, module: str, entry: str) -> None:
         """Loading its function `entry` makes a worker ready."""
-        self._module, self._entry = module, entry
+        self._module, self._entry = module, f"{module}:{entry}"
         self._workers: dict[Worker, Future[Outcome]] = {}
         atexit.register(self.stop)
         if hasattr(os, "register_at_fork"):  # A forked process has none of the threads that talk to them.
@@ -65,13 +65,13 @@ class Library:
     async def ready(self) -> None:
         self.start()
         if not any(loaded.done() for loaded in self._workers.values()):
-            await asyncio.wrap_future(next(iter(self._workers)).describe(f"{self._module}:{self._entry}"))
+            await asyncio.wrap_future(next(iter(self._workers)).describe(self._entry))
 
     def _add_worker(self) -> None:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         # What a library prints may hold a key.
         worker = ProcessWorker(sys.executable, prints=False, env=environment) if self.cores > 1 else ThreadWorker()
-        self._workers[worker] = worker.describe(f"{self._module}:{self._entry}")
+        self._workers[worker] = worker.describe(self._entry)
 
     def _result(self, outcome: Outcome) -> Any:
         if "ended" in outcome:

@@ -25,8 +25,6 @@ LINGER_SECONDS = 0.05  # Lets a burst of calls arrive before the first one runs 
 
 
 class Sampling(Settings):
-    """The parameters that a local model takes."""
-
     max_tokens: int = Field(default=256, ge=1)
     temperature: float = Field(default=0, ge=0)
     top_p: float = Field(default=1, gt=0, le=1)
