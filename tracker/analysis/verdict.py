@@ -137,7 +137,8 @@ def _texts(findings: Sequence[Finding], effect: str, most: int = 20) -> list[str
 def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterator[str]:
     """Non-answers lead, with their wording, since they are usually the cause of the rest."""
     regressed = sorted((c for c in checks if c.status == "regression"), key=lambda c: c.metric != NON_ANSWER.name)
-    for check in regressed:
+    overall = {(c.metric, c.n) for c in regressed if c.category is None}
+    for check in (c for c in regressed if c.category is None or (c.metric, c.n) not in overall):  # Or it says the same.
         before, after = (figure(value, check.range) for value in (check.baseline, check.candidate))
         yield (
             f"{_name(check)} went from {before} to {after}: "
