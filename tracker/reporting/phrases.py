@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 from typing import Any
 
 from tracker.metrics import declared
@@ -110,11 +111,12 @@ def usage_notes(comparison: Comparison) -> list[str]:
 
 
 def usage_line(comparison: Comparison) -> str:
-    """The same in a few words, without a latency that moved too little to matter and may only be noise."""
+    """The same in a few words, without what stayed the same, or a latency that moved little and may be noise."""
     parts = []
     for one in comparison.usage:
         change = "up from nothing" if one.increase is None else f"{one.increase:+.0%}"
-        if one.comparable or (abs(one.increase or 0) >= 0.25 and abs(one.candidate - one.baseline) >= 0.05):
+        size = math.inf if one.increase is None else abs(one.increase)
+        if size >= 0.005 if one.comparable else size >= 0.25 and abs(one.candidate - one.baseline) >= 0.05:
             parts.append(f"{one.name} {change}" + " (not timed side by side)" * (not one.comparable))
     return f"Against the baseline: {', '.join(parts)}." if parts else ""
 
