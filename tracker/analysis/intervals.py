@@ -13,6 +13,7 @@ Floats = NDArray[np.float64]
 TWO_SIDED_95 = 1.959963984540054
 ONE_SIDED_95 = 1.6448536269514722
 POWER_80 = 0.8416212335729143
+ROUNDING = 1e-9
 
 
 def wilson(rate: float, n: int) -> Interval:

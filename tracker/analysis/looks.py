@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from tracker.analysis.intervals import ONE_SIDED_95, Floats
+from tracker.analysis.intervals import ONE_SIDED_95, ROUNDING, Floats
 from tracker.analysis.signflip import Integers, SignFlipTest, adjust, rounded
 from tracker.analysis.slices import Slice, slices, together
 from tracker.records import Metric, Policy
@@ -30,10 +30,10 @@ DEPTHS = (1, 2, 4, 8, 16)
 """The numbers of fresh samples of each case at which the shift test is made, as multiples of `repeats`."""
 FLIPS_SHARE = 0.65
 """Of alpha. At 0.05, this lets five cases that broke for good block."""
+FLIP = 1.6
+"""A case has flipped if its mean difference over n samples is above this over the root of n, as coin tosses' seldom is."""
 NOTABLE_CHANGE = 0.25
 """A case that moved by less of its metric's range is not followed, or with scores nearly every case would be."""
-
-ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,11 @@ class Look:
         never_varied = (np.abs(first[:, 0]) > NOTABLE_CHANGE) & ~(np.abs(differences - first) > ROUNDING).any(axis=1)
         self.row_held = never_varied | (np.abs(pooled) > np.where(family.is_score, NOTABLE_CHANGE, 0.5) + ROUNDING)
         self.row_settled = never_varied & (counts >= family.policy.recheck)
-        self._flips = np.sign(family.by_cell((np.sign(pooled) * self.row_held)[family.rows]).round(9))
+        beyond_noise = np.maximum(NOTABLE_CHANGE, np.where(family.is_score, 0, FLIP / np.sqrt(repeats + counts)))
+        self._held, self._flips = (
+            np.sign(family.by_cell((np.sign(pooled) * rows)[family.rows]).round(9))
+            for rows in (self.row_held, never_varied | (np.abs(pooled) > beyond_noise + ROUNDING))
+        )
 
         shared = np.full(len(family.parts), family.depths[-1])
         np.minimum.at(shared, family.checks, np.where(self.row_settled, family.depths[-1], counts)[family.rows])
@@ -128,9 +132,10 @@ class Look:
         noise = np.where(taken > 0, spread, means**2 * ~self.row_held[rows])
         self._cells = family.by_cell(means)
         self.total, self.square = family.by_check(self._cells), family.by_check(self._cells**2)
+        self.z = self.total / np.sqrt(np.maximum(self.square, ROUNDING))
         self.noise = family.by_check(family.by_cell(np.maximum(0, noise) * family.weights))
         """The part of `square` that more samples would average away."""
-        self.net_flips, self.flips = family.by_check(self._flips), family.by_check(self._flips**2)
+        self.net_held, self.held = family.by_check(self._held), family.by_check(self._held**2)
         total, square = (np.bincount(family.checks, (s[:, -1] - s[:, 0])[rows]) for s in (self._sums, self._squares))
         self.has_fresh = np.bincount(family.checks, self._row_counts[rows]) > 0
         self.fresh_z = np.where(square > ROUNDING, total / np.sqrt(np.maximum(square, ROUNDING)), -np.inf)
@@ -152,6 +157,13 @@ class Look:
     def has_regressed(self) -> Flags:
         return self.is_significant & (self.total / self.family.sizes > self.family.tolerances + ROUNDING)
 
+    @property
+    def extra_samples(self) -> Integers:
+        """How many fresh samples of each case its figures rest on."""
+        most = np.zeros(len(self.depth), dtype=np.int64)
+        np.maximum.at(most, self.family.checks, self._taken)
+        return most
+
     def slice(self, number: int) -> Slice:
         """With its units' means at its depth."""
         columns = {side: self.family.of_check(number, cells) for side, cells in self._sides.items()}
@@ -169,7 +181,8 @@ class Look:
 
     def _flips_p(self) -> Floats:
         family, alpha = self.family, self.family.policy.alpha
-        if special.bdtrc(((self.flips + self.net_flips) / 2 - 1), self.flips.astype(int), 0.5).min() > alpha:
+        worse, flips = (family.by_check(1.0 * cells).astype(int) for cells in (self._flips > 0, self._flips != 0))
+        if special.bdtrc(worse - 1, flips, 0.5).min() > alpha:
             return np.ones(len(family.parts))  # Correcting these takes time, and could only raise them.
         tests = [SignFlipTest(p.units, family.of_check(n, self._flips)) for n, p in enumerate(family.parts)]
         return adjust(tests, alpha, family.policy.seed)[0]

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from tracker.analysis.checks import CHECKS_SHARE, OVERWHELMING
+from tracker.analysis.fixed_recheck import CHECKS_SHARE, OVERWHELMING
 from tracker.analysis.intervals import TWO_SIDED_95, Floats
 from tracker.analysis.signflip import Integers
 

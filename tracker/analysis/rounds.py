@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tracker.analysis.intervals import Floats, Mean, Shift
-from tracker.analysis.looks import ROUNDING, Family, Flags, Fresh, Look, flips_needed
+from tracker.analysis.intervals import ROUNDING, Floats, Mean, Shift
+from tracker.analysis.looks import Family, Flags, Fresh, Look, flips_needed
 from tracker.analysis.signflip import Integers
 from tracker.records import Metric, Policy
 from tracker.words import listed
 
 LUCK = 2.0
 """A check is dropped once it would be no regression though chance had hidden this many standard errors."""
-SOUGHT_OVERALL, SOUGHT_AT_MOST = 0.5, 2.5
-"""The worsening that is worth looking for, in margins: over all cases, and in however few."""
+SOUGHT_OVERALL, SOUGHT_IN_CATEGORY, SOUGHT_AT_MOST = 0.5, 0.55, 2.5
+"""The worsening that is worth looking for, in margins. It grows as a check has a smaller share of the cases."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,7 @@ class Rounds:
         family, counts, reasons = look.family, have.copy(), dict[str, list[str]]()
         suspicious = is_suspicious(look)
         wanted = np.flatnonzero(suspicious | can_settle(look))
-        z = look.total / np.sqrt(np.maximum(look.square, ROUNDING))
-        for number in sorted(wanted, key=lambda number: (not suspicious[number], -z[number])):
+        for number in sorted(wanted, key=lambda number: (not suspicious[number], -look.z[number])):
             part = family.parts[number]
             sources = np.unique(self._sources[part.rows[~look.row_settled[part.rows]]])
             for depth in range(family.depths[family.depths > look.depth[number]][0], look.depth[number], -1):
@@ -101,8 +100,8 @@ def is_suspicious(look: Look) -> Flags:
     """Whether each check may be worse by enough to matter, and more samples could show it."""
     family, policy = look.family, look.family.policy
     n, samples = family.sizes, family.repeats + look.depth
-    sought = policy.margin * np.minimum(SOUGHT_AT_MOST, SOUGHT_OVERALL * np.sqrt(n.max() / n))
-    sought += family.tolerances
+    sought = np.where(family.is_overall, SOUGHT_OVERALL, SOUGHT_IN_CATEGORY) * np.sqrt(n.max() / n)
+    sought = policy.margin * np.minimum(SOUGHT_AT_MOST, sought) + family.tolerances
     # A worsening that is not seen yet would bring noise of its own.
     unseen = np.maximum(0, sought * n - look.total) / samples * ~family.is_score[[p.rows[0] for p in family.parts]]
     may_matter = look.total + LUCK * np.sqrt(look.noise + unseen) >= sought * n
@@ -114,8 +113,8 @@ def is_suspicious(look: Look) -> Flags:
     may_shift &= n > -np.log2(policy.alpha * family.shares * len(family.depths))
 
     flips = flips_needed(policy.alpha)
-    may_flip = (look.net_flips >= np.maximum(flips / 2, 1.7 * np.sqrt(look.flips))) & (hoped > flips + 1)
-    may_flip &= (look.noise > 1) & ~family.is_overall
+    may_flip = (look.net_held >= np.maximum(flips / 2, 1.5 * np.sqrt(look.held))) & (hoped > flips + 1)
+    may_flip &= (look.noise > 0.3) & ~family.is_overall
 
     has_faded = (look.depth > 0) & (look.fresh_z < -1)
     is_open = (look.total > ROUNDING) & (look.noise > ROUNDING) & (look.depth < family.depths[-1])

@@ -68,6 +68,10 @@ class Check(Contrast):
     waiver: Waiver | None = None
     confirmed: bool | None = None
     """Where the test needed it: whether the recheck's fresh samples showed the worsening too."""
+    extra_samples: int | None = _unless_set()
+    """How many fresh samples of each case its figures include, if the recheck sampled them all."""
+    suspicious: bool | None = _unless_set()
+    """True if it still looked worse when the recheck's budget ran out."""
     worsening_bound: float
     """The one-sided 95% upper bound on how much worse the candidate is. For a score, as a share of its range."""
     cleared: bool
@@ -117,8 +121,12 @@ class Rechecked(Record):
     """Of the cases that changed and were sampled again, how many stayed changed."""
 
     samples: int
+    """The most that any case got."""
     confirmed: int
     flaky: int
+    rounds: int | None = _unless_set()
+    calls: int | None = _unless_set()
+    """Of both versions together."""
 
 
 class Drift(Record):

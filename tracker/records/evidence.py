@@ -3,18 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracker.records.comparisons import Drift, Increase, NonAnswers
-from tracker.records.runs import Observation, Run
+from tracker.records.comparisons import Comparison, Drift, Increase, NonAnswers
+from tracker.records.runs import TIMING, Observation, Run
 
 SIDES = ("baseline", "candidate")
 
 
 @dataclass(frozen=True)
 class Recheck:
-    """Fresh samples, from both versions, of the cases on which their runs disagree."""
+    """Fresh samples from both versions. Later ones are only ever added."""
 
     baseline: list[Observation]
     candidate: list[Observation]
+
+    @property
+    def rounds(self) -> int:
+        return max((one.round for one in self.candidate), default=0)
+
+    @property
+    def calls(self) -> int:
+        """Without those that only timed the versions."""
+        return sum(one.probe != TIMING for one in (*self.baseline, *self.candidate))
+
+    def as_used_by(self, comparison: Comparison) -> "Recheck":
+        """Without what was added after it."""
+        rounds = (comparison.recheck and comparison.recheck.rounds) or 0
+        is_timed = any(one.name == "latency" and one.comparable for one in comparison.usage)
+
+        def used(one: Observation) -> bool:
+            return is_timed if one.probe == TIMING else one.round <= rounds
+
+        return Recheck([*filter(used, self.baseline)], [*filter(used, self.candidate)])
 
 
 @dataclass(frozen=True)

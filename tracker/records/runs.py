@@ -65,6 +65,8 @@ class Observation:
     """The case's key."""
     probe: str
     repeat: int = 0
+    round: int = 0
+    """In a recheck, the round that drew it. Method 1 had no rounds."""
     turn: int = 1
     turns: int = 1
     """How many turns the episode was allowed."""

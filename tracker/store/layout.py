@@ -17,7 +17,7 @@ from tracker.records.runs import RUN_FORMAT
 _BATCH = 10_000
 _TUPLES = ("patterns", "scores", "notes", "context")
 _TYPES = {
-    **dict.fromkeys(("repeat", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
+    **dict.fromkeys(("repeat", "round", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
     **dict.fromkeys(("cost", "latency"), pa.float64()),
     **dict.fromkeys(("passed", "cached"), pa.bool_()),
     "scores": pa.map_(pa.string(), pa.float64()),

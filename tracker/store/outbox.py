@@ -100,7 +100,9 @@ class Outbox:
             ids.append(self._runs.upload_once(run) if is_late else self._runs.upload(run))
         for pair, recheck in parcel.rechecks.items():
             baseline_id, candidate_id = map(self._real, pair)
-            if not (is_late and self._comparisons.has_recheck(baseline_id, candidate_id)):
+            is_there = is_late and self._comparisons.has_recheck(baseline_id, candidate_id)
+            stored = self._comparisons.recheck(baseline_id, candidate_id) if is_there else None
+            if stored is None or _continues(recheck, stored):
                 self._comparisons.upload_recheck(baseline_id, candidate_id, recheck)
         for comparison in parcel.comparisons:
             comparison = Comparison.model_validate_json(self._real(comparison.model_dump_json()))
@@ -112,3 +114,7 @@ class Outbox:
         for provisional in set(re.findall(index.PROVISIONAL_ID, text)):
             text = text.replace(provisional, self._runs.find(provisional).info.run_id)
         return text
+
+
+def _continues(recheck: Recheck, stored: Recheck) -> bool:
+    return len(recheck.candidate) > len(stored.candidate) and recheck.candidate[: len(stored.candidate)] == stored.candidate

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 
-from tracker.analysis.checks import CHECKS_SHARE
+from tracker.analysis.fixed_recheck import CHECKS_SHARE
 from tracker.analysis.pairs import only_assertion
 from tracker.analysis.power import Forecast, Profile
 from tracker.analysis.score_power import ScoreForecast
