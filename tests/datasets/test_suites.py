@@ -92,8 +92,44 @@ def test_a_promptfoo_configuration_keeps_its_default_test(read):
     defaults = {"vars": {"tone": "kind"}, "assert": [{"type": "llm-rubric", "value": "Is {{tone}}"}]}
     chat = json.dumps([{"role": "system", "content": "Be {{tone}}"}, {"role": "user", "content": "{{q}}"}])
     (case,) = read("a.json", {"defaultTest": defaults, "tests": [test]}, template=chat)
-    assert (case.prompt, case.messages, case.category) == ("{{tone}}", ({"role": "system", "content": "Be kind"},), "x")
+    assert (case.prompt, case.messages, case.category) == ("kind", ({"role": "system", "content": "Be kind"},), "x")
     assert asserted(case) == [("rubric", "Is kind"), ("json_schema", {"const": {"a": 1}})]
+
+
+def test_scenarios_options_and_lists_give_promptfoos_tests(read):
+    cases = read(
+        "a.yaml",
+        """
+        defaultTest:
+          vars: {q: "Where is {{city}}?", user: {name: Ann}}
+          options: {suffix: " Thanks, {{user.name}}."}
+          assert: [{type: not-contains, value: sorry}]
+        tests:
+          - vars: {city: [Oslo, Rome]}
+          - vars: {city: Bern}
+            options: {prefix: "Be brief. ", disableDefaultAsserts: true}
+        scenarios:
+          - config: [{vars: {city: Lima}, assert: [{type: contains, value: Peru}]}, {vars: {city: Kyiv}}]
+            tests: [{assert: [{type: assert-set, assert: [{type: contains, value: "{{city}}"}]}]}]
+        """,
+        template="{{q}}",
+    )
+    polite = ("not contains", "sorry")
+    assert [(case.prompt, asserted(case)) for case in cases] == [
+        ("Where is Oslo? Thanks, Ann.", [polite]),
+        ("Where is Rome? Thanks, Ann.", [polite]),
+        ("Be brief. Where is Bern? Thanks, Ann.", []),
+        ("Where is Lima? Thanks, Ann.", [polite, ("contains", "Peru"), ("contains", "Lima")]),
+        ("Where is Kyiv? Thanks, Ann.", [polite, ("contains", "Kyiv")]),
+    ]
+
+
+def test_a_csv_of_tests_keeps_its_quotes_affixes_and_metric(read):
+    text = "q,city,__prefix,__metric,__expected\n"
+    text += 'In {{city}}?,Oslo,Say: ,hue,"contains-all: ""red, dark"",blue, ""a\\""b"""'
+    (case,) = read("a.csv", text, template="{{q}}")
+    assert (case.prompt, case.assertions[0].metric) == ("Say: In Oslo?", "assertion.hue")
+    assert [one.value for one in case.assertions] == ["red, dark", "blue", 'a"b']
 
 
 def test_a_conversation_is_the_same_case_however_it_is_written(read):
@@ -165,9 +201,15 @@ def test_any_sheet_is_read_by_a_mapping(read, tmp_path):
         ({"assert": [], "threshold": 0.5}, {}, "threshold is not supported"),
         ({"__expected": "similar(0.8): a"}, {}, "item 1: the assertion type 'similar' is not supported"),
         ({"__expected": "javascript: true"}, {}, "'javascript' is not supported"),
-        ({"__expected": "a", "__prefix": "b"}, {}, "__prefix is not supported"),
+        ({"__expected": "a", "__threshold": "1"}, {}, "__threshold is not supported"),
+        ({"assert": [], "options": {"transform": "x"}}, {}, "options.transform is not supported"),
+        ({"assert": [], "options": {"response_format": {}}}, {}, "options.response_format is not supported"),
+        ({"assert": [{"type": "not-contains", "value": "{{rival}}"}]}, {}, "{{rival}}, which is no column or variable"),
+        ({"not_contains": "{{rival}}"}, {}, "{{rival}}, which is no column or variable"),
+        ({"assert": [{"type": "contains", "value": "{{prompt | upper}}"}]}, {}, "has a filter"),
+        ({"__expected": 'contains-all: "red,blue'}, {}, "a quote is out of place"),
+        ({"vars": {"a": "{{b}}" * 2000, "b": "{{a}}" * 2000}}, {}, "grows past"),
         ({"vars": {"a": "file://a.txt"}}, {}, "reads a file"),
-        ({"vars": {"a": ["b", "c"]}}, {"template": "{{a}}"}, "Write a test for each"),
         ({"messages": [{"role": "human", "content": "a"}]}, {}, "each message needs a role"),
         ({"prompt": None, "messages": [{"role": "assistant", "content": "a"}]}, {}, "end with the user's text"),
         ({"not_contain": "a"}, {}, "none named not_contains"),

@@ -8,9 +8,9 @@ from typing import Any
 
 from tracker import files
 from tracker.config import suggest
-from tracker.datasets.cells import Cells, block, flag, items, listed, text
+from tracker.datasets.cells import Cells, block, flag, is_quoted_list, items, listed, text
 from tracker.datasets.tables import column_name
-from tracker.datasets.templates import fill_known
+from tracker.datasets.templates import filled
 from tracker.errors import UsageError
 from tracker.records.cases import Assertion
 
@@ -25,6 +25,8 @@ TYPES = (*_PHRASES, "starts_with", "equals", "regex", "json_schema", "tool_call"
 REFUSAL_TYPES = {"is_refusal": "refuse", "not_is_refusal": "answer"}
 
 _ENTRY_KEYS = ("type", "value", "ignore_case", "name", "metric", "weight", "provider", "description")
+_AS_TEXT = r" To look for the braces themselves, use a regex with \{\{."
+_FIELD = r'\s*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+|(?!")([^,]*+))'
 _CALL = re.compile(r"([\w.:/-]+)\s*(?:\(\s*(\{.*\})?\s*\)|(\{.*\}))?", re.DOTALL)
 
 
@@ -33,10 +35,11 @@ def read_assertions(cells: Cells) -> tuple[Assertion, ...]:
     for column in (column for column in ASSERTION_COLUMNS if column in cells):
         kind = column.removeprefix("not_")
         value = list(items(cells[column], column, "|")) if kind in _PHRASES else cells[column]
+        value = filled(value, cells, column, _AS_TEXT) if kind in (*_PHRASES, "equals") else value
         found += _make(kind, value, kind != column, kind in _PHRASES)
     for entry in entries(cells):
         if column_name(entry["type"]) not in REFUSAL_TYPES:
-            found += _from_entry(entry, cells.get("variables", {}))
+            found += _from_entry(entry, cells)
     return tuple(found)
 
 
@@ -44,10 +47,27 @@ def entries(cells: Cells) -> list[dict[str, Any]]:
     found = listed(block(cells.get("assertions"), "assertions"))
     if not all(isinstance(entry, dict) and isinstance(entry.get("type"), str) for entry in found):
         raise UsageError("each assertion needs a type, as in {type: contains, value: refund}.")
-    return found
+    return [inner for entry in found for inner in _members(entry)]
 
 
-def _from_entry(entry: dict[str, Any], variables: dict[str, str]) -> Iterator[Assertion]:
+def comma_separated(value: Any) -> list[str]:
+    """A list, or promptfoo's `"red, dark",blue`."""
+    if not isinstance(value, str) or is_quoted_list(value):
+        return list(items(value, "the list"))
+    if not re.fullmatch(rf"(?:{_FIELD}(?:,|\Z))*+", value):
+        raise UsageError(f'a quote is out of place in {value[:60]!r}. Write a list as "red, dark",blue.')
+    fields = re.findall(_FIELD, value)
+    return [re.sub(r'\\(["\\])|"(")', r"\1\2", quoted) or bare.strip() for quoted, bare in fields if quoted or bare]
+
+
+def _members(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    """With no threshold, an assert-set holds when all of its members do."""
+    if entry["type"] != "assert-set" or not entry.keys() <= {"type", "assert", "metric"}:
+        return [entry]
+    return [{"metric": entry.get("metric")} | member for member in entries({"assertions": entry.get("assert")})]
+
+
+def _from_entry(entry: dict[str, Any], cells: Cells) -> Iterator[Assertion]:
     name = column_name(entry["type"])
     kind = name.removeprefix("not_")
     if kind not in TYPES:
@@ -58,7 +78,7 @@ def _from_entry(entry: dict[str, Any], variables: dict[str, str]) -> Iterator[As
     for key in entry:
         if key not in _ENTRY_KEYS or (key == "weight" and files.typed(entry[key]) == 0):
             raise UsageError(f"an assertion cannot have {key}: each one holds or fails on the whole reply. Remove it.")
-    value = fill_known(entry.get("value"), variables)
+    value = filled(entry.get("value"), cells, f"the {entry['type']} assertion", _AS_TEXT)
     if kind == "is_json" and value is None:
         value = {}
     if value in (None, "", []):
@@ -66,7 +86,7 @@ def _from_entry(entry: dict[str, Any], variables: dict[str, str]) -> Iterator[As
     if any(str(item).startswith("file://") for item in listed(value)):
         raise UsageError(f"the {entry['type']} assertion reads a file. Write its value in the suite.")
     if kind.endswith(("_all", "_any")):
-        value = list(items(value, kind, ","))
+        value = comma_separated(value)
     ignore_case = kind.startswith("icontains") or flag(entry.get("ignore_case", False), "ignore_case")
     kind = _RENAMED.get(kind, kind).replace("icontains", "contains")
     given = text(entry.get("name") or entry.get("metric") or "", "an assertion's name")

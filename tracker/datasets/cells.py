@@ -39,12 +39,16 @@ def flag(value: Any, column: str) -> bool:
 
 def items(value: Any, column: str, separators: str = "|;") -> tuple[str, ...]:
     """A list, a list that was saved as text, or text divided by the first of `separators` that it holds."""
-    if isinstance(value, str) and _QUOTED_LIST.fullmatch(value):
+    if is_quoted_list(value):
         value = files.parse_yaml(value, column)
     if not isinstance(value, list):
         written = text(value, column)
         value = next((written.split(mark) for mark in separators if mark in written), [written])
     return tuple(filter(None, (text(item, f"each item of {column}").strip() for item in value)))
+
+
+def is_quoted_list(value: Any) -> bool:
+    return isinstance(value, str) and bool(_QUOTED_LIST.fullmatch(value))
 
 
 def block(value: Any, column: str) -> Any:

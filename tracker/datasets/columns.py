@@ -68,6 +68,7 @@ def standardise(
     table = _copied(table, {name: other for name in missing if (other := _stand_in(table, name, taken))})
     if template is not None:
         table = apply_template(table, template)
+    table = promptfoo.with_affixes(table)
     if table.rows and not {"prompt", "messages"}.intersection(table.columns):
         raise _no_prompt(table, is_suite="response" not in wanted)
     _refuse_slips(table, [name for name in wanted if name not in mapping], {*mapping.values(), *used})

@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from tracker import files
+from tracker.datasets.scenarios import placed_tests
 from tracker.errors import UsageError
 
 MAX_ROWS = 2_000_000
 _HEADER_WITHIN = 30
 _SEPARATORS = ",;\t|"
-_LIST_KEYS = ("cases", "tests", "results", "rows", "data")
+_LIST_KEYS = ("cases", "tests", "results", "rows", "data", "examples", "goldens", "samples", "items", "records")
+_SPACED = ("__prefix", "__suffix")  # They are joined to the prompt as they are.
 
 csv.field_size_limit(files.MAX_BYTES)
 
@@ -81,27 +83,20 @@ def read_table(path: Path, known: Collection[str], sheet: str | None = None) -> 
 
 
 def from_document(path: Path, document: Any) -> Table:
-    defaults = None
-    if isinstance(document, dict):
-        defaults = document.get("defaultTest")
-        lists = {column_name(key): value for key, value in document.items() if isinstance(value, list)}
-        document = next((lists[key] for key in _LIST_KEYS if key in lists), None)
-    if not isinstance(document, list):
+    top = {column_name(key): value for key, value in document.items()} if isinstance(document, dict) else {}
+    key = next((key for key in _LIST_KEYS if isinstance(top.get(key), list)), None)
+    cases = top[key] if key else [] if top.get("scenarios") and not top.get("tests") else document
+    if not isinstance(cases, list):
         raise UsageError(f"{path} should hold a list of cases, at the top or under `cases`.")
-    check_rows(path, len(document))
-    if defaults:
-        document = [_with_defaults(path, item, defaults) for item in document]
-    return from_records(str(path), ((f"item {n}", item) for n, item in enumerate(document, 1)))
-
-
-def _with_defaults(path: Path, test: Any, defaults: Any) -> Any:
-    """promptfoo's `defaultTest` adds its blocks and lists to those of every test."""
+    check_rows(path, len(cases))
     try:
-        shared = {key for key in defaults.keys() & test.keys() if isinstance(test[key], list | dict)}
-        joined = {k: defaults[k] + test[k] if isinstance(test[k], list) else defaults[k] | test[k] for k in shared}
-        return defaults | test | joined
+        tests = list(itertools.islice(placed_tests(cases, top.get("defaulttest"), top.get("scenarios")), MAX_ROWS + 1))
     except (AttributeError, TypeError):
-        raise UsageError(f"{path}: write defaultTest and each test in the file, as keys and values.") from None
+        raise UsageError(
+            f"{path}: write defaultTest, scenarios and each test in the file, as keys and values."
+        ) from None
+    check_rows(path, len(tests))
+    return from_records(str(path), tests)
 
 
 def check_rows(source: Path | str, count: int) -> None:
@@ -220,7 +215,7 @@ def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: C
 
 
 def _filled(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    tidy = ((name, value.strip() if type(value) is str else value) for name, value in cells)
+    tidy = ((name, value.strip() if type(value) is str and name not in _SPACED else value) for name, value in cells)
     return {name: value for name, value in tidy if value not in (None, "") and value == value}  # pandas writes NaN.
 
 
