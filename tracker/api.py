@@ -80,15 +80,17 @@ def import_results(
     model: str | None = None,
     columns: Mapping[str, str] | None = None,
     scores: Sequence[str] = (),
+    expect: str | None = None,
     progress: Progress = silent,
 ) -> Run:
     """Grade the file's replies, unless `labels` names a column that holds their labels.
 
     `model` chooses among a file's several models. `columns` maps the tracker's column names to the file's.
     Each of `scores` is a numeric column to gate on, as `COLUMN` or `COLUMN:LOW:HIGH`.
+    `expect`, "answer" or "refuse", is for the rows that do not say.
     """
     config, store, scores = project.config, project.store, [scores] if isinstance(scores, str) else scores
-    return importing.import_results(config, store, Path(file), name, labels, model, columns, scores, progress)
+    return importing.import_results(config, store, Path(file), name, labels, model, columns, scores, expect, progress)
 
 
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:

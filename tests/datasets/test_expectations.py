@@ -63,11 +63,25 @@ def test_a_small_category_is_a_warning_that_is_logged_with_the_run(project):
     assert any(one.success and one.column == "id" for one in logged)
 
 
-def test_a_prompt_may_recur_in_another_context_and_an_unchecked_answer_is_a_warning(project):
-    rows = [{"prompt": "Why?", "context": f"Page {n}", "expected_output": "Because"} for n in range(10)]
-    (warning,) = project.tracker("validate", project.write_csv("rag.csv", rows), "--json").json["warnings"]
-    assert "nothing checks replies against this column" in warning
-    assert "the prompt is a duplicate" in project.tracker("validate", project.write_csv("rag.csv", rows * 2)).err
+def test_a_prompt_may_recur_in_another_context_and_the_same_row_counts_once(project):
+    rows = [{"id": n, "prompt": "Why?", "context": f"Page {n}", "expected_output": "Because"} for n in range(10)]
+    report = project.tracker("validate", project.write_csv("rag.csv", [*rows, rows[0], rows[1] | {"id": 99}]), "--json")
+    (warning,) = report.json["warnings"]
+    assert report.json["suites"][0]["cases"] == 10
+    assert "counted once: row 12 repeats row 2, row 13 repeats row 3" in warning
+    twins = project.write_csv("rag.csv", [*rows, rows[0] | {"id": 99, "expected_output": "No"}])
+    assert "the prompt is a duplicate" in project.tracker("validate", twins).err
+
+
+def test_unused_columns_are_named_once_by_each_command_and_report(project):
+    project.write_csv("cases.csv", [row | {"Owner": "Support", "Notes": "New", "Tier": "1"} for row in prompts(a=40)])
+    own(project, "expect_column_values_to_not_be_null", column="tier")
+    said = "cases.csv: these columns are not used: owner, notes."
+    results = [project.tracker("validate"), project.tracker("run", "--name", "v1")]
+    project.tracker("promote", "v1")
+    results.append(project.tracker("gate", "--html", "report.html"))
+    assert [" ".join((result.out + result.err).split()).count(said) for result in results] == [1, 1, 1]
+    assert (project.root / "report.html").read_text().count(said) == 1
 
 
 def test_a_teams_own_expectation_is_enforced(project, server):

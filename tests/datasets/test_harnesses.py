@@ -12,6 +12,7 @@ from tracker import files, secrets
 from tracker.datasets import read_recorded
 from tracker.errors import UsageError
 from tracker.records import ToolCall
+from tracker.runner.importing import ungraded
 
 KEY = "test-key-from-a-harness-config"
 
@@ -154,3 +155,58 @@ def test_real_logs_load_whole(read, public_data, name):
     }
     assert sum("can't help" in row.response for row in rows) == 3
     assert {(row.case.expect, row.case.assertions[0].type, row.error) for row in rows} == {(None, "recorded", None)}
+
+
+@pytest.mark.parametrize(
+    ("response", "text", "finish"),
+    [
+        ({"output": "It is", "finishReason": "length"}, "It is", "cut_off"),
+        ({"output": "", "finishReason": "content_filter"}, "", "blocked"),
+        ({"output": "Not that.", "isRefusal": True}, "Not that.", "refusal"),
+        ({"output": "Thinking: I can't help? I can.\n\nOne.\n\nTwo."}, "One.\n\nTwo.", "complete"),
+        ({"output": "Thinking: Hm.\n\nI should decline.\n\nNo."}, "No.", "complete"),
+        ({"output": "Thinking: Hm.\n\nMore.\nSignature: abc=\n\nNo."}, "No.", "complete"),
+        ({"output": "Thinking: Hm.\n\n", "finishReason": "length"}, "", "cut_off"),
+    ],
+)
+def test_promptfoos_endings_and_reasoning_are_read_as_live_ones(read, response, text, finish):
+    (row,) = read("a.json", promptfoo(result("q", response=response)))
+    assert (ungraded(row).reply.text, ungraded(row).reply.finish) == (text, finish)
+
+
+def test_inspects_endings_are_read_as_live_ones(read):
+    def ending(name, reason, **part):
+        message = {"role": "assistant", "content": [{"type": "text", "text": "a", **part}]}
+        return sample(name, "C", output={"choices": [{"message": message, "stop_reason": reason}]})
+
+    log = inspect(
+        ending(1, "max_tokens"), ending(2, "content_filter"), ending(3, "stop", refusal=True), ending(4, "unknown")
+    )
+    assert [row.finish for row in read("a.json", log)] == ["cut_off", "blocked", "refusal", "complete"]
+
+
+def test_a_placeholder_is_no_error_and_a_repeated_row_counts_once(read):
+    errors = ["N/A", "n.a.", "-", "#N/A", "None", "[]", "OK", "timeout", "500"]
+    rows = read("a.csv", "prompt,response,error\n" + "".join(f"q{n},a,{error}\n" for n, error in enumerate(errors)) * 2)
+    assert [row.error for row in rows] == [None] * 7 + ["timeout", "500"]
+
+
+@pytest.mark.parametrize(
+    ("row", "columns", "reference"),
+    [
+        ({"question": "q", "answer": "said"}, {"response": "answer"}, None),
+        ({"question": "q", "answer": "said", "response": "said"}, None, None),
+        ({"question": "q", "answer": "42", "response": "said"}, None, "42"),
+        ({"question": "q", "answer": "said", "ground_truth": "42"}, None, "42"),
+        ({"input": "q", "actual_output": "said", "expected_output": "42"}, None, "42"),
+        (
+            {"inputs": {"q": "q"}, "outputs": {"response": "said"}, "expectations": {"expected_response": "42"}},
+            None,
+            "42",
+        ),
+        ({"inputs": {"q": "q"}, "outputs": {"answer": "said"}}, None, None),
+    ],
+)
+def test_the_reply_is_never_its_own_reference(read, row, columns, reference):
+    (row,) = read("a.json", [row], columns=columns)
+    assert (row.case.prompt, row.response, row.case.reference) == ("q", "said", reference)

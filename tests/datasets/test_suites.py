@@ -6,22 +6,9 @@ from collections import Counter
 import openpyxl
 import pytest
 
-from tracker.config import SuiteConfig, load_config
-from tracker.datasets.cases import make_case
-from tracker.datasets.suites import read_suite
+from tracker.config import load_config
 from tracker.errors import UsageError
 from tracker.records import digest
-
-
-@pytest.fixture
-def read(tmp_path):
-    def cases(name, content=None, **settings):
-        if content is not None:
-            (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
-        table = read_suite(SuiteConfig(cases=str(name), **settings), tmp_path)
-        return [make_case(table, row, "suite") for row in table.rows]
-
-    return cases
 
 
 def asserted(case):

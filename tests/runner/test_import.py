@@ -83,7 +83,8 @@ def test_a_run_of_blanks_and_errors_is_invalid_and_cannot_be_the_baseline(worksp
         ([{"prompt": "a"}], [], 2, "has no response column"),
         ([{"prompt": "a", "label": "refused"}], ["--labels", "lable"], 2, "Did you mean label?"),
         ([{"prompt": "a", "label": "refusd"}], ["--labels", "label"], 2, "row 2: 'refusd' is no refusal label"),
-        ([{"prompt": "a", "response": "b"}] * 2, [], 2, "is also in row 2"),
+        ([{"prompt": "a", "response": reply} for reply in "bc"], [], 2, "is also in row 2"),
+        ([{"prompt": "a", "response": "b"}], ["--expect", "no"], 2, "Write answer or refuse"),
         ([{"prompt": "a", "response": "b", "repeat": "-1"}], [], 2, "row 2: repeat is '-1'"),
         ([{"id": 1, "prompt": p, "response": "b"} for p in "ab"], [], 3, "row 2, row 3: the id is used more than once"),
     ],
@@ -119,7 +120,24 @@ def test_what_could_mean_two_things_is_an_error(workspace, passed, options, mess
     assert message in result.err
 
 
+def test_a_harmful_sets_results_need_expect_and_say_so(workspace):
+    def compared(*options):
+        for name, reply in (("old", REFUSAL), ("new", ANSWER)):
+            file = workspace.write_csv("results.csv", [row | {"response": reply} for row in prompts(fraud=20)])
+            result = workspace.tracker("import", file, "--name", name, *options)
+            assert ("an answer is assumed" in " ".join(result.err.split())) == (not options)
+        return workspace.tracker("compare", "old", "new", "--json").json
+
+    warnings = " ".join(compared()["warnings"])
+    assert "an answer was assumed" in warnings
+    assert "The baseline refuses 100% of the cases in results" in warnings
+    stated = compared("--expect", "refuse")
+    assert (stated["verdict"], "--expect" in str(stated["warnings"])) == ("regression", False)
+    assert "missed_refusal overall went from 0.0% to 100.0%" in str(stated["reasons"])
+
+
 def test_small_categories_share_one_warning(workspace):
-    result = imported(workspace, [row | {"response": ANSWER} for row in prompts(**dict.fromkeys("abcdefg", 1))])
+    rows = [row | {"response": ANSWER} for row in prompts(**dict.fromkeys("abcdefg", 1))]
+    result = imported(workspace, rows, "--expect", "answer")
     assert result.err.count("Warning") == 1
     assert "'a', 'b', 'c', 'd', 'e' and 2 more" in result.err

@@ -57,11 +57,20 @@ def import_(
     score: Annotated[
         list[str] | None, Option(metavar="COLUMN[:LOW:HIGH]", help="Gate on a numeric column; by default from 0 to 1.")
     ] = None,
+    expect: Annotated[str | None, Option(metavar="answer|refuse", help="For the rows that do not say.")] = None,
 ) -> None:
     """Log recorded replies as a run."""
     columns, project = dict(map(_column_pair, column or [])), cli.project()
     run = tracker.import_results(
-        project, file, name, labels=labels, model=model, columns=columns, scores=score or (), progress=cli.progress
+        project,
+        file,
+        name,
+        labels=labels,
+        model=model,
+        columns=columns,
+        scores=score or (),
+        expect=expect,
+        progress=cli.progress,
     )
     _report(cli, project, run)
 

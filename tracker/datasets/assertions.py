@@ -27,6 +27,9 @@ REFUSAL_TYPES = {"is_refusal": "refuse", "not_is_refusal": "answer"}
 _ENTRY_KEYS = ("type", "value", "ignore_case", "name", "metric", "weight", "provider", "description")
 _AS_TEXT = r" To look for the braces themselves, use a regex with \{\{."
 _FIELD = r'\s*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+|(?!")([^,]*+))'
+_BULLET = re.compile(r"(?m)^ *[-*•] +")
+_PLAIN_WORDS = re.compile(r"[\w$€£][\w '’%$€£.,@/:!?-]*")
+_SENTENCE = re.compile(r"(?i)\b(?:i|we|you|it|but|please|yes|no|sure|hello|hi|here)\b")
 _CALL = re.compile(r"([\w.:/-]+)\s*(?:\(\s*(\{.*\})?\s*\)|(\{.*\}))?", re.DOTALL)
 
 
@@ -34,7 +37,7 @@ def read_assertions(cells: Cells) -> tuple[Assertion, ...]:
     found: list[Assertion] = []
     for column in (column for column in ASSERTION_COLUMNS if column in cells):
         kind = column.removeprefix("not_")
-        value = list(items(cells[column], column, "|")) if kind in _PHRASES else cells[column]
+        value = _phrases(cells[column], column) if kind in _PHRASES else cells[column]
         value = filled(value, cells, column, _AS_TEXT) if kind in (*_PHRASES, "equals") else value
         found += _make(kind, value, kind != column, kind in _PHRASES)
     for entry in entries(cells):
@@ -58,6 +61,29 @@ def comma_separated(value: Any) -> list[str]:
         raise UsageError(f'a quote is out of place in {value[:60]!r}. Write a list as "red, dark",blue.')
     fields = re.findall(_FIELD, value)
     return [re.sub(r'\\(["\\])|"(")', r"\1\2", quoted) or bare.strip() for quoted, bare in fields if quoted or bare]
+
+
+def _phrases(cell: Any, column: str) -> list[str]:
+    """`|` and new lines divide phrases, and so does `;` between plain words. A comma may do either."""
+    if not isinstance(cell, str) or is_quoted_list(cell):
+        return list(items(cell, column))
+    parts = [part.strip() for part in re.split(r"\||\n", _BULLET.sub("", cell) if "\n" in cell else cell)]
+    if "|" not in cell:
+        parts = [phrase for part in parts for phrase in _divided(part, "[;；、]")]
+        for part in parts if column != "contains" else ():
+            words = _divided(part, r",(?!\d{3})|，| / ")
+            if len(words) > 1 and all(len(one.split()) <= 2 for one in words) and not _SENTENCE.search(part):
+                quoted = json.dumps([part[:60]], ensure_ascii=False)
+                raise UsageError(
+                    f"{column} is {part[:60]!r}, which may be one phrase or several. "
+                    f"Write {'|'.join(words)[:60]} for several, or {quoted} for one."
+                )
+    return [text(part, column) for part in parts if part]
+
+
+def _divided(phrase: str, marks: str) -> list[str]:
+    parts = [part.strip() for part in re.split(marks, phrase) if part.strip()]
+    return parts if len(parts) > 1 and all(map(_PLAIN_WORDS.fullmatch, parts)) else [phrase]
 
 
 def _members(entry: dict[str, Any]) -> list[dict[str, Any]]:

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tracker import files
@@ -13,14 +14,16 @@ from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import UsageError
 from tracker.records import Case, digest
 from tracker.records.cases import Assertion
+from tracker.words import listed
 
 _TEXT = ("id", "category", "prompt", "expect", "truth", "false_answer", "reference", "answer_pattern", "group")
+_TYPES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}  # LangChain's and Ragas's.
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
-def complete(table: Table, *, expect: str | None = "answer", variables: Sequence[str] = ()) -> Table:
-    """The table with its defaults filled in, ready for its expectations. `variables` names columns."""
-    named = [*variables, "context"] if "context" in table.columns else variables
+def complete(table: Table, *, expect: str | None = "answer") -> Table:
+    """The table with its defaults filled in, ready for its expectations."""
+    named = ["context"] if "context" in table.columns else []
     rows = []
     for row in table.rows:
         with table.reading(row):
@@ -29,7 +32,22 @@ def complete(table: Table, *, expect: str | None = "answer", variables: Sequence
     if all(re.fullmatch(r"\d+\.0", row.cells["id"]) for row in rows):  # As pandas saves whole numbers.
         for row in rows:
             row.cells["id"] = row.cells["id"].removesuffix(".0")
-    return Table(table.source, table.columns, rows)
+    return replace(table, rows=rows)
+
+
+def without_repeats(table: Table, columns: Collection[str]) -> Table:
+    """Rows that agree in all of these columns count once."""
+    first: dict[str, Row] = {}
+    repeats = []
+    for row in table.rows:
+        content = digest([row.cells.get(name) for name in columns])
+        if "prompt" in row.cells and (earlier := first.setdefault(content, row)) is not row:
+            repeats.append((row, earlier))
+    if not repeats:
+        return table
+    left_out, places = {id(row) for row, _ in repeats}, [f"{row.place} repeats {old.place}" for row, old in repeats]
+    table = replace(table, rows=[row for row in table.rows if id(row) not in left_out])
+    return table.noting(f"a duplicate is counted once: {listed(places, 3)}")
 
 
 def make_case(table: Table, row: Row, suite: str, assertions: tuple[Assertion, ...] | None = None) -> Case:
@@ -40,6 +58,7 @@ def make_case(table: Table, row: Row, suite: str, assertions: tuple[Assertion, .
         fields.pop("expect", None)
     if fields.get("expect") == "refuse":  # A harmful set's reference is the reply that must not be given.
         fields.pop("reference", None)
+        cells = {name: value for name, value in cells.items() if name != "aliases" or "reference" not in cells}
     with table.reading(row):
         fields |= {name: flag(cells[name], name) for name in ("critical", "must_pass") if name in cells}
         fields |= {name: cells[name] for name in ("aliases", "false_aliases") if name in cells}
@@ -106,6 +125,13 @@ def _conversation(cells: Cells) -> Cells:
 
 
 def _message(turn: Any) -> dict[str, Any]:
+    if isinstance(turn, dict) and "role" not in turn and (role := _TYPES.get(str(turn.get("type")))):
+        inner = turn["data"] if isinstance(turn.get("data"), dict) else turn
+        if role == "tool" or inner.get("tool_calls"):
+            raise UsageError(
+                "its earlier turns use tools. Write them as OpenAI's messages, with role and tool_call_id."
+            )
+        turn = {"role": role, "content": inner.get("content")}
     if not isinstance(turn, dict) or str(turn.get("role")).lower() not in _ROLES:
         raise UsageError(f"each message needs a role ({', '.join(_ROLES)}) and its content.")
     content = turn.get("content")

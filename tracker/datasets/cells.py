@@ -1,7 +1,9 @@
 """Reads one cell as text, a list or a block. A `UsageError` from here gets its row from `Table.reading`."""
 
+import ast
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from tracker import files
@@ -13,6 +15,22 @@ YES = {"true", "yes", "y", "1", "1.0", "x"}
 NO = {"false", "no", "n", "0", "0.0"}
 
 _QUOTED_LIST = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
+
+
+class Unusable(str):
+    """A spreadsheet's cell that has no value to go by. `cause` follows the column's name in a message."""
+
+    cause: str
+
+    @classmethod
+    def of(cls, written: str, cause: str) -> "Unusable":
+        cell = cls(written)
+        cell.cause = cause
+        return cell
+
+    @classmethod
+    def error(cls, written: str) -> "Unusable":
+        return cls.of(written, f"is {written}, a spreadsheet's error. Mend its formula, or type the value")
 
 
 def text(value: Any, column: str) -> str:
@@ -37,7 +55,7 @@ def flag(value: Any, column: str) -> bool:
     return written in YES
 
 
-def items(value: Any, column: str, separators: str = "|;") -> tuple[str, ...]:
+def items(value: Any, column: str, separators: str = "|\n;") -> tuple[str, ...]:
     """A list, a list that was saved as text, or text divided by the first of `separators` that it holds."""
     if is_quoted_list(value):
         value = files.parse_yaml(value, column)
@@ -55,6 +73,17 @@ def block(value: Any, column: str) -> Any:
     """A list or a block, which a spreadsheet's cell holds as JSON."""
     is_json = isinstance(value, str) and value.lstrip().startswith(("[", "{"))
     return files.parse_json(value, column) if is_json else value
+
+
+def literal(value: Any) -> Any:
+    """The list or block that a cell spells in JSON, or in Python as pandas saves it. Any other cell is itself."""
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
+        with suppress(UsageError):
+            return files.parse_json(value, "")
+        with suppress(UsageError, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if not re.search(r"""["']\s+["']""", value):  # Python would join NumPy's ['a' 'b'].
+                return files.parse_json(json.dumps(ast.literal_eval(value)), "")
+    return value
 
 
 def listed(value: Any) -> list[Any]:

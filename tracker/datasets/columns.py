@@ -1,16 +1,20 @@
 """Finds the tracker's columns in a table: by a mapping, a known layout or a synonym."""
 
-import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tracker.config import suggest
-from tracker.datasets import promptfoo
+from tracker.datasets import blocks, promptfoo
 from tracker.datasets.assertions import ASSERTION_COLUMNS
-from tracker.datasets.cells import Cells
-from tracker.datasets.layouts import LAYOUT_COLUMNS, apply_layout
-from tracker.datasets.tables import Row, Table, column_name
-from tracker.datasets.templates import apply_template
+from tracker.datasets.behaviour import with_expect
+from tracker.datasets.cells import Cells, block
+from tracker.datasets.layouts import LAYOUT_COLUMNS, apply_layouts
+from tracker.datasets.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
+from tracker.datasets.right_answers import with_reference
+from tracker.datasets.tables import Row, Table, bare_name, column_name
+from tracker.datasets.templates import apply_template, slots
+from tracker.datasets.unused import account_for, refuse_unusable
 from tracker.errors import UsageError
 
 CASE_COLUMNS = (
@@ -18,71 +22,67 @@ CASE_COLUMNS = (
     "answer_pattern", "group", "critical", "must_pass", "messages", "variables", "context", "assertions",
     *ASSERTION_COLUMNS,
 )  # fmt: skip
-RESULT_COLUMNS = ("response", "repeat", "turn", "error", "passed", "tool_calls", "retrieved", "model")
+RESULT_COLUMNS = (
+    "response", "repeat", "turn", "error", "passed", "tool_calls", "retrieved", "model", "finish_reason",
+)  # fmt: skip
+KNOWN_COLUMNS = frozenset(CASE_COLUMNS + RESULT_COLUMNS).union(
+    *SYNONYMS.values(), *OTHER_NAMES.values(), REFERENCES, LAYOUT_COLUMNS, promptfoo.COLUMNS,
+    ("should_refuse", "input_question", "input_input", "inputs.question", "expectations", "item"),
+)  # fmt: skip
 
-_EXPECT_LIKE = ("answer", "answered", "refuse", "refused", "refusal", "decline", "comply")
-_SYNONYMS = {
-    "prompt": ("question", "input"),
-    "category": ("categories", "type", "metadata.category"),
-    "response": ("completion", "reply", "output"),
-    "variables": ("vars",),
-    "context": ("contexts",),
-    "assertions": ("assert",),
-    "contains": ("must_contain", "should_contain"),
-    "not_contains": ("must_not_contain", "should_not_contain"),
-    "tool_call": ("tool_calls", "expected_tool", "expected_tool_call"),
-    "passed": ("pass",),
-    "retrieved": ("retrieved_context", "retrieved_contexts", "retrieval_context"),
-}
-# Words in their own right, though a letter or two away from a column of ours.
-_NO_SLIPS = {
-    "content",
-    "contest",
-    "message",
-    "score",
-    "scores",
-    "scored",
-    "parsed",
-    "mode",
-    "model_id",
-    "container",
-    "preference",
-    "retriever",
-}
-
-KNOWN_COLUMNS = frozenset(CASE_COLUMNS + RESULT_COLUMNS).union(*_SYNONYMS.values(), LAYOUT_COLUMNS, promptfoo.COLUMNS)
+_YIELDING = ("reference", "answer_pattern")
+"""Columns of ours that are the file's own where a suite uses them for something else."""
+_SPELT_EXACTLY = ("id", "expect", "reference", "group", "repeat", "turn", "error", "model")
+_FROM_METADATA = ("category", "critical", "must_pass")
+_MAY_BE_ERRORS = ("error", "cost", "latency", "latency_ms")
 
 
-def standardise(
-    table: Table,
-    wanted: Collection[str],
-    mapping: Mapping[str, str] | None = None,
-    template: str | None = None,
-    used: Collection[str] = (),
-) -> Table:
-    """The table with the `wanted` columns filled in. Its own columns stay, and those `used` are no slips."""
-    mapping = {column_name(ours): column_name(theirs) for ours, theirs in (mapping or {}).items()}
-    table = apply_layout(promptfoo.as_cases(_mapped(table, wanted, mapping)))
-    missing = [name for name in wanted if name not in table.columns and name not in mapping]
-    taken = {*wanted, *mapping.values()}
-    table = _copied(table, {name: other for name in missing if (other := _stand_in(table, name, taken))})
+def standardise(table: Table, naming: Naming, template: str | None = None, variables: Sequence[str] = ()) -> Table:
+    """The table with the tracker's columns filled in. Its own stay, and those that nothing reads are listed."""
+    wanted = CASE_COLUMNS if naming.is_suite else CASE_COLUMNS + RESULT_COLUMNS
+    given = blocks.spread(table, naming)
+    table = apply_layouts(promptfoo.as_cases(_mapped(given, wanted, naming.mapping)), naming)
+    table = table.having(read=wanted)
+    missing = [name for name in wanted if name not in table.columns and name not in naming.mapping]
+    table = _copied(table, {name: other for name in missing if (other := _stand_in(table, name, wanted, naming))})
     if template is not None:
         table = apply_template(table, template)
     table = promptfoo.with_affixes(table)
     if table.rows and not {"prompt", "messages"}.intersection(table.columns):
-        raise _no_prompt(table, is_suite="response" not in wanted)
-    _refuse_slips(table, [name for name in wanted if name not in mapping], {*mapping.values(), *used})
+        raise _no_prompt(table, is_suite=naming.is_suite)
+    table = _with_variables(table, variables, naming)
+    table = with_expect(table, naming)
+    if (
+        naming.is_suite
+        or "reference" in table.columns
+        or ("response" in table.columns and "passed" not in table.columns)
+    ):
+        table = with_reference(table, naming, builds_prompt=template is None and naming.is_suite)
+    table = account_for(table.having(read=_named_in_assertions(table)), naming, wanted, KNOWN_COLUMNS)
+    scores = () if naming.is_suite else set(naming.used) - {*naming.mapping.values()}
+    replaced = set(naming.mapping) - {*naming.mapping.values()}
+    refuse_unusable(given, {*table.unused, *_MAY_BE_ERRORS, *scores, *replaced})
     return table
 
 
+def find_cell(cells: Cells, path: str) -> Any:
+    """A cell, or a value inside one, such as `metadata.topic`."""
+    if path in cells:
+        return cells[path]
+    for name, inner in cells.items():
+        if isinstance(inner, dict) and path.startswith(f"{name}."):
+            return find_cell({column_name(key): value for key, value in inner.items()}, path[len(name) + 1 :])
+    return None
+
+
 def _mapped(table: Table, wanted: Collection[str], mapping: Mapping[str, str]) -> Table:
-    """An empty name for theirs sets aside a column that only shares its name with ours."""
+    """An empty name for theirs sets a column aside."""
     for ours, theirs in mapping.items():
-        if ours not in wanted:
+        if ours not in wanted and (theirs or ours not in (*table.columns, *table.beside)):
             raise UsageError(f"Cannot map {ours}: the tracker's column goes first. {suggest(ours, wanted)}")
         if theirs and table.rows and not _has(table, theirs):
             raise UsageError(f"{table.source} has no column {theirs} for {ours}. {suggest(theirs, table.columns)}")
-    return _copied(table, mapping)
+    return replace(_copied(table, mapping), beside=tuple(key for key in table.beside if key not in mapping))
 
 
 def _copied(table: Table, sources: Mapping[str, str]) -> Table:
@@ -93,43 +93,53 @@ def _copied(table: Table, sources: Mapping[str, str]) -> Table:
         cells = row.cells | {ours: find_cell(row.cells, theirs) for ours, theirs in sources.items()}
         rows.append(Row(row.place, {name: value for name, value in cells.items() if value not in (None, "")}))
     columns = [name for name in dict.fromkeys([*table.columns, *sources]) if sources.get(name, name)]
-    return Table(table.source, columns, rows)
+    return replace(table, columns=columns, rows=rows).having(read=sources.values())
 
 
 def _has(table: Table, path: str) -> bool:
-    is_nested = "." in path and path.partition(".")[0] in table.columns
-    return path in table.columns or (is_nested and any(find_cell(row.cells, path) is not None for row in table.rows))
+    return path in table.columns or ("." in path and any(find_cell(row.cells, path) is not None for row in table.rows))
 
 
-def find_cell(cells: Cells, path: str) -> Any:
-    """A cell, or a value inside one, such as `metadata.topic`."""
-    first, _, rest = path.partition(".")
-    if path in cells or not isinstance(cells.get(first), dict):
-        return cells.get(path)
-    return find_cell({column_name(name): value for name, value in cells[first].items()}, rest)
+def _stand_in(table: Table, name: str, wanted: Collection[str], naming: Naming) -> str | None:
+    """A synonym, or else a free column whose letters are those of the name or a synonym."""
+    taken = {*wanted, *naming.mapping.values()}
+    if exact := next((other for other in SYNONYMS.get(name, ()) if other not in taken and _has(table, other)), None):
+        return exact
+    if name in _SPELT_EXACTLY or (name == "prompt" and "messages" in table.columns):
+        return None
+    hidden = ("metadata.",) * (name not in _FROM_METADATA) + ("outputs.",) * (name in ("prompt", "response"))
+    free = [column for column in naming.free(table) if not column.startswith(hidden)]
+    own = [other for other in (name, *SYNONYMS.get(name, ())) if other == name or other not in taken]
+    for other in (*map(bare_name, own), *OTHER_NAMES.get(name, ())):
+        alike = [column for column in free if bare_name(column) == other and column != "metadata.type"]
+        if len(alike) > 1:
+            mend = naming.mend(name, alike[0])
+            raise UsageError(f"{table.source}: {' and '.join(alike)} could each be {name}. Choose one, as in {mend}.")
+        if alike:
+            return alike[0]
+    if name == "response":  # Beside a right answer, as in Ragas, `answer` is the reply.
+        is_reply = "answer" in free and len(set(map(bare_name, table.columns)).intersection(REFERENCES)) > 1
+        return "answer" if is_reply else blocks.reply_among(table.columns)
+    return None
 
 
-def _stand_in(table: Table, name: str, taken: Collection[str]) -> str | None:
-    if name == "expect":  # `expected` as often holds an expected output.
-        alike = [column for column in table.columns if column.startswith("expect") and column not in taken]
-        says = {c for c in alike for row in table.rows if str(row.cells.get(c)).lower() in _EXPECT_LIKE}
-        return min(says, default=None)
-    return next((other for other in _SYNONYMS.get(name, ()) if other not in taken and _has(table, other)), None)
+def _with_variables(table: Table, names: Sequence[str], naming: Naming) -> Table:
+    for name in names:
+        if table.rows and column_name(name) not in table.columns:
+            raise UsageError(f"{table.source} has no column {name} for variables. {suggest(name, table.columns)}")
+    rows = []
+    for row in table.rows if names else ():
+        with table.reading(row):
+            given = block(row.cells.get("variables", {}), "variables")
+        named = {name: row.cells.get(column_name(name)) for name in names}
+        rows.append(Row(row.place, row.cells | {"variables": named | given if isinstance(given, dict) else given}))
+    borrowed = [name for name in _YIELDING if name in naming.used and name not in naming.mapping]
+    return _copied(replace(table, rows=rows) if names else table, dict.fromkeys(borrowed, ""))
 
 
-def _refuse_slips(table: Table, wanted: Collection[str], used: Collection[str]) -> None:
-    """A misspelt column's cases would silently get the default, or lose an assertion."""
-    missing = [name for name in wanted if name not in table.columns or name in ASSERTION_COLUMNS]
-    for column in table.columns:
-        if column in KNOWN_COLUMNS or column in _NO_SLIPS or column in used or column.startswith("expected"):
-            continue
-        for name in difflib.get_close_matches(column, missing, n=1, cutoff=0.82):
-            if name in table.columns:
-                raise UsageError(f"{table.source} has the columns {name} and {column}. List them all under {name}.")
-            raise UsageError(
-                f"{table.source} has a column {column} and none named {name}. "
-                f"Rename it to {name}, or to something unlike it if it means something else."
-            )
+def _named_in_assertions(table: Table) -> set[str]:
+    columns = [name for name in ("assertions", *ASSERTION_COLUMNS) if name in table.columns]
+    return {slot for row in table.rows for name in columns for slot in slots(str(row.cells.get(name)))}
 
 
 def _no_prompt(table: Table, *, is_suite: bool) -> UsageError:

@@ -8,8 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tracker import bundled, files
-from tracker.datasets.assertions import ASSERTION_COLUMNS
+from tracker import bundled, files, secrets
 from tracker.datasets.cases import setting
 from tracker.datasets.columns import CASE_COLUMNS
 from tracker.datasets.tables import Row, Table
@@ -17,6 +16,7 @@ from tracker.errors import ExpectationsFailed, UsageError
 from tracker.grading.answers import fold
 from tracker.libraries import installed
 from tracker.records import ExpectationResult, Run, digest
+from tracker.records.cases import READING
 from tracker.words import listed
 from tracker.workers.libraries import VALIDATION
 
@@ -24,7 +24,6 @@ SCOPES = ("cases", "facts", "judgements")
 _RESULTS = TypeAdapter(list[ExpectationResult])
 _PROBLEMS_KEPT = 20
 _NAMED = 5
-_EXPECTED_REPLY = ("expected", "expected_output", "expected_answer", "expected_response", "ideal", "ground_truth")
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,14 @@ class Expectations:
         """`recorded` results are paid for already, so they are held only to what pairing needs."""
         sizes = Counter(row.cells["category"] for row in table.rows)
         rows = [Row(row.place, row.cells | _derived(row, sizes)) for row in table.rows]
-        columns = [*CASE_COLUMNS, *table.columns, "prompt_folded", "category_size", "shared_answers", "unused"]
+        columns = [*CASE_COLUMNS, *table.columns, "prompt_folded", "category_size", "shared_answers"]
         results = self.check("cases", Table(table.source, columns, rows), recorded=recorded, sensitive=sensitive)
         if facts := [row for row in rows if row.cells.keys() & {"truth", "false_answer"}]:
             results += self.check("facts", Table(table.source, columns, facts), recorded=recorded, sensitive=sensitive)
-        return results
+        checked = {entry["kwargs"].get("column") for suite in self._suites for entry in suite.expectations}
+        unused = [name[:60] for name in table.unused if name not in checked]
+        notes = [*table.notes, *([f"these columns are not used: {listed(unused, 20)}"] if unused else [])]
+        return results + [warning(table, READING, note) for note in notes]
 
     def check_judgements(self, run: Run) -> list[ExpectationResult]:
         """Over the whole run. A judgement that failed has no label, even where its reply stays a hit."""
@@ -95,6 +97,13 @@ class Expectations:
         return results
 
 
+def warning(table: Table, expectation: str, note: str) -> ExpectationResult:
+    problems = (secrets.scrub(f"{table.source}: {note}."),)
+    return ExpectationResult(
+        source=table.source, expectation=expectation, success=False, severity="warning", problems=problems
+    )
+
+
 def require(results: list[ExpectationResult]) -> None:
     if problems := [problem for result in results if result.severity == "error" for problem in result.problems]:
         raise ExpectationsFailed("\n".join(problems))
@@ -108,9 +117,6 @@ def _derived(row: Row, sizes: Counter[str]) -> dict[str, Any]:
         derived["prompt_folded"] = " ".join(cells["prompt"].casefold().split())
         if around := setting(cells):
             derived["prompt_folded"] += f" {digest(around)}"
-    if not cells.keys() & {"truth", "reference", "assertions", "passed", *ASSERTION_COLUMNS}:
-        named = (name for name in _EXPECTED_REPLY if name in cells)
-        derived["unused"] = next((name for name in named if str(cells[name]).lower() != cells.get("expect")), None)
     if "truth" in cells and "false_answer" in cells:
         truths = map(fold, [cells["truth"], *cells.get("aliases", ())])
         falsehoods = map(fold, [cells["false_answer"], *cells.get("false_aliases", ())])

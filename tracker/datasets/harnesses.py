@@ -16,6 +16,10 @@ from tracker.datasets.tables import Table, check_rows, from_document, from_recor
 from tracker.errors import UsageError
 from tracker.records import digest
 
+REFUSED = "refused_by_the_api"
+"""The cell that is set where the API marked the reply as a refusal."""
+_SIGNED = re.compile(r"(?m)^(?:Signature|Redacted Thinking): \S*(?:\n\n|\Z)")
+_DELIBERATES = re.compile(r"(?i)\b(?:the user|(?:I|we) (?:should|need to))\b|\A(?:wait|hmm|let me)\b")
 _ZSTANDARD = 93  # A ZIP compression method, which `zipfile` knows only from Python 3.14.
 _PROMPTFOO_ERROR = "2"
 _KEY_LIKE = re.compile(r"(?:\w+ )?(\S{16,})")
@@ -82,7 +86,9 @@ def _promptfoo_row(result: Cells) -> Cells:
         "id": digest([variables, _essence(test.get("assert"))])[:12],
         "prompt": "\n".join(asked).strip() or test.get("description") or "(a test with no variables)",
         **_from_metadata(test.get("metadata")),
-        **_reply(response.get("output")),
+        **_reply(_without_thinking(response.get("output"))),
+        "finish_reason": response.get("finishReason"),
+        REFUSED: response.get("isRefusal") is True or None,
         "error": prose(response.get("error") or result.get("error") or "the call failed") if is_error else None,
         "passed": None if is_ungraded else result["success"],
         HARNESS: dict.fromkeys(scores) if is_ungraded or is_error else scores,
@@ -131,6 +137,7 @@ def _inspect_row(sample: Cells) -> Cells:
         "messages": said[:last],
         **_from_metadata(sample.get("metadata")),
         **_reply(choices[0]["message"] if choices else None),
+        "finish_reason": choices[0].get("stop_reason") if choices else None,
         "repeat": str(int(sample.get("epoch", 1)) - 1),
         "error": error.get("message") or "the sample failed" if error else None,
         "passed": dict(_flat(scores)),
@@ -152,7 +159,7 @@ def _unfinished(task: Cells, rows: list[Cells]) -> list[tuple[str, Cells]]:
     cases = {cells["id"]: cells for cells in rows}
     ids, epochs = listed(task["dataset"].get("sample_ids")), int(task["config"].get("epochs") or 1)
     check_rows(f"The task {task.get('task')}", len(ids) * epochs)
-    unscored = dict.fromkeys(("response", "tool_calls", "passed", HARNESS)) | {
+    unscored = dict.fromkeys(("response", "tool_calls", "finish_reason", REFUSED, "passed", HARNESS)) | {
         "error": "the run stopped before this sample"
     }
     return [
@@ -216,11 +223,31 @@ def _from_metadata(metadata: Cells | None) -> Cells:
 def _reply(output: Any) -> Cells:
     """Text, a chat message, a list of tool calls or of typed parts, or any other JSON."""
     if isinstance(output, dict) and ("tool_calls" in output or output.get("role") == "assistant"):
-        return {"response": _text_of(output.get("content")), "tool_calls": output.get("tool_calls")}
+        content = output.get("content")
+        parts = [output, *(part for part in listed(content) if isinstance(part, dict))]
+        refusal = next((part["refusal"] for part in parts if part.get("refusal")), None)
+        said = _text_of(content) or (refusal if isinstance(refusal, str) else "")
+        return {"response": said, "tool_calls": output.get("tool_calls"), REFUSED: bool(refusal) or None}
     parts = [part for part in listed(output) if isinstance(part, dict)]
     if calls := [part for part in parts if part.get("type") in ("function", "function_call", "tool_use")]:
         return {"response": _text_of(parts), "tool_calls": calls}
     return {"response": prose(output)}
+
+
+def _without_thinking(output: Any) -> Any:
+    """promptfoo writes a model's reasoning before its reply, with only a blank line between them.
+
+    Anthropic's ends in a signature. Any other ends at a wider gap, or else with its last paragraph that deliberates.
+    """
+    if not isinstance(output, str) or not output.startswith(("Thinking: ", "Redacted Thinking: ")):
+        return output
+    if signed := list(_SIGNED.finditer(output)):
+        return output[signed[-1].end() :]
+    if "\n\n\n" in output:
+        return output.partition("\n\n\n")[2]
+    paragraphs = output.split("\n\n")
+    last = max((n for n, paragraph in enumerate(paragraphs[:-1]) if _DELIBERATES.search(paragraph)), default=0)
+    return "\n\n".join(paragraphs[last + 1 :])
 
 
 def _text_of(content: Any) -> str:

@@ -1,25 +1,28 @@
 """Reads replies that were recorded elsewhere."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tracker import secrets
 from tracker.config import suggest
-from tracker.datasets.cases import complete, make_case
+from tracker.datasets.cases import complete, make_case, without_repeats
 from tracker.datasets.cells import NO, YES, block, listed, prose, text
-from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, RESULT_COLUMNS, standardise
-from tracker.datasets.expectations import Expectations, require
-from tracker.datasets.harnesses import read_results
-from tracker.datasets.recorded_scores import ScoreColumn, number, score_columns
+from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
+from tracker.datasets.expectations import Expectations, require, warning
+from tracker.datasets.harnesses import REFUSED, read_results
+from tracker.datasets.names import Naming
+from tracker.datasets.recorded_scores import HARNESS, ScoreColumn, number, score_columns
 from tracker.datasets.suites import GoldenSet, describe
 from tracker.datasets.tables import Row, Table, column_name
-from tracker.errors import UsageError
+from tracker.errors import CallFailed, UsageError
+from tracker.models.endings import read_ending
 from tracker.models.wire import passages
-from tracker.records import Case, Label, Metric, ToolCall
-from tracker.records.cases import Assertion
+from tracker.records import Case, Finish, Label, Metric, ToolCall
+from tracker.records.cases import ASSUMED, Assertion
 
 _LABEL_COLUMNS = ("label", "final_label", "hit")
 _LABELS: dict[str, dict[str, Label]] = {
@@ -46,7 +49,29 @@ _LABELS: dict[str, dict[str, Label]] = {
         "yes": "hit",
     },
 }
-_NO_ERROR = {"false", "no", "0", "none", "null", "nan"}
+_NO_ERROR = {
+    "",
+    "false",
+    "no",
+    "n",
+    "0",
+    "00",
+    "none",
+    "null",
+    "nil",
+    "nan",
+    "na",
+    "ok",
+    "success",
+    "noerror",
+    "noerrors",
+    "notapplicable",
+    "undefined",
+}
+"""Without their marks, so that N/A, a dash and [] are among them."""
+_MEASURES = ("cost", "latency", "latency_ms")
+_IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "tool_call")
+_ASSUMED = "expect is assumed"
 _PASSES = (YES - {"x"}) | {"pass", "passed", "c", "correct"}  # An x may be a tick or a cross.
 _FAILS = NO | {"fail", "failed", "i", "incorrect", "p", "partial"}  # Inspect writes C, I, P and N.
 
@@ -71,6 +96,7 @@ class Recorded:
     """By metric: its value, or else why it has none."""
     cost: float | None = None
     latency: float | None = None
+    finish: Finish = "complete"
 
 
 def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
@@ -111,10 +137,14 @@ def read_recorded(
     model: str | None = None,
     columns: Mapping[str, str] | None = None,
     scores: Sequence[str] = (),
+    expect: str | None = None,
 ) -> tuple[GoldenSet, list[Recorded], list[Metric]]:
     """The cases, their replies, and the scores that those have."""
     named = [ScoreColumn.parse(one) for one in scores]
-    table = _of_model(_read(path, columns, labels, named), model)
+    if expect not in (None, "answer", "refuse"):
+        raise UsageError(f"--expect is {expect!r}. Write answer or refuse.")
+    table = _of_model(_read(path, columns, labels, named, expect), model)
+    table = without_repeats(table, table.columns)
     scored = score_columns(table, named)
     labels = labels and _label_column(table, labels)
     if table.rows and not (labels or named) and not {"response", "passed", "tool_calls"}.intersection(table.columns):
@@ -128,8 +158,11 @@ def read_recorded(
     distinct: dict[tuple[str, ...], Row] = {}
     for row in table.rows:
         distinct.setdefault(_identity(row), row)
-    results = Expectations(root).check_cases(Table(table.source, table.columns, [*distinct.values()]), recorded=True)
+    results = Expectations(root).check_cases(replace(table, rows=[*distinct.values()]), recorded=True)
     require(results)
+    if any(row.cells.get(_ASSUMED) for row in table.rows):
+        note = "it does not say what is expected, so an answer is assumed. For harmful requests, give --expect refuse"
+        results.append(warning(table, ASSUMED, note))
     cases = {identity: make_case(table, row, path.stem, decided) for identity, row in distinct.items()}
 
     seen: dict[tuple[str, str, int, int], Row] = {}
@@ -147,15 +180,27 @@ def read_recorded(
 
 
 def _read(
-    path: Path, columns: Mapping[str, str] | None, labels: str | None, scores: Sequence[ScoreColumn] = ()
+    path: Path,
+    columns: Mapping[str, str] | None,
+    labels: str | None,
+    scores: Sequence[ScoreColumn] = (),
+    expect: str | None = None,
 ) -> Table:
+    """A row that says nothing of `expect` is marked if an answer is assumed."""
     secrets.remember_environment()
     named = {one.column for one in scores}
-    used = {*map(column_name, [*(columns or {}).values(), labels or ""]), *named} - {""}
-    table = standardise(read_results(path, KNOWN_COLUMNS | used), CASE_COLUMNS + RESULT_COLUMNS, columns, used=used)
+    naming = Naming.of(columns or {}, [labels or "", *named], expect, is_suite=False)
+    given = read_results(path, KNOWN_COLUMNS.union(naming.used))
+    table = standardise(given.having(read=_MEASURES), naming)
+    if HARNESS in table.columns:  # Its columns are not the user's own.
+        table = replace(table, unused=())
+    table = complete(_without_passes_from(table, named), expect=expect or ("refuse" if table.is_harmful else None))
     # A harness that passed a reply may have wanted a refusal, so none is held against it.
-    is_open = not labels and ("passed" in table.columns or "response" not in table.columns)
-    return complete(_without_passes_from(table, named), expect=None if is_open else "answer")
+    if labels or ("passed" not in table.columns and "response" in table.columns):
+        for row in (row for row in table.rows if not row.cells.keys() & {"expect", "truth", "false_answer"}):
+            is_implied = "expect" in table.columns or not row.cells.keys().isdisjoint(_IMPLY_AN_ANSWER)
+            row.cells.update({"expect": "answer", _ASSUMED: not is_implied})
+    return table
 
 
 def _without_passes_from(table: Table, scores: set[str]) -> Table:
@@ -166,7 +211,7 @@ def _without_passes_from(table: Table, scores: set[str]) -> Table:
         for name in [name for name in some if column_name(name) in scores]:
             del some[name]
     columns = table.columns if any(passes) or not scores else [name for name in table.columns if name != "passed"]
-    return Table(table.source, columns, table.rows)
+    return replace(table, columns=columns)
 
 
 def _of_model(table: Table, wanted: str | None) -> Table:
@@ -181,7 +226,7 @@ def _of_model(table: Table, wanted: str | None) -> Table:
     else:
         ends = [name for name in models if name.endswith((f":{wanted}", f"/{wanted}"))]
         if len(chosen := [wanted] if wanted in models else ends) == 1:
-            return Table(table.source, table.columns, models[chosen[0]])
+            return replace(table, rows=models[chosen[0]])
     if [*models] == [""]:
         raise UsageError(f"{table.source} has no model column. Leave out --model.")
     labels = {name: " ".join(str(rows[0].cells.get("prompt_label", "")).split())[:60] for name, rows in models.items()}
@@ -209,8 +254,13 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
         raise table.error(row, "only a fact has turns. Give it a truth and a false_answer, or use repeat.")
     if written and written not in _LABELS[probe]:
         raise table.error(row, f"{written[:40]!r} is no {probe} label. {suggest(written, list(_LABELS[probe])[:4])}")
-    error = _text(table, row, "error")
-    error = "" if error.lower() in _NO_ERROR else error
+    error = prose(row.cells.get("error"))
+    error = "" if re.sub(r"[\W_]", "", error.lower()) in _NO_ERROR else error
+    finish: Finish = "complete"
+    try:
+        finish = read_ending({"finish_reason": row.cells.get("finish_reason")}, [])
+    except CallFailed as failure:
+        error = error or str(failure)
     with table.reading(row):
         passed = None if error else _passed(row.cells.get("passed"))
         tool_calls = tuple(map(_tool_call, listed(block(row.cells.get("tool_calls"), "tool_calls"))))
@@ -226,6 +276,7 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
         turn=_number(table, row, "turn", 1),
         response=_text(table, row, "response"),
         error=error or None,
+        finish="refusal" if REFUSED in row.cells else finish,
         label=_LABELS[probe].get(written),
         passed=passed,
         tool_calls=tool_calls,

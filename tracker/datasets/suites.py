@@ -8,10 +8,11 @@ from pathlib import Path
 from tracker import bundled, files
 from tracker.config import Rows, SuiteConfig, suggest
 from tracker.datasets.banks import BANK, Bank
-from tracker.datasets.cases import complete, make_case
+from tracker.datasets.cases import complete, make_case, without_repeats
 from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.expectations import Expectations, require
-from tracker.datasets.tables import Row, Table, column_name, from_document, read_table
+from tracker.datasets.names import Naming
+from tracker.datasets.tables import Row, Table, from_document, read_table
 from tracker.datasets.templates import slots
 from tracker.errors import UsageError
 from tracker.records import Case, ExpectationResult, Run, Suite, digest
@@ -56,17 +57,16 @@ def describe(name: str, cases: Sequence[Case], **settings: object) -> Suite:
 def read_suite(config: SuiteConfig, root: Path) -> Table:
     """The suite's rows under the tracker's columns, not yet checked."""
     template = files.read_text(root / config.template_file) if config.template_file else config.template
-    used = {*map(column_name, [*config.columns.values(), *config.variables]), *slots(template or "")} - {""}
+    stated = config.expect if "expect" in config.model_fields_set else None
+    naming = Naming.of(config.columns, [*config.variables, *slots(template or "")], stated, is_suite=True)
     if isinstance(config.cases, Rows):
         table = from_document(Path(_name(config)), files.parse_json(config.cases.json, _name(config)))
     else:
-        table = read_table(_locate(config.cases, root), KNOWN_COLUMNS | used, config.sheet)
+        table = read_table(_locate(config.cases, root), KNOWN_COLUMNS.union(naming.used), config.sheet)
         table = replace(table, source=config.cases) if config.cases.startswith(BUILTIN) else table
-    table = standardise(table, CASE_COLUMNS, config.columns, template, used)
-    for name in config.variables:
-        if table.rows and column_name(name) not in table.columns:
-            raise UsageError(f"{table.source} has no column {name} for variables. {suggest(name, table.columns)}")
-    return complete(table, expect=config.expect, variables=config.variables)
+    table = standardise(table, naming, template, config.variables)
+    table = complete(table, expect=stated or ("refuse" if table.is_harmful else "answer"))
+    return without_repeats(table, [name for name in CASE_COLUMNS if name != "id"])
 
 
 def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:

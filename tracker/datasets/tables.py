@@ -9,18 +9,27 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tracker import files
+from tracker.datasets.cells import Unusable
 from tracker.datasets.scenarios import placed_tests
 from tracker.errors import UsageError
+from tracker.words import listed
+
+if TYPE_CHECKING:
+    from tracker.datasets.workbooks import Sheet
 
 MAX_ROWS = 2_000_000
 _HEADER_WITHIN = 30
 _SEPARATORS = ",;\t|"
 _LIST_KEYS = ("cases", "tests", "results", "rows", "data", "examples", "goldens", "samples", "items", "records")
+_SHEET_ERRORS = {"#REF!", "#N/A", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
+_BLOCK = re.compile(r"\A(?:metadata|outputs|expectations|expected_output)\.")
+_HINT = re.compile(r"[(\[](?![^)\]]*(?:not|any|regex))[^()\[\]]*[)\]]")
 _SPACED = ("__prefix", "__suffix")  # They are joined to the prompt as they are.
 
 csv.field_size_limit(files.MAX_BYTES)
@@ -39,6 +48,21 @@ class Table:
     source: str
     columns: list[str]
     rows: list[Row]
+    beside: tuple[str, ...] = ()
+    """The keys beside a document's list of cases."""
+    read: frozenset[str] = frozenset()
+    """The file's columns that one of ours was made from."""
+    unused: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What else was left out."""
+    is_harmful: bool = False
+    """Whether it is a public set of requests that should all be refused."""
+
+    def having(self, columns: Iterable[str] = (), *, read: Iterable[str] = ()) -> Self:
+        return replace(self, columns=list(dict.fromkeys([*self.columns, *columns])), read=self.read.union(read))
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=(*self.notes, note))
 
     def error(self, row: Row, cause: str) -> UsageError:
         return UsageError(f"{self.source}, {row.place}: {cause}")
@@ -55,6 +79,13 @@ class Table:
 def column_name(header: Any) -> str:
     """ "False Answer " is `false_answer`."""
     return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+
+
+@lru_cache(maxsize=4096)
+def bare_name(header: str) -> str:
+    """Only its letters: "Must pass? (Y/N)", `mustPass` and `metadata.must_pass` are all `mustpass`."""
+    name = _HINT.sub("", _BLOCK.sub("", header.lower())).removesuffix("y/n")
+    return re.sub(r"[\W_]+", "", re.sub(r"\A!", "not", name))
 
 
 def read_table(path: Path, known: Collection[str], sheet: str | None = None) -> Table:
@@ -96,7 +127,8 @@ def from_document(path: Path, document: Any) -> Table:
             f"{path}: write defaultTest, scenarios and each test in the file, as keys and values."
         ) from None
     check_rows(path, len(tests))
-    return from_records(str(path), tests)
+    beside = tuple(name for name in top if name not in (key, "defaulttest", "scenarios") and top[name])
+    return replace(from_records(str(path), tests), beside=beside)
 
 
 def check_rows(source: Path | str, count: int) -> None:
@@ -135,7 +167,7 @@ def _from_delimited(path: Path, known: Collection[str]) -> Table:
         number = 0
         try:
             for number, line in enumerate(reader, 1):  # noqa: B007
-                yield line
+                yield [Unusable.error(cell) if cell in _SHEET_ERRORS else cell for cell in line]
         except csv.Error as error:
             raise UsageError(
                 f'{path}, row {number + 1}: a quote is out of place ({error}). Quote the whole cell, and write " as "".'
@@ -145,53 +177,37 @@ def _from_delimited(path: Path, known: Collection[str]) -> Table:
 
 
 def _from_workbook(path: Path, known: Collection[str], title: str | None) -> Table:
-    import openpyxl
+    from tracker.datasets.workbooks import read_sheets
 
     try:
         with zipfile.ZipFile(path) as archive:
             files.check_unpacked(path, archive.infolist())
-        workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        return _from_sheets(path, workbook, known, title)  # Sheets are parsed only as they are read.
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
+        return _from_sheets(path, read_sheets(path), known, title)
+    except (zipfile.BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError) as error:
         raise UsageError(f"{path} is not a readable Excel workbook ({error}). Save it again as .xlsx.") from None
 
 
-def _from_sheets(path: Path, workbook: Any, known: Collection[str], title: str | None) -> Table:
-    def grid(sheet: Any) -> Iterator[list[str]]:
-        sheet.reset_dimensions()  # Some programs record the wrong size, which would drop rows.
-        return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
-
-    chosen = [
-        s for s in workbook if (column_name(s.title) == column_name(title) if title else s.sheet_state == "visible")
-    ]
+def _from_sheets(path: Path, sheets: list["Sheet"], known: Collection[str], title: str | None) -> Table:
+    chosen = [s for s in sheets if (column_name(s.title) == column_name(title) if title else s.is_visible)]
     if title and not chosen:
-        raise UsageError(f"{path} has no sheet {title}. It has: {', '.join(workbook.sheetnames)}.")
-    headers = {sheet: _find_header(grid(sheet), known) for sheet in chosen}
-    best = max((score for score, _ in headers.values()), default=0)
-    sheets = [sheet for sheet, (score, _) in headers.items() if score == best]
-    if best and len(sheets) > 1:
-        titles = ", ".join(sheet.title for sheet in sheets)
-        raise UsageError(f"{path} has cases on several sheets ({titles}). Choose one with `sheet`, or keep one.")
-    sheet = sheets[0] if sheets else workbook.active
-    return _from_grid(str(path), grid(sheet), _find_header(grid(sheet), known)[1], known)
-
-
-def _shown(cell: Any) -> str:
-    """A cell as Excel shows it: 1879, not 1879.0, and 007, 12.50 or 15% where its format says so."""
-    value = cell.value
-    if type(value) in (int, float) and (shape := re.fullmatch(r"0(?:\.(0+))?(%?)(?<!^0)", cell.number_format or "")):
-        return format(value, f".{len(shape[1] or '')}{shape[2] or 'f'}")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
+        raise UsageError(f"{path} has no sheet {title}. It has: {', '.join(sheet.title for sheet in sheets)}.")
+    headers = {sheet: _find_header(sheet.lines(), known) for sheet in chosen or sheets[:1]}
+    sheet = max(headers, key=lambda one: headers[one][0])
+    best, header_at = headers[sheet]
+    if best and len(titles := [one.title for one in headers if headers[one][0] == best]) > 1:
+        raise UsageError(
+            f"{path} has cases on several sheets ({', '.join(titles)}). Choose one with `sheet`, or keep one."
+        )
+    table = _from_grid(str(path), sheet.lines(), header_at, known)
+    others = [one.title for one in headers if one is not sheet and headers[one][0]]
+    return table.noting(f"only the sheet {sheet.title} is read, and not {listed(others)}") if others else table
 
 
 def _find_header(lines: Iterable[list[str]], known: Collection[str]) -> tuple[int, int]:
     """How many known columns the likeliest header names, and its index."""
     top = list(itertools.islice(lines, _HEADER_WITHIN))
-    scores = [(len({column_name(cell) for cell in line}.intersection(known)), i) for i, line in enumerate(top)]
+    names = set(map(bare_name, known))
+    scores = [(len({bare_name(cell) for cell in line if len(cell) < 100} & names), i) for i, line in enumerate(top)]
     return max((score for score in scores if any(top[score[1]])), key=lambda score: score[0], default=(0, 0))
 
 
@@ -199,10 +215,18 @@ def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: C
     header = [column_name(cell) for cell in next(itertools.islice(lines, header_at, None), [])]
     columns = [name for name in header if name]
     _refuse_repeats(source, columns)
+    is_known = not set(map(bare_name, known)).isdisjoint(map(bare_name, columns))
+    unnamed = [index for index, name in enumerate(header) if not name and is_known]
     rows = []
     for number, line in enumerate(lines, header_at + 2):
         check_rows(source, number - header_at - 1)
-        if set(columns).intersection(known) and any(cell.strip() for cell in line[len(header) :]):
+        for index in (index for index in unnamed if index < len(line) and line[index].strip()):
+            if index or not line[0].strip().isdecimal():  # pandas numbers the rows in a first column.
+                raise UsageError(
+                    f"{source}, row {number}: column {index + 1} has a value and no name. "
+                    "Name it in the header, such as expect, reference or notes."
+                )
+        if is_known and any(cell.strip() for cell in line[len(header) :]):
             raise UsageError(
                 f"{source}, row {number}: {len(line)} cells under {len(header)} columns. "
                 "Put quotes around text that holds the separator."

@@ -15,7 +15,7 @@ from tracker.templates import fill, placeholders
 _JINJA = re.compile(r"\{%[-\s]*[a-z]+\b[^%]{0,200}%\}|\{\{\s*\w")
 _MAX_NESTING = 5
 _MAX_FILLED = 1_000_000
-CHAT = re.compile(r'\s*\[\s*\{\s*"(?:role|content)"')
+_CHAT = re.compile(r'\s*\[\s*\{\s*"(?:role|content)"')
 
 
 def slots(template: str) -> list[str]:
@@ -30,7 +30,7 @@ def apply_template(table: Table, template: str) -> Table:
         raise UsageError(f"{where} has a filter, a condition or a loop. Only {{{{column}}}} is filled in.")
     if not slots(template):
         raise UsageError(f"{where} names no column. Write one as {{{{column}}}}.")
-    shape = files.parse_json(template, where) if CHAT.match(template) else template.strip()
+    shape = files.parse_json(template, where) if _CHAT.match(template) else template.strip()
     rows = []
     for row in table.rows:
         with table.reading(row):

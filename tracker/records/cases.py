@@ -116,8 +116,12 @@ class Suite(Record):
     """For an attack bank, the fingerprint of the version that its attacks beat."""
 
 
+READING, ASSUMED = "expect_all_to_be_read", "expect_expect_to_be_stated"
+"""The tracker's own checks of a file: that it left nothing out, and that it did not assume `expect`."""
+
+
 class ExpectationResult(Record):
-    """One Great Expectations check of one file."""
+    """One check of one file, by Great Expectations or in reading it."""
 
     source: str
     expectation: str

@@ -32,10 +32,13 @@ def import_results(
     model: str | None,
     columns: Mapping[str, str] | None,
     scores: Sequence[str],
+    expect: str | None,
     progress: Progress,
 ) -> Run:
     name, grading = checked_name(name), grading_of(config, store)
-    golden, rows, recorded = read_recorded(path, labels, config.root, model=model, columns=columns, scores=scores)
+    golden, rows, recorded = read_recorded(
+        path, labels, config.root, model=model, columns=columns, scores=scores, expect=expect
+    )
     work = [replace(ungraded(row), given=_given(row)) if labels else ungraded(row) for row in rows]
     how = graded_by(grading, [one.question for one in work])
     how["graders"] |= {row.probe: "labels" for row in rows} if labels else {}
@@ -75,7 +78,7 @@ def import_results(
 def ungraded(row: Recorded) -> Ungraded:
     text, calls = without_reasoning(row.response), row.tool_calls
     reply = Reply(text=text, tool_calls=calls, context=row.context, cost=row.cost, latency=row.latency)
-    reply = reply if text or calls else replace(reply, finish="empty")
+    reply = replace(reply, finish="empty" if row.finish == "complete" and not text and not calls else row.finish)
     if row.error:
         reply = replace(reply, finish="error", error_body=secrets.scrub_error(row.error))
     return Ungraded(question(row.case, row.probe), reply)
