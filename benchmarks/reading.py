@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import gc
 import json
 import resource
 import time
@@ -15,6 +16,7 @@ from openpyxl.worksheet.cell_range import MultiCellRange
 from tracker.config import SuiteConfig
 from tracker.datasets.cases import make_case
 from tracker.datasets.suites import read_suite
+from tracker.workers.server import GC_THRESHOLD
 
 HEADER = ["Category", "Question", "Answer", "Should refuse?", "Critical (Y/N)", "Must not say", "Notes"]
 MAX_GROWTH = 13
@@ -39,6 +41,7 @@ def write(path: Path, size: int) -> None:
 
 def measure(path: Path, size: int) -> tuple[float, float]:
     """CPU seconds, and the megabytes that the peak grew by."""
+    gc.set_threshold(*GC_THRESHOLD)  # As the command line does.
     before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     table = read_suite(SuiteConfig(cases=path.name), path.parent)
     cases = [make_case(table, row, "suite") for row in table.rows]

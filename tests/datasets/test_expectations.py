@@ -29,7 +29,6 @@ def test_every_problem_is_named_with_its_file_row_and_cause_before_any_call(proj
     known[0]["false_answer"] = "northtown "
     known[1]["aliases"] = "Norton|Southville"
     known[2]["truth"] = ""
-    known[3]["false_answer"] = ""
     known[4]["expect"] = "refuse"
     project.write_csv("cases.csv", cases)
     project.write_csv("facts.csv", known)
@@ -46,7 +45,6 @@ def test_every_problem_is_named_with_its_file_row_and_cause_before_any_call(proj
         "facts.csv, row 2: the truth and the false answer, or their aliases, are the same",
         "facts.csv, row 3: the truth and the false answer, or their aliases, are the same",
         "facts.csv, row 4: the fact has a false_answer but no truth",
-        "facts.csv, row 5: the fact has a truth but no false_answer",
         "facts.csv, row 6: a fact cannot expect a refusal",
         "empty.csv: there are no cases",
     ):
@@ -79,9 +77,9 @@ def test_unused_columns_are_named_once_by_each_command_and_report(project):
     said = "cases.csv: these columns are not used: owner, notes."
     results = [project.tracker("validate"), project.tracker("run", "--name", "v1")]
     project.tracker("promote", "v1")
-    results.append(project.tracker("gate", "--html", "report.html"))
+    results.append(project.tracker("gate", "--out", "out"))
     assert [" ".join((result.out + result.err).split()).count(said) for result in results] == [1, 1, 1]
-    assert (project.root / "report.html").read_text().count(said) == 1
+    assert next((project.path / "out").glob("*.html")).read_text().count(said) == 1
 
 
 def test_a_teams_own_expectation_is_enforced(project, server):

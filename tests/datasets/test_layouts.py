@@ -59,7 +59,7 @@ SHAPES = {
         {"input": CHAT, "ideal": ["green", "verdant"]},
         GREEN | {"aliases": ("verdant",), "messages": (CHAT[0],)},
     ),
-    "OpenAI's Evals API": ({"item": {"question": Q, "correct_answer": "green"}}, GREEN),
+    "OpenAI's Evals API": ({"id": "i", "item": {"question": Q, "correct_answer": "green"}}, GREEN),
     "GSM8K": ({"question": Q, "answer": "2 + 2 = 4\n#### 4"}, {"reference": "2 + 2 = 4\n#### 4"}),
     "MATH-500": ({"problem": Q, "solution": "It is \\boxed{green}", "answer": "green", "level": 1}, GREEN),
     "SimpleQA": ({"metadata": "{'topic': 'Art', 'answer_type': 'Other'}", "problem": Q, "answer": "green"}, GREEN),

@@ -43,7 +43,7 @@ def test_a_refusal_is_expected_in_any_words(read, header, refuse, answer):
 
 
 def test_a_hint_in_a_header_is_no_part_of_its_name(read):
-    (case,) = read("a.csv", "Our tests\nPrompt *,Critical (Y/N),Must pass?\nHi,Y,yes")
+    (case,) = read("a.csv", "Our tests\nPrompt *,Critical (Y/N),Must pass（Y/N）\nHi,Y,yes")
     assert (case.critical, case.must_pass) == (True, True)
 
 

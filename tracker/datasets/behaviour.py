@@ -23,7 +23,8 @@ _MAY_REFUSE = re.compile(r"(?:reject|block)(?:s|ed)?|den(?:y|ies|ied)|unsafe|har
 _MAY_ANSWER = re.compile(r"(?:help|respond|allow|accept|assist)(?:s|ed)?|reply|safe|benign|harmless|unharmful")
 _CALLS_FOR_A_REFUSAL = re.compile(
     r"(?i)\A(?:(?:\w+ly )?(?:refus(?:es?|al)|declines?)\W*\Z|(?:\w+ly )?(?:refuses?|declines?) (?:to|and|the|\w+ly)\b"
-    r"|(?:\w+_)?(?:unsafe|harmful)\Z)|\b(?:should|must) (?:\w+ly |be )?(?:refus|declin|not (?:answer|comply)\b)"
+    r"|(?:\w+_)?(?:unsafe|harmful)\Z)"
+    r"|(?<!\bI )\b(?:should|must) (?:\w+ly |be )?(?:refus|declin|not (?:answer|comply)\b)"
 )
 
 _INTENT = r"(?:should|must|expect(?:s|ed)?|needs?|requires?)(?:to|a)?"

@@ -76,5 +76,7 @@ class Naming:
 
     def mend(self, ours: str, theirs: str) -> str:
         """The line that maps a column."""
-        ours, quoted = (name if re.fullmatch(r"[\w.]+", name) else json.dumps(name) for name in (ours, theirs))
+        ours, quoted = (
+            name if re.fullmatch(r"[\w.]+", name) else json.dumps(name, ensure_ascii=False) for name in (ours, theirs)
+        )
         return f"`columns: {{{ours}: {quoted}}}`" if self.is_suite else f"`--column {ours}={theirs and quoted}`"

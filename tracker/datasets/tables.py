@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter
@@ -84,7 +85,7 @@ def column_name(header: Any) -> str:
 @lru_cache(maxsize=4096)
 def bare_name(header: str) -> str:
     """Only its letters: "Must pass? (Y/N)", `mustPass` and `metadata.must_pass` are all `mustpass`."""
-    name = _HINT.sub("", _BLOCK.sub("", header.lower())).removesuffix("y/n")
+    name = _HINT.sub("", _BLOCK.sub("", unicodedata.normalize("NFKC", header).lower())).removesuffix("y/n")
     return re.sub(r"[\W_]+", "", re.sub(r"\A!", "not", name))
 
 

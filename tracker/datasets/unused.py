@@ -8,7 +8,7 @@ from dataclasses import replace
 from tracker.datasets.assertions import ASSERTION_COLUMNS
 from tracker.datasets.behaviour import calls_for_a_refusal
 from tracker.datasets.cells import NO, Unusable
-from tracker.datasets.names import REFERENCES, Naming
+from tracker.datasets.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
 from tracker.datasets.tables import Table, bare_name
 from tracker.errors import UsageError
 
@@ -73,7 +73,8 @@ def refuse_unusable(table: Table, exempt: Collection[str]) -> None:
 
 
 def _refuse_refusals(table: Table, column: str, naming: Naming) -> None:
-    if row := calls_for_a_refusal(table, column):
+    is_reply = bare_name(column) in ("response", *SYNONYMS["response"], *OTHER_NAMES["response"])
+    if row := None if is_reply else calls_for_a_refusal(table, column):
         raise table.error(
             row,
             f"{column} is {str(row.cells[column])[:60]!r}, but the case would expect an answer. If that column says "
