@@ -25,7 +25,7 @@ def test_a_regression_leads_with_why_and_then_shows_the_evidence():
     usage = {"target": Usage(calls=30, cost=0.25), "judge": Usage(calls=30, cost=0.5)}
     c = changed(c, candidate=changed(c.candidate, version=version, usage=usage), links={"candidate": "https://m/#/r/2"})
     page = comment(c, "https://ci/report")
-    assert page.startswith("## ❌ Regression · `test`\n\n- over_refusal overall went from 0.0% to 40.0%")
+    assert page.startswith("## ❌ Regression · `test`\n\nover_refusal overall went from 0.0% to 40.0%")
     in_order = [
         "billing, 30 cases</sub> | ❌ worse | 0.0%<br><sub>0–11%</sub> | 40.0%<br><sub>25–58%</sub> | **+40.0**",
         "| 12 / 0 |",
