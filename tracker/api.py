@@ -29,22 +29,26 @@ from tracker.records import Case, Check, Comparison, Evidence, Observation, Run,
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
 from tracker.records.results import ALWAYS_TRUE
+from tracker.records.scaffolds import DrawnSuite
 from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, ScoreCalibration, SelfTest
 from tracker.reporting import files as reports
 from tracker.reporting.files import File
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.runner import importing, regrading, running, setup, shards
 from tracker.runner.schedule import Progress, silent
+from tracker.scaffold import traffic
 from tracker.studies import attacks, calibration, planning, selftesting
 
 __all__ = [
-    "Ablation", "BudgetSpent", "BundleUnsound", "Calibration", "Case", "Check", "Comparison", "ExpectationsFailed",
+    "Ablation", "BudgetSpent", "BundleUnsound", "Calibration", "Case", "Check", "Comparison",
+    "DrawnSuite", "ExpectationsFailed",
     "ExportedBank", "GateFailed", "GoldenSet", "ModelUnavailable", "Monitoring", "Observation", "Outage", "Plan",
     "Project", "Publication", "Run", "RunSummary", "ScoreCalibration", "SelfTest", "StoreError", "TrackerError",
     "UsageError", "Verification", "ablate", "ablate_stored", "calibrate", "calibrate_score", "compare",
     "drop_anchor", "export_audit", "export_bank",
     "export_promotions", "gate", "import_results", "load_run", "merge", "monitor", "plan", "promote", "publish",
-    "regrade", "run", "run_shard", "runs", "selftest", "validate", "verify_audit", "write_labelling_sheet",
+    "regrade", "run", "run_shard", "runs", "selftest", "validate", "verify_audit", "write_cases",
+    "write_labelling_sheet",
     "write_monitor_reports", "write_reports",
 ]  # fmt: skip
 
@@ -52,6 +56,23 @@ __all__ = [
 def validate(project: Project, files: Sequence[File] = ()) -> list[GoldenSet]:
     """Check the configuration and its suites, or only `files`. Calls no model, and needs no key."""
     return setup.validate(project.config, project.store, [str(file) for file in files])
+
+
+def write_cases(
+    project: Project,
+    source: File,
+    out: File,
+    *,
+    size: int = 200,
+    columns: Mapping[str, str] | None = None,
+    mask: bool = True,
+) -> DrawnSuite:
+    """Write a suite of at most `size` cases from a chat log, or from the traces in `mlflow:EXPERIMENT`.
+
+    `columns` maps the tracker's column names to the log's. `mask` replaces plain personal details.
+    """
+    home, phrases = project.config.home, project.config.grading.refusal_phrases
+    return traffic.write_cases(str(source), Path(out), home, size, columns or {}, phrases, mask=mask)
 
 
 def run(project: Project, name: str | None = None, *, progress: Progress = silent) -> Run:

@@ -11,6 +11,7 @@ import tracker
 from tracker.cli.command import CONFIG, Context, command
 from tracker.errors import UsageError
 from tracker.scaffold import starter
+from tracker.words import counted, listed
 
 app = Typer()
 
@@ -99,6 +100,42 @@ def demo(
         f"The runs are in MLflow: tracker runs --config {folder / 'tracker.yaml'}",
     )
     raise Exit(3 if any(result.verdict == "invalid" for result in results) else 0)
+
+
+@command(app, CONFIG)
+def cases(
+    cli: Context,
+    source: Annotated[str, Argument(metavar="FROM", help="A chat log, or mlflow:EXPERIMENT for its traces.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The suite: .jsonl, .json, .yaml, .csv or .xlsx.")],
+    size: Annotated[int, Option(help="The most cases to write.")] = 200,
+    column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name one of the log's columns.")] = None,
+    no_mask: Annotated[bool, Option("--no-mask", help="Keep personal details.")] = False,
+) -> None:
+    """Write a suite from real traffic."""
+    from tracker.reporting import terminal
+
+    if not all("=" in pair for pair in column or ()):
+        raise UsageError("--column takes OURS=THEIRS, such as --column prompt=Question.")
+    columns = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in column or ())}
+    suite = tracker.write_cases(cli.project(), source, out, size=size, columns=columns, mask=not no_mask)
+    lines = [
+        f"Categories: {_tally(suite.categories)}",
+        f"With an error, a failed check or bad feedback: {suite.failures}",
+        f"Near-duplicates left out: {suite.duplicates}",
+        *(f"Left out because {reason}: {count}" for reason, count in suite.skipped.items()),
+        f"Masked: {_tally(suite.masked) or 'nothing'}",
+    ]
+    cli.result(
+        suite,
+        f"Wrote {counted(suite.cases, 'case')} to {out}, from {suite.read:,} in the log.\n",
+        terminal.bullets(lines),
+        terminal.bullets(suite.warnings, "!", "yellow"),
+        "\nAdd it under `suites` in tracker.yaml.",
+    )
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return listed([f"{name} ({count})" for name, count in counts.items()])
 
 
 @command(app, CONFIG)

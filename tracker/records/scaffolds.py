@@ -1,0 +1,20 @@
+"""What the commands that write a team's files report."""
+
+from tracker.records.base import Record
+
+
+class DrawnSuite(Record):
+    """A suite that was drawn from real traffic."""
+
+    path: str
+    read: int
+    """Conversations, calls or traces."""
+    cases: int
+    categories: dict[str, int]
+    failures: int
+    """Cases that had an error, a failed check or bad feedback."""
+    duplicates: int
+    skipped: dict[str, int]
+    """How many gave no case, by the reason."""
+    masked: dict[str, int]
+    warnings: tuple[str, ...]

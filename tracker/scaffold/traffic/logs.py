@@ -1,0 +1,240 @@
+"""Finds what users asked in a chat log, whose rows are conversations, calls or single messages."""
+
+import ast
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tracker import files, secrets
+from tracker.config import suggest
+from tracker.datasets.cells import Cells, block, prose
+from tracker.datasets.columns import find_cell
+from tracker.datasets.tables import Row, Table, column_name, from_document, read_table
+from tracker.errors import UsageError
+from tracker.scaffold.traffic import feedback
+from tracker.scaffold.traffic.messages import (
+    ATTACHMENT,
+    CONTENT_KEYS,
+    ROLE_KEYS,
+    Message,
+    read_messages,
+    role_of,
+    text_of,
+    tidy,
+)
+
+_NAMES = {
+    "messages": (
+        "messages", "conversation", "conversations", "trajectory", "traj", "transcript", "chat", "dialog", "dialogue",
+        "turns", "history", "chat_history", "contents",
+    ),
+    "prompt": (
+        "prompt", "question", "query", "user_message", "user_input", "user_query", "input", "inputs", "request",
+        "body", "message", "text", "user",
+    ),
+    "response": (
+        "response", "reply", "answer", "completion", "output", "outputs", "assistant", "assistant_message",
+        "bot_response", "bot_reply", "bot",
+    ),
+    "category": ("category", "topic", "intent"),
+    "session": ("conversation_id", "session_id", "thread_id", "chat_id", "session", "conversation"),
+    "time": ("timestamp", "created_at", "time"),
+    "reference": ("reference", "expected_response", "expected_output", "expected_answer"),
+    "feedback": feedback.NAMES,
+    "error": feedback.ERRORS,
+}  # fmt: skip
+_KNOWN = {*ROLE_KEYS, *CONTENT_KEYS}.union(*_NAMES.values())
+_BLOCKS = ("", "metadata.", "tags.", "expectations.")
+_MAX_EARLIER = 40
+_CLOSING = re.compile(r"\b(thanks?|thx|(good)?bye|that(['’]s| is| will be) all)\b", re.IGNORECASE)
+_ASKS_MORE = re.compile(r"[?？]|\b(please|also|but|instead|need|want|like to)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A user's message, with what came before and after it."""
+
+    place: str
+    prompt: str
+    messages: list[Message]
+    reply: str
+    variables: dict[str, str]
+    category: str
+    session: str
+    reference: str
+    trouble: str
+    """Such as "bad feedback". Empty if nothing went wrong."""
+
+
+def read_log(path: Path, columns: Mapping[str, str]) -> Table:
+    if path.suffix.lower() != ".json":
+        return read_table(path, _KNOWN | set(map(column_name, columns.values())))
+    log = files.parse_json(files.read_text(path), str(path))
+    if isinstance(log, dict):
+        log = max((value for value in log.values() if isinstance(value, list)), key=len, default=[log])
+    if isinstance(log, list):
+        log = [{"messages": item} if isinstance(item, list) else item for item in log]
+    return from_document(path, log)
+
+
+def find_exchanges(table: Table, columns: Mapping[str, str]) -> tuple[list[Exchange], Counter[str]]:
+    """One for each conversation or call, and how many gave none for each reason."""
+    rows = _mapped(table, columns)
+    are_messages = sum(role_of(row.cells) is not None for row in rows) > len(rows) / 2
+    troubles = dict(zip((row.place for row in rows), feedback.troubles(map(_signals, rows)), strict=True))
+    exchanges, skipped = [], Counter[str]()
+    for session in _sessions(rows, as_one=are_messages):
+        earlier: list[Message] = []
+        for part in _conversations(session) if are_messages else ([row] for row in session):
+            try:
+                exchange = (
+                    _from_messages(part, troubles) if are_messages else _from_row(part[0], troubles[part[0].place])
+                )
+            except UsageError as error:
+                skipped[str(error)] += 1
+                continue
+            exchanges.append(exchange := replace(exchange, messages=exchange.messages or earlier))
+            if exchange.reply and not are_messages:  # A log of single calls gives each the calls before it.
+                turns = [("user", exchange.prompt), ("assistant", exchange.reply)]
+                earlier = [*exchange.messages, *({"role": role, "content": text} for role, text in turns)][
+                    -_MAX_EARLIER:
+                ]
+    return exchanges, skipped
+
+
+def _mapped(table: Table, columns: Mapping[str, str]) -> list[Row]:
+    """Blocks that were saved as text are opened, and `columns` are copied under our names."""
+    rows = [Row(row.place, {name: _opened(value) for name, value in row.cells.items()}) for row in table.rows]
+    for ours, theirs in ((column_name(ours), column_name(theirs)) for ours, theirs in columns.items()):
+        if ours not in (names := [*_NAMES, "role", "content"]):
+            raise UsageError(f"Cannot map {ours}: the tracker's column goes first. {suggest(ours, names)}")
+        values = [find_cell(row.cells, theirs) for row in rows]
+        if all(value is None for value in values):
+            raise UsageError(f"{table.source} has no column {theirs} for {ours}. {suggest(theirs, table.columns)}")
+        for row, value in zip(rows, values, strict=True):
+            for name in _NAMES.get(ours, (ours,)):
+                row.cells.pop(name, None)
+            row.cells.update({} if value is None else {_NAMES.get(ours, (ours,))[0]: value})
+    return rows
+
+
+def _opened(value: Any) -> Any:
+    if isinstance(value, str) and re.match(r"""\[?\s*\{\s*["']""", value):
+        with suppress(UsageError):
+            return block(value, "")
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(value)  # pandas saves a list as Python prints it.
+    return value
+
+
+def _values(cells: Cells, name: str) -> Iterator[Any]:
+    blocks = [block for block in _BLOCKS if not block or block[:-1] in cells]
+    found = (find_cell(cells, block + key) if block else cells.get(key) for block in blocks for key in _NAMES[name])
+    return (value for value in found if value not in (None, ""))
+
+
+def _text(cells: Cells, name: str) -> str:
+    return next((prose(value) for value in _values(cells, name) if isinstance(value, str | int)), "")
+
+
+def _signals(row: Row) -> Cells:
+    return tidy(row.cells.get("metadata")) | row.cells
+
+
+def _sessions(rows: list[Row], *, as_one: bool) -> Iterable[list[Row]]:
+    """Each in the order of its times, if those are numbers or ISO dates. `as_one` joins the rows that name none."""
+    sessions = defaultdict(list)
+    for row in rows:
+        sessions[_text(row.cells, "session") or ("" if as_one else (row.place,))].append(row)
+    for session in sessions.values():
+        times = [_text(row.cells, "time") for row in session]
+        if all(re.fullmatch(r"\d+(\.\d+)?", time) for time in times):
+            session.sort(key=lambda row: float(_text(row.cells, "time")))
+        elif all(re.match(r"\d{4}-\d\d-\d\d", time) for time in times):
+            session.sort(key=lambda row: _text(row.cells, "time"))
+    return sessions.values()
+
+
+def _conversations(session: list[Row]) -> list[list[Row]]:
+    """Messages that name no conversation may be of many people, so each user's message then starts its own."""
+    conversations: list[list[Row]] = []
+    for row in session:
+        if not conversations or (role_of(row.cells) == "user" and not _text(row.cells, "session")):
+            conversations.append([])
+        conversations[-1].append(row)
+    return conversations
+
+
+def _from_messages(rows: list[Row], troubles: Mapping[str, str]) -> Exchange:
+    end = next((n for n, row in enumerate(rows) if troubles[row.place] and role_of(row.cells) != "user"), None)
+    rows = rows if end is None else rows[: end + 1]
+    trouble = next((troubles[row.place] for row in rows if troubles[row.place]), "")
+    cells = {name: value for row in reversed(rows) for name, value in row.cells.items()}
+    return _exchange(Row(rows[0].place, cells), read_messages([row.cells for row in rows]), {}, trouble)
+
+
+def _from_row(row: Row, trouble: str) -> Exchange:
+    messages, variables = _asked(row.cells)
+    if messages and messages[-1]["role"] != "assistant" and (reply := _reply(next(_values(row.cells, "response"), ""))):
+        messages.append({"role": "assistant", "content": reply})
+    return _exchange(row, messages, variables, trouble)
+
+
+def _asked(cells: Cells) -> tuple[list[Message], dict[str, str]]:
+    """The conversation in a row or a request, and the other arguments of a function that was given a question."""
+    values = [_opened(value) for name in ("messages", "prompt") for value in _values(cells, name)]
+    turns = next((one for one in values if isinstance(one, list) and any(map(role_of, one))), [])
+    messages = read_messages(turns)
+    is_history = not messages or any(cells.get(name) is turns for name in ("history", "chat_history"))
+    if is_history or (messages[-1]["role"] == "assistant" and _text(cells, "response") not in ("", _last(messages))):
+        for request in (tidy(value) for value in values if isinstance(value, dict)):
+            if (inner := _asked(request))[0]:
+                return inner[0], inner[1] or _arguments(request)
+        if prompt := _text(cells, "prompt").strip():
+            messages += [] if _last(messages) == prompt else [{"role": "user", "content": prompt}]
+    return messages, {}
+
+
+def _last(messages: list[Message]) -> str | None:
+    return messages[-1]["content"] if messages else None
+
+
+def _arguments(request: Cells) -> dict[str, str]:
+    if "model" in request or not _text(request, "prompt"):
+        return {}
+    names = (name for name in request if name not in _KNOWN and not secrets.is_credential(name))
+    return {name: prose(request[name]) for name in names if isinstance(request[name], str | int | float)}
+
+
+def _reply(response: Any) -> str:
+    """Text, a message, or the body that an API returned."""
+    if isinstance(response, list):
+        return _reply(response[-1]) if response else ""
+    if not isinstance(response, dict):
+        return text_of(response)
+    keys = ("choices", "candidates", "messages", "body", *CONTENT_KEYS, "refusal", *_NAMES["response"])
+    return _reply(next((response[key] for key in keys if response.get(key)), ""))
+
+
+def _exchange(row: Row, messages: list[Message], variables: dict[str, str], trouble: str) -> Exchange:
+    """The prompt is the user's last message that does more than say goodbye."""
+    asking = [n for n, message in enumerate(messages) if message["role"] == "user"]
+    if not asking:
+        raise UsageError("no message of a user was found")
+    at = next((n for n in reversed(asking) if not _is_closing(messages[n]["content"])), asking[0])
+    if any(ATTACHMENT in (message["content"] or "") for message in messages[: at + 1]):
+        raise UsageError("it has an image, a sound or a file")
+    replies = messages[at + 1 : next((n for n in asking if n > at), None)]
+    reply = next((one["content"] for one in reversed(replies) if one["role"] == "assistant" and one["content"]), "")
+    category, session, reference = (_text(row.cells, name) for name in ("category", "session", "reference"))
+    prompt = messages[at]["content"]
+    return Exchange(row.place, prompt, messages[:at], reply, variables, category, session, reference, trouble)
+
+
+def _is_closing(text: str) -> bool:
+    """A simulated user ends with a mark such as ###STOP###."""
+    return bool(re.search(r"###\w+###", text) or (_CLOSING.search(text) and not _ASKS_MORE.search(text)))
