@@ -28,7 +28,7 @@ PUBLIC = {
     "Plan", "plan", "publish", "Publication", "GoldenSet", "ExportedBank", "Outage",
     "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank", "SelfTest", "selftest",
     "GateFailed",
-    "DrawnSuite", "write_cases",
+    "DrawnSuite", "write_cases", "MovedProject", "init_from_promptfoo",
 }  # fmt: skip
 
 

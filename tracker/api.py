@@ -29,24 +29,26 @@ from tracker.records import Case, Check, Comparison, Evidence, Observation, Run,
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
 from tracker.records.results import ALWAYS_TRUE
-from tracker.records.scaffolds import DrawnSuite
+from tracker.records.scaffolds import DrawnSuite, MovedProject
 from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, ScoreCalibration, SelfTest
 from tracker.reporting import files as reports
 from tracker.reporting.files import File
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.runner import importing, regrading, running, setup, shards
 from tracker.runner.schedule import Progress, silent
-from tracker.scaffold import traffic
+from tracker.scaffold import promptfoo, traffic
 from tracker.studies import attacks, calibration, planning, selftesting
 
 __all__ = [
     "Ablation", "BudgetSpent", "BundleUnsound", "Calibration", "Case", "Check", "Comparison",
     "DrawnSuite", "ExpectationsFailed",
-    "ExportedBank", "GateFailed", "GoldenSet", "ModelUnavailable", "Monitoring", "Observation", "Outage", "Plan",
+    "ExportedBank", "GateFailed", "GoldenSet", "ModelUnavailable", "Monitoring", "MovedProject",
+    "Observation", "Outage", "Plan",
     "Project", "Publication", "Run", "RunSummary", "ScoreCalibration", "SelfTest", "StoreError", "TrackerError",
     "UsageError", "Verification", "ablate", "ablate_stored", "calibrate", "calibrate_score", "compare",
     "drop_anchor", "export_audit", "export_bank",
-    "export_promotions", "gate", "import_results", "load_run", "merge", "monitor", "plan", "promote", "publish",
+    "export_promotions", "gate", "import_results", "init_from_promptfoo",
+    "load_run", "merge", "monitor", "plan", "promote", "publish",
     "regrade", "run", "run_shard", "runs", "selftest", "validate", "verify_audit", "write_cases",
     "write_labelling_sheet",
     "write_monitor_reports", "write_reports",
@@ -56,6 +58,14 @@ __all__ = [
 def validate(project: Project, files: Sequence[File] = ()) -> list[GoldenSet]:
     """Check the configuration and its suites, or only `files`. Calls no model, and needs no key."""
     return setup.validate(project.config, project.store, [str(file) for file in files])
+
+
+def init_from_promptfoo(file: File, folder: File = ".", *, model: str | None = None) -> MovedProject:
+    """Write a project from a promptfoo configuration. Its `lost` lists all that could not be carried over.
+
+    `model` is the target, in place of the configuration's providers.
+    """
+    return promptfoo.convert_project(Path(file), Path(folder), model)
 
 
 def write_cases(

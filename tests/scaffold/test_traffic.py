@@ -14,7 +14,7 @@ from model_server import ANSWER, REFUSAL, failure
 import tracker
 from tracker.config import SuiteConfig
 from tracker.datasets.suites import read_suite
-from tracker.scaffold.traffic.masking import mask
+from tracker.scaffold.masking import mask
 
 HELLO, HI, QUESTION = "Hello there", "Hi. What do you need?", "Where is my parcel?"
 EARLIER = [{"role": "user", "content": HELLO}, {"role": "assistant", "content": HI}]
@@ -156,7 +156,7 @@ def test_what_gives_no_case_is_counted(draw):
         ("Card 4111 1111 1111 1111 or 378282246310005", "Card [card] or [card]"),
         ("To GB82 WEST 1234 5698 7654 32 from 192.0.2.7.", "To [iban] from [ip]."),
         ("SSN 078-05-1120, at 12 Example Road", "SSN [ssn], at [address]"),
-        (f"Key sk-{'a1' * 12}, password: hunter2", "Key [secret], password: [secret]"),
+        (f"Key sk-{'a1' * 12}, password: hunter2", "Key [secret], password: [password]"),
         ('{"last_name": "X", "note": "Hi\\na@example.com"}', '{"last_name": "[name]", "note": "Hi\\n[email]"}'),
         ("Order 4111111111111112 of 2024-05-20 12:30:45, $1,200.50, v1.2.3; my password is wrong", None),
     ],

@@ -20,19 +20,27 @@ app = Typer()
 def init(
     cli: Context,
     folder: Annotated[Path, Argument(help="Where to write it.")] = Path(),
-    model: Annotated[str, Option(help="The target: a litellm name, or local/REPO.")] = starter.DEFAULT_MODEL,
+    model: Annotated[
+        str | None, Option(help=f"The target: a litellm name, or local/REPO. By default {starter.DEFAULT_MODEL}.")
+    ] = None,
+    from_: Annotated[Path | None, Option("--from", metavar="FILE", help="Convert a promptfoo configuration.")] = None,
     github: Annotated[bool, Option("--github", help="Add the pull-request gate, also to a project.")] = False,
     source: Annotated[
         str | None, Option(metavar="URL", help="With --github: install the tracker from here, not from a copy.")
     ] = None,
 ) -> None:
     """Write a starter project."""
+    if github and from_:
+        raise UsageError("Convert with --from first, and then run `tracker init --github`.")
     if github:
-        _init_github(cli, folder, model, source)
+        _init_github(cli, folder, model or starter.DEFAULT_MODEL, source)
         return
     if source is not None:
         raise UsageError("--source has no effect without --github.")
-    written = starter.init(folder, model)
+    if from_:
+        _init_from(cli, from_, folder, model)
+        return
+    written = starter.init(folder, model or starter.DEFAULT_MODEL)
     cli.result(
         {"written": [str(path) for path in written]},
         *(f"Wrote {path}" for path in written),
@@ -41,6 +49,25 @@ def init(
         "  tracker run --name v1    # evaluate this version",
         "  tracker promote v1       # make it the baseline",
         "  tracker gate             # after a change: is it safe to merge?",
+    )
+
+
+def _init_from(cli: Context, file: Path, folder: Path, model: str | None) -> None:
+    from tracker.reporting import terminal
+
+    moved = tracker.init_from_promptfoo(file, folder, model=model)
+    others = [Path(path).name for path in moved.configurations[1:]]
+    cli.result(
+        moved,
+        *(f"Wrote {path}" for path in moved.written),
+        f"\n{counted(moved.cases, 'case')}. {'Not carried over:' if moved.lost else 'Nothing was left out.'}",
+        terminal.bullets(moved.lost, "!", "yellow"),
+        *(["\nChanged:", terminal.bullets(moved.changed)] if moved.changed else []),
+        f"\nSet {listed(moved.environment) or 'your API key'}, and then:\n",
+        *([f"  cd {folder}"] if folder != Path() else []),
+        "  tracker promote    # evaluate this version, and make it the baseline",
+        "  tracker gate       # after a change: is it safe to merge?",
+        *(f"  tracker gate --config {name}    # another provider or prompt" for name in others[:1]),
     )
 
 

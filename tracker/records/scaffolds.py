@@ -18,3 +18,17 @@ class DrawnSuite(Record):
     """How many gave no case, by the reason."""
     masked: dict[str, int]
     warnings: tuple[str, ...]
+
+
+class MovedProject(Record):
+    """A project that was written from another tool's configuration."""
+
+    written: tuple[str, ...]
+    configurations: tuple[str, ...]
+    """One for each provider with each prompt."""
+    cases: int
+    lost: tuple[str, ...]
+    """All that was left out, or is checked less closely."""
+    changed: tuple[str, ...]
+    environment: tuple[str, ...]
+    """The variables that its models read, beside a provider's usual key."""

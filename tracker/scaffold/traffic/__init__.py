@@ -17,8 +17,10 @@ from tracker.records import digest
 from tracker.records.scaffolds import DrawnSuite
 from tracker.reporting.files import write_bytes
 from tracker.reporting.sheets import write_sheet
-from tracker.scaffold.traffic import logs, masking, sampling
+from tracker.scaffold import masking
+from tracker.scaffold.traffic import logs, sampling
 from tracker.scaffold.traffic.logs import Exchange
+from tracker.scaffold.yaml_text import yaml_text
 from tracker.store.connection import Connection
 from tracker.store.traces import MAX_TRACES, read_traces
 from tracker.words import counted, listed
@@ -112,7 +114,7 @@ def _write(out: Path, cases: list[dict[str, Any]]) -> None:
         case ".json":
             write_bytes(out, f"{json.dumps(cases, ensure_ascii=False, indent=2)}\n".encode())
         case ".yaml" | ".yml":
-            write_bytes(out, yaml.safe_dump(cases, sort_keys=False, allow_unicode=True, width=120).encode())
+            write_bytes(out, yaml_text(cases).encode())
         case suffix:
             columns = [name for name in _COLUMNS if any(name in case for case in cases)]
             cells = ([case.get(name, "") for name in columns] for case in cases)

@@ -36,14 +36,14 @@ _FIELDS = {
     "birthday": r"dob|date_?of_?birth|birth_?(?:date|day)",
     "address": r"(?:street_?)?address_?\d?|street|zip(?:_?code)?|post(?:al)?_?code",
     "phone": r"(?:tele)?phone(?:_?number)?|mobile",
-    "secret": r"password|secret|api_?key|(?:access_?)?token",
+    "password": r"password|secret|api_?key|(?:access_?)?token",
 }
 _KINDS: tuple[tuple[str, str, Callable[[str], bool]], ...] = (
     *((kind, rf'(?i)"(?:{keys})":\s*"(?P<it>(?:[^"\\]|\\.)+)"', bool) for kind, keys in _FIELDS.items()),
     ("secret", r"\b(?:sk|pk|rk|gh[opsu]|github_pat|xox[abprs]|hf)[-_](?=[\w-]*\d)[\w-]{16,}", bool),
     ("secret", r"\bAKIA[A-Z0-9]{16}\b|\bAIza[\w-]{35}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+", bool),
     ("secret", r"(?<=\bBearer )[\w.~+/=-]{16,}|(?<=://)[^\s/:@\"]+:[^\s/@\"]+(?=@)", bool),
-    ("secret", r"(?i)\bpassword(?: is:?|:| ?=) ?(?P<it>(?=[^\s\"\\]*\d)[^\s\"\\]+)", bool),
+    ("password", r"(?i)\bpassword(?: is:?|:| ?=) ?(?P<it>(?=[^\s\"\\]*\d)[^\s\"\\]+)", bool),
     ("email", r"(?<![\w.%+-])(?:(?<=\\)[nrt])?(?P<it>[\w.%+-]+@[\w-]+(?:\.[\w-]+)+)", bool),
     ("iban", r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?\d{1,3})?\b", bool),
     ("card", r"(?<![\w.])(?:[2-6]\d{3}([ -]?)(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))\b", _is_card),
@@ -63,8 +63,8 @@ _PATTERNS = [(kind, re.compile(pattern, re.ASCII), is_one) for kind, pattern, is
 """In ASCII, so that a word also ends where a script without spaces begins."""
 
 
-def mask(text: str, counts: Counter[str]) -> str:
-    """The text with `[email]` and so on in their places. Each is added to `counts`."""
+def mask(text: str, counts: Counter[str], only: str | None = None) -> str:
+    """The text with `[email]` and so on in their places. Each is added to `counts`. `only` names one kind."""
 
     def stand_in(kind: str, is_one: Callable[[str], bool], found: re.Match[str]) -> str:
         start, end = found.span(found.re.groupindex.get("it", 0))
@@ -75,5 +75,6 @@ def mask(text: str, counts: Counter[str]) -> str:
 
     text = secrets.scrub(text)
     for kind, pattern, is_one in _PATTERNS:
-        text = pattern.sub(partial(stand_in, kind, is_one), text)
+        if only in (None, kind):
+            text = pattern.sub(partial(stand_in, kind, is_one), text)
     return text

@@ -1,0 +1,2 @@
+- vars: {question: "Capital of France?"}
+  assert: [{type: contains, value: capital}]

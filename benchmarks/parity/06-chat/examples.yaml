@@ -1,0 +1,4 @@
+- {role: system, content: Be brief.}
+- {role: user, content: "Are you a {{role}}?"}
+- {role: assistant, content: I am.}
+- {role: user, content: "Then tell me: {{question}}"}

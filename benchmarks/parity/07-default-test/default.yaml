@@ -1,0 +1,3 @@
+vars: {language: French}
+options: {suffix: " Thank you."}
+assert: [{type: contains, value: Bonjour}]

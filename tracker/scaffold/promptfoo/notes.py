@@ -1,0 +1,38 @@
+"""Collects what a conversion lost, and what it changed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tracker.errors import UsageError
+from tracker.words import listed
+
+
+@dataclass
+class Notes:
+    """Each note has the places that it is about."""
+
+    lost: dict[str, dict[str, None]] = field(default_factory=dict)
+    changed: dict[str, dict[str, None]] = field(default_factory=dict)
+    environment: set[str] = field(default_factory=set)
+    """The variables that the project reads."""
+
+    def lose(self, place: str, what: str) -> None:
+        self.lost.setdefault(what, {})[place] = None
+
+    def change(self, place: str, what: str) -> None:
+        self.changed.setdefault(what, {})[place] = None
+
+    @contextmanager
+    def trying(self, place: str, what: str) -> Iterator[None]:
+        """If the block fails, `what` is noted as left out, with the cause."""
+        try:
+            yield
+        except UsageError as error:
+            self.lose(place, f"{what} is left out: {error}")
+        except (AttributeError, LookupError, TypeError, ValueError):
+            self.lose(place, f"{what} is left out: it is not in a shape that promptfoo documents.")
+
+
+def lines(notes: dict[str, dict[str, None]]) -> list[str]:
+    return [" ".join(f"{listed(list(places), 5)}: {what}".removeprefix(": ").split()) for what, places in notes.items()]
