@@ -150,7 +150,8 @@ def test_only_files_under_the_configurations_folder_are_read(move, tmp_path, val
     tests = [*with_assertions({"type": "contains", "value": value}), {"vars": {"q": ["Who?", value]}}]
     moved = move({".env": "private words"}, tests=tests, prompts=[*BASE["prompts"], value])
     assert "private words" not in move.text
-    assert len(moved.lost) == 3 and all("outside the" in line or "secrets" in line for line in moved.lost)
+    assert [line.partition(":")[0] for line in moved.lost] == ["prompt 2, entry 2 of tests", "test 1"]
+    assert all("outside the" in line or "secrets" in line for line in moved.lost)
 
 
 @pytest.mark.parametrize(

@@ -1,226 +1,38 @@
 """Writes a project from a promptfoo configuration, and says what it could not carry over."""
 
-import json
 import os
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from tracker import files, secrets
-from tracker.config import ModelConfig, validated
-from tracker.config.schema import ConfigFile
-from tracker.datasets.cells import listed
-from tracker.datasets.tables import column_name
+from tracker import secrets
 from tracker.errors import UsageError
-from tracker.models.http import check_endpoint
 from tracker.records.scaffolds import MovedProject
 from tracker.reporting.files import write_bytes
-from tracker.scaffold.promptfoo import credentials, gating
-from tracker.scaffold.promptfoo.cases import Case, Converted, convert, make_cases
-from tracker.scaffold.promptfoo.code import MODULE, Code
-from tracker.scaffold.promptfoo.notes import Notes, lines
-from tracker.scaffold.promptfoo.prompts import AFFIXES, Prompt, read_prompts, slots
-from tracker.scaffold.promptfoo.providers import Block, read_provider
-from tracker.scaffold.promptfoo.source import DATA, Source, is_file
-from tracker.scaffold.promptfoo.tests import read_tests
-from tracker.scaffold.starter import DEFAULT_MODEL
-from tracker.scaffold.yaml_text import yaml_text
-from tracker.templates import fill
+from tracker.scaffold.promptfoo.conversion import Conversion
+from tracker.scaffold.promptfoo.credentials import hidden
+from tracker.scaffold.promptfoo.notes import lines
+from tracker.scaffold.promptfoo.source import Source
+from tracker.scaffold.promptfoo.tests import MAX_TESTS
 
 NOTES = "from_promptfoo.txt"
-MAX_VERSIONS = 200
-_READ = ("prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "evaluateOptions", "env")
-_NO_EFFECT = ("description", "tags", "metadata", "outputPath", "sharing", "writeLatestResults", "$schema")
-_SHARED = ("assertionTemplates", "definitions", "$defs")
-_OPTIONS = {"repeat": "repeats", "maxConcurrency": "concurrency", "cache": "cache"}
-_CRITICAL = "A case with checks is `critical`: it blocks alone if it stops passing. `must_pass` blocks any failure."
-_DEFAULTS = {"judge": DEFAULT_MODEL, "embedder": "openai/text-embedding-3-large"}
 
 
 def convert_project(path: Path, folder: Path, model: str | None = None) -> MovedProject:
     """`model` replaces the providers. Nothing is written unless all of it can be, and nothing is overwritten."""
     secrets.remember_environment()
-    move = _Move(Source(path), folder)
-    texts, configurations = move.project(model)
-    lost, changed = (tuple(map(credentials.hidden, lines(notes))) for notes in (move.notes.lost, move.notes.changed))
-    sections = {"Not carried over": lost or ("Nothing.",), "Changed": changed or ("Nothing.",)}
-    texts[NOTES] = "\n".join(f"{title}:\n" + "".join(f"- {n}\n" for n in notes) for title, notes in sections.items())
+    conversion = Conversion(Source(path), folder)
+    texts, configurations = conversion.project(model)
+    notes = conversion.notes
+    texts[NOTES] = "\n".join(
+        f"{title}:\n" + "".join(f"- {hidden(line)}\n" for line in lines(some, MAX_TESTS) or ["Nothing."])
+        for title, some in (("Not carried over", notes.lost), ("Changed", notes.changed))
+    )
     for name in (name for name in (*texts, "tracker.yml") if os.path.lexists(folder / name)):
         raise UsageError(f"{folder / name} exists already, and nothing was written. Name another folder.")
     return MovedProject(
         written=tuple(str(write_bytes(folder / name, text.encode())) for name, text in texts.items()),
         configurations=tuple(str(folder / name) for name in configurations),
-        cases=len(move.tests),
-        lost=lost,
-        changed=changed,
-        environment=tuple(sorted(move.notes.environment)),
+        cases=len(conversion.tests),
+        lost=tuple(map(hidden, lines(notes.lost))),
+        changed=tuple(map(hidden, lines(notes.changed))),
+        environment=tuple(sorted(notes.environment)),
     )
-
-
-class _Move:
-    def __init__(self, source: Source, folder: Path) -> None:
-        self.source, self.folder, self.notes, self.code = source, folder, Notes(), Code(folder)
-        self.tests: list[Converted] = []
-        self.suites: dict[str, list[Case]] = {}
-        credentials.remember(source.config)
-
-    def project(self, model: str | None) -> tuple[dict[str, str], list[str]]:
-        """Each file's text, and the configurations among them: one for each provider with each prompt."""
-        targets = (
-            [{"model": model}] if model else self._required("provider", self._targets(), " Name one with --model.")
-        )
-        prompts = self._required("prompt", self._prompts())
-        if len(targets) * len(prompts) > MAX_VERSIONS:
-            raise UsageError(f"The providers and prompts make more than {MAX_VERSIONS} versions. Keep fewer.")
-        known = {name for prompt in prompts for turn in prompt.messages for name in slots(turn["content"])}
-        self.tests = self._required("test", self._tests(known))
-        settings = self._settings()
-        versions = self._required("pair of provider and prompt", self._versions(targets, prompts))
-
-        self.notes.change("", _CRITICAL)
-
-        name = self.folder.resolve().name or "tracker"
-        texts = {}
-        for number, version in enumerate(versions, 1):
-            validated(ConfigFile, config := {"project": name, **version, **settings}, "The converted configuration")
-            texts["tracker.yaml" if number == 1 else f"tracker-{number}.yaml"] = yaml_text(
-                self._hidden(config, "target")
-            )
-        configurations = list(texts)
-        for file, cases in self.suites.items():
-            texts[file] = yaml_text([self._finished(case) for case in cases])
-            if len(texts[file].encode()) > files.MAX_YAML_BYTES:
-                raise UsageError(f"The cases take more than {files.MAX_YAML_BYTES // 1_000_000} MB. Split the tests.")
-        if self.code.names:
-            texts[f"{MODULE}.py"] = self._hidden(self.code.text(), f"{MODULE}.py")
-        return texts, configurations
-
-    def _required(self, what: str, found: Iterator[Any], mend: str = "") -> list[Any]:
-        if items := list(found):
-            return items
-        causes = (f"\n- {credentials.hidden(line)}" for line in lines(self.notes.lost))
-        raise UsageError(f"No {what} could be carried over, so nothing was written.{mend}{''.join(causes)}")
-
-    def _targets(self) -> Iterator[Block]:
-        config = self.source.config
-        for number, entry in enumerate(listed(config.get("providers") or config.get("targets")), 1):
-            with self.notes.trying(f"provider {number}", "it"):
-                entries = self.source.items(entry) if is_file(entry) and entry.endswith(DATA) else [entry]
-                credentials.remember(entries)
-                for part, one in enumerate(entries, 1):
-                    place = f"provider {number}" + f".{part}" * (len(entries) > 1)
-                    with self.notes.trying(place, "it"):
-                        yield read_provider(one, place, self.source, self.code, self.notes)
-
-    def _prompts(self) -> Iterator[Prompt]:
-        given = self.source.config.get("prompts") or "{{prompt}}"
-        for number, entry in enumerate(given if isinstance(given, list | dict) else [given], 1):
-            with self.notes.trying(f"prompt {number}", "it"):
-                yield from read_prompts(entry, self.source)
-
-    def _tests(self, known: set[str]) -> Iterator[Converted]:
-        for number, test in enumerate(read_tests(self.source, set(map(column_name, known)), self.notes), 1):
-            with self.notes.trying(f"test {number}", "the whole test"):
-                yield convert(test, f"test {number}", self.source, self.code, self.notes)
-
-    def _settings(self) -> Block:
-        config, notes = self.source.config, self.notes
-        for key in (key for key in config if key not in (*_READ, *_NO_EFFECT, *_SHARED)):
-            notes.lose("", f"The section {key} is left out.")
-        if isinstance(config.get("env"), dict):
-            notes.lose("", f"env is not copied. Set {', '.join(config['env'])} in the environment.")
-        settings: Block = {}
-        with notes.trying("evaluateOptions", "it"):
-            for key, value in files.typed(config.get("evaluateOptions") or {}).items():
-                if key in _OPTIONS:
-                    settings[_OPTIONS[key]] = value if key == "cache" else int(value)
-                elif key != "showProgressBar":
-                    notes.lose("evaluateOptions", f"the setting {key} is left out.")
-        settings |= {role: block for role in _DEFAULTS if (block := self._grader(role))}
-        if self.code.scripts and any("scorer" in one["type"] for t in self.tests for one in t.checks.assertions):
-            settings["grading"] = {"watch": sorted(self.code.scripts)}
-        return settings | gating.run_settings([test.checks for test in self.tests], settings.get("repeats", 1), notes)
-
-    def _grader(self, role: str) -> Block | None:
-        if not (named := [one for test in self.tests for one in test.checks.providers[role]]):
-            return None
-        part = "text" if role == "judge" else "embedding"
-        named = [
-            one.get(part) if isinstance(one, dict) and one.keys() & {"text", "embedding"} else one for one in named
-        ]
-        named = [one for one in named if one and ("embed" in str(one)) == (role == "embedder")]
-        if any(one != named[0] for one in named):
-            self.notes.lose(role, "a project has one, so the first that is named grades all tests.")
-        for one in named[:1]:
-            with self.notes.trying(role, "its provider"):
-                is_data = is_file(one) and one.endswith(DATA)
-                return read_provider(
-                    self.source.loaded(one) if is_data else one, role, self.source, self.code, self.notes
-                )
-        self.notes.change(role, f"it is {_DEFAULTS[role]}. Name another in tracker.yaml if you like.")
-        return {"model": _DEFAULTS[role]}
-
-    def _versions(self, targets: Sequence[Block], prompts: Sequence[Prompt]) -> Iterator[Block]:
-        if any(test.checks.variables.keys() & AFFIXES for test in self.tests):
-            prompts = [prompt.with_affixes() for prompt in prompts]
-        in_prompts = {name for prompt in prompts for text in (prompt.system, prompt.last) for name in slots(text)}
-        for target in targets:
-            for number, prompt in enumerate(prompts, 1):
-                with self.notes.trying(f"prompt {number}", f"its pair with {target.get('model', 'a provider')}"):
-                    yield self._version(target, prompt, f"prompt {number}", in_prompts)
-
-    def _version(self, target: Block, prompt: Prompt, place: str, in_prompts: set[str]) -> Block:
-        """The prompt goes into the target where it can, since only there is an edit to it a new version."""
-        request = slots(json.dumps(target.get("request", "{{prompt}}")))
-        sent = {name.removeprefix("variables.") for name in request if name != "prompt"}
-        if "prompt" not in request:  # The endpoint gets variables alone.
-            prompt = Prompt(({"role": "user", "content": " ".join(f"{{{{{name}}}}}" for name in sorted(sent))},))
-        values = [test.values({*in_prompts, *sent}) for test in self.tests]
-        main = prompt.main_variable(values)
-        for name in (n for n in (*slots(prompt.system), *slots(prompt.last)) if not any(one[n] for one in values)):
-            if name not in AFFIXES and not prompt.has_logic:
-                self.notes.change(place, f"no test has the variable {name}, so it is empty, as in promptfoo.")
-        kept = {"context", *sent, *(slots(prompt.system) if main else ())}
-        if self.code.reads_variables:
-            kept |= {name for test in self.tests for name in test.checks.variables}
-        if main is None:
-            self.notes.change(place, "it is filled into each case, so the gate cannot pair cases across an edit to it.")
-        elif "prompt" not in request:
-            target = target | {"request": fill(target["request"], {f"variables.{main}": "{{prompt}}"}, str)}
-        else:
-            target, kept = target | prompt.target(main), kept | (in_prompts - {main})
-            if prompt.examples:
-                self.notes.change(place, "its earlier turns are written into each case.")
-        if "request" in target:
-            if len(prompt.messages) > 1:
-                target = target | {"request": fill(target["request"], {"prompt": "{{messages}}"}, str)}
-            check_endpoint(ModelConfig.model_validate(target))
-        cases = make_cases(self.tests, prompt, main, sorted(kept))
-        is_grounded = ["context-faithfulness" in test.checks.thresholds for test in self.tests]
-        parts = {
-            name: [case for case, flag in zip(cases, is_grounded, strict=True) if flag == (name == gating.GROUNDED)]
-            for name in ("tests", gating.GROUNDED)
-        }
-        suites = [{"name": name, "cases": self._suite(name, part)} for name, part in parts.items() if part]
-        return {"target": target, "suites": suites}
-
-    def _suite(self, name: str, cases: list[Case]) -> str:
-        """Versions share a file where their cases are the same."""
-        fresh = f"suites/{name}.yaml"
-        fresh = f"suites/{name}-{len(self.suites) + 1}.yaml" if fresh in self.suites else fresh
-        self.suites[file := next((file for file, known in self.suites.items() if known == cases), fresh)] = cases
-        return file
-
-    def _finished(self, case: Case) -> Case:
-        """Whoever reads the case later sees what it no longer checks."""
-        place = case["id"].replace("-", " ")
-        losses = [f"From promptfoo: {what}" for what, places in self.notes.lost.items() if place in places]
-        notes = {"notes": "\n".join([*listed(case.get("notes")), *losses])} if losses else {}
-        return dict(self._hidden(case | notes, place))
-
-    def _hidden(self, tree: Any, place: str) -> Any:
-        if (hidden := secrets.map_text(tree, credentials.hidden)) != tree:
-            self.notes.lose(place, "text that looks like a key is replaced by ***, ${NAME} or [secret].")
-        return hidden

@@ -34,5 +34,7 @@ class Notes:
             self.lose(place, f"{what} is left out: it is not in a shape that promptfoo documents.")
 
 
-def lines(notes: dict[str, dict[str, None]]) -> list[str]:
-    return [" ".join(f"{listed(list(places), 5)}: {what}".removeprefix(": ").split()) for what, places in notes.items()]
+def lines(notes: dict[str, dict[str, None]], most: int = 5) -> list[str]:
+    """Each names the `most` first of its places."""
+    placed = (f"{listed(list(places), most)}: {what}".removeprefix(": ") for what, places in notes.items())
+    return [" ".join(line.split()) for line in placed]
