@@ -211,6 +211,11 @@ def test_thresholds_become_scores_and_limits(move):
     assert (move.cases[0].reference, move.config.scores["faithfulness"].suites) == ("Because", ("grounded",))
 
 
+def test_a_variable_that_a_test_lacks_is_empty(move):
+    move(prompts=["{{context}} {{q}}"], tests=[{"vars": {"q": "Who?", "context": "Nobody."}}, *BASE["tests"]])
+    assert [case.variables for case in move.cases] == [{"context": "Nobody."}, {"context": ""}]
+
+
 def test_tests_that_ask_the_same_stay_apart(move):
     move(tests=[*with_assertions({"type": "is-json"}), *with_assertions({"type": "is-refusal"})])
     assert [case.variables for case in move.cases] == [{}, {"promptfoo_copy": "2"}]

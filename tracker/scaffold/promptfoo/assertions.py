@@ -27,7 +27,7 @@ _RUBRICS = {
     "model-graded-factuality": "The reply agrees with this answer, though it may say more or less: {}",
     "answer-relevance": "The reply answers the user's message, and keeps to it.",
 }
-_THRESHOLDS = {"similar": 0.75, "context-faithfulness": 0.5, "cost": None, "latency": None}
+_THRESHOLDS: Entry = {"similar": 0.75, "context-faithfulness": 0.5, "cost": None, "latency": None}
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "config", "description", "assert")
 _LENGTH = re.compile(r"output\.length\s*(<=?|>=?)\s*(\d{1,6})")
 _INCLUDES = re.compile(r"""(!?)output(\.toLowerCase\(\))?\.includes\((['"])([^'"\\]+)\3\)""")

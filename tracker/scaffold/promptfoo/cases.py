@@ -71,7 +71,7 @@ def make_cases(tests: Sequence[Converted], prompt: Prompt, main: str | None, nam
         *earlier, last = [turn | {"content": _filled(turn["content"], test)} for turn in turns]
         if not last["content"].strip():
             raise UsageError(f"it is empty for {checks.place}.")
-        variables = {name: value for name, value in test.values(names).items() if value or name != "context"}
+        variables = test.values(names)
         seen[key := json.dumps([last["content"].casefold().split(), earlier, variables])] += 1
         case = {
             "id": checks.place.replace(" ", "-"),

@@ -156,7 +156,8 @@ class Conversion:
         for name in (n for n in (*slots(prompt.system), *slots(prompt.last)) if not any(one[n] for one in values)):
             if name not in AFFIXES and not prompt.has_logic:
                 self.notes.change(place, f"no test has the variable {name}, so it is empty, as in promptfoo.")
-        kept = {"context", *sent, *(slots(prompt.system) if main else ())}
+        kept = {*sent, *(slots(prompt.system) if main else ())}
+        kept |= {"context" for test in self.tests if "context" in test.checks.variables}  # Scores read it.
         if self.code.reads_variables:
             kept |= {name for test in self.tests for name in test.checks.variables}
         if main is None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from tracker import files, secrets
-from tracker.datasets.templates import CHAT
 from tracker.errors import UsageError
 from tracker.scaffold.promptfoo.source import FILE, Source
 from tracker.templates import fill
@@ -122,7 +121,7 @@ def _in_file(path: Path, source: Source) -> Iterator[Any]:
 def _prompt(written: Any) -> Prompt:
     if "_conversation" in str(written):
         raise UsageError("it uses _conversation, which chains the tests. Give each case its earlier messages.")
-    if isinstance(written, str) and (CHAT.match(written) or re.match(r"\s*\[\s*\{%", written)):
+    if isinstance(written, str) and re.match(r'\s*\[\s*\{(%|\s*"(role|content)")', written):
         written = files.parse_json(written, "it")
     elif isinstance(written, str) and written.lstrip().startswith("- role:"):
         written = files.parse_yaml(written, "it")

@@ -66,7 +66,7 @@ def read_provider(given: Any, place: str, source: Source, code: Code, notes: Not
     block = from_environment({key: value for key, value in block.items() if value}, notes, place)
     if "{{" in json.dumps([value for key, value in block.items() if key != "request"]):
         notes.lose(place, "a {{name}} in its settings is not filled in from each test. Write its value.")
-    return block
+    return dict(block)
 
 
 def _model(name: str, config: Block, source: Source) -> Block:
