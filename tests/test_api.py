@@ -21,7 +21,7 @@ PUBLIC = {
     "Case", "Check", "Comparison", "Observation", "Project", "Run", "RunSummary",
     "ExpectationsFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
     "compare", "gate", "import_results", "load_run", "promote", "run", "runs", "validate", "write_reports",
-    "Monitoring", "monitor", "write_monitor_reports",
+    "ScoreCalibration", "calibrate_score", "Monitoring", "monitor", "write_monitor_reports",
     "regrade", "write_labelling_sheet", "BudgetSpent", "drop_anchor", "merge", "run_shard",
     "BundleUnsound", "Verification",
     "export_audit", "export_promotions", "verify_audit",
@@ -120,6 +120,12 @@ def test_results_print_briefly_and_a_bare_assert_warns(workspace):
         assert result
     with warnings.catch_warnings(action="error", category=UserWarning):
         tracker.write_reports(result, "out", project)
+
+
+@pytest.mark.slow
+def test_checking_a_suite_does_not_silence_a_programs_warnings():
+    program = "import warnings, tracker.datasets.validation; warnings.warn('still shown')"
+    assert "still shown" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
 
 
 def test_an_interrupt_inside_an_event_loop_stops_the_spending(workspace, request):
