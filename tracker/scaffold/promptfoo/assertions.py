@@ -79,7 +79,7 @@ class Checks:
 
     def _over_the_run(self, entry: Entry) -> None:
         kind = entry["type"]
-        threshold = float(entry.get("threshold", _THRESHOLDS[kind]))
+        threshold = float(entry["threshold"] if "threshold" in entry else _THRESHOLDS[kind])
         if kind == "similar":
             if "reference" in self.columns or not isinstance(value := self._value(entry), str):
                 raise UsageError("a case has one reference.")
