@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
@@ -15,44 +16,55 @@ _EXCERPT = 600
 
 
 def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Change]]:
-    """How many outcomes changed, and the first of them: those in regressed categories lead."""
+    """How many outcomes changed, and the first of them. Those behind a regression lead."""
+    order, behind = list(pairs.metrics), pairs.behind(checks)
     regressed = {(check.metric, check.category) for check in checks if check.status == "regression"}
-    order = list(pairs.metrics)
+    # A row that says more finely what another says is listed as that one.
+    leading = {(r.case, m) for r in behind.itertuples() for m in (r.metric, pairs.metrics[r.metric].refines)}
 
     def rank(row: Any) -> tuple[Any, ...]:
-        leads = [(row.metric, category) not in regressed for category in (row.category, None)]
+        leads = (row.case, row.metric) not in leading, row.worsening < 0, not row.stayed and row.rechecked
         is_score = bool(pairs.metrics[row.metric].range)
         place = order.index(row.metric), -abs(row.worsening) * is_score, row.category, pairs.cases[row.case].id
-        return row.worsening < 0, not row.stayed and row.rechecked, leads, *place
+        return *leads, (row.metric, row.category) not in regressed, *place
 
     rows = sorted(pairs.changes().itertuples(), key=rank)
-    listed = {row.case for row in rows[:MAX_LISTED]}
-    before, after = _index(pairs.baseline_samples, listed), _index(pairs.candidate_samples, listed)
+    listed = zip(rows, telling_samples(pairs, rows[:MAX_LISTED]), strict=False)
+    return len(rows), [as_change(pairs, row, *two, (row.case, row.metric) in leading) for row, two in listed]
 
-    def change(row: Any) -> Change:
-        case, metric, worse = pairs.cases[row.case], pairs.metrics[row.metric], row.worsening > 0
-        # Among repeats, these are the samples that show the change.
-        old = (min if worse else max)(before[row.case, row.metric], key=lambda sample: _badness(sample, metric))
-        new = (max if worse else min)(after[row.case, row.metric], key=lambda sample: _badness(sample, metric))
-        withheld = pairs.disclosure.why_withheld(case, new.probe)
-        return Change(
-            id=case.id,
-            suite=case.suite,
-            category=case.category,
-            metric=row.metric,
-            direction="worse" if worse else "better",
-            baseline=metric.on_scale(metric.badness(row.baseline)),
-            candidate=metric.on_scale(metric.badness(row.candidate)),
-            baseline_label=_label(old, metric, bool(withheld)),
-            candidate_label=_label(new, metric, bool(withheld)),
-            recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
-            prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.prompt),
-            baseline_response=None if withheld else _excerpt(old.last.text or f"({old.last.reason})"),
-            candidate_response=None if withheld else _excerpt(new.last.text or f"({new.last.reason})"),
-            withheld=withheld,
-        )
 
-    return len(rows), [change(row) for row in rows[:MAX_LISTED]]
+def telling_samples(pairs: Pairs, rows: Sequence[Any]) -> Iterator[tuple[Sample, Sample]]:
+    """For each row that moved, the baseline's and the candidate's sample that show it best."""
+    keys = {row.case for row in rows}
+    first = [_index(side, keys) for side in (pairs.baseline_samples, pairs.candidate_samples)]
+    fresh = [_index(side, keys) for side in (pairs.baseline_fresh, pairs.candidate_fresh)]
+    for row in rows:
+        before, after = (side[row.case, row.metric] for side in (fresh if row.is_late else first))
+        badness = partial(_badness, metric=pairs.metrics[row.metric])
+        best, worst = (min, max) if row.worsening > 0 else (max, min)
+        yield best(before, key=badness), worst(after, key=badness)
+
+
+def as_change(pairs: Pairs, row: Any, old: Sample, new: Sample, regressed: bool) -> Change:
+    case, metric = pairs.cases[row.case], pairs.metrics[row.metric]
+    withheld = pairs.disclosure.why_withheld(case, new.probe)
+    return Change(
+        id=case.id,
+        suite=case.suite,
+        category=case.category,
+        metric=row.metric,
+        direction="worse" if row.worsening > 0 else "better",
+        regressed=regressed or None,
+        baseline=metric.on_scale(metric.badness(row.baseline)),
+        candidate=metric.on_scale(metric.badness(row.candidate)),
+        baseline_label=_label(old, metric, bool(withheld)),
+        candidate_label=_label(new, metric, bool(withheld)),
+        recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
+        prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.prompt),
+        baseline_response=None if withheld else _excerpt(old.last.text or f"({old.last.reason})"),
+        candidate_response=None if withheld else _excerpt(new.last.text or f"({new.last.reason})"),
+        withheld=withheld,
+    )
 
 
 def outcome(sample: Sample) -> str:

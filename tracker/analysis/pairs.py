@@ -1,5 +1,6 @@
 """Lines two runs up, case by case."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,16 +9,14 @@ import numpy as np
 import pandas as pd
 
 from tracker.analysis.flags import find_flags
-from tracker.analysis.intervals import Floats
+from tracker.analysis.intervals import ROUNDING
+from tracker.analysis.looks import Fresh
 from tracker.analysis.scores import score_table
 from tracker.analysis.signflip import Integers
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
-from tracker.records import TIMING, Case, Metric, Pairing, Recheck, Run, Sample
+from tracker.records import TIMING, Case, Check, Metric, Pairing, Recheck, Run, Sample
 from tracker.records.comparisons import Flag, Rechecked
-
-DISPUTED_SCORE = 0.25
-"""A score must move by more than this share of its range to be rechecked, or nearly every case would be."""
 
 
 class Pairs:
@@ -41,7 +40,7 @@ class Pairs:
             name: m for name, m in declared(baseline, candidate).items() if m.gated and name not in repeated
         }
         paired = [*_paired_metrics(baseline, candidate)] if method > 1 else []
-        recheck = recheck or Recheck([], [])
+        self.recheck = recheck = recheck or Recheck([], [])
         first = samples(baseline, None, paired), samples(candidate, None, paired)
         self.timed = tuple([o for o in side if o.probe == TIMING] for side in (recheck.baseline, recheck.candidate))
         old, new = ([o for o in side if o.probe != TIMING] for side in (recheck.baseline, recheck.candidate))
@@ -82,7 +81,30 @@ class Pairs:
         cases = [self.cases[key] for key in table["case"]]
         table["category"] = pd.Series([case.category for case in cases], dtype=object)
         table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
-        return with_differences(table)
+        table = with_differences(table)
+        if self.recheck.rounds:  # A change is dropped as soon as only half of it is left.
+            table["stayed"] = table["pooled"] * table["worsening"] > table["worsening"] ** 2 / 2 + ROUNDING
+        return table
+
+    @cached_property
+    def fresh(self) -> Fresh:
+        """Where a sample is unscored, the first pass stands in for it, so that errors cannot explain a regression away."""
+        table, first = self.table, self.first_fresh_repeat
+        width = max((sample.repeat + 1 - first for sample in self.candidate_fresh), default=0)
+        rows = {key: row for row, key in enumerate(zip(table["case"], table["metric"], strict=True))} if width else {}
+        sides = []
+        for side, some in (("baseline", self.baseline_fresh), ("candidate", self.candidate_fresh)):
+            values, stand_in = np.full((len(table), width), np.nan), table[side].fillna(0).to_numpy()
+            for sample in some:
+                for metric, value in replace(sample, horizon=self.horizons.get(sample.case.key, 0)).values():
+                    if (row := rows.get((sample.case.key, metric.name))) is not None:
+                        values[row, sample.repeat - first] = stand_in[row] if math.isnan(value) else metric.badness(value)
+            sides.append(values)
+        return Fresh(*sides)
+
+    @property
+    def first_fresh_repeat(self) -> int:
+        return max(self.baseline.repeats, self.candidate.repeats)
 
     @cached_property
     def _candidate_badness(self) -> pd.DataFrame:
@@ -93,8 +115,8 @@ class Pairs:
         """What the candidate has for the shared cases, and the baseline for none."""
         return sorted({*self._candidate_badness.index.get_level_values("metric")} - {*self.table["metric"]})
 
-    def assuming_bad(self, rows: pd.Series) -> pd.DataFrame:
-        """The table as it would be had the candidate failed these rows, and had any recheck borne that out in full."""
+    def assuming_bad(self, rows: pd.Series) -> tuple[pd.DataFrame, Fresh | None]:
+        """As things would be had the candidate failed these rows, and had any recheck borne that out in full."""
         table = self.table.copy()
         table.loc[rows, ["candidate", "candidate_n"]] = 1
         if self.candidate_fresh:
@@ -102,32 +124,46 @@ class Pairs:
             table.loc[disputed, "baseline_fresh"] = table["baseline"]
             table.loc[disputed, "candidate_fresh"] = 1
             table.loc[disputed, ["baseline_fresh_n", "candidate_fresh_n"]] = self._fresh_repeats
-        return with_differences(table)
+        if not self.recheck.rounds:
+            return with_differences(table), None
+        sides = (
+            np.where(rows.to_numpy()[:, None], table[[side]], getattr(self.fresh, side))
+            for side in ("baseline", "candidate")
+        )
+        return with_differences(table), Fresh(*sides)
 
     @property
     def _fresh_repeats(self) -> int:
         return len({sample.repeat for sample in self.candidate_fresh})
 
-    def disputed(self) -> set[tuple[str, str]]:
-        """What a recheck samples: where the runs disagree, or both fail a marked case. It favours neither run."""
-        table = self.table
-        marked = {case.key for case in (*self.baseline.cases, *self.candidate.cases) if case.is_marked}
-        both_fail = table["case"].isin(marked) & (table["baseline"] == 1) & (table["candidate"] == 1)
-        is_score = table["metric"].isin([name for name, metric in self.metrics.items() if metric.range])
-        rows = table[(table["worsening"].abs() > is_score * DISPUTED_SCORE) | (both_fail & ~is_score)]
-        wanted, keys = set(zip(rows["case"], rows["metric"], strict=True)), set(rows["case"])
-        return {
-            (sample.case.key, sample.probe)
-            for sample in self.baseline_samples
-            if sample.case.key in keys and any((sample.case.key, m) in wanted for m in sample.gated_metrics())
-        }
-
     def changes(self) -> pd.DataFrame:
         """The rows whose score differs, except false gains and what only says more finely what another row says."""
-        moved = self.table[(self.table["worsening"].fillna(0) != 0) & ~self.false_gains]
+        moved = self.moved
         listed = set(zip(moved["case"], moved["metric"], strict=True))
         refined = zip(moved["case"], (self.metrics[name].refines for name in moved["metric"]), strict=True)
         return moved.loc[[row not in listed for row in refined]]
+
+    @cached_property
+    def moved(self) -> pd.DataFrame:
+        """The rows that changed. One that `is_late` agreed in the first pass, and has its fresh samples' figures."""
+        table = self.table.assign(is_late=(self.table["worsening"] == 0) & (self.table["pooled"].abs() > 0.5))
+        if self.recheck.rounds:
+            fresh = table.loc[table["is_late"], ["baseline_fresh", "candidate_fresh", "fresh"]].to_numpy()
+            table.loc[table["is_late"], ["baseline", "candidate", "worsening"]] = fresh
+            table["stayed"] |= table["is_late"]
+        return table[(table["worsening"].fillna(0) != 0) & ~self.false_gains]
+
+    def behind(self, checks: Iterable[Check]) -> pd.DataFrame:
+        """The rows that got worse under a check that regressed, or in a marked case."""
+        moved, regressed = self.moved, {(c.metric, c.category) for c in checks if c.status == "regression"}
+        counts = [
+            not regressed.isdisjoint({(metric, category), (metric, None)}) or self.is_marked(case)
+            for case, metric, category in zip(moved["case"], moved["metric"], moved["category"], strict=True)
+        ]
+        return moved[(moved["worsening"] > 0) & np.array(counts, dtype=bool)]
+
+    def is_marked(self, key: str) -> bool:
+        return self.cases[key].is_marked or self.candidate_cases[key].is_marked
 
     @cached_property
     def false_gains(self) -> pd.Series:
@@ -141,7 +177,8 @@ class Pairs:
             return None
         changes = self.changes()
         stayed = changes.loc[changes["rechecked"], "stayed"]
-        return Rechecked(samples=self._fresh_repeats, confirmed=int(stayed.sum()), flaky=int((~stayed).sum()))
+        rounds = {"rounds": self.recheck.rounds, "calls": self.recheck.calls} if self.recheck.rounds else {}
+        return Rechecked(samples=self._fresh_repeats, confirmed=int(stayed.sum()), flaky=int((~stayed).sum()), **rounds)
 
     def _badness(self, run: list[Sample], name: str) -> pd.DataFrame:
         """By case and gated metric: the mean of the scored samples, and their number."""

@@ -26,8 +26,9 @@ SOUGHT_OVERALL, SOUGHT_IN_CATEGORY, SOUGHT_AT_MOST = 0.5, 0.55, 2.5
 
 @dataclass(frozen=True)
 class Round:
+    before: Integers
     counts: Integers
-    """How many fresh samples each source should have after it."""
+    """How many fresh samples each source has before it, and after it."""
     reason: str
 
 
@@ -37,19 +38,19 @@ class Rounds:
     def __init__(self, table: pd.DataFrame, metrics: Collection[Metric], policy: Policy) -> None:
         """`table` also has the columns `source`, `calls` (the most that a sample takes) and `is_marked`."""
         self._table, self._metrics, self._policy = table, metrics, policy
-        self._family = Family(table, metrics, policy)
+        self.family = Family(table, metrics, policy)
         self._sources = table["source"].to_numpy()
         self._calls = np.zeros(self._sources.max() + 1)
         self._calls[self._sources] = 2 * table["calls"].to_numpy()
         worsening, is_bad = table["worsening"].to_numpy(), table["candidate"].to_numpy() == 1
         self._is_paired = ~np.isnan(worsening)
-        is_in_doubt = ((worsening != 0) | is_bad) & self._is_paired & ~self._family.is_score
+        is_in_doubt = ((worsening != 0) | is_bad) & self._is_paired & ~self.family.is_score
         self._is_marked = table["is_marked"].to_numpy() & is_in_doubt
 
     def next(self, fresh: Fresh, calls_left: float) -> Round | None:
         have = np.zeros(len(self._calls), dtype=np.int64)
-        have[self._sources] = fresh.counts
-        look = Look(self._family, fresh)
+        np.maximum.at(have, self._sources, fresh.counts)
+        look = Look(self.family, fresh)
         if found := self._follow(look, have, calls_left):
             return found
         while waived := _waived_rows(look):
@@ -57,6 +58,17 @@ class Rounds:
                 return None
             look = Look(Family(self._table.loc[rest], self._metrics, self._policy), fresh)
         return None if look.has_regressed.any() else self._deepen(look, have, calls_left)
+
+    def play(self, possible: Fresh, budget: float) -> Fresh:
+        """For simulations: the samples that the rounds would draw, out of those that the versions would give."""
+        counts = np.zeros(len(self._calls), dtype=np.int64)
+        while True:
+            is_drawn = np.arange(counts.max()) < counts[self._sources, None]
+            sides = (side[:, : counts.max()] for side in (possible.baseline, possible.candidate))
+            fresh = Fresh(*(np.where(is_drawn, side, np.nan) for side in sides))
+            if (found := self.next(fresh, budget - counts @ self._calls)) is None:
+                return fresh
+            counts = found.counts
 
     def _follow(self, look: Look, have: Integers, calls_left: float) -> Round | None:
         """A marked case gets all of its samples, since its own rule reads them."""
@@ -66,7 +78,7 @@ class Rounds:
         order = np.concatenate([marked, changed])
         more = np.clip(most - have[order], 0, np.where(np.arange(len(order)) < len(marked), most, 1))
         counts[order] += more * (np.cumsum(more * self._calls[order]) <= calls_left)
-        return Round(counts, "cases that changed") if (counts > have).any() else None
+        return Round(have, counts, "cases that changed") if (counts > have).any() else None
 
     def _deepen(self, look: Look, have: Integers, calls_left: float) -> Round | None:
         """Suspicious checks come first, the worst of them first. The last gets the samples that are left."""
@@ -83,7 +95,7 @@ class Rounds:
                     reasons.setdefault("may be worse" if suspicious[number] else "is unclear", []).append(name)
                     break
         reason = "; ".join(f"{listed(names, 1)} {why}" for why, names in reasons.items())
-        return Round(counts, reason) if (counts > have).any() else None
+        return Round(have, counts, reason) if (counts > have).any() else None
 
 
 def last_look(family: Family, fresh: Fresh) -> tuple[Look, Flags]:

@@ -1,5 +1,6 @@
 """What blocks without a significance test: critical and must-pass cases, hard limits, and drift if asked."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -18,7 +19,7 @@ class Finding:
     text: str
 
 
-def case_findings(pairs: Pairs) -> Iterator[Finding]:
+def case_findings(pairs: Pairs, policy: Policy) -> Iterator[Finding]:
     """Either run may mark a case, so a change cannot unmark one and break it too."""
     marked: dict[str, list[Case]] = {}
     for case in (*pairs.baseline.cases, *pairs.candidate.cases):
@@ -26,8 +27,12 @@ def case_findings(pairs: Pairs) -> Iterator[Finding]:
             marked.setdefault(case.key, []).append(case)
     if not marked:
         return
-    before = _outcomes(pairs.baseline_samples + pairs.baseline_fresh, marked, pairs.metrics)
-    after = _outcomes(pairs.candidate_samples + pairs.candidate_fresh, marked, pairs.metrics)
+    # Samples that a whole check got in later rounds do not count, or one lucky reply in twenty would clear a case.
+    end = pairs.first_fresh_repeat + policy.recheck if pairs.recheck.rounds else math.inf
+    before, after = (
+        _outcomes([*first, *(one for one in fresh if one.repeat < end)], marked, pairs.metrics)
+        for first, fresh in ((pairs.baseline_samples, pairs.baseline_fresh), (pairs.candidate_samples, pairs.candidate_fresh))
+    )
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
         name = f"The {kind} case {cases[0].id}"

@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 
 from tracker.analysis.added import edit_warnings, since_baseline
 from tracker.analysis.changes import changed_cases
-from tracker.analysis.checks import Result, run_checks
+from tracker.analysis.checks import run_checks
+from tracker.analysis.groups import failure_groups
+from tracker.analysis.results import CheckResult
 from tracker.analysis.drift import measure_drift
 from tracker.analysis.flags import find_patterns
 from tracker.analysis.intervals import reaches
@@ -25,7 +27,8 @@ from tracker.words import counted, figure, listed
 METHOD = 2
 """Names the rules in this package. A change that could alter a verdict needs a new number.
 
-Audit bundles name their method, so `decide` keeps every released one. Method 1 scored no paired metric.
+Audit bundles name their method, so `decide` keeps every released one. Method 1 scored no paired metric, and
+its recheck had no rounds.
 """
 
 _SEVERITY: list[Verdict] = ["pass", "inconclusive", "invalid", "regression"]
@@ -41,10 +44,8 @@ def decide(evidence: Evidence, policy: Policy, when: datetime | None = None, met
     when = when or datetime.now(UTC)
     if evidence.anchor is None:
         return _compare(evidence.baseline, evidence.candidate, policy, when, method)
-    half = policy.model_copy(update={"alpha": policy.alpha / 2})
-    main = _compare(evidence.baseline, evidence.candidate, half, when, method)
-    relative = half.model_copy(update={"limits": {}, "drift": "ignore"})
-    anchor = _compare(evidence.anchor, evidence.candidate, relative, when, method)
+    main = _compare(evidence.baseline, evidence.candidate, policy.halved(), when, method)
+    anchor = _compare(evidence.anchor, evidence.candidate, policy.for_anchor(), when, method)
     verdict = worst([main.verdict, anchor.verdict])
     own = main.reasons if main.verdict == verdict else ()
     against = [f"Against the anchor {anchor.baseline.name}: {reason}" for reason in anchor.reasons if reason not in own]
@@ -77,12 +78,12 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     # A bank holds what beat one version, so any other looks better by selection alone.
     is_beaten = baseline.version.fingerprint in {suite.selected_on for suite in baseline.suites}
     biased = [name for name, metric in pairs.metrics.items() if is_beaten and "bank" in metric.probes]
-    results = run_checks(pairs.table, pairs.metrics.values(), policy, biased)
-    false = _false_improvements(pairs, [result.check for result in results])
-    checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in false else r.check for r in results]
+    results = run_checks(pairs.table, pairs.metrics.values(), policy, biased, pairs.fresh if pairs.recheck.rounds else None)
+    false_gains = _false_improvements(pairs, [result.check for result in results])
+    checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in false_gains else r.check for r in results]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
     usage = measure_usage(pairs, policy) if reference.usage is None and method > 1 else reference.usage or ()
-    findings = [*case_findings(pairs), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
+    findings = [*case_findings(pairs, policy), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
     findings += usage_findings(pairs, usage, policy)
     whole = [result for result in results if not pairs.metrics[result.check.metric].part_of]
     unsettled = [(r, _cases_needed(r, pairs)) for r in whole if r.check.category is None and not r.check.cleared]
@@ -94,7 +95,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         verdict = "regression"
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
         verdict = "invalid"
-    elif reasons := [*(_unsettled(*one) for one in unsettled), *_texts(findings, "inconclusive")]:
+    elif reasons := [*_suspicions(checks), *(_inconclusive_reason(*one) for one in unsettled), *_texts(findings, "inconclusive")]:
         verdict = "inconclusive"
     else:
         verdict, reasons = "pass", [_passed(checks, pairs, policy)]
@@ -102,8 +103,8 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     changed, changes = changed_cases(pairs, checks)
     age = max(0.0, (when - baseline.created).total_seconds() / 86_400)
     warnings = [*_small_categories(whole if verdict == "pass" else []), *_texts(findings, "warning")]
-    if false:
-        warnings.append(f"No improvement, as it moved because answers stopped: {listed([*map(_name, false)], 3)}.")
+    if false_gains:
+        warnings.append(f"No improvement, as it moved because answers stopped: {listed([*map(_name, false_gains)], 3)}.")
     return Comparison(
         verdict=verdict,
         exit_code=policy.exit_code(verdict),
@@ -119,6 +120,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         non_answers=NonAnswers(flags=pairs.flags, patterns=tuple(patterns)),
         usage=tuple(usage),
         added=since_baseline(pairs) if method > 1 else None,
+        groups=tuple(failure_groups(pairs, checks) if verdict == "regression" else ()),
         changed=changed,
         changes=tuple(changes),
         baseline=baseline.header,
@@ -149,6 +151,14 @@ def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterat
             yield from (one.sentence for one in patterns if one.share >= patterns[0].share / 10)
 
 
+def _suspicions(checks: Sequence[Check]) -> Iterator[str]:
+    if names := [_name(check) for check in checks if check.suspicious and not check.waiver]:
+        yield (
+            f"The recheck ran out of budget while these still looked worse: {listed(names)}. "
+            "Raise gate.recheck_budget and run the gate again; it keeps the samples that it has."
+        )
+
+
 def _false_improvements(pairs: Pairs, checks: Sequence[Check]) -> list[Check]:
     """An application that stops answering also stops refusing, and is never persuaded.
 
@@ -171,7 +181,8 @@ def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
     lost = table["candidate"].isna() & table["baseline"].notna()
     if not lost.any():
         return []
-    worst_case = run_checks(pairs.assuming_bad(lost), pairs.metrics.values(), policy)
+    assumed, fresh = pairs.assuming_bad(lost)
+    worst_case = run_checks(assumed, pairs.metrics.values(), policy, (), fresh)
     if names := [_name(r.check) for r in worst_case if r.check.status == "regression"]:
         return [
             f"The candidate alone left {counted(table.loc[lost, 'case'].nunique(), 'case')} unscored. Counted as bad, "
@@ -180,14 +191,14 @@ def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
     return []
 
 
-def _cases_needed(result: Result, pairs: Pairs) -> int | None:
+def _cases_needed(result: CheckResult, pairs: Pairs) -> int | None:
     """None where the figure would be the cases that confirm a worsening, and the recheck has shown it to be noise."""
     rows = pairs.table[pairs.table["metric"] == result.check.metric]
     faded = rows["pooled"].sum() < rows["worsening"].sum() / 2
     return None if faded and reaches(result.worsening, result.margin) else result.needed
 
 
-def _unsettled(result: Result, needed: int | None) -> str:
+def _inconclusive_reason(result: CheckResult, needed: int | None) -> str:
     check = result.check
     noisy = "Most of the first pass's worsening vanished in the recheck, so the cases are noisy: set repeats."
     return (
@@ -208,7 +219,7 @@ def _passed(checks: Sequence[Check], pairs: Pairs, policy: Policy) -> str:
     return f"No check regressed, and overall each is less than {amount} worse (95% confidence, one-sided)."
 
 
-def _small_categories(results: Sequence[Result]) -> Iterator[str]:
+def _small_categories(results: Sequence[CheckResult]) -> Iterator[str]:
     by_margin = defaultdict(list)
     for result in results:
         if result.check.category is not None and not result.check.cleared:

@@ -75,7 +75,7 @@ class ModelSpec:
             source, prompt = config.source, config.text
             identity["system_prompt"] = prompt
         identity["watched"] = {"source": _source(config.function)} if config.function else {}
-        identity["watched"] |= _watched(config, root)
+        identity["watched"] |= (watched := _watched(config, root))
         written.pop("system_prompt", None)
         secrets.remember_environment()
         version = Version(
@@ -85,6 +85,7 @@ class ModelSpec:
             settings=secrets.map_text(written, secrets.scrub),
             system_prompt=prompt and secrets.scrub(prompt),
             registered_prompt=source,
+            watched={name: watched[name][:8] for name in sorted(watched)},
         )
         if version.has_literal_prompt and prompt is not None:
             config = config.model_copy(update={"system_prompt": secrets.escape(prompt)})

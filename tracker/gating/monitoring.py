@@ -8,7 +8,7 @@ from tracker.config import Config, ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, Outage, UsageError
 from tracker.gating.pipeline import Versions, run_gate
-from tracker.gating.reuse import NotCallable, as_written, callable_again
+from tracker.gating.reuse import NotCallable, as_written, restore_target
 from tracker.records import Evidence, Run, digest
 from tracker.records.monitoring import Monitoring, Series
 from tracker.runner.running import RunRequest
@@ -68,7 +68,7 @@ def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
     """The baseline's version, and warnings. An endpoint or a function is called whatever now lies behind it."""
     version = baseline.version
     try:
-        return callable_again(version, current), []
+        return restore_target(version, current), []
     except NotCallable as reason:
         settings, now = version.settings, current.version.settings
         same_address = all(settings.get(key) == now.get(key) for key in ("url", "python"))

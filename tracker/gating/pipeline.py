@@ -13,7 +13,7 @@ from tracker.config import ModelSpec
 from tracker.errors import ModelUnavailable, TrackerError, UsageError
 from tracker.gating.rechecking import Rechecker
 from tracker.gating.reuse import up_to_date
-from tracker.records import Evidence, Reference, Run
+from tracker.records import Evidence, Policy, Reference, Run
 from tracker.runner.running import RunRequest, complete
 from tracker.runner.schedule import wait_for, work_through
 from tracker.runner.session import Session
@@ -33,6 +33,8 @@ class Versions:
     anchor: Run | None = None
     no_recheck: str | None = None
     """Why a stored baseline is not to be called again."""
+    policy: Policy | None = None
+    """What the verdict goes by, if that is not the candidate's configuration."""
 
 
 def run_gate(
@@ -49,17 +51,16 @@ def run_gate(
     baseline, target = _baseline(versions, live, store, session)
     candidate = complete(request, store, session)
 
+    policy, origins = versions.policy or setup.config.policy, (baseline.run_id, baseline.derived_from, baseline.replies_from)
+    pinned = versions.anchor if versions.anchor and versions.anchor.run_id not in origins else None
     if versions.no_recheck and target is None:
         reference = Reference(baseline, frozen=versions.no_recheck)
     else:
-        reference = rechecker.recheck(baseline, candidate, target)
+        reference = rechecker.recheck(baseline, candidate, policy.halved() if pinned else policy, target)
     anchor = None
-    if versions.anchor and versions.anchor.run_id not in (
-        baseline.run_id,
-        baseline.derived_from,
-        baseline.replies_from,
-    ):
-        anchor = rechecker.recheck(up_to_date(versions.anchor, setup, store, session, refresh=False), candidate)
+    if pinned:
+        pinned = up_to_date(pinned, setup, store, session, refresh=False)
+        anchor = rechecker.recheck(pinned, candidate, policy.for_anchor())
 
     evidence = Evidence(candidate, reference, anchor)
     return save(analyse(evidence), evidence), evidence

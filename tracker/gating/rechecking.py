@@ -1,4 +1,4 @@
-"""Samples again the cases on which two versions disagree, and times the two side by side."""
+"""Samples both versions again, round by round, where their runs leave a doubt. It also times them side by side."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -8,10 +8,11 @@ from tracker.analysis.validity import comparison_problems
 from tracker.config import ModelSpec
 from tracker.disclosure import brief_cause
 from tracker.errors import ModelUnavailable, UsageError
-from tracker.gating.reuse import NotCallable, callable_again
+from tracker.gating.reuse import NotCallable, restore_target
+from tracker.gating.rounds import RoundPlanner
 from tracker.metrics import samples
-from tracker.probes import PROBES, Job, plan_jobs
-from tracker.records import TIMING, Observation, Recheck, Reference, Run
+from tracker.probes import PROBES, Job
+from tracker.records import TIMING, Observation, Policy, Recheck, Reference, Run
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.regrading import regraded
 from tracker.runner.running import RunRequest
@@ -39,34 +40,31 @@ class Rechecker:
         headers = {old: store.runs.load_header(old) for old, _ in self._stored}
         self._sources = {old: {old, header and header.replies_from} - {None} for old, header in headers.items()}
 
-    def recheck(self, baseline: Run, candidate: Run, target: ModelSpec | None = None) -> Reference:
-        """The baseline with its recheck: the stored one, a new one, or the reason why there can be none.
+    def recheck(self, baseline: Run, candidate: Run, policy: Policy, target: ModelSpec | None = None) -> Reference:
+        """The baseline with its recheck, or the reason why there can be none. A stored one is only ever added to.
 
         `target` is the baseline's, where the caller has a surer way to it than the stored run.
         """
-        policy, stored = self._setup.config.gate, self._stored.get((baseline.run_id, candidate.run_id))
+        stored = self._stored.get((baseline.run_id, candidate.run_id))
         is_unchanged = baseline.version.fingerprint == candidate.version.fingerprint and self._setup.is_identified
-        times = "latency" in policy.max_increase and not (is_unchanged or (stored and _is_timed(stored)))
-        if not times and (stored or not policy.recheck):
+        times = "latency" in policy.max_increase and not is_unchanged
+        if not (times or policy.recheck):
             return Reference(baseline, stored)
         pairs = Pairs(baseline, candidate)
-        disputed = pairs.disputed() if policy.recheck and not stored else set()
-        if not (disputed or times) or comparison_problems(pairs, policy):
+        if comparison_problems(pairs, policy):
             return Reference(baseline, stored)
-        kept = stored or self._kept(pairs)
-        wanted = disputed - {(observation.case, observation.probe) for observation in kept.candidate}
-        first = max(baseline.repeats, candidate.repeats)
-        jobs = plan_jobs(self._setup.suites, range(first, first + policy.recheck))
-        steps = [job for job in jobs if job.key[:2] in wanted], _timing_jobs(pairs) * (times and not _is_timed(kept))
-        recheck = kept
+        recheck = stored or self._kept(pairs)
         try:
-            for step in filter(None, steps):
-                before, after = self._resample(step, baseline, candidate, target)
-                recheck = Recheck(recheck.baseline + before, recheck.candidate + after)
+            planner = RoundPlanner(pairs, self._setup.jobs(), policy)
+            while jobs := planner.next_jobs(recheck):
+                recheck = self._extended(recheck, jobs, planner.reason, pairs, target)
+            if times and not _is_timed(recheck) and (jobs := _timing_jobs(pairs)):
+                recheck = self._extended(recheck, jobs, "timing", pairs, target)
         except NotCallable as reason:
             return Reference(baseline, stored, frozen=reason.message)
-        self._store.add_recheck(baseline.run_id, candidate.run_id, recheck)
-        return Reference(baseline, recheck)
+        if recheck.candidate and recheck is not stored:
+            self._store.add_recheck(baseline.run_id, candidate.run_id, recheck)
+        return Reference(baseline, recheck if recheck.candidate else None)
 
     def _kept(self, pairs: Pairs) -> Recheck:
         """The recheck of the runs whose replies these two keep, graded as they are."""
@@ -84,36 +82,43 @@ class Rechecker:
         sides = (earlier.model_copy(update={"observations": side}) for side in (found.baseline, found.candidate))
         return Recheck(*(regraded(side, grading, self._session, None, cases).observations for side in sides))
 
-    def _resample(
-        self, jobs: list[Job], baseline: Run, candidate: Run, old: ModelSpec | None
-    ) -> list[list[Observation]]:
-        new = self._setup.target
+    def _extended(self, recheck: Recheck, jobs: list[Job], reason: str, pairs: Pairs, old: ModelSpec | None) -> Recheck:
+        """With one more round."""
+        baseline, candidate, new, is_timing = pairs.baseline, pairs.candidate, self._setup.target, jobs[0].probe == TIMING
         if old is None and baseline.version.fingerprint == candidate.version.fingerprint:
             raise NotCallable("the two versions have the same settings, so nothing tells them apart")
+        number = 0 if is_timing else recheck.rounds + 1
+        task = "timing" if is_timing else f"recheck {number}, {reason}"
 
         async def of_baseline() -> list[Observation]:
             try:
-                return await self._draw(jobs, old or callable_again(baseline.version, new), baseline)
+                target = old or restore_target(baseline.version, new)
+                return await self._sample(jobs, target, baseline, f"{task} (baseline)", number, recheck.baseline)
             except (NotCallable, ModelUnavailable, UsageError) as error:
                 raise NotCallable(f"the baseline cannot be called again ({error.message.rstrip('.')})") from None
 
         sides: list[Callable[[], Awaitable[list[Observation]]]] = [
             of_baseline,
-            lambda: self._draw(jobs, new, candidate),
+            lambda: self._sample(jobs, new, candidate, f"{task} (candidate)", number, recheck.candidate),
         ]
         # Only timing needs them at once. Two models on this CPU would slow each other down.
-        together = jobs[-1].probe == TIMING and not baseline.version.kind == candidate.version.kind == "local"
-        return wait_for(work_through(sides, lambda side: side(), concurrency=1 + together))
+        together = is_timing and not baseline.version.kind == candidate.version.kind == "local"
+        return Recheck(*wait_for(work_through(sides, lambda side: side(), concurrency=1 + together)))
 
-    async def _draw(self, jobs: list[Job], target: ModelSpec, run: Run) -> list[Observation]:
+    async def _sample(
+        self, jobs: list[Job], target: ModelSpec, run: Run, task: str, number: int, earlier: list[Observation]
+    ) -> list[Observation]:
+        """The earlier rounds' observations and this one's."""
         setup = replace(self._setup, target=target, commit=run.commit)
-        fresh, _ = await Evaluation(setup, self._session, f"recheck {run.name}", run.purpose, cache=False).run(jobs)
-        unscored = [sample for sample in samples(run, fresh) if not sample.is_scored]
-        if len(unscored) > len(jobs) * setup.config.gate.max_unscored_in_category:
+        drawn, _ = await Evaluation(setup, self._session, task, f"{run.name} {run.purpose}", cache=False).run(jobs)
+        fresh = [*earlier, *(replace(one, round=number) for one in drawn)]
+        some = samples(run, fresh if number else drawn)
+        unscored = [sample for sample in some if not sample.is_scored]
+        if len(unscored) > len(some) * setup.config.gate.max_unscored_in_category:
             raise NotCallable(
-                f"{run.name} left {len(unscored)} of {len(jobs)} fresh samples unscored; {brief_cause(unscored[0])}"
+                f"{run.name} left {len(unscored)} of {len(some)} fresh samples unscored; {brief_cause(unscored[0])}"
             )
-        then, now = ({one.served_model for one in rows if one.served_model} for rows in (run.observations, fresh))
+        then, now = ({one.served_model for one in rows if one.served_model} for rows in (run.observations, drawn))
         if then and now and then.isdisjoint(now):
             raise NotCallable(f"{run.name} was served by {min(then)}, and is now served by {min(now)}")
         return fresh

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from tracker import secrets
 from tracker.analysis.validity import run_problems
@@ -40,7 +41,7 @@ def up_to_date(baseline: Run, setup: Setup, store: Store, session: Session, *, r
     cases = edited_baseline(run.cases, today, adds=True)
     if any(case.since_baseline == "added" for case in cases):
         with suppress(NotCallable, ModelUnavailable, UsageError):
-            again = replace(setup.with_target(callable_again(run.version, setup.target)), commit=run.commit)
+            again = replace(setup.with_target(restore_target(run.version, setup.target)), commit=run.commit)
             if (larger := _derived(run, cases, again, store, session, asks=True)) is not run:
                 return larger
     return graded_alike(run, setup, store, session, edited_baseline(run.cases, today, adds=False))
@@ -81,7 +82,7 @@ def _run_again(baseline: Run, setup: Setup, store: Store, session: Session, refr
     if not banks and not (refresh and is_too_old):
         return baseline
     try:
-        again = replace(setup, target=callable_again(baseline.version, setup.target), commit=baseline.commit)
+        again = replace(setup, target=restore_target(baseline.version, setup.target), commit=baseline.commit)
         again = again.with_suites([*golden_sets(baseline), *banks])
         wanted = again.empty_run(f"{baseline.name[:190]}+rerun", "derived")
         # Cached replies may be nearly as old as the run that they would replace.
@@ -94,8 +95,8 @@ def _run_again(baseline: Run, setup: Setup, store: Store, session: Session, refr
     return baseline if run_problems(run, setup.config.gate) else save_run(run, setup.config, store)
 
 
-def callable_again(version: Version, current: ModelSpec) -> ModelSpec:
-    """A stored version, ready to call, if it still has its fingerprint. Raises `NotCallable` otherwise."""
+def stored_settings(version: Version, current: ModelSpec) -> dict[str, Any]:
+    """The target block of a stored version, with what is not stored taken from the current one."""
     if version.kind == "imported":
         raise NotCallable("it was imported")
     settings = dict(version.settings)
@@ -109,6 +110,12 @@ def callable_again(version: Version, current: ModelSpec) -> ModelSpec:
         settings |= typed
     if settings.get("python") == now.get("python"):
         settings["function"] = current.config.function
+    return settings
+
+
+def restore_target(version: Version, current: ModelSpec) -> ModelSpec:
+    """A stored version, ready to call, if it still has its fingerprint. Raises `NotCallable` otherwise."""
+    settings = stored_settings(version, current)
     try:
         spec = ModelSpec.resolve(ModelConfig.model_validate(settings), current.root)
     except (UsageError, ValueError) as error:

@@ -96,6 +96,8 @@ class Change(Record):
     category: str
     metric: str
     direction: Literal["worse", "better"]
+    regressed: bool | None = _unless_set()
+    """True if it is behind a check that regressed, or its case is marked."""
     baseline: float
     candidate: float
     baseline_label: str
@@ -105,6 +107,22 @@ class Change(Record):
     baseline_response: str | None = None
     candidate_response: str | None = None
     withheld: str | None = None
+
+
+class FailureGroup(Record):
+    """Cases behind a regression that have something in common."""
+
+    kind: Literal["assertion", "tool", "step", "wording"]
+    count: int
+    of: int
+    """How many cases are behind the regression."""
+    what: str
+    """Completes "12 of 15 cases ..."."""
+    example: Change
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.count} of the {self.of} cases that got worse {self.what}"
 
 
 class Pairing(Record):
@@ -238,6 +256,7 @@ class Comparison(Result):
     usage: tuple[Increase, ...] = ()
     added: AddedCases | None = _unless_set()
     """The cases that are new since the baseline was made. A pull request's are in `review`."""
+    groups: tuple[FailureGroup, ...] = ()
     changed: int = 0
     changes: tuple[Change, ...] = ()
     baseline: RunHeader

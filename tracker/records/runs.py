@@ -147,6 +147,8 @@ class Version(Record):
     settings: dict[str, Any] = {}
     system_prompt: str | None = None
     registered_prompt: RegisteredPrompt | None = None
+    watched: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """A short digest of each file that identifies it."""
 
     @property
     def is_identified(self) -> bool:

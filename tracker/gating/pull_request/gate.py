@@ -104,6 +104,7 @@ class _Gate:
             live_baseline=RunRequest.new(replace(setup, target=live)).reusing(store) if live else None,
             stored_baseline=partial(versions.stored_base, setup, store, session),
             anchor=load_anchor(store),
+            policy=policy,
             no_recheck="the base cannot be called, so its stored run stands for it",
         )
 
