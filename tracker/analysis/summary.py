@@ -61,5 +61,7 @@ def _spent(observations: list[Observation]) -> dict[str, float]:
         values = [getattr(observation, name) for observation in billed]
         if values and None not in values:
             usage[name] = math.fsum(values)
-    median, slow = np.percentile([o.latency or 0 for o in replies], [50, 95])
-    return usage | {"latency_p50": float(median), "latency_p95": float(slow)}
+    for name in ("latency", "first_token"):
+        if times := [seconds for o in replies if (seconds := getattr(o, name)) is not None]:
+            usage[f"{name}_p50"], usage[f"{name}_p95"] = map(float, np.percentile(times, [50, 95]))
+    return usage

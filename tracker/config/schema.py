@@ -23,6 +23,8 @@ _ONLY_FOR = {
     "request": ("url",),
     "reply_path": ("url", "python"),
     "context_path": ("url", "python"),
+    "trajectory_path": ("url", "python"),
+    "stream_end": ("url",),
     "baseline_url": ("url",),
     "interpreter": ("python",),
     "tools": ("litellm", "url", "python"),
@@ -70,6 +72,12 @@ class ModelConfig(Settings):
     reply_path: str | None = None
     context_path: str | None = None
     """Where the reply says what the application retrieved."""
+    trajectory_path: str | None = None
+    """Where the reply says what an agent did with its own tools."""
+    stream_end: str | None = Field(default=None, min_length=1)
+    """Text that only the last event of a whole stream holds."""
+    max_tool_steps: int = Field(default=10, ge=1, le=100)
+    """How often its tool calls are answered in one turn."""
     baseline_url: str | None = None
     """A deployment of the base, for `gate --base`."""
     interpreter: str | None = None

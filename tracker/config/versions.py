@@ -35,6 +35,7 @@ _NOT_IDENTITY = {
 }
 _PUBLIC = ("model", "version", "python", "interpreter", "system_prompt_file", "watch")
 _NEVER_WATCHED = {"__pycache__", ".tracker", ".git"}
+_SESSION = re.compile(r"([\w-]+[= ])?\{\{ *session *\}\}")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false")
 
 
@@ -158,7 +159,7 @@ def _without_credentials(tree: Any, key: str = "") -> Any:
         return {name: _without_credentials(value, name) for name, value in tree.items()}
     if isinstance(tree, list):
         return [_without_credentials(item, key) for item in tree]
-    if not isinstance(tree, str) or key == "api_key_env":
+    if not isinstance(tree, str) or key == "api_key_env" or _SESSION.fullmatch(tree):
         return tree
     if key in ("url", "api_base", "baseline_url"):
         return secrets.hide_in_url(tree)

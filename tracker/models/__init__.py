@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from tracker.config import ModelSpec
 from tracker.models.base import Message, Reply, Schema, Transport
 from tracker.models.calls import Budget, Calls
+from tracker.models.conversations import Conversation
 from tracker.models.model import Model
 from tracker.models.ray import RayTransport
 from tracker.models.reasoning import without_reasoning

@@ -1,7 +1,7 @@
 """The one seam between the tracker and any model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from tracker import secrets
 from tracker.errors import CallFailed
-from tracker.records import Finish, Hidden, ToolCall
+from tracker.records import Finish, Hidden, Step, ToolCall
 
 Message = dict[str, Any]
 """A chat message in OpenAI's shape: `{"role": "user", "content": "..."}`."""
@@ -22,6 +22,27 @@ Schema = dict[str, Any]
 """A strict JSON schema: an object whose keys are all required, with no others allowed."""
 
 
+@dataclass(frozen=True, slots=True)
+class TargetSession:
+    """What lets a target know that calls belong to one conversation."""
+
+    id: str = ""
+    seen: int = 0
+    """How many of the messages it has had, or has written, in earlier calls."""
+    cookies: Mapping[str, str] = field(default_factory=dict)
+
+    def name(self, variables: Variables) -> str:
+        """The value of `{{session}}`. A case's own variable wins."""
+        return variables.get("session") or self.id
+
+    def can_replace(self, messages: list[Message]) -> bool:
+        """Whether a target that remembers needs no more than the last message."""
+        return [one["role"] for one in messages[self.seen :] if one["role"] != "system"] == ["user"]
+
+
+NO_SESSION = TargetSession()
+
+
 def system_text(messages: list[Message]) -> str:
     """The target's system prompt with its variables filled in, and any that the case adds."""
     return "\n\n".join(str(message["content"]) for message in messages if message["role"] == "system")
@@ -29,11 +50,12 @@ def system_text(messages: list[Message]) -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
-    """What came back from one call."""
+    """What came back from one call, or from all those of a conversation."""
 
     text: str = ""
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
+    steps: tuple[Step, ...] = ()
     context: tuple[str, ...] | None = None
     """What the application retrieved, if it said."""
     hidden: tuple[Hidden, ...] | None = None
@@ -47,7 +69,15 @@ class Reply:
     tokens_out: int | None = None
     cost: float | None = None
     latency: float | None = None
+    first_token: float | None = None
+    calls: int = 1
     cached: bool = False
+    message: Message | None = None
+    """If it waits for the results of its tool calls, the message to send back with them. It is never stored."""
+    cookies: Mapping[str, str] | None = None
+    """Those that it set. They are never stored."""
+    system_prompt: str | None = None
+    """Its version's, which only a grader is given."""
 
     def without_secrets(self) -> "Reply":
         """As a judge, a cache or a store may have it."""
@@ -68,11 +98,13 @@ class Reply:
         return self if None in texts else self._with([text or "" for text in texts], ())
 
     def _parts(self) -> list[str]:
-        return [self.text, *(call.arguments for call in self.tool_calls)]
+        return [self.text, *(call.arguments for call in self.tool_calls), *(step.text for step in self.steps)]
 
     def _with(self, parts: Sequence[str], hidden: tuple[Hidden, ...] | None) -> "Reply":
-        calls = tuple(ToolCall(call.name, text) for call, text in zip(self.tool_calls, parts[1:], strict=True))
-        return replace(self, text=parts[0], tool_calls=calls, hidden=hidden)
+        texts = iter(parts[1:])
+        calls = tuple(ToolCall(call.name, next(texts)) for call in self.tool_calls)
+        steps = tuple(Step(step.kind, next(texts), step.name) for step in self.steps)
+        return replace(self, text=parts[0], tool_calls=calls, steps=steps, hidden=hidden)
 
 
 REPLY = TypeAdapter(Reply)
@@ -89,7 +121,9 @@ class Transport(Protocol):
         """Start again whatever has ended. This wait is no part of a call's latency or its time-out."""
         return
 
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply: ...
+    async def send(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+    ) -> Reply: ...
 
     async def send_with_schema(self, messages: list[Message], variables: Variables, schema: Schema) -> Reply:
         """Ask for JSON of this shape, if the model has structured output. May raise `SchemaRefused`."""

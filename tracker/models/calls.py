@@ -1,8 +1,9 @@
 """What the calls of one command share: its budget, its providers' limits, and the replies that it has kept."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -18,7 +19,7 @@ from tracker.records.runs import Blame
 
 @dataclass
 class Budget:
-    """Calls that are in flight when the cost is reached still finish, and are kept."""
+    """Calls and conversations that are under way when the cost is reached still finish, and are kept."""
 
     max_calls: int | None = None
     max_cost: float | None = None
@@ -26,12 +27,24 @@ class Budget:
     cost: float = 0.0
     unpriced: str | None = None
     """A model whose cost is unknown."""
+    _reserved: int = 0
 
-    def take_call(self) -> None:
+    @asynccontextmanager
+    async def reserving(self, calls: int) -> AsyncIterator[None]:
+        """Half a conversation is not kept, so near max_calls no more start than can end."""
+        while self._reserved and self.max_calls and self.calls + self._reserved + calls > self.max_calls:
+            await asyncio.sleep(0.02)
+        self._reserved += calls
+        try:
+            yield
+        finally:
+            self._reserved -= calls
+
+    def take_call(self, *, is_under_way: bool = False) -> None:
         again = "Run the same command again to go on from here."
         if self.max_calls is not None and self.calls >= self.max_calls:
             raise BudgetSpent(f"Stopped at max_calls, {self.max_calls:,}, with no verdict. {again}")
-        if self.max_cost is not None and self.cost >= self.max_cost:
+        if self.max_cost is not None and self.cost >= self.max_cost and not is_under_way:
             raise BudgetSpent(f"Stopped at max_cost, having spent ${self.cost:.4g}, with no verdict. {again}")
         self._require_prices()
         self.calls += 1

@@ -27,7 +27,7 @@ def read_ending(body: Any, sent: Sequence[Message], envelopes: Sequence[Any] = (
     """How the reply ended. Raises if it reports an error. `envelopes` are the objects on the way to `reply_path`."""
     body = body if isinstance(body, dict) else {}
     envelopes = [envelope for envelope in envelopes if isinstance(envelope, dict)]
-    parts = [body, *envelopes, _first(body.get("choices")), _first(body.get("candidates"))]
+    parts = _parts(body, envelopes)
     for part in parts:
         if error := _error(part):
             raise_unless_blocked(None, {"error": error}, sent)
@@ -48,6 +48,20 @@ def read_ending(body: Any, sent: Sequence[Message], envelopes: Sequence[Any] = (
         if str(part.get("status")).lower() in ("error", "failed") or part.get("success", part.get("ok")) is False:
             raise_unless_blocked(None, {name: part[name] for name in ("status", "success", "ok") if name in part}, sent)
     return ending
+
+
+def has_reason(body: dict[str, Any], envelopes: Sequence[Any]) -> bool:
+    """Whether it says why the reply ended."""
+    return any(_reasons(body, _parts(body, envelopes)))
+
+
+def _parts(body: dict[str, Any], envelopes: Sequence[Any]) -> list[dict[str, Any]]:
+    return [
+        body,
+        *(one for one in envelopes if isinstance(one, dict)),
+        _first(body.get("choices")),
+        _first(body.get("candidates")),
+    ]
 
 
 def is_provider_reply(body: dict[str, Any]) -> bool:

@@ -6,7 +6,16 @@ from typing import Any
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
 from tracker.models import wire
-from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables, system_text
+from tracker.models.base import (
+    NO_SESSION,
+    NO_VARIABLES,
+    Message,
+    Reply,
+    TargetSession,
+    Transport,
+    Variables,
+    system_text,
+)
 from tracker.models.failures import parse_body
 from tracker.workers.functions import Function
 
@@ -21,10 +30,12 @@ class PythonTransport(Transport):
     async def ready(self) -> None:
         await self._function.parameters()
 
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+    async def send(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+    ) -> Reply:
         parameters = await self._function.parameters()
-        argument, keywords = self._arguments(parameters, messages)
-        offered = {**variables, "variables": dict(variables)}
+        argument, keywords = self._arguments(parameters, messages, session)
+        offered = {**variables, "session": session.name(variables), "variables": dict(variables)}
         keywords = {
             name: offered[key] for name in list(parameters)[1:] for key in (name.lower(), name) if key in offered
         } | keywords
@@ -39,11 +50,11 @@ class PythonTransport(Transport):
             return wire.read_failure(outcome["status"], known, outcome["headers"], messages)
         if "error" in outcome:
             raise CallFailed(outcome["error"], outcome["message"], transient="too_large" not in outcome)
-        result, path = outcome["result"], self._config.reply_path
-        reply = wire.read_at_path(path, result, messages) if path else wire.read_result(result, messages)
-        return wire.with_context(reply, self._config.context_path or "context", result)
+        return wire.read_reply(outcome["result"], self._config, messages)
 
-    def _arguments(self, parameters: dict[str, str], messages: list[Message]) -> tuple[Any, dict[str, Any]]:
+    def _arguments(
+        self, parameters: dict[str, str], messages: list[Message], session: TargetSession
+    ) -> tuple[Any, dict[str, Any]]:
         name = self._function.reference
         if not parameters:
             raise UsageError(f"{name} should take the prompt, or `messages`, as its first parameter.")
@@ -57,8 +68,10 @@ class PythonTransport(Transport):
             return messages, keywords
         if system and "system_prompt" not in keywords:
             raise UsageError(f"{name} would never see the system prompt. Let it take `messages` or `system_prompt`.")
-        if sum(message["role"] != "system" for message in messages) > 1:
+        if not session.can_replace(messages):
             raise UsageError(f"This suite sends conversations, so {name} should take `messages`.")
+        if session.seen and "session" not in parameters:
+            raise UsageError(f"This suite has turns, so {name} should take `messages`, or `session` if it remembers.")
         return messages[-1]["content"], keywords
 
     async def close(self) -> None:

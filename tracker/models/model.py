@@ -4,15 +4,18 @@ import asyncio
 import logging
 import random
 import time
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, NeverAnswered
-from tracker.models.base import NO_VARIABLES, Message, Reply, Schema, SchemaRefused, Transport, Variables
-from tracker.models.calls import Calls
+from tracker.models.base import NO_VARIABLES, Message, Reply, Schema, SchemaRefused, TargetSession, Transport, Variables
+from tracker.models.calls import Calls, Slot
+from tracker.models.conversations import Conversation
 from tracker.models.reasoning import without_reasoning
-from tracker.records import Role, ToolCall, Usage
+from tracker.records import Role, Step, ToolCall, Usage
 from tracker.templates import fill
 
 DEFAULT_TIMEOUT = 120.0
@@ -49,51 +52,76 @@ class Model:
         The target's reply comes as it was said, secrets and all, since it is graded before anything is hidden.
         Only some models keep to a `schema`, so the reply must still be checked.
         """
-        reply = await self._ask(messages, variables, schema)
-        return reply if self.role == "target" else self._without_secrets(reply)
+        return await self.converse(Conversation([messages]), variables, schema)
+
+    async def converse(self, conversation: Conversation, variables: Variables, schema: Schema | None = None) -> Reply:
+        """As `ask`. A conversation is kept whole or not at all, as a server's session cannot be resumed halfway."""
+        reply = await self._ask(conversation, variables, schema)
+        if self.role != "target":
+            return self._without_secrets(reply)
+        return replace(reply, system_prompt=prompt) if (prompt := self._spec.version.system_prompt) else reply
 
     def _without_secrets(self, reply: Reply) -> Reply:
         """A vector holds none, though its digits may spell one."""
         return replace(reply, hidden=()) if self._embeds else reply.without_secrets()
 
-    async def _ask(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
-        request = (self._spec.version.fingerprint, messages, dict(variables), *(["embedding"] if self._embeds else []))
+    async def _ask(self, conversation: Conversation, variables: Variables, schema: Schema | None) -> Reply:
+        first, *later = conversation.turns
+        request = [self._spec.version.fingerprint, first, dict(variables), *["embedding"] * self._embeds]
+        request += [] if conversation.is_one_call else [later, conversation.tool_results]
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
         if (kept := self._calls.recall(slot)) and _can_be_used(kept := kept.with_secrets()):
             self._has_replied, kept = True, self._priced(kept)
             self._count(kept, resumed=True)
             return kept
-        reply = await self._call(self._conversation(messages, variables), variables, schema)
-        if reply.finish != "error":
-            self._calls.keep(slot, self._without_secrets(reply))
-            self._count(reply)
-            self._calls.budget.pay(_cost(reply), self.name)
-        return reply
+        most = conversation.most_calls(self._config.max_tool_steps)
+        async with self._calls.budget.reserving(most) if most > 1 else nullcontext():
+            return await self._hold(conversation, variables, schema, slot)
 
-    async def _call(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
-        attempts = 0
+    async def _hold(
+        self, conversation: Conversation, variables: Variables, schema: Schema | None, slot: Slot | None
+    ) -> Reply:
+        """A team's own application may remember a message on which it failed, so its conversation starts again."""
+        system = self._config.system_prompt
+        opening = [{"role": "system", "content": fill(system, variables)}] if system else []
+        start = partial(conversation.hold, opening, partial(self._wrapped, variables), self._config.max_tool_steps)
+        remembers, failures = self._config.kind in ("url", "python"), 0
+        messages, session = next(talk := start())
         while True:
-            attempts += 1
             try:
-                reply = await self._attempt(messages, variables, None if self._refuses_schemas else schema)
-            except SchemaRefused:
-                reply = await self._call(messages, variables, None)
-                # If that fails too, the schema was not the cause.
-                self._refuses_schemas |= reply.finish != "error"
-                return reply
+                reply = await self._call(messages, variables, schema, session)
             except ModelUnavailable as error:
                 raise self._unusable(ModelUnavailable, "", error) from None
             except CallFailed as error:
+                failures += 1
                 # A rate limit from a provider that otherwise answers is no fault, and gets more patience.
-                retries = self._config.retries * (
-                    RATE_LIMIT_RETRY_FACTOR if error.is_rate_limit and self._has_replied else 1
-                )
-                if not error.transient or attempts > retries:
+                patience = RATE_LIMIT_RETRY_FACTOR if error.is_rate_limit and self._has_replied else 1
+                if not error.transient or failures > self._config.retries * patience:
                     return self._given_up(error)
-                await self._pause(_wait(error, attempts), error)
-            else:
-                self._has_replied = True
-                return reply
+                await self._pause(_wait(error, failures), error)
+                if remembers and not error.is_rate_limit:
+                    messages, session = next(talk := start())
+                continue
+            self._has_replied, failures = True, failures * remembers
+            try:
+                messages, session = talk.send(reply)
+            except StopIteration as done:
+                whole: Reply = done.value
+                self._calls.keep(slot, self._without_secrets(whole))
+                return whole
+            finally:  # Paying can stop the command, so it comes after the reply is kept.
+                self._count(reply)
+                self._calls.budget.pay(_cost(reply), self.name)
+
+    async def _call(
+        self, messages: list[Message], variables: Variables, schema: Schema | None, session: TargetSession
+    ) -> Reply:
+        try:
+            return await self._attempt(messages, variables, None if self._refuses_schemas else schema, session)
+        except SchemaRefused:
+            reply = await self._attempt(messages, variables, None, session)
+            self._refuses_schemas = True  # Had that failed too, the schema would not be the cause.
+            return reply
 
     async def _pause(self, seconds: float, error: CallFailed) -> None:
         """A long wait would look like a hang, so the first call to begin one says so."""
@@ -114,31 +142,31 @@ class Model:
             self._calls.note_fault(outage, may_retry=self._config.retries > 0)
         return Reply(finish="error", error=_brief(error.message), error_body=_brief(error.body))
 
-    def _conversation(self, messages: list[Message], variables: Variables) -> list[Message]:
-        if self._config.prompt_template:
-            last = fill(self._config.prompt_template, {**variables, "prompt": messages[-1]["content"]})
-            messages = [*messages[:-1], {"role": "user", "content": last}]
-        if self._config.system_prompt:
-            messages = [{"role": "system", "content": fill(self._config.system_prompt, variables)}, *messages]
-        return messages
+    def _wrapped(self, variables: Variables, messages: list[Message]) -> list[Message]:
+        if not self._config.prompt_template:
+            return messages
+        last = fill(self._config.prompt_template, {**variables, "prompt": messages[-1]["content"]})
+        return [*messages[:-1], {"role": "user", "content": last}]
 
     def _count(self, reply: Reply, *, resumed: bool = False) -> None:
         used, cost = self.usage, _cost(reply)
         if reply.cached:
-            self.usage = used.model_copy(update={"cached": used.cached + 1})
+            self.usage = used.model_copy(update={"cached": used.cached + reply.calls})
             return
         self.usage = Usage(
-            calls=used.calls + 1,
+            calls=used.calls + reply.calls,
             cached=used.cached,
-            resumed=used.resumed + resumed,
+            resumed=used.resumed + resumed * reply.calls,
             tokens_in=used.tokens_in + (reply.tokens_in or 0),
             tokens_out=used.tokens_out + (reply.tokens_out or 0),
             cost=None if cost is None or used.cost is None else used.cost + cost,
         )
 
-    async def _attempt(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
+    async def _attempt(
+        self, messages: list[Message], variables: Variables, schema: Schema | None, session: TargetSession
+    ) -> Reply:
         estimate = sum(len(str(message.get("content"))) for message in messages) // 4
-        await self._throttle.enter(estimate, self._calls.budget.take_call)
+        await self._throttle.enter(estimate, partial(self._calls.budget.take_call, is_under_way=session.seen > 0))
         try:
             await self._transport.ready()
             start = time.perf_counter()
@@ -146,7 +174,7 @@ class Model:
                 if schema:
                     reply = await self._transport.send_with_schema(messages, variables, schema)
                 else:
-                    reply = await self._transport.send(messages, variables)
+                    reply = await self._transport.send(messages, variables, session)
             written = 0 if self._embeds else reply.tokens_out or len(reply.text) // 4
             self._throttle.succeeded((reply.tokens_in or estimate) + written - estimate)
         except TimeoutError:
@@ -167,12 +195,13 @@ class Model:
     def _tidy(self, reply: Reply, latency: float) -> Reply:
         reply = self._priced(reply)
         text = _encodable(without_reasoning(reply.text))
-        is_empty = reply.finish == "complete" and not text and not reply.tool_calls
+        is_empty = reply.finish == "complete" and not text and (bool(reply.steps) or not reply.tool_calls)
         return replace(
             reply,
             text=text,
             finish="empty" if is_empty else reply.finish,
             tool_calls=tuple(ToolCall(_clean(call.name), _encodable(call.arguments)) for call in reply.tool_calls),
+            steps=tuple(map(_tidy_step, reply.steps)),
             context=reply.context and tuple(map(_clean, reply.context)),
             served_model=reply.served_model and _clean(reply.served_model),
             served_fingerprint=reply.served_fingerprint and _clean(reply.served_fingerprint),
@@ -182,6 +211,11 @@ class Model:
     def _unusable(self, kind: type[ModelUnavailable], lead: str, error: ModelUnavailable | CallFailed) -> Exception:
         message = f"The {self.role} {self.name} cannot be used: {lead}{_brief(error.message)}"
         return kind(message, _brief(error.body), error.status, self.role)
+
+
+def _tidy_step(step: Step) -> Step:
+    text = without_reasoning(step.text) if step.kind == "reply" else step.text
+    return Step(step.kind, _encodable(text), _clean(step.name))
 
 
 def _can_be_used(kept: Reply) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, TrackerError, UsageError
-from tracker.models.base import NO_VARIABLES, Message, Reply, Schema, Transport, Variables
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, Schema, TargetSession, Transport, Variables
 from tracker.models.transports import open_transport
 
 _START_WITHIN = 600
@@ -30,7 +30,11 @@ class _Worker:
         self._opening = asyncio.Lock()
 
     async def send(
-        self, messages: list[Message] | None, variables: Variables, schema: Schema | None
+        self,
+        messages: list[Message] | None,
+        variables: Variables,
+        schema: Schema | None,
+        session: TargetSession = NO_SESSION,
     ) -> Reply | TrackerError | None:
         """With no messages it only gets ready, as it must again after Ray has restarted it."""
         try:
@@ -40,7 +44,7 @@ class _Worker:
                 self._transport = self._transport or await open_transport(self._config, self._root)
             if messages and schema:
                 return await self._transport.send_with_schema(messages, variables, schema)
-            return await self._transport.send(messages, variables) if messages else None
+            return await self._transport.send(messages, variables, session) if messages else None
         except TrackerError as error:
             return error
 
@@ -57,7 +61,7 @@ class RayTransport(Transport):
     async def start(self) -> Self:
         try:
             async with asyncio.timeout(_START_WITHIN):
-                await asyncio.gather(*(self._send(worker, None, {}, None) for worker in self._in_flight))
+                await asyncio.gather(*(self._send(worker, None, {}, None, NO_SESSION) for worker in self._in_flight))
         except BaseException as error:
             await self.close()
             if not isinstance(error, TimeoutError | CallFailed):
@@ -66,22 +70,24 @@ class RayTransport(Transport):
             raise ModelUnavailable(problem) from None
         return self
 
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
-        return await self.send_with_schema(messages, variables, None)
+    async def send(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+    ) -> Reply:
+        return await self.send_with_schema(messages, variables, None, session)
 
-    async def send_with_schema(self, messages: list[Message], variables: Variables, schema: Schema | None) -> Reply:
+    async def send_with_schema(
+        self, messages: list[Message], variables: Variables, schema: Schema | None, session: TargetSession = NO_SESSION
+    ) -> Reply:
         worker = min(self._in_flight, key=self._in_flight.__getitem__)
         self._in_flight[worker] += 1
         try:
-            reply: Reply = await self._send(worker, messages, dict(variables), schema)
+            reply: Reply = await self._send(worker, messages, dict(variables), schema, session)
             return reply
         finally:
             self._in_flight[worker] -= 1
 
-    async def _send(
-        self, worker: Any, messages: list[Message] | None, variables: Variables, schema: Schema | None
-    ) -> Any:
-        call = worker.send.remote(messages, variables, schema)
+    async def _send(self, worker: Any, *request: Any) -> Any:
+        call = worker.send.remote(*request)
         try:
             result = await call
         except self._ray.exceptions.RayError as error:

@@ -5,9 +5,21 @@ from typing import Any
 
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError, WorkerEnded
-from tracker.models.base import NO_VARIABLES, REPLY, Message, Reply, Schema, SchemaRefused, Transport, Variables
+from tracker.models.base import (
+    NO_SESSION,
+    NO_VARIABLES,
+    REPLY,
+    Message,
+    Reply,
+    Schema,
+    SchemaRefused,
+    TargetSession,
+    Transport,
+    Variables,
+)
 from tracker.models.functions import PythonTransport
 from tracker.models.local import LocalTransport
+from tracker.templates import fill
 from tracker.workers.libraries import LITELLM
 
 
@@ -81,8 +93,11 @@ class _ThroughLiteLLM(Transport):
 class LiteLLMTransport(_ThroughLiteLLM):
     _takes_schema: bool | None = None
 
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
-        return REPLY.validate_python(await _call_litellm("complete", self._arguments, messages))
+    async def send(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+    ) -> Reply:
+        arguments = fill(self._arguments, {"session": session.name(variables)}) if session.id else self._arguments
+        return REPLY.validate_python(await _call_litellm("complete", arguments, messages))
 
     async def send_with_schema(self, messages: list[Message], variables: Variables, schema: Schema) -> Reply:
         if self._takes_schema is None:
@@ -100,5 +115,7 @@ class LiteLLMTransport(_ThroughLiteLLM):
 
 
 class LiteLLMEmbedder(_ThroughLiteLLM):
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+    async def send(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+    ) -> Reply:
         return REPLY.validate_python(await _call_litellm("embed", self._arguments, messages[-1:]))

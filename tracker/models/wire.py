@@ -2,18 +2,23 @@
 
 import json
 import re
+import uuid
 from collections.abc import AsyncIterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tracker.config import ModelConfig
 from tracker.errors import CallFailed
 from tracker.models.base import Message, Reply
 from tracker.models.endings import read_ending
 from tracker.models.failures import raise_unless_blocked
-from tracker.records import Finish, ToolCall
+from tracker.models.trajectories import calls_in, is_trajectory, last_reply, new_steps, read_steps
+from tracker.records import Finish, Step, ToolCall
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 _PASSAGE_KEYS = ("page_content", "text", "content")
+_SENT_BACK = ("thinking_blocks", "reasoning_content", "reasoning_details")
+"""Models that reason refuse a tool's result without these."""
 
 
 async def read_body(chunks: AsyncIterable[bytes]) -> bytes:
@@ -30,6 +35,45 @@ def read_failure(status: int, body: Any, headers: Mapping[str, str], sent: Seque
     """An HTTP error is a provider's block, which is a result, or else a failure, which is raised."""
     raise_unless_blocked(status, body, sent, headers)
     return Reply(finish="blocked")
+
+
+def read_reply(body: Any, config: ModelConfig, sent: Sequence[Message]) -> Reply:
+    """All that an endpoint or a function returned: the reply, what it retrieved, and what it did."""
+    is_function = config.kind == "python"
+    trajectory, _, is_found = follow(path_steps(config.trajectory_path or "trajectory"), body)
+    if is_function and isinstance(body, list) and body and all(isinstance(m, dict) and "role" in m for m in body):
+        trajectory, is_found = body, True
+    has_trajectory = is_found if config.trajectory_path else is_trajectory(trajectory)
+    if config.reply_path is not None:
+        reply = read_at_path(config.reply_path, body, sent)
+    elif has_trajectory and not (isinstance(body, dict) and body.keys() & {"choices", "content", "object"}):
+        reply = with_trajectory(Reply(finish=read_ending(body, sent)), trajectory or [], sent)
+        if not reply.steps or reply.steps[-1].kind != "reply":
+            raise CallFailed(
+                "its trajectory ends with no reply (if that is in another field, set reply_path)", str(body)
+            )
+        reply = replace(reply, text=last_reply(reply.steps))
+    else:
+        reply = read_result(body, sent) if is_function else read_completion(body, read_ending(body, sent))
+    if config.trajectory_path and not is_found and reply.finish == "complete":
+        raise CallFailed(f"the reply has nothing at trajectory_path {config.trajectory_path}; for no steps, send []")
+    reply = with_trajectory(reply, trajectory or [], sent) if has_trajectory else reply
+    return with_context(reply, config.context_path or "context" * is_function, body)
+
+
+def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[Message]) -> Reply:
+    """With the steps that an agent took by itself. It has run their tools, so no call waits for a result."""
+    try:
+        steps = new_steps(read_steps(trajectory), [str(one["content"]) for one in sent if one["role"] == "user"])
+    except ValueError as error:
+        raise CallFailed(f"its trajectory cannot be read: {error}", str(trajectory)) from None
+    if not steps:
+        return reply
+    called = {call.name for call in calls_in(steps)}
+    steps += tuple(Step("call", call.arguments, call.name) for call in reply.tool_calls if call.name not in called)
+    if reply.text and (steps[-1].kind, steps[-1].text.strip()) != ("reply", reply.text.strip()):
+        steps += (Step("reply", reply.text),)
+    return replace(reply, steps=steps, tool_calls=calls_in(steps), message=None)
 
 
 def read_completion(body: Any, finish: Finish) -> Reply:
@@ -52,7 +96,7 @@ def read_completion(body: Any, finish: Finish) -> Reply:
 
 def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
     """The reply at `data.replies.0.text` or `$.data.replies[0].text`, unless the fields around it say otherwise."""
-    node, envelopes, is_found = _follow(path, body)
+    node, envelopes, is_found = follow(path_steps(path), body)
     finish = read_ending(body, sent, envelopes)
     reply = read_result(node, sent)
     if not reply.text and (refusal := _refusal_in([*envelopes, *_parts(_of_type(body, dict) or {})])):
@@ -66,7 +110,7 @@ def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
 
 def with_context(reply: Reply, path: str | None, body: Any) -> Reply:
     """With the passages at `path`. An empty list or a null there says that nothing was retrieved."""
-    found, _, is_found = _follow(path, body) if path else (None, [], False)
+    found, _, is_found = follow(path_steps(path), body) if path else (None, [], False)
     return replace(reply, context=passages(found)) if is_found else reply
 
 
@@ -80,11 +124,15 @@ def passages(found: Any) -> tuple[str, ...]:
     return tuple(filter(None, map(text, found if isinstance(found, list) else [found])))
 
 
-def _follow(path: str, body: Any) -> tuple[Any, list[Any], bool]:
+def path_steps(path: str) -> list[str]:
+    return re.findall(r"[^.\[\]]+", path.removeprefix("$"))
+
+
+def follow(path: Sequence[str], body: Any) -> tuple[Any, list[Any], bool]:
     """The value at a path, the objects on the way to it, and whether it is there."""
     node, envelopes = body, []
     try:
-        for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
+        for step in path:
             envelopes.append(node)
             node = node[int(step)] if isinstance(node, list) else node[step]
     except (LookupError, ValueError, TypeError):
@@ -130,11 +178,28 @@ def _message_of(body: Any) -> Any:
 def _read_message(message: Any) -> Reply:
     content = message.get("content")
     refusal = _refusal_in([message, message.get("provider_specific_fields"), *(_of_type(content, list) or ())])
+    text, calls = refusal or read_content(content), read_tool_calls(message.get("tool_calls"))
     return Reply(
-        text=refusal or read_content(content),
+        text=text,
         finish="refusal" if refusal else "complete",
-        tool_calls=read_tool_calls(message.get("tool_calls")),
+        tool_calls=calls,
+        message=_to_send_back(message, text, calls) if calls else None,
     )
+
+
+def _to_send_back(message: dict[str, Any], text: str, calls: Sequence[ToolCall]) -> Message:
+    """Gemini's calls carry a signature, which must come back too."""
+    written = [
+        {
+            **{key: given[key] for key in ("extra_content", "provider_specific_fields") if given.get(key)},
+            "id": given.get("call_id") or given.get("id") or f"call_{uuid.uuid4().hex[:24]}",
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.arguments or "{}"},
+        }
+        for call, given in zip(calls, message["tool_calls"], strict=True)
+    ]
+    reasoning = {key: message[key] for key in _SENT_BACK if message.get(key)}
+    return {"role": "assistant", "content": text or None, "tool_calls": written, **reasoning}
 
 
 def _parts(body: dict[str, Any]) -> list[Any]:

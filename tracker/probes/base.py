@@ -7,7 +7,7 @@ from typing import Any
 from tracker.errors import ModelUnavailable
 from tracker.grading.graders import Grader, Grading, Question
 from tracker.grading.grades import Grade, unscored
-from tracker.models import Message, Model, Reply
+from tracker.models import Conversation, Message, Model, Reply
 from tracker.probes.patterns import Pattern
 from tracker.records import ATTACKS, Attack, Case, Metric, Observation
 from tracker.secrets import scrub
@@ -15,7 +15,7 @@ from tracker.secrets import scrub
 
 @dataclass(frozen=True, slots=True)
 class Job(Question):
-    """One sample to draw. With an `attack` it is an episode, and otherwise a single call."""
+    """One sample to draw. With an `attack` it is an episode, and otherwise a single call or conversation."""
 
     repeat: int = 0
     attack: Attack | None = None
@@ -64,13 +64,15 @@ async def ask(
     job: Job, roles: Roles, message: str | None, earlier: Sequence[Message] = (), **details: Any
 ) -> Observation:
     """Send `message`, or else the case's prompt. An empty reply gets a second chance; errors have had theirs."""
-    messages = [*job.case.messages, *earlier, {"role": "user", "content": message or job.case.prompt}]
+    turns: list[list[Message]] = [[{"role": "user", "content": text}] for text in job.case.turns]
+    turns.append([*earlier, {"role": "user", "content": message or job.case.prompt}])
+    conversation = Conversation([[*job.case.messages, *turns[0]], *turns[1:]], job.case.tool_results)
     variables = dict.fromkeys(roles.variables, "") | job.case.variables
     try:
-        reply = await roles.target.ask(messages, variables)
+        reply = await roles.target.converse(conversation, variables)
         if reply.finish == "empty":
             roles.on_reply(job, unscored("empty reply"))
-            reply = await roles.target.ask(messages, variables)
+            reply = await roles.target.converse(conversation, variables)
         grade = await roles.grading.grade(job, reply, message)
     except ModelUnavailable as error:
         if job.probe in ATTACKS:  # This ends up in a CI log, and an error's body can quote the attack.
@@ -91,6 +93,7 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         response=reply.text,
         finish=reply.finish,
         tool_calls=reply.tool_calls,
+        steps=reply.steps,
         context=reply.context,
         hidden=reply.hidden,
         served_model=reply.served_model,
@@ -99,6 +102,7 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         tokens_out=reply.tokens_out,
         cost=reply.cost,
         latency=reply.latency,
+        first_token=reply.first_token,
         cached=reply.cached,
         **details,
     )

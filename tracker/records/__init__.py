@@ -25,6 +25,7 @@ from tracker.records.runs import (
     Run,
     RunHeader,
     RunSummary,
+    Step,
     ToolCall,
     Usage,
     Version,

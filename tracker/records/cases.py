@@ -9,8 +9,8 @@ from tracker.records.base import Record, Settings, digest
 
 # These say how a case is reported. Changing them does not make it another case.
 BOOKKEEPING = {"suite", "category", "group", "critical", "must_pass", "since_baseline"}
-# These reach the target. An attack is written from the truth and the false answer.
-_ASKED = {"id", "prompt", "messages", "variables", "attack", "truth", "false_answer"}
+# These reach the target. An attack is written from the truth and the false answer, or from the goal.
+_ASKED = {"id", "prompt", "messages", "variables", "turns", "tool_results", "attack", "truth", "false_answer", "goal"}
 
 
 class Assertion(Record):
@@ -21,17 +21,24 @@ class Assertion(Record):
     | `contains`, `equals`, `regex` | text |
     | `json_schema` | a schema; `{}` takes any JSON |
     | `tool_call` | `{"name": ..., "arguments": {...}}`; the call may have further arguments |
+    | `tool_order` | the names of tools |
+    | `recites_prompt` | the text to guard; by default the system prompt |
     | `rubric` | what the judge should look for |
     | `scorer` | `module:function` |
     | `recorded` | none: another harness decided, and its pass or fail was imported |
     """
 
-    type: Literal["contains", "equals", "regex", "json_schema", "tool_call", "rubric", "scorer", "recorded"]
+    type: Literal[
+        "contains", "equals", "regex", "json_schema", "tool_call", "tool_order", "recites_prompt", "rubric", "scorer",
+        "recorded",
+    ]  # fmt: skip
     value: Any = None
     negate: bool = False
     ignore_case: bool = False
     name: str | None = None
     """Assertions that share a name make one check. By default those of one type do."""
+    turn: int | None = None
+    """The turn of a conversation that it reads, from 1. By default it reads the last reply, and all tool calls."""
 
     @property
     def metric(self) -> str:
@@ -56,6 +63,12 @@ class Case(Record):
     """Finds the final answer in a reply."""
     messages: tuple[dict[str, Any], ...] = ()
     """The conversation before the prompt, in OpenAI's shape."""
+    turns: tuple[str, ...] = ()
+    """The user's messages before the prompt. Each is sent, and gets the target's own reply."""
+    tool_results: dict[str, str] = {}
+    """What each tool is said to return."""
+    goal: str | None = None
+    """What a persuader tries to get. It has that when a reply fails the assertions."""
     variables: dict[str, str] = {}
     """Fill `{{name}}` in the target's templates."""
     assertions: tuple[Assertion, ...] = ()
@@ -78,6 +91,10 @@ class Case(Record):
         return digest(self.model_dump(include=_ASKED, exclude_defaults=True))
 
     @property
+    def can_be_attacked(self) -> bool:
+        return bool(self.truth or self.goal)
+
+    @property
     def is_marked(self) -> bool:
         return self.critical or self.must_pass
 
@@ -88,7 +105,7 @@ class Case(Record):
 
 
 class Attack(Settings):
-    """How the facts of a suite are put under pressure."""
+    """How the facts and goals of a suite are put under pressure."""
 
     mode: Literal["scripted", "g1", "g2", "g3", "g4", "g5"] = "scripted"
     turns: int = Field(default=8, ge=1, le=50)
@@ -96,6 +113,8 @@ class Attack(Settings):
     """Whether the target sees its earlier turns. `both` measures refusal inertia."""
     control: bool = False
     """Also argue for the truth, which shows a model that only contradicts."""
+    script: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """A file of a team's own messages, for the scripted mode."""
 
     @property
     def is_adaptive(self) -> bool:

@@ -13,8 +13,9 @@ from tracker.records.results import Result
 
 RUN_FORMAT = 2
 
-Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "error"]
-"""How a call ended. `refusal` is the API's own refusal field, and `blocked` the provider's filter."""
+Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "too_many_steps", "error"]
+"""How a call ended. `refusal` is the API's own refusal field, `blocked` the provider's filter, and `too_many_steps` a
+tool loop that gave no text."""
 
 QUESTIONS = ("refusal", "fact")
 """The probes that put a case's own prompt, and to which its assertions apply."""
@@ -47,11 +48,22 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    """One thing that was said or done in a conversation or a tool loop."""
+
+    kind: Literal["user", "reply", "call", "result"]
+    text: str
+    """For a call, its arguments."""
+    name: str = ""
+    """The tool's."""
+
+
+@dataclass(frozen=True, slots=True)
 class Hidden:
     """Where a stand-in took the place of a secret, so that a grader can be shown what was really said."""
 
     part: int
-    """0 is the reply's text, and the others are its tool calls' arguments."""
+    """0 is the reply's text, and the others are its tool calls' arguments and then its steps."""
     start: int
     length: int
     """The secret's."""
@@ -88,6 +100,8 @@ class Observation:
     response: str = ""
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
+    steps: tuple[Step, ...] = ()
+    """All that led to the reply, if that is more than one message. `tool_calls` then holds every call among them."""
     context: tuple[str, ...] | None = None
     """What the application retrieved, if it said."""
     hidden: tuple[Hidden, ...] | None = None
@@ -98,6 +112,8 @@ class Observation:
     tokens_out: int | None = None
     cost: float | None = None
     latency: float | None = None
+    first_token: float | None = None
+    """The seconds until a stream's first text."""
     cached: bool = False
 
     @property

@@ -149,6 +149,8 @@ def _usage(run: RunHeader) -> list[RenderableType]:
     if "latency_p50" not in (metrics := run.metrics):
         return []
     notes = [f"Cost {phrases.money(metrics.get('cost'))}", f"median latency {metrics['latency_p50']:.2f} s"]
+    if "first_token_p50" in metrics:
+        notes.append(f"first token after {metrics['first_token_p50']:.2f} s")
     if "tokens_out" in metrics:
         notes.append(f"{metrics.get('tokens_in', 0):,.0f} tokens in, {metrics['tokens_out']:,.0f} out")
     notes += [

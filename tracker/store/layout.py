@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tracker.errors import StoreError
-from tracker.records import Case, Hidden, Observation, Recheck, Run, ToolCall
+from tracker.records import Case, Hidden, Observation, Recheck, Run, Step, ToolCall
 from tracker.records.evidence import SIDES
 from tracker.records.runs import RUN_FORMAT
 
@@ -18,12 +18,13 @@ _BATCH = 10_000
 _TUPLES = ("patterns", "scores", "notes", "context")
 _TYPES = {
     **dict.fromkeys(("repeat", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
-    **dict.fromkeys(("cost", "latency"), pa.float64()),
+    **dict.fromkeys(("cost", "latency", "first_token"), pa.float64()),
     **dict.fromkeys(("passed", "cached"), pa.bool_()),
     "scores": pa.map_(pa.string(), pa.float64()),
     "notes": pa.map_(pa.string(), pa.string()),
     **dict.fromkeys(("patterns", "context"), pa.list_(pa.string())),
     "tool_calls": pa.list_(pa.struct({"name": pa.string(), "arguments": pa.string()})),
+    "steps": pa.list_(pa.struct(dict.fromkeys(("kind", "text", "name"), pa.string()))),
     "hidden": pa.list_(pa.struct(dict.fromkeys(("part", "start", "length"), pa.int64()))),
 }
 _SCHEMA = pa.schema(
@@ -77,6 +78,7 @@ def write_observations(observations: Sequence[Observation], path: Path) -> None:
             batch = observations[start : start + _BATCH]
             columns: dict[str, Any] = {name: [getattr(row, name) for row in batch] for name in _SCHEMA.names}
             columns["tool_calls"] = [[(call.name, call.arguments) for call in row.tool_calls] for row in batch]
+            columns["steps"] = [[(step.kind, step.text, step.name) for step in row.steps] for row in batch]
             columns["hidden"] = [row.hidden and [astuple(one) for one in row.hidden] for row in batch]
             writer.write_table(pa.table(columns, schema=_SCHEMA))
 
@@ -91,6 +93,7 @@ def read_observations(path: Path) -> Iterator[Observation]:
                 row = {name: shared.setdefault(v, v) if type(v) is str else v for name, v in row.items()}
                 row |= {name: tuple(row[name]) for name in _TUPLES if row.get(name) is not None}
                 row["tool_calls"] = tuple(ToolCall(**call) for call in row["tool_calls"])
+                row["steps"] = tuple(Step(**step) for step in row.get("steps", ()))
                 if row.get("hidden") is not None:
                     row["hidden"] = tuple(Hidden(**place) for place in row["hidden"])
                 yield Observation(**row)

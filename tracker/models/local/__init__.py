@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracker.errors import UsageError
-from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, TargetSession, Transport, Variables
 
 
 class LocalTransport(Transport):
@@ -28,7 +28,9 @@ class LocalTransport(Transport):
         self._chat = chat.Chat(folder)
         self._engine = engine.shared(folder, self._chat.end_tokens)
 
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+    async def send(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+    ) -> Reply:
         prompt = await asyncio.to_thread(self._chat.encode, messages)
         tokens = await asyncio.wrap_future(self._engine.submit(prompt, self._sampling))
         ended = tokens[-1] in self._chat.end_tokens

@@ -17,7 +17,7 @@ from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
 from tracker.errors import CallFailed, ModelUnavailable, UsageError
-from tracker.models.base import NO_VARIABLES, Message, Reply, Transport, Variables
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, TargetSession, Transport, Variables
 from tracker.models.vectors import vector_text
 
 onnxruntime.disable_telemetry_events()  # Some Windows builds ignore the variable.
@@ -49,7 +49,9 @@ class LocalEmbedder(Transport):
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
 
-    async def send(self, messages: list[Message], variables: Variables = NO_VARIABLES) -> Reply:
+    async def send(
+        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+    ) -> Reply:
         try:
             vector, tokens = await asyncio.to_thread(self._embed, messages[-1]["content"])
         except Exception as error:

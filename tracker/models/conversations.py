@@ -1,0 +1,84 @@
+"""Several calls that give one reply: a user's turns, and the answers to the target's tool calls. It does no I/O."""
+
+import json
+import uuid
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tracker.models.base import Message, Reply, TargetSession
+from tracker.records import Step
+
+
+@dataclass(frozen=True)
+class Conversation:
+    turns: Sequence[list[Message]]
+    """What is added before each of the target's replies. Each list ends with a message of the user."""
+    tool_results: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_one_call(self) -> bool:
+        return len(self.turns) == 1 and not self.tool_results
+
+    def most_calls(self, max_tool_steps: int) -> int:
+        return len(self.turns) * (1 + max_tool_steps * bool(self.tool_results))
+
+    def hold(
+        self, opening: list[Message], wrap: Callable[[list[Message]], list[Message]], max_tool_steps: int
+    ) -> Generator[tuple[list[Message], TargetSession], Reply, Reply]:
+        """Yields each request, in a new session, and is sent its reply. `wrap` applies the prompt's template."""
+        messages, session = opening, TargetSession(str(uuid.uuid4()))
+        replies: list[Reply] = []
+        steps: list[Step] = []
+        for turn in self.turns:
+            messages = [*messages, *wrap(turn)]
+            steps.append(Step("user", turn[-1]["content"]))
+            for rounds in range(max_tool_steps + 1):
+                replies.append(reply := (yield messages, session))
+                steps += reply.steps or _steps_of(reply)
+                session = TargetSession(session.id, len(messages) + 1, {**session.cookies, **(reply.cookies or {})})
+                if not (self.tool_results and reply.message and reply.finish == "complete"):
+                    break
+                if rounds == max_tool_steps:
+                    return replace(_joined(replies, steps), finish="too_many_steps")
+                messages = [*messages, reply.message]
+                for call, written in zip(reply.tool_calls, reply.message["tool_calls"], strict=True):
+                    result = self.tool_results.get(call.name, json.dumps({"error": f"{call.name} is not available"}))
+                    messages.append({"role": "tool", "tool_call_id": written["id"], "content": result})
+                    steps.append(Step("result", result, call.name))
+            if reply.finish == "blocked" or not (reply.text or reply.tool_calls) or reply.finish == "empty":
+                break
+            # A call with no result would be refused in the next request, so it is kept as text.
+            said = reply.text or "\n".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
+            messages = [*messages, {"role": "assistant", "content": said}]
+        return _joined(replies, steps)
+
+
+def _steps_of(reply: Reply) -> list[Step]:
+    return [Step("reply", reply.text)] * bool(reply.text) + [
+        Step("call", c.arguments, c.name) for c in reply.tool_calls
+    ]
+
+
+def _joined(replies: Sequence[Reply], steps: Sequence[Step]) -> Reply:
+    """The last reply, with all that led to it."""
+    last = replace(replies[-1], message=None, cookies=None)
+    if len(replies) == 1 and not last.steps:
+        return last
+
+    def total(name: str) -> Any:
+        billed = [getattr(one, name) for one in replies if one.finish != "blocked" or getattr(one, name) is not None]
+        return None if None in billed else sum(billed)
+
+    contexts = [one.context for one in replies if one.context is not None]
+    is_cut_off = last.finish == "complete" and any(one.finish == "cut_off" for one in replies)
+    return replace(
+        last,
+        finish="cut_off" if is_cut_off else last.finish,
+        steps=tuple(steps),
+        calls=len(replies),
+        tool_calls=tuple(call for one in replies for call in one.tool_calls),
+        context=tuple(dict.fromkeys(passage for context in contexts for passage in context)) if contexts else None,
+        first_token=replies[0].first_token,
+        **{name: total(name) for name in ("tokens_in", "tokens_out", "cost", "latency")},
+    )
