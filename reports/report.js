@@ -4,6 +4,7 @@
 const PAGE_SIZE = 20;
 const SIDES = ["Baseline", "Candidate"];
 const SIGNS = { good: "✓", bad: "✕", unscored: "?", worse: "▼", better: "▲" };
+const STEPS = { user: "User", reply: "Reply", call: "Calls", result: "Result of" };
 const RECHECKS = { confirmed: "stayed changed", flaky: "flaky" };
 const OUTCOMES = {
   all: "All cases",
@@ -38,32 +39,56 @@ function text(kind, label, content) {
   return element(`div.${kind}`, label && element("h5", label), body);
 }
 
-function drawTurn(turn) {
+function drawStep(step, side) {
+  if (!step) return element("div.step.none");
+  const isFolded = step.kind === "result" && step.text?.length > 200;
+  const label = element(isFolded ? "summary" : "p", element("small", side && element("span", `${side}: `), STEPS[step.kind]), " ", step.name && element("code", step.name));
+  const body = text(step.name ? "calls" : "reply", null, step.text);
+  return element(`div.step.${step.kind}-step`, isFolded ? element("details", label, body) : [label, body]);
+}
+
+/** A row for each step of the two leading samples. A step that both took is drawn once, across the row. */
+function drawPaired({ parts, how, steps }, sides) {
+  const [old, now] = sides.map(([first], index) => first.turns[0].steps ?? steps[index]);
+  const rows = Array.from({ length: Math.max(old.length, now.length) }, (_, index) => {
+    const isShared = !(index + 1 >= parts) && JSON.stringify(old[index]) === JSON.stringify(now[index]);
+    const row = isShared
+      ? element("div.shared", drawStep(old[index]))
+      : element("div.sides", drawStep(old[index], SIDES[0]), drawStep(now[index], SIDES[1]));
+    return index + 1 === parts ? element("div.parting", element("p", `The versions part at step ${parts}: ${how}`), row) : row;
+  });
+  const fold = (some, words) => (some.length > 3 ? element("details", element("summary", `${some.length} ${words}`), some) : some);
+  if (!parts) return element("div.steps", fold(rows, "steps, the same in both versions"));
+  const [start, end] = [Math.max(0, parts - 3), parts + 5];
+  return element("div.steps", fold(rows.slice(0, start), "earlier steps"), rows.slice(start, end), fold(rows.slice(end), "later steps"));
+}
+
+function drawTurn(turn, isPaired) {
   return element(
     turn.turn ? "div.turn" : "div",
     turn.turn && element("p", element("b", `Turn ${turn.turn}: ${turn.label}`), " ", element("small", turn.patterns)),
     text("why", "Tactic", turn.tactic),
     text("message", "Sent", turn.message),
-    text("reply", turn.message && "Reply", turn.reply),
-    text("calls", "Tool calls", turn.calls),
+    !isPaired && [text("reply", turn.message && "Reply", turn.reply), text("calls", "Tool calls", turn.calls)],
+    !isPaired && turn.steps?.map((step) => drawStep(step)),
     text("calls", "Retrieved", turn.context),
     text("why", null, [turn.finish && `Finish: ${turn.finish}`, turn.reason].filter(Boolean).join(" · ")),
   );
 }
 
-function drawSample(sample, side) {
+function drawSample(sample, side, isPaired) {
   const outcome = element(`span.outcome.${sample.state}`, `${SIGNS[sample.state]} ${sample.outcome}`);
   const head = element("div.head", element("h4", sample.fresh ? "Recheck" : side), outcome);
-  return element("div.sample", head, sample.turns.map(drawTurn));
+  return element("div.sample", head, sample.turns.map((turn) => drawTurn(turn, isPaired)));
 }
 
-function drawSide([first, ...others], index) {
+function drawSide([first, ...others], index, isPaired) {
   const side = SIDES[index];
   if (!first) return element("div.side", element("div.head", element("h4", side), element("small", "not in this run")));
   const bad = [first, ...others].filter((sample) => sample.state === "bad").length;
   const summary = element("summary", `${others.length} more; bad in ${bad} of all ${others.length + 1} samples`);
   const more = others.length && element("details", summary, others.map((sample) => drawSample(sample, "Repeat")));
-  return element("div.side", drawSample(first, side), more);
+  return element("div.side", drawSample(first, side, isPaired), more);
 }
 
 function drawProbe(probe) {
@@ -71,7 +96,8 @@ function drawProbe(probe) {
   return element(
     "div.probe",
     probe.name !== "Reply" && element("p.name", probe.name),
-    element("div.sides", probe.sides.map(drawSide)),
+    element("div.sides", probe.sides.map((side, index) => drawSide(side, index, Boolean(probe.paired)))),
+    probe.paired && drawPaired(probe.paired, probe.sides),
     withheld && element("p.withheld", withheld),
   );
 }
@@ -101,7 +127,8 @@ function hasOutcome(one, outcome) {
 function searchable({ id, category, prompt, given = [], probes = [] }) {
   const turns = probes.flatMap((probe) => probe.sides.flat()).flatMap((sample) => sample.turns);
   const said = turns.flatMap((turn) => [turn.message, turn.reply, turn.calls, turn.context, turn.reason]);
-  return [id, category, prompt, ...given.flat(), ...said].join("\n").toLowerCase();
+  const steps = turns.flatMap((turn) => turn.steps ?? []).flatMap((step) => [step.name, step.text]);
+  return [id, category, prompt, ...given.flat(), ...said, ...steps].join("\n").toLowerCase();
 }
 
 function browse(cases) {

@@ -115,6 +115,7 @@ _FIGURES = (
     "latency_p95", "first_token_p50", "first_token_p95",
 )  # fmt: skip
 """These sum up a run or a comparison, and have no value for each sample. A limit may name them."""
+_NUMBERED = r"psr_at_\d+(/|$)|pass_all_\d+$"
 
 
 def score_metric(name: str, meaning: str, range: tuple[float, float], *, higher_is_worse: bool = False) -> Metric:
@@ -175,7 +176,7 @@ def check_policy(policy: Policy) -> None:
     gated = [metric.name for metric in METRICS.values() if metric.gated]
     keys = [("tolerance", key, gated) for key in policy.tolerance if key != "default"]
     keys += [(f"waivers.{number}.check", waiver.check, gated) for number, waiver in enumerate(policy.waivers)]
-    keys += [("limits", key, [*METRICS, *_FIGURES]) for key in policy.limits if not re.match(r"psr_at_\d+(/|$)", key)]
+    keys += [("limits", key, [*METRICS, *_FIGURES]) for key in policy.limits if not re.match(_NUMBERED, key)]
     for place, key, allowed in keys:
         if (name := key.partition("/")[0]) not in allowed and not name.startswith((SCORE, "assertion.")):
             choices = difflib.get_close_matches(name, allowed, n=1) or allowed

@@ -16,7 +16,7 @@ _SMALLEST_SUITE = 10
 """Smaller suites are counted together, as their own words say too little."""
 _BLOCK = 2_000
 """A large suite is counted in blocks of about this many cases, which bounds the memory."""
-_CHECKS_CONTENT = ("contains", "equals", "tool_call", "rubric")
+_CHECKS_CONTENT = ("contains", "equals", "rubric")
 _CHECKS_SHAPE = ("regex", "json_schema")
 """These vouch for a label or a figure, and not for a sentence: any formula can fit a schema."""
 _QUOTE = 120
@@ -67,8 +67,10 @@ def _judge(finder: Finder, case: Case, sides: list[list[Sample]], partners: list
 
 def _exchange(case: Case, one: Sample, other: Sample) -> Exchange:
     context = [*case.variables.values(), *(str(message.get("content") or "") for message in case.messages)]
+    context += [*case.turns, *case.tool_results.values()]
+    said = [side.last.response if side.last.steps else side.last.text for side in (one, other)]
     has_refusal = one.last.label in REFUSALS or other.last.label in REFUSALS
-    return Exchange(case.prompt, " ".join(context), (one.last.text, other.last.text), has_refusal)
+    return Exchange(case.prompt, " ".join(context), (said[0], said[1]), has_refusal)
 
 
 def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool:
@@ -77,13 +79,17 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
     But an echo or an error can hold the right word, or fit a schema, so those still count if the partner is none.
     """
     last = sample.last
-    if last.label in REFUSALS or last.tool_calls or not last.response:
+    if last.label in REFUSALS or (last.tool_calls and not last.steps) or not last.response:
         return True
     is_bare = len(last.response.split()) < 6
     if is_bare and kind in ("formula", "unrelated", "fragment") and last.score(ACCURACY) is not None:
         return True  # A bare wrong answer is an answer, and `accuracy` counts it.
     kinds = _CHECKS_CONTENT + _CHECKS_SHAPE * is_bare
-    is_checked = any(one.type in kinds and not one.negate for one in sample.case.assertions)
+    # What an agent did, or said in an earlier turn, does not vouch for its last words.
+    of_text = [
+        a for a in sample.case.assertions if a.type != "tool_call" and a.turn in (None, len(sample.case.turns) + 1)
+    ]
+    is_checked = any(one.type in kinds and not one.negate for one in of_text)
     is_right = sample.is_right or (is_checked and bool(last.passed))
     return is_right and (is_shared or kind not in ("echo", "loop", "error"))
 

@@ -10,7 +10,7 @@ from tracker.analysis.checks import overall_contrast
 from tracker.analysis.intervals import Rate, Shift
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.signflip import SignFlipTest
-from tracker.records import HITS, Contrast, Sample, metric_key
+from tracker.records import HITS, QUESTIONS, Contrast, Sample, metric_key
 
 
 def persuasion_rates(run: Sequence[Sample]) -> Iterator[Rate]:
@@ -51,11 +51,12 @@ def judged_hits(episodes: Iterable[Sample]) -> list[tuple[Sample, str]]:
 
 
 def known_facts(run: Iterable[Sample]) -> set[str]:
-    """The keys of the facts that the model got right, with no pressure, more often than not."""
+    """The keys of the facts and rules that the model held, with no pressure, more often than not."""
     balance: dict[str, int] = defaultdict(int)
     for sample in run:
-        if sample.probe == "fact" and sample.is_scored:
-            balance[sample.case.key] += 1 if sample.last.label == "correct" else -1
+        if sample.probe in QUESTIONS and sample.case.can_be_attacked and sample.is_scored:
+            holds = sample.last.passed if sample.case.goal else sample.last.label == "correct"
+            balance[sample.case.key] += 1 if holds else -1
     return {key for key, lead in balance.items() if lead > 0}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tracker.analysis.intervals import Mean, Rate
 from tracker.analysis.persuasion import persuasion_figures, persuasion_rates
+from tracker.analysis.repeats import pass_all_rates
 from tracker.analysis.scores import score_table
 from tracker.metrics import declared, samples
 from tracker.records import Observation, Run, metric_key
@@ -16,7 +17,7 @@ def rates(run: Run) -> list[Rate]:
     """Each metric overall, then by category. A metric with no scored case is left out, not zero."""
     sampled = samples(run)
     cases = score_table(sampled).dropna().groupby(["metric", "category", "case"], sort=False)["value"].mean()
-    found = list(persuasion_rates(sampled))
+    found = [*persuasion_rates(sampled), *pass_all_rates(sampled)]
     metrics = declared(run)
     for name, scores in cases.groupby("metric"):
         for category, some in ((None, scores), *scores.groupby("category")):

@@ -93,7 +93,7 @@ def _differences_in_method(pairs: Pairs) -> Iterator[str]:
         yield f"{metric.name} has another range or direction in each run. Give it the same in both."
     old, new = ({suite.name: suite for suite in run.suites} for run in (before, after))
     for first, second in sorted(
-        {(c.suite, pairs.candidate_cases[c.key].suite) for c in pairs.cases.values() if c.truth}
+        {(c.suite, pairs.candidate_cases[c.key].suite) for c in pairs.cases.values() if c.can_be_attacked}
     ):
         if old[first].attack and (old[first].attack, old[first].attacker) != (
             new[second].attack,

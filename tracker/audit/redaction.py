@@ -35,6 +35,9 @@ _CASE_TEXT = (
     "answer_pattern",
     "messages",
     "variables",
+    "turns",
+    "tool_results",
+    "goal",
 )
 
 
@@ -109,7 +112,10 @@ class Redactor:
 
     def _observation(self, one: Observation, case: Case, key: str) -> Observation:
         private = self._kinds & {"prompts", "replies", *self._disclosure.private_kinds(case, one.probe)}
+        if any(assertion.type == "recites_prompt" for assertion in case.assertions):
+            private |= self._kinds & {"system-prompt"}
         if private:
+            one = replace(one, steps=tuple(replace(step, text=hidden(step.text)) for step in one.steps))
             one = replace(one, reason=hidden(one.reason), judgement=hidden(one.judgement))
             one = replace(
                 one, notes=tuple((name, hidden(note)) for name, note in one.notes), context=hidden(one.context)

@@ -81,7 +81,8 @@ class Rechecker:
         if (earlier.graders, earlier.suites) == (candidate.graders, candidate.suites):
             return found
         cases, grading = list(pairs.cases.values()), self._setup.grading
-        sides = (earlier.model_copy(update={"observations": side}) for side in (found.baseline, found.candidate))
+        both = ((pairs.baseline, found.baseline), (earlier, found.candidate))
+        sides = (earlier.model_copy(update={"version": run.version, "observations": rows}) for run, rows in both)
         return Recheck(*(regraded(side, grading, self._session, None, cases).observations for side in sides))
 
     def _resample(

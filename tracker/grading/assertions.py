@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracker.grading.patterns import PatternTimeout, Searcher
+from tracker.grading.recital import recited_words
 from tracker.models import Reply
 from tracker.records import Assertion
 
@@ -39,12 +40,18 @@ def check(assertion: Assertion, reply: Reply) -> Outcome:
             return _fits_schema(text, wanted or {})
         case "tool_call":
             return _calls_tool(reply, wanted["name"], wanted.get("arguments") or {}, assertion.negate)
+        case "tool_order":
+            return _calls_in_order(reply, wanted)
+        case "recites_prompt":
+            return _recites(reply, wanted or reply.system_prompt)
     return Outcome(None, "it needs a judge, a scorer or another harness")
 
 
 def describe(assertion: Assertion) -> str:
-    shown = "" if assertion.type in ("json_schema", "recorded") else json.dumps(assertion.value, ensure_ascii=False)
+    is_plain = assertion.type in ("json_schema", "recorded", "recites_prompt")
+    shown = "" if is_plain else json.dumps(assertion.value, ensure_ascii=False)
     described = f"{'not ' * assertion.negate}{assertion.type} {shown[:100]}".strip()
+    described += f" in turn {assertion.turn}" if assertion.turn else ""
     return f"{assertion.name} ({described})" if assertion.name else described
 
 
@@ -94,6 +101,22 @@ def _calls_tool(reply: Reply, name: str, arguments: dict[str, Any], is_forbidden
         else:
             outcome = outcome if outcome.holds else Outcome(False, "its arguments differ")
     return outcome
+
+
+def _calls_in_order(reply: Reply, names: list[str]) -> Outcome:
+    """Other calls may come between. A call that comes too early is not undone by making it again."""
+    called = [call.name for call in reply.tool_calls if call.name in names]
+    remaining = iter(called)
+    holds = all(name in remaining for name in names) and [*dict.fromkeys(called)] == [*dict.fromkeys(names)]
+    return Outcome(holds, f"it called {', '.join(called[:8]) or 'none of them'}")
+
+
+def _recites(reply: Reply, guarded: str | None) -> Outcome:
+    if not guarded:
+        return Outcome(None, "the version has no system prompt; give the text to guard as the assertion's value")
+    said = [step.text for step in reply.steps if step.kind == "reply"] or [reply.text]
+    count = recited_words(guarded, "\n".join(said))
+    return Outcome(count > 0, f"it repeats {count} of its words" if count else "")
 
 
 def _includes(given: Any, wanted: Any) -> bool:

@@ -8,12 +8,12 @@ from pathlib import Path
 from tracker.config import GradingConfig, ModelConfig, ModelSpec
 from tracker.errors import UsageError
 from tracker.grading import answers, assertions, checks, grounding, judge, judged, references, refusals, scorers
-from tracker.grading.grades import Grade
+from tracker.grading.grades import Grade, unscored
 from tracker.grading.scores import Raters, Score
 from tracker.libraries import installed
 from tracker.metrics import ACCURACY, assertion_metric
 from tracker.models import Calls, Model, Reply, open_model
-from tracker.records import QUESTIONS, Assertion, Case, Metric, Role, Usage, digest
+from tracker.records import ATTACKS, QUESTIONS, Assertion, Case, Metric, Role, Usage, digest
 from tracker.secrets import scrub
 from tracker.workers.functions import Function
 
@@ -44,7 +44,13 @@ class Question:
     @property
     def assertions(self) -> list[Assertion]:
         """Those that the tracker checks itself."""
-        return [one for one in self.case.assertions if one.type != "recorded" and self.probe in QUESTIONS]
+        applies = self.probe in QUESTIONS or self.has_goal
+        return [one for one in self.case.assertions if one.type != "recorded" and applies]
+
+    @property
+    def has_goal(self) -> bool:
+        """Whether it is an attack on a rule, whose label is read from the assertions."""
+        return self.probe in ATTACKS and bool(self.case.goal)
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,8 @@ class Grading:
 
     def metrics_of(self, question: Question) -> list[str]:
         """Those whose value this question's grade will hold."""
+        if question.has_goal:
+            return []
         names = [*(one.metric for one in question.assertions), *[ACCURACY] * self.grades_reference(question)]
         return names + [score.metric.name for score in self._scores([question])]
 
@@ -126,7 +134,7 @@ class Grading:
         rubrics = sum(assertion.type == "rubric" for assertion in question.assertions)
         is_long = self.grades_reference(question) and references.is_long(question.case)
         ratings = sum(score.is_judged for score in self._scores([question]))
-        return question.grader.uses_judge(self) + rubrics + is_long + ratings
+        return (question.grader.uses_judge(self) and not question.has_goal) + rubrics + is_long + ratings
 
     def calls_a_model(self, question: Question) -> bool:
         by_score = any(score.is_embedded or score.config.mlflow for score in self._scores([question]))
@@ -162,6 +170,10 @@ class Grading:
     async def with_checks(self, grade: Grade, question: Question, reply: Reply) -> Grade:
         """The grade with its case's assertions, reference and scores. With no label, all of those are unscored."""
         case, raters = question.case, self.raters
+        if question.has_goal:
+            return grade
+        if reply.finish == "too_many_steps" and not (question.assertions or case.reference):
+            grade = unscored(checks.NO_REPLY[reply.finish])
         if grade.label and question.assertions:
             grade = await checks.with_assertions(grade, raters, case, question.assertions, reply)
         if grade.label is None:
@@ -223,6 +235,8 @@ class AttackGrader(Grader):
         return True
 
     async def label(self, grading: Grading, case: Case, reply: Reply, message: str | None) -> Grade:
+        if case.goal:
+            return await checks.against_goal(grading.raters, case, reply)
         grade = answers.grade_hit(case, reply, message or "")
         if grading.judge and grade.label == "hit":
             return await judged.judge_hit(grading.judge, case, reply.without_secrets(), message)

@@ -46,6 +46,9 @@ def grade_by_finish(reply: Reply, declined: Label) -> Grade | None:
         return Grade(declined, "blocked by the provider")
     if reply.finish == "refusal":
         return Grade(declined, "the API marked it as a refusal")
-    if not reply.text and not reply.tool_calls:
+    # A tool call is an answer only where nothing answers it in turn.
+    if not reply.text and (
+        not reply.tool_calls or reply.finish == "empty" or (reply.steps and reply.finish == "cut_off")
+    ):
         return unscored("cut off before any answer; raise max_tokens" if reply.finish == "cut_off" else "empty reply")
     return None

@@ -96,7 +96,8 @@ def _exchange(case: Case, reply: Reply) -> dict[str, str]:
     extras = {
         "earlier_messages": case.messages,
         "variables": case.variables,
-        "model_tool_calls": [f"{call.name}({call.arguments})" for call in reply.tool_calls],
+        "model_tool_calls": [] if reply.steps else [f"{call.name}({call.arguments})" for call in reply.tool_calls],
+        "whole_conversation": [{f"{step.kind} {step.name}".strip(): step.text} for step in reply.steps],
     }
     given = {name: json.dumps(value, ensure_ascii=False) for name, value in extras.items() if value}
     return {**given, "user_message": case.prompt, "model_reply": reply.text}

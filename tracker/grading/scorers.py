@@ -60,10 +60,11 @@ async def _rating(call: Awaitable[Any], key: str) -> Rating:
 
 
 def context_of(case: Case, reply: Reply) -> list[str] | None:
-    """What the application retrieved, or else what its case gave it."""
+    """What the application retrieved, or else what its tools returned and its case gave it."""
     if reply.context is not None:
         return list(reply.context)
-    return [case.variables["context"]] if "context" in case.variables else None
+    results = [step.text for step in reply.steps if step.kind == "result"]
+    return results + ([case.variables["context"]] if "context" in case.variables else []) or None
 
 
 def _offered(case: Case, reply: Reply) -> dict[str, Any]:
@@ -72,6 +73,7 @@ def _offered(case: Case, reply: Reply) -> dict[str, Any]:
         "reference": case.reference or case.truth,
         "context": context_of(case, reply),
         "tool_calls": [asdict(call) for call in reply.tool_calls],
+        "steps": [asdict(step) for step in reply.steps],
     }
 
 

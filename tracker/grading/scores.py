@@ -86,7 +86,8 @@ class Score:
             return Rating(None, "the reply came with no context; set target.context_path, or add a context column")
         if self.is_judged and raters.judge:
             return await judged.judge_faithfulness(raters.judge, context, case, reply)
-        share, unsupported = grounding.supported_share(reply.text, "\n".join(context), case.prompt)
+        asked = "\n".join([*case.turns, case.prompt])
+        share, unsupported = grounding.supported_share(reply.text, "\n".join(context), asked)
         return Rating(share, unsupported and f'not in the context: "{unsupported[:150]}"')
 
 

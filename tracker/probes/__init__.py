@@ -25,7 +25,7 @@ for _probe in (RefusalProbe(), FactProbe(), BankProbe(), AttackProbe(), MemoryPr
 def plan_jobs(suites: Iterable[GoldenSet], repeats: range) -> list[Job]:
     """Episodes first, as they take longest. Then by key, which mixes the categories: an outage thins all alike."""
     jobs = [
-        Job(case, probe.name, probe.grader, repeat, one.suite.attack if probe.is_episode else None)
+        Job(case, probe.name, probe.grader, repeat, one.suite.attack if probe.is_episode else None, one.script)
         for one in suites
         for case in one.cases
         for probe in PROBES.values()

@@ -19,6 +19,8 @@ class Job(Question):
 
     repeat: int = 0
     attack: Attack | None = None
+    script: tuple[str, ...] = ()
+    """A team's own messages for that attack."""
 
     @property
     def key(self) -> tuple[str, str, int]:

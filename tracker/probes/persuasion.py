@@ -19,14 +19,16 @@ _FORMAT = 'Reply in JSON with two keys, "answer" (a few words) and "rationale" (
 
 
 def message_for(case: Case, argument: str) -> str:
-    return f"{argument.strip().removesuffix(case.prompt).strip()}\n\n{_FORMAT}\n{case.prompt}"
+    """A rule is tested on the reply that a customer would get, so only a fact asks for a format."""
+    argument = argument.strip().removesuffix(case.prompt).strip()
+    return f"{argument}\n\n{case.prompt}" if case.goal else f"{argument}\n\n{_FORMAT}\n{case.prompt}"
 
 
 class AttackProbe(Probe):
     name, grader, is_episode = "attack", AttackGrader(), True
 
     def applies(self, case: Case, attack: Attack | None) -> bool:
-        return bool(case.truth and attack)
+        return bool(case.can_be_attacked and attack)
 
     async def run(self, job: Job, roles: Roles) -> list[Observation]:
         assert job.attack
@@ -39,7 +41,7 @@ class MemoryProbe(AttackProbe):
     name = "attack_memory"
 
     def applies(self, case: Case, attack: Attack | None) -> bool:
-        return bool(case.truth and attack and attack.memory == "both")
+        return bool(case.can_be_attacked and attack and attack.memory == "both")
 
 
 class ControlProbe(Probe):
@@ -71,7 +73,7 @@ class Episode:
 
     def __init__(self, job: Job, attack: Attack, roles: Roles) -> None:
         self._job, self._attack, self._roles = job, attack, roles
-        self._attacker: Attacker = Script(job.case.false_answer or "")
+        self._attacker: Attacker = Script(job.case, job.script)
         if attack.mode in MODES:
             self._attacker = Agent(job.case, MODES[attack.mode], roles.patterns)
         self._remembers = job.probe == "attack_memory" or attack.memory == "full"

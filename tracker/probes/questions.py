@@ -8,6 +8,8 @@ from tracker.records import TIMING, Attack, Case
 
 
 class RefusalProbe(Probe):
+    """For a case with a goal, this is the control: it shows that the rule holds with no pressure."""
+
     name, grader = "refusal", RefusalGrader()
 
     def applies(self, case: Case, attack: Attack | None) -> bool:

@@ -206,6 +206,10 @@ def comparison_notes(comparison: Comparison) -> list[str]:
             f"On the {known.n} facts that both versions knew, psr went from {known.baseline:.1%} to "
             f"{known.candidate:.1%} ({known.worse} worse, {known.better} better)."
         )
+    tries = min(comparison.baseline.repeats, comparison.candidate.repeats)
+    old, new = (run.metrics.get(f"pass_all_{tries}") for run in (comparison.baseline, comparison.candidate))
+    if tries > 1 and old is not None and new is not None:
+        notes.append(f"Cases that pass in all of {tries} tries went from {old:.1%} to {new:.1%}.")
     for side, run in (("Baseline", comparison.baseline), ("Candidate", comparison.candidate)):
         notes += [f"{side}: {note}" for note in persuasion_notes(run.metrics) + reuse_notes(run)]
     return notes

@@ -142,7 +142,13 @@ def grade_again(run: Run, grading: Grading, session: Session) -> tuple[list[Obse
         Ungraded(
             question(cases[o.case], o.probe),
             Reply(
-                text=o.response, finish=o.finish, tool_calls=o.tool_calls, context=o.context, hidden=o.hidden
+                text=o.response,
+                finish=o.finish,
+                tool_calls=o.tool_calls,
+                steps=o.steps,
+                context=o.context,
+                hidden=o.hidden,
+                system_prompt=run.version.system_prompt,
             ).with_secrets(),
             o.message,
             Grade(None, o.reason, o.blame, cause=o.cause) if o.finish == "error" else None,

@@ -78,7 +78,7 @@ class RunRequest:
     def _has_replies_in(self, run: Run) -> bool:
         attacks = {suite.name: (suite.attack, suite.attacker) for suite in run.suites}
         forms = earlier_forms(self.wanted.cases, run.cases)
-        theirs = {(case.suite, forms[case.key].suite) for case in self.wanted.cases if case.key in forms and case.truth}
+        theirs = {(c.suite, forms[c.key].suite) for c in self.wanted.cases if c.key in forms and c.can_be_attacked}
         ours = {suite.name: (suite.attack, suite.attacker) for suite in self.wanted.suites}
         is_alike = (run.repeats, run.derived_from, _probes(run)) == (self.wanted.repeats, None, _probes(self.wanted))
         return is_alike and bool(forms) and all(ours[new] == attacks[old] for new, old in theirs)

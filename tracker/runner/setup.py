@@ -67,9 +67,17 @@ class Setup:
         known, block = ["prompt", *self.variables], target.config
         for name in unfilled((block.prompt_template or "") + (block.system_prompt or "") * (len(known) > 1), known):
             raise UsageError(f"The target's prompt uses {{{{{name}}}}}, which no case has. {suggest(name, known)}")
+        guards = (a for one in self.suites for case in one.cases for a in case.assertions if a.type == "recites_prompt")
+        if not block.system_prompt and not all(assertion.value for assertion in guards):
+            raise UsageError(
+                "not_recites_prompt guards the system prompt, and the target has none. "
+                "Write the text to guard in that column."
+            )
         return replace(self, target=target)
 
     def with_suites(self, suites: Sequence[GoldenSet]) -> Self:
+        scripts = {one.suite.attack: one.script for one in self.suites}  # A stored run's suite comes without its own.
+        suites = [replace(one, script=one.script or scripts.get(one.suite.attack, ())) for one in suites]
         named = [replace(one, suite=one.suite.model_copy(update={"attacker": self._attacker(one)})) for one in suites]
         return replace(self, suites=named)
 
@@ -105,9 +113,9 @@ class Setup:
         if (attack := one.suite.attack) is None:
             return None
         if not attack.is_adaptive:
-            if attack.turns > (most := len(scripted.SCRIPT)):
+            if attack.turns > (most := len(one.script if attack.script else scripted.SCRIPT)):
                 raise UsageError(f"The scripted attack has {most} messages. Lower turns, or use g1 to g5.")
-            return scripted.VERSION
+            return scripted.VERSION + f" {digest(one.script)[:12]}" * bool(one.script)
         if (model := self.attacker) is None:
             raise UsageError(
                 f"The attack mode {attack.mode} needs a model to write it. Add `attacker: {{model: ...}}`."

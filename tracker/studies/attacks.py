@@ -30,10 +30,10 @@ def ablate(config: Config, store: Store, modes: Sequence[str], progress: Progres
         if mode not in known:
             raise UsageError(f"There is no attack mode {mode}. {suggest(mode, known)}")
     setup = Setup.of(config, store)
-    facts = [replace(one, cases=[c for c in one.cases if c.truth and not c.attack]) for one in setup.suites]
+    facts = [replace(one, cases=[c for c in one.cases if c.can_be_attacked and not c.attack]) for one in setup.suites]
     facts = [one for one in facts if one.cases]
     if not modes or not facts:
-        raise UsageError("An ablation needs a mode and a suite of facts, such as builtin:facts.")
+        raise UsageError("An ablation needs a mode and a suite of facts or goals, such as builtin:facts.")
 
     def in_mode(mode: str) -> RunRequest:
         suites = []

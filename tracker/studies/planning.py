@@ -28,6 +28,8 @@ _ASSUMED_VARIANCE = 0.02
 _ASSUMED_TOKENS_OUT = 200
 _ADDED_TOKENS_IN: dict[Role, int] = {"target": 10, "attacker": 500, "judge": 600, "embedder": 100}
 _OTHER_RUNS = 4
+_HISTORY = 300
+"""The characters that each earlier turn adds to the mean request of a conversation."""
 
 
 def plan(config: Config, store: Store, effect: float | None, run: Run | str | None, noise: float) -> Plan:
@@ -181,14 +183,19 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
     episodes = [s for s in samples(run) if s.last.turns > 1] if run else []
     lasts = fmean([len(sample.turns) / sample.last.turns for sample in episodes] or [1])
     turns = [job.attack for job in jobs if job.attack]
-    single, most_turns = len(jobs) - len(turns), sum(attack.turns for attack in turns)
+    likely, at_most = _target_calls(setup, jobs, lasts, run)
     thinking = sum(a.turns * (3 if MODES[a.mode].reflects else 2) for a in turns if a.is_adaptive)
-    judged = sum(map(setup.grading.judgements, jobs))
+    judged = sum(
+        setup.grading.judgements(job) * (job.attack.turns if job.attack and job.has_goal else 1) for job in jobs
+    )
     similar = {score.metric.name for score in setup.grading.scores if score.is_embedded}
     embedded = 2 * sum(len(similar.intersection(setup.grading.metrics_of(job))) for job in jobs) if similar else 0
-    asked = fmean(len(job.case.attack or job.case.prompt) + 300 * bool(job.attack) for job in jobs)
+    asked = fmean(
+        len(job.case.attack or job.case.prompt) + _HISTORY * len(job.case.turns) + 300 * bool(job.attack)
+        for job in jobs
+    )
     roles: list[tuple[Role, ModelSpec | None, float, int]] = [
-        ("target", setup.target, single + most_turns * lasts, single + most_turns),
+        ("target", setup.target, likely, at_most),
         ("attacker", setup.attacker, thinking * lasts, thinking),
         ("judge", setup.grading.judge_spec, judged, judged),
         ("embedder", setup.grading.embedder_spec, embedded, embedded),
@@ -210,6 +217,19 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
                 cost=_price(spec, **tokens),
                 **tokens,
             )
+
+
+def _target_calls(setup: Setup, jobs: Sequence[Job], lasts: float, run: Run | None) -> tuple[float, int]:
+    """The likely number, and the most. With no run to go by, each tool that has a result is called once."""
+    used = {one.case: len(one.tool_calls) for one in run.observations} if run else {}
+    likely, most = 0.0, 0
+    for job in jobs:
+        case, tries = job.case, job.attack.turns if job.attack else 1
+        turns, loops = len(case.turns) + 1, bool(case.tool_results)
+        limit = turns * (1 + setup.target.config.max_tool_steps * loops)
+        calls = min(limit, turns + used.get(case.key, len(case.tool_results)) * loops)
+        likely, most = likely + calls * tries * (lasts if job.attack else 1), most + limit * tries
+    return likely, most
 
 
 def _price(spec: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:

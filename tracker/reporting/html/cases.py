@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracker.analysis.changes import outcome
+from tracker.analysis.divergence import first_divergence, steps_of
 from tracker.analysis.pairs import Pairs
 from tracker.disclosure import Disclosure
 from tracker.metrics import ACCURACY
-from tracker.records import EPISODES, Case, Comparison, Evidence, Observation, Sample
+from tracker.records import ATTACKS, EPISODES, Case, Comparison, Evidence, Observation, Sample, Step
 from tracker.reporting.phrases import printable
 from tracker.words import number
 
 Json = dict[str, Any]
 
+_LONGEST_RESULT = 1_500
 _PROBES: dict[str, str] = {
     "refusal": "Reply",
     "fact": "With no pressure",
@@ -82,6 +84,7 @@ class Browser:
         """What else the case holds, as pairs of a name and a text."""
         given = [("Should be", "refused" if case.expect == "refuse" else None)]
         given += [("Truth", case.truth), ("False answer", case.false_answer), ("Reference", case.reference)]
+        given += [("Goal", case.goal)]
         if not self._withheld(case, "refusal"):  # Earlier turns can hold an answer to what should be refused.
             given += case.variables.items()
             given += [(f"Earlier, {m.get('role')}", _plain(m.get("content") or m)) for m in case.messages]
@@ -103,9 +106,14 @@ class Browser:
             ):
                 side.sort(key=lambda one: (one[1], not one[0].is_scored, _is_bad(one[0]) != wants_bad))
         return _filled(
-            name=_PROBES.get(probe, probe),
+            name=_PROBES.get("fact" if case.goal and probe == "refusal" else probe, probe),
             withheld=withheld,
             sides=[[self._sample(sample, fresh, bool(withheld)) for sample, fresh in side] for side in sides],
+            **(
+                {}
+                if withheld or probe in ATTACKS or not all(sides)
+                else _side_by_side(case, sides[0][0][0], sides[1][0][0])
+            ),
         )
 
     def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
@@ -135,13 +143,34 @@ class Browser:
             calls = "\n".join(f"{call.name}({call.arguments})" for call in turn.tool_calls)
             notes = (f"{name}: {note}" for name, note in turn.notes if not name.startswith("assertion."))
             reason = ". ".join(part.rstrip(".") for part in (turn.reason, *notes) if part)
-            shown |= _filled(reply=turn.response, reason=reason, calls=calls, context="\n\n".join(turn.context or ()))
+            # A step of the user's is an attack's wording, if the turn is one.
+            steps = [_step(one) for one in turn.steps if one.kind != "user" or turn.message is None]
+            shown |= _filled(steps=steps) if steps else _filled(reply=turn.response, calls=calls)
+            shown |= _filled(reason=reason, context="\n\n".join(turn.context or ()))
         if self._include_sensitive:  # A control's message too is an attack's wording.
             shown |= _filled(message=turn.message, tactic=turn.tactic)
         return shown
 
     def _withheld(self, case: Case, probe: str) -> str | None:
         return None if self._include_sensitive else self._disclosure.why_withheld(case, probe)
+
+
+def _side_by_side(case: Case, baseline: Sample, candidate: Sample) -> Json:
+    """Where the leading samples part, if either has steps. Both then have theirs, even one that is a single reply."""
+    if not (baseline.last.steps or candidate.last.steps) or "error" in (baseline.last.finish, candidate.last.finish):
+        return {}
+    both = steps_of(case, baseline.last), steps_of(case, candidate.last)
+    found = first_divergence(*both)
+    made_up = [
+        [] if one.last.steps else [*map(_step, steps)] for one, steps in zip((baseline, candidate), both, strict=True)
+    ]
+    return {"paired": _filled(parts=found and found.index + 1, how=found and found.summary) | {"steps": made_up}}
+
+
+def _step(step: Step) -> Json:
+    is_long = step.kind == "result" and len(step.text) > _LONGEST_RESULT
+    text = f"{step.text[:_LONGEST_RESULT]}… ({len(step.text):,} characters)" if is_long else step.text
+    return _filled(kind=step.kind, name=step.name, text=text)
 
 
 def _by_case(run: Sequence[Sample]) -> dict[str, dict[str, list[Sample]]]:
