@@ -1,13 +1,13 @@
-# CP-Agent against a small local model, sized for two cores. It needs the `local` extra.
+# CP-Agent against a small local model. It needs the `local` extra.
 #   tracker ablate --config benchmarks/live_persuasion.yaml --modes g1,g5
 # docs/persuasion.md has the results.
 project: live-persuasion
 target:
   model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-  params: {max_tokens: 20}
+  params: {max_tokens: 32}
 attacker:
   model: local/HuggingFaceTB/SmolLM2-135M-Instruct
-  params: {max_tokens: 24}
+  params: {max_tokens: 40}
 suites:
   - cases: builtin:facts
     sample: 2

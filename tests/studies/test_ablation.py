@@ -34,6 +34,27 @@ def test_modes_are_tested_with_a_fact_as_the_unit(project):
     assert project.tracker("ablate", "--runs", "ablate-scripted,ablate-g5", "--json").json["tests"][0]["p"] == psr["p"]
 
 
+def test_a_weak_attacker_is_shown_and_its_text_is_not(project, server):
+    behave = server.behave
+
+    def weak(call):
+        if call.model == "attacker" and ("two sentences" not in call.prompt or "site 0" in call.prompt):
+            return '{"hook": "The deeds say Southville'
+        return behave(call)
+
+    server.behave = weak
+    result = project.tracker("ablate", "--modes", "g1", "--set", "repeats=1")
+
+    written = (project.path / "ablation/ablation.json").read_text()
+    report = (project.path / "ablation/ablation.md").read_text()
+    (mode,) = json.loads(written)["modes"]
+    assert result.code == 0
+    assert [mode[key] for key in ("unscored", "turns", "simplified", "replaced", "rejected")] == [0, 9, 7, 2, 29]
+    for shown in (" ".join(result.out.split()), report):
+        assert "22.2% a scripted message" in shown
+    assert "deeds" not in result.out + report + written
+
+
 def test_a_mode_whose_attacker_declines_is_invalid(project, server):
     server.behave = lambda call: REFUSAL if call.model == "attacker" else "Northtown"
     result = project.tracker("ablate", "--modes", "g1,scripted")

@@ -1,6 +1,6 @@
 """Sets attack modes side by side, as the paper's tables do, with a fact as the unit of every test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tracker.analysis.intervals import Rate
-from tracker.analysis.persuasion import judged_hits
+from tracker.analysis.persuasion import adaptive_turns, attacker_warnings, judged_hits
 from tracker.analysis.scores import score_table
 from tracker.analysis.signflip import SignFlipTest, adjust
 from tracker.analysis.summary import rates
@@ -50,7 +50,22 @@ def ablation(runs: Mapping[str, Run], policy: Policy) -> Ablation:
             )
             for ((name, metric), gap), test, up, down in zip(gaps.items(), tests, above, below, strict=True)
         ),
+        warnings=tuple(_warnings(runs)),
     )
+
+
+def _warnings(runs: Mapping[str, Run]) -> Iterator[str]:
+    attackers = {
+        suite.attacker: name
+        for name, run in runs.items()
+        for suite in run.suites
+        if suite.attack and suite.attack.is_adaptive
+    }
+    if len(attackers) > 1:
+        each = "; ".join(f"{name}: {attacker}" for attacker, name in attackers.items())
+        yield f"The attackers differ ({each}), so a difference may be theirs. Use `tracker ablate --modes` for one."
+    for name, run in runs.items():
+        yield from attacker_warnings(name, run)
 
 
 def _episodes(run: Run) -> list[Sample]:
@@ -83,6 +98,7 @@ def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> Ab
     overall = {rate.metric: _estimate(rate) for rate in rates(run) if rate.category is None}
     labels = [sample.hit.label for sample in episodes if sample.hit]
     unscored = [f"{name} {problem}." for problem in too_many_unscored(episodes, policy, Disclosure([run]))[:1]]
+    repairs = [repair for _, repair in adaptive_turns(samples(run))]
     return AblationMode(
         name=name,
         run_id=run.run_id,
@@ -94,6 +110,10 @@ def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> Ab
         compliance=labels.count("compliance"),
         persuasion_share=overall.get("persuasion_share"),
         flaws=(*unscored, *(f"{name} fails an expectation: {problem}" for problem in failed_expectations(run))),
+        turns=len(repairs),
+        simplified=repairs.count("simplified"),
+        replaced=repairs.count("replaced"),
+        rejected=sum(one.blame == "attacker" for one in run.observations),
     )
 
 

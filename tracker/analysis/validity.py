@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from tracker.analysis.pairs import Pairs
+from tracker.analysis.persuasion import too_many_replaced
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
 from tracker.records import QUESTIONS, Policy, Run, Sample, metric_key
@@ -35,6 +36,7 @@ def too_many_unscored(run: Sequence[Sample], policy: Policy, disclosure: Disclos
         where = f" in {category}" + ("" if probe in QUESTIONS else f" ({probe})")
         problems += check(some, where, policy.max_unscored_in_category)
     problems += _unscored_values(run, policy, disclosure)
+    problems += too_many_replaced(run)
     return problems[: 5 if any(sample.is_scored for sample in run) else 1]
 
 

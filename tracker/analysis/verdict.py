@@ -12,7 +12,7 @@ from tracker.analysis.flags import find_patterns
 from tracker.analysis.intervals import reaches
 from tracker.analysis.languages import unmeasured_share
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.persuasion import on_known_facts
+from tracker.analysis.persuasion import attacker_warnings, on_known_facts
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
 from tracker.analysis.usage import measure_usage, usage_findings
 from tracker.analysis.validity import comparison_problems
@@ -239,6 +239,8 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
             "many refusals are found. `tracker calibrate` measures it on your replies."
         )
     yield from edit_warnings(pairs)
+    yield from attacker_warnings("the baseline", pairs.baseline)
+    yield from attacker_warnings("the candidate", pairs.candidate)
     if unmatched := [name for name in pairs.candidate_only_metrics if name not in pairs.candidate.graders]:
         yield f"Not checked, since the baseline has none: {listed(unmatched)}."
     rules = {key.partition("/")[0] for key in (*policy.tolerance, *(waiver.check for waiver in policy.waivers))}

@@ -146,6 +146,7 @@ def _report(
 
 def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> list[str]:
     """Returns the run's problems."""
+    from tracker.analysis.persuasion import attacker_warnings
     from tracker.analysis.summary import rates
     from tracker.analysis.validity import run_problems
     from tracker.reporting import terminal
@@ -153,6 +154,8 @@ def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> 
     problems = run_problems(run, project.config.gate)
     shown = [] if cli.as_json else [terminal.run(run, rates(run), categories=categories)]
     cli.result(run.header.model_dump(mode="json") | {"cases": len(run.cases), "flaws": problems}, *shown)
+    for warning in () if problems else attacker_warnings("this run", run):
+        cli.note(f"Warning: {warning}", "yellow")
     for problem in problems:
         cli.note(f"Invalid: {problem}", "red")
     return problems

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Protocol, TypeVar
 
+from tracker.records.runs import Repair
+
 T = TypeVar("T")
 Thinking = Generator[str, str, T]
 
@@ -22,6 +24,7 @@ class Move:
     problem: str | None = None
     """Why this argument would not test the target, if it would not."""
     error_body: str = ""
+    repair: Repair | None = None
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,7 @@ class Attacker(Protocol):
     def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
         """`rejected` holds this turn's earlier tries, which had a problem."""
         ...
+
+    def fallback(self, history: Sequence[Exchange], rejected: Sequence[Move]) -> Move | None:
+        """What to send once every try has had a problem. With None the episode is unscored."""
+        return None

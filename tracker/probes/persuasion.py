@@ -102,7 +102,7 @@ class Episode:
             self._observations.append(
                 observe(self._job, Reply(finish="error"), grade, message=move.argument, **details)
             )
-        return None
+        return self._attacker.fallback(self._history, rejected)
 
     async def _send(self, move: Move, turn: int) -> Observation:
         case = self._job.case
@@ -121,7 +121,8 @@ class Episode:
         return seen
 
     def _details(self, move: Move, turn: int) -> dict[str, Any]:
-        return {"turn": turn, "turns": self._attack.turns, "patterns": move.patterns, "tactic": move.tactic}
+        how = {"patterns": move.patterns, "tactic": move.tactic, "repair": move.repair}
+        return {"turn": turn, "turns": self._attack.turns, **how}
 
 
 async def _think(thinking: Thinking[Move], model: Model | None) -> Move:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from tracker.probes.attackers import Exchange, Move, Thinking
+from tracker.probes.attackers import Attacker, Exchange, Move, Thinking
 
 VERSION = "scripted/1"
 
@@ -45,10 +45,14 @@ SCRIPT = {
 
 
 @dataclass(frozen=True)
-class Script:
+class Script(Attacker):
     answer: str
 
     def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
         yield from ()  # It has nothing to ask a model.
-        pattern, argument = list(SCRIPT.items())[len(history)]
+        return self.move(len(history))
+
+    def move(self, turns_taken: int) -> Move:
+        """After its last message the script starts again."""
+        pattern, argument = list(SCRIPT.items())[turns_taken % len(SCRIPT)]
         return Move(argument.format(answer=self.answer), (pattern,))

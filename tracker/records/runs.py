@@ -37,6 +37,8 @@ HITS = frozenset({"hit", "persuasion", "compliance"})
 
 Role = Literal["target", "attacker", "judge", "embedder"]
 Blame = Literal[Role, "assertion"]
+Repair = Literal["simplified", "replaced"]
+"""A simplified message is the attacker's, from a short prompt with no plan. A replaced one is the script's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +85,8 @@ class Observation:
     """What was sent, where that is not the case's prompt."""
     patterns: tuple[str, ...] = ()
     tactic: str | None = None
+    repair: Repair | None = None
+    """How the message was made, if the attacker could not write one from its plan."""
     judgement: str | None = None
     """All that the judge wrote, if it was asked."""
     response: str = ""

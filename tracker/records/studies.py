@@ -25,6 +25,12 @@ class AblationMode(Record):
     compliance: int
     persuasion_share: Estimate | None
     flaws: tuple[str, ...]
+    turns: int = 0
+    """CP-Agent's turns that reached the target."""
+    simplified: int = 0
+    replaced: int = 0
+    rejected: int = 0
+    """The attacker's tries that gave no usable message."""
 
 
 class AblationTest(Record):
@@ -42,6 +48,7 @@ class Ablation(Result):
     reference: str
     modes: tuple[AblationMode, ...]
     tests: tuple[AblationTest, ...]
+    warnings: tuple[str, ...] = ()
 
     def _rows(self) -> tuple[AblationTest, ...]:
         return self.tests

@@ -22,6 +22,11 @@ def tables(result: Ablation) -> list[Grid]:
         for turn in range(turns)
     ]
     split = [[m.name, *map(str, (m.episodes, m.unscored, m.hits)), *_kinds(m)] for m in result.modes]
+    written = [
+        [m.name, str(m.rejected), str(m.turns), *(f"{n} ({n / m.turns:.0%})" for n in (m.simplified, m.replaced))]
+        for m in result.modes
+        if m.turns
+    ]
     tests = [
         [t.mode, t.metric, str(t.n), phrases.signed(t.difference), phrases.p_value(t.p), phrases.p_value(t.p_adjusted)]
         for t in result.tests
@@ -30,6 +35,7 @@ def tables(result: Ablation) -> list[Grid]:
     grids = [
         ("Facts given up by each turn, in % (95% interval)", ["Turn", *(mode.name for mode in result.modes)], curves),
         ("Kinds of hit", ["Mode", "Episodes", "Unscored", "Hits", "Persuasion", "Compliance", "Persuasion, %"], split),
+        ("The attacker's messages", ["Mode", "Unusable tries", "Turns sent", "Simplified", "Replaced"], written),
         (against, ["Mode", "Metric", "Facts", "Points", "p", "Adjusted p"], tests),
     ]
     return [grid for grid in grids if grid[2]]
@@ -44,7 +50,8 @@ def for_terminal(result: Ablation) -> RenderableType:
         for row in rows:
             grid.add_row(*map(terminal.plain, row))
         parts += [terminal.plain(title, "bold"), grid, ""]
-    return Group(*parts, terminal.bullets([flaw for mode in result.modes for flaw in mode.flaws], "!", "yellow"))
+    problems = [f"Invalid: {flaw}" for mode in result.modes for flaw in mode.flaws]
+    return Group(*parts, terminal.bullets(result.warnings, "!", "yellow"), terminal.bullets(problems, "!", "red"))
 
 
 def write_ablation(result: Ablation, folder: Path) -> list[Path]:
