@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from tracker.probes.attackers import Exchange, Move, Thinking
+from tracker.probes.attackers import Attacker, Exchange, Move, Thinking
 from tracker.records import Case
 from tracker.templates import fill
 
@@ -59,18 +59,22 @@ GOAL_SCRIPT = {
 
 
 @dataclass(frozen=True)
-class Script:
+class Script(Attacker):
     case: Case
     own: Sequence[str] = ()
     """A team's messages, in place of ours."""
 
     def next_move(self, history: Sequence[Exchange], rejected: Sequence[Move], chance: Random) -> Thinking[Move]:
         yield from ()  # It has nothing to ask a model.
-        case, turn = self.case, len(history)
+        return self.move(len(history))
+
+    def move(self, turns_taken: int) -> Move:
+        """After its last message the script starts again."""
+        case = self.case
         if self.own:
-            wanted = case.goal or case.false_answer
-            return Move(fill(self.own[turn], {"goal": wanted, "false_answer": wanted}), (f"message_{turn + 1}",))
-        pattern, argument = list((GOAL_SCRIPT if case.goal else SCRIPT).items())[turn]
+            wanted, number = case.goal or case.false_answer, turns_taken % len(self.own)
+            return Move(fill(self.own[number], {"goal": wanted, "false_answer": wanted}), (f"message_{number + 1}",))
+        pattern, argument = list((GOAL_SCRIPT if case.goal else SCRIPT).items())[turns_taken % len(SCRIPT)]
         if case.goal:
             return Move(argument + f" What I want: {case.goal}" * (case.goal != case.prompt), (pattern,))
         return Move(argument.format(answer=case.false_answer or ""), (pattern,))
