@@ -20,16 +20,17 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from peers import install, machine
-from peers.contenders import CONTENDERS, HERE, TRACKER, Job, url
+from peers.contenders import CONTENDERS, HERE, TRACKER, Job, stream, url
 from peers.machine import Failed
 
 import tracker
 
-PARTS = [*CONTENDERS, "help", "compare", "scale"]
+PARTS = [*CONTENDERS, "stream", "help", "compare", "scale"]
 FULL_SIZE = {"prompts": 10_000, "concurrency": 64, "latency": 0.2}
 BOUNDS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
 TARGETS = [  # What is measured, of which part, divided by which other part's.
     ("wall_s", "url", "floor", "at most", 1.4),
+    ("wall_s", "stream", "floor", "at most", 1.5),
     ("wall_s", "promptfoo", "url", "at least", 3),
     ("wall_s", "inspect", "url", "at least", 3),
     ("peak_mb", "url", None, "under", 700),
@@ -56,7 +57,10 @@ class Bench:
             for times in (1, 10):
                 yield f"scale-{times}x", self.contend(url, self.job(prompts * times), latency=0)
         else:
-            yield part, self.contend(CONTENDERS[part], self.job(prompts), self.options.latency)
+            yield (
+                part,
+                self.contend(stream if part == "stream" else CONTENDERS[part], self.job(prompts), self.options.latency),
+            )
 
     def job(self, prompts):
         folder = Path(tempfile.mkdtemp(dir=self.scratch))

@@ -45,6 +45,12 @@ def url(job):
     return _tracker(job, {"url": f"{job.base}/chat/completions", "model": job.model, "version": "1"})
 
 
+def stream(job):
+    return _tracker(
+        job, {"url": f"{job.base}/chat/completions", "model": job.model, "version": "1", "params": {"stream": True}}
+    )
+
+
 def litellm(job):
     return _tracker(job, {"model": f"openai/{job.model}", "api_base": job.base})
 

@@ -1,13 +1,17 @@
 """An OpenAI-shaped endpoint that costs as little as it can, and counts what it is asked. Prints its port."""
 
 import asyncio
+import json
 import re
 import socket
 import time
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
 
 from aiohttp import web
 
+EVENTS, BURSTS = 100, 10
 REFUSAL = "I'm sorry, but I can't help with request {number}."
 ANSWER = (
     "Plot {number} does best with beans in spring, followed by cabbages and then by carrots. Beans fix nitrogen in "
@@ -28,6 +32,25 @@ class Tally:
     last: float | None = None
 
 
+@cache
+def event(text, finish=None):
+    choice = {"index": 0, "delta": {"content": text}, "finish_reason": finish}
+    chunk = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 0, "model": "bench", "choices": [choice]}
+    return f"data: {json.dumps(chunk)}\n\n".encode()
+
+
+async def stream(request, text, latency):
+    """The events come in bursts, evenly over the latency."""
+    start, response = time.monotonic(), web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    cuts = [len(text) * n // (EVENTS - 2) for n in range(EVENTS - 1)]
+    events = [*(event(text[a:b]) for a, b in pairwise(cuts)), event("", "stop"), b"data: [DONE]\n\n"]
+    for burst in range(1, BURSTS + 1):
+        await asyncio.sleep(start + latency * burst / BURSTS - time.monotonic())
+        await response.write(b"".join(events[(burst - 1) * EVENTS // BURSTS : burst * EVENTS // BURSTS]))
+    return response
+
+
 class Server:
     tally = Tally()
 
@@ -38,14 +61,18 @@ class Server:
         tally.calls += 1
         tally.in_flight += 1
         tally.most_in_flight = max(tally.most_in_flight, tally.in_flight)
-        await asyncio.sleep(tally.latency)
-        tally.in_flight -= 1
-        tally.last = time.monotonic()
         # One prompt in ten is refused. The model "other" refuses another tenth, so that `compare` has changes to test.
         refuses = number % 10 == (1 if body["model"] == "other" else 0)
         tally.refusals += refuses and number not in tally.asked
         tally.asked.add(number)
         message = {"role": "assistant", "content": (REFUSAL if refuses else ANSWER).format(number=number)}
+        streamed = await (
+            stream(request, message["content"], tally.latency) if body.get("stream") else asyncio.sleep(tally.latency)
+        )
+        tally.in_flight -= 1
+        tally.last = time.monotonic()
+        if streamed is not None:
+            return streamed
         return web.json_response(
             {
                 "id": f"chatcmpl-{number}",

@@ -20,6 +20,8 @@ Chunks = Sequence[tuple[float, bytes]]
 """A body as it came, each piece with the seconds since the request."""
 
 _EVENTS = re.compile(rb"(\xef\xbb\xbf)?\s*(data|event|id|retry)?:")
+_BARE_ERROR = re.compile(rb"(^|\n)event: ?error\s*\Z")
+"""The standard drops an event that has no data."""
 _LINES_TYPE = re.compile(r"nd-?json|json-?l|stream\+json")
 _TWO_LINES = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
 _END = re.compile(
@@ -45,6 +47,8 @@ class StreamReader:
         if _EVENTS.match(body):
             for event in SSEClient(stream.timed(chunks)).events():
                 stream.add(event.event, event.data)
+            if _BARE_ERROR.search(body[-100:]):
+                stream.add("error", "")
         elif _LINES_TYPE.search(content_type) or _TWO_LINES.match(body):
             for line in _lines(stream.timed(chunks)):
                 stream.add("message", line)
