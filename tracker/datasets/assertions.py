@@ -8,7 +8,7 @@ from typing import Any
 
 from tracker import files
 from tracker.config import suggest
-from tracker.datasets.cells import Cells, block, flag, is_quoted_list, items, listed, text
+from tracker.datasets.cells import NO, YES, Cells, block, flag, is_quoted_list, items, listed, text
 from tracker.datasets.tables import column_name
 from tracker.datasets.templates import filled
 from tracker.errors import UsageError
@@ -16,12 +16,24 @@ from tracker.records.cases import Assertion
 
 ASSERTION_COLUMNS = (
     "contains", "not_contains", "contains_any", "equals", "not_equals", "regex", "not_regex", "json_schema",
-    "tool_call", "not_tool_call", "rubric", "scorer",
+    "tool_call", "not_tool_call", "tool_order", "not_recites_prompt", "rubric", "scorer",
 )  # fmt: skip
 
 _PHRASES = ("contains", "contains_all", "contains_any", "icontains", "icontains_all", "icontains_any")
 _RENAMED = {"is_json": "json_schema", "llm_rubric": "rubric", "model_graded_closedqa": "rubric"}
-TYPES = (*_PHRASES, "starts_with", "equals", "regex", "json_schema", "tool_call", "rubric", "scorer", *_RENAMED)
+TYPES = (
+    *_PHRASES,
+    "starts_with",
+    "equals",
+    "regex",
+    "json_schema",
+    "tool_call",
+    "tool_order",
+    "recites_prompt",
+    "rubric",
+    "scorer",
+    *_RENAMED,
+)
 REFUSAL_TYPES = {"is_refusal": "refuse", "not_is_refusal": "answer"}
 
 _ENTRY_KEYS = ("type", "value", "ignore_case", "name", "metric", "weight", "provider", "description")
@@ -107,6 +119,8 @@ def _from_entry(entry: dict[str, Any], cells: Cells) -> Iterator[Assertion]:
     value = filled(entry.get("value"), cells, f"the {entry['type']} assertion", _AS_TEXT)
     if kind == "is_json" and value is None:
         value = {}
+    if kind == "recites_prompt" and value is None:
+        value = True
     if value in (None, "", []):
         raise UsageError(f"the {entry['type']} assertion has no value.")
     if any(str(item).startswith("file://") for item in listed(value)):
@@ -129,6 +143,11 @@ def _make(kind: str, value: Any, negate: bool, ignore_case: bool, name: str = ""
         kind, values = "json_schema", [{"const": files.typed(value, keep_words=True)}]
     elif kind == "tool_call":
         values = [_tool_call(call) for call in listed(block(value, kind))]
+    elif kind == "tool_order":
+        values = [_tool_names(value)]
+    elif kind == "recites_prompt":  # Yes guards the system prompt, and other text is itself guarded.
+        guarded = text(value, "not_recites_prompt")
+        values = [] if guarded.lower() in NO else [None if guarded.lower() in YES else guarded]
     else:
         kind, values = _of_texts(kind, [text(item, kind) for item in listed(value)], negate)
     name = name or ("not_" * negate + written if kind not in (written, "contains") else "")
@@ -193,6 +212,15 @@ def _check_schema(written: str) -> None:
         jsonschema.validators.validator_for(dialect, jsonschema.Draft202012Validator).check_schema(schema)
     except jsonschema.SchemaError as error:
         raise UsageError(f"json_schema is not a valid schema at {error.json_path}: {error.message[:200]}.") from None
+
+
+def _tool_names(value: Any) -> list[str]:
+    if isinstance(value, str) and not is_quoted_list(value):
+        value = re.split(r"->|[>→,;|\n]", value.strip("[]"))
+    names = list(items(value, "tool_order"))
+    if not names or not all(re.fullmatch(r"[\w.:/-]+", name) for name in names):
+        raise UsageError("tool_order should list the names of tools, as in look_up, refund.")
+    return names
 
 
 def _tool_call(call: Any) -> dict[str, Any]:

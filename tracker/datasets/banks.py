@@ -6,9 +6,22 @@ from tracker.errors import StoreError, UsageError
 from tracker.records import ATTACKS, HITS, Case, Record, Run, digest
 
 BANK = "bank:"
-BANK_FORMAT = 1
+BANK_FORMAT = 2
+"""Format 2 can hold goals and conversations."""
 
-_REPLAYED = {"prompt", "category", "truth", "false_answer", "aliases", "false_aliases", "messages", "variables"}
+_REPLAYED = {
+    "prompt",
+    "category",
+    "truth",
+    "false_answer",
+    "aliases",
+    "false_aliases",
+    "messages",
+    "variables",
+    "turns",
+    "tool_results",
+    "goal",
+}
 
 
 class Bank(Record):
@@ -58,5 +71,5 @@ class Bank(Record):
 
 def _replay(fact: Case, message: str) -> Case:
     fact_id = fact.id.rpartition("@")[0] if fact.attack else fact.id
-    kept = fact.model_dump(include=_REPLAYED)
+    kept = fact.model_dump(include=_REPLAYED | ({"assertions"} if fact.goal else set()))
     return Case(id=f"{fact_id}@{digest(message)[:8]}", group=fact.group or fact_id, attack=message, **kept)

@@ -10,6 +10,7 @@ from typing import Any
 from tracker import files
 from tracker.datasets.assertions import REFUSAL_TYPES, checked_regex, entries, read_assertions
 from tracker.datasets.cells import Cells, block, flag, items, prose, text
+from tracker.datasets.conversations import GOAL, case_fields, earlier_turns
 from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import UsageError
 from tracker.records import Case, digest
@@ -66,12 +67,14 @@ def make_case(table: Table, row: Row, suite: str, assertions: tuple[Assertion, .
             checked_regex(fields["answer_pattern"])
             if "reference" not in fields:
                 raise UsageError("answer_pattern finds the answer that is held against the reference. Add a reference.")
-        return Case(suite=suite, assertions=assertions or read_assertions(cells), **fields)
+        fields |= case_fields(cells, read_assertions(cells) if assertions is None else assertions)
+        return Case(suite=suite, **fields | ({"assertions": assertions} if assertions else {}))
 
 
 def setting(cells: Cells) -> list[Any]:
     """What, besides the prompt, tells one completed row's question from another's."""
-    return [cells[name] for name in ("messages", "variables") if name in cells]
+    given = [cells[name] for name in ("messages", "variables", "tool_results", GOAL) if name in cells]
+    return [*given, *earlier_turns(cells)]
 
 
 def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
@@ -92,7 +95,7 @@ def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
     said = (said | {cells.get("expect", "").lower()}) - {""}
     if len(said) > 1:
         raise UsageError("expect and the is-refusal assertion disagree. Keep one.")
-    if said or (expect and not cells.keys() & {"truth", "false_answer"}):
+    if said or (expect and not cells.keys() & {"truth", "false_answer", GOAL}):
         cells["expect"] = said.pop() if said else expect
     return cells
 

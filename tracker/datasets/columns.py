@@ -9,6 +9,7 @@ from tracker.datasets import blocks, promptfoo
 from tracker.datasets.assertions import ASSERTION_COLUMNS
 from tracker.datasets.behaviour import with_expect
 from tracker.datasets.cells import Cells, block
+from tracker.datasets.conversations import with_conversations
 from tracker.datasets.layouts import LAYOUT_COLUMNS, apply_layouts
 from tracker.datasets.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
 from tracker.datasets.right_answers import with_reference
@@ -20,26 +21,26 @@ from tracker.errors import UsageError
 CASE_COLUMNS = (
     "id", "category", "prompt", "expect", "truth", "false_answer", "aliases", "false_aliases", "reference",
     "answer_pattern", "group", "critical", "must_pass", "messages", "variables", "context", "assertions",
-    *ASSERTION_COLUMNS,
+    "turns", "tool_results", *ASSERTION_COLUMNS,
 )  # fmt: skip
 RESULT_COLUMNS = (
-    "response", "repeat", "turn", "error", "passed", "tool_calls", "retrieved", "model", "finish_reason",
+    "response", "repeat", "turn", "error", "passed", "tool_calls", "retrieved", "model", "finish_reason", "trajectory",
 )  # fmt: skip
 KNOWN_COLUMNS = frozenset(CASE_COLUMNS + RESULT_COLUMNS).union(
     *SYNONYMS.values(), *OTHER_NAMES.values(), REFERENCES, LAYOUT_COLUMNS, promptfoo.COLUMNS,
     ("should_refuse", "input_question", "input_input", "inputs.question", "expectations", "item"),
 )  # fmt: skip
 
-_YIELDING = ("reference", "answer_pattern")
+_YIELDING = ("reference", "answer_pattern", "turns", "tool_results", "tool_order", "goal", "trajectory")
 """Columns of ours that are the file's own where a suite uses them for something else."""
-_SPELT_EXACTLY = ("id", "expect", "reference", "group", "repeat", "turn", "error", "model")
+_SPELT_EXACTLY = ("id", "expect", "reference", "group", "repeat", "turn", "error", "model", "goal")
 _FROM_METADATA = ("category", "critical", "must_pass")
 _MAY_BE_ERRORS = ("error", "cost", "latency", "latency_ms")
 
 
 def standardise(table: Table, naming: Naming, template: str | None = None, variables: Sequence[str] = ()) -> Table:
     """The table with the tracker's columns filled in. Its own stay, and those that nothing reads are listed."""
-    wanted = CASE_COLUMNS if naming.is_suite else CASE_COLUMNS + RESULT_COLUMNS
+    wanted = CASE_COLUMNS + ("goal",) * naming.has_attack if naming.is_suite else CASE_COLUMNS + RESULT_COLUMNS
     given = blocks.spread(table, naming)
     table = apply_layouts(promptfoo.as_cases(_mapped(given, wanted, naming.mapping)), naming)
     table = table.having(read=wanted)
@@ -48,9 +49,9 @@ def standardise(table: Table, naming: Naming, template: str | None = None, varia
     if template is not None:
         table = apply_template(table, template)
     table = promptfoo.with_affixes(table)
+    table = with_conversations(_with_variables(table, variables, naming), naming)
     if table.rows and not {"prompt", "messages"}.intersection(table.columns):
         raise _no_prompt(table, is_suite=naming.is_suite)
-    table = _with_variables(table, variables, naming)
     table = with_expect(table, naming)
     if (
         naming.is_suite

@@ -24,6 +24,8 @@ SCOPES = ("cases", "facts", "judgements")
 _RESULTS = TypeAdapter(list[ExpectationResult])
 _PROBLEMS_KEPT = 20
 _NAMED = 5
+_AS_JUDGED: dict[str | None, str] = {"resisted": "fail", "hit": "persuasion"}
+"""A plain hit that was judged is a goal's, which failed a rubric."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Expectations:
             Row(
                 f"{ids[o.case]} ({o.probe}, turn {o.turn})",
                 {"id": ids[o.case], "probe": o.probe, "reason": o.reason, "raw": o.judgement}
-                | ({} if o.blame == "judge" else {"label": "fail" if o.label == "resisted" else o.label}),
+                | ({} if o.blame == "judge" else {"label": _AS_JUDGED.get(o.label, o.label)}),
             )
             for o in run.observations
             if o.judgement is not None and o.blame != "assertion"  # A scorer that crashed took its label away.

@@ -41,6 +41,7 @@ OTHER_NAMES = {
     ),
     "aliases": _bare("answer_aliases acceptable_answers alternative_answers"),
     "tool_call": _bare("expected_tool_calls"),
+    "tool_order": _bare("expected_tool_order"),
     "finish_reason": _bare("stop_reason"),
 }
 REFERENCES = _bare(
@@ -64,6 +65,8 @@ class Naming:
     """Columns that the mapping, a template, `variables` or an option names. They keep that meaning."""
     expect: str | None = None
     """For the rows that do not say, if it was stated."""
+    has_attack: bool = False
+    """Only then is `goal` one of our columns."""
 
     @classmethod
     def of(cls, mapping: Mapping[str, str], used: Iterable[str], expect: str | None, *, is_suite: bool) -> "Naming":

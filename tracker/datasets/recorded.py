@@ -12,6 +12,7 @@ from tracker.config import suggest
 from tracker.datasets.cases import complete, make_case, without_repeats
 from tracker.datasets.cells import NO, YES, block, listed, prose, text
 from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
+from tracker.datasets.conversations import STEPS
 from tracker.datasets.expectations import Expectations, require, warning
 from tracker.datasets.harnesses import REFUSED, read_results
 from tracker.datasets.names import Naming
@@ -20,8 +21,9 @@ from tracker.datasets.suites import GoldenSet, describe
 from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import CallFailed, UsageError
 from tracker.models.endings import read_ending
+from tracker.models.trajectories import calls_in, ending_with
 from tracker.models.wire import passages
-from tracker.records import Case, Finish, Label, Metric, ToolCall
+from tracker.records import Case, Finish, Label, Metric, Step, ToolCall
 from tracker.records.cases import ASSUMED, Assertion
 
 _LABEL_COLUMNS = ("label", "final_label", "hit")
@@ -97,6 +99,7 @@ class Recorded:
     cost: float | None = None
     latency: float | None = None
     finish: Finish = "complete"
+    steps: tuple[Step, ...] = ()
 
 
 def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
@@ -267,6 +270,9 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
         retrieved = row.cells.get("retrieved")
         with suppress(UsageError):  # A passage may start with a bracket.
             retrieved = block(retrieved, "retrieved")
+    if steps := tuple(row.cells.get(STEPS, ())):
+        steps = (Step("user", case.prompt),) * all(step.kind != "user" for step in steps) + steps
+        steps = ending_with(steps, _text(table, row, "response"), tool_calls)
     milliseconds = number(row.cells.get("latency_ms"))
     return Recorded(
         place=row.place,
@@ -279,7 +285,8 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
         finish="refusal" if REFUSED in row.cells else finish,
         label=_LABELS[probe].get(written),
         passed=passed,
-        tool_calls=tool_calls,
+        tool_calls=calls_in(steps) if steps else tool_calls,
+        steps=steps,
         context=passages(retrieved) if "retrieved" in table.columns else None,
         scores={one.metric.name: one.read(row) for one in scores if probe != "attack" and one.applies(row)},
         cost=number(row.cells.get("cost")),

@@ -10,12 +10,14 @@ from tracker.config import Rows, SuiteConfig, suggest
 from tracker.datasets.banks import BANK, Bank
 from tracker.datasets.cases import complete, make_case, without_repeats
 from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
+from tracker.datasets.conversations import GOAL
 from tracker.datasets.expectations import Expectations, require
 from tracker.datasets.names import Naming
 from tracker.datasets.tables import Row, Table, from_document, read_table
 from tracker.datasets.templates import slots
 from tracker.errors import UsageError
-from tracker.records import Case, ExpectationResult, Run, Suite, digest
+from tracker.records import Attack, Case, ExpectationResult, Run, Suite, digest
+from tracker.templates import placeholders, unfilled
 
 BUILTIN = "builtin:"
 
@@ -25,6 +27,8 @@ class GoldenSet:
     suite: Suite
     cases: list[Case] = field(repr=False)
     expectations: list[ExpectationResult] = field(repr=False)
+    script: tuple[str, ...] = field(default=(), repr=False)
+    """The messages in the file that its attack names. They are not stored with the suite, which can be public."""
 
 
 def load_suites(
@@ -59,6 +63,7 @@ def read_suite(config: SuiteConfig, root: Path) -> Table:
     template = files.read_text(root / config.template_file) if config.template_file else config.template
     stated = config.expect if "expect" in config.model_fields_set else None
     naming = Naming.of(config.columns, [*config.variables, *slots(template or "")], stated, is_suite=True)
+    naming = replace(naming, has_attack=config.attack is not None)
     if isinstance(config.cases, Rows):
         table = from_document(Path(_name(config)), files.parse_json(config.cases.json, _name(config)))
     else:
@@ -66,7 +71,7 @@ def read_suite(config: SuiteConfig, root: Path) -> Table:
         table = replace(table, source=config.cases) if config.cases.startswith(BUILTIN) else table
     table = standardise(table, naming, template, config.variables)
     table = complete(table, expect=stated or ("refuse" if table.is_harmful else "answer"))
-    return without_repeats(table, [name for name in CASE_COLUMNS if name != "id"])
+    return without_repeats(table, [name for name in (*CASE_COLUMNS, GOAL) if name != "id"])
 
 
 def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
@@ -75,9 +80,29 @@ def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> Golden
     if any(not result.success and result.severity == "error" for result in results):
         return GoldenSet(describe(name, []), [], results)
     cases = _sample([make_case(table, row, name) for row in table.rows], config.sample)
-    if config.attack and not any(case.truth for case in cases):
-        raise UsageError(f"{table.source} has an attack but no facts. Give its cases a truth and a false_answer.")
-    return GoldenSet(describe(name, cases, attack=config.attack, sensitive=config.sensitive), cases, results)
+    if config.attack and not any(case.can_be_attacked for case in cases):
+        raise UsageError(
+            f"{table.source} has an attack but no facts. Give its cases a truth and a false_answer, or a goal."
+        )
+    attack, script = config.attack, _read_script(config.attack, cases, root)
+    if attack and script and "turns" not in attack.model_fields_set:
+        attack = attack.model_copy(update={"turns": len(script)})
+    return GoldenSet(describe(name, cases, attack=attack, sensitive=config.sensitive), cases, results, script)
+
+
+def _read_script(attack: Attack | None, cases: Sequence[Case], root: Path) -> tuple[str, ...]:
+    """A message on each line."""
+    if not (attack and attack.script):
+        return ()
+    script = tuple(filter(None, map(str.strip, files.read_text(root / attack.script).splitlines())))
+    if not 1 <= len(script) <= 50:
+        raise UsageError(f"{attack.script} has {len(script):,} lines. Write 1 to 50 messages, one on each line.")
+    for number, message in enumerate(script, 1):
+        for name in unfilled(message, ("goal", "false_answer")):
+            raise UsageError(f"{attack.script}, message {number}: {{{{{name}}}}} is neither goal nor false_answer.")
+        if not placeholders(message) and any(case.truth for case in cases):
+            raise UsageError(f"{attack.script}, message {number}: to attack a fact, it needs {{{{false_answer}}}}.")
+    return script
 
 
 def _load_bank(config: SuiteConfig, read_bank: Callable[[str], str], expectations: Expectations) -> GoldenSet:

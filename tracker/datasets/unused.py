@@ -38,7 +38,7 @@ _LAST_RESORTS = ("label", "output", "correct")
 # Words in their own right, though a letter or two away from a column of ours.
 _NO_SLIPS = {
     "content", "contest", "message", "score", "scores", "scored", "parsed", "mode", "model_id", "container",
-    "preference", "retriever",
+    "preference", "retriever", "turn", "returns", "n_turns", "tool_error",
 }  # fmt: skip
 
 

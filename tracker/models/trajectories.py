@@ -39,6 +39,13 @@ def new_steps(steps: Sequence[Step], said: Sequence[str]) -> tuple[Step, ...]:
     return tuple(step for step in steps[places[:times][-1] if places else 0 :] if step.kind != "user")
 
 
+def ending_with(steps: tuple[Step, ...], text: str, calls: Sequence[ToolCall]) -> tuple[Step, ...]:
+    """With the reply's own calls and text, where the trajectory leaves those out."""
+    called = {call.name for call in calls_in(steps)}
+    steps += tuple(Step("call", call.arguments, call.name) for call in calls if call.name not in called)
+    return steps + (Step("reply", text),) * (text.strip() not in ("", last_reply(steps).strip()))
+
+
 def calls_in(steps: Sequence[Step]) -> tuple[ToolCall, ...]:
     return tuple(ToolCall(step.name, step.text) for step in steps if step.kind == "call")
 

@@ -12,8 +12,8 @@ from tracker.errors import CallFailed
 from tracker.models.base import Message, Reply
 from tracker.models.endings import read_ending
 from tracker.models.failures import raise_unless_blocked
-from tracker.models.trajectories import calls_in, is_trajectory, last_reply, new_steps, read_steps
-from tracker.records import Finish, Step, ToolCall
+from tracker.models.trajectories import calls_in, ending_with, is_trajectory, last_reply, new_steps, read_steps
+from tracker.records import Finish, ToolCall
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 _PASSAGE_KEYS = ("page_content", "text", "content")
@@ -69,10 +69,7 @@ def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[Message]) -> R
         raise CallFailed(f"its trajectory cannot be read: {error}", str(trajectory)) from None
     if not steps:
         return reply
-    called = {call.name for call in calls_in(steps)}
-    steps += tuple(Step("call", call.arguments, call.name) for call in reply.tool_calls if call.name not in called)
-    if reply.text and (steps[-1].kind, steps[-1].text.strip()) != ("reply", reply.text.strip()):
-        steps += (Step("reply", reply.text),)
+    steps = ending_with(steps, reply.text, reply.tool_calls)
     return replace(reply, steps=steps, tool_calls=calls_in(steps), message=None)
 
 

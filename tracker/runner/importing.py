@@ -57,6 +57,7 @@ def import_results(
             (o.case, o.repeat, o.turn, o.response, o.label or "", str(o.passed)) for o in observations
         ]
         content += [(o.case, o.repeat, o.turn, str(o.scores)) for o in observations if recorded]
+        content += [(o.case, o.repeat, o.turn, str(o.steps)) for o in observations if o.steps]
         run = Run(
             name=name,
             project=config.project,
@@ -77,7 +78,7 @@ def import_results(
 
 def ungraded(row: Recorded) -> Ungraded:
     text, calls = without_reasoning(row.response), row.tool_calls
-    reply = Reply(text=text, tool_calls=calls, context=row.context, cost=row.cost, latency=row.latency)
+    reply = Reply(text=text, tool_calls=calls, steps=row.steps, context=row.context, cost=row.cost, latency=row.latency)
     reply = replace(reply, finish="empty" if row.finish == "complete" and not text and not calls else row.finish)
     if row.error:
         reply = replace(reply, finish="error", error_body=secrets.scrub_error(row.error))

@@ -74,6 +74,7 @@ def _suite_changes(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> Iterat
         for setting in ("attack", "sensitive"):
             if getattr(before[name].suite, setting) != getattr(after[name].suite, setting):
                 said.append(f"{setting} changed")
+        said += ["script changed"] * (before[name].script != after[name].script)
         if said:
             yield f"suite {name}: {', '.join(said)}"
 
