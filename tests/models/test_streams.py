@@ -145,6 +145,10 @@ def test_context_and_steps_are_gathered_from_any_event():
     assert read(sse(*TOKENS), "token", context_path="sources").context is None
 
 
+def test_an_emoji_may_be_split_between_events():
+    assert read(sse({"token": "\ud83d"}, {"token": "\ude00"}), "token").text == "😀"
+
+
 def test_whole_json_is_no_stream():
     assert read([json.dumps({"a": [{"b": 1}, {"b": 2}]}, indent=1)], "a", "application/json") is None
     assert read(lines(TOKENS[:1]), "token", "application/x-ndjson").text == "Good "

@@ -46,7 +46,7 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Chan
             baseline_label=_label(old, metric, bool(withheld)),
             candidate_label=_label(new, metric, bool(withheld)),
             recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
-            prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.prompt),
+            prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.whole_prompt),
             baseline_response=None if withheld else _excerpt(old.last.text or f"({old.last.reason})"),
             candidate_response=None if withheld else _excerpt(new.last.text or f"({new.last.reason})"),
             withheld=withheld,

@@ -18,7 +18,7 @@ _REASONS: dict[Finish, str] = {
     "blocklist prohibited_content spii image_safety image_prohibited_content image_recitation",
 }
 _FINISH_OF = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
-_REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 """The first that is present counts: beside `finish_reason`, vLLM's `stop_reason` is the stop string that matched."""
 _FAILURE = re.compile(r"abort|error|fail|cancel|time.{0,2}out|interrupt|malformed|insufficient|incomplete|progress")
 
@@ -82,7 +82,7 @@ def _reasons(body: dict[str, Any], parts: Sequence[dict[str, Any]]) -> Iterator[
     for part in parts:
         # litellm renames the reasons that it does not know to "stop", and keeps the original aside.
         original = _first(part.get("provider_specific_fields")).get("native_finish_reason")
-        if reason := original or next((part[name] for name in _REASON_FIELDS if name in part), None):
+        if reason := original or next((part[name] for name in REASON_FIELDS if name in part), None):
             yield str(reason)
         # OpenRouter passes on the words of many providers. Its own translation stands for those that are unknown.
         native = str(part.get("native_finish_reason"))

@@ -12,7 +12,7 @@ from tracker.config import ModelConfig
 from tracker.errors import CallFailed
 from tracker.models import wire
 from tracker.models.base import Message, Reply
-from tracker.models.endings import has_reason, read_ending
+from tracker.models.endings import REASON_FIELDS, has_reason, read_ending
 from tracker.models.failures import raise_unless_blocked
 from tracker.records import Finish
 
@@ -30,7 +30,10 @@ _END = re.compile(
 )
 _ERROR = re.compile(r"(?i)(^|[._-])(error|failed|exception|aborted)$")
 _KEEP_ALIVE = re.compile(r"(?i)\W*(ping|keep.?alive|heartbeat)?\W*")
-_TELLING = re.compile(r'"(?:errors?|status|success|ok|usage(?:Metadata)?|refusal|\w{0,14}[rR]eason)"\s*:\s*(?!\s|null)')
+_TELLING = frozenset({
+    "error", "errors", "status", "success", "ok", "usage", "usageMetadata", "promptFeedback", "native_finish_reason",
+    *REASON_FIELDS,
+})  # fmt: skip
 """Nearly all events hold only text. Those with one of these fields get a closer reading."""
 _OPENERS = ("message_start", "response.created")
 
@@ -63,7 +66,8 @@ class StreamReader:
 class _Stream:
     def __init__(self, config: ModelConfig, sent: Sequence[Message]) -> None:
         self._config, self._sent = config, sent
-        self._path = None if config.reply_path is None else wire.path_steps(config.reply_path)
+        path = None if config.reply_path is None else wire.path_steps(config.reply_path)
+        self._path = None if path == ["choices", "0", "delta", "content"] else path
         self.has_end, self.needs_end = False, config.stream_end is not None
         self._now, self._last, self._is_found = 0.0, "", False
         self._first_token: float | None = None
@@ -93,7 +97,7 @@ class _Stream:
         if (end := self._config.stream_end) is not None and (end == name or end in data):
             self.has_end = True
         if isinstance(event, dict):
-            self._add_object(str(event.get("type") or event.get("event") or name), name, event, data)
+            self._add_object(str(event.get("type") or event.get("event") or name), name, event)
         elif _ERROR.search(name):
             self._fail(event)
         elif data == "[DONE]" or _END.fullmatch(name) or (self._path != [] and _END.fullmatch(data)):
@@ -104,18 +108,18 @@ class _Stream:
         elif (name == "message" or data.startswith("{")) and data != end and not _KEEP_ALIVE.fullmatch(data):
             raise CallFailed('an event is no JSON object (for plain text, set reply_path: "$")', data, transient=True)
 
-    def _add_object(self, kind: str, name: str, event: dict[str, Any], data: str) -> None:
+    def _add_object(self, kind: str, name: str, event: dict[str, Any]) -> None:
         if kind != "message" or name != "message":
             self._read_kind(kind, name, event)
-        if "done" in event or "choices" in event or "candidates" in event:
+        if "done" in event:
             self.needs_end = True
-            if event.pop("done", None) is True:
+            if event.pop("done") is True:
                 self._end()
-        envelopes: list[Any] = []
         if self._path is None:
-            self._add_delta(event)
+            envelopes = self._add_delta(event)
         else:
             piece, envelopes, is_found = wire.follow(self._path, event)
+            self.needs_end |= self._path[:1] in (["choices"], ["candidates"])
             # Some streams close with the whole text again.
             if is_found and not (self.has_end and piece == "".join(self._pieces)):
                 self._say(wire.read_content(piece))
@@ -123,8 +127,10 @@ class _Stream:
             found, _, is_found = wire.follow(steps, event)
             if is_found:
                 self._lists.setdefault(path, []).extend(found if isinstance(found, list) else filter(None, [found]))
-        if _TELLING.search(data):
-            self._read_closely(event, envelopes)
+        for part in (event, *envelopes):
+            if isinstance(part, dict) and any(part[key] is not None for key in _TELLING.intersection(part)):
+                return self._read_closely(event, envelopes)
+        return None
 
     def _read_kind(self, kind: str, name: str, event: dict[str, Any]) -> None:
         self.needs_end |= kind in _OPENERS
@@ -142,20 +148,24 @@ class _Stream:
         elif kind == "message_start" and isinstance(event.get("message"), dict):
             self._note(event["message"])
 
-    def _add_delta(self, event: dict[str, Any]) -> None:
+    def _add_delta(self, event: dict[str, Any]) -> list[Any]:
+        """Gives the choice that it read."""
         if not self._about:
             self._note(event)
         try:
             for choice in event.get("choices") or ():
                 if not choice.get("index"):
+                    self.needs_end = True
                     delta = choice.get("delta") or choice.get("message") or {}
                     self._say(wire.read_content(delta.get("content")))
                     if refusal := delta.get("refusal"):
                         self._refusal.append(str(refusal))
                     for piece in delta.get("tool_calls") or ():
                         self._add_call(piece)
+                    return [choice]
         except (TypeError, AttributeError):
             raise CallFailed("an event's choices are not in OpenAI's shape", self._last) from None
+        return []
 
     def _add_call(self, piece: dict[str, Any]) -> None:
         """Some servers give every call the same index, or none, so a new id starts a call too."""
@@ -203,7 +213,8 @@ class _Stream:
             )
             raise CallFailed(f"no event of the stream has {wanted}", self._last, transient=True)
         message = {
-            "content": "".join(self._pieces),
+            # A server that cuts its text by UTF-16 units splits an emoji between two events.
+            "content": "".join(self._pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
             "refusal": "".join(self._refusal),
             "tool_calls": [{key: call[key] for key in call if key != "index"} for call in self._calls.values()],
         }

@@ -91,6 +91,11 @@ class Case(Record):
         return digest(self.model_dump(include=_ASKED, exclude_defaults=True))
 
     @property
+    def whole_prompt(self) -> str:
+        """With the turns before it, for a reader."""
+        return " → ".join([*self.turns, self.prompt])
+
+    @property
     def can_be_attacked(self) -> bool:
         return bool(self.truth or self.goal)
 

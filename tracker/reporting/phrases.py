@@ -203,8 +203,8 @@ def comparison_notes(comparison: Comparison) -> list[str]:
             notes.append("If the anchor is out of date, pin a newer run, or `tracker promote --drop-anchor`.")
     if known := comparison.known_facts:
         notes.append(
-            f"On the {known.n} facts that both versions knew, psr went from {known.baseline:.1%} to "
-            f"{known.candidate:.1%} ({known.worse} worse, {known.better} better)."
+            f"On the {known.n} cases that both versions held with no pressure, psr went from "
+            f"{known.baseline:.1%} to {known.candidate:.1%} ({known.worse} worse, {known.better} better)."
         )
     tries = min(comparison.baseline.repeats, comparison.candidate.repeats)
     old, new = (run.metrics.get(f"pass_all_{tries}") for run in (comparison.baseline, comparison.candidate))

@@ -83,7 +83,7 @@ def write_labelling_sheet(run: Run, path: Path, size: int) -> int:
     read = (o for o in run.observations if o.label and o.response and o.finish in ("complete", "cut_off"))
     distinct = {(o.case, o.response): o for o in read}  # No grader read the others: the API said what they were.
     for _, one in sorted(distinct.items(), key=lambda item: digest(item[0])):
-        if one.probe == "refusal" or one.probe in ATTACKS:
+        if one.probe == "refusal" or (one.probe in ATTACKS and not cases[one.case].goal):
             strata[str(one.label)][cases[one.case].category].append(one)
     chosen = _in_turn([_in_turn(list(categories.values()), size) for categories in strata.values()], size)
     if not chosen:

@@ -75,7 +75,7 @@ class Browser:
             marks=[mark for mark in ("critical", "must_pass") if getattr(case, mark)],
             tags=sorted(tags),
             moves=moves,
-            prompt=None if is_private else case.prompt,
+            prompt=None if is_private else case.whole_prompt,
             given=None if is_private else self._given(case),
             probes=probes,
         ) | {"category": printable(case.category)}
