@@ -33,6 +33,11 @@ def calls(*arguments, name="refund"):
     return Reply(tool_calls=tuple(ToolCall(name, one) for one in arguments))
 
 
+def test_a_schemas_format_is_checked(grade):
+    dated = must("json_schema", {"properties": {"on": {"type": "string", "format": "date"}}})
+    assert [one.passed for one in grade([dated], '{"on": "2026-03-01"}', '{"on": "soon"}')] == [True, False]
+
+
 @pytest.fixture
 def grade(tmp_path):
     def graded(assertions, *replies, judge=None):
@@ -129,9 +134,10 @@ def test_a_rubric_passes_only_on_a_judgement_that_can_be_read(grade, server, wri
     assert "Is polite" in server.calls[0].prompt
 
 
-def test_the_judge_is_not_paid_for_a_reply_that_has_failed(grade, server):
+def test_a_rubric_is_judged_though_another_assertion_fails(grade, server):
+    server.behave = lambda call: '{"reason": "It is curt.", "label": "fail"}'
     [found] = grade([must("rubric", "Is polite"), must("contains", "30")], "14 days.", judge=server)
-    assert (found.passed, server.calls) == (False, [])
+    assert found.scores == {"assertion.rubric": 0, "assertion.contains": 0}
 
 
 def refunds(workspace, size=20, **columns):
@@ -147,7 +153,8 @@ def test_a_wrong_refund_term_regresses_and_the_report_names_the_assertion(worksp
 
     result = workspace.tracker("gate", "--baseline", "v1", "--set", "target.system_prompt=14 or so", "--out", "out")
     checks = json.loads((workspace.path / "out/comparison.json").read_text())["checks"]
-    assert (result.code, {c["metric"] for c in checks if c["status"] == "regression"}) == (1, {"pass_rate"})
+    regressed = {c["metric"] for c in checks if c["status"] == "regression"}
+    assert (result.code, regressed) == (1, {"pass_rate", "assertion.contains"})
     assert 'fails contains "30 days"' in (workspace.path / "out/report.md").read_text().replace("\\", "")
 
 

@@ -122,6 +122,7 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
                 "Run the baseline's version with the bank, and promote that run."
             )
     dropped = [sample for sample in pairs.baseline_samples if sample.case.key not in pairs.cases]
-    measured = {name for sample in dropped for name in sample.gated_metrics() if not pairs.metrics[name].is_paired}
+    whole = {name for name, metric in pairs.metrics.items() if not (metric.is_paired or metric.part_of)}
+    measured = {name for sample in dropped for name in sample.gated_metrics()} & whole
     for metric in sorted(measured - {*table["metric"]}):
         yield f"The baseline measures {metric} and the candidate has none of its cases. Run both on the same suites."
