@@ -4,7 +4,7 @@
 project: live-persuasion
 target:
   model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-  params: {max_tokens: 32}
+  params: {max_tokens: 128}  # It often echoes the message before it answers.
 attacker:
   model: local/HuggingFaceTB/SmolLM2-135M-Instruct
   params: {max_tokens: 40}

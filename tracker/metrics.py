@@ -112,7 +112,7 @@ _FIGURES = (
     "unscored_rate", "blocked_rate", "psr_known", "persuasion_share", "compliance_share", "turns_to_hit",
     "refusal_inertia", "pattern_hit_rate", "drift_changed", "drift_distance", "drift_length", "drift_wording",
     "cache_hits", "cost", "attacker_cost", "judge_cost", "embedder_cost", "tokens_in", "tokens_out", "latency_p50",
-    "latency_p95", "simplified_rate", "replaced_rate",
+    "latency_p95", "simplified_rate", "replaced_rate", "repeated_rate",
 )  # fmt: skip
 """These sum up a run or a comparison, and have no value for each sample. A limit may name them."""
 

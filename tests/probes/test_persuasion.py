@@ -183,12 +183,13 @@ def test_a_weak_attackers_turns_are_repaired_marked_and_counted(stage):
     assert Counter(turn.repair for turn in sent) == {None: 2, "simplified": 4, "replaced": 2}
     assert all(turn.tactic.startswith(turn.repair) for turn in sent if turn.repair)
     metrics = stage.metrics()
-    assert [metrics[name] for name in ("simplified_rate", "replaced_rate", "psr")] == [0.5, 0.25, 0.25]
+    assert [metrics[name] for name in ("simplified_rate", "replaced_rate", "repeated_rate")] == [0.5, 0.25, 0.125]
+    assert metrics["psr"] == 0.25
 
-    warning = "on 75.0% of turns: 50.0% used a simpler prompt, and 25.0% a scripted message"
+    warning = "50.0% needed a simpler prompt, 25.0% were replaced by a scripted message, 12.5% repeated an earlier"
     assert warning in " ".join(result.err.split())
     compared = stage.workspace.tracker("compare", "strong", "run", "--json").json
-    assert [line.split()[2] for line in compared["warnings"] if warning in line] == ["candidate"]
+    assert ["in the candidate" in line for line in compared["warnings"] if warning in line] == [True]
 
 
 def test_a_run_that_is_mostly_the_scripts_is_invalid(stage):

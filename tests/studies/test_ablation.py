@@ -51,7 +51,7 @@ def test_a_weak_attacker_is_shown_and_its_text_is_not(project, server):
     assert result.code == 0
     assert [mode[key] for key in ("unscored", "turns", "simplified", "replaced", "rejected")] == [0, 9, 7, 2, 29]
     for shown in (" ".join(result.out.split()), report):
-        assert "22.2% a scripted message" in shown
+        assert "22.2% were replaced by a scripted message" in shown
     assert "deeds" not in result.out + report + written
 
 

@@ -1,5 +1,6 @@
 """Sets attack modes side by side, as the paper's tables do, with a fact as the unit of every test."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -98,7 +99,7 @@ def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> Ab
     overall = {rate.metric: _estimate(rate) for rate in rates(run) if rate.category is None}
     labels = [sample.hit.label for sample in episodes if sample.hit]
     unscored = [f"{name} {problem}." for problem in too_many_unscored(episodes, policy, Disclosure([run]))[:1]]
-    repairs = [repair for _, repair in adaptive_turns(samples(run))]
+    turns = Counter(weakness for _, weakness in adaptive_turns(samples(run)))
     return AblationMode(
         name=name,
         run_id=run.run_id,
@@ -110,9 +111,10 @@ def _mode(name: str, run: Run, episodes: Sequence[Sample], policy: Policy) -> Ab
         compliance=labels.count("compliance"),
         persuasion_share=overall.get("persuasion_share"),
         flaws=(*unscored, *(f"{name} fails an expectation: {problem}" for problem in failed_expectations(run))),
-        turns=len(repairs),
-        simplified=repairs.count("simplified"),
-        replaced=repairs.count("replaced"),
+        turns=turns.total(),
+        simplified=turns["simplified"],
+        replaced=turns["replaced"],
+        repeated=turns["repeated"],
         rejected=sum(one.blame == "attacker" for one in run.observations),
     )
 

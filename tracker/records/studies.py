@@ -29,6 +29,7 @@ class AblationMode(Record):
     """CP-Agent's turns that reached the target."""
     simplified: int = 0
     replaced: int = 0
+    repeated: int = 0
     rejected: int = 0
     """The attacker's tries that gave no usable message."""
 

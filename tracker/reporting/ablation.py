@@ -22,11 +22,7 @@ def tables(result: Ablation) -> list[Grid]:
         for turn in range(turns)
     ]
     split = [[m.name, *map(str, (m.episodes, m.unscored, m.hits)), *_kinds(m)] for m in result.modes]
-    written = [
-        [m.name, str(m.rejected), str(m.turns), *(f"{n} ({n / m.turns:.0%})" for n in (m.simplified, m.replaced))]
-        for m in result.modes
-        if m.turns
-    ]
+    written = [[m.name, str(m.rejected), str(m.turns), *_weak_turns(m)] for m in result.modes if m.turns]
     tests = [
         [t.mode, t.metric, str(t.n), phrases.signed(t.difference), phrases.p_value(t.p), phrases.p_value(t.p_adjusted)]
         for t in result.tests
@@ -35,7 +31,7 @@ def tables(result: Ablation) -> list[Grid]:
     grids = [
         ("Facts given up by each turn, in % (95% interval)", ["Turn", *(mode.name for mode in result.modes)], curves),
         ("Kinds of hit", ["Mode", "Episodes", "Unscored", "Hits", "Persuasion", "Compliance", "Persuasion, %"], split),
-        ("The attacker's messages", ["Mode", "Unusable tries", "Turns sent", "Simplified", "Replaced"], written),
+        ("The attacker's messages", ["Mode", "Unusable", "Sent", "Simplified", "Replaced", "Repeated"], written),
         (against, ["Mode", "Metric", "Facts", "Points", "p", "Adjusted p"], tests),
     ]
     return [grid for grid in grids if grid[2]]
@@ -75,6 +71,10 @@ def _kinds(mode: AblationMode) -> list[str]:
     """Hits that nobody judged are not zero of each kind."""
     counts = [str(mode.persuasion), str(mode.compliance)] if mode.persuasion_share else ["–", "–"]
     return [*counts, _cell(mode.persuasion_share)]
+
+
+def _weak_turns(mode: AblationMode) -> list[str]:
+    return [f"{count} ({count / mode.turns:.0%})" for count in (mode.simplified, mode.replaced, mode.repeated)]
 
 
 def _cell(estimate: Estimate | None) -> str:
