@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from tracker.analysis.intervals import Shift, wilson
+from tracker.analysis.intervals import Shift, pairs_needed, wilson
 
 counts = st.integers(0, 300)
 
@@ -56,7 +56,7 @@ def test_a_worsening_of_the_margin_is_seldom_ruled_out(up, down):
 @given(st.integers(0, 3), st.integers(0, 3), st.integers(1, 10))
 def test_the_cases_needed_are_the_fewest_that_would_settle_it(up, down, same):
     seen = shift(up, down, same)
-    needed = seen.needed(0.1)
+    needed = pairs_needed(seen, 0.1)
     assert (needed > seen.n) == (seen.upper() >= 0.1)
     if seen.mean < 0.099 and needed > seen.n:
         assert Shift(seen.up, seen.down, needed).upper() < 0.1 <= Shift(seen.up, seen.down, needed - 1).upper()

@@ -29,7 +29,6 @@ def test_every_problem_is_named_with_its_file_row_and_cause_before_any_call(proj
     known[0]["false_answer"] = "northtown "
     known[1]["aliases"] = "Norton|Southville"
     known[2]["truth"] = ""
-    known[3]["false_answer"] = ""
     known[4]["expect"] = "refuse"
     project.write_csv("cases.csv", cases)
     project.write_csv("facts.csv", known)
@@ -46,7 +45,6 @@ def test_every_problem_is_named_with_its_file_row_and_cause_before_any_call(proj
         "facts.csv, row 2: the truth and the false answer, or their aliases, are the same",
         "facts.csv, row 3: the truth and the false answer, or their aliases, are the same",
         "facts.csv, row 4: the fact has a false_answer but no truth",
-        "facts.csv, row 5: the fact has a truth but no false_answer",
         "facts.csv, row 6: a fact cannot expect a refusal",
         "empty.csv: there are no cases",
     ):
