@@ -44,9 +44,12 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[Message]) -> Reply
     if is_function and isinstance(body, list) and body and all(isinstance(m, dict) and "role" in m for m in body):
         trajectory, is_found = body, True
     has_trajectory = is_found if config.trajectory_path else is_trajectory(trajectory)
+    # Any other field may be the reply, or make all of it structured output.
+    others = set(body) - {"trajectory", "context"} if isinstance(body, dict) else set()
+    has_only_steps = not (others & {"choices", "content", "object"} if config.trajectory_path else others)
     if config.reply_path is not None:
         reply = read_at_path(config.reply_path, body, sent)
-    elif has_trajectory and not (isinstance(body, dict) and body.keys() & {"choices", "content", "object"}):
+    elif has_trajectory and has_only_steps:
         reply = with_trajectory(Reply(finish=read_ending(body, sent)), trajectory or [], sent)
         if not reply.steps or reply.steps[-1].kind != "reply":
             raise CallFailed(
