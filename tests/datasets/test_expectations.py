@@ -77,9 +77,9 @@ def test_unused_columns_are_named_once_by_each_command_and_report(project):
     said = "cases.csv: these columns are not used: owner, notes."
     results = [project.tracker("validate"), project.tracker("run", "--name", "v1")]
     project.tracker("promote", "v1")
-    results.append(project.tracker("gate", "--html", "report.html"))
+    results.append(project.tracker("gate", "--out", "out"))
     assert [" ".join((result.out + result.err).split()).count(said) for result in results] == [1, 1, 1]
-    assert (project.root / "report.html").read_text().count(said) == 1
+    assert next((project.path / "out").glob("*.html")).read_text().count(said) == 1
 
 
 def test_a_teams_own_expectation_is_enforced(project, server):
