@@ -77,7 +77,7 @@ def test_cookies_last_for_one_conversation(server):
 
 def test_a_target_that_could_not_know_the_earlier_turns_is_refused(server):
     server.behave = lambda call: {"said": "Yes"}
-    with pytest.raises(UsageError, match="{{messages}} or {{session}}"):
+    with pytest.raises(UsageError, match="set no cookie"):
         talk("A", "B", url=server.url, request={"text": "{{prompt}}"}, reply_path="said")
     with pytest.raises(UsageError, match="`messages`, or `session`"):
         talk("A", "B", python=lambda prompt: "Yes")
@@ -120,6 +120,15 @@ def test_tool_calls_are_answered_until_there_is_text(server):
     assert (reply.text, [one.name for one in reply.tool_calls]) == ("Done", ["find", "other"])
     assert [step.kind for step in reply.steps] == ["user", "reply", "call", "call", "result", "result", "reply"]
     assert talk("A", url=server.url).steps == ()
+
+
+def test_a_tool_loop_through_litellm(server):
+    server.behave = lambda one: "Done" if one.messages[-1]["role"] == "tool" else completion(tool_calls=[call("find")])
+    block = {"model": "openai/m", "api_base": server.base, "headers": {"X-Session": "{{session}}"}}
+    assert talk("A", results=RESULTS, **block).text == "Done"
+    first, second = server.calls
+    assert second.messages[1]["tool_calls"] == [call("find")]
+    assert first.headers["X-Session"] == second.headers["X-Session"] != "{{session}}"
 
 
 def test_a_tool_loop_has_an_end(server):

@@ -41,7 +41,7 @@ class HttpTransport(Transport):
         proxy = _proxy_for(config.url or "")
         self._used = _placeholders(config)
         key = {"Authorization": f"Bearer {config.api_key}"} if config.api_key else {}
-        self._envelope = [config.url, key | config.headers, config.params]
+        self._envelope: list[Any] = [config.url, key | config.headers, config.params]
         self._names_session = "session" in map(str.lower, placeholders(json.dumps([self._envelope, config.request])))
         self._streams = StreamReader(config)
         self._client = aiohttp.ClientSession(

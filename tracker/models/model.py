@@ -67,7 +67,7 @@ class Model:
 
     async def _ask(self, conversation: Conversation, variables: Variables, schema: Schema | None) -> Reply:
         first, *later = conversation.turns
-        request = [self._spec.version.fingerprint, first, dict(variables), *["embedding"] * self._embeds]
+        request: list[object] = [self._spec.version.fingerprint, first, dict(variables), *["embedding"] * self._embeds]
         request += [] if conversation.is_one_call else [later, conversation.tool_results]
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
         if (kept := self._calls.recall(slot)) and _can_be_used(kept := kept.with_secrets()):
