@@ -11,6 +11,7 @@ import tracker
 from tracker.cli.command import CONFIG, Context, command
 from tracker.errors import UsageError
 from tracker.scaffold import starter
+from tracker.words import counted, listed
 
 app = Typer()
 
@@ -19,19 +20,27 @@ app = Typer()
 def init(
     cli: Context,
     folder: Annotated[Path, Argument(help="Where to write it.")] = Path(),
-    model: Annotated[str, Option(help="The target: a litellm name, or local/REPO.")] = starter.DEFAULT_MODEL,
+    model: Annotated[
+        str | None, Option(help=f"The target: a litellm name, or local/REPO. By default {starter.DEFAULT_MODEL}.")
+    ] = None,
+    from_: Annotated[Path | None, Option("--from", metavar="FILE", help="Convert a promptfoo configuration.")] = None,
     github: Annotated[bool, Option("--github", help="Add the pull-request gate, also to a project.")] = False,
     source: Annotated[
         str | None, Option(metavar="URL", help="With --github: install the tracker from here, not from a copy.")
     ] = None,
 ) -> None:
     """Write a starter project."""
+    if github and from_:
+        raise UsageError("Convert with --from first, and then run `tracker init --github`.")
     if github:
-        _init_github(cli, folder, model, source)
+        _init_github(cli, folder, model or starter.DEFAULT_MODEL, source)
         return
     if source is not None:
         raise UsageError("--source has no effect without --github.")
-    written = starter.init(folder, model)
+    if from_:
+        _init_from(cli, from_, folder, model)
+        return
+    written = starter.init(folder, model or starter.DEFAULT_MODEL)
     cli.result(
         {"written": [str(path) for path in written]},
         *(f"Wrote {path}" for path in written),
@@ -40,6 +49,26 @@ def init(
         "  tracker run --name v1    # evaluate this version",
         "  tracker promote v1       # make it the baseline",
         "  tracker gate             # after a change: is it safe to merge?",
+    )
+
+
+def _init_from(cli: Context, file: Path, folder: Path, model: str | None) -> None:
+    from tracker.reporting import terminal
+
+    moved = tracker.init_from_promptfoo(file, folder, model=model)
+    others = [Path(path).name for path in moved.configurations[1:]]
+    cli.result(
+        moved,
+        *(f"Wrote {path}" for path in moved.written),
+        f"\n{counted(moved.cases, 'case')}. {'Not carried over:' if moved.lost else 'Nothing was left out.'}",
+        terminal.bullets(moved.lost, "!", "yellow"),
+        "\nChanged:",
+        terminal.bullets(moved.changed),
+        f"\nSet {listed(moved.environment) or 'your API key'}, and then:\n",
+        *([f"  cd {folder}"] if folder != Path() else []),
+        "  tracker promote    # evaluate this version, and make it the baseline",
+        "  tracker gate       # after a change: is it safe to merge?",
+        *(f"  tracker gate --config {name}    # another provider or prompt" for name in others[:1]),
     )
 
 
@@ -99,6 +128,42 @@ def demo(
         f"The runs are in MLflow: tracker runs --config {folder / 'tracker.yaml'}",
     )
     raise Exit(3 if any(result.verdict == "invalid" for result in results) else 0)
+
+
+@command(app, CONFIG)
+def cases(
+    cli: Context,
+    source: Annotated[str, Argument(metavar="FROM", help="A chat log, or mlflow:EXPERIMENT for its traces.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The suite: .jsonl, .json, .yaml, .csv or .xlsx.")],
+    size: Annotated[int, Option(help="The most cases to write.")] = 200,
+    column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name one of the log's columns.")] = None,
+    no_mask: Annotated[bool, Option("--no-mask", help="Keep personal details.")] = False,
+) -> None:
+    """Write a suite from real traffic."""
+    from tracker.reporting import terminal
+
+    if not all("=" in pair for pair in column or ()):
+        raise UsageError("--column takes OURS=THEIRS, such as --column prompt=Question.")
+    columns = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in column or ())}
+    suite = tracker.write_cases(cli.project(), source, out, size=size, columns=columns, mask=not no_mask)
+    lines = [
+        f"Categories: {_tally(suite.categories)}",
+        f"With an error, a failed check or bad feedback: {suite.failures}",
+        f"Near-duplicates left out: {suite.duplicates}",
+        *(f"Left out because {reason}: {count}" for reason, count in suite.skipped.items()),
+        f"Masked: {_tally(suite.masked) or 'nothing'}",
+    ]
+    cli.result(
+        suite,
+        f"Wrote {counted(suite.cases, 'case')} to {out}, from {suite.read:,} in the log.\n",
+        terminal.bullets(lines),
+        terminal.bullets(suite.warnings, "!", "yellow"),
+        "\nAdd it under `suites` in tracker.yaml.",
+    )
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return listed([f"{name} ({count})" for name, count in counts.items()])
 
 
 @command(app, CONFIG)
