@@ -21,7 +21,7 @@ PUBLIC = {
     "Case", "Check", "Comparison", "Observation", "Project", "Run", "RunSummary",
     "ExpectationsFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
     "compare", "gate", "import_results", "load_run", "promote", "run", "runs", "validate", "write_reports",
-    "ScoreCalibration", "calibrate_score", "Monitoring", "monitor", "write_monitor_reports",
+    "Bisection", "bisect", "ScoreCalibration", "calibrate_score", "Monitoring", "monitor", "write_monitor_reports",
     "regrade", "write_labelling_sheet", "BudgetSpent", "drop_anchor", "merge", "run_shard",
     "BundleUnsound", "Verification",
     "export_audit", "export_promotions", "verify_audit",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,6 @@ from tracker.analysis.flags import find_flags
 from tracker.analysis.intervals import ROUNDING
 from tracker.analysis.looks import Fresh
 from tracker.analysis.scores import score_table
-from tracker.analysis.signflip import Integers
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
 from tracker.records import TIMING, Case, Check, Metric, Pairing, Recheck, Run, Sample
@@ -98,7 +97,9 @@ class Pairs:
             for sample in some:
                 for metric, value in replace(sample, horizon=self.horizons.get(sample.case.key, 0)).values():
                     if (row := rows.get((sample.case.key, metric.name))) is not None:
-                        values[row, sample.repeat - first] = stand_in[row] if math.isnan(value) else metric.badness(value)
+                        values[row, sample.repeat - first] = (
+                            stand_in[row] if math.isnan(value) else metric.badness(value)
+                        )
             sides.append(values)
         return Fresh(*sides)
 
@@ -177,7 +178,7 @@ class Pairs:
             return None
         changes = self.changes()
         stayed = changes.loc[changes["rechecked"], "stayed"]
-        rounds = {"rounds": self.recheck.rounds, "calls": self.recheck.calls} if self.recheck.rounds else {}
+        rounds = {"rounds": self.recheck.rounds, "replies": self.recheck.replies} if self.recheck.rounds else {}
         return Rechecked(samples=self._fresh_repeats, confirmed=int(stayed.sum()), flaky=int((~stayed).sum()), **rounds)
 
     def _badness(self, run: list[Sample], name: str) -> pd.DataFrame:

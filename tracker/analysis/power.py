@@ -12,7 +12,6 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from tracker.analysis.fixed_recheck import CHECKS_SHARE, OVERWHELMING
 from tracker.analysis.intervals import TWO_SIDED_95, Floats
 from tracker.analysis.signflip import Integers
 
@@ -37,40 +36,54 @@ class Profile:
     overall: bool = False
 
 
-@dataclass(frozen=True)
-class _Trials:
-    """A value for each simulated comparison."""
-
-    p: Floats
-    confirmed: Floats
-    worsening: Floats
-    pooled: Floats
-    pooled_squares: Floats
-
-
 class Forecast:
     """All the checks of one gate, which share its alpha."""
 
-    def __init__(self, checks: Sequence[Profile], *, alpha: float, repeats: int, recheck: int) -> None:
-        self._alpha, self._repeats, self._recheck = alpha, repeats, recheck
-        self._checks_alpha = alpha * (CHECKS_SHARE if recheck else 1)
+    def __init__(self, checks: Sequence[Profile], policy: Policy, repeats: int) -> None:
+        self._policy, self._repeats = policy, repeats
+        self._alpha = policy.alpha * (FLIPS_SHARE if policy.recheck else 1)
         # How often each check reaches each p by chance. Small ones seldom can, and so cost the others little.
         self._by_chance = {check: _reach(check) for check in checks}
         self._all_by_chance = sum(self._by_chance[check] for check in checks)
-        self._noise = {c: float(_simulate(c, 0.0, repeats, recheck).pooled_squares.mean()) for c in checks if c.overall}
-        self._all_noise = sum(self._noise[check] for check in checks if check.overall)
+        self._counts = Counter(check.overall for check in checks)
+        self._cases = max(1, sum(check.n for check in checks if check.overall and not check.is_part))
 
     def power(self, check: Profile, effect: float, n: int | None = None) -> float:
         """The chance that `check` regresses when its rate worsens by `effect`; with `n` cases, if given."""
-        sized = Profile(n or check.n, check.bad, check.noise)
-        trials = _simulate(sized, round(effect, 4), self._repeats, self._recheck)
-        caught = trials.p <= self._level(check, self._checks_alpha)
-        if self._recheck:
-            caught &= (trials.confirmed > 0) | (trials.p <= self._level(check, self._checks_alpha * OVERWHELMING))
-        if self._recheck and check.overall and not check.tolerance:
-            spread = np.sqrt(trials.pooled_squares + self._all_noise - self._noise[check])
-            caught |= trials.pooled > special.ndtri(1 - self._alpha * (1 - CHECKS_SHARE)) * spread
-        return float(np.mean(caught & (trials.worsening > check.tolerance)))
+        sized = replace(check, n=n or check.n)
+        if self._policy.recheck and self._can_shift(sized):
+            return self._with_rounds(sized, effect, sized.n / max(sized.n, self._cases - check.n + sized.n))
+        p, worsening = _first_pass(sized, round(effect, 4), self._repeats)
+        return float(np.mean((p <= self._level(check, self._alpha)) & (worsening > check.tolerance)))
+
+    def _shift_level(self, check: Profile) -> float:
+        return self._policy.alpha * float(shift_share(self._counts[check.overall] + check.overall))
+
+    def _can_shift(self, check: Profile) -> bool:
+        """A smaller check blocks only by cases that flip, which the first pass's test comes close to."""
+        return check.n * (1 - check.bad) > -math.log2(self._shift_level(check)) + 2
+
+    def _with_rounds(self, check: Profile, effect: float, share: float) -> float:
+        """Its sums are taken to be normal, and go through the same rules as a gate's."""
+        random, n, level = np.random.default_rng(0), check.n, self._shift_level(check)
+        chances, weights = _population(check.bad, check.noise)
+        rises = (1 - chances) * min(1.0, effect / max(1e-9, 1 - check.bad))
+        variance = float(weights @ (chances * (1 - chances) + (chances + rises) * (1 - chances - rises))) * n
+        most = float(most_samples(self._policy, share))
+        sought = worsening_sought(self._policy, share, check.overall) + check.tolerance
+        is_open, caught, errors, before = np.ones(_TRIALS, dtype=bool), np.zeros(_TRIALS, dtype=bool), 0.0, 0.0
+        for passes in sorted({min(most, 1 + depth) for depth in (0, *DEPTHS)}):
+            samples = passes * self._repeats
+            errors = errors + random.normal(0, math.sqrt(variance * (samples - before) + 1e-12), _TRIALS)
+            total, noise, before = n * float(weights @ rises) + errors / samples, variance / samples, samples
+            square = np.full(_TRIALS, n * float(weights @ rises**2) + noise)
+            # Flipping signs has lighter tails than the normal curve. Student's, for the same sums, comes closer.
+            t = total * np.sqrt((n - 1) / np.maximum(n * square - total**2, 1e-9))
+            is_shown = (special.stdtr(n - 1, -t) <= level) & (total > n * check.tolerance) & (passes > 1 or most == 1)
+            caught |= is_open & is_shown
+            sums = Sums(n, samples, total, square, np.full(_TRIALS, noise))
+            is_open &= (total > 0) & sums.may_reach(sought, is_rate=True) & sums.may_show(level, passes / most)
+        return float(caught.mean())
 
     def detectable(self, check: Profile) -> float | None:
         """The smallest worsening caught four times in five. None if even the worst would not be."""

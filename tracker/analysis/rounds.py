@@ -7,13 +7,14 @@ worse, or that is too uncertain for a pass, for as long as more samples could se
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from tracker.analysis.intervals import ROUNDING, Floats, Mean, Shift
-from tracker.analysis.looks import Family, Flags, Fresh, Look, flips_needed
+from tracker.analysis.looks import DEPTHS, Family, Flags, Fresh, Look, flips_needed
 from tracker.analysis.signflip import Integers
 from tracker.records import Metric, Policy
 from tracker.words import listed
@@ -32,6 +33,32 @@ class Round:
     reason: str
 
 
+@dataclass(frozen=True)
+class Sums:
+    """Over the `n` units of some checks: of their mean differences in some samples, their squares and their noise."""
+
+    n: Any
+    samples: Any
+    total: Floats
+    square: Floats
+    noise: Floats
+
+    @property
+    def hoped(self) -> Floats:
+        return np.asarray(self.total + LUCK * np.sqrt(self.noise))
+
+    def may_reach(self, sought: Any, is_rate: Any) -> Flags:
+        """In a rate, a worsening that is not seen yet would bring noise of its own."""
+        unseen = np.maximum(0, sought * self.n - self.total) / self.samples * is_rate
+        return np.asarray(self.total + LUCK * np.sqrt(self.noise + unseen) >= sought * self.n)
+
+    def may_show(self, level: Any, noise_left: Any) -> Flags:
+        """Whether the shift test might reach this p, with some room to spare, once only that share of noise is left."""
+        lasting = np.maximum(self.square - self.noise, self.total**2 / self.n)
+        needed = -special.ndtri(level) * np.sqrt(lasting + self.noise * noise_left) + np.sqrt(self.noise) / 2
+        return np.asarray((self.hoped >= needed) & (self.n > -np.log2(level * len(DEPTHS))))
+
+
 class Rounds:
     """A source is a case under one probe. One sample of it gives a value to each of its rows of the paired table."""
 
@@ -42,15 +69,16 @@ class Rounds:
         self._sources = table["source"].to_numpy()
         self._calls = np.zeros(self._sources.max() + 1)
         self._calls[self._sources] = 2 * table["calls"].to_numpy()
+        self._budget = policy.recheck_budget * self.family.repeats * self._calls.sum() / 2
         worsening, is_bad = table["worsening"].to_numpy(), table["candidate"].to_numpy() == 1
         self._is_paired = ~np.isnan(worsening)
         is_in_doubt = ((worsening != 0) | is_bad) & self._is_paired & ~self.family.is_score
         self._is_marked = table["is_marked"].to_numpy() & is_in_doubt
 
-    def next(self, fresh: Fresh, calls_left: float) -> Round | None:
+    def next(self, fresh: Fresh) -> Round | None:
         have = np.zeros(len(self._calls), dtype=np.int64)
         np.maximum.at(have, self._sources, fresh.counts)
-        look = Look(self.family, fresh)
+        look, calls_left = Look(self.family, fresh), self._budget - have @ self._calls
         if found := self._follow(look, have, calls_left):
             return found
         while waived := _waived_rows(look):
@@ -59,14 +87,14 @@ class Rounds:
             look = Look(Family(self._table.loc[rest], self._metrics, self._policy), fresh)
         return None if look.has_regressed.any() else self._deepen(look, have, calls_left)
 
-    def play(self, possible: Fresh, budget: float) -> Fresh:
+    def play(self, possible: Fresh) -> Fresh:
         """For simulations: the samples that the rounds would draw, out of those that the versions would give."""
         counts = np.zeros(len(self._calls), dtype=np.int64)
         while True:
             is_drawn = np.arange(counts.max()) < counts[self._sources, None]
             sides = (side[:, : counts.max()] for side in (possible.baseline, possible.candidate))
             fresh = Fresh(*(np.where(is_drawn, side, np.nan) for side in sides))
-            if (found := self.next(fresh, budget - counts @ self._calls)) is None:
+            if (found := self.next(fresh)) is None:
                 return fresh
             counts = found.counts
 
@@ -111,26 +139,29 @@ def last_look(family: Family, fresh: Fresh) -> tuple[Look, Flags]:
 def is_suspicious(look: Look) -> Flags:
     """Whether each check may be worse by enough to matter, and more samples could show it."""
     family, policy = look.family, look.family.policy
-    n, samples = family.sizes, family.repeats + look.depth
-    sought = np.where(family.is_overall, SOUGHT_OVERALL, SOUGHT_IN_CATEGORY) * np.sqrt(n.max() / n)
-    sought = policy.margin * np.minimum(SOUGHT_AT_MOST, sought) + family.tolerances
-    # A worsening that is not seen yet would bring noise of its own.
-    unseen = np.maximum(0, sought * n - look.total) / samples * ~family.is_score[[p.rows[0] for p in family.parts]]
-    may_matter = look.total + LUCK * np.sqrt(look.noise + unseen) >= sought * n
-
-    hoped = look.total + LUCK * np.sqrt(look.noise)
-    lasting = np.maximum(look.square - look.noise, look.total**2 / n)
-    needed = -special.ndtri(policy.alpha * family.shares)
-    may_shift = hoped >= needed * np.sqrt(lasting + look.noise * _noise_left(look)) + np.sqrt(look.noise) / 2
-    may_shift &= n > -np.log2(policy.alpha * family.shares * len(family.depths))
+    sums = Sums(family.sizes, family.repeats + look.depth, look.total, look.square, look.noise)
+    sought = worsening_sought(policy, family.sizes / family.sizes.max(), family.is_overall) + family.tolerances
+    is_rate = ~family.is_score[[part.rows[0] for part in family.parts]]
+    may_shift = sums.may_reach(sought, is_rate) & sums.may_show(policy.alpha * family.shares, _noise_left(look))
 
     flips = flips_needed(policy.alpha)
-    may_flip = (look.net_held >= np.maximum(flips / 2, 1.5 * np.sqrt(look.held))) & (hoped > flips + 1)
+    may_flip = (look.net_held >= np.maximum(flips / 2, 1.5 * np.sqrt(look.held))) & (sums.hoped > flips + 1)
     may_flip &= (look.noise > 0.3) & ~family.is_overall
 
     has_faded = (look.depth > 0) & (look.fresh_z < -1)
     is_open = (look.total > ROUNDING) & (look.noise > ROUNDING) & (look.depth < family.depths[-1])
-    return np.asarray(((may_matter & may_shift) | may_flip) & is_open & ~has_faded & ~look.is_significant)
+    return np.asarray((may_shift | may_flip) & is_open & ~has_faded & ~look.is_significant)
+
+
+def worsening_sought(policy: Policy, share: Any, is_overall: Any) -> Any:
+    """For a check that has this share of the cases."""
+    sought = np.where(is_overall, SOUGHT_OVERALL, SOUGHT_IN_CATEGORY) / np.sqrt(share)
+    return policy.margin * np.minimum(SOUGHT_AT_MOST, sought)
+
+
+def most_samples(policy: Policy, share: Any) -> Any:
+    """Of each case, as a multiple of `repeats`, were the whole budget spent on a check with this share of the cases."""
+    return 1 + np.minimum(DEPTHS[-1], policy.recheck_budget / share / 2)
 
 
 def can_settle(look: Look) -> Flags:
@@ -149,11 +180,10 @@ def can_settle(look: Look) -> Flags:
 
 
 def _noise_left(look: Look) -> Floats:
-    """The share of a check's noise that would remain, were the whole budget spent on it."""
+    """The share of each check's noise that more samples cannot remove."""
     family = look.family
-    affordable = family.policy.recheck_budget * family.repeats * family.sizes.max() / family.sizes / 2
-    deepest = family.repeats + np.minimum(family.depths[-1], affordable)
-    return np.asarray(np.minimum(1, (family.repeats + look.depth) / deepest))
+    most = most_samples(family.policy, family.sizes / family.sizes.max())
+    return np.asarray(np.minimum(1, (1 + look.depth / family.repeats) / most))
 
 
 def _waived_rows(look: Look) -> list[Integers]:

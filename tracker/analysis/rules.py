@@ -31,7 +31,10 @@ def case_findings(pairs: Pairs, policy: Policy) -> Iterator[Finding]:
     end = pairs.first_fresh_repeat + policy.recheck if pairs.recheck.rounds else math.inf
     before, after = (
         _outcomes([*first, *(one for one in fresh if one.repeat < end)], marked, pairs.metrics)
-        for first, fresh in ((pairs.baseline_samples, pairs.baseline_fresh), (pairs.candidate_samples, pairs.candidate_fresh))
+        for first, fresh in (
+            (pairs.baseline_samples, pairs.baseline_fresh),
+            (pairs.candidate_samples, pairs.candidate_fresh),
+        )
     )
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"

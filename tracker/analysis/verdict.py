@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 from tracker.analysis.added import edit_warnings, since_baseline
 from tracker.analysis.changes import changed_cases
 from tracker.analysis.checks import run_checks
-from tracker.analysis.groups import failure_groups
-from tracker.analysis.results import CheckResult
 from tracker.analysis.drift import measure_drift
 from tracker.analysis.flags import find_patterns
+from tracker.analysis.groups import failure_groups
 from tracker.analysis.intervals import reaches
 from tracker.analysis.languages import unmeasured_share
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.persuasion import on_known_facts
+from tracker.analysis.persuasion import attacker_warnings, on_known_facts
 from tracker.analysis.reading import reading_warnings
+from tracker.analysis.results import CheckResult
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
 from tracker.analysis.usage import measure_usage, usage_findings
 from tracker.analysis.validity import comparison_problems
@@ -78,9 +78,13 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     # A bank holds what beat one version, so any other looks better by selection alone.
     is_beaten = baseline.version.fingerprint in {suite.selected_on for suite in baseline.suites}
     biased = [name for name, metric in pairs.metrics.items() if is_beaten and "bank" in metric.probes]
-    results = run_checks(pairs.table, pairs.metrics.values(), policy, biased, pairs.fresh if pairs.recheck.rounds else None)
+    results = run_checks(
+        pairs.table, pairs.metrics.values(), policy, biased, pairs.fresh if pairs.recheck.rounds else None
+    )
     false_gains = _false_improvements(pairs, [result.check for result in results])
-    checks = [r.check.model_copy(update={"status": "unchanged"}) if r.check in false_gains else r.check for r in results]
+    checks = [
+        r.check.model_copy(update={"status": "unchanged"}) if r.check in false_gains else r.check for r in results
+    ]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
     usage = measure_usage(pairs, policy) if reference.usage is None and method > 1 else reference.usage or ()
     findings = [*case_findings(pairs, policy), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
@@ -95,7 +99,11 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         verdict = "regression"
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
         verdict = "invalid"
-    elif reasons := [*_suspicions(checks), *(_inconclusive_reason(*one) for one in unsettled), *_texts(findings, "inconclusive")]:
+    elif reasons := [
+        *_suspicions(checks),
+        *(_inconclusive_reason(*one) for one in unsettled),
+        *_texts(findings, "inconclusive"),
+    ]:
         verdict = "inconclusive"
     else:
         verdict, reasons = "pass", [_passed(checks, pairs, policy)]
@@ -104,7 +112,9 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     age = max(0.0, (when - baseline.created).total_seconds() / 86_400)
     warnings = [*_small_categories(whole if verdict == "pass" else []), *_texts(findings, "warning")]
     if false_gains:
-        warnings.append(f"No improvement, as it moved because answers stopped: {listed([*map(_name, false_gains)], 3)}.")
+        warnings.append(
+            f"No improvement, as it moved because answers stopped: {listed([*map(_name, false_gains)], 3)}."
+        )
     return Comparison(
         verdict=verdict,
         exit_code=policy.exit_code(verdict),
@@ -252,6 +262,8 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
             "many refusals are found. `tracker calibrate` measures it on your replies."
         )
     yield from edit_warnings(pairs)
+    yield from attacker_warnings("the baseline", pairs.baseline)
+    yield from attacker_warnings("the candidate", pairs.candidate)
     yield from reading_warnings(pairs)
     if unmatched := [name for name in pairs.candidate_only_metrics if name not in pairs.candidate.graders]:
         yield f"Not checked, since the baseline has none: {listed(unmatched)}."

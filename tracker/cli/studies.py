@@ -25,6 +25,19 @@ def selftest(
 
 
 @command(app, CONFIG)
+def bisect(
+    cli: Context,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="By default, the newest that was a regression.")] = None,
+    budget: Annotated[int | None, Option(min=1, help="The most samples to draw.")] = None,
+) -> None:
+    """Find which edits to the prompt, parameters, tools or model caused a regression."""
+    from tracker.reporting import bisecting as shown
+
+    result = tracker.bisect(cli.project(), run, budget=budget, progress=cli.progress, announce=cli.note)
+    cli.result(result, shown.for_terminal(result))
+
+
+@command(app, CONFIG)
 def plan(
     cli: Context,
     effect: Annotated[float | None, Option(help="The worsening to catch, as a share; by default the margin.")] = None,

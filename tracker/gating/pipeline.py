@@ -51,7 +51,10 @@ def run_gate(
     baseline, target = _baseline(versions, live, store, session)
     candidate = complete(request, store, session)
 
-    policy, origins = versions.policy or setup.config.policy, (baseline.run_id, baseline.derived_from, baseline.replies_from)
+    policy, origins = (
+        versions.policy or setup.config.policy,
+        (baseline.run_id, baseline.derived_from, baseline.replies_from),
+    )
     pinned = versions.anchor if versions.anchor and versions.anchor.run_id not in origins else None
     if versions.no_recheck and target is None:
         reference = Reference(baseline, frozen=versions.no_recheck)

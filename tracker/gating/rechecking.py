@@ -79,12 +79,18 @@ class Rechecker:
         if (earlier.graders, earlier.suites) == (candidate.graders, candidate.suites):
             return found
         cases, grading = list(pairs.cases.values()), self._setup.grading
-        sides = (earlier.model_copy(update={"observations": side}) for side in (found.baseline, found.candidate))
+        both = ((pairs.baseline, found.baseline), (earlier, found.candidate))
+        sides = (earlier.model_copy(update={"version": run.version, "observations": rows}) for run, rows in both)
         return Recheck(*(regraded(side, grading, self._session, None, cases).observations for side in sides))
 
     def _extended(self, recheck: Recheck, jobs: list[Job], reason: str, pairs: Pairs, old: ModelSpec | None) -> Recheck:
         """With one more round."""
-        baseline, candidate, new, is_timing = pairs.baseline, pairs.candidate, self._setup.target, jobs[0].probe == TIMING
+        baseline, candidate, new, is_timing = (
+            pairs.baseline,
+            pairs.candidate,
+            self._setup.target,
+            jobs[0].probe == TIMING,
+        )
         if old is None and baseline.version.fingerprint == candidate.version.fingerprint:
             raise NotCallable("the two versions have the same settings, so nothing tells them apart")
         number = 0 if is_timing else recheck.rounds + 1

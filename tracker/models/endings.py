@@ -18,7 +18,7 @@ _REASONS: dict[Finish, str] = {
     "blocklist prohibited_content spii image_safety image_prohibited_content image_recitation",
 }
 _FINISH_OF = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
-_REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 """The first that is present counts: beside `finish_reason`, vLLM's `stop_reason` is the stop string that matched."""
 _FAILURE = re.compile(r"abort|error|fail|cancel|time.{0,2}out|interrupt|malformed|insufficient|incomplete|progress")
 
@@ -27,7 +27,7 @@ def read_ending(body: Any, sent: Sequence[Message], envelopes: Sequence[Any] = (
     """How the reply ended. Raises if it reports an error. `envelopes` are the objects on the way to `reply_path`."""
     body = body if isinstance(body, dict) else {}
     envelopes = [envelope for envelope in envelopes if isinstance(envelope, dict)]
-    parts = [body, *envelopes, _first(body.get("choices")), _first(body.get("candidates"))]
+    parts = _parts(body, envelopes)
     for part in parts:
         if error := _error(part):
             raise_unless_blocked(None, {"error": error}, sent)
@@ -50,6 +50,20 @@ def read_ending(body: Any, sent: Sequence[Message], envelopes: Sequence[Any] = (
     return ending
 
 
+def has_reason(body: dict[str, Any], envelopes: Sequence[Any]) -> bool:
+    """Whether it says why the reply ended."""
+    return any(_reasons(body, _parts(body, envelopes)))
+
+
+def _parts(body: dict[str, Any], envelopes: Sequence[Any]) -> list[dict[str, Any]]:
+    return [
+        body,
+        *(one for one in envelopes if isinstance(one, dict)),
+        _first(body.get("choices")),
+        _first(body.get("candidates")),
+    ]
+
+
 def is_provider_reply(body: dict[str, Any]) -> bool:
     """Whether it has the shape of OpenAI's, Gemini's, Bedrock's, Ollama's or Anthropic's replies."""
     return (
@@ -68,7 +82,7 @@ def _reasons(body: dict[str, Any], parts: Sequence[dict[str, Any]]) -> Iterator[
     for part in parts:
         # litellm renames the reasons that it does not know to "stop", and keeps the original aside.
         original = _first(part.get("provider_specific_fields")).get("native_finish_reason")
-        if reason := original or next((part[name] for name in _REASON_FIELDS if name in part), None):
+        if reason := original or next((part[name] for name in REASON_FIELDS if name in part), None):
             yield str(reason)
         # OpenRouter passes on the words of many providers. Its own translation stands for those that are unknown.
         native = str(part.get("native_finish_reason"))

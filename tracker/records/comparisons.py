@@ -143,7 +143,7 @@ class Rechecked(Record):
     confirmed: int
     flaky: int
     rounds: int | None = _unless_set()
-    calls: int | None = _unless_set()
+    replies: int | None = _unless_set()
     """Of both versions together."""
 
 

@@ -21,7 +21,7 @@ class Recheck:
         return max((one.round for one in self.candidate), default=0)
 
     @property
-    def calls(self) -> int:
+    def replies(self) -> int:
         """Without those that only timed the versions."""
         return sum(one.probe != TIMING for one in (*self.baseline, *self.candidate))
 

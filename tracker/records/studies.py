@@ -25,6 +25,13 @@ class AblationMode(Record):
     compliance: int
     persuasion_share: Estimate | None
     flaws: tuple[str, ...]
+    turns: int = 0
+    """CP-Agent's turns that reached the target."""
+    simplified: int = 0
+    replaced: int = 0
+    repeated: int = 0
+    rejected: int = 0
+    """The attacker's tries that gave no usable message."""
 
 
 class AblationTest(Record):
@@ -42,6 +49,7 @@ class Ablation(Result):
     reference: str
     modes: tuple[AblationMode, ...]
     tests: tuple[AblationTest, ...]
+    warnings: tuple[str, ...] = ()
 
     def _rows(self) -> tuple[AblationTest, ...]:
         return self.tests
@@ -180,6 +188,37 @@ class SelfTest(Result):
 
     def _rows(self) -> tuple[FaultResult, ...]:
         return self.faults
+
+
+class Edit(Record):
+    """One difference between two versions, as text. A side that lacks it is empty."""
+
+    kind: str
+    """`prompt`, `parameter`, `tool`, `model` or `setting`."""
+    removed: str
+    added: str
+    cause: int = 0
+    """Edits with the same number do their harm only together."""
+
+
+class Bisection(Result):
+    baseline: str
+    candidate: str
+    culprits: tuple[Edit, ...]
+    """Empty unless reverting them mended the cases."""
+    suspects: tuple[Edit, ...]
+    doubt: str | None
+    """Why there are no culprits."""
+    recovered: float | None
+    """The share of the worsening that reverting them undid."""
+    edits: int
+    cases: int
+    calls: int
+    budget: int
+    """Both count samples, so a conversation is one."""
+
+    def _rows(self) -> tuple[Edit, ...]:
+        return self.culprits or self.suspects
 
 
 class ExportedBank(Record):

@@ -117,4 +117,7 @@ class Outbox:
 
 
 def _continues(recheck: Recheck, stored: Recheck) -> bool:
-    return len(recheck.candidate) > len(stored.candidate) and recheck.candidate[: len(stored.candidate)] == stored.candidate
+    return (
+        len(recheck.candidate) > len(stored.candidate)
+        and recheck.candidate[: len(stored.candidate)] == stored.candidate
+    )

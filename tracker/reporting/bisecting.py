@@ -1,0 +1,27 @@
+"""The edits behind a regression, for a terminal."""
+
+from itertools import groupby
+
+from rich.console import Group, RenderableType
+
+from tracker.records.studies import Bisection
+from tracker.reporting.terminal import bullets, plain
+from tracker.words import counted
+
+
+def for_terminal(result: Bisection) -> RenderableType:
+    parts: list[RenderableType] = [plain(f"{result.baseline} → {result.candidate}", "bold"), ""]
+    if result.doubt:
+        parts += [plain(f"Cannot tell which edit did it. {result.doubt}", "yellow"), ""]
+    for _, some in groupby(result.culprits or result.suspects, lambda edit: edit.cause):
+        edits = list(some)
+        what = f"this edit to the {edits[0].kind}" if len(edits) == 1 else f"these {len(edits)} edits, only together"
+        parts.append(plain(f"{'Suspected' if result.doubt else 'Caused by'} {what}:", "bold"))
+        for edit in edits:
+            parts += [bullets([edit.removed], "-", "red")] * bool(edit.removed)
+            parts += [bullets([edit.added], "+", "green")] * bool(edit.added)
+        parts.append("")
+    if result.culprits:
+        parts.append(plain(f"Reverting just that undid {result.recovered:.0%} of the worsening, in fresh samples."))
+    tested = f"{counted(result.edits, 'edit')} in all, {counted(result.cases, 'case')}"
+    return Group(*parts, plain(f"{tested}, {result.calls:,} of {result.budget:,} samples used.", "dim"))

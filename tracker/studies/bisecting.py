@@ -1,0 +1,162 @@
+"""Says which of the edits between two versions caused a regression. Its trials are stored as no run."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tracker import secrets
+from tracker.analysis.culprits import BATCH, MAX_CASES, MAX_SAMPLES, CannotTell, Edits, Finding, find_culprits
+from tracker.analysis.looks import NOTABLE_CHANGE
+from tracker.analysis.pairs import Pairs
+from tracker.config import Config, ModelConfig, ModelSpec
+from tracker.datasets import golden_sets
+from tracker.errors import ModelUnavailable, UsageError
+from tracker.gating.reuse import stored_settings
+from tracker.metrics import samples
+from tracker.probes import Job, plan_jobs
+from tracker.records import Comparison, Observation, Recheck, Run, Sample
+from tracker.records.studies import Bisection
+from tracker.runner.evaluation import Evaluation
+from tracker.runner.schedule import Progress, wait_for
+from tracker.runner.session import Session
+from tracker.runner.setup import Setup
+from tracker.store import Store
+from tracker.studies.difference import Difference
+from tracker.words import counted, listed
+
+_RUNS_SEARCHED = 50
+
+
+def bisect(
+    config: Config,
+    store: Store,
+    run: Run | str | None,
+    budget: int | None,
+    progress: Progress,
+    announce: Callable[[str], None],
+) -> Bisection:
+    comparison = _regression(store, run)
+    evidence = store.evidence_of(comparison)
+    reference = evidence.baseline
+    if comparison.anchor and evidence.anchor and not any(change.regressed for change in comparison.changes):
+        comparison, reference = comparison.anchor, evidence.anchor
+    pairs = Pairs(reference.run, evidence.candidate, reference.recheck, comparison.non_answers.flags)
+    versions = pairs.baseline.version, pairs.candidate.version
+    if "imported" in (version.kind for version in versions):
+        raise UsageError("An imported run has no settings to split into edits, and cannot be called.")
+    setup = Setup.of(config, store).with_suites(golden_sets(pairs.candidate))
+    difference = Difference(*(stored_settings(version, setup.target) for version in versions))
+    rows, edits = _worse_rows(pairs, comparison), len(difference)
+    halvings = math.ceil(math.log2(max(edits, 1)))
+    budget = budget or 2 * MAX_SAMPLES * (halvings + 5)
+
+    calls = 0
+    if not (rows and edits):
+        doubt = (
+            "The two versions have the same prompt and settings."
+            if rows
+            else "No single case stayed worse, so there is none to test the edits on."
+        )
+        finding = Finding((), doubt=doubt)
+    else:
+        announce(
+            f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is {budget:,} "
+            f"samples; with steady replies it takes about {min(budget, BATCH * (halvings + 4) + len(rows))}."
+        )
+        with Session(config, "bisect", progress) as session:
+            trials = _Trials(pairs, rows, difference, setup, session, budget)
+            finding, calls = find_culprits(edits, len(rows), trials.ask), trials.spent
+    found = [
+        difference.edit(n).model_copy(update={"cause": number})
+        for number, cause in enumerate(finding.causes, 1)
+        for n in sorted(cause)
+    ]
+    files = versions[1].files_changed_since(versions[0])
+    elsewhere = f" These watched files changed too, and bisect cannot split them: {listed(files)}." * bool(files)
+    return Bisection(
+        baseline=pairs.baseline.name,
+        candidate=pairs.candidate.name,
+        culprits=() if finding.doubt else tuple(found),
+        suspects=tuple(found) if finding.doubt else (),
+        doubt=finding.doubt and finding.doubt + elsewhere,
+        recovered=finding.recovered,
+        edits=edits,
+        cases=len(rows),
+        calls=calls,
+        budget=budget,
+    )
+
+
+class _Trials:
+    def __init__(
+        self, pairs: Pairs, rows: Sequence[Any], difference: Difference, setup: Setup, session: Session, budget: int
+    ) -> None:
+        self._pairs, self._rows, self._difference, self._setup, self._session = pairs, rows, difference, setup, session
+        self._budget, self.spent = budget, 0
+        self._jobs = {job.key[:2]: job for job in plan_jobs(setup.suites, range(1))}
+        self._repeats: Counter[str] = Counter()
+        self._numbers: dict[Edits, int] = {}
+
+    def ask(self, edits: Edits, cases: Sequence[int]) -> list[float | None]:
+        if self.spent + len(cases) > self._budget:
+            raise CannotTell(f"The budget of {self._budget:,} samples ran out. Raise it with --budget.")
+        rows = [self._rows[case] for case in cases]
+        jobs = [self._job(row) for row in rows]
+        task = f"bisect {self._numbers.setdefault(edits, len(self._numbers) + 1)}, with {counted(len(edits), 'edit')}"
+        try:
+            target = ModelSpec.resolve(
+                ModelConfig.model_validate(self._difference.with_only(edits)), self._setup.target.root
+            )
+            drawn, _ = wait_for(Evaluation(self._setup.with_target(target), self._session, task, cache=False).run(jobs))
+        except (ModelUnavailable, UsageError, ValueError) as error:
+            said = secrets.scrub_error(str(error)).splitlines()[0].rstrip(".")
+            raise CannotTell(f"A version with {len(edits)} of the edits cannot be called ({said}).") from None
+        self.spent += len(jobs)
+        graded = {sample.key: sample for sample in self._samples(drawn)}
+        return [self._value(row, graded[job.key]) for row, job in zip(rows, jobs, strict=True)]
+
+    def _job(self, row: Any) -> Job:
+        self._repeats[row.case] += 1
+        keys = ((row.case, probe) for probe in self._pairs.metrics[row.metric].probes)
+        job = next(self._jobs[key] for key in keys if key in self._jobs)
+        return replace(job, repeat=self._pairs.first_fresh_repeat + self._repeats[row.case])
+
+    def _samples(self, drawn: list[Observation]) -> list[Sample]:
+        """A non-answer shows only beside the baseline's reply."""
+        pairs = self._pairs
+        if any(pairs.metrics[row.metric].is_paired for row in self._rows):
+            return Pairs(pairs.baseline, pairs.candidate, Recheck([], drawn)).candidate_fresh
+        return samples(pairs.candidate, drawn)
+
+    def _value(self, row: Any, sample: Sample) -> float | None:
+        value = next((m.badness(value) for m, value in sample.values() if m.name == row.metric), math.nan)
+        if math.isnan(value):
+            return None
+        return float(min(1.0, max(0.0, (value - row.baseline) / row.worsening)))
+
+
+def _regression(store: Store, run: Run | str | None) -> Comparison:
+    """The newest one, of this run or of any."""
+    if run is None:
+        ids = [one.run_id for one in store.runs.history(_RUNS_SEARCHED) if one.finished]
+    else:
+        ids = [store.runs.load(run).run_id]
+    found = [one for run_id in ids for one in store.comparisons.of(run_id, last=3) if one.verdict == "regression"]
+    if not found:
+        raise UsageError(
+            f"{'No recent run was' if run is None else 'That run was not'} found to be a regression. Run `tracker gate` first."
+        )
+    return max(found, key=lambda one: one.created)
+
+
+def _worse_rows(pairs: Pairs, comparison: Comparison) -> list[Any]:
+    """Those that stayed worse by most, from each check's categories in turn."""
+    rows = pairs.behind(comparison.checks)
+    rows = rows[rows["stayed"] & (rows["pooled"] > 0)].sort_values("pooled", ascending=False, kind="stable")
+    rows = rows.drop_duplicates("case")
+    if (notable := rows["pooled"] > NOTABLE_CHANGE).sum() >= BATCH:
+        rows = rows[notable]
+    turn = rows.groupby(["metric", "category"]).cumcount()
+    return list(rows.assign(turn=turn).sort_values("turn", kind="stable").head(MAX_CASES).itertuples())
