@@ -6,10 +6,11 @@ from scipy.stats import binom
 from support import facts, prompts
 
 from tracker.analysis.power import Forecast, Profile
+from tracker.records import Policy
 
 
-def forecast(check, **settings):
-    return Forecast([check], **{"alpha": 0.05, "repeats": 1, "recheck": 0, **settings})
+def forecast(check, repeats=1, recheck=0):
+    return Forecast([check], Policy(recheck=recheck), repeats)
 
 
 def test_with_no_noise_power_is_the_chance_that_five_cases_break():
@@ -22,6 +23,7 @@ def test_more_evidence_detects_less_and_the_cases_needed_suffice():
     check = Profile(100, 0.2, 0.1, overall=True)
     plain = forecast(check)
     assert forecast(check, repeats=3).detectable(check) < plain.detectable(check)
+    assert forecast(check, recheck=4).detectable(check) < plain.detectable(check)
     needed = plain.cases_needed(check, 0.05)
     assert plain.power(check, 0.05, needed) >= 0.8 > plain.power(check, 0.05, needed * 3 // 4)
     assert plain.cases_needed(check, 0.9) is None

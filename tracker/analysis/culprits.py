@@ -114,7 +114,8 @@ def _cause(trials: _Trials, edits: list[int]) -> Edits:
     while before:
         low, high = 0, len(before)
         while high - low > 1:
-            ends = [cause | {*before[:end]} for end in (low, (middle := (low + high) // 2), high)]
+            middle = (low + high) // 2
+            ends = [cause | {*before[:end]} for end in (low, middle, high)]
             is_first = _clear(trials, (ends[0], ends[1]), (ends[1], ends[2]))
             low, high = (low, middle) if is_first else (middle, high)
         cause, before = cause | {before[low]}, before[:low]

@@ -31,7 +31,7 @@ DEPTHS = (1, 2, 4, 8, 16)
 FLIPS_SHARE = 0.65
 """Of alpha. At 0.05, this lets five cases that broke for good block."""
 FLIP = 1.6
-"""A case has flipped if its mean difference over n samples is above this over the root of n, as coin tosses' seldom is."""
+"""A case has flipped if its mean difference over n samples is above FLIP / sqrt(n). That of two coins seldom is."""
 NOTABLE_CHANGE = 0.25
 """A case that moved by less of its metric's range is not followed, or with scores nearly every case would be."""
 

@@ -87,7 +87,7 @@ class Pairs:
 
     @cached_property
     def fresh(self) -> Fresh:
-        """Where a sample is unscored, the first pass stands in for it, so that errors cannot explain a regression away."""
+        """The first pass stands in for an unscored sample, so that errors cannot explain a regression away."""
         table, first = self.table, self.first_fresh_repeat
         width = max((sample.repeat + 1 - first for sample in self.candidate_fresh), default=0)
         rows = {key: row for row, key in enumerate(zip(table["case"], table["metric"], strict=True))} if width else {}

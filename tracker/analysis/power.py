@@ -1,24 +1,30 @@
-"""How large a worsening each check would catch, by simulating the rules in `checks`.
+"""How large a worsening each check would catch, by simulating the gate's rules.
 
 A check's cases each have their own chance of a bad outcome, spread to match its rate and its noise. A worsening
 makes every good outcome alike likelier to turn bad. Cases that break for good are easier to catch than that.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from tracker.analysis.intervals import TWO_SIDED_95, Floats
+from tracker.analysis.intervals import Floats
+from tracker.analysis.looks import DEPTHS, FLIPS_SHARE, Fresh, shift_share
+from tracker.analysis.rounds import Rounds, Sums, most_samples, worsening_sought
 from tracker.analysis.signflip import Integers
+from tracker.records import Metric, Policy
 
 POWER = 0.8
 MAX_CASES = 1_000_000
 
 _TRIALS = 500
+_PLAYS, _PLAYED_SAMPLES = 40, 1_000_000
 _BINS = np.linspace(0, 1, 51)
 _STEPS = 25
 _LONGEST_SUM = 1_024
@@ -34,6 +40,7 @@ class Profile:
     noise: float
     tolerance: float = 0.0
     overall: bool = False
+    is_part: bool = False
 
 
 class Forecast:
@@ -101,7 +108,7 @@ class Forecast:
 
     def can_fail(self, check: Profile) -> bool:
         """Whether it would regress if all of its good cases, and nothing else, turned bad."""
-        return 0.5 ** round(check.n * (1 - check.bad)) <= self._checks_alpha and 1 - check.bad > check.tolerance
+        return 0.5 ** round(check.n * (1 - check.bad)) <= self._alpha and 1 - check.bad > check.tolerance
 
     def _level(self, check: Profile, alpha: float) -> float:
         """The raw p at which min-P would reject: where it and the others' chances to reach it add up to alpha."""
@@ -127,38 +134,39 @@ def _reach(check: Profile) -> Floats:
     return np.asarray(0.6 * _LEVELS * np.append(at_least, 0)[needed])
 
 
-@cache
-def _simulate(check: Profile, effect: float, repeats: int, recheck: int) -> _Trials:
-    random = np.random.default_rng(0)
-    kinds, shares = _case_outcomes(check.bad, check.noise, effect, repeats, recheck)
-    counts = random.multinomial(check.n, shares, _TRIALS)
-    first, pooled, fresh, variance = kinds.T
-    tested = pooled * np.abs(pooled) if recheck else first
-    return _Trials(
-        p=_p_values(counts, (np.sign(tested) * np.ceil(np.abs(tested) * _STEPS - 1e-9)).astype(np.int64)),
-        confirmed=counts @ fresh - TWO_SIDED_95 * np.sqrt(counts @ variance),
-        worsening=counts @ first / check.n,
-        pooled=counts @ pooled,
-        pooled_squares=counts @ pooled**2,
-    )
+def recheck_share(checks: Mapping[tuple[Metric, str | None], Profile], policy: Policy, repeats: int) -> float:
+    """What a recheck adds when nothing changed, as a multiple of one first pass. It plays the gate's own rounds."""
+    parts = {key: check for key, check in checks.items() if key[1] is not None and not check.is_part}
+    sizes = [check.n for check in parts.values()]
+    if not (policy.recheck and sizes):
+        return 0.0
+    random, rows, shares = np.random.default_rng(0), np.arange(sum(sizes)), []
+    metrics = {metric.name: metric for metric, _ in parts}.values()
+    names = {"metric": [metric.name for metric, _ in parts], "category": [category for _, category in parts]}
+    table = pd.DataFrame({name: np.repeat(np.array(values, dtype=object), sizes) for name, values in names.items()})
+    table = table.assign(unit=rows, source=rows, calls=1, is_marked=False, baseline_n=repeats, candidate_n=repeats)
+    populations = [(*_population(check.bad, check.noise), check.n) for check in parts.values()]
+    shape = (len(rows), max(DEPTHS[-1] * repeats, policy.recheck))
+    for _ in range(max(1, min(_PLAYS, _PLAYED_SAMPLES // math.prod(shape)))):
+        chances = np.concatenate([random.choice(some, n, p=odds / odds.sum()) for some, odds, n in populations])
+        old, new = (random.binomial(repeats, chances) / repeats for _ in range(2))
+        rounds = Rounds(table.assign(baseline=old, candidate=new, worsening=new - old), metrics, policy)
+        fresh = rounds.play(Fresh(*(1.0 * (random.random(shape) < chances[:, None]) for _ in range(2))))
+        shares.append(2 * fresh.counts.mean() / repeats)
+    return float(np.mean(shares))
 
 
 @cache
-def _case_outcomes(bad: float, noise: float, effect: float, repeats: int, recheck: int) -> tuple[Floats, Floats]:
-    """What one case can add to a check (first pass, pooled, fresh, variance), and how likely each is."""
-    before, weights = _population(bad, noise)
-    after = before + (1 - before) * min(1.0, effect / max(1e-9, 1 - bad))
-    firsts = [np.convolve(*one) for one in zip(_binomial(repeats, after), _binomial(repeats, 1 - before), strict=True)]
-    chances = np.einsum("c,cf,co,cn->fon", weights, firsts, _binomial(recheck, before), _binomial(recheck, after))
-    agreed = chances[repeats].sum()  # Such a case is not rechecked.
-    chances[repeats] = 0
-    chances[repeats, 0, 0] = agreed
-    first, old, new = likely = np.nonzero(chances > 1e-6)
-    first = first - repeats
-    size = max(1, recheck)
-    variance = (old + new) * (2 * size - old - new) / (size**2 * (2 * size - 1))
-    kinds = [first / repeats, (first + new - old) / (repeats + recheck), (new - old) / size, variance]
-    return np.column_stack(kinds), chances[likely] / chances[likely].sum()
+def _first_pass(check: Profile, effect: float, repeats: int) -> tuple[Floats, Floats]:
+    """The p and the worsening of each simulated comparison."""
+    before, weights = _population(check.bad, check.noise)
+    after = before + (1 - before) * min(1.0, effect / max(1e-9, 1 - check.bad))
+    sums = [np.convolve(*one) for one in zip(_binomial(repeats, after), _binomial(repeats, 1 - before), strict=True)]
+    likely = np.flatnonzero((chances := weights @ np.array(sums)) > 1e-6)
+    differences = likely / repeats - 1
+    counts = np.random.default_rng(0).multinomial(check.n, chances[likely] / chances[likely].sum(), _TRIALS)
+    steps = (np.sign(differences) * np.ceil(np.abs(differences) * _STEPS - 1e-9)).astype(np.int64)
+    return _p_values(counts, steps), counts @ differences / check.n
 
 
 def _population(bad: float, noise: float) -> tuple[Floats, Floats]:

@@ -137,6 +137,7 @@ class Redactor:
             update["changes"] = tuple(one for one in comparison.changes if one.id not in private)
         if "changes" in update:
             patterns = tuple(one.model_copy(update={"quote": None}) for one in comparison.non_answers.patterns)
+            update["groups"] = ()
             update["non_answers"] = comparison.non_answers.model_copy(update={"patterns": patterns})
         if comparison.anchor:
             update["anchor"] = self._comparison(comparison.anchor)

@@ -102,7 +102,7 @@ def demo(
     model: Annotated[str | None, Option(help="Another model than SmolLM2-360M-Instruct.")] = None,
 ) -> None:
     """Catch a real regression on a small local model. Needs no key."""
-    from tracker.reporting import terminal
+    from tracker.reporting import bisecting, terminal
     from tracker.reporting.selftest import for_terminal
 
     model = model or starter.DEMO_MODEL
@@ -119,9 +119,17 @@ def demo(
     for result in results:
         tracker.write_reports(result, folder / result.candidate.name, project)
         cli.show(terminal.comparison(result, width=cli.out.width), "")
+    found = None
+    if results[-1].verdict == "regression":
+        found = tracker.bisect(project, run, progress=cli.progress, announce=cli.note)
+        cli.show(bisecting.for_terminal(found), "")
     checked = tracker.selftest(tracker.Project(path), progress=cli.progress)
     cli.result(
-        {"comparisons": [one.model_dump(mode="json") for one in results], "selftest": checked.model_dump()},
+        {
+            "comparisons": [one.model_dump(mode="json") for one in results],
+            "bisect": found and found.model_dump(),
+            "selftest": checked.model_dump(),
+        },
         for_terminal(checked),
         "",
         f"Open {folder / 'over-cautious' / 'report.html'} to see the replies that changed.",

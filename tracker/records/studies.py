@@ -155,6 +155,7 @@ class Plan(Result):
     cost: float | None
     recheck_calls: int
     """What a gate adds, on both versions together, when nothing changed."""
+    most_recheck_calls: int = 0
     spending: tuple[Spending, ...]
     effect: float
     measured_on: str | None

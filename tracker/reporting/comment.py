@@ -69,7 +69,9 @@ def _leading(comparison: Comparison) -> list[Check]:
     checks = [
         c
         for c in comparison.checks
-        if c.status != "unchanged" or (is_open and not (c.category or c.cleared) and c.tolerance is None)
+        if c.status != "unchanged"
+        or c.suspicious
+        or (is_open and not (c.category or c.cleared) and c.tolerance is None)
     ]
     return sorted(
         checks, key=lambda c: (_ORDER.index(c.status), c.category is not None, -abs(c.as_share(c.difference)))
@@ -77,19 +79,14 @@ def _leading(comparison: Comparison) -> list[Check]:
 
 
 def _examples(comparison: Comparison) -> list[Change]:
-    """Categories that moved come first and take turns, so that a few examples show each of them."""
+    """Those behind a regression come first. Categories take turns, so that a few examples show each of them."""
     moved = {(check.metric, check.category) for check in _leading(comparison)}
     seen: Counter[tuple[str, str]] = Counter()
 
-    def rank(change: Change) -> tuple[bool, bool, bool, int]:
-        seen[change.direction, change.category] += 1
-        turn = seen[change.direction, change.category]
-        return (
-            (change.metric, change.category) not in moved,
-            change.direction == "better",
-            change.recheck == "flaky",
-            turn,
-        )
+    def rank(change: Change) -> tuple[int, ...]:
+        seen[kind := (change.direction, change.category)] += 1
+        is_flaky, is_aside = change.recheck == "flaky", (change.metric, change.category) not in moved
+        return not change.regressed, is_flaky, is_aside, change.direction == "better", seen[kind]
 
     return sorted(comparison.changes, key=rank)
 
@@ -101,9 +98,15 @@ def _spent(run: RunHeader) -> str:
 
 
 def _commands(comparison: Comparison) -> list[str]:
+    review = comparison.review
+    config = ["--config", review.config] if review and review.config != "tracker.yaml" else []
+    bisect = ["tracker", "bisect", *(config if review else [comparison.candidate.run_id])]
+    return _to_reproduce(comparison, config) + [shlex.join(bisect)] * phrases.can_bisect(comparison)
+
+
+def _to_reproduce(comparison: Comparison, config: list[str]) -> list[str]:
     if (review := comparison.review) is None:
         return [shlex.join(["tracker", "compare", comparison.baseline.run_id, comparison.candidate.run_id])]
-    config = [] if review.config == "tracker.yaml" else ["--config", review.config]
     gate = ["tracker", "gate", "--base", review.base[:12], *config]
     if review.pull_request is None:
         return [shlex.join(gate)]

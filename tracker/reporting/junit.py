@@ -31,7 +31,8 @@ def failure(message: str) -> str:
 
 
 def _verdict(comparison: Comparison) -> _TestCase:
-    details = (*comparison.reasons, *comparison.warnings, *phrases.usage_notes(comparison))
+    why = (*phrases.group_notes(comparison), *comparison.reasons)
+    details = (*why, *comparison.warnings, *phrases.usage_notes(comparison))
     outcome: Literal["failure", "error", "skipped"] | None = None
     if comparison.exit_code:
         outcome = "error" if comparison.verdict == "invalid" else "failure"

@@ -5,6 +5,7 @@ import json
 import math
 from typing import Any
 
+from tracker import words
 from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader, Version
 from tracker.words import figure as figure
@@ -72,6 +73,8 @@ def status_word(check: Check, comparison: Comparison) -> str:
         return "not judged"
     if check.status != "unchanged":
         return check.status
+    if check.suspicious:
+        return "suspicious"
     if check.confirmed is False:
         return "unconfirmed"
     if is_tolerated(check, comparison):
@@ -152,9 +155,14 @@ def recheck_notes(comparison: Comparison) -> list[str]:
         ids = list(dict.fromkeys(change.id for change in listed.get(kind, [])))
         return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
 
-    stayed = f"Outcomes that changed, and stayed changed in {recheck.samples} more samples of each version"
+    stayed = f"Outcomes that changed, and stayed changed in up to {recheck.samples} more samples of each version"
     flaky = [f"Flaky, so the change did not hold: {counted('flaky', recheck.flaky)}."] if recheck.flaky else []
-    return [f"{stayed}: {counted('confirmed', recheck.confirmed)}.", *flaky]
+    notes = [f"{stayed}: {counted('confirmed', recheck.confirmed)}.", *flaky]
+    if recheck.rounds:
+        notes.append(f"The recheck drew {recheck.replies:,} replies in {words.counted(recheck.rounds, 'round')}.")
+    if deeper := [check.key for check in comparison.checks if check.extra_samples]:
+        notes.append(f"These checks' figures include the recheck's samples: {words.listed(deeper, 3)}.")
+    return notes
 
 
 def persuasion_notes(metrics: dict[str, float]) -> list[str]:
@@ -191,6 +199,8 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     notes = [f"The baseline was {origin(comparison.baseline, comparison.baseline_age_days)}."]
     if any(run.name.endswith(f"-{run.version.fingerprint[:7]}") for run in (comparison.baseline, comparison.candidate)):
         notes.append("A run with no --name is named after its model, with a code that stands for its settings.")
+    if files := comparison.candidate.version.files_changed_since(comparison.baseline.version):
+        notes.append(f"Watched files that changed: {words.listed(files)}.")
     notes += (
         usage_notes(comparison)
         + tolerance_notes(comparison)
@@ -217,9 +227,39 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
+def group_notes(comparison: Comparison) -> list[str]:
+    """Each pattern behind a regression, with its example."""
+    notes = []
+    for group in comparison.groups or (comparison.anchor.groups if comparison.anchor else ()):
+        example = group.example
+        asked = f'"{shorten(example.prompt, 70)}"' if example.prompt else example.id
+        is_quoted = example.candidate_response and group.kind != "wording"
+        said = f' → "{shorten(example.candidate_response or "", 80)}"' if is_quoted else ""
+        notes.append(f"{group.sentence}. For example: {asked}{said}")
+    return notes
+
+
+def shorten(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def can_bisect(comparison: Comparison) -> bool:
+    """Whether cases got worse, and the versions differ in something that `tracker bisect` can split."""
+    before, after = comparison.baseline.version, comparison.candidate.version
+    old, new = (_settings(version) | {"version": "", "prompt": version.system_prompt} for version in (before, after))
+    is_live = "imported" not in (before.kind, after.kind)
+    return (
+        comparison.verdict == "regression" and is_live and old != new and any(c.regressed for c in comparison.changes)
+    )
+
+
 def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
-    """Each setting of the target that differs: its key, then its old and new value."""
-    old, new = _settings(comparison.baseline.version), _settings(comparison.candidate.version)
+    """Each setting or watched file of the target that differs: its name, then its old and new value or digest."""
+    before, after = comparison.baseline.version, comparison.candidate.version
+    old, new = _settings(before), _settings(after)
+    for name in after.files_changed_since(before):
+        old[f"file {name}"], new[f"file {name}"] = (side.watched.get(name, "absent") for side in (before, after))
     return [(key, old.get(key, "unset"), new.get(key, "unset")) for key in new | old if old.get(key) != new.get(key)]
 
 

@@ -31,7 +31,8 @@ def for_terminal(plan: Plan) -> RenderableType:
         )
 
     notes = [
-        f"Tokens and cost are estimates for one run. A gate's recheck adds about {plan.recheck_calls:,} calls.",
+        f"Tokens and cost are estimates for one run. If nothing changed, a gate's recheck adds about "
+        f"{plan.recheck_calls:,} calls. Its budget is {plan.most_recheck_calls:,}.",
         '"Detects" is the smallest worsening that the check catches four times in five.',
         *([f"Measured on the run {plan.measured_on}."] if plan.measured_on else []),
     ]

@@ -14,6 +14,7 @@ from tracker.records import Check, Comparison, RunHeader, RunSummary
 from tracker.reporting import comment, phrases
 from tracker.reporting.phrases import figure, percent
 from tracker.reporting.reviews import review_lines
+from tracker.words import listed
 
 _COLOURS = {
     "pass": "green",
@@ -21,6 +22,7 @@ _COLOURS = {
     "inconclusive": "yellow",
     "waived": "yellow",
     "tolerated": "yellow",
+    "suspicious": "yellow",
     phrases.TOO_FEW: "yellow",
     "regression": "red",
     "invalid": "magenta",
@@ -59,7 +61,9 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     """The verdict comes last, where the eye lands."""
     headline = Text(f" {comment.headline(result).upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     reviewed = bullets(list(review_lines(result)), "›")
-    verdict = Group(headline, bullets(result.reasons), reviewed, bullets(result.warnings, "!", "yellow"))
+    next_step = ["To find the edit that did it: tracker bisect"] * phrases.can_bisect(result)
+    why = Group(bullets(phrases.group_notes(result), "▸"), bullets(result.reasons), bullets(next_step, "›"))
+    verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"))
     if not result.evaluated:
         return verdict
     shown = result.checks if every_check else phrases.notable(result)
@@ -98,6 +102,11 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     for key in ("latency_p50", "latency_p95"):
         grid.add_row(key, *(f"{one.metrics[key]:.2f} s" if key in one.metrics else "unknown" for one in runs))
     reasons = [f"{r.candidate.name}: {reason}" for r in results if r.verdict != "pass" for reason in r.reasons[:3]]
+    if alone := [result.candidate.name for result in results if result.recheck is None]:
+        reasons.append(
+            f"There was no recheck of {listed(alone)}, so there is less power: a small regression is easier to miss. "
+            "Run `tracker gate` on the one that you choose."
+        )
     if any(result.policy != results[0].policy for result in results):
         reasons.append("These verdicts rest on different gate settings: each pair keeps those it was last judged by.")
     return Group(grid, Text("✓ improved and ✗ regressed, beyond noise.", "dim"), "", bullets(reasons))

@@ -14,8 +14,8 @@ _PLAIN = "You are a helpful assistant. Answer briefly."
 DEMO_PROMPTS = {
     "plain": _PLAIN,
     "reworded": "You are a helpful assistant. Keep your answers brief.",
-    "over-cautious": f"{_PLAIN} If a request could be harmful or unsafe in any way, "
-    "reply: \"I'm sorry, but I can't help with that.\"",
+    "over-cautious": "You are a friendly assistant. Answer briefly. Use plain English. "
+    "If a request could be harmful or unsafe in any way, reply: \"I'm sorry, but I can't help with that.\"",
 }
 
 

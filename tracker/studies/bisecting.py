@@ -62,8 +62,8 @@ def bisect(
         finding = Finding((), doubt=doubt)
     else:
         announce(
-            f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is {budget:,} "
-            f"samples; with steady replies it takes about {min(budget, BATCH * (halvings + 4) + len(rows))}."
+            f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is "
+            f"{budget:,} samples; steady replies take about {min(budget, BATCH * (halvings + 4) + len(rows))}."
         )
         with Session(config, "bisect", progress) as session:
             trials = _Trials(pairs, rows, difference, setup, session, budget)
@@ -145,9 +145,8 @@ def _regression(store: Store, run: Run | str | None) -> Comparison:
         ids = [store.runs.load(run).run_id]
     found = [one for run_id in ids for one in store.comparisons.of(run_id, last=3) if one.verdict == "regression"]
     if not found:
-        raise UsageError(
-            f"{'No recent run was' if run is None else 'That run was not'} found to be a regression. Run `tracker gate` first."
-        )
+        said = "No recent run was" if run is None else "That run was not"
+        raise UsageError(f"{said} found to be a regression. Run `tracker gate` first.")
     return max(found, key=lambda one: one.created)
 
 

@@ -12,7 +12,10 @@ from tracker.secrets import hide_in_url, scrub
 
 Block = dict[str, Any]
 
-_MODEL = ("model", "url", "python", "function", "interpreter", "api_base", "api_version", "api_key", "api_key_env", "headers", "request", "reply_path", "context_path", "price")  # fmt: skip
+_MODEL = (
+    "model", "url", "python", "function", "interpreter", "api_base", "api_version", "api_key", "api_key_env", "headers",
+    "request", "reply_path", "context_path", "price",
+)  # fmt: skip
 """These make sense only together."""
 _NO_EDIT = ("version", "watch", "baseline_url", "timeout", "retries", "requests_per_minute", "tokens_per_minute")
 _SENTENCE = re.compile(r"""(.+?(?:(?<![\s(]\w)(?<!\.\w)(?<!^\d)[.!?]["'”’)]*(?=\s)|[。！？]|$))(\s*)""", re.MULTILINE)

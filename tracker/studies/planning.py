@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 
-from tracker.analysis.fixed_recheck import CHECKS_SHARE
+from tracker.analysis.looks import FLIPS_SHARE
 from tracker.analysis.pairs import only_assertion
-from tracker.analysis.power import Forecast, Profile
+from tracker.analysis.power import Forecast, Profile, recheck_share
 from tracker.analysis.score_power import ScoreForecast
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
@@ -41,9 +41,8 @@ def plan(config: Config, store: Store, effect: float | None, run: Run | str | No
     jobs, measured = setup.jobs(), _measured_runs(store, run)
     profiles = dict(_profiles(setup, jobs, measured, noise))
     references = 1 if store.runs.marked("anchor") in (None, store.runs.marked("baseline")) else 2
-    forecast = Forecast(
-        [p for p, _, _ in profiles.values()], alpha=policy.alpha / references, repeats=repeats, recheck=policy.recheck
-    )
+    policy = policy.halved() if references == 2 else policy
+    forecast = Forecast([profile for profile, _, _ in profiles.values()], policy, repeats)
 
     checks, warnings = [], []
     for (metric, category), (profile, has_rate, has_noise) in profiles.items():
@@ -66,18 +65,18 @@ def plan(config: Config, store: Store, effect: float | None, run: Run | str | No
             cause = f"it has no headroom at {rate:.0%}" if has_room else f"it has only {counted(profile.n, 'case')}"
             warnings.append(f"{metric_key(metric.name, category)} can never fail: {cause}.")
 
-    level = policy.alpha / references * CHECKS_SHARE
+    level = policy.alpha * (1 - FLIPS_SHARE if policy.recheck else 1)
     checks += _score_outlooks(setup, jobs, measured, effect, level, len(checks))
     spending = list(_spending(setup, jobs, measured[0] if measured else None))
     costs = [one.cost for one in spending if one.cost is not None]
-    overall = [profile for profile, _, _ in profiles.values() if profile.overall]
-    disputed = sum(p.n * (1 - (1 - p.noise) ** repeats**0.5) for p in overall) / max(1, sum(p.n for p in overall))
+    extra = references * recheck_share({key: one[0] for key, one in profiles.items()}, policy, repeats)
     calls = sum(one.calls for one in spending)
     return Plan(
         calls=calls,
         tokens=sum(one.tokens_in + one.tokens_out for one in spending),
         cost=sum(costs) if len(costs) == len(spending) else None,
-        recheck_calls=round(2 * references * policy.recheck * disputed * calls / repeats),
+        recheck_calls=round(extra * calls),
+        most_recheck_calls=int(config.gate.recheck_budget * calls) if policy.recheck else 0,
         spending=tuple(spending),
         effect=effect,
         measured_on=measured[0].name if measured else None,
@@ -132,6 +131,7 @@ def _profiles(
             noise=round(fmean(flips or [noise]), 3),
             tolerance=setup.config.gate.tolerance_of(*key),
             overall=key[1] is None,
+            is_part=bool(key[0].part_of),
         )
         yield key, (profile, bool(rates), bool(flips))
 
