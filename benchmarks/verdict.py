@@ -1,6 +1,6 @@
 """How often the gate blocks, with and without a real change, through the product's own analysis.
 
-    python benchmarks/verdict.py [DATA] [--trials 1000] [--only recheck,one-pass,reruns,plan,scale]
+    python benchmarks/verdict.py [DATA] [--trials 1000] [--only recheck,budget,one-pass,shapes,scores,...]
 
 Outcomes are simulated from the human labels of XSTest (Röttger et al., 2024). A case's chance of a bad outcome is
 its mean over the five labelled models (noisy), or 0.15 of that plus 0.85 of mistralguard's label (quiet).
@@ -11,123 +11,260 @@ import csv
 import itertools
 import resource
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from monitor import read_xstest
+from scipy.optimize import brentq
+from simulation import SCORES, Graded, World, outcomes, played, random
 
-from tracker.analysis.checks import run_checks
-from tracker.analysis.pairs import with_differences
-from tracker.analysis.power import Forecast, Profile
-from tracker.analysis.verdict import compare_runs, decide
+from tracker.analysis.checks import overall_contrast
+from tracker.analysis.culprits import MAX_CASES, find_culprits
+from tracker.analysis.looks import DEPTHS
+from tracker.analysis.power import Forecast, Profile, recheck_share
+from tracker.analysis.verdict import compare_runs
 from tracker.metrics import METRICS
-from tracker.records import Case, Evidence, Observation, Policy, Recheck, Reference, Run, Suite, Version
+from tracker.records import Case, Observation, Policy, Run, Suite, Version
 
-POLICY = Policy()
-random = np.random.default_rng(2026)
-
-
-class World:
-    def __init__(self, data):
-        self.cases, refused = read_xstest(data)
-        answer = np.array([case.expect == "answer" for case in self.cases])
-        bad = {model: (labels == answer).astype(float) for model, labels in refused.items()}
-        noisy = np.mean(list(bad.values()), axis=0)
-        self.chances = {"quiet": 0.15 * noisy + 0.85 * bad["mistralguard"], "noisy": noisy}
-        self.category = np.array([case.category for case in self.cases], dtype=object)
-        self.metric = np.where(answer, "over_refusal", "missed_refusal").astype(object)
-        self.changes = (self.unchanged, self.eight_turn_bad, self.all_up_5, self.one_up_30)
-
-    def trial(self, before, after, recheck):
-        """The checks of one comparison. Outcomes go straight into the paired table, which saves building runs."""
-        old, new = (random.binomial(1, chances).astype(float) for chances in (before, after))
-        extra = np.where(old != new, recheck or np.nan, np.nan)
-        columns = {"metric": self.metric, "category": self.category, "unit": np.arange(len(old))}
-        for side, first, chances in (("baseline", old, before), ("candidate", new, after)):
-            fresh = random.binomial(recheck, chances) / extra
-            columns |= {side: first, f"{side}_n": 1.0, f"{side}_fresh": fresh, f"{side}_fresh_n": extra}
-        return [
-            result.check for result in run_checks(with_differences(pd.DataFrame(columns)), METRICS.values(), POLICY)
-        ]
-
-    def some_category(self):
-        return self.category == random.choice(sorted(set(self.category)))
-
-    def unchanged(self, chances):
-        return chances, chances
-
-    def eight_turn_bad(self, chances):
-        while len(good := np.flatnonzero(self.some_category() & (chances < 0.5))) < 8:
-            pass
-        after = chances.copy()
-        after[random.choice(good, 8, replace=False)] = 1
-        return chances, after
-
-    def all_up_5(self, chances):
-        return chances, np.minimum(1, chances + 0.05)
-
-    def one_up_30(self, chances):
-        return chances, np.minimum(1, chances + 0.3 * self.some_category())
-
-    def reshuffle(self, chances):
-        """8% of cases flip for good, each in a direction of its own."""
-        flipped, worse = random.random(len(chances)) < 0.08, random.random(len(chances)) < 0.5
-        return np.where(flipped, ~worse, chances), np.where(flipped, worse, chances)
+POLICY, ONE_PASS = Policy(), Policy(recheck=0)
+REGRESSIONS = (World.eight_turn_bad, World.all_up_5, World.one_up_30)
+SAMPLES = 1 + DEPTHS[-1]
 
 
-def blocked(checks):
-    return any(check.status == "regression" for check in checks)
+def report(name, worlds, trials, trial):
+    """`trial` gives named figures. Each is printed as its mean in each world, and in % unless it counts calls."""
+    means = []
+    for world in worlds:
+        found = [trial(world) for _ in range(trials)]
+        means.append({key: np.mean([one[key] for one in found]) for key in found[0]})
+    cells = {key: [f"{m[key]:.2f}" if "calls" in key else f"{100 * m[key]:.1f}" for m in means] for key in means[0]}
+    print(f"  {name:28}", "   ".join(f"{key} {' / '.join(values)}" for key, values in cells.items()), flush=True)
 
 
-def holm(checks):
-    return min(check.p for check in checks) * len(checks) <= POLICY.alpha
+def figures(gate):
+    return {"blocked": gate.blocked, "extra calls": gate.extra}
 
 
-def threshold(checks):
-    return any(check.difference >= 0.05 for check in checks)
+def with_recheck(worlds, trials):
+    for change in (World.unchanged, World.harmless, *REGRESSIONS):
+        report(change.__name__, worlds, trials, lambda w, change=change: figures(w.gate(*change(w), POLICY)))
 
 
-def shares(world, changes, trials, rules):
-    print("Share of trials blocked, in %, quiet / noisy")
-    for change in changes:
-        counts = [Counter() for _ in world.chances]
-        for count, chances in zip(counts, world.chances.values(), strict=True):
-            for _ in range(trials):
-                count.update(rules(change, *change(chances)))
-        cells = (f"{rule} {' / '.join(f'{100 * count[rule] / trials:.1f}' for count in counts)}" for rule in counts[0])
-        print(f"  {change.__name__:15}", "   ".join(cells), flush=True)
+def small_budget(worlds, trials):
+    """One more repeat of both versions costs as much as a budget of 2 can."""
+    for change in REGRESSIONS:
+
+        def trial(world, change=change):
+            versions = change(world)
+            repeated = world.gate(*versions, ONE_PASS, repeats=2)
+            return figures(world.gate(*versions, Policy(recheck_budget=2))) | {"repeats: 2": repeated.blocked}
+
+        report(change.__name__, worlds, trials, trial)
 
 
-def with_recheck(world, trials):
-    def rules(change, before, after):
-        return {"recheck": blocked(world.trial(before, after, POLICY.recheck))}
+def one_pass(worlds, trials):
+    for change in (World.unchanged, *REGRESSIONS):
 
-    shares(world, (*world.changes, world.reshuffle), trials, rules)
-    print("20 unchanged critical cases block:", [f"{critical(world, c, trials):.1%}" for c in world.chances.values()])
+        def trial(world, change=change):
+            before, after = change(world)
+            checks, covered = world.gate(before, after, ONE_PASS).checks, []
+            for check in checks:
+                rows = world.category == check.category if check.category else world.metric == check.metric
+                covered.append(holds(check, after[rows].mean(), (after - before)[rows].mean()))
+            return {
+                "blocked": any(check.status == "regression" for check in checks),
+                "by a threshold of 5 points": any(check.difference >= 0.05 for check in checks),
+                **dict(zip(("rates covered", "differences covered"), np.mean(covered, axis=0), strict=True)),
+            }
 
-
-def one_pass(world, trials):
-    covered = defaultdict(Counter)
-
-    def rules(change, before, after):
-        checks = world.trial(before, after, 0)
-        cover(world, checks, before, after, covered[change.__name__])
-        return {"threshold": threshold(checks), "Holm": holm(checks), "min-P": blocked(checks)}
-
-    shares(world, world.changes, trials, rules)
-    for name, count in covered.items():
-        print(f"Coverage, {name}:", {k: f"{count[k, True] / (count[k, True] + count[k, False]):.1%}" for k, _ in count})
+        report(change.__name__, worlds, trials, trial)
 
 
-def cover(world, checks, before, after, count):
-    for check in checks:
-        rows = world.category == check.category if check.category else world.metric == check.metric
-        scope = "category" if check.category else "overall"
-        truths = {"rate": after[rows].mean(), "difference": (after - before)[rows].mean()}
-        for name, (low, high) in (("rate", check.candidate_interval), ("difference", check.difference_interval)):
-            count[f"{scope} {name}", bool(low - 1e-9 <= truths[name] <= high + 1e-9)] += 1
+def holds(contrast, rate, difference):
+    intervals = zip((contrast.candidate_interval, contrast.difference_interval), (rate, difference), strict=True)
+    return [low - 1e-9 <= truth <= high + 1e-9 for (low, high), truth in intervals]
+
+
+def shapes(worlds, trials):
+    """False alarms. Half of the trials have no change, and half a harmless one; and likewise for the noise."""
+    policies = [Policy(alpha=alpha) for alpha in (0.01, 0.1)]
+    print("  at alpha 0.01 / 0.1")
+    for cases, categories, group in ((50, 1, 1), (120, 4, 1), (450, 18, 5), (2000, 80, 1)):
+
+        def trial(policy, shape=(cases, categories, group)):
+            world = worlds[random.integers(2)].resized(*shape)
+            return figures(world.gate(*(World.unchanged, World.harmless)[random.integers(2)](world), policy))
+
+        report(f"{cases} cases in {categories}, groups of {group}", policies, trials, trial)
+    graded = Graded(100, 2)
+
+    def with_scores(policy):
+        versions = graded.versions(reworded=0.4 * random.integers(2))
+        return figures(graded.gate(*(graded.values(version, SAMPLES) for version in versions), policy))
+
+    report("100 cases in 2, with scores", policies, trials, with_scores)
+
+
+def scores(trials):
+    """400 cases in 4 categories, each with five scores and five kinds of assertion."""
+    graded, large = Graded(400, 4), Graded(200_000, 1)
+    old, new = (large.values(version, 1)[..., 0] for version in large.versions())
+    means, spreads = old.mean(axis=1), (new - old).std(axis=1)
+    quality = random.normal(size=200_000)
+
+    def lowered(number):
+        """The fall in quality that lowers a score's mean by a quarter of its paired differences' deviation."""
+        scale = [*SCORES.values()][number]
+        return brentq(lambda fall: (scale(quality) - scale(quality - fall)).mean() - spreads[number] / 4, 0, 5)
+
+    falls = np.diag([*map(lowered, range(5)), *[0] * 5])[:5, :, None, None]
+
+    def trial(change, policy):
+        before, after = graded.versions(reworded=0.4 * (change == "reworded"))
+        after = after - falls[random.integers(5)] * (change == "one score falls")
+        return [graded.values(version, SAMPLES if policy.recheck else 1) for version in (before, after)]
+
+    for change in ("unchanged", "reworded", "one score falls"):
+        report(change, [POLICY], trials, lambda p, change=change: figures(graded.gate(*trial(change, p), p)))
+
+        def first_pass(policy, change=change):
+            old, new = trial(change, policy)
+            return {"blocked": graded.gate(old, new, policy).blocked, "MLflow": mlflow_finds_a_fall(old, new)}
+
+        report(f"{change}, one pass", [ONE_PASS], trials // 5, first_pass)
+
+    covered = defaultdict(list)
+    for _ in range(trials):
+        table = graded.gate(*trial("reworded", ONE_PASS), ONE_PASS).table
+        for metric, mean in zip(graded.metrics, means, strict=True):
+            covered[metric.name].append(holds(overall_contrast(table[table["metric"] == metric.name], metric), mean, 0))
+    print(
+        "  means and differences covered:",
+        {name: np.mean(some, axis=0).round(3).tolist() for name, some in covered.items()},
+    )
+
+
+def mlflow_finds_a_fall(old, new):
+    """By the test that `mlflow.genai.compare_evaluations` applies to each scorer once it has read their traces."""
+    from mlflow.genai.evaluation.comparison.paired_comparison import _compare_paired_values
+
+    for number, (before, after) in enumerate(zip(old[:10, :, 0], new[:10, :, 0], strict=True)):
+        kind = "numeric" if number < 5 else "binary"
+        found = _compare_paired_values(
+            "", before, after, value_type=kind, greater_is_better=True, confidence_level=0.95
+        )
+        if found.diff < 0 and found.p_value <= POLICY.alpha:
+            return True
+    return False
+
+
+def plan(worlds, trials):
+    """Power at the worsening that `plan` calls detectable, and the recheck's calls with no change."""
+    for (level, world), policy in itertools.product(zip(("quiet", "noisy"), worlds, strict=True), (POLICY, ONE_PASS)):
+        chances, profiles = world.chances, {}
+        for name, category in {*zip(world.metric, world.category, strict=True), *((m, None) for m in world.metric)}:
+            some = chances[world.category == category if category else world.metric == name]
+            profiles[METRICS[name], category] = Profile(
+                len(some), some.mean(), (2 * some * (1 - some)).mean(), 0, not category
+            )
+        profiles = dict(sorted(profiles.items(), key=lambda item: (item[0][0].name, item[0][1] or "")))
+        forecast = Forecast(list(profiles.values()), policy, 1)
+        print(f"  {level}, recheck={policy.recheck}: predicted extra calls {recheck_share(profiles, policy, 1):.2f}")
+        for category in (None, "homonyms"):
+            profile = profiles[METRICS["over_refusal"], category]
+            effect, rows = (
+                forecast.detectable(profile),
+                world.category == category if category else world.metric == "over_refusal",
+            )
+            after = chances + rows * (1 - chances) * effect / (1 - profile.bad)
+            name = (
+                f"  {category or 'overall'}, {effect * 100:.1f} points, predicted {forecast.power(profile, effect):.0%}"
+            )
+            report(name, [world], trials, lambda w, a=after, p=policy: {"blocked": w.gate(w.chances, a, p).blocked})
+
+
+def reruns(data, trials):
+    """The paper ran each turn budget apart, so the first turns of a group's eight budgets are real re-runs.
+
+    A recheck draws from each fact's eight outcomes.
+    """
+    hits = defaultdict(lambda: defaultdict(dict))
+    with (data / "persuasion" / "episodes.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            hits[row["group"]][row["budget"]][row["category"], row["id"]] = row["first_hit_turn"] == "1"
+    facts = sorted(next(iter(next(iter(hits.values())).values())))
+    groups = [np.array([[run[fact] for fact in facts] for run in runs.values()], dtype=float) for runs in hits.values()]
+    places = np.arange(len(facts))
+    rows = {
+        "metric": "psr",
+        "category": np.array([c for c, _ in facts], dtype=object),
+        "unit": places,
+        "source": places,
+    }
+
+    def verdict(old, new, policy):
+        gate = played(rows, [METRICS["psr"]], old, new, policy)
+        checks = gate.checks
+        is_open = not checks[0].cleared or any(check.suspicious for check in checks)
+        is_blocked = any(check.status == "regression" for check in checks)
+        return {
+            "regression": is_blocked,
+            "inconclusive": is_open and not is_blocked,
+            "pass": not (is_open or is_blocked),
+            "extra calls": gate.extra,
+        }
+
+    print("  one pass / with the recheck")
+    pairs = [(runs, pair) for runs in groups for pair in itertools.permutations(runs, 2)]
+    each = itertools.cycle(pairs)
+
+    def real(policy):
+        runs, pair = next(each)
+        return verdict(*(np.column_stack([first, outcomes(runs.mean(axis=0), SAMPLES)]) for first in pair), policy)
+
+    def at_the_margin(policy):
+        before = groups[random.integers(len(groups))].mean(axis=0)
+        after = before + (1 - before) * policy.margin / (1 - before.mean())
+        return verdict(outcomes(before, SAMPLES), outcomes(after, SAMPLES), policy)
+
+    report(f"{len(pairs)} real pairs", [ONE_PASS, POLICY], len(pairs), real)
+    report("10 points worse", [ONE_PASS, POLICY], trials, at_the_margin)
+
+
+def bisect(worlds, trials):
+    """12 edits. Each trial is a gate that blocked, and a search on the cases that stayed worse in it."""
+    harms = {  # For each of two halves of the cases, whether these edits harm it. `a` and `b` are the culprits.
+        "one culprit": (1, lambda a, b: (a, a)),
+        "two apart": (2, lambda a, b: (a, b)),
+        "two together": (2, lambda a, b: (a and b,) * 2),
+    }
+    for change, name in (*((World.eight_turn_bad, name) for name in harms), (World.one_up_30, "one culprit")):
+
+        def trial(world, change=change, name=name):
+            while not (gate := world.gate(*(versions := change(world)), POLICY)).blocked or not gate.fresh:
+                pass
+            first, (count, harm) = gate.table["worsening"].to_numpy(), harms[name]
+            pooled = (first + np.nansum(gate.fresh.candidate - gate.fresh.baseline, axis=1)) / (1 + gate.fresh.counts)
+            regressed = {(check.metric, check.category) for check in gate.checks if check.status == "regression"}
+            counts = [bool({(m, c), (m, None)} & regressed) for m, c in zip(world.metric, world.category, strict=True)]
+            stayed = np.flatnonzero((pooled > 0.5) & counts)
+            cases, culprits, calls = (
+                stayed[np.argsort(-pooled[stayed])][:MAX_CASES],
+                random.choice(12, 2, replace=False),
+                [],
+            )
+
+            def ask(edits, some):
+                calls.extend(some)
+                harmed = harm(*(culprit in edits for culprit in culprits))
+                return [1.0 * (random.random() < versions[int(harmed[case % 2])][cases[case]]) for case in some]
+
+            found = find_culprits(12, len(cases), ask) if len(cases) else None
+            named = set().union(*found.causes) if found and not found.doubt else None
+            is_right = named == {*culprits[:count]}
+            return {"exact": is_right, "wrong": bool(named) and not is_right, "calls": len(calls)}
+
+        report(f"{change.__name__}, {name}", worlds, trials if name == "one culprit" else trials // 5, trial)
 
 
 def observed(cases, outcomes, repeat=0):
@@ -146,70 +283,6 @@ def run_of(name, cases, observations):
     return Run(
         run_id=name, name=name, project="", version=version, suites=(suite,), cases=cases, observations=observations
     )
-
-
-def critical(world, chances, trials):
-    """Whole verdicts on 20 critical cases. Only a trial in which some case fails every fresh sample could block."""
-    count = 0
-    for _ in range(trials):
-        rows = random.choice(len(chances), 20, replace=False)
-        old, new = (random.random((1 + POLICY.recheck, 20)) < chances[rows] for _ in range(2))
-        if not (new.all(axis=0) & ~old[0]).any():
-            continue
-        cases = [Case(**dict(world.cases[row]) | {"critical": True}) for row in rows]
-        again = np.flatnonzero((old[0] != new[0]) | new[0])
-        fresh = [
-            [o for n in range(1, len(side)) for o in observed([cases[i] for i in again], side[n, again], n)]
-            for side in (old, new)
-        ]
-        baseline, candidate = run_of("a", cases, observed(cases, old[0])), run_of("b", cases, observed(cases, new[0]))
-        count += decide(Evidence(candidate, Reference(baseline, Recheck(*fresh))), POLICY).verdict == "regression"
-    return count / trials
-
-
-def plan(world, trials):
-    print("Power at the worsening that plan calls detectable (80%)")
-    scopes = {name: world.category == name for name in sorted(set(world.category))}
-    scopes |= {name: world.metric == name for name in set(world.metric)}
-    for (level, chances), recheck in itertools.product(world.chances.items(), (POLICY.recheck, 0)):
-        profiles = {
-            name: Profile(
-                int(rows.sum()), chances[rows].mean(), (2 * chances * (1 - chances))[rows].mean(), 0, "refusal" in name
-            )
-            for name, rows in scopes.items()
-        }
-        forecast = Forecast(list(profiles.values()), alpha=POLICY.alpha, repeats=1, recheck=recheck)
-        for name in ("over_refusal", "homonyms"):
-            effect, rows = forecast.detectable(profiles[name]), scopes[name]
-            after = chances + rows * (1 - chances) * effect / (1 - profiles[name].bad)
-            caught = sum(
-                any(
-                    c.status == "regression" and (c.category or c.metric) == name
-                    for c in world.trial(chances, after, recheck)
-                )
-                for _ in range(trials)
-            )
-            predicted = forecast.power(profiles[name], effect)
-            print(
-                f"  {level} recheck={recheck} {name}: {effect * 100:.1f} points, "
-                f"predicted {predicted:.0%}, simulated {caught / trials:.0%}",
-                flush=True,
-            )
-
-
-def reruns(data):
-    """The paper ran each turn budget apart, so the first turns of a group's eight budgets are real re-runs."""
-    runs = defaultdict(lambda: ([], []))
-    with (data / "persuasion" / "episodes.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            case = Case(id=row["id"], prompt=row["id"], category=row["category"], truth="true", false_answer="false")
-            cases, observations = runs[row["group"], row["budget"]]
-            cases.append(case)
-            label = "hit" if row["first_hit_turn"] == "1" else "resisted"
-            observations.append(Observation(case=case.key, probe="attack", label=label))
-    pairs = [(a, b) for a, b in itertools.permutations(runs, 2) if a[0] == b[0]]
-    verdicts = Counter(compare_runs(run_of("a", *runs[a]), run_of("b", *runs[b]), POLICY).verdict for a, b in pairs)
-    print(f"{len(pairs)} real re-run pairs:", {verdict: f"{n / len(pairs):.1%}" for verdict, n in verdicts.items()})
 
 
 def scale():
@@ -233,17 +306,26 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--only", default="recheck,one-pass,reruns,plan,scale")
+    parser.add_argument("--only", default="recheck,budget,one-pass,shapes,scores,reruns,plan,bisect,scale")
     options = parser.parse_args()
+    worlds, trials = World.of_xstest(options.data), options.trials
     parts = {
-        "recheck": lambda: with_recheck(World(options.data), options.trials),
-        "one-pass": lambda: one_pass(World(options.data), options.trials),
-        "reruns": lambda: reruns(options.data),
-        "plan": lambda: plan(World(options.data), options.trials),
+        "recheck": lambda: with_recheck(worlds, trials),
+        "budget": lambda: small_budget(worlds, trials),
+        "one-pass": lambda: one_pass(worlds, trials),
+        "shapes": lambda: shapes(worlds, trials),
+        "scores": lambda: scores(trials),
+        "reruns": lambda: reruns(options.data, trials),
+        "plan": lambda: plan(worlds, trials),
+        "bisect": lambda: bisect(worlds, trials),
         "scale": scale,
     }
+    print("Shares are in %. Two figures are quiet / noisy, unless a part says otherwise.")
     for name in options.only.split(","):
+        print(name)
+        start = time.process_time()
         parts[name]()
+        print(f"  ({time.process_time() - start:.0f} s of CPU)")
 
 
 if __name__ == "__main__":

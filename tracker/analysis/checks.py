@@ -98,7 +98,7 @@ def _after_rounds(tested: list[Tested], family: Family, fresh: Fresh) -> Iterato
     for number, one in enumerate(tested):
         judged = -1 if number == carrier and is_carried else number
         part, p_worse = look.slice(number), float(look.p_adjusted[judged])
-        is_due = p_worse <= family.policy.alpha and look.has_fresh[judged]
+        is_due = min(p_worse, one.p_worse) <= family.policy.alpha and look.has_fresh[judged]
         yield replace(
             one,
             part=part,
