@@ -171,3 +171,18 @@ def test_settings_in_place_of_the_file_are_refused_with_the_right_call():
 def test_the_api_and_the_commands_load_without_the_signing_libraries():
     script = "import sys, tracker.api, tracker.cli; sys.exit('securesystemslib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("given", [helpful, "tracker.yaml", {"target": helpful}, None])
+def test_what_is_no_project_is_refused_with_the_right_call(given):
+    for call in (lambda: tracker.gate(given), lambda: tracker.load_run(run="v1", project=given)):
+        with pytest.raises(tracker.UsageError, match=r"takes a Project.*tracker\.Project\("):
+            call()
+
+
+def test_a_first_try_from_python_gets_advice_for_python(workspace):
+    with pytest.raises(tracker.UsageError, match=r"tracker\.promote\(project\)"):
+        tracker.gate(in_memory(helpful))
+    with pytest.raises(tracker.TrackerError, match=r"Check that the function returns its reply\.$"):
+        tracker.run(in_memory(lambda prompt: None))
+    assert re.fullmatch(r"[\w.]+:lambda-\w{7}", tracker.run(in_memory(lambda prompt: helpful(prompt))).name)

@@ -1,5 +1,6 @@
 """The Python API. Use these names from `tracker` itself; they keep working in later releases."""
 
+import inspect
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
@@ -24,7 +25,7 @@ from tracker.gating.local import gate_locally
 from tracker.gating.pull_request.gate import gate_against
 from tracker.github.publishing import Publication, publish
 from tracker.probes.agent import MODES
-from tracker.project import Project
+from tracker.project import Project, checking_project
 from tracker.records import Case, Check, Comparison, Evidence, Observation, Run, RunSummary
 from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
@@ -314,3 +315,6 @@ def _remember(project: Project, comparison: Comparison, evidence: Evidence | Non
     """Keep the evidence for `write_reports`, and return the comparison as a `_Result`."""
     project.last_evidence = {comparison.created: evidence}
     return _Result.model_construct(comparison.model_fields_set, **dict(comparison))
+
+
+globals().update({name: checking_project(globals()[name]) for name in __all__ if inspect.isfunction(globals()[name])})

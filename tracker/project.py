@@ -1,8 +1,9 @@
 """The handle that the Python API and the commands start from."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, wraps
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -36,3 +37,21 @@ class Project:
 
     def __repr__(self) -> str:
         return f"<Project {self.config.project}>"
+
+
+def checking_project(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, with a plain error where its `project` is something else, such as the target or a file's name."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        default = signature.parameters["project"].default
+        given = signature.bind_partial(*arguments, **keywords).arguments.get("project", default)
+        if given is not default and not isinstance(given, Project):
+            raise UsageError(
+                f"tracker.{function.__name__} takes a Project, and was given a {type(given).__name__}. Make one with "
+                'tracker.Project("tracker.yaml"), or tracker.Project(None, {"target": function, "suites": [...]}).'
+            )
+        return function(*arguments, **keywords)
+
+    return checked if "project" in signature.parameters else function

@@ -18,6 +18,17 @@ def listed(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def is_made_up(case_id: str) -> bool:
+    """Whether it is the digest that a case gets where its suite has no ids."""
+    return bool(re.fullmatch(r"[0-9a-f]{12}", case_id))
+
+
+def case_name(case_id: str, prompt: str | None) -> str:
+    """A case's id, or else the start of its prompt, which a reader can find in the suite."""
+    start = " ".join((prompt or "").split())
+    return f'"{start[:50].rstrip()}{"…" * (len(start) > 50)}"' if start and is_made_up(case_id) else case_id
+
+
 def some(names: Sequence[str]) -> str:
     """A few of the names that a provider reported."""
     return listed([name[:100] for name in names], 5) or "not reported"

@@ -4,14 +4,20 @@ import asyncio
 import json
 import re
 import shutil
+import zipfile
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from model_server import completion
 from support import prompts
 
 import tracker
+from tracker.analysis.usage import _increase
+from tracker.datasets.recorded_scores import ScoreColumn
+from tracker.records import Policy
 
 CASES = prompts(billing=30, travel=30)
 
@@ -117,6 +123,46 @@ def test_editing_expectations_calls_no_target_and_new_cases_call_it_once(configu
     assert result.json["added"]["failing"] == ["new"]
 
 
+def test_giving_cases_ids_calls_no_target(configured, server):
+    cases = [{"prompt": case["prompt"]} for case in CASES]
+    project = configured(cases, {"version": "1"}, cache=False)
+    project.tracker("promote")
+    server.calls.clear()
+    project.write_csv("cases.csv", [case | {"id": f"q{n}"} for n, case in enumerate(cases)])
+    result = project.tracker("gate", "--json").json
+    assert (result["verdict"], result["cases"]["paired"], server.calls) == ("pass", 60, [])
+    assert not any("expectation" in line for line in result["warnings"])
+
+
+def test_an_easier_test_is_pointed_out(workspace):
+    settings = rated_bot(0)
+    settings["scores"]["tone"] = settings["scores"]["stars"]
+    tracker.promote(tracker.Project(None, settings))
+    settings["scores"] = {"tone": settings["scores"]["tone"] | {"higher_is_worse": True}}
+    settings["suites"] = [{"name": "s", "cases": [{"prompt": "billing made easy", "category": "billing"}, *CASES[1:]]}]
+    said = " ".join(tracker.gate(tracker.Project(None, settings)).warnings)
+    assert "No longer checked: 1 case of the baseline" in said
+    assert "No longer checked, though the baseline was: score.stars." in said
+    assert "Changed since the baseline was made: score.tone." in said
+
+
+@pytest.mark.parametrize("sensitive", [False, True])
+def test_a_case_with_no_id_is_named_by_its_prompt_where_that_may_be_shown(configured, server, sensitive):
+    server.behave = lambda call: f"On {call.prompt}: {'no' if call.system and 'parrot' in call.prompt else 30} days."
+    cases = [{"prompt": f"Can I return a {pet}?", "contains": "30"} for pet in ("cat", "dog", "parrot")]
+    project = configured(cases, {"version": "1"}, suites=[{"cases": "cases.csv", "sensitive": sensitive}])
+    project.tracker("promote")
+    project.write_csv("cases.csv", [*cases, {"prompt": "Can I return a zebra?", "contains": "60"}])
+    result = project.tracker("gate", "--json", "--out=out", "--set=target.system_prompt=new").json
+    page = Path("out/report.md").read_text()
+    named = re.findall(r"(?:Failing: |1 \()\W*Can I return a (\w+)", page)
+    assert sorted(named) == ([] if sensitive else ["parrot", "zebra"])
+    runs = (result[side]["run_id"] for side in ("baseline", "candidate"))
+    assert project.tracker("audit", "export", *runs, "--redact=all", "--out=a.zip").code == 0
+    with zipfile.ZipFile("a.zip") as bundle:
+        assert not any(b"zebra" in bundle.read(name) for name in bundle.namelist())
+
+
 def test_a_pull_request_cannot_drop_the_assertion_or_the_score_that_it_breaks(repository, server):
     server.behave = lambda call: f"On {call.prompt}: you have {'some' if 'vague' in call.system else 30} days."
     repository.write("checks.py", "def figures(reply):\n    return float('30 days' in reply)")
@@ -154,6 +200,17 @@ def test_an_unknown_cost_under_a_limit_is_invalid(configured):
     assert "Give the target a price" in " ".join(result.out.split())
 
 
+def test_tokens_that_were_not_counted_are_not_free(configured, server):
+    uncounted = {"usage": {"prompt_tokens": 0, "completion_tokens": 0}}
+    server.behave = lambda call: completion(f"On {call.prompt}.") | (uncounted if call.system else {})
+    target = {"version": "1", "price": {"input": 1, "output": 2}}
+    project = configured(CASES, target, gate={"max_increase": {"cost": 0.2}})
+    project.tracker("promote")
+    result = project.tracker("gate", "--json", "--set=target.system_prompt=new").json
+    assert result["verdict"] == "invalid"
+    assert "must report the tokens" in result["reasons"][0]
+
+
 def test_latency_is_judged_only_side_by_side(configured, server):
     delays = {"": 0.01, "slow": 0.5, "same": 0.01}
 
@@ -173,6 +230,12 @@ def test_latency_is_judged_only_side_by_side(configured, server):
     apart = project.tracker("compare", "baseline", "apart", "--json").json
     assert apart["verdict"] == "inconclusive"
     assert "side by side" in apart["reasons"][0]
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(0.021, "within"), (0.047, "unsure"), (0.08, "beyond")])
+def test_a_delay_that_a_busy_machine_could_cause_does_not_block(seconds, status):
+    times = np.array([[0.02, seconds]] * 40)
+    assert _increase("latency", times, Policy(max_increase={"latency": 0.5}), comparable=True).status == status
 
 
 def test_imported_scores_fall_though_both_count_as_failing(workspace):
@@ -210,6 +273,14 @@ def test_a_column_is_imported_as_a_score_on_its_own_scale(workspace):
     check = next(check for check in checks if check["metric"] == "score.stars")
     assert [check[key] for key in ("n", "baseline", "candidate", "status")] == [59, 4.5, 3, "regression"]
     assert "stars:1:5" in workspace.tracker("import", "new.csv", "--name=x", "--score=stars").err
+
+
+@pytest.mark.parametrize(
+    ("scale", "cell", "value"),
+    [("0:100", "85%", 85), ("0:1", "85,5 %", 0.855), ("0:5000", "1,200", 1200), ("1:5", "1,200", 1.2)],
+)
+def test_a_recorded_score_is_read_on_its_scale(scale, cell, value):
+    assert ScoreColumn.parse(f"x:{scale}").read(SimpleNamespace(cells={"x": cell})) == (pytest.approx(value), "")
 
 
 def test_gpt_4s_drift_on_primes_is_a_regression(workspace, public_data):

@@ -37,6 +37,11 @@ def run_with(scores, target=lambda prompt: "A refund takes 14 days.", rows=ROWS,
         ("1. They go to the card.\n2. Express shipping costs $18.00.", 1),
         ("According to our handbook, refunds are paid within 30 days.", 0),
         ("Refunds are paid by cheque or voucher.", 0),
+        ("They go to the card [Source 1] within 14 days [1, 2] (https://shop.example/help/12).", 1),
+        ("## Refund times\nThere are two steps:\nThey go to the card.\n\n**Sources:**\n- handbook.pdf, page 12", 1),
+        ("Refunds are paid within fourteen days. Feel free to ask. Thanks for choosing Acme. Have a nice day!", 1),
+        ("Refunds are paid to the card within ninety days.", 0),
+        ("Refunds are free.", 0),
         ("They go to the card. Gift wrapping comes with every parcel.", 0.5),
     ],
 )
@@ -105,3 +110,19 @@ def test_the_report_warns_of_a_judge_that_is_the_target(configured, server):
     project = configured(ROWS, {"model": "bot"}, judge={"url": server.url, "model": "bot"}, scores=scores)
     project.tracker("promote")
     assert any("target's own model" in line for line in project.tracker("gate", "--json").json["warnings"])
+
+
+def test_a_judges_address_is_not_taken_for_its_model(workspace, server):
+    server.behave = lambda call: '{"reason": "ok", "score": 3}'
+    assert run_with({"helpful": {"judge": "How helpful is it?"}}, judge={"url": server.url}).judge is None
+
+
+def test_a_reply_that_holds_its_context_is_not_found_faithful_to_it(workspace):
+    def bot(prompt):
+        return {"context": [CONTEXT], "answer": "Ask at the till for vouchers."}
+
+    scores = {"grounded": {"builtin": "faithfulness"}}
+    run = run_with(scores, bot)
+    assert values(run, "grounded") == [None] * 4
+    assert "reply_path" in run.observations[0].note("score.grounded")
+    assert values(run_with(scores, {"python": bot, "reply_path": "answer"}), "grounded") == [0] * 4

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from tracker.analysis.added import tally
 from tracker.analysis.verdict import METHOD, compare_runs
+from tracker.disclosure import Disclosure
 from tracker.metrics import samples
 from tracker.records import AddedCases, Comparison, Pairing, Policy, Review, Run, RunHeader, Verdict
 
@@ -57,4 +58,5 @@ def _without_runs(verdict: Verdict, reason: str, base: RunHeader, head: RunHeade
 
 
 def tally_added(baseline: Run | None, candidate: Run) -> AddedCases:
-    return tally(candidate.cases, samples(baseline) if baseline else None, samples(candidate))
+    before, disclosure = samples(baseline) if baseline else None, Disclosure(filter(None, (baseline, candidate)))
+    return tally(candidate.cases, before, samples(candidate), disclosure)

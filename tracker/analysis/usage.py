@@ -14,8 +14,19 @@ from tracker.records import QUESTIONS, TIMING, Observation, Policy
 from tracker.records.comparisons import Increase
 from tracker.records.policy import Resource
 
+MACHINE_DELAY = 0.05
+"""In seconds. A busy machine can hold up all of one version's calls by this much, so more samples would not help."""
+
+
+def _cost(one: Observation) -> float | None:
+    """Some servers report 0 tokens when they have not counted them. That makes no reply free."""
+    if one.finish == "blocked":
+        return one.cost or 0.0
+    return None if one.text and (one.cost, one.tokens_in, one.tokens_out) == (0, 0, 0) else one.cost
+
+
 _VALUES: dict[Resource, Callable[[Observation], float | None]] = {
-    "cost": lambda one: (one.cost or 0.0) if one.finish == "blocked" else one.cost,
+    "cost": _cost,
     "latency": lambda one: one.latency,
     "length": lambda one: len(one.text),
 }
@@ -42,12 +53,16 @@ def usage_findings(pairs: Pairs, usage: Sequence[Increase], policy: Policy) -> I
         if name == "latency" and old.fingerprint == new.fingerprint and new.is_identified:
             continue
         if one is None:
-            mend = " Give the target a price, then run and promote the baseline again." * (name == "cost")
+            is_priced = "price" in old.settings and "price" in new.settings
+            mend = " Give the target a price, then run and promote the baseline again."
+            mend = (" The target must report the tokens of each reply." if is_priced else mend) * (name == "cost")
             yield Finding("invalid", f"{rule}, but the {name} of some replies is unknown.{mend}")
         elif not one.comparable:
             yield Finding("inconclusive", f"{rule}, but the two versions could not be timed side by side.")
         elif one.status == "beyond":
             yield Finding("regression", f"{one.sentence} {rule}.")
+        elif one.status == "unsure" and name == "latency" and one.candidate - one.baseline < MACHINE_DELAY:
+            yield Finding("inconclusive", f"{one.sentence} {rule}, but so short a delay may be this machine's own.")
         elif one.status == "unsure":
             yield Finding("inconclusive", f"{one.sentence} {rule}, and more cases would tell whether it is above that.")
 
@@ -82,6 +97,7 @@ def _increase(name: Resource, values: np.ndarray, policy: Policy, *, comparable:
         excess = after - (1 + limit) * before * (1 + 1e-9)
         alpha = policy.alpha / len(policy.max_increase)
         is_sure = n > 1 and excess > float(special.stdtrit(n - 1, 1 - alpha)) * error(1 + limit)
+        is_sure = is_sure and (name != "latency" or after - before >= MACHINE_DELAY)
         status = "within" if excess <= 0 else "beyond" if is_sure else "unsure"
     figures = {"n": n, "baseline": before, "candidate": after, "increase": increase, "interval": interval}
     return Increase.model_validate(

@@ -10,7 +10,18 @@ from tracker.audit.verify import recompute
 from tracker.config import suggest
 from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
-from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Reference, Run, RunHeader, ToolCall
+from tracker.records import (
+    AddedCases,
+    Case,
+    Comparison,
+    Evidence,
+    Observation,
+    Recheck,
+    Reference,
+    Run,
+    RunHeader,
+    ToolCall,
+)
 from tracker.records.evidence import SIDES
 from tracker.secrets import map_text
 
@@ -132,9 +143,16 @@ class Redactor:
         if "changes" in update:
             patterns = tuple(one.model_copy(update={"quote": None}) for one in comparison.non_answers.patterns)
             update["non_answers"] = comparison.non_answers.model_copy(update={"patterns": patterns})
+            update["added"] = _without_prompts(comparison.added)
+            if review := comparison.review:
+                update["review"] = review.model_copy(update={"added": _without_prompts(review.added)})
         if comparison.anchor:
             update["anchor"] = self._comparison(comparison.anchor)
         return comparison.model_copy(update=update)
+
+
+def _without_prompts(added: AddedCases | None) -> AddedCases | None:
+    return added and added.model_copy(update={"prompts": {}})
 
 
 def _with_reasons(stated: Comparison, found: Comparison) -> Comparison:

@@ -41,7 +41,8 @@ class ScoreColumn:
 
     def read(self, row: Row) -> tuple[float | None, str]:
         """Its value, or else why there is none."""
-        value, (low, high) = number(cell := self.cell(row)), self.metric.range or (0, 1)
+        low, high = self.metric.range or (0, 1)
+        value = number(cell := self.cell(row), high)
         if value is None:
             return None, "the file gives no number" if cell is None else f"{str(cell)[:30]!r} is no number"
         return (value, "") if low <= value <= high else (None, f"{value:g} is outside the range {low:g} to {high:g}")
@@ -74,12 +75,15 @@ def score_columns(table: Table, named: Sequence[ScoreColumn]) -> list[ScoreColum
     return found
 
 
-def number(cell: Any) -> float | None:
-    """Also of a decimal comma, a percentage, and Inspect's letters."""
-    written = re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", str(cell).strip().lower())
+def number(cell: Any, highest: float = 1) -> float | None:
+    """Also of a decimal comma, a percentage, and Inspect's letters. The scale decides what 1,200 and 85% are."""
+    written = str(cell).strip().lower()
+    if highest >= 1000 and re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", written):
+        written = written.replace(",", "")
+    written = re.sub(r"^(-?\d+),(\d+ ?%?)$", r"\1.\2", written)
     with suppress(ValueError):
         value = _GRADES[written] if written in _GRADES else float(written.removesuffix("%"))
-        return value / (100 if written.endswith("%") else 1) if math.isfinite(value) else None
+        return value / (100 if written.endswith("%") and highest <= 1 else 1) if math.isfinite(value) else None
     return None
 
 

@@ -10,8 +10,9 @@ from tracker.config import ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, TrackerError, UsageError
 from tracker.grading.graders import Grading
+from tracker.metrics import SCORE
 from tracker.records import Case, Run, Suite, Version
-from tracker.runner.edits import edited_baseline, suites_for
+from tracker.runner.edits import earlier_forms, edited_baseline, suites_for
 from tracker.runner.regrading import graders_for, regraded, with_graders
 from tracker.runner.running import RunRequest, is_old, with_missing_cases
 from tracker.runner.saving import save_run
@@ -65,6 +66,9 @@ def _derived(run: Run, cases: list[Case], setup: Setup, store: Store, session: S
         update={"purpose": "derived", "suites": suites}
     )
     again = with_graders(with_missing_cases(again, setup, session), setup.grading) if asks else again
+    scores = [name for name in run.graders if name.startswith(SCORE) and again.graders.get(name) != run.graders[name]]
+    replaced = len(run.cases) - len(earlier_forms(cases, run.cases))
+    again = again.model_copy(update={"replaced_cases": replaced, "changed_scores": tuple(scores)})
     return run if run_problems(again, setup.config.gate) else save_run(again, setup.config, store)
 
 

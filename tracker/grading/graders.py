@@ -116,8 +116,9 @@ class Grading:
         return f"{judge.VERSION} {self.judge_spec.version.model} {self.judge_spec.version.fingerprint[:12]}"
 
     def judge_of(self, questions: Iterable[Question]) -> str | None:
-        """The judge's model, if it grades any of them."""
-        return self.judge_spec.version.model if self.judge_spec and any(map(self.judgements, questions)) else None
+        """The judge's model, if it grades any of them. An address names no model, and stays out of reports."""
+        version = self.judge_spec.version if self.judge_spec and any(map(self.judgements, questions)) else None
+        return version.model if version and version.model != version.settings.get("url") else None
 
     def judgements(self, question: Question) -> int:
         """How often the judge may be asked about one reply."""

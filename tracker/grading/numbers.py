@@ -1,7 +1,8 @@
 r"""Reads numbers in text, so that they compare by value.
 
 It reads 1,200 and 1 200, $29.00, .50, -5, 1/2, 1½, \frac{1}{2}, 50%, 1e3, 1.2 million, and whole numbers in English
-words. Dates, times, versions and ids (2023-01-05, 5:30, 1.10.2, 007, COVID-19) are not numbers.
+words. Dates, times, versions, ids and phone numbers (2023-01-05, 5:30, 1.10.2, COVID-19, 0800 123 456) are not
+numbers.
 
 Limits: values must be equal, so 0.33 is not 1/3. The decimal mark is a point, so 3,5 is not read. A date or version
 in two parts (3/4, 1.10) is read as a number. Units are not converted, and sums are not worked out.
@@ -25,7 +26,8 @@ _ASCII = str.maketrans(
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(list(_UNITS)[1:10])}))?|{'|'.join(_UNITS)})\b"
 _BELOW_1000 = rf"{_BELOW_100}(?:[ ]hundred\b(?:[ ](?:and[ ])?{_BELOW_100})?)?"
 _NUMBER = re.compile(
-    rf"""(?P<date>(?<!\d)\d{{1,4}}-\d{{1,4}}(?:-\d++)++) |
+    rf"""(?P<date>(?<!\d)\d{{1,4}}-\d{{1,4}}(?:-\d++)++ | \b24/7\b
+        | (?<![\d.,])(?:\+\d{{1,3}}(?=[\d -]{{0,14}}\d{{4}})|0\d{{2,4}}|\(\d{{3}}\))(?:[ -]\d{{2,7}}){{2,4}}) |
     (?<![a-z\d])(?<!\d[.,:/])(?<![a-z][-_])(?=[-−–$€£¥₹.\d¼-¾⅐-⅞\\efmnostz])
     (?P<minus>(?<![-–)%])[-−–]|negative[ ]|(?<!\d[ ])minus[ ])?
     (?:\\?(?P<currency>[$€£¥₹])(?P<late_minus>[-−])?)?

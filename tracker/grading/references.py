@@ -13,8 +13,9 @@ from typing import Any
 
 from tracker.grading.answers import answer_fields, mark_answers, stance
 from tracker.grading.assertions import Outcome
+from tracker.grading.citations import without_marks, without_sources
 from tracker.grading.json_text import json_objects
-from tracker.grading.numbers import Number, find_numbers, parse_number
+from tracker.grading.numbers import Number, find_numbers, parse_number, respell_numbers
 from tracker.grading.patterns import PatternTimeout, Searcher
 from tracker.models import Reply
 from tracker.records import Case
@@ -43,7 +44,7 @@ _WORKED = re.compile(rf"(?:{_BOXED}|{_HASHES})[\s.$\\\])]*+\Z")
 _BRACKETED = re.compile(r"(?<![\w\]])\[\[?(?P<bracketed>[^\[\]\n]{1,80})\]\]?(?![(\[:])")
 _BOLD = re.compile(r"\*\*(?P<bold>[^*\n]{1,80})\*\*")
 _CONCLUSION = re.compile(r"(?i)=|\b(?:so|therefore|thus|hence|total|actually|but)\b")
-_CITATION = re.compile(r"(?m)^\[\d+\]:? \w.*|\[\^?\d[\d, –-]{0,20}\]|https?://\S+|【[^【】]{0,80}】")
+_CONFIDENCE = re.compile(r"(?i)\bconfidence(?: score| level)?[\"*]{0,2}:[ *]{0,3}[\d.]{1,20}%?")
 _LIST_NUMBER = re.compile(r"(?m)^ {0,9}\d{1,2}[.)] (?=\S)")
 _DENIED = re.compile(
     r"(?i)(?:(?:\b(?:not|never|neither|nor|cannot|than|instead of|at least|at most|if|whether|you said)|n['’]t)"
@@ -68,7 +69,7 @@ _YES_OR_NO = re.compile(
 _LETTER = re.compile(r"(?<![\w'’.°-])(?:[A-J]|(?<=\()[a-j](?=\)))(?![\w'’+#]|[.-]\w)")
 _NOT_A_CHOICE = re.compile(r"[AI] (?!(?:is|or|and|because|since|seems|would be)\b)\w")
 _ITEM = r"(?!(?:yes|no|well|sure|of course|however|indeed|though|it|i|which|the)\b)[\w']{1,30}(?: [\w']{1,30})?"
-_NEXT = r"(?:, (?:and )?| and |; )"
+_NEXT = r"(?:, (?:and |or )?| and | or |; )"
 _LINE = r"\n {0,9}(?:[-•]|\w[.)])? ?"
 _ONE_OF_MANY = re.compile(
     rf"\bor (?:\w+ ){{0,2}}[\"'(\[]?<truth>|<truth>[\"')\].,]{{0,3}} \(?(?:or|maybe|perhaps)\b"
@@ -78,6 +79,7 @@ _ONE_OF_MANY = re.compile(
     rf"|{_LINE}<truth>{_LINE}{_ITEM}$|{_LINE}{_ITEM}{_LINE}<truth>$",
     re.MULTILINE,
 )
+_QUANTITY = re.compile(r"(\d[\d,.]*) ([a-z ]{2,30}?)s?")
 _SEVERAL = Outcome(False, "it gives more than one answer")
 _CUT_OFF = Outcome(None, "cut off before any final answer; raise max_tokens")
 
@@ -104,6 +106,7 @@ def check(case: Case, reply: Reply) -> Outcome:
     is_cut = reply.finish == "cut_off"
     if len(words := case.prompt.split()) > 2 and text.strip() not in answers:
         text = re.sub(r"\s+".join(map(re.escape, words)), "\n", text, flags=re.IGNORECASE)
+    text = text if case.answer_pattern else without_sources(text)
     if _ASKS_FOR_A_BOUND.search(case.prompt) and not case.answer_pattern and parse_number(answers[0]):
         text = _BOUND.sub("", text)  # To any other question, "at least 5" is a hedge.
     if case.answer_pattern:
@@ -190,7 +193,7 @@ def _content(mark: re.Match[str]) -> str:
 def _read_number(text: str, wanted: list[Number], case: Case) -> Outcome | None:
     """The last number that is not denied, a citation, part of a sum, or an aside such as "in 3 boxes"."""
     text = re.sub(r"\A\[([^\[\]]*)\]?\Z", r"\1", text.strip())
-    text = _CITATION.sub(" ", text[-_TAIL:])
+    text = _CONFIDENCE.sub(" ", without_marks(text[-_TAIL:]))
     text = _LIST_NUMBER.sub(" ", text) if len(_LIST_NUMBER.findall(text)) > 1 else text
     numbers = [n for n in find_numbers(text) if not _is_denied(text, n.start, n.end)]
     numbers = [n for n in numbers if not n.is_word or (n.value != 1 and text[n.end :][:1] in ".")] or numbers
@@ -293,6 +296,9 @@ def _same(given: Any, wanted: Any) -> bool:
 def _read_words(text: str, wanted: list[str], case: Case) -> Outcome | None:
     if re.sub(r"[\s$]", "", text) in {re.sub(r"[\s$]", "", answer) for answer in wanted}:
         return _found(True, text)
+    if quantities := [found for found in map(_QUANTITY.fullmatch, wanted) if found]:  # "30 days" is "a thirty-day".
+        text = respell_numbers(re.sub(r"(?<=[a-z])-(?=(?:day|week|month|year|hour|minute))", " ", text), words=True)
+        wanted = [*wanted, *(f"{found[1]} {found[2]}" for found in quantities)]
     # To a fact, "Portland" is enough for "Portland, Maine". Here nothing else would tell it from Oregon's.
     heads = {answer.partition(", ")[0] for answer in wanted} - set(wanted)
     fact = Case(id=case.id, prompt=case.prompt, truth=wanted[0], aliases=tuple(wanted), false_aliases=tuple(heads))

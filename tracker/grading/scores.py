@@ -84,10 +84,18 @@ class Score:
             return await _similarity(raters.embedder, case.reference or case.truth or "", reply.text)
         if (context := scorers.context_of(case, reply)) is None:
             return Rating(None, "the reply came with no context; set target.context_path, or add a context column")
+        if _holds_its_context(reply):
+            return Rating(None, "the reply is JSON that holds its own context; set target.reply_path to the answer")
         if self.is_judged and raters.judge:
             return await judged.judge_faithfulness(raters.judge, context, case, reply)
         share, unsupported = grounding.supported_share(reply.text, "\n".join(context), case.prompt)
         return Rating(share, unsupported and f'not in the context: "{unsupported[:150]}"')
+
+
+def _holds_its_context(reply: Reply) -> bool:
+    """As when a function's whole dict is taken for the reply. Any answer in it would look supported."""
+    quoted = [json.dumps(passage, ensure_ascii=False) for passage in reply.context or ()]
+    return bool(quoted) and reply.text.startswith("{") and all(passage in reply.text for passage in quoted)
 
 
 async def _similarity(embedder: Model, reference: str, text: str) -> Rating:

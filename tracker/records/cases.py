@@ -74,8 +74,13 @@ class Case(Record):
 
     @cached_property
     def asked(self) -> str:
-        """Stands for what the target is shown. A reply can serve any case that has the same."""
+        """Stands for the case's id and what the target is shown."""
         return digest(self.model_dump(include=_ASKED, exclude_defaults=True))
+
+    @cached_property
+    def shown(self) -> str:
+        """The same without the id. A reply can serve any case that has the same."""
+        return digest(self.model_dump(include=_ASKED - {"id"}, exclude_defaults=True))
 
     @property
     def is_marked(self) -> bool:

@@ -1,5 +1,7 @@
 """What a pull request adds to a comparison."""
 
+from pydantic import Field
+
 from tracker.records.base import Record
 
 
@@ -40,6 +42,8 @@ class AddedCases(Record):
     """If the baseline could not be asked, a case is only `passing` or `still_failing`."""
     failing: tuple[str, ...] = ()
     """The ids of the first few that fail."""
+    prompts: dict[str, str] = Field(default={}, exclude_if=lambda prompts: not prompts)
+    """The start of their prompts, where the suite gives no id and is not sensitive."""
     blocking: tuple[str, ...] = ()
     """Added `must_pass` cases that fail. Once merged they would block every change, so they block this one."""
 

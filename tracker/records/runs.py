@@ -205,6 +205,10 @@ class RunHeader(Record):
     metrics: dict[str, float] = {}
     declared: tuple[Metric, ...] = Field(default=(), exclude_if=lambda metrics: not metrics)
     """Its metrics that are not built in, so that it can be read wherever their code is not."""
+    replaced_cases: int = Field(default=0, exclude_if=lambda count: not count)
+    """In a baseline that was brought up to date: how many of its cases gave way to new ones."""
+    changed_scores: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    """In such a baseline: the scores that it had, and that are now gone or given in another way."""
 
     def usage_with(self, more: dict[Role, Usage]) -> dict[Role, Usage]:
         return self.usage | {role: self.usage.get(role, Usage()) + used for role, used in more.items()}

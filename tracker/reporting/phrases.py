@@ -7,9 +7,9 @@ from typing import Any
 
 from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader, Version
+from tracker.words import case_name, number
 from tracker.words import figure as figure
 from tracker.words import money as money
-from tracker.words import number
 from tracker.words import printable as printable
 
 HEADLINES = {
@@ -149,7 +149,7 @@ def recheck_notes(comparison: Comparison) -> list[str]:
     listed = changes_by_recheck(comparison)
 
     def counted(kind: str, count: int) -> str:
-        ids = list(dict.fromkeys(change.id for change in listed.get(kind, [])))
+        ids = list(dict.fromkeys(case_name(change.id, change.prompt) for change in listed.get(kind, [])))
         return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
 
     stayed = f"Outcomes that changed, and stayed changed in {recheck.samples} more samples of each version"

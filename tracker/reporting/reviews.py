@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tracker.records import AddedCases, Comparison, Decision, Waiver
-from tracker.words import counted
+from tracker.words import case_name, counted
 
 
 def waivers(comparison: Comparison) -> list[Waiver]:
@@ -53,6 +53,7 @@ def added_tally(added: AddedCases) -> str:
     }
     tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     unasked = "" if added.has_baseline else " The baseline was not asked."
-    more = added.still_failing + added.broken - len(shown := added.failing[:5])
+    shown = [case_name(one, added.prompts.get(one)) for one in added.failing[:5]]
+    more = added.still_failing + added.broken - len(shown)
     failing = f" Failing: {', '.join(shown)}{f' and {more} more' * (more > 0)}." if shown else ""
     return f"{tally}.{unasked}{failing}"

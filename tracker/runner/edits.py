@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from tracker.datasets.suites import describe
 from tracker.records import Case, Observation, Run, Suite
@@ -11,15 +12,16 @@ from tracker.records.cases import BOOKKEEPING
 
 def earlier_forms(today: Sequence[Case], stored: Sequence[Case]) -> dict[str, Case]:
     """For each of today's cases that has one, by its key: the same stored case, or else one that asked the same."""
-    by_key, keys = {case.key: case for case in stored}, {case.key for case in today}
-    by_question = defaultdict(list)
-    for case in (case for case in stored if case.key not in keys):
-        by_question[case.asked].append(case)
+    by_key = {case.key: case for case in stored}
     found = {case.key: by_key[case.key] for case in today if case.key in by_key}
-    for case in (case for case in today if by_question and case.key not in by_key):
-        if alike := by_question.get(case.asked):
-            found[case.key] = next((one for one in alike if one.suite == case.suite), alike[0])
-            alike.remove(found[case.key])
+    for question in (attrgetter("asked"), attrgetter("shown")):  # The id only decides between equal prompts.
+        taken, by_question = {case.key for case in found.values()}, defaultdict(list)
+        for case in (case for case in stored if case.key not in taken):
+            by_question[question(case)].append(case)
+        for case in (case for case in today if by_question and case.key not in found):
+            if alike := by_question.get(question(case)):
+                found[case.key] = next((one for one in alike if one.suite == case.suite), alike[0])
+                alike.remove(found[case.key])
     return found
 
 
@@ -64,8 +66,10 @@ def suites_for(cases: Sequence[Case], known: Iterable[Suite]) -> tuple[Suite, ..
 
 
 def _only_adds(old: Case, new: Case) -> bool:
-    before, after = (case.model_dump(exclude=BOOKKEEPING, exclude_defaults=True) for case in (old, new))
+    before, after = (case.model_dump(exclude={*BOOKKEEPING, "id"}, exclude_defaults=True) for case in (old, new))
     required = [[one | {"name": None} for one in case.pop("assertions", ())] for case in (before, after)]
-    accepts_more = after.get("aliases") != before.get("aliases") and (old.reference or old.truth)
+    accepts_more = (new.aliases, new.answer_pattern) != (old.aliases, old.answer_pattern) and (
+        old.reference or old.truth
+    )
     keeps_all = all(one in required[1] for one in required[0]) and all(after.get(k) == v for k, v in before.items())
     return keeps_all and not accepts_more

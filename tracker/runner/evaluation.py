@@ -58,7 +58,8 @@ class _OutageWatch:
 class _UnusableWatch:
     """It too goes by the order of the jobs: empty replies come back first, even where they are rare."""
 
-    def __init__(self, jobs: Sequence[Job], model: str) -> None:
+    def __init__(self, jobs: Sequence[Job], model: str, *, is_function: bool) -> None:
+        self._is_function = is_function
         self._first, self._model = {id(job) for job in jobs[:FIRST_SAMPLES]}, model
         self._unusable: set[int] = set()
 
@@ -68,9 +69,10 @@ class _UnusableWatch:
             return
         self._unusable.add(id(job))
         if len(self._unusable) >= MAX_UNUSABLE:
+            mend = "If the model reasons before it answers, raise or remove target.params.max_tokens."
             raise NeverAnswered(
                 f"Stopped early, as {MAX_UNUSABLE} of the first replies of {self._model} held nothing to grade "
-                f"({grade.reason}). If the model reasons before it answers, raise or remove target.params.max_tokens."
+                f"({grade.reason}). {'Check that the function returns its reply.' if self._is_function else mend}"
             )
 
 
@@ -101,7 +103,8 @@ class Evaluation:
             grading = await stack.enter_async_context(setup.grading.open(jobs, calls))
             roles = Roles(target, grading, attacker, setup.patterns, setup.variables)
             if stops_early and len(jobs) > FIRST_SAMPLES:
-                roles = replace(roles, on_reply=_UnusableWatch(jobs, target.name).see)
+                watch = _UnusableWatch(jobs, target.name, is_function=setup.target.config.kind == "python")
+                roles = replace(roles, on_reply=watch.see)
             results = await self._draw_all(jobs, partial(self._draw, roles, insists), insists)
         for result in (result for result in results if result.observations[-1].blame):
             self._session.note_unscored(by_outage=result.outage is not None)

@@ -1,6 +1,7 @@
 """From a configuration to all that a run needs, read and checked."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -190,6 +191,7 @@ def checked_name(name: str) -> str:
 def _default_name(version: Version) -> str:
     """Names are shown in pull requests, so an endpoint's address stays out."""
     short = "endpoint" if version.model == version.settings.get("url") else version.model.rstrip("/").rpartition("/")[2]
+    short = re.sub(r"^__main__:|(?<=:).*<locals>\.|[<>]", "", short)  # Python's name for a function says where it is.
     return f"{short[:60]}-{version.fingerprint[:7]}"
 
 

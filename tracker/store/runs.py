@@ -19,7 +19,10 @@ from tracker.store.connection import StorePart
 from tracker.store.prompts import Prompts
 from tracker.store.trend import Trend
 
-MARKS = {"baseline": "`tracker promote RUN`", "anchor": "`tracker promote RUN --anchor`"}
+MARKS = {
+    "baseline": "`tracker promote`, or in Python `tracker.promote(project)`",
+    "anchor": "`tracker promote RUN --anchor`, or in Python `tracker.promote(project, run, anchor=True)`",
+}
 """Names that refer to a chosen run, and how to choose one."""
 _RECORD = "record"
 _SERIES = ("monitor", digest("series"))
