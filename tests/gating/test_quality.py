@@ -133,6 +133,12 @@ def test_giving_cases_ids_calls_no_target(configured, server):
     assert (result["verdict"], result["cases"]["paired"], server.calls) == ("pass", 60, [])
     assert not any("expectation" in line for line in result["warnings"])
 
+    project.tracker("promote")
+    project.write_csv("cases.csv", [case | {"id": f"q{n}"} for n, case in enumerate(cases[1:])])  # Numbered anew.
+    result = project.tracker("gate", "--json", "--out=out").json
+    assert (result["verdict"], server.calls) == ("pass", [])
+    assert (result["cases"]["paired"], result["cases"]["baseline_only"]) == (59, 1)
+
 
 def test_an_easier_test_is_pointed_out(workspace):
     settings = rated_bot(0)
