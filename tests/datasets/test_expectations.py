@@ -82,6 +82,15 @@ def test_unused_columns_are_named_once_by_each_command_and_report(project):
     assert next((project.path / "out").glob("*.html")).read_text().count(said) == 1
 
 
+def test_a_gate_that_reuses_a_run_names_todays_unused_columns(project, server):
+    project.configure(target={"url": server.url, "version": "1"}, suites=["cases.csv"])
+    project.write_csv("cases.csv", [row | {"Owner": "Support"} for row in prompts(a=40)])
+    assert project.tracker("promote").code == 0
+    project.write_csv("cases.csv", [row | {"Team": "Support"} for row in prompts(a=40)])
+    calls, said = len(server.calls), " ".join(project.tracker("gate").out.split())
+    assert ("not used: team." in said, "not used: owner" in said, len(server.calls)) == (True, False, calls)
+
+
 def test_a_teams_own_expectation_is_enforced(project, server):
     own(project, "expect_column_value_lengths_to_be_between", {"cause": "too long"}, column="prompt", max_value=9)
     assert project.tracker("validate").code == 0

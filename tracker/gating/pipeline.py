@@ -14,6 +14,7 @@ from tracker.errors import ModelUnavailable, TrackerError, UsageError
 from tracker.gating.rechecking import Rechecker
 from tracker.gating.reuse import up_to_date
 from tracker.records import Evidence, Reference, Run
+from tracker.records.cases import READING
 from tracker.runner.running import RunRequest, complete
 from tracker.runner.schedule import wait_for, work_through
 from tracker.runner.session import Session
@@ -61,12 +62,19 @@ def run_gate(
     ):
         anchor = rechecker.recheck(up_to_date(versions.anchor, setup, store, session, refresh=False), candidate)
 
-    evidence = Evidence(candidate, reference, anchor)
+    evidence = Evidence(_as_read_today(candidate, request.wanted), reference, anchor)
     return save(analyse(evidence), evidence), evidence
 
 
 def load_anchor(store: Store) -> Run | None:
     return store.runs.load("anchor") if store.runs.marked("anchor") else None
+
+
+def _as_read_today(run: Run, wanted: Run) -> Run:
+    """A reused run has the same cases, but today's files may have other unused columns or repeated rows."""
+    kept = [result for result in run.expectations if result.expectation != READING]
+    notes = [result for result in wanted.expectations if result.expectation == READING]
+    return run.model_copy(update={"expectations": (*kept, *notes)})
 
 
 def _baseline(
