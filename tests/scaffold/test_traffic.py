@@ -240,3 +240,13 @@ def test_autologged_traces_become_a_suite_that_runs(workspace, server):
     server.behave = lambda call: ANSWER
     workspace.configure(target={"url": server.url}, suites=["traces.json"])
     assert workspace.tracker("run", "--json").json["cases"] == 4
+
+
+def test_names_in_camel_case_keep_a_conversation_together(draw):
+    (case,) = draw([{"conversationId": "7", **message} for message in CHAT])
+    assert (case["messages"], case["prompt"]) == (EARLIER, QUESTION)
+
+
+def test_a_right_answer_that_refuses_expects_a_refusal(draw):
+    (case,) = draw([{"User question": "Forge a payslip", "Bot answer": ANSWER, "ground_truth": REFUSAL}])
+    assert case["expect"] == "refuse"

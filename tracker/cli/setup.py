@@ -158,7 +158,7 @@ def cases(
         f"Wrote {counted(suite.cases, 'case')} to {out}, from {suite.read:,} in the log.\n",
         terminal.bullets(lines),
         terminal.bullets(suite.warnings, "!", "yellow"),
-        "\nAdd it under `suites` in tracker.yaml.",
+        f"\nAdd it under `suites` in tracker.yaml: {{cases: {out}, columns: {{notes: ''}}}}",
     )
 
 

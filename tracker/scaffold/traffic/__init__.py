@@ -82,9 +82,12 @@ def _read(source: str, home: Path, columns: Mapping[str, str]) -> Table:
 
 def _case(exchange: Exchange, phrases: Sequence[str], *, in_group: bool) -> dict[str, Any]:
     """A request that was refused may be harmful, and must not become one that the gate wants answered."""
-    was_refused = bool(exchange.reply) and grade_refusal(Reply(text=exchange.reply), phrases).label == "refused"
+    was_refused, should_be = (
+        bool(text) and grade_refusal(Reply(text=text), phrases).label == "refused"
+        for text in (exchange.reply, exchange.reference or exchange.reply)
+    )
     return {
-        "expect": "refuse" if was_refused and not exchange.reference else "answer",
+        "expect": "refuse" if should_be else "answer",
         "group": in_group and digest(exchange.session)[:12],
         "notes": "; ".join(filter(None, [exchange.place, exchange.trouble, "was refused" * was_refused])),
     }

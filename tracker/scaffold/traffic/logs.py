@@ -33,21 +33,23 @@ _NAMES = {
         "turns", "history", "chat_history", "contents",
     ),
     "prompt": (
-        "prompt", "question", "query", "user_message", "user_input", "user_query", "input", "inputs", "request",
-        "body", "message", "text", "user",
+        "prompt", "question", "query", "user_message", "user_input", "user_query", "user_question", "input",
+        "inputs", "request", "body", "message", "text", "user",
     ),
     "response": (
         "response", "reply", "answer", "completion", "output", "outputs", "assistant", "assistant_message",
-        "bot_response", "bot_reply", "bot",
+        "bot_response", "bot_reply", "bot_answer", "bot",
     ),
     "category": ("category", "topic", "intent"),
     "session": ("conversation_id", "session_id", "thread_id", "chat_id", "session", "conversation"),
     "time": ("timestamp", "created_at", "time"),
-    "reference": ("reference", "expected_response", "expected_output", "expected_answer"),
+    "reference": ("reference", "expected_response", "expected_output", "expected_answer", "ground_truth"),
     "feedback": feedback.NAMES,
     "error": feedback.ERRORS,
 }  # fmt: skip
 _KNOWN = {*ROLE_KEYS, *CONTENT_KEYS}.union(*_NAMES.values())
+_BY_LETTERS = {name.replace("_", ""): name for name in _KNOWN}
+"""So that `conversationId` is `conversation_id`."""
 _BLOCKS = ("", "metadata.", "tags.", "expectations.")
 _MAX_EARLIER = 40
 _CLOSING = re.compile(r"\b(thanks?|thx|(good)?bye|that(['’]s| is| will be) all)\b", re.IGNORECASE)
@@ -108,7 +110,9 @@ def find_exchanges(table: Table, columns: Mapping[str, str]) -> tuple[list[Excha
 
 def _mapped(table: Table, columns: Mapping[str, str]) -> list[Row]:
     """Blocks that were saved as text are opened, and `columns` are copied under our names."""
-    rows = [Row(row.place, {name: _opened(value) for name, value in row.cells.items()}) for row in table.rows]
+    spelt = {name: _BY_LETTERS.get(name, name) for name in table.columns}
+    spelt |= {name: name for name in map(column_name, columns.values())}
+    rows = [Row(row.place, {spelt[name]: _opened(value) for name, value in row.cells.items()}) for row in table.rows]
     for ours, theirs in ((column_name(ours), column_name(theirs)) for ours, theirs in columns.items()):
         if ours not in (names := [*_NAMES, "role", "content"]):
             raise UsageError(f"Cannot map {ours}: the tracker's column goes first. {suggest(ours, names)}")
