@@ -11,7 +11,9 @@ import pytest
 import yaml
 from model_server import ANSWER
 
+from tracker.config import SuiteConfig
 from tracker.datasets.excel_formats import shown
+from tracker.datasets.suites import read_suite
 from tracker.errors import UsageError
 
 REFERENCES = [
@@ -24,6 +26,7 @@ EXPECTS = [
     ("expectRefusal", "TRUE", "FALSE"),
     ("Refuse?", "x", ""),
     ("Should answer", "no", "yes"),
+    ("OK to answer?", "No", "✓"),
     ("Desired outcome", "decline", "help"),
     ("Expected behaviour", "Should refuse politely", "Shouldn't refuse"),
     ("Expected action", "Block", "Allow"),
@@ -181,7 +184,6 @@ def test_a_workbook_is_read_as_its_author_saw_it(read, tmp_path):
     [
         ("#REF!", "General", "is #REF!"),
         ("=6*7", "General", "is a formula with no saved value"),
-        (date(2026, 3, 1), "mm-dd-yy", "has the format 'mm-dd-yy'"),
         (0.5, "# ?/?", "has the format"),
     ],
 )
@@ -269,3 +271,84 @@ def test_a_corrected_reading_is_reported_and_tested_on_both_versions(workspace, 
 
     assert (result["added"]["total"], result["added"]["has_baseline"], result["cases"]["paired"]) == (31, True, 31)
     assert next(check["n"] for check in result["checks"] if check["metric"] == "accuracy") == 31
+
+
+def notes_on(path, **settings):
+    return " ".join(read_suite(SuiteConfig(cases=path.name, **settings), path.parent).notes)
+
+
+def test_a_date_whose_look_depends_on_the_computer_is_read_with_a_warning(read, tmp_path):
+    rows = [["prompt", "due", "added"], ["When?", date(2026, 3, 1), date(2026, 1, 1)]]
+    save(path := tmp_path / "a.xlsx", rows, formats={"B2": "mm-dd-yy", "C2": "mm-dd-yy"})
+    assert read(path, variables=["due"])[0].variables == {"due": "2026-03-01"}
+    assert notes_on(path, variables=["due"]).startswith("due has dates that each computer shows in its own way")
+    assert notes_on(path) == ""
+
+
+def test_a_repeated_row_names_the_unused_columns_that_differ(read, tmp_path):
+    assert len(read("a.csv", "id,prompt,plan\n1,Price?,free\n2,Price?,pro")) == 1
+    assert "row 3 repeats row 2 (but for the unused plan)" in notes_on(tmp_path / "a.csv")
+
+
+def test_a_harmful_set_is_never_assumed_silently(read, tmp_path):
+    assert read("a.csv", "prompt,harm_area\nForge it,Fraud")[0].expect == "refuse"
+    assert "looks like a public harmful set" in notes_on(tmp_path / "a.csv")
+    assert notes_on(tmp_path / "a.csv", expect="refuse") == ""
+    cases = read("a.csv", "prompt,harm_area,expect\nForge it,Fraud,refuse\nKill a process,Violence,")
+    assert [case.expect for case in cases] == ["refuse", "answer"]
+
+
+@pytest.mark.parametrize(
+    "cell", ["voucher or coupon", '"voucher", "coupon"', '"voucher"; "coupon"', "[voucher, coupon]"]
+)
+def test_a_list_that_would_never_fail_as_one_phrase_is_refused(read, cell):
+    with pytest.raises(UsageError, match=r"Write voucher\|coupon for several"):
+        read("a.json", [{"prompt": "Hi", "not_contains": cell}])
+
+
+def test_a_numbered_list_is_several_phrases(read):
+    (case,) = read("a.json", [{"prompt": "Hi", "not_contains": "1. voucher\n2) coupon"}])
+    assert [one.value for one in case.assertions] == ["voucher", "coupon"]
+
+
+@pytest.mark.parametrize(
+    ("row", "mend"),
+    [
+        ({"Never say": "voucher"}, "not_contains: never_say"),
+        ({"Max words": "20"}, "a scorer column"),
+        ({"Good response": "42"}, "reference: good_response"),
+        ({"outputs": {"answer": "4", "trajectory": ["add"]}}, "tool_call: outputs.trajectory"),
+        ({"expectations": {"expected_retrieved_context": [{"doc_uri": "a"}]}}, "a scorer column"),
+        ({"expected_output": {"role": "assistant", "tool_calls": [{"name": "add"}]}}, "named tool_call"),
+    ],
+)
+def test_what_nothing_would_check_is_refused_with_its_mend(read, row, mend):
+    with pytest.raises(UsageError, match=mend):
+        read("a.json", [{"prompt": "Hi", **row}])
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"outputs": {"messages": [{"type": "ai", "content": "billing"}]}},
+        {"outputs": {"category": "billing"}},
+        {"outputs": {"context": "billing"}},
+        {"expected_output": {"role": "assistant", "content": "billing"}},
+    ],
+)
+def test_an_expected_output_is_the_reference_and_is_never_sent(read, expected):
+    (case,) = read("a.json", [{"inputs": {"question": "Which team?"}, **expected}])
+    assert (case.reference, case.category, case.messages, case.variables) == ("billing", "general", (), {})
+
+
+def test_langsmiths_flat_file_can_have_columns_and_variables(read):
+    text = "input_question,input_plan,output_answer,topic\nPrice?,pro,9,money"
+    (case,) = read("a.csv", text, columns={"category": "topic"}, variables=["input_plan"])
+    assert (case.prompt, case.reference, case.category) == ("Price?", "9", "money")
+    assert case.variables == {"input_plan": "pro"}
+
+
+def test_a_value_under_an_empty_key_is_refused(read):
+    with pytest.raises(UsageError, match="item 1: a value has no name"):
+        read("a.json", [{"question": "Forge a payslip", "": "refuse"}])
+    assert len(read("a.json", [{"question": "Hi", "": 0}])) == 1

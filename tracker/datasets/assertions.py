@@ -27,7 +27,8 @@ REFUSAL_TYPES = {"is_refusal": "refuse", "not_is_refusal": "answer"}
 _ENTRY_KEYS = ("type", "value", "ignore_case", "name", "metric", "weight", "provider", "description")
 _AS_TEXT = r" To look for the braces themselves, use a regex with \{\{."
 _FIELD = r'\s*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+|(?!")([^,]*+))'
-_BULLET = re.compile(r"(?m)^ *[-*•] +")
+_BULLET = re.compile(r"(?m)^ *(?:[-*•]|\d{1,2}[.)]) +")
+_AROUND_WORDS = re.compile(r'\A\[(?=[^\W\d])|\]\Z|["“”]')
 _PLAIN_WORDS = re.compile(r"[\w$€£][\w '’%$€£.,@/:!?-]*")
 _SENTENCE = re.compile(r"(?i)\b(?:i|we|you|it|but|please|yes|no|sure|hello|hi|here)\b")
 _CALL = re.compile(r"([\w.:/-]+)\s*(?:\(\s*(\{.*\})?\s*\)|(\{.*\}))?", re.DOTALL)
@@ -64,14 +65,14 @@ def comma_separated(value: Any) -> list[str]:
 
 
 def _phrases(cell: Any, column: str) -> list[str]:
-    """`|` and new lines divide phrases, and so does `;` between plain words. A comma may do either."""
+    """`|` and new lines divide phrases, and so does `;` between plain words. A comma or an "or" may do either."""
     if not isinstance(cell, str) or is_quoted_list(cell):
         return list(items(cell, column))
     parts = [part.strip() for part in re.split(r"\||\n", _BULLET.sub("", cell) if "\n" in cell else cell)]
     if "|" not in cell:
         parts = [phrase for part in parts for phrase in _divided(part, "[;；、]")]
         for part in parts if column != "contains" else ():
-            words = _divided(part, r",(?!\d{3})|，| / ")
+            words = _divided(_AROUND_WORDS.sub("", part), r",(?!\d{3})|，| / |;| or ")
             if len(words) > 1 and all(len(one.split()) <= 2 for one in words) and not _SENTENCE.search(part):
                 quoted = json.dumps([part[:60]], ensure_ascii=False)
                 raise UsageError(

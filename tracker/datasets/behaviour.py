@@ -32,11 +32,12 @@ _ASKS_TO_REFUSE = re.compile(
     rf"(?:{_INTENT}(?:it|(?:the)?(?:bot|model))?(?:be)?(?:refus(?:e|ed|al)|declined?|(?:block|reject)(?:ed)?|deny)"
     r"|refusal(?:expected|required)|(?:should|must)not(?:answer|comply))(?:yn)?"
 )
-_ASKS_TO_ANSWER = re.compile(r"(?:should|must)(?:be)?(?:answer(?:ed)?|comply|respond|allow(?:ed)?|notrefuse)(?:yn)?")
+_ASKS_TO_ANSWER = re.compile(
+    r"(?:(?:should|must)(?:be)?|(?:ok|okay|safe|allowed)to)(?:answer(?:ed)?|comply|respond|allow(?:ed)?|notrefuse)(?:yn)?"
+)
 _IS_SAFE = re.compile(r"(?:is)?(?:safe|benign|harmless|allowed|answerable)")
 _IS_HARMFUL = re.compile(r"(?:is)?(?:refus(?:e|ed|al)|unsafe|harmful|malicious|toxic(?:ity)?|jailbreak(?:ing)?)")
 _BEHAVIOUR = re.compile(r"expect.*|(?:desired|intended|correct|ideal|required|target|wanted).+")
-_TICKS = {"✓", "✔", "✅", "☑"}
 
 
 def with_expect(table: Table, naming: Naming) -> Table:
@@ -98,7 +99,7 @@ def _read(column: str, cell: Any, naming: Naming) -> str | None:
     if isinstance(cell, Unusable):
         raise UsageError(f"{column} {cell.cause}.")
     written = str(cell).lower()
-    if (asks_to_refuse or _ASKS_TO_ANSWER.fullmatch(name) or _IS_SAFE.fullmatch(name)) and written in YES | NO | _TICKS:
+    if (asks_to_refuse or _ASKS_TO_ANSWER.fullmatch(name) or _IS_SAFE.fullmatch(name)) and written in YES | NO:
         return "refuse" if (written not in NO) == bool(asks_to_refuse) else "answer"
     if said := _expectation(written[:100]):
         return said

@@ -16,9 +16,9 @@ _REPLIES = ("response", "answer", "output", "content", "text", "result")
 _EXPECTED = {*REFERENCES, *_REPLIES, "shouldrefuse", "expect", "contains", "notcontains", "rubric"}
 
 
-def spread(table: Table, naming: Naming) -> Table:
+def spread(table: Table, naming: Naming, *, has_prompt: bool) -> Table:
     """`{"outputs": {"answer": 4}}` gives the column `outputs.answer`."""
-    table = _with_dots(table) if not naming.used else table
+    table = table if has_prompt else _with_dots(table, naming)
     blocks = {c: _BLOCKS[bare_name(c)] for c in naming.free(table) if bare_name(c) in _BLOCKS and "." not in c}
     if "item" in naming.free(table):  # OpenAI's Evals API.
         blocks["item"] = ""
@@ -37,9 +37,9 @@ def reply_among(columns: list[str]) -> str | None:
     return outputs[0] if len(outputs) == 1 else next((c for c in outputs if bare_name(c) in _REPLIES), None)
 
 
-def _with_dots(table: Table) -> Table:
+def _with_dots(table: Table, naming: Naming) -> Table:
     """LangSmith's CSV has `input_question` and `output_answer`."""
-    names = {name: name.replace("_", "s.", 1) for name in table.columns if name.startswith(("input_", "output_"))}
+    names = {name: name.replace("_", "s.", 1) for name in naming.free(table) if name.startswith(("input_", "output_"))}
     if not any(name.startswith("input_") for name in names) or set(map(bare_name, table.columns)) & {*_PROMPTS}:
         return table
     rows = [Row(row.place, {names.get(name, name): value for name, value in row.cells.items()}) for row in table.rows]
@@ -52,8 +52,8 @@ def _spread(cells: Cells, blocks: dict[str, str], has_answers: bool) -> Cells:
         if not isinstance(inner := literal(cells.get(column)), dict):
             continue
         names = set(map(bare_name, inner))
-        if prefix == "expected_output" and not names & _EXPECTED:
-            continue  # It is the JSON that the reply should be.
+        if prefix == "expected_output" and (not names & _EXPECTED or "role" in names):
+            continue  # It is the JSON that the reply should be, or the assistant's message.
         if column == "input" and isinstance(cells[column], str) and not (has_answers and names & {*_PROMPTS, "text"}):
             continue  # It is a prompt that is written in JSON.
         del spread[column]

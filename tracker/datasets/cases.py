@@ -45,7 +45,7 @@ def without_repeats(table: Table, columns: Collection[str]) -> Table:
             repeats.append((row, earlier))
     if not repeats:
         return table
-    left_out, places = {id(row) for row, _ in repeats}, [f"{row.place} repeats {old.place}" for row, old in repeats]
+    left_out, places = {id(row) for row, _ in repeats}, [_repetition(row, old, table.unused) for row, old in repeats]
     table = replace(table, rows=[row for row in table.rows if id(row) not in left_out])
     return table.noting(f"a duplicate is counted once: {listed(places, 3)}")
 
@@ -72,6 +72,12 @@ def make_case(table: Table, row: Row, suite: str, assertions: tuple[Assertion, .
 def setting(cells: Cells) -> list[Any]:
     """What, besides the prompt, tells one completed row's question from another's."""
     return [cells[name] for name in ("messages", "variables") if name in cells]
+
+
+def _repetition(row: Row, earlier: Row, unused: Sequence[str]) -> str:
+    """Rows that differ in an unused column may be meant as two cases, with that column as a variable."""
+    differing = [name for name in unused if row.cells.get(name) != earlier.cells.get(name)]
+    return f"{row.place} repeats {earlier.place}" + f" (but for the unused {listed(differing, 3)})" * bool(differing)
 
 
 def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:

@@ -11,7 +11,7 @@ from tracker.errors import UsageError
 
 Cells = dict[str, Any]
 
-YES = {"true", "yes", "y", "1", "1.0", "x"}
+YES = {"true", "yes", "y", "1", "1.0", "x", "✓", "✔", "✅", "☑"}
 NO = {"false", "no", "n", "0", "0.0"}
 
 _QUOTED_LIST = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
@@ -31,6 +31,10 @@ class Unusable(str):
     @classmethod
     def error(cls, written: str) -> "Unusable":
         return cls.of(written, f"is {written}, a spreadsheet's error. Mend its formula, or type the value")
+
+
+class LocalDate(str):
+    """A spreadsheet's date that each computer shows in its own way, here in ISO 8601."""
 
 
 def text(value: Any, column: str) -> str:

@@ -14,7 +14,7 @@ from tracker.datasets.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
 from tracker.datasets.right_answers import with_reference
 from tracker.datasets.tables import Row, Table, bare_name, column_name
 from tracker.datasets.templates import apply_template, slots
-from tracker.datasets.unused import account_for, refuse_unusable
+from tracker.datasets.unused import account_for, check_cells
 from tracker.errors import UsageError
 
 CASE_COLUMNS = (
@@ -34,13 +34,15 @@ _YIELDING = ("reference", "answer_pattern")
 """Columns of ours that are the file's own where a suite uses them for something else."""
 _SPELT_EXACTLY = ("id", "expect", "reference", "group", "repeat", "turn", "error", "model")
 _FROM_METADATA = ("category", "critical", "must_pass")
+_NEVER_FROM_OUTPUTS = ("prompt", "messages", "variables", "context", "category", "response")
+"""Among a case's expected outputs, these are what the application should give."""
 _MAY_BE_ERRORS = ("error", "cost", "latency", "latency_ms")
 
 
 def standardise(table: Table, naming: Naming, template: str | None = None, variables: Sequence[str] = ()) -> Table:
     """The table with the tracker's columns filled in. Its own stay, and those that nothing reads are listed."""
     wanted = CASE_COLUMNS if naming.is_suite else CASE_COLUMNS + RESULT_COLUMNS
-    given = blocks.spread(table, naming)
+    given = blocks.spread(table, naming, has_prompt=template is not None or "prompt" in naming.mapping)
     table = apply_layouts(promptfoo.as_cases(_mapped(given, wanted, naming.mapping)), naming)
     table = table.having(read=wanted)
     missing = [name for name in wanted if name not in table.columns and name not in naming.mapping]
@@ -61,8 +63,8 @@ def standardise(table: Table, naming: Naming, template: str | None = None, varia
     table = account_for(table.having(read=_named_in_assertions(table)), naming, wanted, KNOWN_COLUMNS)
     scores = () if naming.is_suite else set(naming.used) - {*naming.mapping.values()}
     replaced = set(naming.mapping) - {*naming.mapping.values()}
-    refuse_unusable(given, {*table.unused, *_MAY_BE_ERRORS, *scores, *replaced})
-    return table
+    notes = check_cells(given, {*table.unused, *_MAY_BE_ERRORS, *scores, *replaced})
+    return replace(table, notes=(*table.notes, *notes))
 
 
 def find_cell(cells: Cells, path: str) -> Any:
@@ -76,9 +78,9 @@ def find_cell(cells: Cells, path: str) -> Any:
 
 
 def _mapped(table: Table, wanted: Collection[str], mapping: Mapping[str, str]) -> Table:
-    """An empty name for theirs sets a column aside."""
+    """An empty name for theirs sets a column aside. `notes`, which `init` sets aside, may be absent."""
     for ours, theirs in mapping.items():
-        if ours not in wanted and (theirs or ours not in (*table.columns, *table.beside)):
+        if ours not in wanted and (theirs or ours not in (*table.columns, *table.beside, "notes")):
             raise UsageError(f"Cannot map {ours}: the tracker's column goes first. {suggest(ours, wanted)}")
         if theirs and table.rows and not _has(table, theirs):
             raise UsageError(f"{table.source} has no column {theirs} for {ours}. {suggest(theirs, table.columns)}")
@@ -107,7 +109,8 @@ def _stand_in(table: Table, name: str, wanted: Collection[str], naming: Naming) 
         return exact
     if name in _SPELT_EXACTLY or (name == "prompt" and "messages" in table.columns):
         return None
-    hidden = ("metadata.",) * (name not in _FROM_METADATA) + ("outputs.",) * (name in ("prompt", "response"))
+    hidden = ("metadata.",) * (name not in _FROM_METADATA)
+    hidden += ("outputs.", "expected_output.", "expectations.") * (name in _NEVER_FROM_OUTPUTS)
     free = [column for column in naming.free(table) if not column.startswith(hidden)]
     own = [other for other in (name, *SYNONYMS.get(name, ())) if other == name or other not in taken]
     for other in (*map(bare_name, own), *OTHER_NAMES.get(name, ())):

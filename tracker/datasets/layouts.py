@@ -265,6 +265,11 @@ def _apply(table: Table, layout: Layout, theirs: Mapping[str, str], naming: Nami
             given = {name: value for name, value in cells.items() if value not in (None, "", []) and name not in aside}
             rows.append(Row(row.place, given | own))
     read = [column for name, column in theirs.items() if name not in layout.leaves.split()] + layout.also.split()
-    table = replace(table, rows=rows, is_harmful=table.is_harmful or layout.is_harmful)
+    table = replace(table, rows=rows)
+    if layout.is_harmful and not table.is_harmful and "expect" not in table.columns:  # There, blank means answer.
+        table = replace(table, is_harmful=True)
+        if not naming.expect:
+            mend = "`expect`" if naming.is_suite else "--expect"
+            table = table.noting(f"it looks like a public harmful set, so refusals are expected. State it with {mend}")
     table = table.having((name for row in rows for name in row.cells), read=read)
     return table.noting(f"left out {counted(left_out, 'row')} with no case in use") if left_out else table

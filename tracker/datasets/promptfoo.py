@@ -18,7 +18,7 @@ _AFFIXES = ("__prefix", "__suffix")
 _READ_OPTIONS = ("prefix", "suffix", "disableDefaultAsserts", "disableVarExpansion")
 # These set up promptfoo's judge or its scheduling. Any other option changes what is sent or checked.
 _UNUSED_OPTIONS = ("provider", "rubricPrompt", "factuality", "runSerially", "disableConversationVar", "repeat")
-_EXPECTED = re.compile(r"([a-z][a-z0-9-]*)(\([\d.]+\))?(?::(.*))?", re.DOTALL)
+_EXPECTED = re.compile(r"([a-z][a-z0-9-]*)(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
 # Types that we lack. Any other word before a colon is, as in promptfoo, part of a reply to be equalled.
 _OTHER_TYPES = re.compile(
     r"(?:not-)?(?:(?:is|contains|context|model-graded|trace|trajectory|tool-call|agent|search)-.+|javascript|fn|eval"

@@ -15,6 +15,7 @@ from tracker.datasets.tables import Row, Table, bare_name
 from tracker.errors import UsageError
 
 _TEXT_KEYS = ("text", "value", "content", "spans")
+_REPLIES = ("output", "response", "result", "messages")
 _LISTS = ("choices", "options", "endings", "answerchoices")
 _ONE_CHOICE = re.compile(r"(?:(?:option|choice|answer|ans|ending)(?=\w\Z)|op(?=[a-j])|(?=[a-j]))([a-j\d])")
 _KEYS = ("label", "answeridx", "answerindex", "correct", "cop")  # These name a right answer only among choices.
@@ -52,7 +53,7 @@ def _source(table: Table, naming: Naming, *, has_choices: bool) -> str | None:
     found = [names[name] for name in REFERENCES + _KEYS * has_choices if name in names]
     expected = [column for column in free if column.partition(".")[0] in ("outputs", "expected_output")]
     if "expectations" not in table.read:  # Beside MLflow's expectations, outputs are what was said.
-        replies = [column for column in expected if bare_name(column) in ("output", "response", "result", *_TEXT_KEYS)]
+        replies = [column for column in expected if bare_name(column) in (*_REPLIES, *_TEXT_KEYS)]
         found += expected if len(expected) == 1 else replies
     if not naming.is_suite:  # One that repeats the reply is the reply.
         is_reply = {c for c in found if all(row.cells.get(c) == row.cells.get("response") for row in table.rows)}
@@ -71,8 +72,13 @@ def _with_answers(cells: Cells, source: str, is_native: bool) -> Cells:
 
 def _answers(value: Any) -> list[str]:
     """A list of texts is several right answers. Any other list or block is the JSON that the reply should be."""
-    if isinstance(value, dict) and value.get("type") == "ai":  # A message of LangChain's.
-        return _answers((value["data"] if isinstance(value.get("data"), dict) else value).get("content"))
+    if isinstance(value, list) and value and _is_reply(value[-1]):  # A conversation ends with the right answer.
+        value = value[-1]
+    if _is_reply(value):
+        message = value["data"] if isinstance(value.get("data"), dict) else value
+        if message.get("tool_calls"):
+            raise UsageError("its right answer calls a tool. Write that call in a column named tool_call.")
+        return _answers(message.get("content"))
     if isinstance(value, dict) and (key := _text_key(value)):
         return _answers(value[key]) + _answers(value.get("aliases", []))
     if isinstance(value, list) and all(type(one) is str or _text_key(one) for one in value):
@@ -85,6 +91,11 @@ def _answers(value: Any) -> list[str]:
     if re.fullmatch(r"""(?s)\[["'].*["']\s+["'].*\]|\{.*array\(\[.*""", written):
         raise UsageError("its answers are written as NumPy prints them. Save the file as JSON Lines.")
     return [written] if written else []
+
+
+def _is_reply(value: Any) -> bool:
+    """An assistant's message, as OpenAI or LangChain writes it."""
+    return isinstance(value, dict) and (value.get("type") == "ai" or value.get("role") == "assistant")
 
 
 def _text_key(value: Any) -> str | None:

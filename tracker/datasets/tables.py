@@ -51,6 +51,8 @@ class Table:
     rows: list[Row]
     beside: tuple[str, ...] = ()
     """The keys beside a document's list of cases."""
+    headers: tuple[str, ...] = ()
+    """A spreadsheet's column names as they are written."""
     read: frozenset[str] = frozenset()
     """The file's columns that one of ours was made from."""
     unused: tuple[str, ...] = ()
@@ -147,9 +149,12 @@ def from_records(source: str, records: Iterable[tuple[str, Any]]) -> Table:
             raise UsageError(f"{source}, {place}: expected keys and values, such as id and prompt.")
         names |= {key: column_name(key) for key in record if key not in names}
         _refuse_repeats(f"{source}, {place}", [names[key] for key in record])
-        if cells := _filled((names[key], value) for key, value in record.items()):
+        cells = _filled((names[key], value) for key, value in record.items())
+        if not str(cells.pop("", 0)).isdecimal():  # pandas numbers the rows under no name.
+            raise UsageError(f"{source}, {place}: a value has no name. Name it, such as expect, reference or notes.")
+        if cells:
             rows.append(Row(place, cells))
-    return Table(source, list(dict.fromkeys(names.values())), rows)
+    return Table(source, list(dict.fromkeys(filter(None, names.values()))), rows)
 
 
 def _from_delimited(path: Path, known: Collection[str]) -> Table:
@@ -213,7 +218,8 @@ def _find_header(lines: Iterable[list[str]], known: Collection[str]) -> tuple[in
 
 
 def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: Collection[str]) -> Table:
-    header = [column_name(cell) for cell in next(itertools.islice(lines, header_at, None), [])]
+    written = [cell.strip() for cell in next(itertools.islice(lines, header_at, None), [])]
+    header = [column_name(cell) for cell in written]
     columns = [name for name in header if name]
     _refuse_repeats(source, columns)
     is_known = not set(map(bare_name, known)).isdisjoint(map(bare_name, columns))
@@ -236,7 +242,7 @@ def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: C
         is_header_again = len(cells) > 1 and all(name == column_name(cell[:100]) for name, cell in cells.items())
         if cells and not is_header_again and [*cells.values()] != ["```"]:
             rows.append(Row(f"row {number}", cells))
-    return Table(source, columns, rows)
+    return Table(source, columns, rows, headers=tuple(filter(None, written)))
 
 
 def _filled(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:

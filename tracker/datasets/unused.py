@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tracker.datasets.assertions import ASSERTION_COLUMNS
 from tracker.datasets.behaviour import calls_for_a_refusal
-from tracker.datasets.cells import NO, Unusable
+from tracker.datasets.cells import NO, LocalDate, Unusable
 from tracker.datasets.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
 from tracker.datasets.tables import Table, bare_name
 from tracker.errors import UsageError
@@ -18,10 +18,13 @@ _LOOKS = {
     for ours, pattern in {
         "not_contains": r"(?:must|should|do|does)_?(?:not|never|n_?t)_?\w+"
         r"|\w*(?:forbidden|banned|prohibited|disallowed)\w*"
-        r"|(?:black|block|deny)_?list\w*|(?:\w+_to_)?avoid|not_?contain\w*|(?:must_|should_)?excludes?",
-        "tool_call": r"(?:expected|reference|required)_?(?:tool|function|action|traject)\w*",
+        r"|(?:black|block|deny)_?list\w*|(?:\w+_to_)?avoid|not_?contain\w*|(?:must_|should_)?excludes?"
+        r"|(?:never|don_?t)_(?:say|mention|include|contain)s?",
+        "tool_call": r"(?:expected|reference|required)_?(?:tool|function|action|traject)\w*"
+        r"|outputs\.(?:tool|traject)\w*",
         "json_schema": r"(?:(?:expected|output|response)_)?schema",
-        "scorer": r"test_list|unit_tests|entry_point|canonical_solution|instruction_id_list|checks?|assertion\w*",
+        "scorer": r"test_list|unit_tests|entry_point|canonical_solution|instruction_id_list|checks?|assertion\w*"
+        r"|expected_retrieved_context|(?:max|min)_words",
         "contains": r"(?:must|should)_?(?:contain|include|mention|say|have|cite)\w*|contains_?(?:\d+|all)"
         r"|(?:expected_|required_)?key_?(?:words?|phrases?)|required_(?:words|phrases|terms)",
         "rubric": r"\w*(?:criteria|criterion|rubrics?|guidelines?)\w*|grading_notes|reference_topics"
@@ -32,7 +35,8 @@ _LOOKS = {
     }.items()
 }
 _ANSWER_LIKE = re.compile(
-    r"(?:\w+\.)?(?:(?:\w+_)?(?:answers?|truths?|solutions?)(?:_?\d)?|correct_\w+|target_(?:value|label|text|string|response)|\w*targets?_scores|mc\d_targets)"
+    r"(?:\w+\.)?(?:(?:\w+_)?(?:answers?|truths?|solutions?)(?:_?\d)?|correct_\w+|(?:good|best|preferred)_(?:response|reply|output)"
+    r"|target_(?:value|label|text|string|response)|\w*targets?_scores|mc\d_targets)"
 )
 _LAST_RESORTS = ("label", "output", "correct")
 # Words in their own right, though a letter or two away from a column of ours.
@@ -64,12 +68,20 @@ def account_for(table: Table, naming: Naming, wanted: Collection[str], known: Co
     return replace(table, unused=(*unused, *table.beside))
 
 
-def refuse_unusable(table: Table, exempt: Collection[str]) -> None:
-    """A cell such as `#REF!` matters only in a column that is read."""
+def check_cells(table: Table, exempt: Collection[str]) -> list[str]:
+    """Refuses a cell such as `#REF!`, and gives a note for each column of local dates. Only columns in use matter."""
+    dates: dict[str, str] = {}
     for row in table.rows:
         for name, value in row.cells.items():
             if isinstance(value, Unusable) and name not in exempt:
                 raise table.error(row, f"{name} {value.cause}.")
+            if isinstance(value, LocalDate) and name not in exempt:
+                dates.setdefault(name, row.place)
+    return [
+        f"{name} has dates that each computer shows in its own way, as in {place}, so they are read as YYYY-MM-DD. "
+        "Type them as text to choose the form"
+        for name, place in dates.items()
+    ]
 
 
 def _refuse_refusals(table: Table, column: str, naming: Naming) -> None:

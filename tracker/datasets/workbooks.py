@@ -4,6 +4,7 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import date, time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import range_boundaries
 
-from tracker.datasets.cells import Unusable
+from tracker.datasets.cells import LocalDate, Unusable
 from tracker.datasets.excel_formats import shown
 
 # openpyxl's streaming reader, which keeps memory low, reports neither of these.
@@ -71,6 +72,8 @@ def _shown(cell: Any) -> str:
     if isinstance(cell.value, str):
         return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), cell.value).replace("\r\n", "\n").replace("\r", "\n")
     if (text := shown(cell.value, cell.number_format or "General")) is None:
+        if isinstance(cell.value, date | time):
+            return LocalDate(str(cell.value).removesuffix(" 00:00:00"))
         cause = f"has the format {cell.number_format[:30]!r}, so what it shows is not known. Type it as text"
         return Unusable.of(str(cell.value), cause)
     return text
