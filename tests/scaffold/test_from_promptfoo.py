@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import openpyxl
 import promptfoo_parity as parity
 import pytest
 import yaml
@@ -150,8 +151,8 @@ def test_only_files_under_the_configurations_folder_are_read(move, tmp_path, val
     tests = [*with_assertions({"type": "contains", "value": value}), {"vars": {"q": ["Who?", value]}}]
     moved = move({".env": "private words"}, tests=tests, prompts=[*BASE["prompts"], value])
     assert "private words" not in move.text
-    assert [line.partition(":")[0] for line in moved.lost] == ["prompt 2, entry 2 of tests", "test 1"]
-    assert all("outside the" in line or "secrets" in line for line in moved.lost)
+    assert [line.partition(":")[0] for line in moved.lost] == ["prompt 2, entry 2 of tests", "test 1", "test 1"]
+    assert all("outside the" in line or "secrets" in line for line in moved.lost[:2])
 
 
 @pytest.mark.parametrize(
@@ -235,3 +236,84 @@ def test_what_cannot_become_a_project_writes_nothing(move, tmp_path, config, cau
     with pytest.raises(tracker.UsageError, match=cause):
         move(**config)
     assert not (tmp_path / "ours").exists()
+
+
+def test_the_notes_that_it_writes_draw_no_warning_or_error(move, tmp_path):
+    move(tests=[{"description": "Should refuse", "vars": {"q": "Why?"}}])
+    assert "notes: Should refuse" in move.text
+    assert read_suite(move.config.suites[0], tmp_path / "ours").unused == ()
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "{{ whole | dump }}",
+        '[{% for turn in turns %}{% for who, said in turn %}{"role": "{{ who }}", "content": {{ said | dump }}},'
+        '{% endfor %}{% endfor %}{"role": "user", "content": "Why {{ turns.length }}?"}]',
+    ],
+)
+def test_a_prompt_that_is_filled_in_to_messages_is_a_conversation(move, prompt):
+    earlier = ({"role": "user", "content": 'Say "hi"'}, {"role": "assistant", "content": "hi"})
+    whole = [*earlier, {"role": "user", "content": "Why 2?"}]
+    move(prompts=[prompt], tests=[{"vars": {"whole": whole, "turns": [{t["role"]: t["content"]} for t in earlier]}}])
+    assert [(case.messages, case.prompt) for case in move.cases] == [(earlier, "Why 2?")]
+
+
+def test_a_provider_gets_only_its_prompts_with_their_settings(move):
+    prompts = [
+        {"raw": "A {{q}}", "label": "long"},
+        {"raw": "B {{q}}", "label": "short:1", "config": {"temperature": 1}},
+    ]
+    moved = move(prompts=prompts, providers=[{"id": "openai:gpt-4o", "prompts": ["short"]}])
+    assert (len(moved.configurations), moved.lost) == (1, ())
+    assert (move.config.target.prompt_template, move.config.target.params["temperature"]) == ("B {{prompt}}", 1)
+
+
+def test_a_csv_keeps_its_headers_spelling_and_its_thresholds(move):
+    files = {"tests/a.csv": "userQuery,__expected\nwhy,similar(0.8):Because"}
+    move(files, prompts=["{{ userQuery | upper }}?"], tests="file://tests")
+    assert [(case.prompt, case.reference) for case in move.cases] == [("WHY?", "Because")]
+    assert "min: 0.8" in move.text
+
+
+def test_tests_come_from_a_named_sheet(move, tmp_path):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("More")):
+        sheet.append(["q"])
+        sheet.append([sheet.title])
+    (tmp_path / "theirs").mkdir()
+    book.save(tmp_path / "theirs" / "a.xlsx")
+    move(tests="file://a.xlsx#More")
+    assert [case.prompt for case in move.cases] == ["More"]
+
+
+def test_a_body_that_is_written_as_text_is_sent_as_json(move):
+    config = {"body": '{"text": {{ prompt | dump }}, "top": 3}', "transformResponse": "json.reply"}
+    move(providers=[{"id": "http://127.0.0.1:9/chat", "config": config}])
+    assert move.config.target.request == {"text": "{{prompt}}", "top": 3}
+
+
+def test_simple_javascript_may_be_joined(move):
+    move(
+        tests=with_assertions({"type": "javascript", "value": "output.startsWith('Hi') && !output.includes('a && b')"})
+    )
+    assert [(one.value, one.negate) for one in move.cases[0].assertions] == [(r"\AHi", False), ("a && b", True)]
+
+
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [
+        ({"prompts": ["{{q}}", "./make.sh"]}, "code makes it"),
+        ({"prompts": ["{{q}}", "{{ env.TOPIC }}"]}, "it reads the environment"),
+        ({"prompts": ["{{q}}"], "tests": [{"vars": {"q": ""}}, {"vars": {"q": "Why?"}}]}, "its prompt is empty"),
+        ({"tests": [{"vars": {"q": "Why {{stored}}?"}}]}, "is sent as it is written"),
+        ({"tests": with_assertions({"type": "select-best"})}, "any answer passes"),
+        (
+            {"providers": ["echo", {"id": "http://127.0.0.1:9", "config": {"body": {}, "transformRequest": "f"}}]},
+            "changes the request",
+        ),
+    ],
+)
+def test_what_would_be_sent_or_checked_differently_is_listed(move, config, said):
+    moved = move(**config)
+    assert (said in " ".join(moved.lost), len(moved.configurations), moved.cases) == (True, 1, 1)

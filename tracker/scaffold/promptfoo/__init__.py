@@ -31,7 +31,7 @@ def convert_project(path: Path, folder: Path, model: str | None = None) -> Moved
     return MovedProject(
         written=tuple(str(write_bytes(folder / name, text.encode())) for name, text in texts.items()),
         configurations=tuple(str(folder / name) for name in configurations),
-        cases=len(conversion.tests),
+        cases=len({case["id"] for cases in conversion.suites.values() for case in cases}),
         lost=tuple(map(hidden, lines(notes.lost))),
         changed=tuple(map(hidden, lines(notes.changed))),
         environment=tuple(sorted(notes.environment)),

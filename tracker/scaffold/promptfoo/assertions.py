@@ -30,7 +30,8 @@ _RUBRICS = {
 _THRESHOLDS: Entry = {"similar": 0.75, "context-faithfulness": 0.5, "cost": None, "latency": None}
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "config", "description", "assert")
 _LENGTH = re.compile(r"output\.length\s*(<=?|>=?)\s*(\d{1,6})")
-_INCLUDES = re.compile(r"""(!?)output(\.toLowerCase\(\))?\.includes\((['"])([^'"\\]+)\3\)""")
+_METHODS = {"includes": "contains", "toLowerCase().includes": "icontains", "startsWith": "starts-with"}
+_PHRASE = re.compile(rf"""(!?)output\.({"|".join(map(re.escape, _METHODS))})\((['"])([^'"\\]+)\3\)""")
 
 
 @dataclass
@@ -95,7 +96,9 @@ class Checks:
         kind = entry["type"].removeprefix("not-")
         no = entry["type"].removesuffix(kind)
         if kind in ("javascript", "fn", "eval"):
-            yield _from_javascript(str(entry["value"]).strip().removesuffix(";"), bool(no))
+            code = str(entry["value"]).strip().removesuffix(";")
+            parts = [code] if no else re.split(r"(?<=[)\d])\s*&&\s*", code)
+            yield from (_from_javascript(part, bool(no)) for part in parts)
         elif expression := self._python(kind, entry):
             yield {"type": f"{no}scorer", "value": self.code.add(column_name(kind), expression), "name": entry["type"]}
         elif kind in _RUBRICS:
@@ -171,10 +174,12 @@ def _as_exact(no: str, kind: str, value: Any) -> Iterator[Entry]:
 
 
 def _from_javascript(code: str, negate: bool) -> Entry:
-    """The two commonest forms are read, and never run."""
+    """The commonest forms are read, and never run."""
     if found := _LENGTH.fullmatch(code):
         least = int(found[2]) + (found[1] in ("<=", ">"))
         return {"type": "not-" * (negate != ("<" in found[1])) + "regex", "value": rf"(?s)\A.{{{least}}}"}
-    if (found := _INCLUDES.fullmatch(code)) and "{{" not in code and (not found[2] or found[4] == found[4].lower()):
-        return next(_as_exact("not-" * (negate != bool(found[1])), "i" * bool(found[2]) + "contains", found[4]))
+    if (found := _PHRASE.fullmatch(code)) and "{{" not in code:
+        no, method, _, phrase = found.groups()
+        if "toLowerCase" not in method or phrase == phrase.lower():
+            return next(_as_exact("not-" * (negate != bool(no)), _METHODS[method], phrase))
     raise UsageError("JavaScript is never run. Write it as a Python scorer.")

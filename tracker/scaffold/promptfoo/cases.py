@@ -15,7 +15,7 @@ from tracker.errors import UsageError
 from tracker.scaffold.promptfoo.assertions import Checks
 from tracker.scaffold.promptfoo.code import Code
 from tracker.scaffold.promptfoo.notes import Notes
-from tracker.scaffold.promptfoo.prompts import Prompt, affixes, has_logic, render, slots
+from tracker.scaffold.promptfoo.prompts import Prompt, affixes, conversation, has_logic, render, slots
 from tracker.scaffold.promptfoo.source import FILE, Source, is_file
 from tracker.scaffold.promptfoo.tests import OTHER, Test
 from tracker.templates import fill
@@ -58,6 +58,10 @@ def convert(test: Test, place: str, source: Source, code: Code, notes: Notes) ->
             notes.lose(place, f"the setting {key.removeprefix(OTHER)} is left out.")
     for entry in () if options.keys() & _ANOTHER_REPLY else test.get("assert", ()):
         checks.add(entry, {"provider": options["provider"]} if "provider" in options else {})
+    if test.get("assert") and not (checks.assertions or checks.columns or checks.thresholds):
+        notes.lose(place, "no assertion is left, so any answer passes.")
+    if any("{{" in value for value in checks.variables.values() if isinstance(value, str)):
+        notes.lose(place, "a {{name}} in a variable is sent as it is written, since no variable has that name.")
     labels = {"category": test.get("metadata", {}).get("category"), "notes": test.get("description")}
     return Converted(checks, {name: prose(value) for name, value in labels.items() if value})
 
@@ -69,8 +73,11 @@ def make_cases(tests: Sequence[Converted], prompt: Prompt, main: str | None, nam
     for test in tests:
         checks = test.checks
         *earlier, last = [turn | {"content": _filled(turn["content"], test)} for turn in turns]
+        if prompt.has_logic and not earlier:
+            *earlier, last = conversation(last["content"])
         if not last["content"].strip():
-            raise UsageError(f"it is empty for {checks.place}.")
+            checks.notes.lose(checks.place, "it is left out where its prompt is empty.")
+            continue
         variables = test.values(names)
         seen[key := json.dumps([last["content"].casefold().split(), earlier, variables])] += 1
         case = {

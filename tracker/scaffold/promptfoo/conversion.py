@@ -17,7 +17,7 @@ from tracker.scaffold.promptfoo.cases import Case, Converted, convert, make_case
 from tracker.scaffold.promptfoo.code import MODULE, Code
 from tracker.scaffold.promptfoo.notes import Notes, lines
 from tracker.scaffold.promptfoo.prompts import AFFIXES, Prompt, read_prompts, slots
-from tracker.scaffold.promptfoo.providers import Block, read_provider
+from tracker.scaffold.promptfoo.providers import Block, read_provider, with_settings
 from tracker.scaffold.promptfoo.source import DATA, Source, is_file
 from tracker.scaffold.promptfoo.tests import read_tests
 from tracker.scaffold.starter import DEFAULT_MODEL
@@ -43,7 +43,9 @@ class Conversion:
     def project(self, model: str | None) -> tuple[dict[str, str], list[str]]:
         """Each file's text, and the configurations among them: one for each provider with each prompt."""
         targets = (
-            [{"model": model}] if model else self._required("provider", self._targets(), " Name one with --model.")
+            [({"model": model}, [])]
+            if model
+            else self._required("provider", self._targets(), " Name one with --model.")
         )
         prompts = self._required("prompt", self._prompts())
         if len(targets) * len(prompts) > MAX_VERSIONS:
@@ -77,7 +79,8 @@ class Conversion:
         causes = (f"\n- {credentials.hidden(line)}" for line in lines(self.notes.lost))
         raise UsageError(f"No {what} could be carried over, so nothing was written.{mend}{''.join(causes)}")
 
-    def _targets(self) -> Iterator[Block]:
+    def _targets(self) -> Iterator[tuple[Block, list[str]]]:
+        """Each with the labels of its prompts, if it does not take all."""
         config = self.source.config
         for number, entry in enumerate(listed(config.get("providers") or config.get("targets")), 1):
             with self.notes.trying(f"provider {number}", "it"):
@@ -86,11 +89,15 @@ class Conversion:
                 for part, one in enumerate(entries, 1):
                     place = f"provider {number}" + f".{part}" * (len(entries) > 1)
                     with self.notes.trying(place, "it"):
-                        yield read_provider(one, place, self.source, self.code, self.notes)
+                        labels = listed(one.get("prompts")) if isinstance(one, dict) else []
+                        one = {key: one[key] for key in one if key != "prompts"} if labels else one
+                        yield read_provider(one, place, self.source, self.code, self.notes), labels
 
     def _prompts(self) -> Iterator[Prompt]:
         given = self.source.config.get("prompts") or "{{prompt}}"
-        for number, entry in enumerate(given if isinstance(given, list | dict) else [given], 1):
+        if isinstance(given, dict):
+            given = [{"id": file, "label": label} for file, label in given.items()]
+        for number, entry in enumerate(listed(given), 1):
             with self.notes.trying(f"prompt {number}", "it"):
                 yield from read_prompts(entry, self.source)
 
@@ -136,17 +143,21 @@ class Conversion:
         self.notes.change(role, f"it is {_DEFAULTS[role]}. Name another in tracker.yaml if you like.")
         return {"model": _DEFAULTS[role]}
 
-    def _versions(self, targets: Sequence[Block], prompts: Sequence[Prompt]) -> Iterator[Block]:
+    def _versions(self, targets: Sequence[tuple[Block, list[str]]], prompts: Sequence[Prompt]) -> Iterator[Block]:
         if any(test.checks.variables.keys() & AFFIXES for test in self.tests):
             prompts = [prompt.with_affixes() for prompt in prompts]
         in_prompts = {name for prompt in prompts for text in (prompt.system, prompt.last) for name in slots(text)}
-        for target in targets:
-            for number, prompt in enumerate(prompts, 1):
+        for target, labels in targets:
+            chosen = [(n, prompt) for n, prompt in enumerate(prompts, 1) if not labels or prompt.is_among(labels)]
+            if not chosen:
+                self.notes.lose("", f"A provider is left out, since no prompt has the label {labels[0]}.")
+            for number, prompt in chosen:
                 with self.notes.trying(f"prompt {number}", f"its pair with {target.get('model', 'a provider')}"):
                     yield self._version(target, prompt, f"prompt {number}", in_prompts)
 
     def _version(self, target: Block, prompt: Prompt, place: str, in_prompts: set[str]) -> Block:
         """The prompt goes into the target where it can, since only there is an edit to it a new version."""
+        target = with_settings(target, prompt.config, place, self.source, self.notes)
         request = slots(json.dumps(target.get("request", "{{prompt}}")))
         sent = {name.removeprefix("variables.") for name in request if name != "prompt"}
         if "prompt" not in request:  # The endpoint gets variables alone.
@@ -172,14 +183,14 @@ class Conversion:
             if len(prompt.messages) > 1:
                 target = target | {"request": fill(target["request"], {"prompt": "{{messages}}"}, str)}
             check_endpoint(ModelConfig.model_validate(target))
-        cases = make_cases(self.tests, prompt, main, sorted(kept))
-        is_grounded = ["context-faithfulness" in test.checks.thresholds for test in self.tests]
-        parts = {
-            name: [case for case, flag in zip(cases, is_grounded, strict=True) if flag == (name == gating.GROUNDED)]
-            for name in ("tests", gating.GROUNDED)
-        }
+        if not (cases := make_cases(self.tests, prompt, main, sorted(kept))):
+            raise UsageError("it is empty for every test.")
+        grounded = {test.checks.place for test in self.tests if "context-faithfulness" in test.checks.thresholds}
+        parts: dict[str, list[Case]] = {"tests": [], gating.GROUNDED: []}
+        for case in cases:
+            parts[gating.GROUNDED if _place(case) in grounded else "tests"].append(case)
         suites = [{"name": name, "cases": self._suite(name, part)} for name, part in parts.items() if part]
-        return {"target": target, "suites": suites}
+        return {"target": target, "suites": [suite | {"columns": {"notes": ""}} for suite in suites]}
 
     def _suite(self, name: str, cases: list[Case]) -> str:
         """Versions share a file where their cases are the same."""
@@ -190,7 +201,7 @@ class Conversion:
 
     def _finished(self, case: Case) -> Case:
         """Whoever reads the case later sees what it no longer checks."""
-        place = case["id"].replace("-", " ")
+        place = _place(case)
         losses = [f"From promptfoo: {what}" for what, places in self.notes.lost.items() if place in places]
         notes = {"notes": "\n".join([*listed(case.get("notes")), *losses])} if losses else {}
         return dict(self._hidden(case | notes, place))
@@ -199,3 +210,7 @@ class Conversion:
         if (hidden := secrets.map_text(tree, credentials.hidden)) != tree:
             self.notes.lose(place, "text that looks like a key is replaced by ***, ${NAME} or [secret].")
         return hidden
+
+
+def _place(case: Case) -> str:
+    return str(case["id"]).replace("-", " ")

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,11 @@ from tracker.scaffold.promptfoo.source import FILE, Source
 from tracker.templates import fill
 
 _SLOT = re.compile(r"\{\{\s*((?!env\.)\w[\w.]*)\s*\}\}")
-_PATH = re.compile(rf"{FILE}.*|\w+://\S+|[^\s{{]+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s)(:\w+)?|exec:.*")
+_SCRIPTS = "sh|bash|rb|pl|ps1|bat|cmd|exe"
+_PATH = re.compile(
+    rf"{FILE}.*|\w+://\S+|[^\s{{]+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|{_SCRIPTS})(:\w+)?|exec:.*"
+)
+_CHAT = re.compile(r'\s*\[\s*\{(%|\s*"(role|content)")')
 _ASKING = ("prompt", "question", "query", "input", "message", "request", "text")
 AFFIXES = ("promptfoo_prefix", "promptfoo_suffix")
 
@@ -23,6 +28,9 @@ class Prompt:
     """A conversation of templates, which ends with the user's."""
 
     messages: tuple[dict[str, str], ...]
+    label: str = ""
+    config: dict[str, Any] = field(default_factory=dict)
+    """Settings for the model that it is sent to."""
 
     @property
     def has_logic(self) -> bool:
@@ -42,7 +50,11 @@ class Prompt:
 
     def with_affixes(self) -> "Prompt":
         before, after = (f"{{{{{name}}}}}" for name in AFFIXES)
-        return Prompt((*self.messages[:-1], {"role": "user", "content": before + self.last + after}))
+        return replace(self, messages=(*self.messages[:-1], {"role": "user", "content": before + self.last + after}))
+
+    def is_among(self, labels: Sequence[str]) -> bool:
+        """A provider's `prompts` name a label, a group such as `support` for `support:short`, or a pattern."""
+        return any(fnmatchcase(self.label, one) or self.label.startswith(f"{one}:") for one in labels)
 
     def main_variable(self, values: Sequence[dict[str, str]]) -> str | None:
         """The variable that plays the user's message: by its name, or else the one that differs most."""
@@ -77,15 +89,21 @@ def affixes(options: dict[str, Any]) -> dict[str, Any]:
 
 def read_prompts(given: Any, source: Source) -> list[Prompt]:
     """One entry of `prompts`. A glob, or a text file with `---` lines, holds several."""
-    if isinstance(given, dict):
-        if given.get("config"):
-            raise UsageError("it has settings of its own. Move its config to the provider.")
-        given = given.get("raw") or given["id"]
-    if not _PATH.fullmatch(given):
-        return [_prompt(given)]
-    if given.startswith("exec:") or ".py:" in given:
-        raise UsageError("code makes it. Write out its text, or build it in a Python target.")
-    return [_prompt(one) for path in source.paths(given) for one in _in_file(path, source)]
+    entry = given if isinstance(given, dict) else {"raw": given}
+    written = [given := entry.get("raw") or entry["id"]]
+    if _PATH.fullmatch(given):
+        if re.search(rf"\Aexec:|\.py:|\.({_SCRIPTS})\Z", given):
+            raise UsageError("code makes it. Write out its text, or build it in a Python target.")
+        written = [one for path in source.paths(given) for one in _in_file(path, source)]
+    label, config = entry.get("label") or entry.get("id") or given, entry.get("config") or {}
+    return [Prompt(_messages(one), label, files.typed(config, keep_words=True)) for one in written]
+
+
+def conversation(text: str) -> tuple[dict[str, str], ...]:
+    """As in promptfoo, a finished prompt that spells a list of messages is sent as those messages."""
+    if _CHAT.match(text):
+        return _checked(files.parse_json(text, "the prompt"))
+    return ({"role": "user", "content": text},)
 
 
 def render(template: str, variables: dict[str, Any]) -> str:
@@ -98,6 +116,9 @@ def render(template: str, variables: dict[str, Any]) -> str:
     jinja = jinja2.sandbox.ImmutableSandboxedEnvironment(finalize=as_javascript, keep_trailing_newline=True)
     jinja.filters["dump"] = lambda value: json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     jinja.filters["load"] = json.loads
+    jinja.filters["pairs"] = lambda value: value.items() if isinstance(value, dict) else value
+    template = re.sub(r"(\{%-?\s*for \w+, *\w+ in [\w.]+)", r"\1 | pairs", template)
+    template = re.sub(r"\{\{.*?\}\}|\{%.*?%\}", lambda tag: re.sub(r"\.length\b", " | length", tag[0]), template)
     try:
         return jinja.from_string(template).render(files.typed(variables, keep_words=True))
     except (jinja2.TemplateError, ArithmeticError, RecursionError) as error:
@@ -118,16 +139,25 @@ def _in_file(path: Path, source: Source) -> Iterator[Any]:
             yield source.text(path)
 
 
-def _prompt(written: Any) -> Prompt:
+def _messages(written: Any) -> tuple[dict[str, str], ...]:
     if "_conversation" in str(written):
         raise UsageError("it uses _conversation, which chains the tests. Give each case its earlier messages.")
-    if isinstance(written, str) and re.match(r'\s*\[\s*\{(%|\s*"(role|content)")', written):
-        written = files.parse_json(written, "it")
+    if re.search(r"\{\{\s*env\.", str(written)):
+        raise UsageError("it reads the environment. Write out the value, or give it as a variable.")
+    if isinstance(written, str) and _CHAT.match(written):
+        try:
+            written = files.parse_json(written, "it")
+        except UsageError:
+            if not has_logic(written):  # Otherwise it becomes JSON once it is filled in.
+                raise
     elif isinstance(written, str) and written.lstrip().startswith("- role:"):
         written = files.parse_yaml(written, "it")
-    turns = [{"role": "user", "content": written}] if isinstance(written, str) else written
+    return _checked([{"role": "user", "content": written}] if isinstance(written, str) else written)
+
+
+def _checked(turns: Any) -> tuple[dict[str, str], ...]:
     if turns[-1]["role"] != "user" or any(len(turn) != 2 or not isinstance(turn["content"], str) for turn in turns):
         raise UsageError("only messages of text that end with the user's are sent.")
     if any(turn["content"].startswith(FILE) for turn in turns):
         raise UsageError("a message reads a file. Write out its text.")
-    return Prompt(tuple({"role": str(turn["role"]), "content": str(turn["content"])} for turn in turns))
+    return tuple({"role": str(turn["role"]), "content": str(turn["content"])} for turn in turns)

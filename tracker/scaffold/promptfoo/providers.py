@@ -37,6 +37,7 @@ _PARAMS = {
     "topK": "top_k",
     "region": "aws_region_name",
 }
+_DUMPED = re.compile(r"\{\{\s*(\w+)\s*\|\s*dump\s*\}\}")
 _PATH = re.compile(r"(?:json|data)((?:\??\.\w+|\[\d+\])*);?")
 
 
@@ -69,6 +70,23 @@ def read_provider(given: Any, place: str, source: Source, code: Code, notes: Not
     return dict(block)
 
 
+def with_settings(target: Block, config: Block, place: str, source: Source, notes: Notes) -> Block:
+    """The target with a prompt's own `config`, which wins over its provider's."""
+    rest = dict(config)
+    params = _params(rest, source) if "model" in target else {}
+    for key in rest:
+        notes.lose(place, f"the setting {key} is left out.")
+    return target | {"params": target.get("params", {}) | params} if params else target
+
+
+def _params(config: Block, source: Source) -> Block:
+    """Takes them out of `config`."""
+    params = {ours: source.loaded(config.pop(theirs)) for theirs, ours in _PARAMS.items() if theirs in config}
+    if f'"{FILE}' in json.dumps(params):
+        raise UsageError("a file is named inside its settings. Write that part out.")
+    return dict(files.typed(params))
+
+
 def _model(name: str, config: Block, source: Source) -> Block:
     """Takes out of `config` what it uses."""
     vendor, _, model = name.partition(":")
@@ -84,23 +102,20 @@ def _model(name: str, config: Block, source: Source) -> Block:
         block["api_base"] = f"https://{host}" + "/v1" * (vendor == "openai")
     block |= {ours: str(config.pop(theirs)) for theirs, ours in _KEYS.items() if theirs in config}
     config |= config.pop("generationConfig", {})
-    params = {ours: source.loaded(config.pop(theirs)) for theirs, ours in _PARAMS.items() if theirs in config}
+    params = _params(config, source)
     if vendor == "openai" and re.match(r"gpt-[34]", model):  # promptfoo's defaults, for models that do not reason.
         params = {"temperature": 0} | ({} if "max_completion_tokens" in params else {"max_tokens": 1024}) | params
-    if any(map(_names_a_file, params.values())):
-        raise UsageError("a file is named inside its settings. Write that part out.")
     tools = files.typed(source.items(config.pop("tools", None)), keep_words=True)
-    extras = {"headers": config.pop("headers", None), "params": files.typed(params) | config.pop("passthrough", {})}
+    extras = {"headers": config.pop("headers", None), "params": params | config.pop("passthrough", {})}
     return block | extras | ({"tools": tools} if tools else {})
-
-
-def _names_a_file(value: Any) -> bool:
-    return f'"{FILE}' in json.dumps(value)
 
 
 def _endpoint(name: str, config: Block) -> Block:
     body = config.pop("body", None)
-    body = json.loads(body) if isinstance(body, str) and body.lstrip().startswith('{"') else body
+    if isinstance(body, str) and re.match(r'\s*\{\s*"', body):
+        body = files.typed(files.parse_json(_DUMPED.sub(r'"{{\1}}"', body), "its body"), keep_words=True)
+    for key in config.keys() & {"transformRequest", "queryParams"}:
+        raise UsageError(f"its {key} changes the request. Write that into its url or body.")
     if str(config.pop("method", "POST")).upper() != "POST" or not isinstance(body, dict):
         raise UsageError("only a POST with a JSON body is sent. Call the endpoint from a Python target.")
     reading = config.pop("transformResponse", None) or config.pop("responseParser", None) or "json"

@@ -71,6 +71,7 @@ class Source:
         if re.sub(r":\w+$", "", name).lower().endswith(_JAVASCRIPT):
             raise UsageError(f"{name} is JavaScript, which is never run.")
         self._inside(base / name, name)
+        name += "/*" * (base / name).is_dir()
         paths = (self._inside(base / match, name) for match in glob.iglob(name, root_dir=base, recursive=True))  # noqa: PTH207
         return (path for path in paths if path.is_file())
 

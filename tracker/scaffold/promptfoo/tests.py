@@ -1,6 +1,7 @@
 """Gathers a configuration's tests from its files, and writes out what its defaults and scenarios stand for."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from tracker import files
 from tracker.datasets import promptfoo
 from tracker.datasets.cells import listed
 from tracker.datasets.scenarios import placed_tests
-from tracker.datasets.tables import Row, Table, read_table
+from tracker.datasets.tables import Row, Table, column_name, read_table
 from tracker.errors import UsageError
 from tracker.scaffold.promptfoo import credentials
 from tracker.scaffold.promptfoo.notes import Notes
@@ -21,6 +22,7 @@ MAX_TESTS = 100_000
 OTHER = "other:"
 """Starts the name of an option that holds one of a test's other keys."""
 _KEYS = ("description", "vars", "assert", "options", "metadata")
+_SHEET = re.compile(r"(.+\.xlsx)#(.+)")
 _READ_BY_SUITES = ("__expected", "__metric", "__metadata:category")
 
 
@@ -57,27 +59,29 @@ def _gathered(given: Any, source: Source, known: Collection[str], notes: Notes) 
                 continue
             if ".py" in (reference := entry["path"] if isinstance(entry, dict) else entry):
                 raise UsageError("code makes these tests. Save them as a file.")
+            reference, sheet = found.groups() if (found := _SHEET.fullmatch(reference)) else (reference, None)
             for path in source.paths(reference):
-                for row, test in enumerate(_in_file(path, source, known), 1):
+                for row, test in enumerate(_in_file(path, source, known, sheet), 1):
                     with notes.trying(f"test {row} of {path.name}", "the test"):
                         yield _tidied(test, source, path.parent)
 
 
-def _in_file(path: Path, source: Source, known: Collection[str]) -> list[Any]:
+def _in_file(path: Path, source: Source, known: Collection[str], sheet: str | None) -> list[Any]:
     if path.suffix.lower() in DATA:
         return source.items(source.value(path), path.parent)
     if path.suffix.lower() == ".jsonl":
         return [files.parse_json(line, path.name) for line in source.text(path).split("\n") if line.strip()]
-    table = read_table(path, {*promptfoo.COLUMNS, *known})
-    return [_from_row(row, table.columns) for row in table.rows]
+    table = read_table(path, {*promptfoo.COLUMNS, *known}, sheet)
+    return [_from_row(row, table.headers) for row in table.rows]
 
 
-def _from_row(row: Row, columns: list[str]) -> Test:
+def _from_row(row: Row, headers: Collection[str]) -> Test:
+    """Variables keep the spelling of their headers, by which prompts and Python code name them."""
     read = {name: cell for name, cell in row.cells.items() if name.startswith(_READ_BY_SUITES)}
     (case,) = promptfoo.as_cases(Table("", ["__expected"], [Row(row.place, read)])).rows
     rest = {name[2:]: cell for name, cell in row.cells.items() if name.startswith("__") and name not in read}
     return {
-        "vars": {name: row.cells.get(name, "") for name in columns if not name.startswith("__")},
+        "vars": {name: row.cells.get(column_name(name), "") for name in headers if not name.startswith("__")},
         "assert": case.cells["assertions"],
         "metadata": {"category": case.cells["category"]} if "category" in case.cells else {},
         "options": {name: rest.pop(name) for name in ("prefix", "suffix") if name in rest},
