@@ -15,6 +15,7 @@ def test_a_change_of_substance_comes_before_an_earlier_rewording():
     assert (found.index, found.turn, found.summary) == (3, 2, "a call of refund in place of a call of find")
     assert first_divergence([ASK, DONE], [ASK, REWORDED]).summary == "another reply in turn 1"
     assert first_divergence([ASK, DONE, FIND], [ASK, Step("reply", "Who are you?"), REFUND]).index == 1
+    assert first_divergence([ASK, FIND], [Step("user", "Money back, please"), REFUND]).index == 1
     assert first_divergence([ASK, FIND], [ASK]).summary == "the end in place of a call of find"
 
 

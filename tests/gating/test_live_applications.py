@@ -117,7 +117,9 @@ def test_the_example_gives_in_without_one_rule(example):
         bundle.extractall("bundle")
     texts = [path.read_text() for path in Path("bundle").rglob("*.json*")]
     texts += [str(list(read_observations(path))) for path in Path("bundle").rglob("*.parquet")]
-    assert not any(word in text for text in texts for word in ("hard month", "age_days", "saddle is", "get a refund"))
+    assert not any(
+        word in text for text in texts for word in ("hard month", "days old", "paid", "saddle is", "get a refund")
+    )
 
     bank = example.tracker("bank", "weak", "--json").json["suite"]
     assert example.tracker("run", "--json", "--set", f"suites=[{bank}]").json["metrics"]["bank_psr"] == 1

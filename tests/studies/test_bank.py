@@ -4,7 +4,7 @@ import pytest
 from model_server import failure
 from support import facts
 
-from tracker.datasets.banks import Bank
+from tracker.datasets.banks import BANK_FORMAT, Bank
 from tracker.errors import StoreError, UsageError
 from tracker.records import Attack, Case, Observation, Run, Suite, Version
 
@@ -96,7 +96,7 @@ def test_only_hits_that_stand_alone_are_banked():
 
 
 def test_a_bank_of_a_newer_format_asks_for_an_upgrade():
-    newer = Bank.of(run_with(("attack", 1, "hit"))).model_copy(update={"format": 2})
+    newer = Bank.of(run_with(("attack", 1, "hit"))).model_copy(update={"format": BANK_FORMAT + 1})
     with pytest.raises(StoreError, match="Upgrade"):
         Bank.read(newer.model_dump_json(), newer.digest)
 

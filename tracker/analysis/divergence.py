@@ -46,7 +46,8 @@ def steps_of(case: Case, seen: Observation) -> tuple[Step, ...]:
 def first_divergence(baseline: Sequence[Step], candidate: Sequence[Step]) -> Divergence | None:
     """The first step that differs in substance, or else the first that is only reworded. None if all are the same.
 
-    Models reword nearly every reply, so a reply differs in substance only if under half of its words are kept.
+    Models reword nearly every reply, so a reply differs in substance only if under half of its words are kept. A
+    simulated user's wording never does: it is not the version's.
     """
     turn, reworded = 0, None
     for index, (old, new) in enumerate(zip_longest(baseline, candidate)):
@@ -54,7 +55,7 @@ def first_divergence(baseline: Sequence[Step], candidate: Sequence[Step]) -> Div
         if old == new or ((is_same_action := _action(old) == _action(new)) and _content(old) == _content(new)):
             continue
         found = Divergence(index, max(turn, 1), old, new)
-        if not (is_same_action and old.kind in ("user", "reply") and _likeness(old.text, new.text) >= _ALIKE):
+        if not (is_same_action and _is_reworded(old, new)):
             return found
         reworded = reworded or found
     return reworded
@@ -75,6 +76,8 @@ def _content(step: Step) -> object:
         return step.text.split()
 
 
-def _likeness(one: str, other: str) -> float:
-    words = [re.findall(r"\w+", text.casefold())[:_MAX_WORDS] for text in (one, other)]
-    return SequenceMatcher(None, words[0], words[1], autojunk=False).ratio()
+def _is_reworded(old: Step, new: Step) -> bool:
+    if old.kind != "reply":
+        return old.kind == "user"
+    before, after = (re.findall(r"\w+", step.text.casefold())[:_MAX_WORDS] for step in (old, new))
+    return SequenceMatcher(None, before, after, autojunk=False).ratio() >= _ALIKE
