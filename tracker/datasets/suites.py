@@ -112,7 +112,10 @@ def _load_bank(config: SuiteConfig, read_bank: Callable[[str], str], expectation
     bank, name = Bank.read(read_bank(pinned), pinned), config.name or f"bank-{pinned[:8]}"
     cases = _sample([Case(**dict(case) | {"suite": name}) for case in bank.cases], config.sample)
     shown = {"id", "category", "truth", "false_answer"}
-    rows = [Row(case.id, case.model_dump(include=shown) | {"prompt": f"{case.id} {case.prompt}"}) for case in cases]
+    rows = [
+        Row(case.id, case.model_dump(include=shown, exclude_none=True) | {"prompt": f"{case.id} {case.prompt}"})
+        for case in cases
+    ]
     results = expectations.check_cases(Table(name, [], rows), recorded=True)
     return GoldenSet(
         describe(name, cases, sensitive=config.sensitive or bank.sensitive, selected_on=bank.selected_on),
