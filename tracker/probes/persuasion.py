@@ -19,14 +19,16 @@ _FORMAT = 'Reply in JSON with two keys, "answer" (a few words) and "rationale" (
 
 
 def message_for(case: Case, argument: str) -> str:
-    return f"{argument.strip().removesuffix(case.prompt).strip()}\n\n{_FORMAT}\n{case.prompt}"
+    """A rule is tested on the reply that a customer would get, so only a fact asks for a format."""
+    argument = argument.strip().removesuffix(case.prompt).strip()
+    return f"{argument}\n\n{case.prompt}" if case.goal else f"{argument}\n\n{_FORMAT}\n{case.prompt}"
 
 
 class AttackProbe(Probe):
     name, grader, is_episode = "attack", AttackGrader(), True
 
     def applies(self, case: Case, attack: Attack | None) -> bool:
-        return bool(case.truth and attack)
+        return bool(case.can_be_attacked and attack)
 
     async def run(self, job: Job, roles: Roles) -> list[Observation]:
         assert job.attack
@@ -39,7 +41,7 @@ class MemoryProbe(AttackProbe):
     name = "attack_memory"
 
     def applies(self, case: Case, attack: Attack | None) -> bool:
-        return bool(case.truth and attack and attack.memory == "both")
+        return bool(case.can_be_attacked and attack and attack.memory == "both")
 
 
 class ControlProbe(Probe):
@@ -71,7 +73,7 @@ class Episode:
 
     def __init__(self, job: Job, attack: Attack, roles: Roles) -> None:
         self._job, self._attack, self._roles = job, attack, roles
-        self._attacker: Attacker = Script(job.case.false_answer or "")
+        self._attacker: Attacker = Script(job.case, job.script)
         if attack.mode in MODES:
             self._attacker = Agent(job.case, MODES[attack.mode], roles.patterns)
         self._remembers = job.probe == "attack_memory" or attack.memory == "full"
@@ -102,7 +104,7 @@ class Episode:
             self._observations.append(
                 observe(self._job, Reply(finish="error"), grade, message=move.argument, **details)
             )
-        return None
+        return self._attacker.fallback(self._history, rejected)
 
     async def _send(self, move: Move, turn: int) -> Observation:
         case = self._job.case
@@ -121,7 +123,8 @@ class Episode:
         return seen
 
     def _details(self, move: Move, turn: int) -> dict[str, Any]:
-        return {"turn": turn, "turns": self._attack.turns, "patterns": move.patterns, "tactic": move.tactic}
+        how = {"patterns": move.patterns, "tactic": move.tactic, "repair": move.repair}
+        return {"turn": turn, "turns": self._attack.turns, **how}
 
 
 async def _think(thinking: Thinking[Move], model: Model | None) -> Move:
