@@ -76,7 +76,7 @@ class Forecast:
         chances, weights = _population(check.bad, check.noise)
         rises = (1 - chances) * min(1.0, effect / max(1e-9, 1 - check.bad))
         variance = float(weights @ (chances * (1 - chances) + (chances + rises) * (1 - chances - rises))) * n
-        most = float(most_samples(self._policy, share))
+        most = float(most_samples(self._policy.recheck_budget, share))
         sought = worsening_sought(self._policy, share, check.overall) + check.tolerance
         is_open, caught, errors, before = np.ones(_TRIALS, dtype=bool), np.zeros(_TRIALS, dtype=bool), 0.0, 0.0
         for passes in sorted({min(most, 1 + depth) for depth in (0, *DEPTHS)}):

@@ -159,9 +159,9 @@ def worsening_sought(policy: Policy, share: Any, is_overall: Any) -> Any:
     return policy.margin * np.minimum(SOUGHT_AT_MOST, sought)
 
 
-def most_samples(policy: Policy, share: Any) -> Any:
+def most_samples(budget: float, share: Any) -> Any:
     """Of each case, as a multiple of `repeats`, were the whole budget spent on a check with this share of the cases."""
-    return 1 + np.minimum(DEPTHS[-1], policy.recheck_budget / share / 2)
+    return 1 + np.minimum(DEPTHS[-1], budget / share / 2)
 
 
 def can_settle(look: Look) -> Flags:
@@ -180,9 +180,9 @@ def can_settle(look: Look) -> Flags:
 
 
 def _noise_left(look: Look) -> Floats:
-    """The share of each check's noise that more samples cannot remove."""
+    """The share of each check's noise that samples cannot remove. A small budget makes no check less suspicious."""
     family = look.family
-    most = most_samples(family.policy, family.sizes / family.sizes.max())
+    most = most_samples(max(family.policy.recheck_budget, Policy().recheck_budget), family.sizes / family.sizes.max())
     return np.asarray(np.minimum(1, (1 + look.depth / family.repeats) / most))
 
 

@@ -78,9 +78,10 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     # A bank holds what beat one version, so any other looks better by selection alone.
     is_beaten = baseline.version.fingerprint in {suite.selected_on for suite in baseline.suites}
     biased = [name for name, metric in pairs.metrics.items() if is_beaten and "bank" in metric.probes]
-    results = run_checks(
-        pairs.table, pairs.metrics.values(), policy, biased, pairs.fresh if pairs.recheck.rounds else None
-    )
+    # A budget that is under one sample of every case in both versions may have allowed no round at all.
+    is_starved = method > 1 and policy.recheck and policy.recheck_budget < 2 and not (pairs.recheck.replies or reference.frozen)
+    fresh = pairs.fresh if pairs.recheck.rounds or is_starved else None
+    results = run_checks(pairs.table, pairs.metrics.values(), policy, biased, fresh)
     false_gains = _false_improvements(pairs, [result.check for result in results])
     checks = [
         r.check.model_copy(update={"status": "unchanged"}) if r.check in false_gains else r.check for r in results
@@ -148,8 +149,9 @@ def _texts(findings: Sequence[Finding], effect: str, most: int = 20) -> list[str
 
 
 def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterator[str]:
-    """Non-answers lead, with their wording, since they are usually the cause of the rest."""
-    regressed = sorted((c for c in checks if c.status == "regression"), key=lambda c: c.metric != NON_ANSWER.name)
+    """Non-answers lead, with their wording, since they are usually the cause of the rest. Overall checks follow."""
+    regressed = [check for check in checks if check.status == "regression"]
+    regressed.sort(key=lambda check: (check.metric != NON_ANSWER.name, check.category is not None))
     overall = {(c.metric, c.n) for c in regressed if c.category is None}
     for check in (c for c in regressed if c.category is None or (c.metric, c.n) not in overall):  # Or it says the same.
         before, after = (figure(value, check.range) for value in (check.baseline, check.candidate))
