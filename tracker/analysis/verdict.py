@@ -79,7 +79,9 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     is_beaten = baseline.version.fingerprint in {suite.selected_on for suite in baseline.suites}
     biased = [name for name, metric in pairs.metrics.items() if is_beaten and "bank" in metric.probes]
     # A budget that is under one sample of every case in both versions may have allowed no round at all.
-    is_starved = method > 1 and policy.recheck and policy.recheck_budget < 2 and not (pairs.recheck.replies or reference.frozen)
+    is_starved = (
+        method > 1 and policy.recheck and policy.recheck_budget < 2 and not (pairs.recheck.replies or reference.frozen)
+    )
     fresh = pairs.fresh if pairs.recheck.rounds or is_starved else None
     results = run_checks(pairs.table, pairs.metrics.values(), policy, biased, fresh)
     false_gains = _false_improvements(pairs, [result.check for result in results])

@@ -122,7 +122,9 @@ class FailureGroup(Record):
 
     @property
     def sentence(self) -> str:
-        return f"{'All' if self.count == self.of else f'{self.count} of the'} {self.of} cases that got worse {self.what}"
+        return (
+            f"{'All' if self.count == self.of else f'{self.count} of the'} {self.of} cases that got worse {self.what}"
+        )
 
 
 class Pairing(Record):

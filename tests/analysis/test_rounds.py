@@ -1,0 +1,102 @@
+"""The adaptive recheck, on simulated versions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import refusal_run
+
+from tracker.analysis.checks import run_checks
+from tracker.analysis.looks import Fresh
+from tracker.analysis.rounds import Rounds, last_look
+from tracker.analysis.verdict import compare_runs
+from tracker.metrics import METRICS, score_metric
+from tracker.records import Policy, Waiver
+
+RATE, SCORE = METRICS["over_refusal"], score_metric("s", "", (0, 1))
+PLACES = np.arange(120)
+FIRST = PLACES < 30
+
+
+def samples(chances, seed):
+    return 1.0 * (np.random.default_rng(seed).random((len(chances), 17)) < np.asarray(chances)[:, None])
+
+
+def gate(old, new, metric=RATE, group=1, **settings):
+    """The checks by category, and each case's number of fresh samples."""
+    policy, places = Policy(**settings), np.arange(len(old))
+    rows = {"metric": metric.name, "category": [f"c{n // 30}" for n in places], "unit": places // group}
+    rows |= {"baseline": old[:, 0], "candidate": new[:, 0], "worsening": new[:, 0] - old[:, 0], "source": places}
+    table = pd.DataFrame(rows).assign(baseline_n=1, candidate_n=1, calls=1, is_marked=False, rechecked=False)
+    rounds = Rounds(table, [metric], policy)
+    fresh = rounds.play(Fresh(old[:, 1:], new[:, 1:]))
+    checks = {r.check.category: r.check for r in run_checks(table, [metric], policy, (), fresh)}
+    if not policy.waivers:  # The benchmark goes by the look alone.
+        assert last_look(rounds.family, fresh)[0].has_regressed.any() == is_blocked(checks)
+    return checks, fresh.counts
+
+
+def is_blocked(checks):
+    return any(check.status == "regression" for check in checks.values())
+
+
+@pytest.mark.parametrize(("broken", "blocks"), [(0, False), (4, False), (5, True), (120, True)])
+def test_with_no_noise_only_changed_cases_are_sampled_and_five_block(broken, blocks):
+    checks, counts = gate(samples(PLACES < 0, 0), samples(broken > PLACES, 0))
+    assert (is_blocked(checks), counts.tolist()) == (blocks, [4] * broken + [0] * (120 - broken))
+
+
+def test_noise_seldom_blocks_and_a_shift_that_it_hides_does():
+    noisy = np.full(120, 0.3)
+    same = [is_blocked(gate(samples(noisy, n), samples(noisy, -n % 999))[0]) for n in range(1, 21)]
+    worse = [gate(samples(noisy, n), samples(noisy + 0.3 * FIRST, -n % 999))[0] for n in range(1, 21)]
+    assert sum(same) <= 2
+    assert sum(map(is_blocked, worse)) >= 18
+
+
+@pytest.mark.parametrize("budget", [0, 0.5, 1, 3, 12])
+def test_the_budget_holds(budget):
+    for seed in range(5):
+        old, new = samples(np.full(120, 0.4), seed), samples(np.full(120, 0.47), 99 + seed)
+        assert 2 * gate(old, new, recheck_budget=budget)[1].sum() <= budget * 120
+
+
+def test_cases_that_change_for_good_either_way_do_not_block():
+    checks, _ = gate(samples(PLACES % 10 == 0, 0), samples(PLACES % 10 == 1, 0))
+    assert not is_blocked(checks)
+
+
+def test_a_group_counts_once():
+    assert not is_blocked(gate(samples(PLACES < 0, 0), samples(PLACES < 20, 0), group=5)[0])
+
+
+def test_a_burst_of_bad_replies_ends_in_a_pass():
+    new = samples(PLACES < 0, 0)
+    new[:20, 0] = 1
+    overall = gate(samples(PLACES < 0, 0), new)[0][None]
+    assert (overall.status, overall.confirmed, overall.cleared) == ("unchanged", False, True)
+
+
+def test_more_samples_settle_a_noisy_check():
+    pairs = [(samples(np.full(60, 0.3), n), samples(np.full(60, 0.3), 99 + n)) for n in range(12)]
+    alone, sampled = (sum(gate(*pair, recheck_budget=b)[0][None].cleared for pair in pairs) for b in (0, 12))
+    assert alone <= 6 < 9 <= sampled
+
+
+def test_a_small_fall_in_a_steady_score_takes_one_round():
+    old = np.tile(np.random.default_rng(0).random((120, 1)) / 2, 17)
+    checks, counts = gate(old, old + 0.05, SCORE)
+    assert (checks[None].status, checks[None].extra_samples, set(counts)) == ("regression", 1, {1})
+
+
+def test_a_waived_regression_does_not_end_the_search():
+    waiver = Waiver(check="over_refusal/c3", max_worsening=1, reason="meant", approver="lead", expires="2999-01-01")
+    old, new = np.where(PLACES < 90, 0.3, 0), np.where(PLACES < 90, 0.3 + 0.3 * FIRST, 1)
+    checks, _ = gate(samples(old, 1), samples(new, 2), waivers=[waiver])
+    assert (checks["c3"].status, checks["c0"].status) == ("waived", "regression")
+
+
+def test_a_budget_that_allows_no_round_passes_nothing_suspicious():
+    old, new = refusal_run("a", c=[[0, 1]] * 200), refusal_run("b", c=[[1, 1]] * 70 + [[0, 0]] * 50 + [[0, 1]] * 80)
+    assert compare_runs(old, new, Policy(recheck=0, alpha=0.01)).verdict == "pass"
+    result = compare_runs(old, new, Policy(recheck_budget=0, alpha=0.01))
+    assert (result.verdict, result.checks[0].suspicious) == ("inconclusive", True)
