@@ -10,6 +10,7 @@ A check regresses only if its fresh samples show the worsening by themselves, so
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -127,9 +128,9 @@ class Look:
         family, rows, taken = self.family, self.family.rows, self._taken
         size = family.repeats + taken
         means = self._sums[rows, taken] / size
-        # With one pass, a difference that did not hold is taken for noise.
+        # With one pass, a difference that was not seen to hold is taken for noise.
         spread = (self._squares[rows, taken] / size - means**2) / np.maximum(1, taken)
-        noise = np.where(taken > 0, spread, means**2 * ~self.row_held[rows])
+        noise = np.where(taken > 0, spread, means**2 * ~(self.row_held & (self._row_counts > 0))[rows])
         self._cells = family.by_cell(means)
         self.total, self.square = family.by_check(self._cells), family.by_check(self._cells**2)
         self.z = self.total / np.sqrt(np.maximum(self.square, ROUNDING))
@@ -180,12 +181,19 @@ class Look:
         return found
 
     def _flips_p(self) -> Floats:
-        family, alpha = self.family, self.family.policy.alpha
+        """Checks with too few flips ever to block are left out, and those with the same flips are one test."""
+        family, alpha, found = self.family, self.family.policy.alpha, np.ones(len(self.total))
         worse, flips = (family.by_check(1.0 * cells).astype(int) for cells in (self._flips > 0, self._flips != 0))
-        if special.bdtrc(worse - 1, flips, 0.5).min() > alpha:
-            return np.ones(len(family.parts))  # Correcting these takes time, and could only raise them.
-        tests = [SignFlipTest(p.units, family.of_check(n, self._flips)) for n, p in enumerate(family.parts)]
-        return adjust(tests, alpha, family.policy.seed)[0]
+        if special.bdtrc(worse - 1, flips, 0.5).min() > alpha * FLIPS_SHARE:
+            return found  # Correcting takes time, and could only raise these.
+        tests, checks = {}, defaultdict(list)
+        for number in np.flatnonzero(flips >= flips_needed(alpha)):
+            test = SignFlipTest(family.parts[number].units, family.of_check(number, self._flips))
+            tests[key := (test.units.tobytes(), test.steps.tobytes())] = test
+            checks[key].append(number)
+        for key, p in zip(tests, adjust([*tests.values()], alpha, family.policy.seed)[0], strict=True):
+            found[checks[key]] = p
+        return found
 
     def _shift_p(self) -> Floats:
         """Where replies never vary, later looks would only repeat this one, so it has their share too."""

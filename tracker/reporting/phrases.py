@@ -155,7 +155,8 @@ def recheck_notes(comparison: Comparison) -> list[str]:
         ids = list(dict.fromkeys(case_name(change.id, change.prompt) for change in listed.get(kind, [])))
         return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
 
-    stayed = f"Outcomes that changed, and stayed changed in up to {words.counted(recheck.samples, 'more sample')} of each version"
+    more = words.counted(recheck.samples, "more sample")
+    stayed = f"Outcomes that changed, and stayed changed in up to {more} of each version"
     flaky = [f"Flaky, so the change did not hold: {counted('flaky', recheck.flaky)}."] if recheck.flaky else []
     notes = [f"{stayed}: {counted('confirmed', recheck.confirmed)}.", *flaky]
     if recheck.rounds:
