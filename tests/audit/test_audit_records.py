@@ -10,10 +10,11 @@ from support import refusal_run
 from tracker import verify_audit
 from tracker.analysis.reviews import with_review
 from tracker.analysis.verdict import decide
-from tracker.audit.archive import unpack
+from tracker.audit.archive import pack, unpack
 from tracker.audit.contents import Upgrade
 from tracker.audit.export import bundle
 from tracker.audit.redaction import KINDS
+from tracker.audit.signing import generate_keys
 from tracker.errors import BundleUnsound
 from tracker.records import (
     AddedCases,
@@ -126,3 +127,25 @@ def test_a_case_that_any_run_marks_sensitive_is_in_no_example(export):
     path = export(upgrade, redact=["sensitive"])
     assert b"patient 0" not in b"".join(unpack(path).values())
     assert verify_audit(path).comparisons[0].verdict == "regression"
+
+
+def test_the_cover_says_whether_it_is_signed_and_a_removed_signature_is_told(export, tmp_path):
+    upgrade = upgrade_of(*(refusal_run(name, billing=[0] * 40) for name in ("old", "new")))
+    assert b"<b>Not signed." in unpack(export(upgrade))["cover.html"]
+    private, public = generate_keys(tmp_path / "key")
+    (path := tmp_path / "signed.zip").write_bytes(bundle("test", [upgrade], key=private))
+    files, verified = unpack(path), verify_audit(path, public)
+    assert f"<b>Signed</b> at export with the key <code>{verified.key_id[:16]}" in files["cover.html"].decode()
+    assert not any("removed" in limit for limit in verified.limits)
+    del files["manifest.dsse.json"]
+    path.write_bytes(pack(files))
+    assert "signature has been removed" in verify_audit(path).limits[0]
+
+
+def test_another_runs_promotion_or_an_unsupported_verdict_does_not_verify(export):
+    upgrade = upgrade_of(*(refusal_run(name, billing=[0] * 40) for name in ("old", "new")))
+    other = Promotion(run_id="other", name="x", marks=("baseline",), previous_id=None, by="lead", at=datetime.now(UTC))
+    unsupported = Upgrade(None, None, (), other.model_copy(update={"gated_by": upgrade.attempts[0]}))
+    for forged in (replace(upgrade, promotion=other), replace(upgrade, other_promotions=(other,)), unsupported):
+        with pytest.raises(BundleUnsound, match="names another comparison"):
+            verify_audit(export(forged))

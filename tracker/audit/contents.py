@@ -33,6 +33,14 @@ class Upgrade:
     evidence: Evidence | None
     attempts: tuple[Attempt, ...] = ()
     promotion: Promotion | None = None
+    other_promotions: tuple[Promotion, ...] = ()
+    """Of the same run. A promotion's `gated_by` says whether it rested on this comparison."""
+    deleted: tuple[str, ...] = ()
+    """The ids of its runs that have been deleted from the store."""
+
+    @property
+    def promotions(self) -> list[Promotion]:
+        return sorted(filter(None, (self.promotion, *self.other_promotions)), key=lambda one: one.at)
 
     @property
     def references(self) -> list[Reference]:
@@ -52,6 +60,8 @@ class Index(Record):
     redacted: tuple[str, ...] = ()
     libraries: dict[str, str] = {}
     """Those that made the export. Each run lists its own."""
+    key_id: str | None = None
+    """Of the key that signed the export."""
 
 
 def folders(count: int) -> tuple[str, ...]:
@@ -61,12 +71,16 @@ def folders(count: int) -> tuple[str, ...]:
 class _History(Record):
     promotion: Promotion | None = None
     attempts: tuple[Attempt, ...] = ()
+    other_promotions: tuple[Promotion, ...] = ()
+    deleted: tuple[str, ...] = ()
 
 
 def records(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
     files = {}
     for folder, upgrade in zip(index.upgrades, upgrades, strict=True):
-        files[f"{folder}/history.json"] = _json(_History(promotion=upgrade.promotion, attempts=upgrade.attempts))
+        files[f"{folder}/history.json"] = _json(
+            _History(**{key: getattr(upgrade, key) for key in _History.model_fields})
+        )
         if upgrade.comparison:
             files[f"{folder}/comparison.json"] = _json(upgrade.comparison)
         for run in upgrade.runs:
@@ -86,7 +100,7 @@ def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
     stated = files.get(f"{folder}/comparison.json")
     comparison = None if stated is None else Comparison.model_validate_json(stated)
     if comparison is None or not comparison.evaluated:
-        return Upgrade(comparison, None, history.attempts, history.promotion)
+        return Upgrade(comparison, None, **dict(history))
 
     def reference(one: Comparison) -> Reference:
         names = [f"{folder}/rechecks/{one.baseline.run_id}/{side}.jsonl" for side in SIDES]
@@ -95,7 +109,7 @@ def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
 
     anchor = reference(comparison.anchor) if comparison.anchor else None
     evidence = Evidence(_read_run(comparison.candidate.run_id, files), reference(comparison), anchor)
-    return Upgrade(comparison, evidence, history.attempts, history.promotion)
+    return Upgrade(comparison, evidence, **dict(history))
 
 
 def _read_run(run_id: str, files: Mapping[str, bytes]) -> Run:

@@ -1,7 +1,10 @@
 """Gathers the evidence for an upgrade, or for every promotion in a period, into a bundle."""
 
 import json
-from collections.abc import Collection, Sequence
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -26,8 +29,11 @@ def of_upgrade(config: Config, store: Store, baseline: Run, candidate: Run) -> U
             break
     else:
         comparison = save_comparison(*compare(config, store, baseline, candidate), store)
-    gated = [one for one in store.promotions.all() if one.gated_by == Attempt.of(comparison)]
-    return _upgrade(store, comparison, gated[-1] if gated else None, baseline, candidate)
+    promotions = [one for one in store.promotions.all() if one.is_of(comparison.candidate)]
+    # The main one is the last that rested on this comparison, or else the last.
+    promotions.sort(key=lambda one: one.gated_by == Attempt.of(comparison))
+    upgrade = _upgrade(store, comparison, promotions.pop() if promotions else None, baseline, candidate)
+    return replace(upgrade, other_promotions=tuple(promotions))
 
 
 def promoted_between(store: Store, first: date, last: date) -> list[Promotion]:
@@ -38,34 +44,84 @@ def promoted_between(store: Store, first: date, last: date) -> list[Promotion]:
 
 
 def of_promotion(store: Store, promotion: Promotion) -> Upgrade:
-    if (gate := promotion.gated_by) is None:
-        # None of its pull request's gates was of the merged version, and an auditor should still see them.
-        earlier = (one for one in _attempts(store, "", promotion.pull_request) if one.created <= promotion.at)
-        return Upgrade(None, None, tuple(map(Attempt.of, earlier)), promotion)
-    for one in _attempts(store, gate.candidate_id, promotion.pull_request):
-        if Attempt.of(one) == gate:
-            return _upgrade(store, one, promotion)
-    raise StoreError(f"The comparison on which {promotion.name} was promoted is no longer in the store.")
+    """A promotion stays on the record when the runs behind it are gone."""
+    gate = promotion.gated_by
+    attempts = _attempts(store, gate.candidate_id if gate else "", promotion.pull_request)
+    comparison = next((one for one in attempts if Attempt.of(one) == gate), None)
+    deleted = _deleted(store, promotion, comparison)
+    if comparison:
+        with _unless_lost(bool(deleted)):
+            return _upgrade(store, comparison, promotion)
+    elif gate and not deleted:
+        raise StoreError(f"The comparison on which {promotion.name} was promoted is no longer in the store.")
+    # With no gate, none of its pull request's was of the merged version, and an auditor should still see them.
+    earlier = tuple(Attempt.of(one) for one in attempts if one.created <= promotion.at)
+    return Upgrade(None, None, earlier, promotion, deleted=deleted)
 
 
 def _attempts(store: Store, candidate_id: str, pull_request: int | None) -> list[Comparison]:
-    found = store.comparisons.of(candidate_id) if candidate_id else []
-    found += store.comparisons.of_pull_request(pull_request) if pull_request is not None else []
+    found: list[Comparison] = []
+    if candidate_id:
+        with _unless_lost(store.promotions.is_deleted(candidate_id)):
+            found += store.comparisons.of(candidate_id)
+    if pull_request is not None:
+        found += store.comparisons.of_pull_request(pull_request)
+        for run_id in store.promotions.deleted_from(pull_request):
+            with _unless_lost(is_deleted=True):
+                found += [one for one in store.comparisons.of(run_id) if _pull_request(one) == pull_request]
     return sorted({Attempt.of(one): one for one in found}.values(), key=lambda one: one.created)
 
 
 def _upgrade(store: Store, comparison: Comparison, promotion: Promotion | None, *loaded: Run) -> Upgrade:
-    pull = comparison.review.pull_request if comparison.review else None
-    attempts = _attempts(store, comparison.candidate.run_id, pull.number if pull else None)
+    attempts = _attempts(store, comparison.candidate.run_id, _pull_request(comparison))
     earlier = tuple(Attempt.of(one) for one in attempts if one.created <= comparison.created)
-    evidence = store.evidence_of(comparison, *loaded) if comparison.evaluated else None
-    return Upgrade(comparison, evidence, earlier, promotion)
+    deleted, evidence = _deleted(store, promotion, comparison), None
+    if comparison.evaluated:
+        restored = [store.promotions.read_run(run_id) for run_id in _run_ids(comparison) if run_id in deleted]
+        evidence = store.evidence_of(comparison, *loaded, *restored)
+    return Upgrade(comparison, evidence, earlier, promotion, deleted=deleted)
+
+
+def _pull_request(comparison: Comparison) -> int | None:
+    return comparison.review.pull_request.number if comparison.review and comparison.review.pull_request else None
+
+
+def _run_ids(comparison: Comparison) -> list[str]:
+    anchor = [comparison.anchor.baseline.run_id] if comparison.anchor else []
+    return [comparison.baseline.run_id, comparison.candidate.run_id, *anchor]
+
+
+def _deleted(store: Store, promotion: Promotion | None, comparison: Comparison | None) -> tuple[str, ...]:
+    ids = _run_ids(comparison) if comparison else []
+    if promotion:
+        ids += [promotion.run_id, promotion.gated_by.candidate_id if promotion.gated_by else ""]
+    return tuple(run_id for run_id in dict.fromkeys(ids) if run_id and store.promotions.is_deleted(run_id))
+
+
+@contextmanager
+def _unless_lost(is_deleted: bool) -> Iterator[None]:
+    """A deleted run's files last only until MLflow clears them away."""
+    try:
+        yield
+    except StoreError as error:
+        if not is_deleted:
+            raise
+        logging.getLogger("tracker").warning("The bundle lacks the evidence of a deleted run. %s", error.message)
 
 
 def bundle(project: str, upgrades: Sequence[Upgrade], redact: Collection[str] = (), key: File | None = None) -> bytes:
     """The same upgrades, redaction and key give the same bytes."""
+    signer = None
+    if key:
+        from tracker.audit.signing import Signer
+
+        signer = Signer(Path(key))
     index = Index(
-        project=project, upgrades=folders(len(upgrades)), redacted=chosen_kinds(redact), libraries=installed()
+        project=project,
+        upgrades=folders(len(upgrades)),
+        redacted=chosen_kinds(redact),
+        libraries=installed(),
+        key_id=signer.key_id if signer else None,
     )
     if index.redacted:
         upgrades = list(map(Redactor(index.redacted, upgrades).upgrade, upgrades))
@@ -77,8 +133,6 @@ def bundle(project: str, upgrades: Sequence[Upgrade], redact: Collection[str] = 
         "predicate": index.model_dump(mode="json"),
     }
     files[MANIFEST] = json.dumps(statement, indent=2).encode() + b"\n"
-    if key:
-        from tracker.audit.signing import sign
-
-        files[ENVELOPE] = sign(files[MANIFEST], Path(key))
+    if signer:
+        files[ENVELOPE] = signer.sign(files[MANIFEST])
     return archive.pack(files)

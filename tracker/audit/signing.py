@@ -35,10 +35,17 @@ def generate_keys(private: Path) -> tuple[Path, Path]:
     return private, public
 
 
-def sign(manifest: bytes, private_key: Path) -> bytes:
-    envelope = Envelope(manifest, PAYLOAD_TYPE, {})
-    envelope.sign(_load_private(private_key))
-    return json.dumps(envelope.to_dict(), indent=2, sort_keys=True).encode() + b"\n"
+class Signer:
+    """It reads the key once, since that may come from a pipe."""
+
+    def __init__(self, private_key: Path) -> None:
+        self._key = _load_private(private_key)
+        self.key_id = str(self._key.public_key.keyid)
+
+    def sign(self, manifest: bytes) -> bytes:
+        envelope = Envelope(manifest, PAYLOAD_TYPE, {})
+        envelope.sign(self._key)
+        return json.dumps(envelope.to_dict(), indent=2, sort_keys=True).encode() + b"\n"
 
 
 def check(envelope: bytes, manifest: bytes, public_key: Path | None) -> str | None:

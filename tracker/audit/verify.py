@@ -15,7 +15,7 @@ from tracker.audit.contents import ENVELOPE, FORMAT, MANIFEST, Index, Upgrade, f
 from tracker.audit.views import views
 from tracker.errors import BundleUnsound
 from tracker.records import Comparison, Evidence, Reference
-from tracker.records.audits import Attempt, Recomputed, Verification
+from tracker.records.audits import Attempt, Promotion, Recomputed, Verification
 from tracker.reporting.files import File
 
 # The figures that a verdict rests on. Its wording may improve from release to release.
@@ -40,7 +40,7 @@ def verify_audit(file: File, key: File | None = None) -> Verification:
         index = _check_digests(files)
         upgrades = {folder: read_upgrade(folder, files) for folder in index.upgrades}
         recomputed = [one for pair in upgrades.items() for one in _check_verdict(*pair, index)]
-        _check_history(upgrades)
+        _check_history(upgrades, index)
         _check_derived(files, index, list(upgrades.values()))
     except KeyError as error:
         raise BundleUnsound(f"The records refer to {error}, which is missing.") from None
@@ -82,11 +82,11 @@ def _check_digests(files: Mapping[str, bytes]) -> Index:
     return index
 
 
-def _check_history(upgrades: Mapping[str, Upgrade]) -> None:
+def _check_history(upgrades: Mapping[str, Upgrade], index: Index) -> None:
     seen = set()
     for folder, upgrade in upgrades.items():
         gate, promotion = Attempt.of(upgrade.comparison) if upgrade.comparison else None, upgrade.promotion
-        if promotion and promotion.gated_by != gate:
+        if not all(_belongs(one, upgrade, index) for one in upgrade.promotions):
             raise BundleUnsound(f"{folder}: the promotion names another comparison than the one beside it.")
         times = [attempt.created for attempt in upgrade.attempts]
         if times != sorted(times) or (gate and upgrade.attempts[-1:] != (gate,)):
@@ -94,6 +94,14 @@ def _check_history(upgrades: Mapping[str, Upgrade]) -> None:
         if (promotion or gate) in seen:
             raise BundleUnsound(f"{folder} repeats an earlier upgrade.")
         seen.add(promotion or gate)
+
+
+def _belongs(promotion: Promotion, upgrade: Upgrade, index: Index) -> bool:
+    """From format 2 on, the cover says when a promotion rested on another comparison, or on one that is lost."""
+    stated = upgrade.comparison
+    if promotion.gated_by == (Attempt.of(stated) if stated else None):
+        return True
+    return index.format > 1 and (promotion.is_of(stated.candidate) if stated else bool(upgrade.deleted))
 
 
 def _check_derived(files: Mapping[str, bytes], index: Index, upgrades: list[Upgrade]) -> None:
@@ -166,6 +174,8 @@ def _reworded(upgrades: Mapping[str, Upgrade], recomputed: list[Recomputed]) -> 
 
 
 def _limits(index: Index, upgrades: Mapping[str, Upgrade], key_id: str | None, *, is_signed: bool) -> Iterator[str]:
+    if index.key_id and (not is_signed or key_id not in (None, index.key_id)):
+        yield f"The cover names a signature by the key {index.key_id}, but that signature has been removed."
     if not key_id:
         unchecked = "Its signature was not checked; give the signer's public key with --key."
         why = unchecked if is_signed else "It is not signed."
@@ -178,7 +188,10 @@ def _limits(index: Index, upgrades: Mapping[str, Upgrade], key_id: str | None, *
     if index.redacted:
         kinds = ", ".join(index.redacted)
         yield f"Text is redacted ({kinds}), so drift, non-answers, cost, latency and length are taken as stated."
-    if unsupported := [folder for folder, one in upgrades.items() if not one.evidence]:
+    lost = [f for f, one in upgrades.items() if not one.comparison and one.promotion and one.promotion.gated_by]
+    if lost:
+        yield f"The runs were deleted, so the verdict is taken as stated: {', '.join(lost)}."
+    if unsupported := [folder for folder, one in upgrades.items() if not one.evidence and folder not in lost]:
         yield f"Promoted with no evaluation, so there is no verdict to recompute: {', '.join(unsupported)}."
 
 

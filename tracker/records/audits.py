@@ -5,6 +5,7 @@ from typing import Literal
 
 from tracker.records.base import Record
 from tracker.records.comparisons import Comparison, Verdict
+from tracker.records.runs import RunHeader
 
 PROMOTION_FORMAT = 1
 
@@ -47,6 +48,11 @@ class Promotion(Record):
     gated_by: Attempt | None = None
     """None if it was promoted with no comparison."""
     reason: str | None = None
+
+    def is_of(self, run: RunHeader) -> bool:
+        """Whether it promoted the run, the replies that the run keeps, or a twin on the run's verdict."""
+        is_twin = self.gated_by is not None and self.gated_by.candidate_id == run.run_id
+        return is_twin or self.run_id in (run.run_id, run.replies_from)
 
 
 class Recomputed(Record):

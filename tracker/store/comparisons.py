@@ -3,8 +3,10 @@
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from tracker.records import Comparison, Recheck
+from tracker.errors import StoreError
+from tracker.records import Comparison, Recheck, Run
 from tracker.records.audits import PROMOTION_FORMAT, Promotion
 from tracker.records.comparisons import COMPARISON_FORMAT
 from tracker.store import display, index, layout
@@ -105,20 +107,65 @@ def _read(path: Path) -> Comparison:
 
 
 class PromotionLog(StorePart):
+    """A promotion outlasts its run: a copy lies beside the runs, where `mlflow gc` does not reach."""
+
     def add(self, promotion: Promotion) -> None:
         self._client.log_text(promotion.run_id, promotion.model_dump_json(), f"promotions/{promotion.at:{_STAMP}}.json")
         self._client.set_tag(promotion.run_id, index.PROMOTED_TAG, promotion.at.isoformat(timespec="seconds"))
+        self._keep_copy(promotion)
         Trend(self.connection, self.project).add(promotion.run_id)
 
     def all(self, run_id: str | None = None) -> list[Promotion]:
-        """All of them, or those of one run. Oldest first."""
-        of_the_run = [f"attributes.run_id = '{run_id}'"] if run_id else []
-        runs = self._search(f"tags.`{index.PROMOTED_TAG}` != ''", *of_the_run)
-        found = (one for run in runs for one in self.connection.read(run.info.run_id, "promotions", _read_promotions))
+        """All of them, those of deleted runs too; or those of one run. Oldest first."""
+        conditions = [f"tags.`{index.PROMOTED_TAG}` != ''", *([f"attributes.run_id = '{run_id}'"] if run_id else [])]
+        found = [one for run in self._search(*conditions) for one in self._of_run(run)]
+        for run in self._search(*conditions, deleted=True):
+            with self.connection.optional("A deleted run's promotion was not read"):  # Damage may be why it went.
+                found += self._of_run(run)
+        if run_id is None:
+            found += self._copies(without={one.run_id for one in found})
         return sorted(found, key=lambda promotion: promotion.at)
+
+    def is_deleted(self, run_id: str) -> bool:
+        return not any(self._search(f"attributes.run_id = '{run_id}'"))
+
+    def read_run(self, run_id: str) -> Run:
+        """A deleted one too, for as long as MLflow keeps its files."""
+        return self.connection.read(run_id, "record", layout.read_run)
+
+    def deleted_from(self, pull_request: int) -> list[str]:
+        """The ids of the deleted runs that gated a pull request."""
+        found = self._search(f"tags.`{_pull_request_tag(pull_request)}` = 'gated'", deleted=True)
+        return [run.info.run_id for run in found]
 
     def keep_bundle(self, promotion: Promotion, bundle: Path) -> None:
         self._client.log_artifact(promotion.run_id, str(bundle), f"audits/{promotion.at:{_STAMP}}")
+
+    def _of_run(self, run: Any) -> list[Promotion]:
+        return self.connection.read(run.info.run_id, "promotions", _read_promotions)
+
+    def _keep_copy(self, promotion: Promotion) -> None:
+        experiment = self.connection.experiment(self.project, create=True)
+        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            if files := self.connection.beside_runs(experiment):
+                copy = Path(scratch, f"{promotion.run_id}-{promotion.at:{_STAMP}}.json")
+                copy.write_text(promotion.model_dump_json(), encoding="utf-8")
+                files.log_artifact(str(copy), f"promotions-{experiment.experiment_id}")
+
+    def _copies(self, without: set[str]) -> list[Promotion]:
+        """`without` are the ids of the runs that still hold their own."""
+        experiment = self.connection.experiment(self.project, create=False)
+        with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
+            if not (files := experiment and self.connection.beside_runs(experiment)):
+                return []
+            folder = f"promotions-{experiment.experiment_id}"
+            paths = [f.path for f in files.list_artifacts(folder) if Path(f.path).name.partition("-")[0] not in without]
+            for path in paths:
+                files.download_artifacts(path, scratch)
+            try:
+                return _read_promotions(Path(scratch, folder)) if paths else []
+            except (ValueError, LookupError, TypeError):
+                raise StoreError(f"A file in the artifacts' {folder} is damaged. Restore it from a backup.") from None
 
 
 def _read_promotions(folder: Path) -> list[Promotion]:

@@ -114,7 +114,6 @@ class Connection:
     def check_writable(self, experiment: Any) -> None:
         """Write to the database and to the artifact store. A trial run would stay among the deleted ones."""
         from mlflow import MlflowException
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         tag = partial(self.client.set_experiment_tag, experiment.experiment_id, _CHECKED_TAG, str(time.time()))
         with self._expecting_access("its database"):
@@ -122,14 +121,23 @@ class Connection:
                 tag()
             except MlflowException:  # Of two machines that add one tag at once, one fails.
                 tag()
-        if not (place := experiment.artifact_location or "").startswith(_PLAIN_ARTIFACT_STORES):
-            return
-        with self._expecting_access(secrets.hide_in_url(place)), tempfile.TemporaryDirectory() as scratch:
+        place = secrets.hide_in_url(experiment.artifact_location or "")
+        with self._expecting_access(place), tempfile.TemporaryDirectory() as scratch:
+            if (artifacts := self.beside_runs(experiment)) is None:
+                return
             (trial := Path(scratch, f"write-check-{uuid.uuid4().hex}")).write_text("Safe to delete.\n")
-            artifacts = get_artifact_repository(place, tracking_uri=self.uri)
             artifacts.log_artifact(str(trial))
             with suppress(Exception):  # A store may forbid deleting, which the tracker does not need.
                 artifacts.delete_artifacts(trial.name)
+
+    def beside_runs(self, experiment: Any) -> Any:
+        """MLflow's repository for an experiment's files that belong to no run, if its artifact store has one."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        place = experiment.artifact_location or ""
+        return (
+            get_artifact_repository(place, tracking_uri=self.uri) if place.startswith(_PLAIN_ARTIFACT_STORES) else None
+        )
 
     def read(self, run_id: str, path: str, parse: Callable[[Path], Result]) -> Result:
         """Download a run's file or folder, and parse it."""
@@ -216,11 +224,14 @@ class StorePart:
     def __init__(self, connection: Connection, project: str) -> None:
         self.connection, self.project, self._client = connection, project, _TranslatingClient(connection)
 
-    def _search(self, *conditions: str) -> Iterator[Any]:
-        """The project's MLflow runs, newest first."""
+    def _search(self, *conditions: str, deleted: bool = False) -> Iterator[Any]:
+        """The project's MLflow runs, newest first; or else the `deleted` ones, until `mlflow gc` removes them."""
+        from mlflow.entities import ViewType
+
         if (experiment := self.connection.experiment(self.project, create=False)) is None:
             return
-        search = partial(self._client.search_runs, [experiment.experiment_id], " AND ".join(conditions))
+        view = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY
+        search = partial(self._client.search_runs, [experiment.experiment_id], " AND ".join(conditions), view)
         token, size = None, 4  # A run comes with all its metrics, and most callers want only the first.
         while True:
             yield from (page := search(max_results=size, order_by=["start_time DESC"], page_token=token))
