@@ -196,6 +196,19 @@ def _http_details(error: Any) -> dict[str, Any]:
     }
 
 
+def _reach_repository() -> None:
+    """Let the code import from its repository's root and src/, last of all. A git base has its own copy of those."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        is_base = (folder.parent / WORK_TREE_NOTE).is_file()
+        if is_base:
+            imports = BaseImports(folder.parent / WORK_TREE_NOTE)
+            sys.path[:] = map(imports.moved, sys.path)
+            sys.meta_path.insert(0, imports)
+        if is_base or (folder / ".git").exists():
+            sys.path += [str(folder), str(folder / "src")]
+            return
+
+
 def main(limit: int | None) -> None:
     """With a `limit` it serves a team's code from the current folder, and otherwise the tracker's own."""
     # The pipes are ours alone: whatever the code prints goes to standard error.
@@ -206,10 +219,8 @@ def main(limit: int | None) -> None:
     sys.path[:1] = [str(Path.cwd()), str(Path.cwd() / "src")] if limit else []
     if not limit:
         gc.set_threshold(*GC_THRESHOLD)
-    elif notes := [folder / WORK_TREE_NOTE for folder in Path.cwd().parents if (folder / WORK_TREE_NOTE).is_file()]:
-        imports = BaseImports(notes[0])
-        sys.path[:] = map(imports.moved, sys.path)
-        sys.meta_path.insert(0, imports)
+    else:
+        _reach_repository()
     lock = threading.Lock()
 
     def tell(line: bytes) -> None:

@@ -39,6 +39,7 @@ def checked_out(head: Config, reference: str) -> Iterator[Base]:
     config = (head.root.resolve() / head.path.name).relative_to(repository).as_posix()
     with tempfile.TemporaryDirectory() as scratch:
         tree = git.export(repository, sha, Path(scratch).resolve())
+        _export_submodules(repository, sha, tree)
         Path(scratch, WORK_TREE_NOTE).write_text(f"{repository}\n{tree}", encoding="utf-8")
         base = Base(sha, config, None, tree)
         try:
@@ -51,6 +52,17 @@ def checked_out(head: Config, reference: str) -> Iterator[Base]:
             yield base
         except TrackerError as error:
             raise error.with_message(base.named(error.message)) from None
+
+
+def _export_submodules(repository: Path, sha: str, tree: Path) -> None:
+    """Each at the commit that the base names. One that this clone lacks stays empty, and is never the change's."""
+    for entry in git.file_names(repository, "ls-tree", "-r", sha):
+        about, _, name = entry.partition("\t")
+        _, kind, commit = about.split()
+        if kind == "commit" and (repository / name / ".git").exists():
+            with suppress(UsageError), tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
+                git.export(repository / name, commit, Path(scratch)).replace(tree / name)
+                _export_submodules(repository / name, commit, tree / name)
 
 
 def _moved_config(head: Config, repository: Path, base: Base) -> Path | None:

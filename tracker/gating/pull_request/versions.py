@@ -65,7 +65,7 @@ def callable_base(setup: Setup, head: Config, url: str | None) -> ModelSpec | No
         if not setup.target.has_code:
             raise UsageError(
                 f"{old.python} is not under the configuration's folder or its src/, so the base's code cannot be "
-                "told from the change's. Move the configuration beside the code."
+                "told from the change's. Name a module beside the configuration; it may import the repository's code."
             )
         keeps_version = old.watch and not _reads_version(old)
         return ModelSpec.resolve(old if keeps_version else old.model_copy(update={"version": None}), root)
