@@ -1,8 +1,10 @@
 """Fits the Action and the workflows in ci/ to a project, and writes them into its repository."""
 
 import json
+import os
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,13 +22,18 @@ _NAME = re.compile(r"tracker-(?=gate|review|promote|monitor|fork|comment|issue)"
 _KEY_LINE = "          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}\n"
 # Any other provider of litellm reads <PROVIDER>_API_KEY.
 _PROVIDER_VARIABLES = {
-    "azure": ("AZURE_API_KEY", "AZURE_API_BASE", "AZURE_API_VERSION"),
     "bedrock": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION_NAME"),
     "vertex_ai": ("VERTEXAI_CREDENTIALS", "VERTEXAI_PROJECT", "VERTEXAI_LOCATION"),
     "perplexity": ("PERPLEXITYAI_API_KEY",),
+    "watsonx": ("WATSONX_API_KEY", "WATSONX_PROJECT_ID"),
     "ollama": (),
-    "ollama_chat": (),
 }
+# Each team has its own address for these, which litellm reads from <PROVIDER>_API_BASE.
+_OWN_ADDRESS = {
+    "azure", "azure_ai", "cloudflare", "databricks", "docker_model_runner", "heroku", "hosted_vllm", "lemonade",
+    "litellm_proxy", "llamafile", "lm_studio", "ollama", "openai_like", "watsonx", "xinference",
+}  # fmt: skip
+_SAME_VARIABLES = {"ollama_chat": "ollama", "azure_text": "azure", "text-completion-openai": "openai"}
 
 
 @dataclass(frozen=True)
@@ -118,15 +125,26 @@ def _environment(config: Config) -> list[str]:
     names: set[str] = set()
     for block in _models(config):
         names.update(_REFERENCE.findall(block.model_dump_json()))
-        if block.api_key_env:
-            names.add(block.api_key_env)
-        elif block.kind == "litellm" and not block.api_key:
-            provider, slash, _ = (block.model or "").partition("/")
-            if not slash:
-                provider = "anthropic" if provider.startswith("claude") else "openai"
-            if provider.isidentifier():
-                names.update(_PROVIDER_VARIABLES.get(provider, (f"{provider.upper()}_API_KEY",)))
+        names.update(filter(None, [block.api_key_env]))
+        names.update(_provider_variables(block) if block.kind == "litellm" else ())
     return sorted(name for name in names if not name.startswith(("GITHUB_", "RUNNER_", "MLFLOW_TRACKING_")))
+
+
+def _provider_variables(block: ModelConfig) -> Iterator[str]:
+    """What litellm reads for the settings that the block leaves out. An address that is set here is needed there."""
+    provider, slash, _ = (block.model or "").partition("/")
+    if not slash:
+        provider = "anthropic" if provider.startswith("claude") else "openai"
+    if not (provider := _SAME_VARIABLES.get(provider, provider)).isidentifier():
+        return
+    prefix = provider.upper()
+    if not (block.api_key or block.api_key_env):
+        yield from _PROVIDER_VARIABLES.get(provider, [f"{prefix}_API_KEY"])
+    if not block.api_base:
+        in_use = [name for name in (f"{prefix}_API_BASE", f"{prefix}_BASE_URL") if os.environ.get(name)]
+        yield from in_use or [f"{prefix}_API_BASE"] * (provider in _OWN_ADDRESS)
+    if not block.api_version and (provider == "azure" or os.environ.get(f"{prefix}_API_VERSION")):
+        yield f"{prefix}_API_VERSION"
 
 
 def _keys(config: Config) -> list[str]:
@@ -134,7 +152,9 @@ def _keys(config: Config) -> list[str]:
     blocks = _models(config)
     sent = _REFERENCE.findall(" ".join(block.model_dump_json(include={"api_key", "headers"}) for block in blocks))
     used = {*sent, *(block.api_key_env for block in blocks)}
-    return [name for name in _environment(config) if name in used or secrets.is_credential(name)]
+    names = _environment(config)
+    used |= {name for name in names if secrets.hide_in_url(value := os.environ.get(name, "")) != value}  # A login.
+    return [name for name in names if name in used or secrets.is_credential(name)]
 
 
 def _workflow(template: Path, prefix: str, config_path: str, branch: str, stores: dict[str, str]) -> str:
