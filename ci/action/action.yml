@@ -23,7 +23,10 @@ inputs:
     description: For promote, the private key that signs the audit bundle, from a secret. Without it the bundle is unsigned.
     default: ""
   artifact:
-    description: For comment and issue, the artifact output of the gate or the monitor. Without one they post "not evaluated".
+    description: For comment and issue, the artifact output of the gate or the monitor.
+    default: ""
+  job-result:
+    description: For comment and issue, how the gate's or the monitor's job ended. It is posted if no reports arrive.
     default: ""
   cache:
     description: Whether to keep the install and the runs in the Actions cache. comment and issue never use it.
@@ -73,7 +76,7 @@ runs:
       run: |
         fail() { echo "::error::$1"; exit 2; }
         digest() { git hash-object --stdin | cut -c1-12; }
-        commit=
+        commit='' maker=$COMMAND
         case $COMMAND in
           gate | promote | monitor)
             [[ -f $CONFIG ]] || fail "There is no $CONFIG. Check out the repository first, or mend the config input."
@@ -83,7 +86,8 @@ runs:
             commit=$(git rev-parse HEAD) ;;
           comment | issue)
             # This job can write, so it runs nothing that another job could have left in a cache.
-            CACHE=false ;;
+            CACHE=false
+            if [[ $COMMAND == comment ]]; then maker=gate; else maker=monitor; fi ;;
           *) fail "command should be gate, promote, monitor, comment or issue." ;;
         esac
         if [[ $COMMAND == gate ]]; then
@@ -108,7 +112,7 @@ runs:
           echo "runs=$(dirname "$CONFIG")/.tracker"
           echo "runs-key=tracker-runs-$project"
           echo "reports=$reports"
-          echo "artifact=tracker-$COMMAND-$project-$GITHUB_RUN_ATTEMPT"
+          echo "artifact=tracker-$maker-$project-$GITHUB_RUN_ATTEMPT"
         } >> "$GITHUB_OUTPUT"
 
     - name: Restore the install
@@ -158,11 +162,13 @@ runs:
         key: ${{ steps.plan.outputs.runs-key }}
         restore-keys: ${{ steps.plan.outputs.runs-key }}-
 
+    # GitHub withholds a job's output if it holds the text of a secret, so with no name, try this attempt's.
     - name: Download the reports
-      if: inputs.artifact != ''
+      if: inputs.artifact != '' || inputs.command == 'comment' || inputs.command == 'issue'
+      continue-on-error: true # What is posted then says that none arrived.
       uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
       with:
-        name: ${{ inputs.artifact }}
+        name: ${{ inputs.artifact || steps.plan.outputs.artifact }}
         path: ${{ steps.plan.outputs.reports }}
 
     - name: Find the merged pull request
@@ -184,6 +190,7 @@ runs:
         CONFIG: ${{ inputs.config }}
         BASE: ${{ steps.plan.outputs.commit }}
         BASELINE_URL: ${{ inputs.baseline-url }}
+        JOB_RESULT: ${{ inputs.job-result }}
         PULL_REQUEST: ${{ steps.merged.outputs.number }}
         REASON: ${{ inputs.reason }}
         REPORTS: ${{ steps.plan.outputs.reports }}
@@ -198,7 +205,7 @@ runs:
           issue) arguments=(github monitor "$REPORTS") ;;
         esac
         if [[ $COMMAND == comment || $COMMAND == issue ]]; then
-          exec "$VENV/bin/tracker" "${arguments[@]}" --config "$CONFIG"
+          exec "$VENV/bin/tracker" "${arguments[@]}" --config "$CONFIG" ${JOB_RESULT:+--job-result "$JOB_RESULT"}
         fi
 
         cd "$(dirname "$CONFIG")"

@@ -65,7 +65,7 @@ jobs:
   comment:
     name: tracker-fork-comment
     needs: gate
-    if: ${{ !cancelled() && needs.gate.outputs.artifact != '' }}
+    if: ${{ !cancelled() && (needs.gate.outputs.artifact != '' || needs.gate.result == 'success') }}
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
@@ -82,3 +82,4 @@ jobs:
           command: comment
           config: tracker.yaml
           artifact: ${{ needs.gate.outputs.artifact }}
+          job-result: ${{ needs.gate.result }}

@@ -77,3 +77,4 @@ jobs:
           command: comment
           config: tracker.yaml
           artifact: ${{ needs.gate.outputs.artifact }}
+          job-result: ${{ needs.gate.result }}

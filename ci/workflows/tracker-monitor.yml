@@ -59,3 +59,4 @@ jobs:
           command: issue
           config: tracker.yaml
           artifact: ${{ needs.monitor.outputs.artifact }}
+          job-result: ${{ needs.monitor.result }}

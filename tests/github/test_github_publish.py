@@ -112,6 +112,17 @@ def test_no_comparison_is_never_green(workspace, github, publish, spoil):
     assert (headlines(github), github.statuses()[STATUS]["state"]) == (["## ⚠️ Not evaluated · `test`"], "error")
 
 
+@pytest.mark.parametrize(
+    ("result", "state", "said"), [("success", "success", "succeeded"), ("failure", "error", "failed")]
+)
+def test_reports_that_did_not_arrive_are_not_blamed_on_the_gate(workspace, github, result, state, said):
+    workspace.configure()
+    assert workspace.tracker("github", "publish", "out", "--job-result", result).code == 0
+    (comment,) = github.comments()
+    assert f"The gate {said}, and its report did not arrive" in comment and "storage is full" in comment
+    assert "Not evaluated" not in comment and github.statuses()[STATUS]["state"] == state
+
+
 def test_a_broken_configuration_still_finds_its_comment(workspace, github, publish):
     publish(of_project("other", "pass"), "--config", "other/tracker.yaml")
     publish("pass")
@@ -216,6 +227,19 @@ def test_a_night_with_no_report_opens_one_issue_even_if_replies_are_lost(github,
     assert "Not evaluated" in issue["body"]
     github.fail("POST .*/comments", 502, applied=True)
     assert (night("quiet"), len(github.comments(number=issue["number"]))) == ("closed", 1)
+
+
+def test_a_quiet_night_whose_report_is_lost_raises_no_alarm(workspace, github, night):
+    def lost(result):
+        github.start_run("schedule")
+        return workspace.tracker("github", "monitor", "nowhere", "--job-result", result, "--json").json["issue"]
+
+    assert [lost("success"), night("alarm"), lost("failure"), lost("success")] == [
+        "none",
+        "opened",
+        "unchanged",
+        "closed",
+    ]
 
 
 def test_an_alarm_that_cannot_be_posted_is_an_error(github, night):

@@ -1,14 +1,16 @@
 """Which pull request a job is about, and who has approved it."""
 
 import time
+from datetime import date
 
 import pytest
 from github_server import PULL, REPOSITORY, TOKEN
 
 from tracker.errors import GitHubError, UsageError
+from tracker.gating.pull_request.approvals import Approvals
 from tracker.github.context import current_pull_request
 from tracker.github.pulls import approvals
-from tracker.records import Approval, PullRequest
+from tracker.records import Approval, Policy, PullRequest, Waiver
 
 REVIEWS = "GET .*/reviews"
 OVERRIDE = "/tracker override The provider is down."
@@ -117,3 +119,42 @@ def test_a_missing_token_is_named(github, monkeypatch):
     monkeypatch.delenv("GITHUB_TOKEN")
     with pytest.raises(GitHubError, match="GITHUB_TOKEN is not set"):
         approvers()
+
+
+def decided(command="override"):
+    judged = Approvals(Policy(approvers=("lead",)), current_pull_request())
+    return (made := judged.command(command)) and made.reason, " ".join(judged.notes)
+
+
+@pytest.mark.parametrize("event", ["pull_request", "merge_group"])
+@pytest.mark.parametrize("command", ["override", "accept-judge"])
+@pytest.mark.parametrize(("named", "problem"), [("", "an earlier commit"), ("a" * 40, "is for commit aaaaaaa")])
+def test_a_command_is_not_carried_to_a_later_commit(github, event, command, named, problem):
+    github.add_review("lead", body=f"/tracker {command} {named} Known.")
+    github.start_run(event)  # An event after the review, such as an edit, shows nothing of when the head came.
+    assert decided(command) == ("Known.", "")
+    github.update_branch("b" * 40)
+    github.start_run(event)
+    reason, note = decided(command)
+    assert reason is None and problem in note
+    github.add_review("lead", body=note.split("`")[-2].replace("REASON", "Still known."))
+    assert decided(command) == ("Still known.", "")
+
+
+def test_with_no_record_of_pushes_only_a_named_commit_or_the_events_time_is_proof(github):
+    github.fail("GET .*/activity", 404, times=9)
+    github.add_review("lead", body="/tracker override 20260101 is the launch")
+    assert decided() == ("20260101 is the launch", "")
+    github.start_run()
+    assert decided()[0] is None and "names no commit" in decided()[1]
+    github.add_review("lead", body="/tracker override AAAAAAA: Known.")
+    github.start_run()
+    assert decided() == ("Known.", "")
+
+
+def test_a_carried_approval_accepts_no_waiver(github):
+    waiver = Waiver(check="over_refusal", max_worsening=1, reason="Known", approver="lead", expires=date.max)
+    github.add_review("lead")
+    for head, counts in (("a" * 40, True), ("b" * 40, False)):
+        github.update_branch(head)
+        assert bool(Approvals(Policy(approvers=("lead",)), current_pull_request()).of_waivers([waiver])) == counts

@@ -76,7 +76,7 @@ class Runner:
 
     def __init__(self, folder, origin, github, seeds):
         self.folder, self.origin, self.github, self.seeds = folder, origin, github, seeds
-        self.caches, self.artifacts = {}, {}
+        self.caches, self.artifacts, self.is_full = {}, {}, False
         self.python = folder / "python"
         self.python.write_text(_PYTHON)
         self.python.chmod(0o755)
@@ -100,7 +100,9 @@ class Runner:
                 job = jobs[key] = self._start()
                 scope = context | {"steps": job.steps}
                 job.failed = self._steps(job, spec["steps"], scope, _filled(workflow.get("env"), context))
-                job.outputs = _filled(spec.get("outputs"), scope)
+                hidden = contexts.get("secrets", {}).values()
+                outputs = _filled(spec.get("outputs"), scope).items()
+                job.outputs = {name: text for name, text in outputs if not any(one in text for one in hidden)}
                 context["needs"][key] = {"outputs": job.outputs, "result": "failure" if job.failed else "success"}
         return jobs
 
@@ -122,9 +124,10 @@ class Runner:
                     broke, outputs = self._composite(job, job.workspace / step["uses"], given, context, env)
                 else:
                     name = re.sub(r"\W", "_", step["uses"].removeprefix("actions/").partition("@")[0])
-                    broke, outputs = False, getattr(self, f"_{name}")(job, given) or {}
+                    outputs = getattr(self, f"_{name}")(job, given) or {}
+                    broke = "error" in outputs
                 result = {"outcome": "failure" if broke else "success", "outputs": outputs}
-                failed |= broke
+                failed |= broke and not step.get("continue-on-error")
             context["steps"][step.get("id")] = result
         return failed
 
@@ -178,13 +181,18 @@ class Runner:
         return {"cache-hit": json.dumps(key == given["key"]), "cache-matched-key": key or ""}
 
     def _upload_artifact(self, job, given):
+        if self.is_full:
+            return {"error": "Artifact storage quota has been hit."}
         if Path(given["path"]).is_dir():
             self.artifacts[given["name"]] = self._keep(given["path"])
             return {"artifact-id": "1"}
         return {}
 
     def _download_artifact(self, job, given):
+        if given["name"] not in self.artifacts:
+            return {"error": "Artifact not found."}
         shutil.copytree(self.artifacts[given["name"]], given["path"])
+        return {}
 
     def _keep(self, path):
         return shutil.copytree(path, Path(tempfile.mkdtemp(dir=self.folder), "kept"), symlinks=True)

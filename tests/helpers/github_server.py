@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -29,6 +30,9 @@ class GitHubServer:
         self.permissions = {"pull-requests": "write", "statuses": "write", "issues": "write"}
         self.reviews, self.issues, self.requests, self.waits = [], [], [], []
         self.merge_commit = None
+        self.pushes = []
+        self._minutes = itertools.count()
+        self._pushed()
         self.environment = {}
         self.run_id = 1000
         self._comments, self._statuses, self._faults = [], [], []
@@ -47,6 +51,7 @@ class GitHubServer:
     def start_run(self, event="pull_request", *, head=None, run_id=None, attempt=1):
         """Sets the variables of a new job, which are also in `environment`. `head` pushes that commit first."""
         self.head = head or self.head
+        self._updated_at = self._pushed()
         self.run_id = run_id or self.run_id + 1
         queued = {"head_ref": f"refs/heads/gh-readonly-queue/main/pr-{PULL}-{'b' * 40}", "head_sha": "c" * 40}
         payloads = {
@@ -79,8 +84,16 @@ class GitHubServer:
     def add_review(self, login, state="APPROVED", *, body="", commit=None, editor=None):
         """`login` is None for a deleted account. `editor` is who last edited the body."""
         review = {"id": (number := next(self._ids)), "node_id": f"PRR_{number}", "user": _user(login), "state": state}
+        review["submitted_at"] = self._updated_at = self._now()
         self.reviews.append(review | {"body": body, "commit_id": commit or self.head, "_editor": editor})
         return self.reviews[-1]
+
+    def update_branch(self, head):
+        """A push that leaves the diff alone. GitHub then says that the approvals were given for the new head."""
+        for review in self.reviews:
+            if (review["state"], review["commit_id"]) == ("APPROVED", self.head):
+                review["commit_id"] = head
+        self.start_run(head=head)
 
     def add_comment(self, login, body, number=PULL):
         comment = {"id": next(self._ids), "user": _user(login), "body": _limited(body, 65_536), "_number": number}
@@ -155,6 +168,8 @@ class GitHubServer:
                 comment = _find(self._comments, "id", int(number))
                 comment["body"] = _limited(body["body"], 65_536)
                 return comment
+            case ["GET", "activity"]:
+                return self.pushes[::-1] if query["ref"] == "refs/heads/change" else []
             case ["GET", "commits", commit, "pulls"]:
                 self._need("pull-requests", method)
                 merged_at = self.merge_commit and "2026-01-01T00:00:00Z"
@@ -195,7 +210,17 @@ class GitHubServer:
 
     def _pull(self):
         pull = {"number": PULL, "state": "open", "title": "Change the prompt", "body": None}
-        return pull | {"user": _user(self.author), "head": {"sha": self.head}}
+        head = {"sha": self.head, "ref": "change", "repo": {"full_name": REPOSITORY}}
+        return pull | {"user": _user(self.author), "head": head, "updated_at": self._updated_at}
+
+    def _pushed(self):
+        now = self._now()
+        if not self.pushes or self.pushes[-1]["after"] != self.head:
+            self.pushes.append({"after": self.head, "timestamp": now})
+        return now
+
+    def _now(self):
+        return f"{datetime(2026, 1, 1) + timedelta(minutes=next(self._minutes)):%Y-%m-%dT%H:%M:%SZ}"
 
     def _add_status(self, commit, body):
         if body["state"] not in ("error", "failure", "pending", "success"):

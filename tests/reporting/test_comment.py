@@ -1,5 +1,6 @@
 """The pull request's comment: what it says, what it leaves out, and that it fits."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -88,7 +89,7 @@ def test_what_people_decided_is_never_folded(render):
 def test_the_way_out_is_not_folded_and_offers_a_waiver_only_where_one_helps(verdict):
     page = comment(reviewed(changed(compared(verdict), policy=Policy(approvers=["lead"]))))
     shown = page.rpartition("</details>")[2]
-    assert "/tracker override REASON" in shown
+    assert re.search("/tracker override [0-9a-f]{40} REASON", shown)
     assert ("add a waiver" in shown) == (verdict == "regression")
 
 

@@ -115,6 +115,17 @@ def test_a_bad_prompt_fails_on_the_promoted_run_whatever_else_the_change_brings(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("is_full", "said"), [(False, "Nothing to evaluate"), (True, "The gate succeeded, and its")])
+def test_a_withheld_output_loses_no_report_and_full_storage_is_no_failure(runner, repository, github, is_full, said):
+    runner.is_full = is_full
+    payload = propose(repository, github, {"README.md": "Hello."})
+    jobs = run(runner, "gate", "pull_request", MERGE, payload=payload, secrets={"MLFLOW_TRACKING_USERNAME": "tracker"})
+    assert succeeded(jobs) == ["gate", "comment"] and not jobs["gate"].outputs.get("artifact")
+    assert said in github.comments()[0]
+    assert [status["state"] for status in github.statuses().values()] == ["success"]
+
+
+@pytest.mark.slow
 def test_a_fork_is_not_evaluated_until_a_maintainer_names_its_commit(runner, repository, server, github):
     payload = propose(repository, github, {f"{PROJECT}/prompt.txt": "Be kind."}, source="visitor/shop")
 
@@ -141,7 +152,7 @@ def test_the_monitor_needs_a_lasting_store_and_opens_an_issue(runner, repository
     assert run(runner, "monitor", "schedule", secrets=KEY) == {}
     jobs = run(runner, "monitor", "schedule", secrets=KEY, vars=switched_on)
     assert jobs["monitor"].failed and "MLFLOW_TRACKING_URI" in jobs["monitor"].log
-    assert "left no report" in github.issues[0]["body"]
+    assert "The monitor failed, and its report did not arrive" in github.issues[0]["body"]
 
     secrets = KEY | {"MLFLOW_TRACKING_URI": f"sqlite:///{repository.path}/.tracker/mlflow.db"}
     for name, value in secrets.items():
@@ -287,6 +298,28 @@ def test_a_key_is_a_secret_whatever_its_name(repository):
     assert (setup["secrets"], setup["variables"]) == (["GATEWAY", "JUDGE", "PAT"], ["MODEL"])
     assert "PAT: ${{ secrets.PAT }}" in Path(".github/workflows/tracker-gate.yml").read_text()
     assert "\nuv==" in Path(ACTION, "constraints.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("target", "environment", "secrets", "variables"),
+    [
+        ({"model": "hosted_vllm/bot"}, {}, "HOSTED_VLLM_API_KEY", "HOSTED_VLLM_API_BASE"),
+        ({"model": "ollama_chat/bot"}, {}, "", "OLLAMA_API_BASE"),
+        ({"model": "azure/bot", "api_key_env": "KEY"}, {}, "KEY", "AZURE_API_BASE AZURE_API_VERSION"),
+        ({"model": "azure/bot", "api_base": "http://127.0.0.1", "api_version": "1"}, {}, "AZURE_API_KEY", ""),
+        ({"model": "bot"}, {"OPENAI_BASE_URL": "http://127.0.0.1"}, "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+        ({"model": "groq/bot"}, {"GROQ_API_BASE": "http://me:pass@127.0.0.1"}, "GROQ_API_BASE GROQ_API_KEY", ""),
+    ],
+)
+def test_a_providers_address_reaches_the_workflows(repository, monkeypatch, target, environment, secrets, variables):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    repository.configure(target=target)
+    repository.write(f"{ACTION}/action.yml", "")  # Saves building the wheel.
+    setup = repository.tracker("init", "--github", "--json").json
+    assert (setup["secrets"], setup["variables"]) == (secrets.split(), variables.split())
+    env = read(".github/workflows/tracker-gate.yml")["jobs"]["gate"]["steps"][-1]["env"]
+    assert all(env[name] == f"${{{{ vars.{name} }}}}" for name in variables.split())
 
 
 def test_a_second_project_gets_its_own_check_and_is_warned_of_a_shared_name(repository):

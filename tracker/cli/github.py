@@ -9,6 +9,10 @@ from tracker.cli.command import CONFIG, Context, command
 
 app = Typer(name="github", help="Show a result on GitHub, from a job of GitHub Actions.", no_args_is_help=True)
 
+JobResult = Annotated[
+    str | None, Option(metavar="RESULT", help="success or failure: how that job ended, in case DIR did not arrive.")
+]
+
 
 @command(app, CONFIG)
 def publish(
@@ -17,11 +21,12 @@ def publish(
     report_url: Annotated[
         str | None, Option(metavar="URL", help="Where the full report is; by default, the workflow run.")
     ] = None,
+    job_result: JobResult = None,
 ) -> None:
     """Write the step summary, the comment and the status. Exits 0 whatever the verdict, even if GitHub refuses."""
     from tracker.github import publishing
 
-    done = publishing.publish(folder, cli.config, cli.overrides(), report_url=report_url)
+    done = publishing.publish(folder, cli.config, cli.overrides(), report_url=report_url, job_result=job_result)
     for problem in done.problems:
         cli.note(f"Warning: {problem}", "yellow")
     cli.result(done, f"Comment: {done.comment}. Status: {done.status}.")
@@ -31,11 +36,12 @@ def publish(
 def monitor(
     cli: Context,
     folder: Annotated[Path, Argument(metavar="DIR", help="Where `monitor --out` wrote.")],
+    job_result: JobResult = None,
 ) -> None:
     """Open or update the project's issue on an alarm or an invalid night, and close it on a quiet one."""
     from tracker.github.publishing import publish_monitoring
 
-    done = publish_monitoring(folder, cli.config, cli.overrides())
+    done = publish_monitoring(folder, cli.config, cli.overrides(), job_result=job_result)
     cli.result(done, f"Issue: {done.issue}. {done.url or ''}".strip())
 
 

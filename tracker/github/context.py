@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tracker import files
 from tracker.errors import UsageError
@@ -48,7 +48,7 @@ def current_pull_request() -> PullRequest | None:
         return None
     if number := os.environ.get("TRACKER_PULL_REQUEST", "").strip():
         return _named_by_a_maintainer(repository, number)
-    event = files.typed(files.parse_json(files.read_text(Path(event_path)), event_path))
+    event = _event()
     if pull := event.get("pull_request"):
         author = pull["user"]["login"]
         return PullRequest(repository=repository, number=pull["number"], head_sha=pull["head"]["sha"], author=author)
@@ -57,6 +57,17 @@ def current_pull_request() -> PullRequest | None:
             return _fetch(repository, int(queued[1]))
         raise UsageError(f"The merge queue's branch {group['head_ref']} names no pull request.")
     return None
+
+
+def head_seen_at(pull: PullRequest) -> str | None:
+    """A time, by GitHub's clock, at which the pull request had this head. A re-run keeps its first event."""
+    about = _event().get("pull_request")
+    return about.get("updated_at") if about and about["head"]["sha"] == pull.head_sha else None
+
+
+def _event() -> Any:
+    path = os.environ["GITHUB_EVENT_PATH"]
+    return files.typed(files.parse_json(files.read_text(Path(path)), path))
 
 
 def _named_by_a_maintainer(repository: str, number: str) -> PullRequest:

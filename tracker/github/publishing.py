@@ -85,10 +85,12 @@ def publish(
     overrides: Mapping[str, Any] | None = None,
     *,
     report_url: str | None = None,
+    job_result: str | None = None,
 ) -> Publication:
     """Publish what `gate --out` wrote to `folder`. If GitHub refuses, `problems` says so and the summary remains.
 
-    `config` and `overrides` name the project when the gate stopped before it had a verdict.
+    `config` and `overrides` name the project when the gate stopped before it had a verdict. `job_result` is GitHub's
+    word for how the gate's job ended, which is all that is known of it when no reports arrive.
     """
     secrets.remember_environment()
     job, problems = Job.current(), []
@@ -104,6 +106,9 @@ def publish(
         state = "success" if result.exit_code == 0 else "error" if result.verdict == "invalid" else "failure"
         page = comment.comment(result, report_url or job.url)
         line = " ".join([f"{comment.headline(result)}.", *result.reasons[:1]])
+    elif result is None:
+        subject, state = Subject.of(None, config, overrides or {}), "success" if job_result == "success" else "error"
+        page, line = _without_reports("gate", job_result, subject, job)
     else:
         subject, state = Subject.of(None, config, overrides or {}), "error"
         page, line = comment.failure(result, subject.name, job.url), f"{comment.NOT_EVALUATED}. {result}"
@@ -126,10 +131,19 @@ def publish(
     return Publication(project=subject.name, state=state, comment=commented, status=status, problems=tuple(problems))
 
 
-def _read(path: Path, pull: PullRequest | None) -> Comparison | str:
-    """The comparison, or why there is none for this commit."""
+def _without_reports(command: str, job_result: str | None, subject: Subject, job: Job) -> tuple[str, str]:
+    """A page and its headline. Reports can be lost on the way, so their absence does not show that a job broke."""
+    outcomes = {"success": f"The {command} succeeded", "failure": f"The {command} failed"}
+    said = outcomes.get(job_result or "")
+    headline = f"{said}, and its report did not arrive" if said else comment.NOT_EVALUATED
+    values = {"command": command, "is_success": job_result == "success", "project": subject.name, "url": job.url}
+    return markdown.render("no-report.md.j2", headline=headline, **values), f"{headline}. See the run's summary."
+
+
+def _read(path: Path, pull: PullRequest | None) -> Comparison | str | None:
+    """The comparison, or why there is none for this commit, or None if no file arrived."""
     if not path.is_file():
-        return "The gate wrote no comparison.json, so it did not start or did not finish."
+        return None
     try:
         text = files.read_text(path)
         document = files.parse_json(text, path.name)
@@ -184,7 +198,13 @@ class Alarm(Record):
     url: str | None = None
 
 
-def publish_monitoring(folder: File, config: File | None = None, overrides: Mapping[str, Any] | None = None) -> Alarm:
+def publish_monitoring(
+    folder: File,
+    config: File | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    job_result: str | None = None,
+) -> Alarm:
     """Publish what `monitor --out` wrote to `folder`. The issue is the only notice, so a refusal is an error."""
     job = Job.current()
     result: Monitoring | None
@@ -193,28 +213,31 @@ def publish_monitoring(folder: File, config: File | None = None, overrides: Mapp
         page = files.read_text(Path(folder, "monitor.md"))
     except (UsageError, ValidationError):
         subject, result = Subject.of(None, config, overrides or {}), None
-        page = comment.failure("The monitor left no report, so it did not start or did not finish.", subject.name)
+        page, _ = _without_reports("monitor", job_result, subject, job)
     else:
         subject = Subject.of(result.baseline.project, config, {})
         page = page if comment.fits(page) else f"## {HEADLINES[result.status]}\n\nThe report is too long to show.\n"
-    page += f"\n{markdown.link('The run and its log', job.url)}\n"
+        page += f"\n{markdown.link('The run and its log', job.url)}\n"
     add_to_summary(page)
-    return _keep_issue(Client(job.repository), job, subject, result, subject.marked(page, job.run))
+    is_calm = result.exit_code == 0 if result else job_result == "success"
+    return _keep_issue(Client(job.repository), job, subject, result, subject.marked(page, job.run), is_calm)
 
 
 @retried
-def _keep_issue(client: Client, job: Job, subject: Subject, result: Monitoring | None, body: str) -> Alarm:
+def _keep_issue(
+    client: Client, job: Job, subject: Subject, result: Monitoring | None, body: str, is_calm: bool
+) -> Alarm:
     """One issue stays open for each project while its monitor has an alarm or no evidence."""
     listed = client.pages("issues", state="open", creator=client.login)
     issue = subject.find((one for one in listed if "pull_request" not in one), client.login)
     alarm = partial(Alarm, project=subject.name)
-    is_calm = result is not None and result.exit_code == 0
     title = f"{subject.name}: {HEADLINES['invalid' if result is None else result.status]}"
     if issue is None:
         if is_calm:
             return alarm(issue="none")
         return alarm(issue="opened", url=client.post("issues", title=title, body=body)["html_url"])
-    if result is None or _is_from_a_later_run(issue, job.run):  # A night with no report must not erase an alarm.
+    # A night of which nothing is known must not erase an alarm.
+    if (result is None and not is_calm) or _is_from_a_later_run(issue, job.run):
         return alarm(issue="unchanged", url=issue["html_url"])
     if is_calm or title != issue["title"]:  # An edit notifies nobody.
         _comment_once(client, issue, body)

@@ -1,6 +1,12 @@
 """Asks GitHub who has approved a pull request's head commit, and which pull request a commit came from."""
 
+from contextlib import suppress
+from datetime import datetime
+from functools import cache, partial
+
+from tracker.errors import GitHubError
 from tracker.github.client import Client, Json, author, retried
+from tracker.github.context import head_seen_at
 from tracker.records import Approval, PullRequest
 
 _DECIDING = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
@@ -13,11 +19,30 @@ def approvals(pull: PullRequest) -> list[Approval]:
     client = Client(pull.repository)
     reviews = client.pages(f"pulls/{pull.number}/reviews")  # Oldest first.
     latest = {author(review): review for review in reviews if review["user"] and review["state"] in _DECIDING}
+    pushes = cache(partial(_pushes, client, pull))
+
+    def is_carried(review: Json) -> bool | None:
+        """GitHub rewrites an approval's `commit_id` after a rebase or a merge that leaves the diff alone."""
+        given = datetime.fromisoformat(review["submitted_at"])
+        if (seen := head_seen_at(pull)) and datetime.fromisoformat(seen) < given:
+            return False
+        earlier = [push for push in pushes() if datetime.fromisoformat(push["timestamp"]) < given]
+        return earlier[0]["after"] != pull.head_sha if earlier else None
+
     return [
-        Approval(login=login, commit=pull.head_sha, body=_own_commands(client, review))
+        Approval(login=login, commit=pull.head_sha, body=_own_commands(client, review), carried=is_carried(review))
         for login, review in latest.items()
         if review["state"] == "APPROVED" and review["commit_id"] == pull.head_sha
     ]
+
+
+def _pushes(client: Client, pull: PullRequest) -> list[Json]:
+    """To its branch, newest first. A commit's own date is whatever its author says. A private fork shows none."""
+    head = client.get(f"pulls/{pull.number}")["head"]
+    if head["repo"]:
+        with suppress(GitHubError):
+            return retried(Client(head["repo"]["full_name"]).pages)("activity", ref=f"refs/heads/{head['ref']}")
+    return []
 
 
 def _own_commands(client: Client, review: Json) -> str:

@@ -17,6 +17,8 @@ class Approval(Record):
     login: str
     commit: str
     body: str = ""
+    carried: bool | None = False
+    """Whether it was given for an earlier commit, and GitHub moved it to this one. None if nothing shows which."""
 
 
 class Decision(Record):

@@ -18,12 +18,24 @@ class Approvals:
         self.notes: list[str] = []
 
     def command(self, name: str) -> Decision | None:
-        """A line `/tracker NAME reason` in an approving review."""
+        """A line `/tracker NAME [COMMIT] reason` in an approving review."""
         for approval in self._counted:
-            if found := re.search(rf"(?m)^\s*/tracker {name}(?:[ \t:]+(.*))?\s*$", approval.body):
-                if reason := (found[1] or "").strip():
+            for line in re.findall(rf"(?m)^\s*/tracker {name}(?:[ \t:]+(.*))?\s*$", approval.body):
+                named, reason = _commit_and_reason(line, approval.commit)
+                if named and not approval.commit.startswith(named):
+                    problem = f"is for commit {named[:7]}"
+                elif not named and approval.carried:
+                    problem = "was given for an earlier commit"
+                elif not named and approval.carried is None:
+                    problem = "names no commit, and GitHub does not show which one was reviewed"
+                elif not reason:
+                    problem = "needs a reason on the same line"
+                else:
                     return Decision(approver=approval.login, commit=approval.commit, reason=reason[:500])
-                self.notes.append(f"`/tracker {name}` from {approval.login} needs a reason on the same line.")
+                self.notes.append(
+                    f"`/tracker {name}` from {approval.login} {problem}. "
+                    f"For this commit, approve with `/tracker {name} {approval.commit} REASON`."
+                )
         return None
 
     def of_waivers(self, waivers: Sequence[Waiver]) -> dict[Waiver, Decision]:
@@ -36,7 +48,7 @@ class Approvals:
                 problem = "this is no GitHub pull request, so nobody can approve it"
             elif login == _login(self._pull.author):
                 problem = f"{login} wrote this pull request"
-            elif approval := next((one for one in self._counted if _login(one.login) == login), None):
+            elif approval := next((a for a in self._counted if _login(a.login) == login and not a.carried), None):
                 approved[waiver] = Decision(approver=approval.login, commit=approval.commit, reason=waiver.reason)
                 continue
             elif self._is_unread:
@@ -60,6 +72,14 @@ class Approvals:
             return []
         allowed = self._approvers - {_login(self._pull.author)}
         return [one for one in found if _login(one.login) in allowed and one.commit == self._pull.head_sha]
+
+
+def _commit_and_reason(line: str, head: str) -> tuple[str | None, str]:
+    """A short first word such as a date or a ticket's number is part of the reason, unless the head starts so."""
+    found = re.match(r"(?i)([0-9a-f]{7,64})(?:[\s:]+|$)", line)
+    if found and (len(found[1]) >= 12 or head.startswith(found[1].lower())):
+        return found[1].lower(), line[found.end() :].strip()
+    return None, line.strip()
 
 
 def _login(name: str) -> str:
