@@ -2,11 +2,13 @@
 
     python benchmarks/report.py [--cases 10000]
 
-Each case has a 20-word prompt and two 120-word replies, and one in ten changes. It needs chromium on PATH.
+Each case has a 20-word prompt and two 120-word replies, and one in ten changes. Above about 11,000 cases the
+report leaves some out. It needs chromium on PATH.
 """
 
 import argparse
 import random
+import re
 import shutil
 import statistics
 import tempfile
@@ -71,6 +73,8 @@ def main():
     start = time.process_time()
     report = html.report(comparison, evidence)
     print(f"{size:,} cases: {len(report.encode()) / 1e6:.1f} MB, written in {time.process_time() - start:.1f} s of CPU")
+    if omitted := re.search(r'<p id="omitted".*?</p>', report, re.DOTALL):
+        print(" ".join(re.sub("<.*?>", "", omitted[0]).split()))
 
     timings = {"open": [], "open, CPU of the page's process": [], "first search": []}
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:

@@ -93,61 +93,144 @@ function drawCase({ id, suite, category, marks = [], moves = [], prompt, given =
   );
 }
 
-function hasOutcome(one, outcome) {
-  return outcome === "all" || Boolean(outcome === "changed" ? one.moves : one.tags.includes(outcome));
+/** With a check chosen, a case is worse, better or unchanged by that check alone. */
+function hasOutcome({ tags, checks }, outcome, check) {
+  const change = checks[check];
+  const byCheck = check ? { changed: change !== 0, worse: change > 0, better: change < 0, unchanged: change === 0 } : {};
+  return outcome === "all" || (byCheck[outcome] ?? tags.includes(outcome));
 }
 
-/** Made on the first search, so that opening the page does not wait for it. */
-function searchable({ id, category, prompt, given = [], probes = [] }) {
-  const turns = probes.flatMap((probe) => probe.sides.flat()).flatMap((sample) => sample.turns);
-  const said = turns.flatMap((turn) => [turn.message, turn.reply, turn.calls, turn.context, turn.reason]);
-  return [id, category, prompt, ...given.flat(), ...said].join("\n").toLowerCase();
+/** Text as a reader would type it: in one line, in lower case, with plain quotes and dashes. */
+function typed(words) {
+  const plain = words.normalize("NFKC").toLowerCase().replace(/\p{Cf}/gu, "");
+  return plain.replace(/[‘’]/g, "'").replace(/[“”]/g, '"').replace(/[‐‑–—−]/g, "-").replace(/\s{2,}|[^\S ]/g, " ").trim();
 }
 
-function browse(cases) {
-  const [outcome, category, search] = ["outcome", "category", "search"].map(byId);
-  const categories = [...new Set(cases.map((one) => one.category))].sort();
-  let found, page;
+/** A case is drawn to be searched, so whatever it shows can be found. */
+function shownText(one) {
+  if (one.shownText === undefined) {
+    const [walker, pieces] = [document.createTreeWalker(drawCase(one), NodeFilter.SHOW_TEXT), []];
+    while (walker.nextNode()) pieces.push(walker.currentNode.data);
+    one.shownText = typed(pieces.join(" "));
+  }
+  return one.shownText;
+}
+
+/** The cases that show the phrase. If none does, and it is not in quotes, those that show all of its words. */
+function search(cases, query) {
+  const phrase = typed(query);
+  const having = (parts) => cases.filter((one) => parts.every((part) => shownText(one).includes(part)));
+  const exact = phrase ? having([phrase]) : cases;
+  if (exact.length) return { matches: exact };
+  if (/^".+"$/.test(phrase)) return { matches: having([phrase.slice(1, -1)]) };
+  const matches = having(phrase.split(" "));
+  return { matches, isLoose: matches.length > 0 };
+}
+
+function fragment(state) {
+  return `#cases?${new URLSearchParams(Object.entries(state).filter(([, value]) => value !== undefined))}`;
+}
+
+/** Gives the function that shows a state, such as `{ outcome: "worse", category: "billing", page: 2 }`. */
+function browse(cases, omitted) {
+  const [outcome, check, category, query] = ["outcome", "check", "category", "search"].map(byId);
+  const every = [...cases, ...omitted];
+  const categories = [...new Set(every.map((one) => one.category))].sort();
+  const metrics = [...check.options].map((option) => option.value).filter(Boolean);
+  const total = (some) => some.reduce((sum, one) => sum + (one.count ?? 1), 0);
+  const occurs = (name) => ["", ...metrics].some((metric) => every.some((one) => (!metric || metric in one.checks) && hasOutcome(one, name, metric)));
+  const outcomes = Object.keys(OUTCOMES).filter((name) => name === "all" || occurs(name));
+  let state, searched;
+
+  function withLink(one) {
+    const article = drawCase(one);
+    const link = element("a", one.id);
+    Object.assign(link, { href: fragment({ case: one.id, suite: one.suite }), title: "A link to this case" });
+    article.querySelector("h3").replaceChildren(link);
+    return article;
+  }
 
   function show(wanted) {
-    page = wanted;
-    const start = page * PAGE_SIZE;
+    const usual = wanted.case === undefined && outcomes.includes("changed") ? "changed" : "all";
+    state = { ...wanted, outcome: outcomes.includes(wanted.outcome) ? wanted.outcome : usual };
+    const words = state.search?.trim() ?? "";
+    if (searched?.words !== words) searched = { words, ...search(cases, words) };
+    const isInScope = (one) =>
+      (!state.check || Object.hasOwn(one.checks, state.check)) &&
+      ["category", "suite"].every((key) => state[key] === undefined || one[key] === state[key]) &&
+      (state.case === undefined || one.id === state.case);
+    const inScope = searched.matches.filter(isInScope);
+    const having = (some, name) => some.filter((one) => hasOutcome(one, name, state.check));
+    const found = having(inScope, state.outcome);
+
+    for (const option of outcome.options) option.text = `${OUTCOMES[option.value]} (${number(having(inScope, option.value).length)})`;
+    outcome.value = state.outcome;
+    check.value = state.check ?? "";
+    category.value = state.category === undefined ? "" : categories.indexOf(state.category);
+    if (query.value !== (state.search ?? "")) query.value = state.search ?? "";
+
+    const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
+    const page = Math.min(Math.max(1, parseInt(state.page) || 1), pages);
+    const start = (page - 1) * PAGE_SIZE;
     const shown = found.slice(start, start + PAGE_SIZE);
-    const pages = Math.ceil(found.length / PAGE_SIZE);
-    const chosen = [OUTCOMES[outcome.value], categories[category.value], search.value.trim()].filter(Boolean).join(" · ");
-    const range = `${number(start + 1)}–${number(start + shown.length)} of ${number(found.length)}`;
-    byId("list").replaceChildren(...shown.map(drawCase));
-    byId("showing").textContent = `${chosen}: ${found.length ? range : "no case matches"}`;
-    byId("place").textContent = `Page ${number(page + 1)} of ${number(pages)}`;
+    const chosen = state.case === undefined ? [OUTCOMES[state.outcome], state.check, state.category, words] : [`Case ${state.case}`];
+    const missing = total(state.case === undefined ? having(omitted.filter(isInScope), state.outcome) : found.length ? [] : omitted);
+    const notes = [
+      found.length ? `${number(start + 1)}–${number(start + shown.length)} of ${number(found.length)}` : "no case matches",
+      searched.isLoose && "no case has this phrase, so its words are matched apart",
+      missing && `${number(missing)} more ${words || state.case ? "were not searched, as they are" : "are"} left out of this file`,
+    ];
+    state.page = page;
+    byId("list").replaceChildren(...shown.map(withLink));
+    byId("showing").textContent = `${chosen.filter(Boolean).join(" · ")}: ${notes.filter(Boolean).join("; ")}`;
+    byId("back").hidden = state.case === undefined;
+    byId("place").textContent = `Page ${number(page)} of ${number(pages)}`;
     byId("place").parentElement.hidden = pages < 2;
-    byId("previous").disabled = page === 0;
-    byId("next").disabled = page + 1 >= pages;
+    byId("previous").disabled = page === 1;
+    byId("next").disabled = page === pages;
   }
 
-  function filter() {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    found = cases.filter(
-      (one) =>
-        hasOutcome(one, outcome.value) &&
-        (!category.value || one.category === categories[category.value]) &&
-        words.every((word) => (one.searchable ??= searchable(one)).includes(word)),
-    );
-    show(0);
-  }
+  const controls = () => ({
+    outcome: outcome.value,
+    check: check.value || undefined,
+    category: categories[category.value],
+    search: query.value || undefined,
+  });
 
-  for (const [value, name] of Object.entries(OUTCOMES)) {
-    const count = cases.filter((one) => hasOutcome(one, value)).length;
-    if (count || value === "all") outcome.add(new Option(`${name} (${number(count)})`, value, false, value === "changed"));
-  }
+  outcome.append(...outcomes.map((name) => new Option("", name)));
   category.append(new Option("All categories", ""), ...categories.map((name, index) => new Option(name, index)));
-  for (const control of [outcome, category, search]) control.addEventListener("input", filter);
-  for (const [id, step] of [["previous", -1], ["next", 1]]) {
-    byId(id).addEventListener("click", () => {
-      show(page + step);
-      byId("cases").scrollIntoView();
+  for (const control of [outcome, check, category, query]) {
+    control.addEventListener("input", () => {
+      const isStillTyping = control === query && state.search !== undefined;
+      show(controls());
+      remember(fragment(controls()), isStillTyping);
     });
   }
-  filter();
+  for (const [id, step] of [["previous", -1], ["next", 1]]) {
+    byId(id).addEventListener("click", () => go(fragment({ ...state, page: state.page + step })));
+  }
+  show({});
+  return show;
+}
+
+function remember(hash, replace = false) {
+  try {
+    history[replace ? "replaceState" : "pushState"](null, "", hash);
+  } catch {
+    // A sandboxed frame, such as MLflow's, has no address of its own to change.
+  }
+}
+
+/** `#checks` names a section, and `#cases?…` also says which cases to show. */
+function follow(hash) {
+  const [, section, state] = hash.match(/^#?([^?]*)(?:\?(.*))?/s);
+  if (state !== undefined || !section) showCases?.(Object.fromEntries(new URLSearchParams(state)));
+  if (section) byId(section)?.scrollIntoView();
+}
+
+function go(hash) {
+  remember(hash);
+  follow(hash);
 }
 
 // Paper cannot be clicked, so folded reasons and tables open for it.
@@ -157,4 +240,15 @@ addEventListener("beforeprint", () => {
   addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
 });
 
-if (byId("data")) browse(JSON.parse(byId("data").textContent));
+const data = byId("data");
+const showCases = data && browse(JSON.parse(data.textContent), JSON.parse(data.dataset.omitted));
+
+// Links are followed here, since in a frame the browser would resolve them against another page.
+addEventListener("click", (event) => {
+  const link = event.target.closest?.('a[href^="#"]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  go(link.getAttribute("href"));
+});
+addEventListener("hashchange", () => follow(location.hash));
+if (location.hash) follow(location.hash);

@@ -219,7 +219,7 @@ def publish_monitoring(
         page = page if comment.fits(page) else f"## {HEADLINES[result.status]}\n\nThe report is too long to show.\n"
         page += f"\n{markdown.link('The run and its log', job.url)}\n"
     add_to_summary(page)
-    is_calm = result.exit_code == 0 if result else job_result == "success"
+    is_calm = job_result == "success" if result is None else result.exit_code == 0
     return _keep_issue(Client(job.repository), job, subject, result, subject.marked(page, job.run), is_calm)
 
 

@@ -11,10 +11,9 @@ from tracker.analysis.pairs import Pairs
 from tracker.disclosure import Disclosure
 from tracker.metrics import ACCURACY
 from tracker.records import EPISODES, Case, Comparison, Evidence, Observation, Sample
+from tracker.reporting.html.fitting import Fitted, Json, fit
 from tracker.reporting.phrases import printable
 from tracker.words import number
-
-Json = dict[str, Any]
 
 _PROBES: dict[str, str] = {
     "refusal": "Reply",
@@ -40,23 +39,28 @@ class Browser:
             recheck = ("confirmed" if row.stayed else "flaky") if row.rechecked else None
             direction = "worse" if row.worsening > 0 else "better"
             self._moves[row.case].append(_filled(metric=row.metric, direction=direction, recheck=recheck))
+        self._checks: dict[str, dict[str, int]] = defaultdict(dict)
+        for key, metric, worsening in pairs.table[["case", "metric", "worsening"]].dropna().itertuples(index=False):
+            self._checks[key][metric] = (worsening > 0) - (worsening < 0)
 
-    def cases(self) -> list[Json]:
-        """Every case of either run: the worse first, then the better, and flaky changes after those that held."""
+    def cases(self) -> Fitted:
+        """The cases of either run that fit: the worse first, then the better, and flaky ones after those that held."""
 
-        def rank(case: Json) -> tuple[Any, ...]:
-            tags = case["tags"]
-            return *(tag not in tags for tag in ("worse", "better", "unscored")), "flaky" in tags, case["category"]
+        def rank(item: tuple[str, Json]) -> tuple[Any, ...]:
+            tags = item[1]["tags"]
+            return *(tag not in tags for tag in ("worse", "better", "unscored")), "flaky" in tags, item[1]["category"]
 
         every = {case.key: case for case in (*self._pairs.candidate.cases, *self._pairs.baseline.cases)}
-        return sorted(map(self._case, every.values()), key=rank)
+        outlines = dict(sorted(((key, self._outline(case)) for key, case in every.items()), key=rank))
+        return fit(outlines, lambda key: outlines[key] | self._case(every[key]))
 
-    def _case(self, case: Case) -> Json:
+    def _outline(self, case: Case) -> Json:
+        """What the filters read. `checks` has the metrics that compare it: 1 is worse, -1 better and 0 the same."""
         first = [side[case.key] for side in self._first]
-        asked = first[0] | first[1]
-        probes = [self._probe(case, probe) for probe in _PROBES | asked if probe in asked]
         moves = self._moves[case.key]
         tags = {move[part] for move in moves for part in ("direction", "recheck") if part in move}
+        if moves:
+            tags.add("changed")
         if case.key not in self._pairs.cases:
             tags.add("unpaired")
         elif not all(first) or not all(s.is_scored for side in first for some in side.values() for s in some):
@@ -65,18 +69,21 @@ class Browser:
             tags.add("unchanged")
         if any(_is_bad(sample) for some in first[1].values() for sample in some):
             tags.add("failing")
+        return {"category": printable(case.category), "tags": sorted(tags), "checks": self._checks[case.key]}
+
+    def _case(self, case: Case) -> Json:
+        asked = self._first[0][case.key] | self._first[1][case.key]
+        probes = [self._probe(case, probe) for probe in _PROBES | asked if probe in asked]
         is_private = case.key in self._disclosure.sensitive and not self._include_sensitive
         return _filled(
             id=case.id,
             suite=case.suite,
-            category=case.category,
             marks=[mark for mark in ("critical", "must_pass") if getattr(case, mark)],
-            tags=sorted(tags),
-            moves=moves,
+            moves=self._moves[case.key],
             prompt=None if is_private else case.prompt,
             given=None if is_private else self._given(case),
             probes=probes,
-        ) | {"category": printable(case.category)}
+        )
 
     def _given(self, case: Case) -> list[list[str]]:
         """What else the case holds, as pairs of a name and a text."""

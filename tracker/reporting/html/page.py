@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -65,7 +64,7 @@ def _environment() -> Environment:
         phrases.age,
     )
     environment.filters |= {figure.__name__: figure for figure in shown}
-    environment.filters |= {"count": "{:,}".format, "script_data": _script_data}
+    environment.filters |= {"count": "{:,}".format}
     environment.globals |= {"phrases": phrases, "reviews": reviews, "charts": charts}
     return environment
 
@@ -82,8 +81,3 @@ def _render(template: str, **values: Any) -> str:
 
 def _digest(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
-
-
-def _script_data(value: Any) -> Markup:
-    """JSON with no `<`, so nothing in it can end its element."""
-    return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
