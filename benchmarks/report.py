@@ -2,7 +2,7 @@
 
     python benchmarks/report.py [--cases 10000]
 
-Each case has a 20-word prompt and two 120-word replies, and one in ten changes. Above about 11,000 cases the
+Each case has a 20-word prompt and two 120-word replies, and one in ten changes. Above about 10,000 cases the
 report leaves some out. It needs chromium on PATH.
 """
 
@@ -27,13 +27,12 @@ WORDS = ["".join(CHANCE.choices("abcdefghijklmnopqrstuvwxyz", k=CHANCE.randint(2
 
 # Milliseconds, by the page's own clock, until the frame after the work is drawn.
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
-SEARCHED = f"""async () => {{
+SEARCHED = f"""async word => {{
     const [outcome, search] = ["outcome", "search"].map(id => document.getElementById(id));
-    const start = performance.now();
     outcome.value = "all";
-    search.value = "{WORDS[0]}";
+    search.value = word;
     search.dispatchEvent(new Event("input"));
-    return await {PAINTED} - start;
+    await {PAINTED};
 }}"""
 
 
@@ -76,7 +75,7 @@ def main():
     if omitted := re.search(r'<p id="omitted".*?</p>', report, re.DOTALL):
         print(" ".join(re.sub("<.*?>", "", omitted[0]).split()))
 
-    timings = {"open": [], "open, CPU of the page's process": [], "first search": []}
+    timings = {"open": [], "open, CPU of the page's process": [], "prepare to search, CPU": [], "search, CPU": []}
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder, "report.html")
         path.write_text(report, encoding="utf-8")
@@ -91,7 +90,11 @@ def main():
                 timings["open"].append(page.evaluate(PAINTED) / 1000)
                 timings["open, CPU of the page's process"].append(cpu_seconds(session))
                 assert page.locator("article").count() > 0
-                timings["first search"].append(page.evaluate(SEARCHED) / 1000)
+                # The first search does at once whatever the page has not yet prepared in the background.
+                for name, word in (("prepare to search, CPU", WORDS[0]), ("search, CPU", WORDS[1])):
+                    before = cpu_seconds(session)
+                    page.evaluate(SEARCHED, word)
+                    timings[name].append(cpu_seconds(session) - before)
     for name, times in timings.items():
         print(f"{name}: median {statistics.median(times):.2f} s, from {min(times):.2f} to {max(times):.2f}")
 

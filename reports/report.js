@@ -128,18 +128,26 @@ function hasOutcome({ tags, checks }, outcome, check) {
 
 /** Text as a reader would type it: in one line, in lower case, with plain quotes and dashes. */
 function typed(words) {
-  const plain = words.normalize("NFKC").toLowerCase().replace(/\p{Cf}/gu, "");
-  return plain.replace(/[‘’]/g, "'").replace(/[“”]/g, '"').replace(/[‐‑–—−]/g, "-").replace(/\s{2,}|[^\S ]/g, " ").trim();
+  if (/[^\0-~]/.test(words)) {
+    words = words.normalize("NFKC").replace(/\p{Cf}/gu, "").replace(/[‘’]/g, "'").replace(/[“”]/g, '"').replace(/[‐–—−]/g, "-");
+  }
+  return words.toLowerCase().replace(/ \s+|[^\S ]\s*/g, " ").trim();
 }
 
 /** A case is drawn to be searched, so whatever it shows can be found. */
 function shownText(one) {
   if (one.shownText === undefined) {
     const [walker, pieces] = [document.createTreeWalker(drawCase(one), NodeFilter.SHOW_TEXT), []];
-    while (walker.nextNode()) pieces.push(walker.currentNode.data);
-    one.shownText = typed(pieces.join(" "));
+    while (walker.nextNode()) pieces.push(typed(walker.currentNode.data));
+    one.shownText = pieces.filter(Boolean).join(" ");
   }
   return one.shownText;
+}
+
+/** A few cases at a time, so that neither the page nor the first search waits for them all. */
+function prepareSearch(cases, start = 0) {
+  cases.slice(start, start + 100).forEach(shownText);
+  if (start + 100 < cases.length) setTimeout(prepareSearch, 0, cases, start + 100);
 }
 
 /** The cases that show the phrase. If none does, and it is not in quotes, those that show all of its words. */
@@ -236,6 +244,7 @@ function browse(cases, omitted) {
     byId(id).addEventListener("click", () => go(fragment({ ...state, page: state.page + step })));
   }
   show({});
+  setTimeout(prepareSearch, 500, cases);
   return show;
 }
 

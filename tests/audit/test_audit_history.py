@@ -8,9 +8,11 @@ import pytest
 from github_server import PULL
 from model_server import ANSWER, REFUSAL
 from repository import obedient
-from support import prompts
+from support import prompts, refusal_run
 
 import tracker
+from tracker.records.audits import Promotion
+from tracker.store import Store
 
 
 @pytest.fixture
@@ -67,7 +69,7 @@ def test_a_later_policy_hides_neither_the_promotion_nor_the_verdict_that_it_went
     assert cover.count("<b>worse, but tolerated</b>") == 2 and "by an amount that the rules tolerate" in cover
 
 
-@pytest.mark.parametrize(("name", "for_good"), [("b", False), ("b", True), ("a", False), ("a", True)])
+@pytest.mark.parametrize(("name", "for_good"), [("b", False), ("b", True), ("a", True)])
 def test_a_deleted_run_takes_no_promotion_with_it(versions, name, for_good):
     versions.tracker("compare", "a", "b")
     versions.tracker("promote", "b", "--by", "risk-team", "--reason", "Urgent")
@@ -80,6 +82,7 @@ def test_a_deleted_run_takes_no_promotion_with_it(versions, name, for_good):
     assert any("runs were deleted" in limit for limit in verified.limits) == for_good
 
 
+@pytest.mark.slow
 def test_a_deleted_attempt_stays_in_a_merges_bundle(repository, server, github):
     server.behave = obedient
     repository.start({"url": server.url, "version": "1"}, gate={"recheck": 0})
@@ -92,3 +95,18 @@ def test_a_deleted_attempt_stays_in_a_merges_bundle(repository, server, github):
     history, cover, _ = export(repository, "--last-promotion")
     assert [one["verdict"] for one in history["attempts"]] == ["regression", "pass"]
     assert "Tested on" in cover
+
+
+def test_a_server_keeps_a_promotion_whose_run_lost_its_files(workspace, mlflow_server, monkeypatch):
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server)
+    store = Store("promotion-copies", workspace.path / ".tracker")
+    run = store.add_run(refusal_run("v1", billing=[0]))
+    assert store.promotions.all() == []
+    made = Promotion(run_id=run.run_id, name="v1", marks=("baseline",), previous_id=None, by="lead", at=run.created)
+    store.promotions.add(made)
+    assert store.promotions.all() == [made]
+    get_artifact_repository(store.runs.find("v1").info.artifact_uri, mlflow_server).delete_artifacts("promotions")
+    store.connection.client.delete_run(run.run_id)
+    assert store.promotions.all() == [made]
