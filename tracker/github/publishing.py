@@ -136,8 +136,11 @@ def _without_reports(command: str, job_result: str | None, subject: Subject, job
     outcomes = {"success": f"The {command} succeeded", "failure": f"The {command} failed"}
     said = outcomes.get(job_result or "")
     headline = f"{said}, and its report did not arrive" if said else comment.NOT_EVALUATED
-    values = {"command": command, "is_success": job_result == "success", "project": subject.name, "url": job.url}
-    return markdown.render("no-report.md.j2", headline=headline, **values), f"{headline}. See the run's summary."
+    is_success = job_result == "success"
+    page = markdown.render(
+        "no-report.md.j2", headline=headline, command=command, is_success=is_success, project=subject.name, url=job.url
+    )
+    return page, f"{headline}. See the run's summary."
 
 
 def _read(path: Path, pull: PullRequest | None) -> Comparison | str | None:
