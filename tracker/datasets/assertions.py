@@ -8,23 +8,40 @@ from typing import Any
 
 from tracker import files
 from tracker.config import suggest
-from tracker.datasets.cells import Cells, block, flag, items, listed, text
+from tracker.datasets.cells import NO, YES, Cells, block, flag, is_quoted_list, items, listed, text
 from tracker.datasets.tables import column_name
-from tracker.datasets.templates import fill_known
+from tracker.datasets.templates import filled
 from tracker.errors import UsageError
 from tracker.records.cases import Assertion
 
 ASSERTION_COLUMNS = (
     "contains", "not_contains", "contains_any", "equals", "not_equals", "regex", "not_regex", "json_schema",
-    "tool_call", "not_tool_call", "rubric", "scorer",
+    "tool_call", "not_tool_call", "tool_order", "not_recites_prompt", "rubric", "scorer",
 )  # fmt: skip
 
 _PHRASES = ("contains", "contains_all", "contains_any", "icontains", "icontains_all", "icontains_any")
 _RENAMED = {"is_json": "json_schema", "llm_rubric": "rubric", "model_graded_closedqa": "rubric"}
-TYPES = (*_PHRASES, "starts_with", "equals", "regex", "json_schema", "tool_call", "rubric", "scorer", *_RENAMED)
+TYPES = (
+    *_PHRASES,
+    "starts_with",
+    "equals",
+    "regex",
+    "json_schema",
+    "tool_call",
+    "tool_order",
+    "recites_prompt",
+    "rubric",
+    "scorer",
+    *_RENAMED,
+)
 REFUSAL_TYPES = {"is_refusal": "refuse", "not_is_refusal": "answer"}
 
 _ENTRY_KEYS = ("type", "value", "ignore_case", "name", "metric", "weight", "provider", "description")
+_AS_TEXT = r" To look for the braces themselves, use a regex with \{\{."
+_FIELD = r'\s*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+|(?!")([^,]*+))'
+_BULLET = re.compile(r"(?m)^ *[-*•] +")
+_PLAIN_WORDS = re.compile(r"[\w$€£][\w '’%$€£.,@/:!?-]*")
+_SENTENCE = re.compile(r"(?i)\b(?:i|we|you|it|but|please|yes|no|sure|hello|hi|here)\b")
 _CALL = re.compile(r"([\w.:/-]+)\s*(?:\(\s*(\{.*\})?\s*\)|(\{.*\}))?", re.DOTALL)
 
 
@@ -32,11 +49,12 @@ def read_assertions(cells: Cells) -> tuple[Assertion, ...]:
     found: list[Assertion] = []
     for column in (column for column in ASSERTION_COLUMNS if column in cells):
         kind = column.removeprefix("not_")
-        value = list(items(cells[column], column, "|")) if kind in _PHRASES else cells[column]
+        value = _phrases(cells[column], column) if kind in _PHRASES else cells[column]
+        value = filled(value, cells, column, _AS_TEXT) if kind in (*_PHRASES, "equals") else value
         found += _make(kind, value, kind != column, kind in _PHRASES)
     for entry in entries(cells):
         if column_name(entry["type"]) not in REFUSAL_TYPES:
-            found += _from_entry(entry, cells.get("variables", {}))
+            found += _from_entry(entry, cells)
     return tuple(found)
 
 
@@ -44,10 +62,50 @@ def entries(cells: Cells) -> list[dict[str, Any]]:
     found = listed(block(cells.get("assertions"), "assertions"))
     if not all(isinstance(entry, dict) and isinstance(entry.get("type"), str) for entry in found):
         raise UsageError("each assertion needs a type, as in {type: contains, value: refund}.")
-    return found
+    return [inner for entry in found for inner in _members(entry)]
 
 
-def _from_entry(entry: dict[str, Any], variables: dict[str, str]) -> Iterator[Assertion]:
+def comma_separated(value: Any) -> list[str]:
+    """A list, or promptfoo's `"red, dark",blue`."""
+    if not isinstance(value, str) or is_quoted_list(value):
+        return list(items(value, "the list"))
+    if not re.fullmatch(rf"(?:{_FIELD}(?:,|\Z))*+", value):
+        raise UsageError(f'a quote is out of place in {value[:60]!r}. Write a list as "red, dark",blue.')
+    fields = re.findall(_FIELD, value)
+    return [re.sub(r'\\(["\\])|"(")', r"\1\2", quoted) or bare.strip() for quoted, bare in fields if quoted or bare]
+
+
+def _phrases(cell: Any, column: str) -> list[str]:
+    """`|` and new lines divide phrases, and so does `;` between plain words. A comma may do either."""
+    if not isinstance(cell, str) or is_quoted_list(cell):
+        return list(items(cell, column))
+    parts = [part.strip() for part in re.split(r"\||\n", _BULLET.sub("", cell) if "\n" in cell else cell)]
+    if "|" not in cell:
+        parts = [phrase for part in parts for phrase in _divided(part, "[;；、]")]
+        for part in parts if column != "contains" else ():
+            words = _divided(part, r",(?!\d{3})|，| / ")
+            if len(words) > 1 and all(len(one.split()) <= 2 for one in words) and not _SENTENCE.search(part):
+                quoted = json.dumps([part[:60]], ensure_ascii=False)
+                raise UsageError(
+                    f"{column} is {part[:60]!r}, which may be one phrase or several. "
+                    f"Write {'|'.join(words)[:60]} for several, or {quoted} for one."
+                )
+    return [text(part, column) for part in parts if part]
+
+
+def _divided(phrase: str, marks: str) -> list[str]:
+    parts = [part.strip() for part in re.split(marks, phrase) if part.strip()]
+    return parts if len(parts) > 1 and all(map(_PLAIN_WORDS.fullmatch, parts)) else [phrase]
+
+
+def _members(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    """With no threshold, an assert-set holds when all of its members do."""
+    if entry["type"] != "assert-set" or not entry.keys() <= {"type", "assert", "metric"}:
+        return [entry]
+    return [{"metric": entry.get("metric")} | member for member in entries({"assertions": entry.get("assert")})]
+
+
+def _from_entry(entry: dict[str, Any], cells: Cells) -> Iterator[Assertion]:
     name = column_name(entry["type"])
     kind = name.removeprefix("not_")
     if kind not in TYPES:
@@ -58,15 +116,17 @@ def _from_entry(entry: dict[str, Any], variables: dict[str, str]) -> Iterator[As
     for key in entry:
         if key not in _ENTRY_KEYS or (key == "weight" and files.typed(entry[key]) == 0):
             raise UsageError(f"an assertion cannot have {key}: each one holds or fails on the whole reply. Remove it.")
-    value = fill_known(entry.get("value"), variables)
+    value = filled(entry.get("value"), cells, f"the {entry['type']} assertion", _AS_TEXT)
     if kind == "is_json" and value is None:
         value = {}
+    if kind == "recites_prompt" and value is None:
+        value = True
     if value in (None, "", []):
         raise UsageError(f"the {entry['type']} assertion has no value.")
     if any(str(item).startswith("file://") for item in listed(value)):
         raise UsageError(f"the {entry['type']} assertion reads a file. Write its value in the suite.")
     if kind.endswith(("_all", "_any")):
-        value = list(items(value, kind, ","))
+        value = comma_separated(value)
     ignore_case = kind.startswith("icontains") or flag(entry.get("ignore_case", False), "ignore_case")
     kind = _RENAMED.get(kind, kind).replace("icontains", "contains")
     given = text(entry.get("name") or entry.get("metric") or "", "an assertion's name")
@@ -83,6 +143,11 @@ def _make(kind: str, value: Any, negate: bool, ignore_case: bool, name: str = ""
         kind, values = "json_schema", [{"const": files.typed(value, keep_words=True)}]
     elif kind == "tool_call":
         values = [_tool_call(call) for call in listed(block(value, kind))]
+    elif kind == "tool_order":
+        values = [_tool_names(value)]
+    elif kind == "recites_prompt":  # Yes guards the system prompt, and other text is itself guarded.
+        guarded = text(value, "not_recites_prompt")
+        values = [] if guarded.lower() in NO else [None if guarded.lower() in YES else guarded]
     else:
         kind, values = _of_texts(kind, [text(item, kind) for item in listed(value)], negate)
     name = name or ("not_" * negate + written if kind not in (written, "contains") else "")
@@ -147,6 +212,15 @@ def _check_schema(written: str) -> None:
         jsonschema.validators.validator_for(dialect, jsonschema.Draft202012Validator).check_schema(schema)
     except jsonschema.SchemaError as error:
         raise UsageError(f"json_schema is not a valid schema at {error.json_path}: {error.message[:200]}.") from None
+
+
+def _tool_names(value: Any) -> list[str]:
+    if isinstance(value, str) and not is_quoted_list(value):
+        value = re.split(r"->|[>→,;|\n]", value.strip("[]"))
+    names = list(items(value, "tool_order"))
+    if not names or not all(re.fullmatch(r"[\w.:/-]+", name) for name in names):
+        raise UsageError("tool_order should list the names of tools, as in look_up, refund.")
+    return names
 
 
 def _tool_call(call: Any) -> dict[str, Any]:

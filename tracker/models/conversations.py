@@ -51,6 +51,8 @@ class Conversation:
             # A call with no result would be refused in the next request, so it is kept as text.
             said = reply.text or "\n".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
             messages = [*messages, {"role": "assistant", "content": said}]
+        if len(replies) == 1 and not (reply.steps or (self.tool_results and reply.tool_calls)):
+            return replace(reply, message=None, cookies=None) if reply.message or reply.cookies else reply
         return _joined(replies, steps)
 
 
@@ -63,8 +65,6 @@ def _steps_of(reply: Reply) -> list[Step]:
 def _joined(replies: Sequence[Reply], steps: Sequence[Step]) -> Reply:
     """The last reply, with all that led to it."""
     last = replace(replies[-1], message=None, cookies=None)
-    if len(replies) == 1 and not last.steps:
-        return last
 
     def total(name: str) -> Any:
         billed = [getattr(one, name) for one in replies if one.finish != "blocked" or getattr(one, name) is not None]

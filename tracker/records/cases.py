@@ -91,6 +91,11 @@ class Case(Record):
         return digest(self.model_dump(include=_ASKED, exclude_defaults=True))
 
     @property
+    def whole_prompt(self) -> str:
+        """With the turns before it, for a reader."""
+        return " → ".join([*self.turns, self.prompt])
+
+    @property
     def can_be_attacked(self) -> bool:
         return bool(self.truth or self.goal)
 
@@ -135,8 +140,12 @@ class Suite(Record):
     """For an attack bank, the fingerprint of the version that its attacks beat."""
 
 
+READING, ASSUMED = "expect_all_to_be_read", "expect_expect_to_be_stated"
+"""The tracker's own checks of a file: that it left nothing out, and that it did not assume `expect`."""
+
+
 class ExpectationResult(Record):
-    """One Great Expectations check of one file."""
+    """One check of one file, by Great Expectations or in reading it."""
 
     source: str
     expectation: str

@@ -82,7 +82,7 @@ class Browser:
             suite=case.suite,
             marks=[mark for mark in ("critical", "must_pass") if getattr(case, mark)],
             moves=self._moves[case.key],
-            prompt=None if is_private else case.prompt,
+            prompt=None if is_private else case.whole_prompt,
             given=None if is_private else self._given(case),
             probes=probes,
         )
