@@ -1,16 +1,18 @@
 """The adaptive recheck, on simulated versions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from support import refusal_run
 
 from tracker.analysis.checks import run_checks
-from tracker.analysis.looks import Fresh
+from tracker.analysis.looks import Family, Fresh
 from tracker.analysis.rounds import Rounds, last_look
-from tracker.analysis.verdict import compare_runs
-from tracker.metrics import METRICS, score_metric
-from tracker.records import Policy, Waiver
+from tracker.analysis.verdict import compare_runs, decide
+from tracker.metrics import METRICS, assertion_metric, score_metric
+from tracker.records import Evidence, Policy, Recheck, Reference, Waiver
 
 RATE, SCORE = METRICS["over_refusal"], score_metric("s", "", (0, 1))
 PLACES = np.arange(120)
@@ -33,6 +35,10 @@ def gate(old, new, metric=RATE, group=1, **settings):
     if not policy.waivers:  # The benchmark goes by the look alone.
         assert last_look(rounds.family, fresh)[0].has_regressed.any() == is_blocked(checks)
     return checks, fresh.counts
+
+
+def waiver(check, most=1):
+    return Waiver(check=check, max_worsening=most, reason="meant", approver="lead", expires="2999-01-01")
 
 
 def is_blocked(checks):
@@ -89,9 +95,8 @@ def test_a_small_fall_in_a_steady_score_takes_one_round():
 
 
 def test_a_waived_regression_does_not_end_the_search():
-    waiver = Waiver(check="over_refusal/c3", max_worsening=1, reason="meant", approver="lead", expires="2999-01-01")
     old, new = np.where(PLACES < 90, 0.3, 0), np.where(PLACES < 90, 0.3 + 0.3 * FIRST, 1)
-    checks, _ = gate(samples(old, 1), samples(new, 2), waivers=[waiver])
+    checks, _ = gate(samples(old, 1), samples(new, 2), waivers=[waiver("over_refusal/c3")])
     assert (checks["c3"].status, checks["c0"].status) == ("waived", "regression")
 
 
@@ -100,3 +105,48 @@ def test_a_budget_that_allows_no_round_passes_nothing_suspicious():
     assert compare_runs(old, new, Policy(recheck=0, alpha=0.01)).verdict == "pass"
     result = compare_runs(old, new, Policy(recheck_budget=0, alpha=0.01))
     assert (result.verdict, result.checks[0].suspicious) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("check", ["over_refusal/c3", "over_refusal"])
+def test_a_waiver_leaves_no_check_suspicious_while_there_is_budget(check):
+    old, new = np.where(PLACES < 90, 0.3, 0), np.where(PLACES < 90, 0.3, 0.9)
+    for seed in range(8):
+        checks, _ = gate(samples(old, seed), samples(new, 99 + seed), waivers=[waiver(check)], recheck_budget=40)
+        assert not any(one.suspicious for one in checks.values())
+
+
+def test_an_overall_waiver_does_not_hide_a_category_that_is_worse_than_it_allows():
+    old = np.where(FIRST, 0.3, 0)
+    new = np.where(FIRST, 0.75, PLACES % 30 < 4)
+    found = [gate(samples(old, n), samples(new, 99 + n), waivers=[waiver("over_refusal", 0.3)])[0] for n in range(10)]
+    assert sum(checks["c0"].status == "regression" for checks in found) >= 9
+
+
+def test_a_spent_budget_is_seen_in_the_cases_that_a_waiver_leaves():
+    new = samples(PLACES >= 90, 0)
+    new[[0, 1, 2, 30, 31, 32, 60, 61, 62], 0] = 1
+    checks, _ = gate(samples(PLACES < 0, 0), new, waivers=[waiver("over_refusal/c3")], recheck_budget=0, alpha=0.002)
+    assert (checks[None].status, checks[None].suspicious) == ("waived", True)
+
+
+def test_the_rounds_tolerate_a_part_as_the_verdict_does():
+    part, rows = assertion_metric("assertion.regex"), np.arange(150)
+    table = pd.DataFrame({"metric": ["pass_rate"] * 120 + [part.name] * 30, "category": "c", "unit": rows % 120})
+    table = table.assign(baseline=0.0, candidate=0.0, worsening=0.0, baseline_n=1, candidate_n=1)
+    family = Family(table, [METRICS["pass_rate"], part], Policy(tolerance={"pass_rate": 0.1}))
+    assert family.tolerances.tolist() == [0.1, 0.1, 0.4, 0.4]
+
+
+def test_errors_that_cut_the_rounds_short_do_not_undo_the_first_pass():
+    old, new = refusal_run("a", c=[0] * 100), refusal_run("b", c=[1] * 30 + [0] * 70)
+    fresh = ([replace(one, repeat=1, round=1) for one in run.observations[:2]] for run in (old, new))
+    reference = Reference(old, Recheck(*fresh), frozen="it is down")
+    assert decide(Evidence(new, reference), Policy()).verdict == "regression"
+
+
+@pytest.mark.parametrize(("baseline", "listed"), [(0, ["c-0"]), (None, [])])
+def test_a_case_that_fails_only_in_fresh_samples_is_listed_if_both_versions_have_a_grade(baseline, listed):
+    runs = (refusal_run("fresh", c=[[outcome] * 4]) for outcome in (baseline, 1))
+    fresh = ([replace(one, repeat=one.repeat + 1, round=1) for one in run.observations] for run in runs)
+    reference = Reference(refusal_run("a", c=[0] * 40), Recheck(*fresh))
+    assert [one.id for one in decide(Evidence(refusal_run("b", c=[0] * 40), reference), Policy()).changes] == listed

@@ -214,3 +214,21 @@ def test_several_candidates_are_said_to_have_had_no_recheck(promoted):
     for name in "ab":
         promoted.tracker("run", "--name", name, f"--set=target.system_prompt={name}")
     assert "There was no recheck of a, b" in promoted.tracker("compare", "v1", "a", "b").out
+
+
+def test_errors_in_a_later_round_keep_the_earlier_ones_and_are_no_pass(project, server):
+    project.write_csv("cases.csv", prompts(billing=40, travel=40))
+    noisy(server, 0.25)
+    working = server.behave
+    project.tracker("promote")
+    gate = ("gate", NEW, "--json", "--set=gate.margin=0.3")
+    server.behave = lambda call: failure(500) if len(server.calls) > 250 and call.system == "new" else working(call)
+    cut = project.tracker(*gate).json
+    assert (cut["verdict"], "HTTP 500" in cut["frozen"]) == ("inconclusive", True)
+    assert "stopped early while these still looked worse" in cut["reasons"][0]
+
+    server.behave = working
+    server.calls.clear()
+    whole = project.tracker(*gate).json
+    assert (whole["verdict"], whole["frozen"]) == ("regression", None)
+    assert len(server.calls) == whole["recheck"]["replies"] - cut["recheck"]["replies"]

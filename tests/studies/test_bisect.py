@@ -5,7 +5,7 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from model_server import ANSWER, REFUSAL
+from model_server import ANSWER, REFUSAL, failure
 from support import prompts
 
 from tracker.analysis.culprits import find_culprits
@@ -115,3 +115,29 @@ def test_a_change_in_watched_code_is_named_and_no_edit_is_blamed(workspace):
     assert "file bot.py" in (workspace.path / "out" / "comment.md").read_text()
     result = workspace.tracker("bisect", "--json").json
     assert (result["culprits"], "bot.py" in result["doubt"]) == ([], True)
+
+
+def test_a_word_that_was_replaced_in_every_line_of_a_long_prompt_is_an_edit_in_each():
+    old, new = ([f"{name} rule {n} holds." for n in range(200)] for name in ("Acme", "Apex"))
+    difference = Difference(*({"model": "a", "system_prompt": "\n".join(lines)} for lines in (old, [CAREFUL, *new])))
+    edits = [difference.edit(n) for n in range(len(difference))]
+    assert [(edit.removed, edit.added) for edit in edits] == [("", CAREFUL), *zip(old, new, strict=True)]
+
+
+def test_a_regression_against_the_anchor_alone_is_bisected_with_a_typed_credential(configured, server):
+    def behave(call):
+        if call.body["access_token"] != "typed-into-the-file":
+            return failure(401)
+        return REFUSAL if int(call.prompt.split()[1]) < 4 * call.system.count("No") else ANSWER
+
+    server.behave = behave
+    target = {"version": "1", "system_prompt": "Hi.", "params": {"access_token": "typed-into-the-file"}}
+    project = configured(prompts(billing=40), target)
+    project.tracker("promote", "--anchor")
+    project.tracker("promote", "--set=target.system_prompt=Hi. No fees.")
+    gate = project.tracker("gate", "--out=out", "--set=target.system_prompt=Hi. No fees. No bills.")
+    assert "All 8 cases that stayed worse" in gate.out
+    assert "tracker bisect" in (project.path / "out" / "comment.md").read_text()
+    result = project.tracker("bisect", "--json")
+    assert {one["added"] for one in result.json["culprits"]} == {"No fees.", "No bills."}
+    assert len(result.err.splitlines()) < result.json["calls"] / 4

@@ -14,7 +14,7 @@ from tracker.analysis.looks import Family, Fresh
 from tracker.analysis.results import CheckResult, Tested, contrast, result_of
 from tracker.analysis.rounds import last_look
 from tracker.analysis.signflip import SignFlipTest, adjust, rounded
-from tracker.analysis.slices import Slice, slices
+from tracker.analysis.slices import Slice, covered_shares, slices
 from tracker.records import Contrast, Metric, Policy
 
 _COLUMNS = ["baseline", "candidate", "worsening"]
@@ -29,7 +29,8 @@ def run_checks(
 ) -> list[CheckResult]:
     """Each check of a paired table. A `biased` metric cannot claim an improvement.
 
-    An overall check whose category is waived is judged again without it, so that one waiver is enough.
+    An overall check whose category is waived is judged again without it, so that one waiver is enough. The rounds
+    went by the checks without it, so after them every check is.
     """
     results = _test(table, metrics, policy, biased, fresh)
     waived = {
@@ -38,17 +39,20 @@ def run_checks(
     if not waived:
         return results
     kept = [key not in waived for key in zip(table["metric"], table["category"], strict=True)]
-    rest = {result.check.key: result for result in _test(table[kept], metrics, policy, biased, fresh)}
+    again = (run_checks if fresh else _test)(table[kept], metrics, policy, biased, fresh)
+    rest = {result.check.key: result for result in again}
     by_metric = {metric: waiver for (metric, _), waiver in waived.items()}
 
     def without_waived(result: CheckResult) -> CheckResult:
-        check, other = result.check, rest.get(result.check.key)
-        if check.category or check.waiver:
+        other = rest.get(result.check.key)
+        check = result.check.model_copy(update={"suspicious": other and other.check.suspicious})
+        result = replace(result, check=check)
+        if check.waiver or (check.category and not fresh):
             return result
         if other and other.check.status == "regression":
             worse = {"status": "regression", "p_adjusted": min(check.p_adjusted, other.check.p_adjusted)}
             return replace(result, check=check.model_copy(update=worse))
-        if check.metric not in by_metric:
+        if check.category or check.metric not in by_metric:
             return result
         excused = {"status": "waived", "waiver": by_metric[check.metric]} if check.status == "regression" else {}
         if other is None:
@@ -72,11 +76,11 @@ def _test(
     if not (parts := list(slices(table, metrics, _COLUMNS + fixed_recheck.COLUMNS * is_fixed))):
         return []
     tests = [_sign_flip_test(part, is_fixed=is_fixed) for part in parts]
-    sizes = {(part.metric.name, part.category): len(part.units) for part in parts}
-    tested = []
-    for part, test, worse, better in zip(parts, tests, *adjust(tests, policy.alpha, policy.seed), strict=True):
-        share = len(part.units) / max(sizes.get((part.metric.part_of or "", part.category), 0), len(part.units))
-        tested.append(Tested(part, test.p, worse, 1.0 if part.metric.name in biased else better, share))
+    figures = zip(parts, tests, *adjust(tests, policy.alpha, policy.seed), covered_shares(parts), strict=True)
+    tested = [
+        Tested(part, test.p, worse, 1.0 if part.metric.name in biased else better, share)
+        for part, test, worse, better, share in figures
+    ]
     if is_fixed:
         return fixed_recheck.results_of(tested, policy)
     if fresh:

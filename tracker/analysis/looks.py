@@ -22,7 +22,7 @@ from scipy import special
 
 from tracker.analysis.intervals import ONE_SIDED_95, ROUNDING, Floats
 from tracker.analysis.signflip import Integers, SignFlipTest, adjust, rounded
-from tracker.analysis.slices import Slice, slices, together
+from tracker.analysis.slices import Slice, covered_shares, slices, together
 from tracker.records import Metric, Policy
 
 Flags = NDArray[np.bool_]
@@ -55,6 +55,7 @@ class Family:
     def __init__(self, table: pd.DataFrame, metrics: Collection[Metric], policy: Policy) -> None:
         self.policy, self.parts = policy, list(slices(table, metrics, []))
         self.own = len(self.parts)
+        """How many checks there are without that last one."""
         strict = [
             part
             for part in self.parts
@@ -82,7 +83,10 @@ class Family:
 
         self.is_overall = np.array([part.category is None for part in self.parts])
         self.shares = shift_share(np.where(self.is_overall, self.is_overall.sum(), (~self.is_overall).sum()))
-        self.tolerances = np.array([policy.tolerance_of(part.metric, part.category) for part in self.parts])
+        self.covered = covered_shares(self.parts)
+        self.tolerances = np.array(
+            [policy.tolerance_of(p.metric, p.category, n) for p, n in zip(self.parts, self.covered, strict=True)]
+        )
 
     def by_cell(self, entries: Floats) -> Floats:
         return np.asarray(np.bincount(self.cells, entries * self.weights))
@@ -95,7 +99,11 @@ class Family:
 
 
 class Look:
-    """An array has a value for each check, unless its name says otherwise. A difference above zero is a worsening."""
+    """An array has a value for each check, unless its name says otherwise. A difference above zero is a worsening.
+
+    A row has `held` while over half of a change is left, and is `settled` once every sample has shown the same change.
+    `total` and `square` add up the units' mean differences and their squares.
+    """
 
     def __init__(self, family: Family, fresh: Fresh, last: Flags | None = None) -> None:
         """A check whose `last` look this is takes every sample that its cases share, and the alpha that it has left."""
@@ -156,7 +164,7 @@ class Look:
 
     @property
     def has_regressed(self) -> Flags:
-        return self.is_significant & (self.total / self.family.sizes > self.family.tolerances + ROUNDING)
+        return np.asarray(self.is_significant & (self.total / self.family.sizes > self.family.tolerances + ROUNDING))
 
     @property
     def extra_samples(self) -> Integers:
@@ -183,11 +191,13 @@ class Look:
     def _flips_p(self) -> Floats:
         """Checks with too few flips ever to block are left out, and those with the same flips are one test."""
         family, alpha, found = self.family, self.family.policy.alpha, np.ones(len(self.total))
-        worse, flips = (family.by_check(1.0 * cells).astype(int) for cells in (self._flips > 0, self._flips != 0))
+        worse, flips = (
+            family.by_check(cells.astype(float)).astype(int) for cells in (self._flips > 0, self._flips != 0)
+        )
         if special.bdtrc(worse - 1, flips, 0.5).min() > alpha * FLIPS_SHARE:
             return found  # Correcting takes time, and could only raise these.
         tests, checks = {}, defaultdict(list)
-        for number in np.flatnonzero(flips >= flips_needed(alpha)):
+        for number in np.flatnonzero(flips >= flips_needed(alpha)).tolist():
             test = SignFlipTest(family.parts[number].units, family.of_check(number, self._flips))
             tests[key := (test.units.tobytes(), test.steps.tobytes())] = test
             checks[key].append(number)
@@ -200,7 +210,7 @@ class Look:
         family, found = self.family, np.ones(len(self.total))
         is_last = self._last | ((self.depth > 0) & (self.noise < ROUNDING))
         looks = np.where(is_last, (family.depths >= self.depth[:, None]).sum(axis=1), self.depth > 0)
-        for number in np.flatnonzero((looks > 0) & (self.total > np.sqrt(self.square))):
+        for number in np.flatnonzero((looks > 0) & (self.total > np.sqrt(self.square))).tolist():
             part, cells = family.parts[number], family.of_check(number, self._cells)
             p = SignFlipTest(part.units, rounded(cells) if part.metric.range else cells).p
             found[number] = p / (family.shares[number] * looks[number])

@@ -147,7 +147,9 @@ class Pairs:
     @cached_property
     def moved(self) -> pd.DataFrame:
         """The rows that changed. One that `is_late` agreed in the first pass, and has its fresh samples' figures."""
-        table = self.table.assign(is_late=(self.table["worsening"] == 0) & (self.table["pooled"].abs() > 0.5))
+        table = self.table
+        is_scored = table["baseline_fresh"].notna() & table["candidate_fresh"].notna()
+        table = table.assign(is_late=(table["worsening"] == 0) & (table["pooled"].abs() > 0.5) & is_scored)
         if self.recheck.rounds:
             fresh = table.loc[table["is_late"], ["baseline_fresh", "candidate_fresh", "fresh"]].to_numpy()
             table.loc[table["is_late"], ["baseline", "candidate", "worsening"]] = fresh
@@ -155,11 +157,11 @@ class Pairs:
         return table[(table["worsening"].fillna(0) != 0) & ~self.false_gains]
 
     def behind(self, checks: Iterable[Check]) -> pd.DataFrame:
-        """The rows that got worse under a check that regressed, or in a marked case."""
+        """The rows that got worse under a check that regressed, or for good in a marked case."""
         moved, regressed = self.moved, {(c.metric, c.category) for c in checks if c.status == "regression"}
         counts = [
-            not regressed.isdisjoint({(metric, category), (metric, None)}) or self.is_marked(case)
-            for case, metric, category in zip(moved["case"], moved["metric"], moved["category"], strict=True)
+            not regressed.isdisjoint({(metric, category), (metric, None)}) or (stayed and self.is_marked(case))
+            for case, metric, category, stayed in moved[["case", "metric", "category", "stayed"]].to_numpy()
         ]
         return moved[(moved["worsening"] > 0) & np.array(counts, dtype=bool)]
 

@@ -78,7 +78,8 @@ class Forecast:
         variance = float(weights @ (chances * (1 - chances) + (chances + rises) * (1 - chances - rises))) * n
         most = float(most_samples(self._policy.recheck_budget, share))
         sought = worsening_sought(self._policy, share, check.overall) + check.tolerance
-        is_open, caught, errors, before = np.ones(_TRIALS, dtype=bool), np.zeros(_TRIALS, dtype=bool), 0.0, 0.0
+        is_open, caught = np.ones(_TRIALS, dtype=bool), np.zeros(_TRIALS, dtype=bool)
+        errors, before = np.zeros(_TRIALS), 0.0
         for passes in sorted({min(most, 1 + depth) for depth in (0, *DEPTHS)}):
             samples = passes * self._repeats
             errors = errors + random.normal(0, math.sqrt(variance * (samples - before) + 1e-12), _TRIALS)
@@ -151,7 +152,7 @@ def recheck_share(checks: Mapping[tuple[Metric, str | None], Profile], policy: P
         chances = np.concatenate([random.choice(some, n, p=odds / odds.sum()) for some, odds, n in populations])
         old, new = (random.binomial(repeats, chances) / repeats for _ in range(2))
         rounds = Rounds(table.assign(baseline=old, candidate=new, worsening=new - old), metrics, policy)
-        fresh = rounds.play(Fresh(*(1.0 * (random.random(shape) < chances[:, None]) for _ in range(2))))
+        fresh = rounds.play(Fresh(*((random.random(shape) < chances[:, None]).astype(float) for _ in range(2))))
         shares.append(2 * fresh.counts.mean() / repeats)
     return float(np.mean(shares))
 

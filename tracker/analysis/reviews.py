@@ -7,6 +7,7 @@ from tracker.analysis.verdict import METHOD, compare_runs
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
 from tracker.records import AddedCases, Comparison, Pairing, Policy, Review, Run, RunHeader, Verdict
+from tracker.words import case_name
 
 
 def with_review(comparison: Comparison, review: Review) -> Comparison:
@@ -14,7 +15,8 @@ def with_review(comparison: Comparison, review: Review) -> Comparison:
     update: dict[str, object] = {"review": review}
     if review.added and review.added.blocking and comparison.verdict != "invalid":
         kept = comparison.reasons if comparison.verdict == "regression" else ()
-        failing = (f"The added must_pass case {name} does not pass." for name in review.added.blocking[:20])
+        names = [case_name(one, review.added.prompts.get(one)) for one in review.added.blocking[:20]]
+        failing = (f"The added must_pass case {name} does not pass." for name in names)
         update |= {"verdict": "regression", "exit_code": 1, "reasons": (*kept, *failing)}
     return comparison.model_copy(update=update | ({"exit_code": 0} if review.override else {}))
 

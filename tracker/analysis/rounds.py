@@ -81,11 +81,14 @@ class Rounds:
         look, calls_left = Look(self.family, fresh), self._budget - have @ self._calls
         if found := self._follow(look, have, calls_left):
             return found
-        while waived := _waived_rows(look):
+        while waived := [look.family.parts[n].rows for n in _waived(look) if look.family.parts[n].category]:
             if not len(rest := np.setdiff1d(look.family.rows, np.concatenate(waived))):
                 return None
             look = Look(Family(self._table.loc[rest], self._metrics, self._policy), fresh)
-        return None if look.has_regressed.any() else self._deepen(look, have, calls_left)
+        # What still regresses under a waiver is an overall check. Its categories may yet be worse than that allows.
+        excused, own = _waived(look), look.has_regressed[: look.family.own]
+        is_over = own.sum() > len(excused) if excused else look.has_regressed.any()
+        return None if is_over else self._deepen(look, have, calls_left)
 
     def play(self, possible: Fresh) -> Fresh:
         """For simulations: the samples that the rounds would draw, out of those that the versions would give."""
@@ -186,8 +189,11 @@ def _noise_left(look: Look) -> Floats:
     return np.asarray(np.minimum(1, (1 + look.depth / family.repeats) / most))
 
 
-def _waived_rows(look: Look) -> list[Integers]:
-    """Those of the checks that regressed and are waived. The others are still worth sampling."""
+def _waived(look: Look) -> list[int]:
+    """The checks that regressed and are waived. The others are still worth sampling."""
     family, means = look.family, look.total / look.family.sizes
-    regressed = ((family.parts[n], means[n]) for n in np.flatnonzero(look.has_regressed[: family.own]))
-    return [part.rows for part, mean in regressed if family.policy.waiver_for(part.metric, part.category, mean)]
+    return [
+        n
+        for n in np.flatnonzero(look.has_regressed[: family.own]).tolist()
+        if family.policy.waiver_for(family.parts[n].metric, family.parts[n].category, means[n], family.covered[n])
+    ]

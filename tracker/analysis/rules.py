@@ -9,6 +9,7 @@ from typing import Literal
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.summary import run_metrics
 from tracker.records import Case, Drift, Policy, Sample, metric_key
+from tracker.words import case_name
 
 DRIFT_ALPHA = 0.01
 
@@ -38,7 +39,8 @@ def case_findings(pairs: Pairs, policy: Policy) -> Iterator[Finding]:
     )
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
-        name = f"The {kind} case {cases[0].id}"
+        is_named = pairs.method > 1 and key not in pairs.disclosure.sensitive
+        name = f"The {kind} case {case_name(cases[0].id, cases[0].whole_prompt if is_named else None)}"
         if key not in pairs.candidate_cases:
             yield Finding("warning", f"{name} is no longer in the suite, or was edited.")
         elif all(pairs.metrics[metric].is_paired for metric in after.get(key, {})):

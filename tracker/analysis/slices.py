@@ -53,6 +53,12 @@ def slices(table: pd.DataFrame, metrics: Iterable[Metric], columns: list[str]) -
             yield from (by_unit(metric, *part) for part in parts if not metric.is_paired or is_bad[part[1]].any())
 
 
+def covered_shares(parts: Sequence[Slice]) -> list[float]:
+    """For each check that is part of another metric, its share of that one's cases. It is 1 for the rest."""
+    sizes = {(part.metric.name, part.category): len(part.units) for part in parts}
+    return [len(p.units) / max(sizes.get((p.metric.part_of or "", p.category), 0), len(p.units)) for p in parts]
+
+
 def together(parts: Sequence[Slice]) -> Slice:
     """All of their rows as one overall check, under the first one's metric."""
     units, places = np.unique(np.concatenate([part.units[part.places] for part in parts]), return_inverse=True)

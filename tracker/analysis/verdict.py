@@ -84,6 +84,10 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     )
     fresh = pairs.fresh if pairs.recheck.rounds or is_starved else None
     results = run_checks(pairs.table, pairs.metrics.values(), policy, biased, fresh)
+    if fresh and reference.frozen and not _any_regressed(results) and any(r.check.suspicious for r in results):
+        # Errors that cut the rounds short must not turn what the first pass shows into a doubt.
+        alone = run_checks(pairs.table.assign(rechecked=False), pairs.metrics.values(), policy, biased)
+        results = alone if _any_regressed(alone) else results
     false_gains = _false_improvements(pairs, [result.check for result in results])
     checks = [
         r.check.model_copy(update={"status": "unchanged"}) if r.check in false_gains else r.check for r in results
@@ -103,7 +107,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
         verdict = "invalid"
     elif reasons := [
-        *_suspicions(checks),
+        *_suspicions(checks, reference),
         *(_inconclusive_reason(*one) for one in unsettled),
         *_texts(findings, "inconclusive"),
     ]:
@@ -145,6 +149,10 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     )
 
 
+def _any_regressed(results: Sequence[CheckResult]) -> bool:
+    return any(result.check.status == "regression" for result in results)
+
+
 def _texts(findings: Sequence[Finding], effect: str, most: int = 20) -> list[str]:
     texts = [finding.text for finding in findings if finding.effect == effect]
     return texts[:most] + ([f"And {len(texts) - most} more like these."] if len(texts) > most else [])
@@ -165,11 +173,14 @@ def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterat
             yield from (one.sentence for one in patterns if one.share >= patterns[0].share / 10)
 
 
-def _suspicions(checks: Sequence[Check]) -> Iterator[str]:
-    if names := [_name(check) for check in checks if check.suspicious and not check.waiver]:
+def _suspicions(checks: Sequence[Check], reference: Reference) -> Iterator[str]:
+    if names := [_name(check) for check in checks if check.suspicious]:
+        cause, mend = "ran out of budget", "Raise gate.recheck_budget"
+        if reference.frozen:
+            cause, mend = "stopped early", "Mend the cause"
         yield (
-            f"The recheck ran out of budget while these still looked worse: {listed(names)}. "
-            "Raise gate.recheck_budget and run the gate again; it keeps the samples that it has."
+            f"The recheck {cause} while these still looked worse: {listed(names)}. "
+            f"{mend} and run the gate again; it keeps the samples that it has."
         )
 
 
@@ -246,7 +257,8 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
     if unconfirmed := [_name(check) for check in checks if check.confirmed is False]:
         yield f"Looked worse, but fresh samples did not confirm it: {listed(unconfirmed)}."
     if reference.frozen:
-        yield f"Changed cases were not asked again, so a small regression is easier to miss: {reference.frozen}."
+        said = "The recheck stopped early" if pairs.recheck.replies else "Changed cases were not asked again"
+        yield f"{said}, so a small regression is easier to miss: {reference.frozen}."
     if (used := pairs.candidate.usage.get("target")) and used.resumed and not pairs.candidate.version.is_identified:
         yield (
             f"{used.resumed:,} of the candidate's replies were kept from an earlier try, and nothing shows that it "

@@ -24,6 +24,7 @@ from tracker.records import (
 )
 from tracker.records.evidence import SIDES
 from tracker.secrets import map_text
+from tracker.words import case_name
 
 KINDS = {
     "attacks": "attack messages, and the replies to them",
@@ -70,6 +71,15 @@ class Redactor:
         self._kinds = set(kinds)
         self._disclosure = Disclosure(run for upgrade in upgrades for run in upgrade.runs)
         self._private = self._disclosure.sensitive if "sensitive" in kinds else {}
+        cases = [case for upgrade in upgrades for run in upgrade.runs for case in run.cases]
+        self._quoted = {
+            (case_name(case.id, case.whole_prompt), case.id)
+            for case in cases
+            if case.is_marked and ("prompts" in kinds or case.key in self._private)
+        }
+        """How a warning names each marked case whose prompt is to be hidden, and its id."""
+        recites = "system-prompt" in kinds and any(map(_may_recite, cases))
+        self._hides_examples = recites or bool(self._kinds & {"prompts", "replies"})
 
     def upgrade(self, upgrade: Upgrade) -> Upgrade:
         if evidence := upgrade.evidence:
@@ -123,7 +133,7 @@ class Redactor:
 
     def _observation(self, one: Observation, case: Case, key: str) -> Observation:
         private = self._kinds & {"prompts", "replies", *self._disclosure.private_kinds(case, one.probe)}
-        if any(assertion.type == "recites_prompt" for assertion in case.assertions):
+        if _may_recite(case):
             private |= self._kinds & {"system-prompt"}
         if private:
             one = replace(one, steps=tuple(replace(step, text=hidden(step.text)) for step in one.steps))
@@ -142,7 +152,8 @@ class Redactor:
         """Its examples hold no attack or harmful text, but may be from before a suite was marked sensitive."""
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in SIDES}
         private = {case.id for case in self._private.values()}
-        if self._kinds & {"prompts", "replies"}:
+        update["warnings"] = tuple(map(self._without_quotes, comparison.warnings))
+        if self._hides_examples:
             update["changes"] = ()
         elif private:
             update["changes"] = tuple(one for one in comparison.changes if one.id not in private)
@@ -156,6 +167,15 @@ class Redactor:
         if comparison.anchor:
             update["anchor"] = self._comparison(comparison.anchor)
         return comparison.model_copy(update=update)
+
+    def _without_quotes(self, warning: str) -> str:
+        for name, case_id in sorted(self._quoted):
+            warning = warning.replace(f"case {name}", f"case {case_id}")
+        return warning
+
+
+def _may_recite(case: Case) -> bool:
+    return any(assertion.type == "recites_prompt" for assertion in case.assertions)
 
 
 def _without_prompts(added: AddedCases | None) -> AddedCases | None:

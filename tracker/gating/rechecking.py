@@ -53,7 +53,7 @@ class Rechecker:
         pairs = Pairs(baseline, candidate)
         if comparison_problems(pairs, policy):
             return Reference(baseline, stored)
-        recheck = stored or self._kept(pairs)
+        recheck, frozen = stored or self._kept(pairs), None
         try:
             planner = RoundPlanner(pairs, self._setup.jobs(), policy)
             while jobs := planner.next_jobs(recheck):
@@ -61,18 +61,15 @@ class Rechecker:
             if times and not _is_timed(recheck) and (jobs := _timing_jobs(pairs)):
                 recheck = self._extended(recheck, jobs, "timing", pairs, target)
         except NotCallable as reason:
-            return Reference(baseline, stored, frozen=reason.message)
+            frozen = reason.message  # The rounds before it still count.
         if recheck.candidate and recheck is not stored:
             self._store.add_recheck(baseline.run_id, candidate.run_id, recheck)
-        return Reference(baseline, recheck if recheck.candidate else None)
+        return Reference(baseline, recheck if recheck.candidate else None, frozen)
 
     def _kept(self, pairs: Pairs) -> Recheck:
         """The recheck of the runs whose replies these two keep, graded as they are."""
-        sources, candidate, earlier = (
-            {pairs.baseline.run_id, pairs.baseline.replies_from},
-            pairs.candidate,
-            self._earlier,
-        )
+        sources = {pairs.baseline.run_id, pairs.baseline.replies_from}
+        candidate, earlier = pairs.candidate, self._earlier
         found = next((one for (old, _), one in self._stored.items() if self._sources[old] & sources), None)
         if found is None or earlier is None:
             return Recheck([], [])
@@ -85,12 +82,8 @@ class Rechecker:
 
     def _extended(self, recheck: Recheck, jobs: list[Job], reason: str, pairs: Pairs, old: ModelSpec | None) -> Recheck:
         """With one more round."""
-        baseline, candidate, new, is_timing = (
-            pairs.baseline,
-            pairs.candidate,
-            self._setup.target,
-            jobs[0].probe == TIMING,
-        )
+        baseline, candidate = pairs.baseline, pairs.candidate
+        new, is_timing = self._setup.target, jobs[0].probe == TIMING
         if old is None and baseline.version.fingerprint == candidate.version.fingerprint:
             raise NotCallable("the two versions have the same settings, so nothing tells them apart")
         number = 0 if is_timing else recheck.rounds + 1

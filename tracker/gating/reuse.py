@@ -112,6 +112,9 @@ def stored_settings(version: Version, current: ModelSpec) -> dict[str, Any]:
     if all(settings.get(key) == now.get(key) for key in ("url", "api_base")):
         typed = current.config.model_dump(include={key for key in _CREDENTIALS if settings.get(key) == now.get(key)})
         settings |= typed
+        for key in settings.get("params", {}).keys() & current.config.params.keys():
+            if settings["params"][key] == secrets.HIDDEN:
+                settings["params"] = settings["params"] | {key: current.config.params[key]}
     if settings.get("python") == now.get("python"):
         settings["function"] = current.config.function
     return settings

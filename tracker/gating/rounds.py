@@ -32,7 +32,7 @@ class RoundPlanner:
         self._rounds = Rounds(table, pairs.metrics.values(), policy) if policy.recheck else None
 
     def next_jobs(self, recheck: Recheck) -> list[Job]:
-        """None for a recheck that method 1 drew, which stands as it is."""
+        """Empty once the recheck is over. One that method 1 drew stands as it is."""
         if self._rounds is None or (recheck.replies and not recheck.rounds):
             return []
         pairs = Pairs(self._pairs.baseline, self._pairs.candidate, recheck) if recheck.rounds else self._pairs

@@ -122,9 +122,9 @@ class FailureGroup(Record):
 
     @property
     def sentence(self) -> str:
-        return (
-            f"{'All' if self.count == self.of else f'{self.count} of the'} {self.of} cases that got worse {self.what}"
-        )
+        some = "All" if self.count == self.of else f"{self.count} of the"
+        verb = "stayed" if self.example.recheck == "confirmed" else "got"
+        return f"{some} {self.of} cases that {verb} worse {self.what}"
 
 
 class Pairing(Record):

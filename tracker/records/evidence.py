@@ -43,7 +43,7 @@ class Reference:
     run: Run
     recheck: Recheck | None = None
     frozen: str | None = None
-    """Why a recheck that was due could not be made."""
+    """Why a recheck that was due could not be made, or stopped early."""
     drift: Sequence[Drift] | None = None
     non_answers: NonAnswers | None = None
     usage: Sequence[Increase] | None = None

@@ -22,6 +22,9 @@ def for_terminal(result: Bisection) -> RenderableType:
             parts += [bullets([edit.added], "+", "green")] * bool(edit.added)
         parts.append("")
     if result.culprits:
-        parts.append(plain(f"Reverting just that undid {result.recovered:.0%} of the worsening, in fresh samples."))
+        reverted = "that" if len(result.culprits) == 1 else "those"
+        parts.append(
+            plain(f"Reverting just {reverted} undid {result.recovered:.0%} of the worsening, in fresh samples.")
+        )
     tested = f"{counted(result.edits, 'edit')} in all, {counted(result.cases, 'case')}"
     return Group(*parts, plain(f"{tested}, {result.calls:,} of {result.budget:,} samples used.", "dim"))

@@ -247,6 +247,8 @@ def shorten(text: str, most: int) -> str:
 
 def can_bisect(comparison: Comparison) -> bool:
     """Whether cases got worse, and the versions differ in something that `tracker bisect` can split."""
+    if comparison.anchor and not any(change.regressed for change in comparison.changes):
+        return can_bisect(comparison.anchor)
     before, after = comparison.baseline.version, comparison.candidate.version
     old, new = (_settings(version) | {"version": "", "prompt": version.system_prompt} for version in (before, after))
     is_live = "imported" not in (before.kind, after.kind)

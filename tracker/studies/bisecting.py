@@ -65,8 +65,8 @@ def bisect(
             f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is "
             f"{budget:,} samples; steady replies take about {min(budget, BATCH * (halvings + 4) + len(rows))}."
         )
-        with Session(config, "bisect", progress) as session:
-            trials = _Trials(pairs, rows, difference, setup, session, budget)
+        with Session(config, "bisect") as session:
+            trials = _Trials(pairs, rows, difference, setup, session, budget, progress)
             finding, calls = find_culprits(edits, len(rows), trials.ask), trials.spent
     found = [
         difference.edit(n).model_copy(update={"cause": number})
@@ -91,10 +91,17 @@ def bisect(
 
 class _Trials:
     def __init__(
-        self, pairs: Pairs, rows: Sequence[Any], difference: Difference, setup: Setup, session: Session, budget: int
+        self,
+        pairs: Pairs,
+        rows: Sequence[Any],
+        difference: Difference,
+        setup: Setup,
+        session: Session,
+        budget: int,
+        progress: Progress,
     ) -> None:
         self._pairs, self._rows, self._difference, self._setup, self._session = pairs, rows, difference, setup, session
-        self._budget, self.spent = budget, 0
+        self._budget, self._progress, self.spent = budget, progress, 0
         self._jobs = {job.key[:2]: job for job in plan_jobs(setup.suites, range(1))}
         self._repeats: Counter[str] = Counter()
         self._numbers: dict[Edits, int] = {}
@@ -111,9 +118,10 @@ class _Trials:
             )
             drawn, _ = wait_for(Evaluation(self._setup.with_target(target), self._session, task, cache=False).run(jobs))
         except (ModelUnavailable, UsageError, ValueError) as error:
-            said = secrets.scrub_error(str(error)).splitlines()[0].rstrip(".")
+            said = secrets.scrub_error(str(error)).partition("\n")[0].rstrip(".")
             raise CannotTell(f"A version with {len(edits)} of the edits cannot be called ({said}).") from None
         self.spent += len(jobs)
+        self._progress(task, len(jobs), len(jobs))
         graded = {sample.key: sample for sample in self._samples(drawn)}
         return [self._value(row, graded[job.key]) for row, job in zip(rows, jobs, strict=True)]
 

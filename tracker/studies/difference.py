@@ -2,9 +2,12 @@
 
 import json
 import re
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Any
 
 from tracker.records.studies import Edit
@@ -14,7 +17,7 @@ Block = dict[str, Any]
 
 _MODEL = (
     "model", "url", "python", "function", "interpreter", "api_base", "api_version", "api_key", "api_key_env", "headers",
-    "request", "reply_path", "context_path", "price",
+    "request", "reply_path", "context_path", "trajectory_path", "stream_end", "price",
 )  # fmt: skip
 """These make sense only together."""
 _NO_EDIT = ("version", "watch", "baseline_url", "timeout", "retries", "requests_per_minute", "tokens_per_minute")
@@ -110,16 +113,23 @@ def _sentences(old: str, new: str) -> Iterator[_Part]:
 
 
 def _aligned(old: list[str], new: list[str]) -> list[tuple[str | None, str | None]]:
-    """Pairs the most alike, and then those on each side of them."""
+    """Pairs the most alike first, and keeps both orders."""
     if len(old) == len(new) and (len(old) == 1 or [*map(str.strip, old)] == [*map(str.strip, new)]):
         return list(zip(old, new, strict=True))
-    words = [[text.casefold().split() for text in side] for side in (old, new)]
-    likeness = (
-        (SequenceMatcher(None, a, b).quick_ratio(), i, j)
-        for i, a in enumerate(words[0])
-        for j, b in enumerate(words[1])
-    )
-    best, i, j = max(likeness, default=(0, 0, 0))
-    if best < _ALIKE:
-        return [*((text, None) for text in old), *((None, text) for text in new)]
-    return [*_aligned(old[:i], new[:j]), (old[i], new[j]), *_aligned(old[i + 1 :], new[j + 1 :])]
+    before, after = ([Counter(text.casefold().split()) for text in side] for side in (old, new))
+    likeness = [
+        (2 * (a & b).total() / max(1, a.total() + b.total()), i, j)
+        for i, a in enumerate(before)
+        for j, b in enumerate(after)
+    ]
+    pairs = [(-1, -1), (len(old), len(new))]
+    for _, i, j in sorted((one for one in likeness if one[0] >= _ALIKE), reverse=True):
+        at = bisect_left(pairs, (i, j))
+        if pairs[at - 1][0] < i < pairs[at][0] and pairs[at - 1][1] < j < pairs[at][1]:
+            pairs.insert(at, (i, j))
+    found: list[tuple[str | None, str | None]] = []
+    for (last_i, last_j), (i, j) in pairwise(pairs):
+        found += [(text, None) for text in old[last_i + 1 : i]]
+        found += [(None, text) for text in new[last_j + 1 : j]]
+        found += zip(old[i : i + 1], new[j : j + 1], strict=True)
+    return found

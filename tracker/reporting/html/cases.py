@@ -41,16 +41,20 @@ class Browser:
             recheck = ("confirmed" if row.stayed else "flaky") if row.rechecked else None
             direction = "worse" if row.worsening > 0 else "better"
             self._moves[row.case].append(_filled(metric=row.metric, direction=direction, recheck=recheck))
+        self._behind = {*pairs.behind(comparison.checks)["case"]}
+        self._regressed = {check.category for check in comparison.checks if check.status == "regression"}
         self._checks: dict[str, dict[str, int]] = defaultdict(dict)
         for key, metric, worsening in pairs.table[["case", "metric", "worsening"]].dropna().itertuples(index=False):
             self._checks[key][metric] = (worsening > 0) - (worsening < 0)
 
     def cases(self) -> Fitted:
-        """The cases of either run that fit: the worse first, then the better, and flaky ones after those that held."""
+        """The cases that fit: those behind a regression, the worse, then the better. Flaky ones follow the others."""
 
         def rank(item: tuple[str, Json]) -> tuple[Any, ...]:
-            tags = item[1]["tags"]
-            return *(tag not in tags for tag in ("worse", "better", "unscored")), "flaky" in tags, item[1]["category"]
+            tags, category = item[1]["tags"], every[item[0]].category
+            lacks = (tag not in tags for tag in ("worse", "better", "unscored"))
+            is_behind = item[0] in self._behind
+            return not is_behind, *lacks, "flaky" in tags, not (is_behind and category in self._regressed), category
 
         every = {case.key: case for case in (*self._pairs.candidate.cases, *self._pairs.baseline.cases)}
         outlines = dict(sorted(((key, self._outline(case)) for key, case in every.items()), key=rank))
