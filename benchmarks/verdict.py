@@ -131,7 +131,7 @@ def scores(trials):
             old, new = trial(change, policy)
             return {"blocked": graded.gate(old, new, policy).blocked, "MLflow": mlflow_finds_a_fall(old, new)}
 
-        report(f"{change}, one pass", [ONE_PASS], trials // 5, first_pass)
+        report(f"{change}, one pass", [ONE_PASS], trials // 2, first_pass)
 
     covered = defaultdict(list)
     for _ in range(trials):

@@ -143,7 +143,7 @@ class Look:
 
     @cached_property
     def p_adjusted(self) -> Floats:
-        return np.asarray(np.minimum(1, np.minimum(self._flips_p() / FLIPS_SHARE, self._shift_p())))
+        return np.asarray(np.minimum(1, np.minimum(self._flips_p(), self._shift_p())))
 
     @property
     def is_confirmed(self) -> Flags:
@@ -191,8 +191,10 @@ class Look:
             test = SignFlipTest(family.parts[number].units, family.of_check(number, self._flips))
             tests[key := (test.units.tobytes(), test.steps.tobytes())] = test
             checks[key].append(number)
+        # Many flips are a different set at each look, which gives chance more tries.
+        share = FLIPS_SHARE / (2 if flips.max() > 3 * flips_needed(alpha) else 1)
         for key, p in zip(tests, adjust([*tests.values()], alpha, family.policy.seed)[0], strict=True):
-            found[checks[key]] = p
+            found[checks[key]] = p / share
         return found
 
     def _shift_p(self) -> Floats:
