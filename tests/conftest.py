@@ -43,6 +43,7 @@ def _isolated(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("MLFLOW_TRACKING_", "OPENAI_", "GITHUB_", "TRACKER_PULL_", "TRACKER_HEAD_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("TRACKER_TRACES", "0")  # They would add half a second to every gate. test_views.py has them.
     monkeypatch.setattr(secrets, "_known", {})
     monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
 

@@ -21,6 +21,7 @@ class UiServer:
     def __init__(self, folder, empty_database):
         with pytest.MonkeyPatch.context() as patch:
             patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+            patch.delenv("TRACKER_TRACES", raising=False)
             _log_versions(folder / "old", empty_database)
             self.opened = folder / "opened"
             browser = folder / "browser"
@@ -56,6 +57,10 @@ def _log_versions(folder, empty_database):
     project = tracker.Project(folder / "tracker.yaml")
     for name, refused in REFUSED.items():
         run = refusal_run(name, billing=[1] * refused + [0] * (20 - refused), travel=[0] * 20)
-        save_run(run, project.config, project.store)
+        version = run.version.model_copy(update={"model": "bot", "settings": {"seed": 1, "top_p": refused / 20}})
+        save_run(run.model_copy(update={"version": version}), project.config, project.store)
+    other = refusal_run("pr-1", billing=[1] * 20).model_copy(update={"purpose": "pull_request"})
+    save_run(other, project.config, project.store)
     tracker.promote(project, "v5", by="test")
     tracker.compare(project, "baseline", "v6")
+    tracker.compare(project, "v2", "v6")

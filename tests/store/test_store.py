@@ -6,9 +6,9 @@ import shutil
 import signal
 import subprocess
 from dataclasses import replace
-from datetime import UTC, datetime
-from operator import attrgetter
 from pathlib import Path
+from typing import get_args
+from urllib.parse import parse_qs
 
 import pytest
 from hypothesis import example, given
@@ -17,9 +17,9 @@ from sqlalchemy import Engine, event
 from support import facts, prompts, refusal_run
 
 from tracker.errors import StoreError, UsageError
-from tracker.records import ToolCall
-from tracker.records.audits import Promotion
+from tracker.records import Purpose, ToolCall
 from tracker.store import Store, display, index
+from tracker.store.pages import Pages
 from tracker.store.trend import Trend
 
 
@@ -116,7 +116,7 @@ def test_the_store_moves_with_its_folder(store, workspace):
     moved = Store("test", shutil.move(workspace.path / ".tracker", workspace.path / name))
     assert moved.runs.load("v1").observations == run.observations
     moved.add_run(version("v2", 0.5))
-    assert line(moved) == [(2, "v2", 0.5)]
+    assert line(moved) == [("v1", None), ("v2", 0.5)]
     assert [path.name for path in workspace.path.iterdir()] == [name]
     with pytest.raises(StoreError, match="Rename the folder"):
         Store("test", workspace.path / "why?").runs.history()
@@ -209,58 +209,36 @@ def version(name, rate, purpose="version"):
     return refusal_run(name, a=[0] * 50).model_copy(update={"metrics": metrics, "purpose": purpose})
 
 
-def line(store, key="refusal_rate/Q&A"):
-    """The trend's points as they stand, each with the name that the trend gives its step."""
-    (holder,) = search(store, "test (trend)")
-    points = sorted(
-        store.connection.client.get_metric_history(holder.info.run_id, index.safe_key(key)), key=attrgetter("step")
-    )
-    return [(m.step, holder.data.params[f"step {m.step:04}"].split()[0], m.value) for m in points]
+def line(store):
+    """What the trend's page draws: the runs that its filter finds, oldest first."""
+    (query,) = parse_qs(Pages("").trend().partition("?")[2])["evalRunsSearchFilter"]
+    return [(run.info.run_name, run.data.metrics.get("refusal_rate")) for run in search(store, "test", query)][::-1]
 
 
-def test_the_trend_holds_the_main_line_and_other_runs_only_once_promoted(store, workspace):
+def models(store):
+    found = store.connection.client.search_logged_models([store.runs.experiment_id])
+    return sorted((model.name, *{point.value for point in model.metrics}) for model in found)
+
+
+def test_the_trend_and_the_models_hold_the_main_line_and_other_runs_only_once_promoted(store, workspace):
     workspace.configure()
     store.add_run(version("v1", 0.1))
-    for purpose in ("pull_request", "monitor", "ablation", "derived"):
+    for purpose in set(get_args(Purpose)) - {"version"}:
         store.add_run(version(purpose, 0.9, purpose))
-    store.add_run(version("v2", 0.2))
-    assert line(store) == [(1, "v1", 0.1), (2, "v2", 0.2)]
+    for _ in range(2):
+        store.add_run(version("openai/gpt-4.1", 0.2))
+    assert line(store) == [("v1", 0.1), *[("openai/gpt-4.1", 0.2)] * 2]
 
     for name in ("pull_request", "v1", "pull_request"):
         assert workspace.tracker("promote", name).code == 0
-    for baseline in ("v1", "monitor"):
-        workspace.tracker("compare", baseline, "v2")
-    assert line(store) == [(1, "v1", 0.1), (2, "v2", 0.2), (3, "pull_request", 0.9)]
-    assert line(store, "drift_changed") == [(2, "v2", 0)]
-    assert len(search(store, "test")) == 6
+    assert line(store) == [("v1", 0.1), ("pull_request", 0.9), *[("openai/gpt-4.1", 0.2)] * 2]
+    assert models(store) == [("openai_gpt-4_1", 0.2), ("pull_request", 0.9), ("v1", 0.1)]
 
 
-def test_a_step_that_another_machine_took_first_is_not_shared(store, workspace, monkeypatch):
-    other, claim = Store("test", workspace.path / ".tracker"), store.connection.client.log_param
-
-    def overtaken(*arguments):
-        monkeypatch.setattr(store.connection.client, "log_param", claim)
-        other.promotions.add(Promotion(run_id=theirs.run_id, name="theirs", marks=(), previous_id=None, by="", at=now))
-        claim(*arguments)
-
-    store.add_run(version("v1", 0.1))
-    theirs, now = other.add_run(version("theirs", 0.2, "pull_request")), datetime(2020, 1, 1, tzinfo=UTC)
-    monkeypatch.setattr(store.connection.client, "log_param", overtaken)
-    store.add_run(version("ours", 0.3))
-    assert line(store) == [(1, "v1", 0.1), (2, "theirs", 0.2), (3, "ours", 0.3)]
-
-
-def test_a_trend_that_cannot_be_written_fails_no_run_and_catches_up(store, caplog):
-    client = store.connection.client
-    store.add_run(version("v1", 0.1))
-    holder = Trend(store.connection, "test").complete()
-    client.delete_experiment(holder.experiment_id)
-    assert store.runs.load(store.add_run(version("v2", 0.2)).run_id).name == "v2"
-    assert "The trend was not updated" in caplog.text
-
-    client.restore_experiment(holder.experiment_id)
-    store.add_run(version("v3", 0.3))
-    assert line(store) == (whole := [(1, "v1", 0.1), (2, "v2", 0.2), (3, "v3", 0.3)])
-    client.delete_run(holder.run_id)
+def test_a_model_that_cannot_be_logged_fails_no_run_and_is_added_later(store, caplog, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(store.connection.client, "create_logged_model", lambda *arguments: 1 / 0)
+        assert store.runs.load(store.add_run(version("v1", 0.1)).run_id).name == "v1"
+    assert ("The trend was not updated" in caplog.text, line(store), models(store)) == (True, [("v1", 0.1)], [])
     Trend(store.connection, "test").complete()
-    assert line(store) == whole
+    assert models(store) == [("v1", 0.1)]

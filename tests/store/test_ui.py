@@ -1,6 +1,8 @@
 """`tracker ui`, MLflow's own pages in Chromium, and a store that is a server."""
 
+import re
 import socket
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,35 +17,68 @@ from tracker.store import Store
 PATIENCE = 120_000
 
 
-def test_the_links_show_the_trend_the_newest_run_and_two_versions(tracker_ui, mlflow_server, page):
-    links, hosts = tracker_ui.links, set()
+@pytest.fixture
+def mlflow(tracker_ui, page):
+    """A page that is checked to have asked no other host."""
+    hosts = set()
     page.context.on("request", lambda request: hosts.add(urlsplit(request.url.removeprefix("blob:")).netloc))
+    page.set_viewport_size({"width": 1900, "height": 1000})
     page.set_default_timeout(PATIENCE)
-
-    page.goto(links["trend"])
-    cards = page.get_by_test_id("experiment-view-compare-runs-card")
-    for card, title, cases in ((cards.nth(0), "over_refusal", 40), (cards.nth(1), "billing", 20)):
-        card.scroll_into_view_if_needed()
-        path = card.locator(".js-line").first.get_attribute("d")
-        assert card.inner_text().startswith(title)
-        assert (path.count("M"), path.count("L")) == (1, 5)  # One stroke through six points.
-        drawn = card.locator(".js-plotly-plot").evaluate("plot => plot.data[0]")
-        assert (drawn["x"], drawn["y"]) == ([1, 2, 3, 4, 5, 6], [refused / cases for refused in REFUSED.values()])
-
-    page.goto(links["side_by_side"])
-    expect(page.get_by_role("row").filter(has_text="Run Name")).to_contain_text("v5v6", timeout=PATIENCE)
-
-    page.goto(links["newest"])
-    page.get_by_text("regression", exact=False).first.wait_for()
-    page.get_by_role("tab", name="Artifacts").click()
-    page.get_by_text("replies.json").first.click()
-    page.get_by_text("billing-0", exact=True).wait_for()
-    page.get_by_text("report.html").first.click()
-    expect(page.frame_locator("iframe").locator("h1")).to_contain_text("Regression", timeout=PATIENCE)
-
+    expect.set_options(timeout=PATIENCE)
+    yield page
+    expect.set_options(timeout=None)
     assert hosts - {""} == {f"127.0.0.1:{tracker_ui.port}"}
-    assert tracker_ui.opened.read_text().split() == [links[name] for name in ("side_by_side", "newest", "trend")]
-    assert page.request.get(f"{mlflow_server}/ajax-api/3.0/mlflow/ui-telemetry").json()["disable_ui_telemetry"]
+
+
+def test_one_page_opens_with_named_versions_the_baseline_and_what_moved(tracker_ui, mlflow_server, mlflow):
+    mlflow.goto(tracker_ui.links["trend"])
+    rows = mlflow.locator(".eval-runs-table-row")
+    expect(rows).to_contain_text([re.compile("v5.*Baseline", re.I), "v6", "v4", "v3", "v2", "v1"])
+    expect(rows).to_have_count(6)
+    expect(mlflow.get_by_text("v6 against v5: regression")).to_contain_text("over_refusal overall went from 7.5% to 50")
+    expect(mlflow.locator(".recharts-line")).to_have_count(5)
+    expect(mlflow.get_by_role("columnheader").filter(has_text="_")).to_contain_text(
+        ["over_refusal", "refusal_rate", "unscored_rate", "over_refusal/billing"]
+    )
+    mlflow.locator(".recharts-line").first.locator(".recharts-dot").last.hover(force=True)
+    expect(mlflow.locator(".recharts-tooltip-wrapper")).to_contain_text(re.compile("v6.*50%"))
+
+    mlflow.get_by_text("Agent versions").click()
+    for name in REFUSED:
+        expect(mlflow.get_by_role("link", name=name, exact=True).first).to_be_visible()
+    mlflow.get_by_text("Datasets", exact=True).click()
+    mlflow.get_by_role("link", name="s (d)").click()
+    expect(mlflow.get_by_text("travel 0").first).to_be_visible()
+
+    assert tracker_ui.opened.read_text().split() == [tracker_ui.links["trend"]]
+    assert mlflow.request.get(f"{mlflow_server}/ajax-api/3.0/mlflow/ui-telemetry").json()["disable_ui_telemetry"]
+
+
+def test_side_by_side_pairs_the_replies_and_names_only_the_settings_that_differ(tracker_ui, mlflow):
+    mlflow.goto(tracker_ui.links["newest"])
+    expect(mlflow.get_by_text("What differs")).to_contain_text("What differs: top_p 0.15 → 1.0. ")
+    link = mlflow.get_by_role("link", name="side by side").evaluate("link => link.href")
+    assert link == tracker_ui.links["side_by_side"]
+
+    mlflow.goto(link)
+    expect(mlflow.get_by_text("Largest changes")).to_contain_text("no over_refusal -")
+    mlflow.get_by_role("tab", name="Details").click()
+    expect(mlflow.get_by_text("20 comparison rows")).to_be_visible()
+    expect(mlflow.get_by_role("row").filter(has_text="billing 10").first).to_contain_text("answered")
+    expect(mlflow.get_by_text("refused", exact=True)).to_have_count(23)
+
+
+def test_the_links_of_a_report_work_inside_mlflow(tracker_ui, mlflow):
+    mlflow.goto(tracker_ui.links["newest"])
+    mlflow.goto(mlflow.get_by_role("link", name="report", exact=True).evaluate("link => link.href"))
+    report = mlflow.frame_locator("iframe")
+    expect(report.locator("h1")).to_contain_text("Regression")
+    expect(report.locator("#cases h2")).not_to_be_in_viewport()
+    report.get_by_role("navigation").get_by_role("link", name="Cases").click()
+    expect(report.locator("#cases h2")).to_be_in_viewport(timeout=20_000)
+
+    mlflow.get_by_text("replies.json").first.click()
+    mlflow.get_by_text("billing-0", exact=True).wait_for()
 
 
 def test_an_empty_project_and_a_taken_port_are_named(workspace):
@@ -67,6 +102,7 @@ def test_a_tracking_server_holds_it_all_and_ui_only_prints_its_links(
     workspace, bot, mlflow_server, monkeypatch, caplog
 ):
     bot("remote")
+    monkeypatch.delenv("TRACKER_TRACES")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.replace("://", "://ci:hunter2-hunter2@"))
     for name, prompt in (("v1", "Help."), ("v2", "Refuse."), ("v3", "prompts:/remote.system_prompt/2")):
         assert workspace.tracker("run", "--name", name, "--set", f"target.system_prompt={prompt}").code == 0
@@ -78,8 +114,8 @@ def test_a_tracking_server_holds_it_all_and_ui_only_prints_its_links(
     assert all(link.startswith(f"{mlflow_server}/#/") for link in result.json.values())
     store = Store("remote", workspace.path)
     client, newest = store.connection.client, store.runs.load("v3").run_id
-    trend = client.get_metric_history(result.json["trend"].split("/")[-2], "1. Overall/over_refusal")
-    assert sorted((point.step, point.value) for point in trend) == [(1, 0), (2, 1), (3, 1)]
+    assert len(client.search_traces(locations=[store.runs.experiment_id], run_id=newest)) == 10
+    assert "open in MLflow" not in Path(client.download_artifacts(newest, "report.html", workspace.path)).read_text()
     assert client.get_run(newest).info.artifact_uri.startswith("mlflow-artifacts:")
     assert {"report.html", "replies.json"} <= {file.path for file in client.list_artifacts(newest)}
     assert not [record for record in caplog.records if record.name == "tracker" and "looks broken" not in record.msg]

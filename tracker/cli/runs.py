@@ -82,9 +82,8 @@ def show(cli: Context, run: RunArgument) -> None:
     """Show one run's metrics."""
     project = cli.project()
     found = project.store.runs.load(run)
-    for compared in project.store.comparisons.of(found.run_id, last=1):
-        if compared.baseline.run_id != found.run_id:
-            found = found.model_copy(update={"metrics": found.metrics | compared.paired_metrics()})
+    if compared := project.store.comparisons.shown(found.run_id):
+        found = found.model_copy(update={"metrics": found.metrics | compared.paired_metrics()})
     _show(cli, project, found, categories=True)
 
 
@@ -105,7 +104,7 @@ def runs(cli: Context, limit: Annotated[int | None, Option(min=1, help="Only the
 def ui(
     cli: Context,
     port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes any free one.")] = 5000,
-    browser: Annotated[bool, Option("--open/--no-open", help="Open the pages in a browser.")] = True,
+    browser: Annotated[bool, Option("--open/--no-open", help="Open the first page in a browser.")] = True,
 ) -> None:
     """Open the trend and the runs in MLflow's UI."""
     from tracker.store.ui import ui
@@ -119,8 +118,8 @@ def ui(
         if wait is None:
             return
         cli.note("Press Ctrl-C to stop.")
-        for link in reversed(list(links.values())[:3]) if browser else ():  # The trend ends up in front.
-            webbrowser.open(link)
+        if browser:
+            webbrowser.open(next(iter(links.values())))
         wait()
         raise StoreError(f"MLflow's server stopped. See {store.home / 'ui.log'}.")
 

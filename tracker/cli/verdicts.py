@@ -1,5 +1,6 @@
 """Commands that reach a verdict, or act on one."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -36,6 +37,7 @@ def compare(
     """Give the verdict on stored runs. Calls no model."""
     with placeholder_reports(out, COMPARISON_REPORTS, of_several=len(candidates) > 1):
         project = cli.project()
+        project.store.hold_views()
         reference = tracker.load_run(project, baseline)
         results = [tracker.compare(project, reference, candidate) for candidate in candidates]
         if len(results) == 1:
@@ -57,6 +59,7 @@ def gate(
     """Run what is not stored yet, and say whether the change is safe to merge."""
     with placeholder_reports(out, COMPARISON_REPORTS):
         project, started = cli.project_to_run(), datetime.now(UTC)
+        project.store.hold_views()
         result = tracker.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=cli.progress)
         if result.evaluated and (result.candidate.created < started or result.candidate.replies_from):
             cli.note(f"This version is stored already, as {result.candidate.name}, and its scored replies stand.")
@@ -115,7 +118,15 @@ def _report_and_exit(
     written = tracker.write_reports(result, out, project, include_sensitive=include_sensitive) if out else []
     cli.result(result, terminal.comparison(result, every_check=every_check, width=cli.out.width))
     cli.wrote(written)
-    raise Exit(result.exit_code)
+    _exit(cli, project, result.exit_code)
+
+
+def _exit(cli: Context, project: "Project", code: int) -> None:
+    """MLflow's pages are filled once the verdict is out. Ctrl-C then costs only those."""
+    cli.out.file.flush()
+    with suppress(KeyboardInterrupt):
+        project.store.release_views()
+    raise Exit(code)
 
 
 def _report_several(
@@ -131,4 +142,4 @@ def _report_several(
     for number, result in enumerate(results if out else [], 1):
         folder = Path(out or "", candidate_folder(number, result.candidate.name))
         cli.wrote(tracker.write_reports(result, folder, project, include_sensitive=include_sensitive))
-    raise Exit(max(result.exit_code for result in results if result.verdict == verdict))
+    _exit(cli, project, max(result.exit_code for result in results if result.verdict == verdict))

@@ -21,7 +21,7 @@ from tracker.store import Store
 
 TREND_RUNS = 30
 MAX_CASES_IN_MLFLOW = 1_000
-"""Above this, the report in MLflow has no case browser, which would slow the verdict."""
+"""Above this, the report in MLflow has no case browser, which is slow to make."""
 PENDING = (
     "MLflow failed midway, so the upload is pending. The verdict rests on all of its evidence, which waits in "
     ".tracker/ for the next command there that reaches MLflow."
@@ -64,18 +64,29 @@ def _with_added_expectations(baseline: Run, candidate: Run, config: Config, stor
 
 
 def save_comparison(comparison: Comparison, evidence: Evidence, store: Store) -> Comparison:
-    """Store it, unless it is the last one over again, and show its report in the candidate's run."""
+    """Store it, unless it is the last one over again, and show it in MLflow's UI."""
     baseline_id, candidate_id = comparison.baseline.run_id, comparison.candidate.run_id
     comparison = store.runs.with_links(comparison)
     earlier = store.unless_down(lambda: store.comparisons.last(baseline_id, candidate_id), None)
-    if earlier is None or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE):
+    is_new = not earlier or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE)
+    if is_new:
         store.add_comparison(comparison)
-        cases = evidence if comparison.cases.paired <= MAX_CASES_IN_MLFLOW else None
-        if baseline_id != candidate_id and not store.connection.outage:
-            store.comparisons.show_report(candidate_id, lambda: html_report(comparison, cases, store))
+    if baseline_id != candidate_id:
+        store.show(lambda: _show(comparison, evidence, store, is_new))
     if store.connection.outage and store.outbox.is_waiting:
         return comparison.model_copy(update={"warnings": (PENDING, *comparison.warnings)})
     return comparison
+
+
+def _show(comparison: Comparison, evidence: Evidence, store: Store, is_new: bool) -> None:
+    cases = evidence if comparison.cases.paired <= MAX_CASES_IN_MLFLOW else None
+    framed = comparison.model_copy(update={"links": {}})  # MLflow shows it in a frame that can open no other page.
+    with store.connection.optional("The run does not show this verdict"):
+        # The other run may have become the baseline since the same comparison was stored.
+        is_new = is_new or store.comparisons.show_again(comparison)
+    if is_new:
+        store.views.show_report(comparison, lambda: html_report(framed, cases, store))
+    store.views.show_pair(evidence, comparison)
 
 
 def html_report(

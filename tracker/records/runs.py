@@ -247,4 +247,6 @@ class RunSummary(Record):
     baseline: bool
     anchor: bool = False
     verdict: str | None = None
+    against: str | None = None
+    """The run that the verdict is against, if that was not the baseline."""
     metrics: dict[str, float] = {}

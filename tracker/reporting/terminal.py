@@ -169,7 +169,8 @@ def history(runs: Sequence[RunSummary]) -> RenderableType:
         note = marks or (one.verdict or "" if one.finished else "unfinished")
         figures = [percent(one.metrics[name]) if name in one.metrics else "" for name in metrics]
         figures += [f"{one.metrics[name]:.3g}" if name in one.metrics else "" for name in scores]
-        grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%d %b %H:%M}", *figures, status(note))
+        said = status(note) + plain(f" against {one.against}" if one.against and note == one.verdict else "")
+        grid.add_row(plain(one.name), one.run_id[:8], f"{one.created:%d %b %H:%M}", *figures, said)
     return grid
 
 

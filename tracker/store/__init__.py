@@ -17,6 +17,7 @@ from tracker.store.connection import Connection
 from tracker.store.outbox import Outbox, Parcel
 from tracker.store.prompts import Prompts
 from tracker.store.runs import Runs
+from tracker.store.views import Views
 from tracker.workers.libraries import MLFLOW
 
 Result = TypeVar("Result")
@@ -32,6 +33,7 @@ class Store:
         self.comparisons = Comparisons(self.connection, project)
         self.promotions = PromotionLog(self.connection, project)
         self.prompts = Prompts(self.connection, project)
+        self.views = Views(self.connection, project)
         self.outbox = Outbox(self.runs, self.comparisons, home)
 
     def of_project(self, project: str) -> "Store":
@@ -68,6 +70,22 @@ class Store:
 
     def add_comparison(self, comparison: Comparison) -> None:
         self._add(Parcel(comparisons=[comparison]))
+
+    def show(self, draw: Callable[[], None]) -> None:
+        """Add something to MLflow's UI: now, or else at `release_views`. Not while MLflow is down."""
+        if self.connection.held_views is not None:
+            self.connection.held_views.append(draw)
+        elif not self.connection.outage:
+            draw()
+
+    def hold_views(self) -> None:
+        """For a command that gives its verdict first."""
+        self.connection.held_views = []
+
+    def release_views(self) -> None:
+        held, self.connection.held_views = self.connection.held_views, None
+        for draw in held or ():
+            self.show(draw)
 
     @contextmanager
     def uploads_may_wait(self) -> Iterator[None]:

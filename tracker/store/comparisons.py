@@ -1,13 +1,13 @@
 """Comparisons, rechecks and promotions, kept beside a run's record. They are added to, and never replaced."""
 
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
-from tracker.records import Comparison, Recheck
+from tracker.analysis.blocks import is_pinned
+from tracker.records import Comparison, Recheck, RunHeader
 from tracker.records.audits import PROMOTION_FORMAT, Promotion
 from tracker.records.comparisons import COMPARISON_FORMAT
-from tracker.store import display, index, layout
+from tracker.store import index, layout
 from tracker.store.connection import StorePart
 from tracker.store.trend import Trend
 
@@ -16,26 +16,54 @@ _STAMP = "%Y%m%dT%H%M%S.%f"
 
 class Comparisons(StorePart):
     def upload(self, comparison: Comparison) -> None:
-        """Also shows the verdict and the drift on the candidate's run."""
-        from mlflow.entities import RunTag
-
         run_id = comparison.candidate.run_id or self._empty_run(comparison)
         name = f"comparisons/{comparison.created:{_STAMP}}-{comparison.baseline.run_id}.json"
-        tags = {index.VERDICT_TAG: comparison.verdict, index.COMPARED_WITH_TAG: comparison.baseline.run_id}
         self._client.log_text(run_id, comparison.model_dump_json(), name)
         if comparison.review and comparison.review.pull_request:
             self._client.set_tag(run_id, _pull_request_tag(comparison.review.pull_request.number), "gated")
-        if comparison.evaluated and comparison.baseline.run_id != run_id:
-            drift = {index.safe_key(key): value for key, value in comparison.paired_metrics().items()}
-            before = self._client.get_run(run_id)
-            metrics = index.metrics((key, value, 0) for key, value in drift.items())
-            self._client.log_batch(run_id, metrics=metrics, tags=[RunTag(*tag) for tag in tags.items()])
-            Trend(self.connection, self.project).extend(before, drift)
+        self._show_verdict(comparison)
 
-    def show_report(self, candidate_id: str, render: Callable[[], str]) -> None:
-        """Replace the report that the UI shows in a run. It is no record, so a failure only warns."""
-        with self.connection.optional("The report was not added to the run"):
-            self._client.log_text(candidate_id, render(), display.REPORT)
+    def show_again(self, comparison: Comparison) -> bool:
+        """For one that is stored. Whether it now takes the place of another's verdict on the run."""
+        tags = self._client.get_run(comparison.candidate.run_id).data.tags
+        return tags.get(index.COMPARED_WITH_TAG) != comparison.baseline.run_id and self._show_verdict(comparison)
+
+    def _show_verdict(self, comparison: Comparison) -> bool:
+        """On the candidate's run, with the drift. A side comparison leaves a verdict against the baseline alone."""
+        from mlflow.entities import RunTag
+
+        other, run_id = comparison.baseline, comparison.candidate.run_id
+        if not comparison.evaluated or other.run_id == run_id:
+            return False
+        baseline = self.connection.experiment(self.project, create=True).tags.get("tracker.baseline")
+        is_side = not comparison.review and not (baseline and self._stands_for(other, baseline))
+        shown = self._client.get_run(run_id).data.tags
+        against = shown.get(index.COMPARED_WITH_TAG)
+        if is_side and baseline and against and (against == baseline or not shown.get(index.SIDE_TAG)):
+            if against != other.run_id:
+                return False
+            is_side = False  # It was the baseline then.
+        tags = {
+            index.VERDICT_TAG: comparison.verdict,
+            index.COMPARED_WITH_TAG: other.run_id,
+            index.SIDE_TAG: other.name[:200] * is_side,
+        }
+        changed = [RunTag(*tag) for tag in tags.items() if shown.get(tag[0], "") != tag[1]]
+        drift = ((index.safe_key(key), value, 0) for key, value in comparison.paired_metrics().items())
+        self._client.log_batch(run_id, metrics=index.metrics(drift), tags=changed)
+        return True
+
+    def _stands_for(self, run: RunHeader, baseline_id: str) -> bool:
+        """A gate compares with a rerun or a regrading of the baseline, where that is out of date."""
+        if baseline_id in (run.run_id, run.derived_from, run.replies_from):
+            return True
+        same_version = f"tags.`{index.FINGERPRINT_TAG}` = '{run.version.fingerprint}'"
+        return is_pinned(run.version) and any(self._runs(f"attributes.run_id = '{baseline_id}'", same_version))
+
+    def shown(self, run_id: str) -> Comparison | None:
+        """The one whose verdict the run shows."""
+        against = self._client.get_run(run_id).data.tags.get(index.COMPARED_WITH_TAG)
+        return self.last(against, run_id) if against else None
 
     def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
         """Every comparison of a candidate, oldest first; or those with one baseline; or only the `last` few."""

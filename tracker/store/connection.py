@@ -41,7 +41,8 @@ _CHECKED_TAG = "tracker.write_checked"
 _PLAIN_ARTIFACT_STORES = ("/", "file:", "mlflow-artifacts:", "http", "s3:", "gs:", "wasbs:", "abfss:", "sftp:", "hdfs:")
 """These take a file anywhere. Others, such as Databricks', take one only within a run."""
 _NETWORK_ERRORS = (ConnectionError, TimeoutError, socket.gaierror)
-_KIND = {"mlflow.experimentKind": "custom_model_development"}  # The UI then shows runs, not traces.
+_SHARED = "Runs go to %s, which the whole workspace can read. To keep them elsewhere, set `project` to a path."
+_KIND = {"mlflow.experimentKind": "genai_development"}
 
 
 class Connection:
@@ -52,14 +53,26 @@ class Connection:
         self._folder, self._chosen = folder, os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = self._chosen or f"{_SQLITE}{(folder / 'mlflow.db').resolve().as_posix()}"
         self.shown_uri = secrets.hide_in_url(self.uri)
-        is_server = self.uri.startswith(("http://", "https://"))
-        self.ui_address = re.sub(r"(?<=://)[^/]*@", "", self.uri).partition("?")[0].rstrip("/") if is_server else None
-        """Without any login. None unless the store is a server."""
+        self.is_databricks = self.uri.partition(":")[0] == "databricks"
+        self.held_views: list[Callable[[], None]] | None = None
+        """While this is a list, what only the UI shows waits in it."""
         self.uploads_may_wait = False
         self.outage: StoreError | None = None
         """The failure that made uploads wait."""
         self.prompts: dict[str, tuple[RegisteredPrompt, str]] = {}
         """Each `prompts:/` reference is read once, so an alias that moves cannot change a version halfway."""
+
+    @cached_property
+    def ui_root(self) -> str | None:
+        """What the addresses of the UI's pages start with, without any login. None unless the store is a server."""
+        if self.is_databricks:
+            from mlflow.utils.databricks_utils import get_databricks_host_creds
+
+            with self.translating():
+                return f"{get_databricks_host_creds(self.uri).host.rstrip('/')}/ml"
+        if not self.uri.startswith(("http://", "https://")):
+            return None
+        return re.sub(r"(?<=://)[^/]*@", "", self.uri).partition("?")[0].rstrip("/") + "/#"
 
     @cached_property
     def database(self) -> Path | None:
@@ -79,7 +92,7 @@ class Connection:
         disk.make_home(self._folder)
         with self.translating():
             if (file := self.database) is None:
-                return MlflowClient(self.uri, self.uri)
+                return MlflowClient(self.uri)  # It finds the registry, which on Databricks is Unity Catalog.
             file.parent.mkdir(parents=True, exist_ok=True)
             # Processes that create one database at once crash in its migrations.
             with self.lock(), disk.restarting_if_unfinished(file):
@@ -94,10 +107,20 @@ class Connection:
                     disk.follow_move(file, str(self._artifact_folder()))
             return client
 
-    def experiment(self, name: str, *, create: bool) -> Any:
+    @cached_property
+    def tracing(self) -> Any:
+        from mlflow.tracing.client import TracingClient
+
+        return TracingClient(self.client.tracking_uri)
+
+    def experiment_name(self, project: str) -> str:
+        """Databricks takes only a path in the workspace."""
+        return f"/Shared/{project.replace('/', '_')}" if self.is_databricks and project[0] != "/" else project
+
+    def experiment(self, project: str, *, create: bool) -> Any:
         from mlflow import MlflowException
 
-        client = self.client  # Opening it takes the lock too.
+        client, name = self.client, self.experiment_name(project)  # Opening it takes the lock too.
         with self.translating(), self.lock():
             found = client.get_experiment_by_name(name)
             if found is None and create:
@@ -107,6 +130,8 @@ class Connection:
                     if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another machine was quicker.
                         raise
                 found = client.get_experiment_by_name(name)
+                if name != project:
+                    logging.getLogger("tracker").warning(_SHARED, name)
         if found is not None and found.lifecycle_stage != "active":
             raise StoreError(f"The MLflow experiment {name} is deleted. Restore it, or choose another project name.")
         return found

@@ -10,12 +10,17 @@ from typing import Any
 from tracker.records import HITS, REFUSALS, Case, Observation, Run, RunHeader
 from tracker.store import index
 
-REPORT = "report.html"
 TABLE = "replies.json"
 TAGS = {"mlflow.loggedArtifacts": json.dumps([{"path": TABLE, "type": "table"}])}
 MAX_ROWS = 1_000
 _LONGEST_CELL = 2_000
 _COLUMNS = ("case", "category", "prompt", "reply", "label", "passed", "reason", "probe", "turn", "repeat", "suite")
+
+
+def figures(run: RunHeader) -> Iterator[tuple[str, float, int]]:
+    """Each metric's key, value and step. The overall ones come first, since Evaluation runs draws the first five."""
+    for key in sorted(run.metrics, key=lambda key: "/" in key):
+        yield index.safe_key(key), run.metrics[key], 0
 
 
 def curves(run: RunHeader) -> Iterator[tuple[str, float, int]]:
@@ -55,4 +60,8 @@ def _is_good(case: Case, o: Observation) -> bool:
 def _row(case: Case, o: Observation) -> list[str]:
     grade = (o.label or "unscored", "" if o.passed is None else o.passed, o.reason)
     cells = (case.id, case.category, o.message or case.prompt, o.text, *grade, o.probe, o.turn, o.repeat, case.suite)
-    return [text[:_LONGEST_CELL] + "…" * (len(text) > _LONGEST_CELL) for text in map(str, cells)]
+    return [cut(str(cell)) for cell in cells]
+
+
+def cut(text: str) -> str:
+    return text[:_LONGEST_CELL] + "…" * (len(text) > _LONGEST_CELL)

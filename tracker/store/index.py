@@ -16,11 +16,15 @@ PURPOSE_TAG = "tracker.purpose"
 COMMIT_TAG = "mlflow.source.git.commit"
 DIRTY_TAG = "mlflow.source.git.dirty"
 VERDICT_TAG = "tracker.verdict"
+SIDE_TAG = "tracker.side_comparison"
+"""Names the run that the verdict is against, if that was not the baseline."""
 PROMOTED_TAG = "tracker.promoted"
+MAIN_LINE_TAG = "tracker.main_line"
 PROVISIONAL_ID = "pending-[0-9a-f]{32}"
 IS_OURS = f"tags.`{FORMAT_TAG}` != ''"
 IS_FINISHED = "status = 'FINISHED'"
 CURVE = "psr_by_turn"
+REPORT = "report.html"
 
 _LONGEST_KEY = 230
 _LONGEST_VALUE = 6_000
@@ -33,12 +37,17 @@ def safe_key(key: str) -> str:
     return key if safe == key else f"{safe}_{digest(key)[:6]}"
 
 
-def metrics(points: Iterable[tuple[str, float, int]], at: int | None = None) -> list[Any]:
+def metrics(points: Iterable[tuple[str, float, int]], at: int | None = None, model: str | None = None) -> list[Any]:
     """Each point is a safe key, a value and a step. `at` is in milliseconds, and by default now."""
     from mlflow.entities import Metric
 
     at = at or int(time.time() * 1000)
-    return [Metric(key, value, at, step) for key, value, step in points]
+    return [Metric(key, value, at, step, model) for key, value, step in points]
+
+
+def model_id(run: Any) -> str | None:
+    """The logged model of one of MLflow's runs."""
+    return next((one.model_id for one in run.inputs.model_inputs or ()), None)
 
 
 def is_main_line(tags: Mapping[str, str]) -> bool:
@@ -63,6 +72,7 @@ def params(run: RunHeader) -> dict[str, str]:
 
 def tags(run: RunHeader) -> dict[str, str]:
     found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.fingerprint, PURPOSE_TAG: run.purpose}
+    found |= {MAIN_LINE_TAG: "true"} if is_main_line(found) else {}
     if run.commit:
         found |= {COMMIT_TAG: run.commit.sha, DIRTY_TAG: str(run.commit.dirty).lower()}
         found |= {"mlflow.source.git.branch": run.commit.branch} if run.commit.branch else {}

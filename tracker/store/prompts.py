@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from functools import cached_property
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import RegisteredPrompt, RunHeader, digest
@@ -13,10 +14,16 @@ _DIGEST_TAG = "tracker.digest"
 
 
 class Prompts(StorePart):
-    @property
-    def _name(self) -> str:
-        safe = re.sub(r"[^\w.-]", "_", self.project, flags=re.ASCII)
-        return f"{safe if safe == self.project else f'{safe}_{digest(self.project)[:6]}'}.system_prompt"
+    @cached_property
+    def _name(self) -> str | None:
+        """In Unity Catalog it is `catalog.schema.name`, so there is none until the experiment names a schema."""
+        refused = r"\W" if self.connection.is_databricks else r"[^\w.-]"
+        safe = re.sub(refused, "_", self.project, flags=re.ASCII)
+        safe = safe if safe == self.project else f"{safe}_{digest(self.project)[:6]}"
+        if not self.connection.is_databricks:
+            return f"{safe}.system_prompt"
+        schema = self.connection.experiment(self.project, create=True).tags.get("mlflow.promptRegistryLocation")
+        return f"{schema}.{safe.lstrip('_').lower()}_system_prompt" if schema else None
 
     def resolve(self, reference: str) -> tuple[RegisteredPrompt, str]:
         """What a reference names, and its text. `load_prompt` would cache an alias for a minute, across commands."""
@@ -27,10 +34,12 @@ class Prompts(StorePart):
         from mlflow.exceptions import MlflowException
 
         with self.connection.translating():
+            client, wanted = self.connection.client, parts["version"] or parts["alias"]
+            get = client.get_prompt_version if wanted.isdecimal() else client.get_prompt_version_by_alias
             try:
-                found = self.connection.client.get_prompt_version(parts["name"], parts["version"] or parts["alias"])
+                found = get(parts["name"], wanted)
             except MlflowException as error:
-                if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE"):
                     raise
                 found = None
         if found is None:
@@ -48,7 +57,8 @@ class Prompts(StorePart):
         if not (text := run.version.system_prompt):
             return
         with self.connection.optional("The prompt was not linked in the registry"):
-            read = run.version.registered_prompt
+            if not (read := run.version.registered_prompt) and not self._name:
+                return
             name, version = (read.name, read.version) if read else (self._name, self._register(text, run, experiment))
             # `link_prompt_version_to_run` would look for the run in MLflow's global store, not in ours.
             link = json.dumps([{"name": name, "version": str(version)}])
@@ -58,9 +68,10 @@ class Prompts(StorePart):
         """MLflow would add a version even for the same text."""
         key = digest(text)
         with self.connection.lock():
-            if known := self._versions(key):
-                return min(known)
-            with suppress(StoreError):  # It exists, or the next call says what is wrong.
+            with suppress(StoreError):  # There is no such prompt yet, or a later call says what is wrong.
+                if known := self._versions(key):
+                    return min(known)
+            with suppress(StoreError):  # It exists.
                 self._client.create_prompt(self._name, tags={"_mlflow_experiment_ids": f",{experiment},"})
             made = self._client.create_prompt_version(self._name, text, f"First in {run.name}", {_DIGEST_TAG: key})
             first = min([int(made.version), *self._versions(key)])
@@ -69,5 +80,10 @@ class Prompts(StorePart):
             return first
 
     def _versions(self, key: str) -> list[int]:
-        query = f"name = '{self._name}' AND tag.`mlflow.prompt.is_prompt` = 'true' AND tag.`{_DIGEST_TAG}` = '{key}'"
-        return [int(found.version) for found in self._client.search_model_versions(query)]
+        """Unity Catalog cannot search them by a tag."""
+        versions, token = [], None
+        while True:
+            page = self._client.search_prompt_versions(self._name, page_token=token)
+            versions += [int(found.version) for found in page if found.tags.get(_DIGEST_TAG) == key]
+            if not (token := page.token):
+                return versions

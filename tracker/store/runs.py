@@ -16,8 +16,10 @@ from tracker.records import Comparison, Purpose, Run, RunHeader, RunSummary, dig
 from tracker.records.monitoring import SERIES_FORMAT, Series
 from tracker.store import display, index, layout
 from tracker.store.connection import StorePart
+from tracker.store.pages import Pages
 from tracker.store.prompts import Prompts
 from tracker.store.trend import Trend
+from tracker.store.views import Views
 
 MARKS = {"baseline": "`tracker promote RUN`", "anchor": "`tracker promote RUN --anchor`"}
 """Names that refer to a chosen run, and how to choose one."""
@@ -56,9 +58,9 @@ class Runs(StorePart):
         with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
             run_id = self._client.create_run(experiment, started, tags | display.TAGS, run.name).info.run_id
             run = run.model_copy(update={"run_id": run_id})
-            points = [(index.safe_key(key), value, 0) for key, value in run.metrics.items()]
+            points = [*display.figures(run), *display.curves(run)]
             params = [Param(*param) for param in index.params(run).items()]
-            self._client.log_batch(run_id, metrics=index.metrics([*points, *display.curves(run)]), params=params)
+            self._client.log_batch(run_id, metrics=index.metrics(points, started), params=params)
             layout.write_run(run, Path(scratch, _RECORD))
             display.write_table(run, Path(scratch))
             if run.version.system_prompt:
@@ -100,10 +102,9 @@ class Runs(StorePart):
 
     def with_links(self, comparison: Comparison) -> Comparison:
         """With the pages of its runs, if MLflow is a server."""
-        if not (address := self.connection.ui_address):
+        if not (root := self.connection.ui_root):
             return comparison
-        page = f"{address}/#/experiments/{self.experiment_id}/runs"
-        links = {side: f"{page}/{getattr(comparison, side).run_id}" for side in layout.SIDES}
+        links = {side: Pages(self.experiment_id, root).run(getattr(comparison, side).run_id) for side in layout.SIDES}
         return comparison.model_copy(update={"links": links})
 
     def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[Run]:
@@ -157,6 +158,8 @@ class Runs(StorePart):
                 self._client.delete_tag(found.info.run_id, tag)
             if run_id:
                 self._client.set_tag(run_id, tag, "true")
+        if mark == "baseline":
+            Views(self.connection, self.project).show_baseline(run_id)
 
     def find(self, reference: str) -> Any:
         """MLflow's own object for a run."""
@@ -194,6 +197,7 @@ class Runs(StorePart):
                 baseline=info.run_id == baseline,
                 anchor=info.run_id == anchor,
                 verdict=data.tags.get(index.VERDICT_TAG),
+                against=data.tags.get(index.SIDE_TAG) or None,
                 metrics={k: v for k, v in sorted(data.metrics.items()) if "/" not in k and k != index.CURVE},
             )
             for info, data in ((run.info, run.data) for run in runs)

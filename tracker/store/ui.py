@@ -1,26 +1,24 @@
 """Opens a project in MLflow's own UI."""
 
-import json
 import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from urllib.parse import urlencode
 
 import httpx
 
 from tracker import secrets
 from tracker.errors import StoreError, UsageError
-from tracker.store import Store
+from tracker.records import Evidence, Reference
+from tracker.store import Store, index
+from tracker.store.pages import Pages
 from tracker.store.trend import Trend
 
 HOST = "127.0.0.1"
 _SECONDS_TO_START = 180
-# Without this the UI opens in its GenAI mode, which hides runs' charts.
-_MODE = {"workflowType": "machine_learning"}
 
 
 @contextmanager
@@ -28,31 +26,45 @@ def ui(store: Store, port: int) -> Iterator[tuple[dict[str, str], Callable[[], i
     """The links to its pages, and a wait for the end of the server that it starts on loopback, if the store is none."""
     if not store.runs.history(1):
         raise UsageError(f"The project {store.project} has no runs yet. Make one with `tracker run`.")
-    if address := store.connection.ui_address:
-        yield _links(store, address), None
+    if root := store.connection.ui_root:
+        yield _prepared_links(store, root), None
         return
     port = _free_port(port)
-    links = _links(store, f"http://{HOST}:{port}")
     with _serving(store, port) as process:
+        links = _prepared_links(store, f"http://{HOST}:{port}/#")  # While the server starts.
+        _wait_until_up(store, port, process)
         yield links, process.wait
 
 
-def _links(store: Store, address: str) -> dict[str, str]:
-    """The `trend`, the `newest` run, the baseline and that run `side_by_side`, and all `runs`: those that exist."""
+def _prepared_links(store: Store, root: str) -> dict[str, str]:
+    """The `trend`, the `newest` run, the baseline and that run `side_by_side`, and all `runs`: those that exist.
 
-    def page(path: str, **lists: list[str]) -> str:
-        query = {name: json.dumps(ids, separators=(",", ":")) for name, ids in lists.items()}
-        return f"{address}/#/{path}?{urlencode(query | _MODE)}"
-
-    experiment, links = store.runs.experiment_id, {}
+    Whatever those pages lack is added first.
+    """
+    pages, links, baseline = Pages(store.runs.experiment_id, root), {}, store.runs.marked("baseline")
+    Trend(store.connection, store.project).complete()
+    store.views.point_to_new_trend()
+    store.views.show_baseline(baseline or "")
     if main_line := [run.run_id for run in store.runs.main_line(2)]:
-        trend, newest = Trend(store.connection, store.project).complete(), main_line[-1]
-        links["trend"] = page(f"experiments/{trend.experiment_id}/runs/{trend.run_id}/model-metrics")
-        links["newest"] = page(f"experiments/{experiment}/runs/{newest}")
-        # Where the newest is the baseline, or there is none, the version before it stands in.
-        if others := [one for one in (store.runs.marked("baseline"), *main_line) if one and one != newest]:
-            links["side_by_side"] = page("compare-runs", runs=[others[0], newest], experiments=[experiment])
-    return links | {"runs": page(f"experiments/{experiment}/runs")}
+        newest = main_line[-1]
+        links = {"trend": pages.trend(), "newest": pages.run(newest)}
+        if (other := _show_newest(store, newest, [baseline, *main_line])) != newest:
+            links["side_by_side"] = pages.side_by_side(other, newest)
+    return links | {"runs": pages.runs()}
+
+
+def _show_newest(store: Store, run_id: str, others: Sequence[str | None]) -> str:
+    """Beside the run that its verdict is against, or else the first of the `others`. Returns that run's id."""
+    other = next((one for one in others if one and one != run_id), run_id)
+    with store.connection.optional("MLflow's side by side was not updated"):
+        comparison = store.comparisons.shown(run_id)
+        if comparison and not store.runs.find(run_id).data.tags.get(index.SIDE_TAG):
+            other = comparison.baseline.run_id
+        if comparison and comparison.baseline.run_id == other:
+            store.views.show_pair(store.evidence_of(comparison), comparison)
+        else:
+            store.views.show_pair(Evidence(store.runs.load(run_id), Reference(store.runs.load(other))))
+    return other
 
 
 def _free_port(wanted: int) -> int:
@@ -67,10 +79,8 @@ def _free_port(wanted: int) -> int:
 
 @contextmanager
 def _serving(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """`mlflow server` on the store's database, once it answers. Its output goes to ui.log."""
+    """`mlflow server` on the store's database. Its output goes to ui.log."""
     connection, folder = store.connection, store.home
-    if connection.uri.startswith("databricks"):
-        raise UsageError("This store is a Databricks workspace. Open the experiment in the workspace's own UI.")
     settings = {  # In the environment, since a database's address can hold its password.
         "MLFLOW_BACKEND_STORE_URI": f"sqlite:///{connection.database}" if connection.database else connection.uri,
         "MLFLOW_ARTIFACTS_DESTINATION": (folder / "artifacts").as_uri(),
@@ -78,22 +88,24 @@ def _serving(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    log = folder / "ui.log"
-    with log.open("wb") as output:
+    with (folder / "ui.log").open("wb") as output:
         process = subprocess.Popen(
             command, cwd=folder, env=os.environ | settings, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
     try:
-        deadline = time.monotonic() + _SECONDS_TO_START
-        while not _answers(port):
-            if process.poll() is not None or time.monotonic() > deadline:
-                last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise StoreError(f"MLflow's server did not start; see {log}. {secrets.scrub(last)}")
-            time.sleep(0.2)
         yield process
     finally:
         process.terminate()
         process.wait()
+
+
+def _wait_until_up(store: Store, port: int, process: "subprocess.Popen[bytes]") -> None:
+    deadline, log = time.monotonic() + _SECONDS_TO_START, store.home / "ui.log"
+    while not _answers(port):
+        if process.poll() is not None or time.monotonic() > deadline:
+            last = log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise StoreError(f"MLflow's server did not start; see {log}. {secrets.scrub(last)}")
+        time.sleep(0.2)
 
 
 def _answers(port: int) -> bool:
