@@ -10,7 +10,7 @@ from support import facts, refusal_run
 
 import tracker
 from tracker.runner.saving import save_run
-from tracker.store import traces, ui, views
+from tracker.store import case_traces, ui, views
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_the_verdict_and_its_reports_are_out_first_and_survive_any_failure(proje
     def fail(*arguments):
         raise failure(json.loads(Path("out/comparison.json").read_text())["verdict"])
 
-    monkeypatch.setattr(traces.Traces, "show", fail)
+    monkeypatch.setattr(case_traces.CaseTraces, "show", fail)
     for failure in (RuntimeError, KeyboardInterrupt):  # noqa: B007
         result = workspace.tracker("compare", "v1", "v2", "--out", "out", "--json")
         assert (result.code, result.json["verdict"]) == (1, "regression")

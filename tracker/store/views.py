@@ -35,7 +35,7 @@ class Views(StorePart):
         """Describe two runs, and add their suites and cases. Where there is only one, it is given as both."""
         from tracker.analysis.changes import changed_cases  # These load pandas.
         from tracker.analysis.pairs import Pairs
-        from tracker.store.traces import Traces
+        from tracker.store.case_traces import CaseTraces
 
         old, new = evidence.baseline, evidence.candidate
         with self.connection.optional("MLflow's side by side was not updated"):
@@ -53,7 +53,7 @@ class Views(StorePart):
             disclosure = Disclosure([old.run, new, *([evidence.anchor.run] if evidence.anchor else [])])
             if not self.connection.is_databricks:  # There a dataset is a table in Unity Catalog.
                 self._add_datasets(new, disclosure)
-            Traces(self.connection, self.project).show(pairs, changes, disclosure, limit)
+            CaseTraces(self.connection, self.project).show(pairs, changes, disclosure, limit)
 
     def show_baseline(self, run_id: str) -> None:
         """MLflow pins it to the top of Evaluation runs, with a badge."""
