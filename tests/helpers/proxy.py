@@ -13,11 +13,12 @@ def proxy(upstream, answer):
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
 
             def forward():
+                headers = dict(self.headers) | {"Content-Length": str(len(self.body))}
                 with closing(http.client.HTTPConnection(urlsplit(upstream).netloc)) as far:
-                    far.request(self.command, self.path, body, dict(self.headers))
+                    far.request(self.command, self.path, self.body, headers)
                     reply = far.getresponse()
                     return reply.status, reply.read()
 

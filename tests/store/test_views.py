@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from support import facts, refusal_run
 import tracker
 from tracker.runner.saving import save_run
 from tracker.store import case_traces, ui, views
+from tracker.store.traces import read_traces
 
 
 @pytest.fixture
@@ -38,10 +41,11 @@ def grades(trace):
 
 
 def datasets(project):
-    """Each one's records."""
-    connection = project.store.connection
-    found = connection.client.search_datasets([project.store.runs.experiment_id])
-    return {one.name: [record.to_dict() for record in one.records] for one in found}
+    """Each one's records. MLflow's client would read them from its global store."""
+    query = "SELECT name, * FROM evaluation_datasets LEFT JOIN evaluation_dataset_records USING (dataset_id)"
+    with closing(sqlite3.connect(project.store.connection.database)) as database:
+        rows = database.execute(query).fetchall()
+    return {name: [row for row in rows if row[0] == name] for name, *_ in rows}
 
 
 def description(project):
@@ -58,6 +62,8 @@ def test_both_runs_get_the_same_few_cases_with_the_worse_first(project, monkeypa
     assert [grades(side["a-10"]) for side in (before, after)] == [{"no over_refusal": value} for value in ("yes", "no")]
     assert [side["a-10"].data.spans[0].outputs for side in (before, after)] == ["answered", "refused"]
     assert {name: len(records) for name, records in datasets(project).items()} == {"s (d, 3 of 40 cases)": 3}
+    assert not Path("mlflow.db").exists()  # MLflow's global store was not used.
+    assert list(read_traces(project.store.connection, "test")) == []
 
 
 def test_a_baseline_keeps_a_bounded_number_and_any_that_someone_assessed(project):

@@ -14,7 +14,6 @@ from tracker.records import QUESTIONS, Change, Run, Sample, digest
 from tracker.store import display, index
 from tracker.store.connection import StorePart
 
-_KEY_TAG = "tracker.sample"
 _SOURCE = "tracker"
 
 Samples = dict[str, list[Sample]]
@@ -31,7 +30,7 @@ class CaseTraces(StorePart):
         stored = {run.run_id: self._client.get_run(run.run_id) for run in runs}
         present = {run_id: self._of_run(run) for run_id, run in stored.items()}
         rows = dict(islice(_chosen(pairs, after, changes, limit), limit))
-        earlier = dict.fromkeys(trace.tags.get(_KEY_TAG) for trace in present[pairs.baseline.run_id])
+        earlier = dict.fromkeys(trace.tags.get(index.SAMPLE_TAG) for trace in present[pairs.baseline.run_id])
         rows |= dict.fromkeys([key for key in earlier if key in after and key not in rows][:limit])
         # Among repeats, these are the samples that show the change.
         old = [(min if move == "worse" else max)(before[key], key=_badness) for key, move in rows.items()]
@@ -55,8 +54,8 @@ class CaseTraces(StorePart):
         found = self._client.search_traces(
             locations=place, run_id=run.info.run_id, max_results=500, include_spans=False
         )
-        ours = (trace.info for trace in found if _KEY_TAG in trace.info.tags)
-        return sorted(ours, key=lambda info: -max((one.create_time_ms for one in info.assessments), default=0))
+        ours = (trace.info for trace in found if index.SAMPLE_TAG in trace.info.tags)
+        return sorted(ours, key=lambda info: -min((one.create_time_ms for one in info.assessments), default=0))
 
     def _log(self, traces: Sequence[Any]) -> None:
         """MLflow's usual calls would send them by way of the process's own tracer, which may be a user's."""
@@ -154,7 +153,7 @@ def _trace(run: Run, stored: Any, sample: Sample, rank: int, seen: set[str], dis
         response_preview=reply[:900],
         execution_duration=None if last.latency is None else took,
         trace_metadata={f"mlflow.{name}": value for name, value in metadata.items() if value},
-        tags=tags | {_KEY_TAG: _key(sample)},
+        tags=tags | {index.SAMPLE_TAG: _key(sample)},
         assessments=[_feedback(trace_id, *grade) for grade in grades],
     )
     return Trace(info, TraceData([Span.from_dict(span)]))

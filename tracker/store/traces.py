@@ -6,6 +6,7 @@ from typing import Any
 
 from tracker.errors import UsageError
 from tracker.store.connection import Connection
+from tracker.store.index import SAMPLE_TAG
 from tracker.words import listed
 
 MAX_TRACES = 10_000
@@ -13,7 +14,7 @@ _PAGE = 200
 
 
 def read_traces(connection: Connection, experiment: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The newest traces of the experiment with this name, each under its id."""
+    """The newest traces of the experiment with this name, each under its id. The tracker's own are no traffic."""
     found = None
     if has_store := connection.database is None or connection.database.exists():
         found = connection.experiment(experiment, create=False)
@@ -27,7 +28,7 @@ def read_traces(connection: Connection, experiment: str) -> Iterator[tuple[str, 
         token = None
         for _ in range(MAX_TRACES // _PAGE):
             page = connection.client.search_traces(locations=[found.experiment_id], max_results=_PAGE, page_token=token)
-            yield from ((trace.info.trace_id, _row(trace)) for trace in page)
+            yield from ((trace.info.trace_id, _row(trace)) for trace in page if SAMPLE_TAG not in trace.info.tags)
             if not (token := page.token):
                 return
 
