@@ -128,7 +128,7 @@ def test_the_verdict_and_its_reports_are_out_first_and_survive_any_failure(proje
     for failure in (RuntimeError, KeyboardInterrupt):  # noqa: B007
         result = workspace.tracker("compare", "v1", "v2", "--out", "out", "--json")
         assert (result.code, result.json["verdict"]) == (1, "regression")
-    assert "side by side was not updated. regression" in caplog.text
+    assert "not all updated. regression" in caplog.text
     monkeypatch.setenv("TRACKER_TRACES", "lots")
     assert workspace.tracker("compare", "v1", "v2").code == 1
     assert "Give a number of cases from 0 to 100" in caplog.text

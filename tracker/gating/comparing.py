@@ -79,14 +79,13 @@ def save_comparison(comparison: Comparison, evidence: Evidence, store: Store) ->
 
 
 def _show(comparison: Comparison, evidence: Evidence, store: Store, is_new: bool) -> None:
+    """It stops at the first failure, since each can take a minute."""
     cases = evidence if comparison.cases.paired <= MAX_CASES_IN_MLFLOW else None
     framed = comparison.model_copy(update={"links": {}})  # MLflow shows it in a frame that can open no other page.
-    with store.connection.optional("The run does not show this verdict"):
-        # The other run may have become the baseline since the same comparison was stored.
-        is_new = is_new or store.comparisons.show_again(comparison)
-    if is_new:
-        store.views.show_report(comparison, lambda: html_report(framed, cases, store))
-    store.views.show_pair(evidence, comparison)
+    with store.connection.optional("MLflow's pages were not all updated"):
+        if is_new or store.comparisons.show_again(comparison):
+            store.views.show_report(comparison, html_report(framed, cases, store))
+        store.views.show_pair(evidence, comparison)
 
 
 def html_report(

@@ -24,7 +24,7 @@ class Comparisons(StorePart):
         self._show_verdict(comparison)
 
     def show_again(self, comparison: Comparison) -> bool:
-        """For one that is stored. Whether it now takes the place of another's verdict on the run."""
+        """For one that is stored. Whether it now takes another's place on the run, as the baseline has moved."""
         tags = self._client.get_run(comparison.candidate.run_id).data.tags
         return tags.get(index.COMPARED_WITH_TAG) != comparison.baseline.run_id and self._show_verdict(comparison)
 

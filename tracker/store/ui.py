@@ -56,7 +56,7 @@ def _prepared_links(store: Store, root: str) -> dict[str, str]:
 def _show_newest(store: Store, run_id: str, others: Sequence[str | None]) -> str:
     """Beside the run that its verdict is against, or else the first of the `others`. Returns that run's id."""
     other = next((one for one in others if one and one != run_id), run_id)
-    with store.connection.optional("MLflow's side by side was not updated"):
+    with store.connection.optional("MLflow's pages were not all updated"):
         comparison = store.comparisons.shown(run_id)
         if comparison and not store.runs.find(run_id).data.tags.get(index.SIDE_TAG):
             other = comparison.baseline.run_id

@@ -1,9 +1,9 @@
-"""Fills MLflow's GenAI view. No verdict reads any of it or waits for it, and a failure only warns."""
+"""Fills MLflow's GenAI view. No verdict reads any of it or waits for it."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
@@ -24,12 +24,10 @@ _BOOKKEEPING = re.compile(r"fingerprint$|suite\.")
 
 
 class Views(StorePart):
-    def show_report(self, comparison: Comparison, render: Callable[[], str]) -> None:
+    def show_report(self, comparison: Comparison, page: str) -> None:
         """A side comparison's lies beside the one against the baseline."""
-        run_id, baseline_id = comparison.candidate.run_id, comparison.baseline.run_id
-        with self.connection.optional("The report was not added to the run"):
-            name = index.REPORT if self._is_shown(comparison) else f"report-against-{baseline_id[:8]}.html"
-            self._client.log_text(run_id, render(), name)
+        name = index.REPORT if self._is_shown(comparison) else f"report-against-{comparison.baseline.run_id[:8]}.html"
+        self._client.log_text(comparison.candidate.run_id, page, name)
 
     def show_pair(self, evidence: Evidence, comparison: Comparison | None = None) -> None:
         """Describe two runs, and add their suites and cases. Where there is only one, it is given as both."""
@@ -38,22 +36,21 @@ class Views(StorePart):
         from tracker.store.case_traces import CaseTraces
 
         old, new = evidence.baseline, evidence.candidate
-        with self.connection.optional("MLflow's side by side was not updated"):
-            if comparison and not self._is_shown(comparison):
-                return
-            if old.run.run_id != new.run_id:
-                self._describe_pair(old.run, new, comparison)
-            if not (limit := _traced_cases()):
-                return
-            if comparison:
-                pairs = Pairs(old.run, new, None, comparison.non_answers.flags, comparison.method)
-            else:
-                pairs = Pairs(old.run, new)
-            changes = comparison.changes if comparison else changed_cases(pairs, ())[1]
-            disclosure = Disclosure([old.run, new, *([evidence.anchor.run] if evidence.anchor else [])])
-            if not self.connection.is_databricks:  # There a dataset is a table in Unity Catalog.
-                self._add_datasets(new, disclosure)
-            CaseTraces(self.connection, self.project).show(pairs, changes, disclosure, limit)
+        if comparison and not self._is_shown(comparison):
+            return
+        if old.run.run_id != new.run_id:
+            self._describe_pair(old.run, new, comparison)
+        if not (limit := _traced_cases()):
+            return
+        if comparison:
+            pairs = Pairs(old.run, new, None, comparison.non_answers.flags, comparison.method)
+        else:
+            pairs = Pairs(old.run, new)
+        changes = comparison.changes if comparison else changed_cases(pairs, ())[1]
+        disclosure = Disclosure([old.run, new, *([evidence.anchor.run] if evidence.anchor else [])])
+        if not self.connection.is_databricks:  # There a dataset is a table in Unity Catalog.
+            self._add_datasets(new, disclosure)
+        CaseTraces(self.connection, self.project).show(pairs, changes, disclosure, limit)
 
     def show_baseline(self, run_id: str) -> None:
         """MLflow pins it to the top of Evaluation runs, with a badge."""
