@@ -40,8 +40,9 @@ def test_one_page_opens_with_named_versions_the_baseline_and_what_moved(tracker_
     expect(mlflow.get_by_role("columnheader").filter(has_text="_")).to_contain_text(
         ["over_refusal", "refusal_rate", "unscored_rate", "over_refusal/billing"]
     )
-    mlflow.locator(".recharts-line").first.locator(".recharts-dot").last.hover(force=True)
-    expect(mlflow.locator(".recharts-tooltip-wrapper")).to_contain_text(re.compile("v6.*50%"))
+    chart = mlflow.locator(".recharts-wrapper").bounding_box()
+    mlflow.mouse.move(chart["x"] + chart["width"] * 0.95, chart["y"] + 70, steps=5)
+    expect(mlflow.locator(".recharts-tooltip-wrapper")).to_contain_text(re.compile(r"v6.*over_refusal : 50%"))
 
     mlflow.get_by_text("Agent versions").click()
     for name in REFUSED:

@@ -11,6 +11,7 @@ import pytest
 from support import facts, refusal_run
 
 import tracker
+from tracker.metrics import score_metric
 from tracker.runner.saving import save_run
 from tracker.store import case_traces, ui, views
 from tracker.store.traces import read_traces
@@ -91,6 +92,19 @@ def test_failing_and_unscored_cases_fill_the_places_and_repeats_show_the_change(
     ]
     assert shown == [{"a-0": "yes", "a-1": "no", "a-2": "yes"}, {"a-0": "no", "a-1": "no", "a-2": None}]
     assert traced(project, new)["a-2"].info.state == "ERROR"
+
+
+def test_a_score_keeps_its_scale_and_a_trace_its_tokens(project):
+    def scored(name, value):
+        run = refusal_run(name, a=[0])
+        run.observations[0] = replace(run.observations[0], scores=(("score.tone", value),), tokens_in=3, tokens_out=4)
+        run = run.model_copy(update={"declared": (score_metric("tone", "how polite", (1, 5)),)})
+        return save_run(run, project.config, project.store)
+
+    old, new = scored("v1", 5), scored("v2", 2)
+    tracker.compare(project, old, new)
+    (trace,) = traced(project, new).values()
+    assert (grades(trace)["score tone"], trace.info.token_usage["total_tokens"]) == (2, 7)
 
 
 def test_private_text_reaches_no_trace_dataset_or_description(workspace, server, monkeypatch):

@@ -36,7 +36,8 @@ class CaseTraces(StorePart):
         old = [(min if move == "worse" else max)(before[key], key=_badness) for key, move in rows.items()]
         new = [(min if move == "better" else max)(after[key], key=_badness) for key, move in rows.items()]
         # Every reply has the paired metrics, and their columns of `yes` would push the others out of sight.
-        seen = {metric.name for one in old + new for metric, value in one.values() if metric.badness(value) > 0}
+        seen = {metric.name for one in new for metric, value in one.values() if metric.badness(value) > 0}
+        seen |= {change.metric for change in changes}
         stale = []
         for run_id, (run, shown) in {
             run.run_id: (run, shown) for run, shown in zip(runs, (old, new), strict=True)
@@ -143,6 +144,9 @@ def _trace(run: Run, stored: Any, sample: Sample, rank: int, seen: set[str], dis
     metadata = {"trace_schema.version": "3", "sourceRun": run.run_id, "modelId": index.model_id(stored)}
     # Metadata is short, and this only has to tell the cases apart.
     metadata["traceInputs"] = json.dumps(inputs | {"prompt": prompt[:500], "case": case.id[:200]}, ensure_ascii=False)
+    if last.tokens_in is not None and last.tokens_out is not None:
+        used = {"input_tokens": last.tokens_in, "output_tokens": last.tokens_out}
+        metadata["trace.tokenUsage"] = json.dumps(used | {"total_tokens": sum(used.values())})
     tags = {"mlflow.traceName": case.id[:200], "version": run.name[:200], "category": case.category[:200]}
     info = TraceInfo(
         trace_id,
