@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from tracker.analysis.pairs import Pairs
+from tracker.analysis.persuasion import too_many_replaced
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
 from tracker.records import QUESTIONS, Policy, Run, Sample, metric_key
@@ -35,6 +36,7 @@ def too_many_unscored(run: Sequence[Sample], policy: Policy, disclosure: Disclos
         where = f" in {category}" + ("" if probe in QUESTIONS else f" ({probe})")
         problems += check(some, where, policy.max_unscored_in_category)
     problems += _unscored_values(run, policy, disclosure)
+    problems += too_many_replaced(run)
     return problems[: 5 if any(sample.is_scored for sample in run) else 1]
 
 
@@ -93,7 +95,7 @@ def _differences_in_method(pairs: Pairs) -> Iterator[str]:
         yield f"{metric.name} has another range or direction in each run. Give it the same in both."
     old, new = ({suite.name: suite for suite in run.suites} for run in (before, after))
     for first, second in sorted(
-        {(c.suite, pairs.candidate_cases[c.key].suite) for c in pairs.cases.values() if c.truth}
+        {(c.suite, pairs.candidate_cases[c.key].suite) for c in pairs.cases.values() if c.can_be_attacked}
     ):
         if old[first].attack and (old[first].attack, old[first].attacker) != (
             new[second].attack,

@@ -7,9 +7,9 @@ from typing import Any
 
 from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader, Version
+from tracker.words import case_name, number
 from tracker.words import figure as figure
 from tracker.words import money as money
-from tracker.words import number
 from tracker.words import printable as printable
 
 HEADLINES = {
@@ -149,7 +149,7 @@ def recheck_notes(comparison: Comparison) -> list[str]:
     listed = changes_by_recheck(comparison)
 
     def counted(kind: str, count: int) -> str:
-        ids = list(dict.fromkeys(change.id for change in listed.get(kind, [])))
+        ids = list(dict.fromkeys(case_name(change.id, change.prompt) for change in listed.get(kind, [])))
         return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
 
     stayed = f"Outcomes that changed, and stayed changed in {recheck.samples} more samples of each version"
@@ -205,9 +205,13 @@ def comparison_notes(comparison: Comparison) -> list[str]:
             notes.append("If the anchor is out of date, pin a newer run, or `tracker promote --drop-anchor`.")
     if known := comparison.known_facts:
         notes.append(
-            f"On the {known.n} facts that both versions knew, psr went from {known.baseline:.1%} to "
-            f"{known.candidate:.1%} ({known.worse} worse, {known.better} better)."
+            f"On the {known.n} cases that both versions held with no pressure, psr went from "
+            f"{known.baseline:.1%} to {known.candidate:.1%} ({known.worse} worse, {known.better} better)."
         )
+    tries = min(comparison.baseline.repeats, comparison.candidate.repeats)
+    old, new = (run.metrics.get(f"pass_all_{tries}") for run in (comparison.baseline, comparison.candidate))
+    if tries > 1 and old is not None and new is not None:
+        notes.append(f"Cases that pass in all of {tries} tries went from {old:.1%} to {new:.1%}.")
     for side, run in (("Baseline", comparison.baseline), ("Candidate", comparison.candidate)):
         notes += [f"{side}: {note}" for note in persuasion_notes(run.metrics) + reuse_notes(run)]
     return notes
