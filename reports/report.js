@@ -185,3 +185,11 @@ addEventListener("beforeprint", () => {
 });
 
 if (byId("data")) browse(JSON.parse(byId("data").textContent));
+
+// MLflow shows the report in a frame, where the browser refuses to follow even a link within the page.
+addEventListener("click", (event) => {
+  const link = window !== top && event.target.closest?.('a[href^="#"]');
+  if (!link) return;
+  event.preventDefault();
+  byId(link.getAttribute("href").slice(1))?.scrollIntoView();
+});
