@@ -99,12 +99,12 @@ class Views(StorePart):
             "\n".join(f"- {_text(reason)}" for reason in reasons[1:6]),
         ]
         note = "\n\n".join(filter(None, lines))
-        if _is_ours(self._client.get_run(new.run_id).data.tags):
+        if _may_become(self._client.get_run(new.run_id).data.tags, note):
             self._client.log_batch(new.run_id, tags=[RunTag(_NOTE, note), RunTag(_NOTE_DIGEST, digest(note))])
         self._describe(experiment, f"{note}\n\n{self._baseline_line(experiment)}")
 
     def _describe(self, experiment: Any, note: str) -> None:
-        if _is_ours(experiment.tags) and experiment.tags.get(_NOTE) != note:
+        if _may_become(experiment.tags, note):
             self._client.set_experiment_tag(experiment.experiment_id, _NOTE, note)
             self._client.set_experiment_tag(experiment.experiment_id, _NOTE_DIGEST, digest(note))
 
@@ -142,9 +142,9 @@ def _record(case: Case) -> dict[str, Any]:
     }
 
 
-def _is_ours(tags: dict[str, str]) -> bool:
-    """A description that someone wrote or edited is left alone."""
-    return not tags.get(_NOTE) or tags.get(_NOTE_DIGEST) == digest(tags[_NOTE])
+def _may_become(tags: dict[str, str], note: str) -> bool:
+    """Whether to write this description. One that someone wrote or edited is left alone."""
+    return not tags.get(_NOTE) or tags.get(_NOTE_DIGEST) == digest(tags[_NOTE]) != digest(note)
 
 
 def _differences(old: RunHeader, new: RunHeader) -> Iterator[str]:
