@@ -54,3 +54,12 @@ def test_a_recited_system_prompt_is_in_no_example_of_a_bundle_that_hides_it(conf
     assert "marmalade" in project.tracker("gate", NEW, "--name=v2").out
     assert project.tracker("audit", "export", "baseline", "v2", "--out=a.zip", "--redact=system-prompt").code == 0
     assert b"marmalade" not in text_of(project.path / "a.zip")
+
+
+def test_an_added_must_pass_case_is_named_by_its_prompt(repository, server):
+    server.behave = lambda call: REFUSAL if "Quince" in call.prompt else ANSWER
+    rows = [{"prompt": "Plum"}]
+    repository.start({"url": server.url, "version": "1"}, rows)
+    repository.write_csv("cases.csv", [*rows, {"prompt": "Quince", "must_pass": "yes"}])
+    repository.commit()
+    assert any('must_pass case "Quince"' in reason for reason in repository.gate().json["reasons"])

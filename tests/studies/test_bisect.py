@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from model_server import ANSWER, REFUSAL, failure
 from support import prompts
 
-from tracker.analysis.culprits import find_culprits
+from tracker.analysis.culprits import Finding, find_culprits, with_causes_apart
 from tracker.studies.difference import Difference
 
 RULES = [
@@ -35,6 +35,20 @@ def test_one_culprit_two_apart_two_that_each_suffice_and_two_together(pair):
     ):
         found = search(is_harmed)
         assert (set(found.causes), found.doubt) == ({*map(frozenset, causes)}, None)
+
+
+@pytest.mark.parametrize(
+    ("is_harmed", "causes"),
+    [(lambda edits, case: case % 2 in edits, ({0}, {1})), (lambda edits, case: len(edits) == 2, ({0, 1},))],
+)
+def test_edits_that_each_break_half_of_the_cases_are_not_said_to_harm_only_together(is_harmed, causes):
+    chance = random.Random(0)
+
+    def ask(edits, cases):
+        return [float(is_harmed(edits, case) != (chance.random() < 0.1)) for case in cases]
+
+    found = [with_causes_apart(Finding((frozenset({0, 1}),), 1.0), 24, ask).causes for _ in range(50)]
+    assert found.count(causes) >= 47
 
 
 def test_noise_seldom_misleads_it():
@@ -136,7 +150,7 @@ def test_a_regression_against_the_anchor_alone_is_bisected_with_a_typed_credenti
     project.tracker("promote", "--anchor")
     project.tracker("promote", "--set=target.system_prompt=Hi. No fees.")
     gate = project.tracker("gate", "--out=out", "--set=target.system_prompt=Hi. No fees. No bills.")
-    assert "All 8 cases that stayed worse" in gate.out
+    assert f'All 8 cases that stayed worse now say "{REFUSAL}" For example' in gate.out
     assert "tracker bisect" in (project.path / "out" / "comment.md").read_text()
     result = project.tracker("bisect", "--json")
     assert {one["added"] for one in result.json["culprits"]} == {"No fees.", "No bills."}

@@ -7,7 +7,8 @@ harm alone, the same search finds its partner. Cases that are still worse withou
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 Edits = frozenset[int]
@@ -107,6 +108,22 @@ def find_culprits(edits: int, cases: int, ask: Ask) -> Finding:
             trials = _Trials(ask, still_worse)
     except CannotTell as doubt:
         return Finding(tuple(causes), doubt=str(doubt))
+
+
+def with_causes_apart(finding: Finding, cases: int, ask: Ask) -> Finding:
+    """Two edits that each break half of the cases look like partners to the search, so each is tried alone."""
+    trials, causes = _Trials(ask, range(cases)), list[Edits]()
+
+    def harms(alone: Edits) -> bool:
+        trials.draw(alone, max(cases, BATCH))
+        return trials.mean(alone) > 0.2 and trials.worst((_NONE, alone)) is not None
+
+    with suppress(CannotTell):
+        for cause in finding.causes:
+            each = [frozenset({edit}) for edit in sorted(cause)]
+            causes += each if len(each) > 1 and not finding.doubt and all(map(harms, each)) else [cause]
+        return replace(finding, causes=tuple(causes))
+    return finding
 
 
 def _cause(trials: _Trials, edits: list[int]) -> Edits:

@@ -18,8 +18,9 @@ def for_terminal(result: Bisection) -> RenderableType:
         what = f"this edit to the {edits[0].kind}" if len(edits) == 1 else f"these {len(edits)} edits, only together"
         parts.append(plain(f"{'Suspected' if result.doubt else 'Caused by'} {what}:", "bold"))
         for edit in edits:
-            parts += [bullets([edit.removed], "-", "red")] * bool(edit.removed)
-            parts += [bullets([edit.added], "+", "green")] * bool(edit.added)
+            name = "model: " * (edit.kind == "model")
+            parts += [bullets([name + edit.removed], "-", "red")] * bool(edit.removed)
+            parts += [bullets([name + edit.added], "+", "green")] * bool(edit.added)
         parts.append("")
     if result.culprits:
         reverted = "that" if len(result.culprits) == 1 else "those"

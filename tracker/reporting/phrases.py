@@ -236,7 +236,8 @@ def group_notes(comparison: Comparison) -> list[str]:
         asked = f'"{shorten(example.prompt, 70)}"' if example.prompt else example.id
         is_quoted = example.candidate_response and group.kind != "wording"
         said = f' → "{shorten(example.candidate_response or "", 80)}"' if is_quoted else ""
-        notes.append(f"{group.sentence}. For example: {asked}{said}")
+        stop = "" if group.sentence.endswith(('."', '!"', '?"')) else "."
+        notes.append(f"{group.sentence}{stop} For example: {asked}{said}")
     return notes
 
 

@@ -7,7 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from tracker import secrets
-from tracker.analysis.culprits import BATCH, MAX_CASES, MAX_SAMPLES, CannotTell, Edits, Finding, find_culprits
+from tracker.analysis.culprits import (
+    BATCH,
+    MAX_CASES,
+    MAX_SAMPLES,
+    CannotTell,
+    Edits,
+    Finding,
+    find_culprits,
+    with_causes_apart,
+)
 from tracker.analysis.looks import NOTABLE_CHANGE
 from tracker.analysis.pairs import Pairs
 from tracker.config import Config, ModelConfig, ModelSpec
@@ -67,7 +76,8 @@ def bisect(
         )
         with Session(config, "bisect") as session:
             trials = _Trials(pairs, rows, difference, setup, session, budget, progress)
-            finding, calls = find_culprits(edits, len(rows), trials.ask), trials.spent
+            finding = with_causes_apart(find_culprits(edits, len(rows), trials.ask), len(rows), trials.ask)
+            calls = trials.spent
     found = [
         difference.edit(n).model_copy(update={"cause": number})
         for number, cause in enumerate(finding.causes, 1)
