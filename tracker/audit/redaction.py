@@ -152,7 +152,7 @@ class Redactor:
         """Its examples hold no attack or harmful text, but may be from before a suite was marked sensitive."""
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in SIDES}
         private = {case.id for case in self._private.values()}
-        update["warnings"] = tuple(map(self._without_quotes, comparison.warnings))
+        update["warnings"] = _with_ids(comparison.warnings, self._quoted)
         if self._hides_examples:
             update["changes"] = ()
         elif private:
@@ -164,14 +164,20 @@ class Redactor:
             update["added"] = _without_prompts(comparison.added)
             if review := comparison.review:
                 update["review"] = review.model_copy(update={"added": _without_prompts(review.added)})
+                prompts = review.added.prompts if review.added else {}
+                update["reasons"] = _with_ids(
+                    comparison.reasons, {(case_name(*one), one[0]) for one in prompts.items()}
+                )
         if comparison.anchor:
             update["anchor"] = self._comparison(comparison.anchor)
         return comparison.model_copy(update=update)
 
-    def _without_quotes(self, warning: str) -> str:
-        for name, case_id in sorted(self._quoted):
-            warning = warning.replace(f"case {name}", f"case {case_id}")
-        return warning
+
+def _with_ids(texts: Sequence[str], names: Collection[tuple[str, str]]) -> tuple[str, ...]:
+    """Each case is named by its id, in place of the start of its prompt."""
+    for name, case_id in sorted(names):
+        texts = [text.replace(f"case {name}", f"case {case_id}") for text in texts]
+    return tuple(texts)
 
 
 def _may_recite(case: Case) -> bool:
