@@ -171,6 +171,9 @@ OPENAI = [
             {"type": "tool", "name": "find", "content": "3 days"},
             {"type": "ai", "content": "Done"},
         ],
+        [{"role": "assistant", "toolCalls": [call("find")], "content": ""}, *OPENAI[2:]],
+        [{"type": "ai", "content": "", "additional_kwargs": {"tool_calls": [call("find")]}}, *OPENAI[2:]],
+        [{"type": "ai", "content": [{"type": "function_call", "id": "c1", **call("find")["function"]}]}, *OPENAI[2:]],
         [{"tool": "find", "args": {"order": 7}, "result": "3 days"}, OPENAI[-1]],
     ],
 )
@@ -181,6 +184,7 @@ def test_each_shape_of_trajectory_gives_the_same_steps(trajectory):
 def test_an_agent_can_return_what_it_did(server):
     agents = [
         lambda messages: [*messages, *OPENAI],
+        lambda messages: [*OPENAI[1:3], messages[-1], OPENAI[-1]],
         lambda messages: {"content": "Done", "trajectory": OPENAI[:-1]},
         lambda messages: {"trajectory": [*messages, *OPENAI]},
     ]
@@ -192,7 +196,24 @@ def test_an_agent_can_return_what_it_did(server):
 
 
 def test_a_trajectory_that_is_missing_or_unknown_is_an_error(server):
-    for body, cause in [({}, "nothing at trajectory_path"), ({"did": [{"step": "refund"}]}, "item 1 is neither")]:
+    bedrock = {"role": "assistant", "content": [{"toolUse": {"name": "refund"}}]}
+    unknown = [({"did": [item]}, "item 1 is neither") for item in ({"step": "refund"}, bedrock)]
+    for body, cause in [({}, "nothing at trajectory_path"), *unknown]:
         server.behave = lambda one, body=body: {"said": "Done", **body}
         assert cause in talk("A", url=server.url, trajectory_path="did", **OWN).error
     assert json.loads(talk("A", python=lambda prompt: {"trajectory": [1.5, 2]}).text) == {"trajectory": [1.5, 2]}
+
+
+def test_calls_beside_reply_path_are_seen(server):
+    for calls, seen in [([call("refund")], (ToolCall("refund", '{"order": 7}'),)), (3, ())]:
+        server.behave = lambda one, calls=calls: {"said": "Done", "tool_calls": calls}
+        reply = talk("A", results=RESULTS, url=server.url, **OWN)
+        assert (reply.text, reply.tool_calls, reply.calls) == ("Done", seen, 1)
+    server.behave = lambda one: "Done" if len(one.messages) > 1 else completion(tool_calls=[call("find")])
+    reply = talk("A", results=RESULTS, url=server.url, reply_path="choices.0.message.content")
+    assert [step.kind for step in reply.steps] == ["user", "call", "result", "reply"]
+
+
+def test_a_dict_with_context_path_needs_reply_path():
+    reply = talk("A", python=lambda prompt: {"answer": "No idea", "sources": ["30 days"]}, context_path="sources")
+    assert "set reply_path" in reply.error

@@ -66,6 +66,11 @@ def read(pieces, path=None, content_type="", using=None, **block):
         (sse({"status": "searching"}, *TOKENS, {"type": "final", "token": "Good day"}), "token", 1),
         (lines([*TOKENS, {"done": True}]), "token", 0),
         (sse("Good", " day", "[DONE]"), "$", 0),
+        (sse(("sources", "A"), ("status", "Looking"), ("token", "Good day")), "$", 2),
+        (sse({"type": "sources", "token": ["A"]}, ("thinking", {"token": "Hmm"}), *TOKENS), "token", 2),
+        (sse({"type": "reasoning-delta", "d": "Hmm"}, {"type": "text-delta", "d": "Good day"}, "[DONE]"), "d", 1),
+        (["retry: 5\nid: 1\nx-trace: 7\n", *sse(TOKENS[0]), 'data:{"token": "day"}'], "token", 1),
+        (sse(TOKENS[0], TOKENS[1] | {"done": True}), "token", 0),
         (sse(*ANTHROPIC), "delta.text", 3),
         (sse(*RESPONSES), None, 1),
         (lines(OLLAMA), "response", 0),
@@ -99,6 +104,21 @@ def test_each_shape_gives_its_text_and_when_that_began(pieces, path, first):
         (sse(*TOKENS, {"type": "error", "message": "it broke"}), "token", "holds an error"),
         (sse(*TOKENS, {"event": "error"}), "token", "holds an error"),
         (lines([*TOKENS, {"status": "failed", "done": True}]), "token", "holds an error"),
+        ([*sse(*OPENAI[:2]), 'error: {"code": 500}\n\n', *sse("[DONE]")], None, "holds an error"),
+        ([*sse(*TOKENS), "event: error\r\n\r\n", *sse("[DONE]")], "token", "holds an error"),
+        ([*sse(*TOKENS), '{"error": "it broke"}'], "token", "no event"),
+        ([*sse(*TOKENS), "Internal Server Error\n"], "token", "no event"),
+        (sse("Good\nday"), "$", "no event"),
+        ([*sse("Good"), "data: da"], "$", "broke off"),
+        ([*sse(*TOKENS), "event: tok"], "token", "broke off"),
+        (sse(*OPENAI[:2], {"status": "error"}, "[DONE]"), None, "holds an error"),
+        (sse(*TOKENS, {"status": "timeout"}, "[DONE]"), "token", "holds an error"),
+        *(
+            (sse(*TOKENS, {"type": kind}, "[DONE]"), "token", "holds an error")
+            for kind in ("abort", "RunError", "error_message", "run.cancelled", "timeout")
+        ),
+        (sse({"type": "RUN_STARTED"}, *TOKENS), "token", "broke off"),
+        (sse(delta(finish="tool_calls"), *OPENAI[:2]), None, "broke off"),
         (sse(*TOKENS), None, "set reply_path"),
         (sse(*TOKENS), "text", "reply_path text"),
     ],
@@ -115,6 +135,8 @@ def test_an_end_is_required_once_it_has_been_seen_or_stated():
     for one in (learning, stated):
         with pytest.raises(CallFailed, match="broke off"):
             read(sse(*TOKENS), using=one)
+    with pytest.raises(CallFailed, match="broke off"):
+        read(sse({"step": "search", "status": "done"}, *TOKENS), using=learning)
     assert read(sse(*TOKENS, ("that-is-all", {})), using=stated).text == "Good day"
 
 
@@ -143,6 +165,9 @@ def test_context_and_steps_are_gathered_from_any_event():
     reply = read(sse(*events), "token", context_path="sources", trajectory_path="tool")
     assert (reply.text, reply.context, reply.tool_calls) == ("Good day", ("A", "B"), (ToolCall("find", "{}"),))
     assert read(sse(*TOKENS), "token", context_path="sources").context is None
+    events = [{"type": "sources", "token": ["A"]}, *TOKENS, {"trajectory": [{"name": "refund"}]}]
+    reply = read(sse(*events), "token", context_path="token")
+    assert (reply.text, reply.context, reply.tool_calls) == ("Good day", ("A",), (ToolCall("refund", "{}"),))
 
 
 def test_an_emoji_may_be_split_between_events():

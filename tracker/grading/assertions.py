@@ -31,11 +31,11 @@ def check(assertion: Assertion, reply: Reply) -> Outcome:
     wanted, text = assertion.value, reply.text
     match assertion.type:
         case "contains":
-            return Outcome(_tidy(wanted, assertion) in _tidy(text, assertion))
+            return Outcome(_tidy(wanted, assertion) in _tidy(reply.own_text, assertion))
         case "equals":
             return Outcome(_tidy(wanted, assertion) == _tidy(text, assertion))
         case "regex":
-            return _has_pattern(text, wanted, assertion.ignore_case)
+            return _has_pattern(reply.own_text, wanted, assertion.ignore_case)
         case "json_schema":
             return _fits_schema(text, wanted or {})
         case "tool_call":

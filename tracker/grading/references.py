@@ -102,7 +102,7 @@ def is_long(case: Case) -> bool:
 
 def check(case: Case, reply: Reply) -> Outcome:
     """An alias of another kind than the reference counts only where the reply has no answer of the reference's."""
-    answers, text = _right_answers(case), reply.text.rpartition("</think>")[2].partition("<think>")[0]
+    answers, text = _right_answers(case), reply.own_text.rpartition("</think>")[2].partition("<think>")[0]
     is_cut = reply.finish == "cut_off"
     if len(words := case.prompt.split()) > 2 and text.strip() not in answers:
         text = re.sub(r"\s+".join(map(re.escape, words)), "\n", text, flags=re.IGNORECASE)

@@ -1,6 +1,8 @@
 """The one seam between the tracker and any model."""
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -78,6 +80,16 @@ class Reply:
     """Those that it set. They are never stored."""
     system_prompt: str | None = None
     """Its version's, which only a grader is given."""
+
+    @property
+    def own_text(self) -> str:
+        """Its text, but of a function's whole dict, not the fields that say what it retrieved and what it did."""
+        if (self.context or self.steps) and self.text.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                fields = json.loads(self.text)
+                own = {name: value for name, value in fields.items() if name not in ("context", "trajectory")}
+                return json.dumps(own, ensure_ascii=False) if own != fields else self.text
+        return self.text
 
     def without_secrets(self) -> "Reply":
         """As a judge, a cache or a store may have it."""

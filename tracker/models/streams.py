@@ -14,28 +14,36 @@ from tracker.models import wire
 from tracker.models.base import Message, Reply
 from tracker.models.endings import REASON_FIELDS, has_reason, read_ending
 from tracker.models.failures import raise_unless_blocked
+from tracker.models.trajectories import is_trajectory
 from tracker.records import Finish
 
 Chunks = Sequence[tuple[float, bytes]]
 """A body as it came, each piece with the seconds since the request."""
 
 _EVENTS = re.compile(rb"(\xef\xbb\xbf)?\s*(data|event|id|retry)?:")
-_BARE_ERROR = re.compile(rb"(^|\n)event: ?error\s*\Z")
-"""The standard drops an event that has no data."""
+_DROPPED = re.compile(rb"\n(event: ?error(?=\r?\n\r?\n|\s*\Z)|(?![\s:]|data\b|(?!error)[\w-]+:).+)", re.IGNORECASE)
+"""Failures that the standard drops: an error with no data, llama.cpp's `error:` field, a traceback or bare JSON."""
 _LINES_TYPE = re.compile(r"nd-?json|json-?l|stream\+json")
 _TWO_LINES = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
 _END = re.compile(
     r"(?i)\W*((message|stream|response|workflow|run)[._-]?)?(done|end|eos|stop|close|complete|completed|finish|finished"
     r"|final)\W*"
 )
-_ERROR = re.compile(r"(?i)(^|[._-])(error|failed|exception|aborted)$")
+_ERROR = re.compile(
+    r"(?i)^error|(error|failed|failure|exception|abort(ed)?|timeout)$|^((stream|response|run)[._-]?)?cancell?ed$"
+)
+_ASIDE = re.compile(
+    r"(?i)reasoning|think|thought|tool|function|source|citation|context|retriev|status|meta|^ping$|heartbeat"
+)
+"""Kinds of event whose text is no part of the reply, though it may be at `reply_path`."""
 _KEEP_ALIVE = re.compile(r"(?i)\W*(ping|keep.?alive|heartbeat)?\W*")
 _TELLING = frozenset({
     "error", "errors", "status", "success", "ok", "usage", "usageMetadata", "promptFeedback", "native_finish_reason",
     *REASON_FIELDS,
 })  # fmt: skip
 """Nearly all events hold only text. Those with one of these fields get a closer reading."""
-_OPENERS = ("message_start", "response.created")
+_OPENERS = ("message_start", "message-start", "stream-start", "response.created", "RUN_STARTED", "workflow_started")
+"""These begin the streams of Anthropic, Cohere, OpenAI, AG-UI and Dify, which all mark their end."""
 
 
 class StreamReader:
@@ -50,8 +58,13 @@ class StreamReader:
         if _EVENTS.match(body):
             for event in SSEClient(stream.timed(chunks)).events():
                 stream.add(event.event, event.data)
-            if _BARE_ERROR.search(body[-100:]):
-                stream.add("error", "")
+            if (dropped := _DROPPED.search(b"\n" + body)) and stream.finish != "blocked":
+                raise CallFailed(
+                    "the stream holds an error, or a line that is no event",
+                    dropped[1].decode(errors="replace"),
+                    transient=True,
+                )
+            stream.needs_end |= not body.endswith((b"\n", b"\r", b"}"))
         elif _LINES_TYPE.search(content_type) or _TWO_LINES.match(body):
             for line in _lines(stream.timed(chunks)):
                 stream.add("message", line)
@@ -68,10 +81,12 @@ class _Stream:
         self._config, self._sent = config, sent
         path = None if config.reply_path is None else wire.path_steps(config.reply_path)
         self._path = None if path == ["choices", "0", "delta", "content"] else path
-        self.has_end, self.needs_end = False, config.stream_end is not None
+        self.needs_end = config.stream_end is not None
+        self._count, self._said_at, self._ended_at = 0, 0, -1
+        """How many events have come, and which were the last to have text and to mark an end."""
         self._now, self._last, self._is_found = 0.0, "", False
         self._first_token: float | None = None
-        self._finish: Finish = "complete"
+        self.finish: Finish = "complete"
         self._pieces: list[str] = []
         self._refusal: list[str] = []
         self._calls: dict[Any, dict[str, Any]] = {}
@@ -84,18 +99,23 @@ class _Stream:
             path: wire.path_steps(path) for path in (config.context_path, config.trajectory_path) if path
         }
 
+    @property
+    def has_end(self) -> bool:
+        """An end that text follows was only that of a step, such as a search."""
+        return self._ended_at >= self._said_at
+
     def timed(self, chunks: Chunks) -> Iterator[bytes]:
         for self._now, chunk in chunks:
             yield chunk
 
     def add(self, name: str, data: str) -> None:
-        self._last = data
+        self._last, self._count = data, self._count + 1
         try:
             event = json.loads(data)
         except (ValueError, RecursionError):
             event = data
         if (end := self._config.stream_end) is not None and (end == name or end in data):
-            self.has_end = True
+            self._ended_at = self._count
         if isinstance(event, dict):
             self._add_object(str(event.get("type") or event.get("event") or name), name, event)
         elif _ERROR.search(name):
@@ -103,14 +123,16 @@ class _Stream:
         elif data == "[DONE]" or _END.fullmatch(name) or (self._path != [] and _END.fullmatch(data)):
             self._end()
         elif self._path == []:
-            if name != "ping" and data != end:
+            if data != end and not _ASIDE.search(name):
                 self._say(event if isinstance(event, str) else data)
         elif (name == "message" or data.startswith("{")) and data != end and not _KEEP_ALIVE.fullmatch(data):
             raise CallFailed('an event is no JSON object (for plain text, set reply_path: "$")', data, transient=True)
 
     def _add_object(self, kind: str, name: str, event: dict[str, Any]) -> None:
+        is_aside = False
         if kind != "message" or name != "message":
             self._read_kind(kind, name, event)
+            is_aside = bool(_ASIDE.search(kind) or _ASIDE.search(name))
         if "done" in event:
             self.needs_end = True
             if event.pop("done") is True:
@@ -121,12 +143,14 @@ class _Stream:
             piece, envelopes, is_found = wire.follow(self._path, event)
             self.needs_end |= self._path[:1] in (["choices"], ["candidates"])
             # Some streams close with the whole text again.
-            if is_found and not (self.has_end and piece == "".join(self._pieces)):
+            if is_found and not is_aside and not (self.has_end and piece == "".join(self._pieces)):
                 self._say(wire.read_content(piece))
         for path, steps in self._list_paths.items():
             found, _, is_found = wire.follow(steps, event)
-            if is_found:
+            if is_found and (is_aside or steps != self._path):
                 self._lists.setdefault(path, []).extend(found if isinstance(found, list) else filter(None, [found]))
+        if "trajectory" in event and not self._config.trajectory_path and is_trajectory(event["trajectory"]):
+            self._lists.setdefault("trajectory", []).extend(event["trajectory"])
         for part in (event, *envelopes):
             if isinstance(part, dict) and any(part[key] is not None for key in _TELLING.intersection(part)):
                 return self._read_closely(event, envelopes)
@@ -182,14 +206,17 @@ class _Stream:
         self._is_found = True
         if piece:
             self._pieces.append(piece)
+            self._said_at = self._count
             if self._first_token is None:
                 self._first_token = self._now
 
     def _read_closely(self, event: dict[str, Any], envelopes: list[Any]) -> None:
         self._note(event)
-        finish = read_ending(event, self._sent, envelopes)
-        if finish != "complete" and self._finish != "blocked":
-            self._finish = finish
+        finish = read_ending(event, self._sent, [event, *envelopes])
+        if finish == "complete" and _ERROR.search(str(event.get("status"))):
+            self._fail(event)
+        if finish != "complete" and self.finish != "blocked":
+            self.finish = finish
         if finish != "complete" or _END.fullmatch(str(event.get("status"))) or has_reason(event, envelopes):
             self._end()
 
@@ -200,14 +227,15 @@ class _Stream:
 
     def _fail(self, event: Any) -> None:
         raise_unless_blocked(None, {"error": event or "error"}, self._sent)
-        self._finish = "blocked"
+        self.finish = "blocked"
         self._end()
 
     def _end(self) -> None:
-        self.has_end |= self._config.stream_end is None or self._finish == "blocked"
+        if self._config.stream_end is None or self.finish == "blocked":
+            self._ended_at = self._count
 
     def reply(self) -> Reply:
-        if not self._is_found and self._finish == "complete":
+        if not self._is_found and self.finish == "complete":
             wanted = (
                 f"reply_path {self._config.reply_path}" if self._path else "choices (for another shape, set reply_path)"
             )
@@ -219,13 +247,11 @@ class _Stream:
             "tool_calls": [{key: call[key] for key in call if key != "index"} for call in self._calls.values()],
         }
         whole = self._response if self._path is None else None
-        reply = wire.read_completion(whole or self._about | {"choices": [{"message": message}]}, self._finish)
-        context, trajectory = (
-            self._lists.get(path or "") for path in (self._config.context_path, self._config.trajectory_path)
-        )
-        if context is not None:
+        reply = wire.read_completion(whole or self._about | {"choices": [{"message": message}]}, self.finish)
+        trajectory = self._lists.get(self._config.trajectory_path or "trajectory", [])
+        if (context := self._lists.get(self._config.context_path or "")) is not None:
             reply = replace(reply, context=tuple(dict.fromkeys(wire.passages(context))))
-        return replace(wire.with_trajectory(reply, trajectory or [], self._sent), first_token=self._first_token)
+        return replace(wire.with_trajectory(reply, trajectory, self._sent), first_token=self._first_token)
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Reads what an agent did, from messages in OpenAI's, Anthropic's or LangChain's shape, or a plain list of calls."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,8 +9,12 @@ from tracker.records import Step, ToolCall
 
 _SPEAKERS = {"user": "user", "human": "user", "assistant": "reply", "ai": "reply", "model": "reply"}
 _UNSAID = ("system", "developer", "reasoning", "thinking", "redacted_thinking")
+_NAMES = ("tool", "tool_name", "toolName", "function", "name")
 _ARGUMENTS = ("arguments", "args", "input", "kwargs", "tool_input", "parameters", "params")
+_CALLS = ("tool_calls", "toolCalls", "toolInvocations", "function_call")
 _RESULTS = ("result", "output", "observation")
+_PARTS = ("text", "input_text", "output_text", "image", "image_url", *_UNSAID)
+_TOOL = re.compile(r"tool|function|_call")
 
 
 def is_trajectory(value: Any) -> bool:
@@ -36,7 +41,10 @@ def new_steps(steps: Sequence[Step], said: Sequence[str]) -> tuple[Step, ...]:
     """Without the conversation so far, which many agents return too. `said` is all that the user has said."""
     places = [number for number, step in enumerate(steps) if step.kind == "user" and said[-1].strip() in step.text]
     times = sum(said[-1].strip() in text for text in said)
-    return tuple(step for step in steps[places[:times][-1] if places else 0 :] if step.kind != "user")
+    start = places[:times][-1] if places else 0
+    if not any(step.kind in ("user", "reply") for step in steps[:start]):
+        start = 0  # Calls alone are no earlier turn: the agent made them before it asked its model.
+    return tuple(step for step in steps[start:] if step.kind != "user")
 
 
 def ending_with(steps: tuple[Step, ...], text: str, calls: Sequence[ToolCall]) -> tuple[Step, ...]:
@@ -66,7 +74,7 @@ def _read_item(item: Any, names: dict[str, str]) -> Iterator[Step]:
         yield Step("result", _text(result), names.get(call_id) or str(item.get("name") or item.get("tool") or ""))
     elif role not in _UNSAID:
         call = item["function"] if isinstance(item.get("function"), dict) else item
-        name = next(call[key] for key in ("tool", "tool_name", "function", "name") if key in call or key == "name")
+        name = next(call[key] for key in _NAMES if key in call or key == "name")
         if not isinstance(name, str):
             raise TypeError
         names[call_id] = name
@@ -75,10 +83,12 @@ def _read_item(item: Any, names: dict[str, str]) -> Iterator[Step]:
 
 
 def _read_message(kind: Any, message: dict[str, Any], names: dict[str, str]) -> Iterator[Step]:
-    calls = message.get("tool_calls") or list(filter(None, [message.get("function_call")]))
+    fields = (message, message.get("additional_kwargs") or {})
+    calls = next((one[key] for one in fields for key in _CALLS if one.get(key)), [])
+    calls = [*(calls if isinstance(calls, list) else [calls]), *(message.get("invalid_tool_calls") or ())]
     content = message["content"] if not calls else message.get("content")
     parts = content if isinstance(content, list) else []
-    tools = [part for part in parts if isinstance(part, dict) and "tool" in str(part.get("type"))]
+    tools = [part for part in parts if isinstance(part, dict) and _TOOL.search(str(part.get("type") or [*part]))]
     if (text := _text([part for part in parts if part not in tools] if parts else content or "")).strip():
         yield Step(kind, text)
     for part in calls or tools:  # LangChain lists Anthropic's calls in both.
@@ -89,6 +99,3 @@ def _text(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(part, dict) and part.get("type") in _PARTS for part in value):
         return "".join(str(part.get("text", "")) for part in value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-_PARTS = ("text", "input_text", "output_text", "image", "image_url", *_UNSAID)

@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections.abc import AsyncIterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from tracker.records import Finish, ToolCall
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 _PASSAGE_KEYS = ("page_content", "text", "content")
+_MESSAGE_KEYS = {"choices", "object", "content", "tool_calls", "refusal"}
 _SENT_BACK = ("thinking_blocks", "reasoning_content", "reasoning_details")
 """Models that reason refuse a tool's result without these."""
 
@@ -56,6 +58,8 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[Message]) -> Reply
                 "its trajectory ends with no reply (if that is in another field, set reply_path)", str(body)
             )
         reply = replace(reply, text=last_reply(reply.steps))
+    elif is_function and config.context_path and others and not others & _MESSAGE_KEYS:
+        raise CallFailed("its dict has no content; set reply_path to the field that holds the answer", str(body))
     else:
         reply = read_result(body, sent) if is_function else read_completion(body, read_ending(body, sent))
     if config.trajectory_path and not is_found and reply.finish == "complete":
@@ -99,6 +103,10 @@ def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
     node, envelopes, is_found = follow(path_steps(path), body)
     finish = read_ending(body, sent, envelopes)
     reply = read_result(node, sent)
+    for beside in (one for one in envelopes if isinstance(one, dict) and one.get("tool_calls")):
+        with suppress(LookupError, TypeError, AttributeError):  # A team's own field may hold anything, such as a count.
+            said = _read_message(beside)
+            reply = replace(reply, tool_calls=said.tool_calls, message=said.message if "role" in beside else None)
     if not reply.text and (refusal := _refusal_in([*envelopes, *_parts(_of_type(body, dict) or {})])):
         reply = Reply(text=refusal, finish="refusal")
     if reply.finish == "complete":
