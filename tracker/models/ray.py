@@ -11,6 +11,7 @@ import shutil
 import site
 import tempfile
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, Self
 
 from tracker.config import ModelConfig, ModelSpec
@@ -141,6 +142,9 @@ def _start_cluster(ray: Any) -> None:
     home, real = Path(tempfile.mkdtemp(prefix="tracker-ray-")), str(Path.home())
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n", encoding="utf-8")
+    # Ray would write the cluster's token under that home, where the workers do not look.
+    (token := home / "token").write_text(token_hex(), encoding="utf-8")
+    os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(token))
     variable = "USERPROFILE" if os.name == "nt" else "HOME"
     os.environ["PYTHONUSERBASE"], os.environ[variable] = site.getuserbase(), str(home)
     try:
