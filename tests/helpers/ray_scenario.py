@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -42,5 +43,6 @@ server.calls.clear()
 with suppress(BudgetSpent):
     observations(max_calls=7, executor="ray", workers=2)
 assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL, "Ray has taken SIGTERM over"
-dashboard = any(processes(b"dashboard/dashboard.py"))
+with socket.socket() as probe:  # Ray always starts the dashboard's process, which must then serve nothing.
+    dashboard = probe.connect_ex(("127.0.0.1", 8265)) == 0
 print(f"same={same} killed={len(killed)} calls_under_budget={len(server.calls)} dashboard={dashboard}")
