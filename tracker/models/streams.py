@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import from_json
 from sseclient import SSEClient
 
 from tracker.config import ModelConfig
@@ -110,10 +111,7 @@ class _Stream:
 
     def add(self, name: str, data: str) -> None:
         self._last, self._count = data, self._count + 1
-        try:
-            event = json.loads(data)
-        except (ValueError, RecursionError):
-            event = data
+        event = _parse(data)
         if (end := self._config.stream_end) is not None and (end == name or end in data):
             self._ended_at = self._count
         if isinstance(event, dict):
@@ -152,8 +150,9 @@ class _Stream:
         if "trajectory" in event and not self._config.trajectory_path and is_trajectory(event["trajectory"]):
             self._lists.setdefault("trajectory", []).extend(event["trajectory"])
         for part in (event, *envelopes):
-            if isinstance(part, dict) and any(part[key] is not None for key in _TELLING.intersection(part)):
-                return self._read_closely(event, envelopes)
+            for key in _TELLING.intersection(part) if isinstance(part, dict) else ():
+                if part[key] is not None:
+                    return self._read_closely(event, envelopes)
         return None
 
     def _read_kind(self, kind: str, name: str, event: dict[str, Any]) -> None:
@@ -252,6 +251,14 @@ class _Stream:
         if (context := self._lists.get(self._config.context_path or "")) is not None:
             reply = replace(reply, context=tuple(dict.fromkeys(wire.passages(context))))
         return replace(wire.with_trajectory(reply, trajectory, self._sent), first_token=self._first_token)
+
+
+def _parse(data: str) -> Any:
+    """JSON, or else the text. pydantic's parser takes half the time, but rejects half of an emoji."""
+    try:
+        return json.loads(data) if "\\ud" in data or "\\uD" in data else from_json(data)
+    except (ValueError, RecursionError):
+        return data
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[str]:
