@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -31,28 +31,75 @@ from tracker.records.audits import Verification
 from tracker.records.monitoring import Monitoring
 from tracker.records.results import ALWAYS_TRUE
 from tracker.records.scaffolds import DrawnSuite, MovedProject
-from tracker.records.studies import Ablation, Calibration, ExportedBank, Plan, ScoreCalibration, SelfTest
+from tracker.records.studies import Ablation, Bisection, Calibration, ExportedBank, Plan, ScoreCalibration, SelfTest
 from tracker.reporting import files as reports
 from tracker.reporting.files import File
 from tracker.reporting.monitoring import write_monitor_reports
 from tracker.runner import importing, regrading, running, setup, shards
 from tracker.runner.schedule import Progress, silent
 from tracker.scaffold import promptfoo, traffic
-from tracker.studies import attacks, calibration, planning, selftesting
+from tracker.studies import attacks, bisecting, calibration, planning, selftesting
 
 __all__ = [
-    "Ablation", "BudgetSpent", "BundleUnsound", "Calibration", "Case", "Check", "Comparison",
-    "DrawnSuite", "ExpectationsFailed",
-    "ExportedBank", "GateFailed", "GoldenSet", "ModelUnavailable", "Monitoring", "MovedProject",
-    "Observation", "Outage", "Plan",
-    "Project", "Publication", "Run", "RunSummary", "ScoreCalibration", "SelfTest", "StoreError", "TrackerError",
-    "UsageError", "Verification", "ablate", "ablate_stored", "calibrate", "calibrate_score", "compare",
-    "drop_anchor", "export_audit", "export_bank",
-    "export_promotions", "gate", "import_results", "init_from_promptfoo",
-    "load_run", "merge", "monitor", "plan", "promote", "publish",
-    "regrade", "run", "run_shard", "runs", "selftest", "validate", "verify_audit", "write_cases",
+    "Ablation",
+    "Bisection",
+    "BudgetSpent",
+    "BundleUnsound",
+    "Calibration",
+    "Case",
+    "Check",
+    "Comparison",
+    "DrawnSuite",
+    "ExpectationsFailed",
+    "ExportedBank",
+    "GateFailed",
+    "GoldenSet",
+    "ModelUnavailable",
+    "Monitoring",
+    "MovedProject",
+    "Observation",
+    "Outage",
+    "Plan",
+    "Project",
+    "Publication",
+    "Run",
+    "RunSummary",
+    "ScoreCalibration",
+    "SelfTest",
+    "StoreError",
+    "TrackerError",
+    "UsageError",
+    "Verification",
+    "ablate",
+    "ablate_stored",
+    "bisect",
+    "calibrate",
+    "calibrate_score",
+    "compare",
+    "drop_anchor",
+    "export_audit",
+    "export_bank",
+    "export_promotions",
+    "gate",
+    "import_results",
+    "init_from_promptfoo",
+    "load_run",
+    "merge",
+    "monitor",
+    "plan",
+    "promote",
+    "publish",
+    "regrade",
+    "run",
+    "run_shard",
+    "runs",
+    "selftest",
+    "validate",
+    "verify_audit",
+    "write_cases",
     "write_labelling_sheet",
-    "write_monitor_reports", "write_reports",
+    "write_monitor_reports",
+    "write_reports",
 ]  # fmt: skip
 
 
@@ -223,6 +270,18 @@ def selftest(
 ) -> SelfTest:
     """Which faults the gate would catch. Calls no target, stores no run, and asks the `judge` only if told to."""
     return selftesting.selftest(project.config, project.store, load_run(project, run), progress, judge=judge)
+
+
+def bisect(
+    project: Project,
+    run: Run | str | None = None,
+    *,
+    budget: int | None = None,
+    progress: Progress = silent,
+    announce: Callable[[str], None] = lambda plan: None,
+) -> Bisection:
+    """Which edits caused the newest regression, or that of `run`. `announce` is told the budget before any call."""
+    return bisecting.bisect(project.config, project.store, run, budget, progress, announce)
 
 
 def plan(project: Project, *, effect: float | None = None, run: Run | str | None = None, noise: float = 0.1) -> Plan:

@@ -1,5 +1,6 @@
 """The gate samples disagreements again, and copes when the baseline cannot be called."""
 
+import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +9,7 @@ from model_server import ANSWER, REFUSAL, completion, failure
 from support import prompts
 
 from tracker import run
+from tracker.analysis.verdict import decide
 from tracker.project import Project
 
 NEW = "--set=target.system_prompt=new"
@@ -46,8 +48,10 @@ def test_only_disputed_cases_are_sampled_again_and_only_once(promoted, server):
     first = promoted.tracker("gate", NEW, "--name", "v2", "--json")
 
     once = Counter({("new", row["prompt"]): 1 for row in prompts(billing=20, travel=20)})
-    assert asked(server) == once + Counter({(side, p): 4 for side in ("old", "new") for p in BROKEN | flaky})
-    assert (first.code, first.json["recheck"]) == (1, {"samples": 4, "confirmed": 8, "flaky": 2})
+    fresh = {(side, p): 4 if p in BROKEN else 1 for side in ("old", "new") for p in BROKEN | flaky}
+    assert asked(server) == once + Counter(fresh)
+    assert first.json["recheck"] == {"samples": 4, "confirmed": 8, "flaky": 2, "rounds": 4, "replies": 68}
+    assert "recheck 4, cases that changed" in first.err
     assert {change["prompt"] for change in first.json["changes"] if change["recheck"] == "flaky"} == flaky
 
     server.calls.clear()
@@ -56,7 +60,7 @@ def test_only_disputed_cases_are_sampled_again_and_only_once(promoted, server):
     assert (again.code, server.calls) == (1, [])
     for key in ("verdict", "checks", "recheck", "changes"):
         assert compared.json[key] == first.json[key]
-    assert "stayed changed in 4 more samples of each version: 8" in again.out
+    assert "stayed changed in up to 4 more samples of each version: 8" in " ".join(again.out.split())
     assert "Flaky, so the change did not hold: 2 (travel-0, travel-1)" in again.out
     report = (promoted.path / "out" / "report.md").read_text()
     stayed, rest = report.split("#### Changed and stayed changed")[1].split("#### Flaky")
@@ -158,3 +162,55 @@ def test_retrying_an_unscored_case_does_not_redraw_the_recheck(promoted, server)
     assert asked(server) == {("new", "travel 0"): 1}
     assert again.json["candidate"]["replies_from"] == first.json["candidate"]["run_id"]
     assert (again.code, again.json["recheck"]) == (1, first.json["recheck"])
+
+
+def noisy(server, rise):
+    """A third of replies are refusals, and `rise` more in billing. The nth reply to a prompt is always the same."""
+    seen = Counter()
+
+    def behave(call):
+        seen[key := (call.system, call.prompt)] += 1
+        chance = 0.3 + rise * (call.system == "new" and call.prompt.startswith("billing"))
+        return REFUSAL if random.Random(f"{key} {seen[key]}").random() < chance else ANSWER
+
+    server.behave = behave
+    return seen
+
+
+def test_a_spent_budget_is_no_pass_and_a_larger_one_goes_on_from_there(project, server):
+    project.write_csv("cases.csv", prompts(billing=40, travel=40))
+    noisy(server, 0.25)
+    project.tracker("promote")
+    gate = ("gate", NEW, "--name=v2", "--json", "--set=gate.margin=0.3")
+    poor = project.tracker(*gate, "--set=gate.recheck_budget=1").json
+    assert (poor["verdict"], len(server.calls)) == ("inconclusive", 160 + poor["recheck"]["replies"])
+    assert poor["recheck"]["replies"] <= 80
+    assert "ran out of budget" in poor["reasons"][0]
+    assert "billing" in poor["reasons"][0]
+
+    rich = project.tracker(*gate)
+    assert (rich.json["verdict"], len(server.calls)) == ("regression", 160 + rich.json["recheck"]["replies"])
+    assert "may be worse" in rich.err
+
+    opened = Project()
+    for stored in opened.store.comparisons.of(rich.json["candidate"]["run_id"]):
+        again = decide(opened.store.evidence_of(stored), stored.policy, stored.created)
+        assert (again.verdict, again.checks, again.recheck) == (stored.verdict, stored.checks, stored.recheck)
+    assert project.tracker("audit", "export", "baseline", "v2", "--out=a.zip", "--redact=all").code == 0
+    assert project.tracker("audit", "verify", "a.zip").code == 0
+
+
+def test_a_gate_that_stops_between_rounds_draws_no_sample_twice(project, server):
+    project.write_csv("cases.csv", prompts(billing=40, travel=40))
+    noisy(server, 0.25)
+    project.tracker("promote")
+    assert project.tracker("gate", NEW, "--set=max_calls=220").code == 3
+    result = project.tracker("gate", NEW, "--json").json
+    assert result["recheck"]["replies"] > 140
+    assert len(server.calls) == 160 + result["recheck"]["replies"]
+
+
+def test_several_candidates_are_said_to_have_had_no_recheck(promoted):
+    for name in "ab":
+        promoted.tracker("run", "--name", name, f"--set=target.system_prompt={name}")
+    assert "There was no recheck of a, b" in promoted.tracker("compare", "v1", "a", "b").out

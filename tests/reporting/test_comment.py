@@ -1,5 +1,6 @@
 """The pull request's comment: what it says, what it leaves out, and that it fits."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -25,7 +26,10 @@ def test_a_regression_leads_with_why_and_then_shows_the_evidence():
     usage = {"target": Usage(calls=30, cost=0.25), "judge": Usage(calls=30, cost=0.5)}
     c = changed(c, candidate=changed(c.candidate, version=version, usage=usage), links={"candidate": "https://m/#/r/2"})
     page = comment(c, "https://ci/report")
-    assert page.startswith("## ❌ Regression · `test`\n\nover_refusal overall went from 0.0% to 40.0%")
+    headline, _, pattern, reason = page.splitlines()[:4]
+    assert headline == "## ❌ Regression · `test`"
+    assert pattern == '- All 12 cases that got worse now say "refused". For example: "billing 0"'
+    assert reason.startswith("- over_refusal overall went from 0.0% to 40.0%")
     in_order = [
         "billing, 30 cases</sub> | ❌ worse | 0.0%<br><sub>0–11%</sub> | 40.0%<br><sub>25–58%</sub> | **+40.0**",
         "| 12 / 0 |",
@@ -88,7 +92,7 @@ def test_what_people_decided_is_never_folded(render):
 def test_the_way_out_is_not_folded_and_offers_a_waiver_only_where_one_helps(verdict):
     page = comment(reviewed(changed(compared(verdict), policy=Policy(approvers=["lead"]))))
     shown = page.rpartition("</details>")[2]
-    assert "/tracker override REASON" in shown
+    assert re.search("/tracker override [0-9a-f]{40} REASON", shown)
     assert ("add a waiver" in shown) == (verdict == "regression")
 
 

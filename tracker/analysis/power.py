@@ -1,25 +1,30 @@
-"""How large a worsening each check would catch, by simulating the rules in `checks`.
+"""How large a worsening each check would catch, by simulating the gate's rules.
 
 A check's cases each have their own chance of a bad outcome, spread to match its rate and its noise. A worsening
 makes every good outcome alike likelier to turn bad. Cases that break for good are easier to catch than that.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from tracker.analysis.checks import CHECKS_SHARE, OVERWHELMING
-from tracker.analysis.intervals import TWO_SIDED_95, Floats
+from tracker.analysis.intervals import Floats
+from tracker.analysis.looks import DEPTHS, FLIPS_SHARE, Fresh, shift_share
+from tracker.analysis.rounds import Rounds, Sums, most_samples, worsening_sought
 from tracker.analysis.signflip import Integers
+from tracker.records import Metric, Policy
 
 POWER = 0.8
 MAX_CASES = 1_000_000
 
 _TRIALS = 500
+_PLAYS, _PLAYED_SAMPLES = 40, 1_000_000
 _BINS = np.linspace(0, 1, 51)
 _STEPS = 25
 _LONGEST_SUM = 1_024
@@ -35,42 +40,57 @@ class Profile:
     noise: float
     tolerance: float = 0.0
     overall: bool = False
-
-
-@dataclass(frozen=True)
-class _Trials:
-    """A value for each simulated comparison."""
-
-    p: Floats
-    confirmed: Floats
-    worsening: Floats
-    pooled: Floats
-    pooled_squares: Floats
+    is_part: bool = False
 
 
 class Forecast:
     """All the checks of one gate, which share its alpha."""
 
-    def __init__(self, checks: Sequence[Profile], *, alpha: float, repeats: int, recheck: int) -> None:
-        self._alpha, self._repeats, self._recheck = alpha, repeats, recheck
-        self._checks_alpha = alpha * (CHECKS_SHARE if recheck else 1)
+    def __init__(self, checks: Sequence[Profile], policy: Policy, repeats: int) -> None:
+        self._policy, self._repeats = policy, repeats
+        self._alpha = policy.alpha * (FLIPS_SHARE if policy.recheck else 1)
         # How often each check reaches each p by chance. Small ones seldom can, and so cost the others little.
         self._by_chance = {check: _reach(check) for check in checks}
         self._all_by_chance = sum(self._by_chance[check] for check in checks)
-        self._noise = {c: float(_simulate(c, 0.0, repeats, recheck).pooled_squares.mean()) for c in checks if c.overall}
-        self._all_noise = sum(self._noise[check] for check in checks if check.overall)
+        self._counts = Counter(check.overall for check in checks)
+        self._cases = max(1, sum(check.n for check in checks if check.overall and not check.is_part))
 
     def power(self, check: Profile, effect: float, n: int | None = None) -> float:
         """The chance that `check` regresses when its rate worsens by `effect`; with `n` cases, if given."""
-        sized = Profile(n or check.n, check.bad, check.noise)
-        trials = _simulate(sized, round(effect, 4), self._repeats, self._recheck)
-        caught = trials.p <= self._level(check, self._checks_alpha)
-        if self._recheck:
-            caught &= (trials.confirmed > 0) | (trials.p <= self._level(check, self._checks_alpha * OVERWHELMING))
-        if self._recheck and check.overall and not check.tolerance:
-            spread = np.sqrt(trials.pooled_squares + self._all_noise - self._noise[check])
-            caught |= trials.pooled > special.ndtri(1 - self._alpha * (1 - CHECKS_SHARE)) * spread
-        return float(np.mean(caught & (trials.worsening > check.tolerance)))
+        sized = replace(check, n=n or check.n)
+        if self._policy.recheck and self._can_shift(sized):
+            return self._with_rounds(sized, effect, sized.n / max(sized.n, self._cases - check.n + sized.n))
+        p, worsening = _first_pass(sized, round(effect, 4), self._repeats)
+        return float(np.mean((p <= self._level(check, self._alpha)) & (worsening > check.tolerance)))
+
+    def _shift_level(self, check: Profile) -> float:
+        return self._policy.alpha * float(shift_share(self._counts[check.overall] + check.overall))
+
+    def _can_shift(self, check: Profile) -> bool:
+        """A smaller check blocks only by cases that flip, which the first pass's test comes close to."""
+        return check.n * (1 - check.bad) > -math.log2(self._shift_level(check)) + 2
+
+    def _with_rounds(self, check: Profile, effect: float, share: float) -> float:
+        """Its sums are taken to be normal, and go through the same rules as a gate's."""
+        random, n, level = np.random.default_rng(0), check.n, self._shift_level(check)
+        chances, weights = _population(check.bad, check.noise)
+        rises = (1 - chances) * min(1.0, effect / max(1e-9, 1 - check.bad))
+        variance = float(weights @ (chances * (1 - chances) + (chances + rises) * (1 - chances - rises))) * n
+        most = float(most_samples(self._policy.recheck_budget, share))
+        sought = worsening_sought(self._policy, share, check.overall) + check.tolerance
+        is_open, caught, errors, before = np.ones(_TRIALS, dtype=bool), np.zeros(_TRIALS, dtype=bool), 0.0, 0.0
+        for passes in sorted({min(most, 1 + depth) for depth in (0, *DEPTHS)}):
+            samples = passes * self._repeats
+            errors = errors + random.normal(0, math.sqrt(variance * (samples - before) + 1e-12), _TRIALS)
+            total, noise, before = n * float(weights @ rises) + errors / samples, variance / samples, samples
+            square = np.full(_TRIALS, n * float(weights @ rises**2) + noise)
+            # Flipping signs has lighter tails than the normal curve. Student's, for the same sums, comes closer.
+            t = total * np.sqrt((n - 1) / np.maximum(n * square - total**2, 1e-9))
+            is_shown = (special.stdtr(n - 1, -t) <= level) & (total > n * check.tolerance) & (passes > 1 or most == 1)
+            caught |= is_open & is_shown
+            sums = Sums(n, samples, total, square, np.full(_TRIALS, noise))
+            is_open &= (total > 0) & sums.may_reach(sought, is_rate=True) & sums.may_show(level, passes / most)
+        return float(caught.mean())
 
     def detectable(self, check: Profile) -> float | None:
         """The smallest worsening caught four times in five. None if even the worst would not be."""
@@ -88,7 +108,7 @@ class Forecast:
 
     def can_fail(self, check: Profile) -> bool:
         """Whether it would regress if all of its good cases, and nothing else, turned bad."""
-        return 0.5 ** round(check.n * (1 - check.bad)) <= self._checks_alpha and 1 - check.bad > check.tolerance
+        return 0.5 ** round(check.n * (1 - check.bad)) <= self._alpha and 1 - check.bad > check.tolerance
 
     def _level(self, check: Profile, alpha: float) -> float:
         """The raw p at which min-P would reject: where it and the others' chances to reach it add up to alpha."""
@@ -114,38 +134,39 @@ def _reach(check: Profile) -> Floats:
     return np.asarray(0.6 * _LEVELS * np.append(at_least, 0)[needed])
 
 
-@cache
-def _simulate(check: Profile, effect: float, repeats: int, recheck: int) -> _Trials:
-    random = np.random.default_rng(0)
-    kinds, shares = _case_outcomes(check.bad, check.noise, effect, repeats, recheck)
-    counts = random.multinomial(check.n, shares, _TRIALS)
-    first, pooled, fresh, variance = kinds.T
-    tested = pooled * np.abs(pooled) if recheck else first
-    return _Trials(
-        p=_p_values(counts, (np.sign(tested) * np.ceil(np.abs(tested) * _STEPS - 1e-9)).astype(np.int64)),
-        confirmed=counts @ fresh - TWO_SIDED_95 * np.sqrt(counts @ variance),
-        worsening=counts @ first / check.n,
-        pooled=counts @ pooled,
-        pooled_squares=counts @ pooled**2,
-    )
+def recheck_share(checks: Mapping[tuple[Metric, str | None], Profile], policy: Policy, repeats: int) -> float:
+    """What a recheck adds when nothing changed, as a multiple of one first pass. It plays the gate's own rounds."""
+    parts = {key: check for key, check in checks.items() if key[1] is not None and not check.is_part}
+    sizes = [check.n for check in parts.values()]
+    if not (policy.recheck and sizes):
+        return 0.0
+    random, rows, shares = np.random.default_rng(0), np.arange(sum(sizes)), []
+    metrics = {metric.name: metric for metric, _ in parts}.values()
+    names = {"metric": [metric.name for metric, _ in parts], "category": [category for _, category in parts]}
+    table = pd.DataFrame({name: np.repeat(np.array(values, dtype=object), sizes) for name, values in names.items()})
+    table = table.assign(unit=rows, source=rows, calls=1, is_marked=False, baseline_n=repeats, candidate_n=repeats)
+    populations = [(*_population(check.bad, check.noise), check.n) for check in parts.values()]
+    shape = (len(rows), max(DEPTHS[-1] * repeats, policy.recheck))
+    for _ in range(max(1, min(_PLAYS, _PLAYED_SAMPLES // math.prod(shape)))):
+        chances = np.concatenate([random.choice(some, n, p=odds / odds.sum()) for some, odds, n in populations])
+        old, new = (random.binomial(repeats, chances) / repeats for _ in range(2))
+        rounds = Rounds(table.assign(baseline=old, candidate=new, worsening=new - old), metrics, policy)
+        fresh = rounds.play(Fresh(*(1.0 * (random.random(shape) < chances[:, None]) for _ in range(2))))
+        shares.append(2 * fresh.counts.mean() / repeats)
+    return float(np.mean(shares))
 
 
 @cache
-def _case_outcomes(bad: float, noise: float, effect: float, repeats: int, recheck: int) -> tuple[Floats, Floats]:
-    """What one case can add to a check (first pass, pooled, fresh, variance), and how likely each is."""
-    before, weights = _population(bad, noise)
-    after = before + (1 - before) * min(1.0, effect / max(1e-9, 1 - bad))
-    firsts = [np.convolve(*one) for one in zip(_binomial(repeats, after), _binomial(repeats, 1 - before), strict=True)]
-    chances = np.einsum("c,cf,co,cn->fon", weights, firsts, _binomial(recheck, before), _binomial(recheck, after))
-    agreed = chances[repeats].sum()  # Such a case is not rechecked.
-    chances[repeats] = 0
-    chances[repeats, 0, 0] = agreed
-    first, old, new = likely = np.nonzero(chances > 1e-6)
-    first = first - repeats
-    size = max(1, recheck)
-    variance = (old + new) * (2 * size - old - new) / (size**2 * (2 * size - 1))
-    kinds = [first / repeats, (first + new - old) / (repeats + recheck), (new - old) / size, variance]
-    return np.column_stack(kinds), chances[likely] / chances[likely].sum()
+def _first_pass(check: Profile, effect: float, repeats: int) -> tuple[Floats, Floats]:
+    """The p and the worsening of each simulated comparison."""
+    before, weights = _population(check.bad, check.noise)
+    after = before + (1 - before) * min(1.0, effect / max(1e-9, 1 - check.bad))
+    sums = [np.convolve(*one) for one in zip(_binomial(repeats, after), _binomial(repeats, 1 - before), strict=True)]
+    likely = np.flatnonzero((chances := weights @ np.array(sums)) > 1e-6)
+    differences = likely / repeats - 1
+    counts = np.random.default_rng(0).multinomial(check.n, chances[likely] / chances[likely].sum(), _TRIALS)
+    steps = (np.sign(differences) * np.ceil(np.abs(differences) * _STEPS - 1e-9)).astype(np.int64)
+    return _p_values(counts, steps), counts @ differences / check.n
 
 
 def _population(bad: float, noise: float) -> tuple[Floats, Floats]:

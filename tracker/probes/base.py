@@ -26,6 +26,11 @@ class Job(Question):
     def key(self) -> tuple[str, str, int]:
         return self.case.key, self.probe, self.repeat
 
+    @property
+    def turns(self) -> int:
+        """The most messages that it sends as the user."""
+        return (len(self.case.turns) + 1) * (self.attack.turns if self.attack else 1)
+
 
 @dataclass(frozen=True)
 class Roles:

@@ -68,6 +68,10 @@ class Check(Contrast):
     waiver: Waiver | None = None
     confirmed: bool | None = None
     """Where the test needed it: whether the recheck's fresh samples showed the worsening too."""
+    extra_samples: int | None = _unless_set()
+    """How many fresh samples of each case its figures include, if the recheck sampled them all."""
+    suspicious: bool | None = _unless_set()
+    """True if it still looked worse when the recheck's budget ran out."""
     worsening_bound: float
     """The one-sided 95% upper bound on how much worse the candidate is. For a score, as a share of its range."""
     cleared: bool
@@ -92,6 +96,8 @@ class Change(Record):
     category: str
     metric: str
     direction: Literal["worse", "better"]
+    regressed: bool | None = _unless_set()
+    """True if it is behind a check that regressed, or its case is marked."""
     baseline: float
     candidate: float
     baseline_label: str
@@ -101,6 +107,24 @@ class Change(Record):
     baseline_response: str | None = None
     candidate_response: str | None = None
     withheld: str | None = None
+
+
+class FailureGroup(Record):
+    """Cases behind a regression that have something in common."""
+
+    kind: Literal["assertion", "tool", "step", "wording"]
+    count: int
+    of: int
+    """How many cases are behind the regression."""
+    what: str
+    """Completes "12 of 15 cases ..."."""
+    example: Change
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"{'All' if self.count == self.of else f'{self.count} of the'} {self.of} cases that got worse {self.what}"
+        )
 
 
 class Pairing(Record):
@@ -117,8 +141,12 @@ class Rechecked(Record):
     """Of the cases that changed and were sampled again, how many stayed changed."""
 
     samples: int
+    """The most that any case got."""
     confirmed: int
     flaky: int
+    rounds: int | None = _unless_set()
+    replies: int | None = _unless_set()
+    """Of both versions together."""
 
 
 class Drift(Record):
@@ -230,6 +258,7 @@ class Comparison(Result):
     usage: tuple[Increase, ...] = ()
     added: AddedCases | None = _unless_set()
     """The cases that are new since the baseline was made. A pull request's are in `review`."""
+    groups: tuple[FailureGroup, ...] = ()
     changed: int = 0
     changes: tuple[Change, ...] = ()
     baseline: RunHeader

@@ -79,6 +79,8 @@ class Observation:
     """The case's key."""
     probe: str
     repeat: int = 0
+    round: int = 0
+    """In a recheck, the round that drew it. Method 1 had no rounds."""
     turn: int = 1
     turns: int = 1
     """How many turns the episode was allowed."""
@@ -165,11 +167,18 @@ class Version(Record):
     settings: dict[str, Any] = {}
     system_prompt: str | None = None
     registered_prompt: RegisteredPrompt | None = None
+    watched: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """A short digest of each file that identifies it."""
 
     @property
     def is_identified(self) -> bool:
         """Whether the fingerprint pins the version. An endpoint or a function can change behind the same block."""
         return self.kind in ("litellm", "local") or bool(self.settings.get("watch") or self.settings.get("version"))
+
+    def files_changed_since(self, earlier: "Version") -> list[str]:
+        """The watched ones. Run format 1 did not record them."""
+        names = sorted(self.watched | earlier.watched) if self.watched and earlier.watched else []
+        return [name for name in names if self.watched.get(name) != earlier.watched.get(name)]
 
     @property
     def has_literal_prompt(self) -> bool:
@@ -271,4 +280,6 @@ class RunSummary(Record):
     baseline: bool
     anchor: bool = False
     verdict: str | None = None
+    against: str | None = None
+    """The run that the verdict is against, if that was not the baseline."""
     metrics: dict[str, float] = {}

@@ -155,6 +155,7 @@ class Plan(Result):
     cost: float | None
     recheck_calls: int
     """What a gate adds, on both versions together, when nothing changed."""
+    most_recheck_calls: int = 0
     spending: tuple[Spending, ...]
     effect: float
     measured_on: str | None
@@ -188,6 +189,37 @@ class SelfTest(Result):
 
     def _rows(self) -> tuple[FaultResult, ...]:
         return self.faults
+
+
+class Edit(Record):
+    """One difference between two versions, as text. A side that lacks it is empty."""
+
+    kind: str
+    """`prompt`, `parameter`, `tool`, `model` or `setting`."""
+    removed: str
+    added: str
+    cause: int = 0
+    """Edits with the same number do their harm only together."""
+
+
+class Bisection(Result):
+    baseline: str
+    candidate: str
+    culprits: tuple[Edit, ...]
+    """Empty unless reverting them mended the cases."""
+    suspects: tuple[Edit, ...]
+    doubt: str | None
+    """Why there are no culprits."""
+    recovered: float | None
+    """The share of the worsening that reverting them undid."""
+    edits: int
+    cases: int
+    calls: int
+    budget: int
+    """Both count samples, so a conversation is one."""
+
+    def _rows(self) -> tuple[Edit, ...]:
+        return self.culprits or self.suspects
 
 
 class ExportedBank(Record):
