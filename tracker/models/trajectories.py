@@ -84,7 +84,7 @@ def _read_item(item: Any, names: dict[str, str]) -> Iterator[Step]:
 
 def _read_message(kind: Any, message: dict[str, Any], names: dict[str, str]) -> Iterator[Step]:
     fields = (message, message.get("additional_kwargs") or {})
-    calls = next((one[key] for one in fields for key in _CALLS if one.get(key)), [])
+    calls: Any = next((one[key] for one in fields for key in _CALLS if one.get(key)), [])
     calls = [*(calls if isinstance(calls, list) else [calls]), *(message.get("invalid_tool_calls") or ())]
     content = message["content"] if not calls else message.get("content")
     parts = content if isinstance(content, list) else []
