@@ -1,4 +1,4 @@
-"""A probe with a metric of its own, as docs/development.md shows, needs no change to any other file."""
+"""A probe with a metric of its own, to which docs/development.md points, needs no change to any other file."""
 
 import pytest
 from support import prompts

@@ -1,4 +1,8 @@
-"""Which of a version's comparisons decides whether it may be promoted. Drawing again does not lift a block."""
+"""Which of a version's comparisons decides whether it may be promoted. Drawing again does not lift a block.
+
+A block is a regression against the baseline, or by `gate --base`. A policy that differs only in `seed`, `approvers` or
+`max_baseline_age_days` counts as the same policy.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""The monitor's verdict: adds a pass to a series, and says where the series stands."""
+"""The monitor's verdict: adds a pass to a series, and says where the series stands.
+
+Checks other than the one that raised an alarm are listed as moved at an ordinary 5%, as a guide to where to look. Past
+the horizon the monitor goes on unchanged, and each further horizon adds at most `alpha`.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,9 @@
-"""Checks a bundle's digests and signature, and recomputes its verdicts from its observations."""
+"""Checks a bundle's digests and signature, and recomputes its verdicts from its observations.
+
+Every file must be listed, present, unchanged and part of an upgrade. No upgrade may appear twice, and each one's last
+attempt at the gate must be its comparison. Nothing is unpacked to disk. Reasons that are worded otherwise, as another
+release may word them, only warn; so does a removed signature when no key is given.
+"""
 
 import json
 import math

@@ -1,4 +1,8 @@
-"""Reads the sheets of an Excel workbook as their author saw them."""
+"""Reads the sheets of an Excel workbook as their author saw them.
+
+`#REF!` and a formula with no saved value are errors. A date whose look depends on the computer is written as
+`2026-03-01`, with a warning.
+"""
 
 import io
 import re

@@ -2,6 +2,9 @@
 
 `local`, `pull_request` and `monitoring` each make that choice, and say how the evidence is judged and kept. All that
 the verdict needs from the store is read before the first call, so a gate can finish though MLflow goes down.
+
+If it then needs something unread, such as a stored run for a base that turns out to be uncallable, it exits 3. An
+override of a failure to run needs the store too.
 """
 
 from collections.abc import Callable

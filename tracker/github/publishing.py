@@ -1,4 +1,7 @@
-"""Shows a gate's result as a comment and a status, and the monitor's as an issue. No verdict depends on them."""
+"""Shows a gate's result as a comment and a status, and the monitor's as an issue. No verdict depends on them.
+
+An older run never replaces a newer one's comment.
+"""
 
 import os
 import re

@@ -2,6 +2,8 @@
 
 Patterns are written for `re`, which cannot be stopped. The `regex` package can, but reads a few things otherwise,
 so each pattern is first rewritten to say the same there.
+
+On a reply of a megabyte, a search can overrun its limit by a second or two.
 """
 
 import re

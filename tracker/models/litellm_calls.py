@@ -1,4 +1,8 @@
-"""The only code that imports litellm. That takes seconds, and each call much CPU, so it runs in workers."""
+"""The only code that imports litellm. That takes seconds, and each call much CPU, so it runs in workers.
+
+Reading a reply stops at the size limit for the chat adapters of OpenAI, Azure, Anthropic, Gemini, Bedrock, OpenRouter,
+DeepSeek, Groq, Mistral, xAI, vLLM and Ollama. For others, the limit applies to the reply that litellm returns.
+"""
 
 import os
 

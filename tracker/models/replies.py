@@ -3,6 +3,10 @@
 A reply of an identified model goes in the cache, which any later run may use. Any other goes in a journal, which only
 the same command uses, and only until it has its evidence. Grading and attacks follow from the replies, so playing them
 back resumes a run at the very turn where it stopped.
+
+A journal outlasts a `run`, `promote` or `gate` that ends invalid mainly through passing faults. Such a fault is often
+mended by deploying, so it is dropped once another command in that folder finishes with the same project and version. A
+shard or a monitor's pass that got to its end keeps none, and a pass resumes only on the same UTC date.
 """
 
 import sqlite3

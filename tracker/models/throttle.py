@@ -1,4 +1,8 @@
-"""Keeps the calls to one provider within what it allows."""
+"""Keeps the calls to one provider within what it allows.
+
+Each 429 or 529 cuts the calls in flight by 15%, and five successes add one back. The wait comes from `Retry-After`,
+`retry-after-ms` or Gemini's `RetryInfo`. A 429 from a provider that otherwise answers gets three times the retries.
+"""
 
 import asyncio
 import math

@@ -1,4 +1,7 @@
-"""Tells which rows of a log failed, or had bad feedback."""
+"""Tells which rows of a log failed, or had bad feedback.
+
+Bad feedback is a no, or a number below half of its scale.
+"""
 
 import re
 from collections import defaultdict
