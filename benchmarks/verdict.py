@@ -264,7 +264,12 @@ def bisect(worlds, trials):
             is_right = named == {*culprits[:count]}
             return {"exact": is_right, "wrong": bool(named) and not is_right, "calls": len(calls)}
 
-        report(f"{change.__name__}, {name}", worlds, trials if name == "one culprit" else trials // 5, trial)
+        report(
+            f"{change.__name__}, {name}",
+            worlds,
+            trials if (change, name) == (World.eight_turn_bad, "one culprit") else trials // 5,
+            trial,
+        )
 
 
 def observed(cases, outcomes, repeat=0):

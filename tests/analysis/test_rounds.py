@@ -90,7 +90,7 @@ def test_more_samples_settle_a_noisy_check():
 
 def test_a_small_fall_in_a_steady_score_takes_one_round():
     old = np.tile(np.random.default_rng(0).random((120, 1)) / 2, 17)
-    checks, counts = gate(old, old + 0.05, SCORE)
+    checks, counts = gate(old, old + 0.02, SCORE)
     assert (checks[None].status, checks[None].extra_samples, set(counts)) == ("regression", 1, {1})
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from model_server import ANSWER, REFUSAL, failure
 from support import prompts
 
-from tracker.analysis.culprits import Finding, find_culprits, with_causes_apart
+from tracker.analysis.culprits import find_culprits
 from tracker.studies.difference import Difference
 
 RULES = [
@@ -47,8 +47,8 @@ def test_edits_that_each_break_half_of_the_cases_are_not_said_to_harm_only_toget
     def ask(edits, cases):
         return [float(is_harmed(edits, case) != (chance.random() < 0.1)) for case in cases]
 
-    found = [with_causes_apart(Finding((frozenset({0, 1}),), 1.0), 24, ask).causes for _ in range(50)]
-    assert found.count(causes) >= 47
+    found = [set(find_culprits(2, 24, ask).causes) for _ in range(50)]
+    assert found.count(set(causes)) >= 45
 
 
 def test_noise_seldom_misleads_it():

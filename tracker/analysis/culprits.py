@@ -104,13 +104,13 @@ def find_culprits(edits: int, cases: int, ask: Ask) -> Finding:
             still_worse = sorted({case for case, value in check.values[kept] if value > 0.5})
             trials = _Trials(ask, still_worse, 3 * BATCH)
             if not kept or len(still_worse) < max(2, 0.15 * cases) or not trials.worst((_NONE, kept)):
-                return _confirmed(tuple(causes), whole, check, (kept, every))
+                return _with_causes_apart(_confirmed(tuple(causes), whole, check, (kept, every)), cases, ask)
             trials = _Trials(ask, still_worse)
     except CannotTell as doubt:
         return Finding(tuple(causes), doubt=str(doubt))
 
 
-def with_causes_apart(finding: Finding, cases: int, ask: Ask) -> Finding:
+def _with_causes_apart(finding: Finding, cases: int, ask: Ask) -> Finding:
     """Two edits that each break half of the cases look like partners to the search, so each is tried alone."""
     trials, causes = _Trials(ask, range(cases)), list[Edits]()
 

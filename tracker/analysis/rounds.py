@@ -145,7 +145,10 @@ def is_suspicious(look: Look) -> Flags:
     sums = Sums(family.sizes, family.repeats + look.depth, look.total, look.square, look.noise)
     sought = worsening_sought(policy, family.sizes / family.sizes.max(), family.is_overall) + family.tolerances
     is_rate = ~family.is_score[[part.rows[0] for part in family.parts]]
-    may_shift = sums.may_reach(sought, is_rate) & sums.may_show(policy.alpha * family.shares, _noise_left(look))
+    # A worsening that is plain already gets its round however small it is, since only fresh samples can confirm it.
+    is_plain = (look.z > -special.ndtri(policy.alpha * family.shares)) & (look.total > family.tolerances * sums.n)
+    may_shift = is_plain | sums.may_reach(sought, is_rate)
+    may_shift &= sums.may_show(policy.alpha * family.shares, _noise_left(look))
 
     flips = flips_needed(policy.alpha)
     may_flip = (look.net_held >= np.maximum(flips / 2, 1.5 * np.sqrt(look.held))) & (sums.hoped > flips + 1)

@@ -15,7 +15,6 @@ from tracker.analysis.culprits import (
     Edits,
     Finding,
     find_culprits,
-    with_causes_apart,
 )
 from tracker.analysis.looks import NOTABLE_CHANGE
 from tracker.analysis.pairs import Pairs
@@ -76,7 +75,7 @@ def bisect(
         )
         with Session(config, "bisect") as session:
             trials = _Trials(pairs, rows, difference, setup, session, budget, progress)
-            finding = with_causes_apart(find_culprits(edits, len(rows), trials.ask), len(rows), trials.ask)
+            finding = find_culprits(edits, len(rows), trials.ask)
             calls = trials.spent
     found = [
         difference.edit(n).model_copy(update={"cause": number})
