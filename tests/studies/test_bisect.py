@@ -48,7 +48,7 @@ def test_edits_that_each_break_half_of_the_cases_are_not_said_to_harm_only_toget
         return [float(is_harmed(edits, case) != (chance.random() < 0.1)) for case in cases]
 
     found = [set(find_culprits(2, 24, ask).causes) for _ in range(50)]
-    assert found.count(set(causes)) >= 45
+    assert found.count({*map(frozenset, causes)}) >= 45
 
 
 def test_noise_seldom_misleads_it():
