@@ -158,3 +158,16 @@ def test_a_carried_approval_accepts_no_waiver(github):
     for head, counts in (("a" * 40, True), ("b" * 40, False)):
         github.update_branch(head)
         assert bool(Approvals(Policy(approvers=("lead",)), current_pull_request()).of_waivers([waiver])) == counts
+
+
+@pytest.mark.parametrize("named", ["1b2c3d4", "1b2c3d4,", "`1b2c3d4`", f"`{'b' * 40}`"])
+def test_a_line_that_names_another_commit_does_not_count_for_the_head(github, named):
+    github.add_review("lead", body=f"/tracker override {named} Known.")
+    reason, note = decided()
+    assert reason is None and "is for commit" in note
+
+
+def test_the_line_to_paste_needs_its_reason_filled_in(github):
+    github.add_review("lead", body=f"/tracker override {github.head} REASON")
+    reason, note = decided()
+    assert reason is None and "needs a reason" in note

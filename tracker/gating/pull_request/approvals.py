@@ -29,7 +29,7 @@ class Approvals:
                     problem = "was given for an earlier commit"
                 elif not named and approval.carried is None:
                     problem = "names no commit, and GitHub does not show which one was reviewed"
-                elif not reason:
+                elif reason in ("", "REASON"):  # The line to paste, left as it was.
                     problem = "needs a reason on the same line"
                 else:
                     return Decision(approver=approval.login, commit=approval.commit, reason=reason[:500])
@@ -74,10 +74,11 @@ class Approvals:
 
 
 def _commit_and_reason(line: str, head: str) -> tuple[str | None, str]:
-    """A short first word such as a date or a ticket's number is part of the reason, unless the head starts so."""
-    found = re.match(r"(?i)([0-9a-f]{7,64})(?:[\s:]+|$)", line)
-    if found and (len(found[1]) >= 12 or head.startswith(found[1].lower())):
-        return found[1].lower(), line[found.end() :].strip()
+    """A short word of only digits, such as a date, or only letters is part of the reason, unless it is the head."""
+    if found := re.match(r"(?i)`?([0-9a-f]{7,64})`?(?:[\s:,.]+|$)", line):
+        word = found[1].lower()
+        if len(word) >= 12 or head.startswith(word) or not (word.isdigit() or word.isalpha()):
+            return word, line[found.end() :].strip()
     return None, line.strip()
 
 
