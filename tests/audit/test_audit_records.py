@@ -16,6 +16,7 @@ from tracker.audit.export import bundle
 from tracker.audit.redaction import KINDS
 from tracker.audit.signing import generate_keys
 from tracker.errors import BundleUnsound
+from tracker.metrics import declared
 from tracker.records import (
     AddedCases,
     Assertion,
@@ -29,6 +30,7 @@ from tracker.records import (
     Waiver,
 )
 from tracker.records.audits import Attempt, Promotion
+from tracker.records.comparisons import Rechecked
 
 WAIVER = Waiver(check="over_refusal", max_worsening=1, reason="On purpose", approver="lead", expires=date(2020, 1, 1))
 
@@ -149,3 +151,48 @@ def test_another_runs_promotion_or_an_unsupported_verdict_does_not_verify(export
     for forged in (replace(upgrade, promotion=other), replace(upgrade, other_promotions=(other,)), unsupported):
         with pytest.raises(BundleUnsound, match="names another comparison"):
             verify_audit(export(forged))
+
+
+def cover_of(path):
+    return unpack(path)["cover.html"].decode()
+
+
+def test_reasons_in_another_order_are_no_edit(export):
+    upgrade = upgrade_of(*(refusal_run(f"v{bad}", billing=[bad] * 20, travel=[bad] * 20) for bad in (0, 1)))
+    reordered = with_comparison(upgrade, reasons=upgrade.comparison.reasons[::-1])
+    assert reordered != upgrade
+    assert not any("reasons were edited" in limit for limit in verify_audit(export(reordered)).limits)
+
+
+def test_the_cover_names_every_tolerance_that_applied(export):
+    upgrade = upgrade_of(*(refusal_run(name, billing=[0] * 40) for name in ("old", "new")), tolerance={"psr": 0.2})
+    check = upgrade.comparison.checks[0]
+    tolerant = sorted((metric for metric in declared().values() if metric.tolerance), key=lambda metric: metric.name)
+    checks = tuple(check.model_copy(update={"metric": metric.name}) for metric in tolerant)
+    listed = cover_of(export(with_comparison(upgrade, checks=checks))).partition("tolerate,</b> in points: ")[2]
+    expected = ["psr 20", *(f"{metric.name} {metric.tolerance * 100:g}" for metric in tolerant)]
+    assert listed.partition(".\n")[0].split("; ") == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("fields", "finding"),
+    [
+        ({"suspicious": True}, "looked worse when the testing stopped"),
+        ({"difference": -0.4, "p_improvement": 0.001}, "moved, but not counted as better"),
+    ],
+)
+def test_the_cover_says_no_change_only_of_a_check_that_showed_none(export, fields, finding):
+    upgrade = upgrade_of(*(refusal_run(name, billing=[0] * 40) for name in ("old", "new")))
+    cover = cover_of(export(with_comparison(upgrade, checks=(upgrade.comparison.checks[0].model_copy(update=fields),))))
+    assert finding in cover and "no change beyond noise" not in cover
+
+
+def test_the_cover_shows_a_change_of_code_alone_and_how_far_the_recheck_went(export):
+    runs = []
+    for name in ("old", "new"):
+        run = refusal_run(name, billing=[0] * 40)
+        version = run.version.model_copy(update={"watched": {"bot.py": name * 4, "same.py": "same"}})
+        runs.append(run.model_copy(update={"version": version}))
+    cover = cover_of(export(with_comparison(upgrade_of(*runs), recheck=Rechecked(samples=6, confirmed=0, flaky=2))))
+    assert "File bot.py<td><code>oldoldoldold</code><td><code>newnewnewnew" in cover and "same.py" not in cover
+    assert "up to 6 more times" in cover

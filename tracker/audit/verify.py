@@ -166,7 +166,7 @@ def _require_same(where: str, stated: Any, found: Any) -> None:
 def _reworded(upgrades: Mapping[str, Upgrade], recomputed: list[Recomputed]) -> Iterator[str]:
     """This may be an edit or another release's wording, so it is told and does not fail the bundle."""
     for found in recomputed:
-        if (stated := upgrades[found.folder].comparison) and stated.reasons != found.reasons:
+        if (stated := upgrades[found.folder].comparison) and sorted(stated.reasons) != sorted(found.reasons):
             yield (
                 f"{found.folder}: the cover's reasons were edited, or worded by another release. "
                 f"The observations give these: {' '.join(found.reasons)}"
