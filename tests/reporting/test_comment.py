@@ -1,6 +1,7 @@
 """The pull request's comment: what it says, what it leaves out, and that it fits."""
 
 import re
+import textwrap
 from dataclasses import replace
 from functools import cache
 
@@ -12,14 +13,14 @@ from hypothesis import strategies as st
 from support import refusal_run
 
 from tracker.analysis.verdict import compare_runs
-from tracker.records import AddedCases, Policy, Suite, Usage
-from tracker.reporting import markdown
+from tracker.metrics import assertion_metric, score_metric
+from tracker.records import AddedCases, Assertion, Policy, Suite, Usage
+from tracker.reporting import html, markdown
 from tracker.reporting.comment import MAX_BYTES, comment
 
 NO_SHRINKING = (Phase.explicit, Phase.generate)  # It takes minutes on pages of this size.
 
 
-@cache
 def test_a_regression_leads_with_why_and_then_shows_the_evidence():
     c = reviewed(compared("regression"), config="my bot/tracker.yaml")
     version = changed(c.candidate.version, system_prompt="Be careful.")
@@ -45,6 +46,50 @@ def test_a_regression_leads_with_why_and_then_shows_the_evidence():
     for part in in_order:
         assert part in page
         page = page.partition(part)[2]
+
+
+def broadly_worse():
+    """Five scores, three assertions and the cost get worse in twelve categories."""
+    scores = [score_metric(name, name, (0, 1)) for name in ("helpful", "grounded", "tone", "relevant", "brief")]
+    assertions = [Assertion(type=kind, value="x") for kind in ("contains", "equals", "regex")]
+    runs = []
+    for bad in (0, 1):
+        outcomes = {f"topic{n}": [0] * 12 for n in range(12)}
+        run = refusal_run(f"v{bad}", lambda *_: {"assertions": assertions}, **outcomes)
+        metrics = (*scores, *(assertion_metric(f"assertion.{one.type}") for one in assertions))
+        values = tuple((metric.name, 1.0 - bad) for metric in metrics)
+        rows = [replace(one, scores=values, passed=not bad, cost=1.0 + bad) for one in run.observations]
+        version = changed(run.version, kind="url", system_prompt="Offer a voucher." * bad)
+        runs.append(changed(run, observations=rows, declared=metrics, version=version))
+    return reviewed(compare_runs(*runs, Policy(max_increase={"cost": 0.2}, approvers=["lead"])))
+
+
+def test_a_broad_regression_has_its_verdict_cause_and_next_step_on_the_first_screen():
+    c = broadly_worse()
+    assert len(c.reasons) > 50
+    page = comment(c)
+    shown = re.sub(r"(?s)<details>.*?</details>", "", page)
+    top = shown.partition("| Check |")[0]
+    assert sum(len(textwrap.wrap(line, 110)) for line in top.splitlines()) <= 16
+    regressed = {check.metric for check in c.checks if check.status == "regression"}
+    assert len(regressed) == 9
+    for part in (*regressed, "cases that got worse now fail", "max_increase.cost is 20%", "topic0", "and 7 more"):
+        assert part in top
+    assert "**Next:** `tracker bisect`" in top and "/tracker override" in top
+    assert shown.count("❌ worse") == 4 < page.count("❌ worse")
+    assert "max_increase.cost is 20%" in html.report(c).partition("<body")[2].partition("<details")[0]
+
+
+def test_an_example_is_not_repeated_for_each_metric():
+    c = compared("regression")
+    page = comment(changed(c, changes=(c.changes[0], changed(c.changes[0], metric="accuracy"))))
+    assert page.count("Candidate:\n") == 1
+
+
+def test_a_quoted_sentence_gets_no_second_full_stop():
+    c = compared("regression")
+    page = comment(changed(c, groups=(changed(c.groups[0], what='now say "No."'),)))
+    assert 'now say "No." For example' in page
 
 
 def test_a_pass_folds_all_but_its_verdict_and_no_evaluation_is_three_lines():
@@ -91,7 +136,7 @@ def test_what_people_decided_is_never_folded(render):
 @pytest.mark.parametrize("verdict", ["regression", "invalid"])
 def test_the_way_out_is_not_folded_and_offers_a_waiver_only_where_one_helps(verdict):
     page = comment(reviewed(changed(compared(verdict), policy=Policy(approvers=["lead"]))))
-    shown = page.rpartition("</details>")[2]
+    shown = page.partition("| Check |")[0].partition("<details>")[0]
     assert re.search("/tracker override [0-9a-f]{40} REASON", shown)
     assert ("add a waiver" in shown) == (verdict == "regression")
 
@@ -141,7 +186,7 @@ def test_no_text_pings_loads_or_changes_the_layout(text):
 def test_any_comparison_fits_with_its_folds_closed(piece, length, count):
     page = comment(filled(piece * length, count))
     assert len(page.encode()) <= MAX_BYTES
-    html = "".join(token.content for token in tokens(page) if token.type == "html_block")
-    assert html.count("<details>") == html.count("</details>") > 0
+    tags = "".join(token.content for token in tokens(page) if token.type == "html_block")
+    assert tags.count("<details>") == tags.count("</details>") > 0
     assert page.startswith("## ❌ Regression, overridden")
     assert count < 16 or "more in the full report" in page

@@ -116,7 +116,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     warnings = [*_small_categories(whole if verdict == "pass" else []), *_texts(findings, "warning")]
     if false_gains:
         warnings.append(
-            f"No improvement, as it moved because answers stopped: {listed([*map(_name, false_gains)], 3)}."
+            f"No improvement, as it moved because answers stopped: {listed([c.name for c in false_gains], 3)}."
         )
     return Comparison(
         verdict=verdict,
@@ -156,17 +156,13 @@ def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterat
     regressed.sort(key=lambda check: (check.metric != NON_ANSWER.name, check.category is not None))
     overall = {(c.metric, c.n) for c in regressed if c.category is None}
     for check in (c for c in regressed if c.category is None or (c.metric, c.n) not in overall):  # Or it says the same.
-        before, after = (figure(value, check.range) for value in (check.baseline, check.candidate))
-        yield (
-            f"{_name(check)} went from {before} to {after}: "
-            f"{check.worse} of {check.n} cases worse, {check.better} better."
-        )
+        yield check.sentence
         if check is regressed[0] and check.metric == NON_ANSWER.name:
             yield from (one.sentence for one in patterns if one.share >= patterns[0].share / 10)
 
 
 def _suspicions(checks: Sequence[Check]) -> Iterator[str]:
-    if names := [_name(check) for check in checks if check.suspicious and not check.waiver]:
+    if names := [check.name for check in checks if check.suspicious and not check.waiver]:
         yield (
             f"The recheck ran out of budget while these still looked worse: {listed(names)}. "
             "Raise gate.recheck_budget and run the gate again; it keeps the samples that it has."
@@ -197,7 +193,7 @@ def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
         return []
     assumed, fresh = pairs.assuming_bad(lost)
     worst_case = run_checks(assumed, pairs.metrics.values(), policy, (), fresh)
-    if names := [_name(r.check) for r in worst_case if r.check.status == "regression"]:
+    if names := [r.check.name for r in worst_case if r.check.status == "regression"]:
         return [
             f"The candidate alone left {counted(table.loc[lost, 'case'].nunique(), 'case')} unscored. Counted as bad, "
             f"that makes {listed(names)} regress. Mend the cause and run again."
@@ -228,7 +224,7 @@ def _amount(share: float, check: Check) -> str:
 def _passed(checks: Sequence[Check], pairs: Pairs, policy: Policy) -> str:
     margin = max(policy.margin_of(pairs.metrics[check.metric], None) for check in checks)
     amount = points(margin) + f" (for a score, {margin * 100:g}% of its range)" * any(check.range for check in checks)
-    if waived := [_name(check) for check in checks if check.status == "waived"]:
+    if waived := [check.name for check in checks if check.status == "waived"]:
         return f"Nothing regressed but what is waived: {listed(waived)}."
     return f"No check regressed, and overall each is less than {amount} worse (95% confidence, one-sided)."
 
@@ -243,7 +239,7 @@ def _small_categories(results: Sequence[CheckResult]) -> Iterator[str]:
 
 
 def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: float, policy: Policy) -> Iterator[str]:
-    if unconfirmed := [_name(check) for check in checks if check.confirmed is False]:
+    if unconfirmed := [check.name for check in checks if check.confirmed is False]:
         yield f"Looked worse, but fresh samples did not confirm it: {listed(unconfirmed)}."
     if reference.frozen:
         yield f"Changed cases were not asked again, so a small regression is easier to miss: {reference.frozen}."
@@ -285,7 +281,3 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
         )
     if counts.baseline_unscored or counts.candidate_unscored:
         yield f"Unscored: {counts.baseline_unscored} in the baseline, {counts.candidate_unscored} in the candidate."
-
-
-def _name(check: Check) -> str:
-    return f"{check.metric} in {check.category}" if check.category else f"{check.metric} overall"

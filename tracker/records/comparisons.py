@@ -11,7 +11,7 @@ from tracker.records.policy import Policy, Resource, Waiver
 from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.reviews import AddedCases, Review
 from tracker.records.runs import RunHeader
-from tracker.words import money
+from tracker.words import figure, money
 
 COMPARISON_FORMAT = 2
 
@@ -82,6 +82,15 @@ class Check(Contrast):
     @property
     def key(self) -> str:
         return metric_key(self.metric, self.category)
+
+    @property
+    def name(self) -> str:
+        return f"{self.metric} in {self.category}" if self.category else f"{self.metric} overall"
+
+    @property
+    def sentence(self) -> str:
+        before, after = (figure(value, self.range) for value in (self.baseline, self.candidate))
+        return f"{self.name} went from {before} to {after}: {self.worse} of {self.n} cases worse, {self.better} better."
 
     @property
     def p_of_status(self) -> float:
@@ -198,9 +207,9 @@ class Increase(Record):
 
     @property
     def sentence(self) -> str:
-        change = "up from nothing" if self.increase is None else f"{self.increase:+.0%}"
+        change = "up from nothing" if self.increase is None else f"{self.increase:+z.0%}"
         change += (
-            "; 95% interval {:+.0%} to {:+.0%}".format(*self.interval) if self.interval and self.comparable else ""
+            "; 95% interval {:+z.0%} to {:+z.0%}".format(*self.interval) if self.interval and self.comparable else ""
         )
         return f"{self.name.capitalize()}: {self.figures} ({change})."
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tracker.records import Change, Check, Comparison, RunHeader
 from tracker.reporting import markdown, phrases, reviews
+from tracker.words import listed
 
 MAX_BYTES = 60_000
 """GitHub takes 65,536 characters. Bytes are the strictest way to count them, and the rest is for a marker."""
@@ -13,6 +14,7 @@ MAX_BYTES = 60_000
 NOT_EVALUATED = "Not evaluated"
 _UNEVALUATED = {"pass": "Nothing to evaluate", "inconclusive": "Nothing to compare yet", "invalid": NOT_EVALUATED}
 _ORDER = ("regression", "waived", "improvement", "unchanged")
+_FIRST_REASONS = 3
 
 
 class _Room(NamedTuple):
@@ -26,6 +28,7 @@ _ROOMS = (_Room(15, 6, 4_000), _Room(8, 2, 600), _Room(1, 0, 100))
 
 def comment(comparison: Comparison, report_url: str | None = None) -> str:
     """Shrinks by showing less of each part, never by cutting the page, which could leave a fold or a fence open."""
+    reasons = phrases.ordered_reasons(comparison)[:_FIRST_REASONS]
     for room in _ROOMS:
         page = markdown.render(
             "comment.md.j2",
@@ -33,6 +36,8 @@ def comment(comparison: Comparison, report_url: str | None = None) -> str:
             c=comparison,
             most=room.items,
             headline=headline(comparison),
+            reasons=reasons,
+            also_worse=_also_worse(comparison, reasons),
             examples=_examples(comparison)[: room.examples],
             commands=_commands(comparison),
             links=_links(comparison, report_url),
@@ -61,6 +66,19 @@ def headline(comparison: Comparison) -> str:
     return f"{said}, with a waiver" if comparison.exit_code == 0 and reviews.waivers(comparison) else said
 
 
+def _also_worse(comparison: Comparison, said: list[str]) -> list[str]:
+    """A line with the metrics and categories that regressed, where the reasons that are `said` leave some out."""
+    checks = [c for one in (comparison, comparison.anchor) if one for c in _leading(one) if c.status == "regression"]
+    told = [check for check in checks if any(reason.endswith(check.sentence) for reason in said)]
+    metrics = [*dict.fromkeys(c.metric for c in checks if all(c.metric != one.metric for one in told))]
+    categories = [*dict.fromkeys(c.category for c in checks if c.category)]
+    parts = [f"Also worse: {listed(metrics, 10)}."] * bool(metrics)
+    parts += [f"Categories that got worse: {listed(categories, 5)}."] * any(
+        c.category and c not in told for c in checks
+    )
+    return [" ".join(parts)] if parts and len(said) < len(comparison.reasons) else []
+
+
 def _leading(comparison: Comparison) -> list[Check]:
     """The checks that moved or that leave the verdict open, worst first. Those of an invalid run show nothing."""
     if comparison.verdict == "invalid":
@@ -73,13 +91,17 @@ def _leading(comparison: Comparison) -> list[Check]:
         or c.suspicious
         or (is_open and not (c.category or c.cleared) and c.tolerance is None)
     ]
-    return sorted(
-        checks, key=lambda c: (_ORDER.index(c.status), c.category is not None, -abs(c.as_share(c.difference)))
-    )
+    metrics = phrases.metrics_of(comparison)
+
+    def rank(c: Check) -> tuple[float, ...]:
+        is_part = bool(metrics[c.metric].part_of)
+        return _ORDER.index(c.status), c.category is not None, is_part, -abs(c.as_share(c.difference))
+
+    return sorted(checks, key=rank)
 
 
 def _examples(comparison: Comparison) -> list[Change]:
-    """Those behind a regression come first. Categories take turns, so that a few examples show each of them."""
+    """One for each case, those behind a regression first. Categories take turns, so that a few show them all."""
     moved = {(check.metric, check.category) for check in _leading(comparison)}
     seen: Counter[tuple[str, str]] = Counter()
 
@@ -88,7 +110,10 @@ def _examples(comparison: Comparison) -> list[Change]:
         is_flaky, is_aside = change.recheck == "flaky", (change.metric, change.category) not in moved
         return not change.regressed, is_flaky, is_aside, change.direction == "better", seen[kind]
 
-    return sorted(comparison.changes, key=rank)
+    of_case: dict[tuple[str, str], Change] = {}
+    for change in sorted(comparison.changes, key=rank):
+        of_case.setdefault((change.suite, change.id), change)
+    return list(of_case.values())
 
 
 def _spent(run: RunHeader) -> str:

@@ -228,6 +228,13 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
+def ordered_reasons(comparison: Comparison) -> list[str]:
+    """The first, then those that no table of checks repeats, such as a cost beyond its limit or a must_pass case."""
+    checks = (check for one in (comparison, comparison.anchor) if one for check in one.checks)
+    tabled = tuple(check.sentence for check in checks if check.status == "regression")
+    return [*comparison.reasons[:1], *sorted(comparison.reasons[1:], key=lambda reason: reason.endswith(tabled))]
+
+
 def group_notes(comparison: Comparison) -> list[str]:
     """Each pattern behind a regression, with its example."""
     notes = []
@@ -236,7 +243,8 @@ def group_notes(comparison: Comparison) -> list[str]:
         asked = f'"{shorten(example.prompt, 70)}"' if example.prompt else example.id
         is_quoted = example.candidate_response and group.kind != "wording"
         said = f' → "{shorten(example.candidate_response or "", 80)}"' if is_quoted else ""
-        notes.append(f"{group.sentence}. For example: {asked}{said}")
+        stop = "" if group.sentence.endswith(('."', '!"', '?"')) else "."
+        notes.append(f"{group.sentence}{stop} For example: {asked}{said}")
     return notes
 
 

@@ -30,7 +30,7 @@ def report(
     return _render(
         "report.html.j2",
         c=comparison,
-        reasons=comparison.reasons,
+        reasons=phrases.ordered_reasons(comparison),
         curves=figures.psr_curves(comparison),
         trends=figures.trends(comparison, history) if comparison.evaluated else {},
         diff=prompt_diff(comparison.baseline.version.system_prompt, comparison.candidate.version.system_prompt),
