@@ -120,6 +120,7 @@ def test_reports_that_did_not_arrive_are_not_blamed_on_the_gate(workspace, githu
     assert workspace.tracker("github", "publish", "out", "--job-result", result).code == 0
     (comment,) = github.comments()
     assert f"The gate {said}, and its report did not arrive" in comment and "storage is full" in comment
+    assert ("did not block" in comment) == (result == "success")  # It may have been overridden.
     assert "Not evaluated" not in comment and github.statuses()[STATUS]["state"] == state
 
 

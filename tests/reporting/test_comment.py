@@ -190,3 +190,8 @@ def test_any_comparison_fits_with_its_folds_closed(piece, length, count):
     assert tags.count("<details>") == tags.count("</details>") > 0
     assert page.startswith("## ❌ Regression, overridden")
     assert count < 16 or "more in the full report" in page
+
+
+def test_a_change_that_rounds_to_nothing_has_no_minus_sign():
+    length = changed(compared("regression").usage[-1], increase=-0.001, interval=(-0.002, 0.1))
+    assert "(+0%; 95% interval +0% to +10%)" in length.sentence
