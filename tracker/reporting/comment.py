@@ -68,7 +68,8 @@ def headline(comparison: Comparison) -> str:
 
 def _also_worse(comparison: Comparison, said: list[str]) -> list[str]:
     """A line with the metrics and categories that regressed, where the reasons that are `said` leave some out."""
-    checks = [c for one in (comparison, comparison.anchor) if one for c in _leading(one) if c.status == "regression"]
+    moved = _leading(comparison) + (_leading(comparison.anchor) if comparison.anchor else [])
+    checks = [check for check in moved if check.status == "regression"]
     told = [check for check in checks if any(reason.endswith(check.sentence) for reason in said)]
     metrics = [*dict.fromkeys(c.metric for c in checks if all(c.metric != one.metric for one in told))]
     categories = [*dict.fromkeys(c.category for c in checks if c.category)]

@@ -230,7 +230,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
 
 def ordered_reasons(comparison: Comparison) -> list[str]:
     """The first, then those that no table of checks repeats, such as a cost beyond its limit or a must_pass case."""
-    checks = (check for one in (comparison, comparison.anchor) if one for check in one.checks)
+    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
     tabled = tuple(check.sentence for check in checks if check.status == "regression")
     return [*comparison.reasons[:1], *sorted(comparison.reasons[1:], key=lambda reason: reason.endswith(tabled))]
 
