@@ -18,10 +18,14 @@ def for_terminal(result: Bisection) -> RenderableType:
         what = f"this edit to the {edits[0].kind}" if len(edits) == 1 else f"these {len(edits)} edits, only together"
         parts.append(plain(f"{'Suspected' if result.doubt else 'Caused by'} {what}:", "bold"))
         for edit in edits:
-            parts += [bullets([edit.removed], "-", "red")] * bool(edit.removed)
-            parts += [bullets([edit.added], "+", "green")] * bool(edit.added)
+            name = "model: " * (edit.kind == "model")
+            parts += [bullets([name + edit.removed], "-", "red")] * bool(edit.removed)
+            parts += [bullets([name + edit.added], "+", "green")] * bool(edit.added)
         parts.append("")
     if result.culprits:
-        parts.append(plain(f"Reverting just that undid {result.recovered:.0%} of the worsening, in fresh samples."))
+        reverted = "that" if len(result.culprits) == 1 else "those"
+        parts.append(
+            plain(f"Reverting just {reverted} undid {result.recovered:.0%} of the worsening, in fresh samples.")
+        )
     tested = f"{counted(result.edits, 'edit')} in all, {counted(result.cases, 'case')}"
     return Group(*parts, plain(f"{tested}, {result.calls:,} of {result.budget:,} samples used.", "dim"))
