@@ -228,6 +228,13 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
+def ordered_reasons(comparison: Comparison) -> list[str]:
+    """The first, then those that no table of checks repeats, such as a cost beyond its limit or a must_pass case."""
+    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
+    tabled = tuple(check.sentence for check in checks if check.status == "regression")
+    return [*comparison.reasons[:1], *sorted(comparison.reasons[1:], key=lambda reason: reason.endswith(tabled))]
+
+
 def group_notes(comparison: Comparison) -> list[str]:
     """Each pattern behind a regression, with its example."""
     notes = []
