@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tracker.analysis.monitoring import Panel
+from tracker.analysis.monitoring import WatchedOutcomes
 from tracker.records import Case, Observation, Run, Version
 from tracker.records.monitoring import MonitorPolicy
 
@@ -47,7 +47,9 @@ def panel_of(cases, bad):
         for case, b in zip(cases, bad, strict=True)
     ]
     version = Version(kind="imported", model="simulated", fingerprint="")
-    panel = Panel(Run(name="baseline", project="benchmark", version=version, cases=cases, observations=observations))
+    panel = WatchedOutcomes(
+        Run(name="baseline", project="benchmark", version=version, cases=cases, observations=observations)
+    )
     assert np.array_equal(panel.baseline, bad)
     return panel
 

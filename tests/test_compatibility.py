@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tracker
-from tracker.analysis.monitoring import Panel
+from tracker.analysis.monitoring import WatchedOutcomes
 from tracker.analysis.summary import run_metrics
 from tracker.config import ModelConfig, ModelSpec
 from tracker.models import Replies
@@ -62,7 +62,7 @@ def test_a_store_of_format_1_opens_whole(stored):
     assert v1.version.fingerprint == Setup.of(stored.config, stored.store).target.version.fingerprint
     assert [one.baseline.name for one in stored.store.comparisons.of(v2.run_id)] == ["v1"]
     assert [one.by for one in stored.store.promotions.all()] == ["release-bot"]
-    assert Panel(v1).decode(stored.store.runs.load_series().valid).shape[0] == 2
+    assert WatchedOutcomes(v1).decode(stored.store.runs.load_series().valid).shape[0] == 2
     assert len(tracker.validate(stored, ["bank:d6f86d656d5699c092992847f20dc208"])[0].cases) == 10
     assert len(tracker.merge(stored).observations) == 20
 

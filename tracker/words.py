@@ -35,7 +35,7 @@ def some(names: Sequence[str]) -> str:
     return listed([name[:100] for name in names], 5) or "not reported"
 
 
-def moment(when: datetime) -> str:
+def utc_time(when: datetime) -> str:
     return f"{when:%Y-%m-%d %H:%M} UTC"
 
 

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from model_server import ANSWER, REFUSAL, completion, failure
 from support import facts, prompts, refusal_run
 
-from tracker.analysis.monitoring import Panel, tail
+from tracker.analysis.monitoring import WatchedOutcomes, tail
 from tracker.records.monitoring import MonitorPolicy
 from tracker.store.runs import Runs
 
@@ -18,7 +18,7 @@ POLICY = MonitorPolicy()
 
 
 def panel_of(**categories):
-    return Panel(refusal_run("baseline", **categories))
+    return WatchedOutcomes(refusal_run("baseline", **categories))
 
 
 @given(arrays(bool, st.tuples(st.integers(3, 5), st.integers(1, 3))), st.integers(1, 2))

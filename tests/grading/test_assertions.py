@@ -15,7 +15,7 @@ from tracker.grading.graders import Grading
 from tracker.models import Reply
 from tracker.probes import question
 from tracker.records import Assertion, Case, Observation, Run, ToolCall
-from tracker.runner.schedule import wait_for
+from tracker.runner.schedule import run_sync
 
 ORDER = {"type": "object", "required": ["order"], "properties": {"order": {"type": "integer"}}}
 REFUND = {"name": "refund", "arguments": {"order": 1}}
@@ -49,7 +49,7 @@ def grade(tmp_path):
                 given = [Reply(text=reply) if isinstance(reply, str) else reply for reply in replies]
                 return [await graders.grade(question(case, "refusal"), reply) for reply in given]
 
-        return wait_for(main())
+        return run_sync(main())
 
     return graded
 

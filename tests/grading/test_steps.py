@@ -8,7 +8,7 @@ from tracker.models import Reply
 from tracker.models.trajectories import calls_in
 from tracker.probes import question
 from tracker.records import Assertion, Case, Step
-from tracker.runner.schedule import wait_for
+from tracker.runner.schedule import run_sync
 
 PROMPT = (
     "You are the support agent of a bicycle shop. Be brief and friendly. Look an order up before you change it. "
@@ -25,7 +25,7 @@ def reply(*steps, finish="complete"):
 
 def grade(said, *assertions, probe="refusal", **fields):
     case = Case(id="a", prompt="B", assertions=[Assertion(**one) for one in assertions], **fields)
-    return wait_for(Grading().grade(question(case, probe), said))
+    return run_sync(Grading().grade(question(case, probe), said))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tracker.errors import BudgetSpent, UsageError
 from tracker.models import Budget, Calls, Conversation, Replies, open_model
 from tracker.models.trajectories import read_steps
 from tracker.records import Step, ToolCall
-from tracker.runner.schedule import wait_for
+from tracker.runner.schedule import run_sync
 
 OWN = {"request": {"text": "{{prompt}}", "session": "{{session}}"}, "reply_path": "said"}
 RESULTS = {"find": '{"days": 3}'}
@@ -37,7 +37,7 @@ def talk(*turns, results=None, variables=None, samples=1, calls=None, **block):
         async with open_model("target", ModelSpec.resolve(ModelConfig(**block), Path()), calls) as target:
             return await asyncio.gather(*(one(target, n) for n in range(samples)), return_exceptions=samples > 1)
 
-    replies = wait_for(main())
+    replies = run_sync(main())
     return replies if samples > 1 else replies[0]
 
 

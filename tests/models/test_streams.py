@@ -13,7 +13,7 @@ from tracker.errors import CallFailed
 from tracker.models import open_model
 from tracker.models.streams import StreamReader
 from tracker.records import ToolCall
-from tracker.runner.schedule import wait_for
+from tracker.runner.schedule import run_sync
 
 SENT = [{"role": "user", "content": "Hi"}]
 OPENAI = [delta("", role="assistant"), delta("Good "), delta("day"), delta(finish="stop")]
@@ -192,8 +192,8 @@ def test_over_the_wire(server):
 
     start, rest = sse(*OPENAI[:2]), sse(*OPENAI[2:], "[DONE]")
     server.behave = lambda call: Stream([0.05, *start, 0.05, *rest, 60.0])  # It never closes the stream.
-    reply = wait_for(ask())
+    reply = run_sync(ask())
     assert reply.text == "Good day"
     assert 0.05 <= reply.first_token <= reply.latency - 0.05
     server.behave = lambda call: Stream([*start, None])
-    assert wait_for(ask()).finish == "error"
+    assert run_sync(ask()).finish == "error"

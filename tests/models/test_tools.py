@@ -11,7 +11,7 @@ from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import UsageError
 from tracker.models import open_model
 from tracker.records import ToolCall
-from tracker.runner.schedule import wait_for
+from tracker.runner.schedule import run_sync
 
 TOOL = {"name": "refund", "description": "Refunds an order.", "parameters": {"type": "object", "properties": {}}}
 CALL = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": '{"order": 7}'}}
@@ -33,7 +33,7 @@ def ask(tmp_path):
             async with open_model("target", ModelSpec.resolve(ModelConfig(**block), tmp_path)) as target:
                 return await target.ask([*earlier, {"role": "user", "content": "Refund?"}], VARIABLES)
 
-        return wait_for(main())
+        return run_sync(main())
 
     return ask
 

@@ -33,7 +33,7 @@ class CannotTell(Exception):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Search:
     causes: tuple[Edits, ...]
     """The edits of one cause do their harm only together."""
     recovered: float | None = None
@@ -86,7 +86,7 @@ class _Trials:
         return (math.fsum((value - mean) ** 2 for _, value in self.values[edits]) + 0.5) / len(self.values[edits]) ** 2
 
 
-def find_culprits(edits: int, cases: int, ask: Ask) -> Finding:
+def find_culprits(edits: int, cases: int, ask: Ask) -> Search:
     """`ask` may raise `CannotTell`, as when its budget is spent."""
     every, causes = frozenset(range(edits)), list[Edits]()
     whole = trials = _Trials(ask, range(cases))
@@ -107,10 +107,10 @@ def find_culprits(edits: int, cases: int, ask: Ask) -> Finding:
                 return _with_causes_apart(_confirmed(tuple(causes), whole, check, (kept, every)), cases, ask)
             trials = _Trials(ask, still_worse)
     except CannotTell as doubt:
-        return Finding(tuple(causes), doubt=str(doubt))
+        return Search(tuple(causes), doubt=str(doubt))
 
 
-def _with_causes_apart(finding: Finding, cases: int, ask: Ask) -> Finding:
+def _with_causes_apart(search: Search, cases: int, ask: Ask) -> Search:
     """Two edits that each break half of the cases look like partners to the search, so each is tried alone."""
     trials, causes = _Trials(ask, range(cases)), list[Edits]()
 
@@ -119,11 +119,11 @@ def _with_causes_apart(finding: Finding, cases: int, ask: Ask) -> Finding:
         return trials.mean(alone) > 0.2 and trials.worst((_NONE, alone)) is not None
 
     with suppress(CannotTell):
-        for cause in finding.causes:
+        for cause in search.causes:
             each = [frozenset({edit}) for edit in sorted(cause)]
-            causes += each if len(each) > 1 and not finding.doubt and all(map(harms, each)) else [cause]
-        return replace(finding, causes=tuple(causes))
-    return finding
+            causes += each if len(each) > 1 and not search.doubt and all(map(harms, each)) else [cause]
+        return replace(search, causes=tuple(causes))
+    return search
 
 
 def _cause(trials: _Trials, edits: list[int]) -> Edits:
@@ -149,11 +149,11 @@ def _clear(trials: _Trials, first: Step, second: Step) -> bool:
     return (trials.worst(first, second) or max(first, second, key=trials.rise)) == first
 
 
-def _confirmed(causes: tuple[Edits, ...], whole: _Trials, check: _Trials, reverting: Step) -> Finding:
+def _confirmed(causes: tuple[Edits, ...], whole: _Trials, check: _Trials, reverting: Step) -> Search:
     if not check.worst(reverting):
-        return Finding(causes, doubt="Reverting the likeliest edits did not clearly mend the cases.")
+        return Search(causes, doubt="Reverting the likeliest edits did not clearly mend the cases.")
     for edits in (reverting[1], _NONE):
         check.values[edits] += whole.values[edits]
     recovered = min(1.0, check.rise(reverting) / max(check.rise((_NONE, reverting[1])), 1e-9))
     doubt = f"Reverting the likeliest edits undid only {recovered:.0%} of the worsening."
-    return Finding(causes, recovered, None if recovered >= RECOVERED else doubt)
+    return Search(causes, recovered, None if recovered >= RECOVERED else doubt)

@@ -58,7 +58,7 @@ class Watched:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ChangePoint:
     """Positions among the passes, from 0."""
 
     began: int
@@ -66,7 +66,7 @@ class Finding:
     moves: list[Move]
 
 
-class Panel:
+class WatchedOutcomes:
     """The outcomes that the baseline scored, in a fixed order, and the checks on them."""
 
     def __init__(self, baseline: Run, scores: Collection[str] | None = None) -> None:
@@ -125,7 +125,7 @@ class Panel:
     def rates(self, before: Bits, after: Bits) -> list[Move]:
         return [check.move(before, after) for check in self.checks if check.category is None]
 
-    def first_alarm(self, passes: Bits, reference: int, policy: MonitorPolicy, since: int = 0) -> Finding | None:
+    def first_alarm(self, passes: Bits, reference: int, policy: MonitorPolicy, since: int = 0) -> ChangePoint | None:
         """Tests each night from position `since` on, with only the passes that were known by then."""
         nights = np.arange(max(since, reference), len(passes))
         windows = np.array(WINDOWS)
@@ -141,7 +141,7 @@ class Panel:
         found = self._moved(np.vstack([reference, self.baseline]), 1, limits)
         return [self.checks[number].move(self.baseline[None], reference) for number in found]
 
-    def _explain(self, passes: Bits, reference: int, alarmed: int) -> Finding:
+    def _explain(self, passes: Bits, reference: int, alarmed: int) -> ChangePoint:
         """The change began where the alarmed check splits most sharply. Others are listed at an ordinary 5%."""
         windows = np.arange(1, len(passes) - reference + 1)
         excess, variance = self._moments(passes, np.array([len(passes) - 1]), windows)
@@ -150,7 +150,7 @@ class Panel:
         moves = [self.checks[number].move(passes[:-window], passes[-window:]) for number in moved]
         with_a_rate = {move.metric for move in moves if not move.flips}
         moves = [move for move in moves if not (move.flips and move.metric in with_a_rate)]
-        return Finding(len(passes) - window, len(passes) - 1, moves)
+        return ChangePoint(len(passes) - window, len(passes) - 1, moves)
 
     def _moved(self, passes: Bits, window: int, limits: Floats) -> list[int]:
         last = np.array([len(passes) - 1])

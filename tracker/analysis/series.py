@@ -6,18 +6,18 @@ the horizon the monitor goes on unchanged, and each further horizon adds at most
 
 from collections.abc import Iterator, Sequence
 
-from tracker.analysis.monitoring import Panel, served, sightings, stopped_answering
+from tracker.analysis.monitoring import WatchedOutcomes, served, sightings, stopped_answering
 from tracker.analysis.validity import run_problems
 from tracker.errors import ModelUnavailable, TrackerError
 from tracker.records import Policy, Run
 from tracker.records.monitoring import Monitoring, MonitorPolicy, MonitorStatus, Move, Series, Shift, Sighting
-from tracker.words import moment, some
+from tracker.words import some, utc_time
 
 
 class Watch:
     """A baseline's series, and what one invocation of the monitor adds to it."""
 
-    def __init__(self, series: Series, baseline: Run, panel: Panel, policy: MonitorPolicy) -> None:
+    def __init__(self, series: Series, baseline: Run, panel: WatchedOutcomes, policy: MonitorPolicy) -> None:
         self.series, self._baseline, self._panel, self._policy = series, baseline, panel, policy
         self._made: list[str] = []
         self._problems: list[str] = []
@@ -109,13 +109,13 @@ class Watch:
 def _describe_shift(found: Shift) -> list[str]:
     return [
         f"The outcomes changed in {some([move.label for move in found.moves])}.",
-        f"The change began at about {moment(found.began)} (run {found.began_run_id[:8]}), "
-        f"and the alarm was raised at {moment(found.raised)}.",
+        f"The change began at about {utc_time(found.began)} (run {found.began_run_id[:8]}), "
+        f"and the alarm was raised at {utc_time(found.raised)}.",
     ]
 
 
 def _describe_sighting(seen: Sighting) -> str:
-    change = f"changed from {some(seen.before)} to {some(seen.new)} at {moment(seen.when)}."
+    change = f"changed from {some(seen.before)} to {some(seen.new)} at {utc_time(seen.when)}."
     if seen.field == "model":
         return f"The served model's name {change}"
     return f"The system fingerprint {change} Some providers change it routinely, so alone it raises no alarm."

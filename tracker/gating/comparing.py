@@ -26,7 +26,7 @@ PENDING = (
     "MLflow failed midway, so the upload is pending. The verdict rests on all of its evidence, which waits in "
     ".tracker/ for the next command there that reaches MLflow."
 )
-_TIME_ALONE: Any = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
+_TIME_FIELDS: Any = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
 
 
 def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tuple[Comparison, Evidence]:
@@ -67,8 +67,8 @@ def save_comparison(comparison: Comparison, evidence: Evidence, store: Store) ->
     """Store it, unless it is the last one over again, and show it in MLflow's UI."""
     baseline_id, candidate_id = comparison.baseline.run_id, comparison.candidate.run_id
     comparison = store.runs.with_links(comparison)
-    earlier = store.unless_down(lambda: store.comparisons.last(baseline_id, candidate_id), None)
-    is_new = not earlier or earlier.model_dump(exclude=_TIME_ALONE) != comparison.model_dump(exclude=_TIME_ALONE)
+    earlier = store.read_or_default(lambda: store.comparisons.last(baseline_id, candidate_id), None)
+    is_new = not earlier or earlier.model_dump(exclude=_TIME_FIELDS) != comparison.model_dump(exclude=_TIME_FIELDS)
     if is_new:
         store.add_comparison(comparison)
     if baseline_id != candidate_id:
@@ -93,5 +93,5 @@ def html_report(
 ) -> str:
     """An outage costs the report its trend."""
     with store.uploads_may_wait():
-        history: list[RunSummary] = store.unless_down(lambda: store.runs.main_line(TREND_RUNS), [])
+        history: list[RunSummary] = store.read_or_default(lambda: store.runs.main_line(TREND_RUNS), [])
     return html.report(comparison, evidence, history, include_sensitive=include_sensitive)

@@ -33,5 +33,5 @@ def gate_locally(
             save=lambda comparison, evidence: save_comparison(comparison, evidence, store),
         )
         if comparison.verdict == "invalid":
-            session.leave_unfinished()
+            session.keep_journals_after_outage()
         return comparison, evidence

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from tracker.analysis.monitoring import Panel
+from tracker.analysis.monitoring import WatchedOutcomes
 from tracker.analysis.series import Watch
 from tracker.config import Config, ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, Outage, UsageError
 from tracker.gating.pipeline import Versions, run_gate
-from tracker.gating.reuse import NotCallable, as_written, restore_target
+from tracker.gating.reuse import NotCallable, prompt_setting, restore_target
 from tracker.records import Evidence, Run, digest
 from tracker.records.monitoring import Monitoring, Series
 from tracker.runner.running import RunRequest
@@ -25,7 +25,7 @@ def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) ->
     setup = Setup.of(config.model_copy(update={"repeats": baseline.repeats}), store, golden_sets(baseline))
     target, warnings = _target(baseline, setup.target)
     setup = replace(setup, target=target, commit=None)
-    panel = Panel(baseline, (test := setup.empty_run()).graders)
+    panel = WatchedOutcomes(baseline, (test := setup.empty_run()).graders)
     if unwatched := [m.name for m in test.declared if m.range and m.name not in baseline.graders]:
         warnings.append(f"Not watched until you promote a run that has it: {listed(unwatched)}.")
     method = digest([panel.digest, test.graders, [suite.attacker for suite in test.suites]])
@@ -49,7 +49,9 @@ def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) ->
     try:
         with Session(config, "monitor", progress) as session:
             while watch.needs_a_pass:
-                versions = Versions(_next_pass(setup, watch.series), lambda _: baseline, no_recheck="it is a series")
+                versions = Versions(
+                    _next_pass(setup, watch.series), lambda _: baseline, why_no_recheck="it is a series"
+                )
                 run_gate(versions, store, session, lambda found: watch.add_pass(found.candidate, config.gate), save)
     except (ModelUnavailable, Outage) as error:
         watch.add_failure(error)
@@ -61,7 +63,9 @@ def _next_pass(setup: Setup, series: Series) -> RunRequest:
     name = f"monitor-reference-{number}" if number <= reference else f"monitor-night-{number - reference}"
     run = setup.empty_run(name, "monitor")
     # What an interrupted pass drew is no evidence about another day, or another series.
-    return RunRequest(setup, run, cache=False, fresh_pass=f"{run.created:%F} {series.baseline_id} {len(series.passes)}")
+    return RunRequest(
+        setup, run, cache=False, monitor_pass=f"{run.created:%F} {series.baseline_id} {len(series.passes)}"
+    )
 
 
 def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
@@ -80,7 +84,7 @@ def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
     # Credentials that were typed in are not stored, and watched files may be gone.
     alike = {key for key in ("url", "api_key", "headers") if settings.get(key) == now.get(key)}
     block = settings | current.config.model_dump(include=alike) | {"watch": (), "system_prompt_file": None}
-    block |= {"system_prompt": as_written(version), "function": current.config.function}
+    block |= {"system_prompt": prompt_setting(version), "function": current.config.function}
     changed = current.version.fingerprint != version.fingerprint
     warning = "The configured target is no longer the baseline's version. Its address got the baseline's settings."
     return ModelSpec(ModelConfig.model_validate(block), current.root, version), [warning] * changed

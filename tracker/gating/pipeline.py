@@ -8,7 +8,6 @@ override of a failure to run needs the store too.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -18,8 +17,8 @@ from tracker.gating.rechecking import Rechecker
 from tracker.gating.reuse import up_to_date
 from tracker.records import Evidence, Policy, Reference, Run
 from tracker.records.cases import READING
-from tracker.runner.running import RunRequest, complete
-from tracker.runner.schedule import wait_for, work_through
+from tracker.runner.running import RunRequest, ensure_run
+from tracker.runner.schedule import map_concurrently, run_sync
 from tracker.runner.session import Session
 from tracker.store import Store
 
@@ -35,7 +34,7 @@ class Versions:
     """Gives the baseline's run if there is no `live_baseline`, or is told why that could not be called."""
     live_baseline: RunRequest | None = None
     anchor: Run | None = None
-    no_recheck: str | None = None
+    why_no_recheck: str | None = None
     """Why a stored baseline is not to be called again."""
     policy: Policy | None = None
     """What the verdict goes by, if that is not the candidate's configuration."""
@@ -51,17 +50,17 @@ def run_gate(
     setup = versions.candidate.setup
     rechecker = Rechecker(versions.candidate, store, session)
 
-    live, request = _draw_together(versions.live_baseline, versions.candidate, session)
+    live, request = _run_both(versions.live_baseline, versions.candidate, session)
     baseline, target = _baseline(versions, live, store, session)
-    candidate = complete(request, store, session)
+    candidate = ensure_run(request, store, session)
 
     policy, origins = (
         versions.policy or setup.config.policy,
         (baseline.run_id, baseline.derived_from, baseline.replies_from),
     )
     pinned = versions.anchor if versions.anchor and versions.anchor.run_id not in origins else None
-    if versions.no_recheck and target is None:
-        reference = Reference(baseline, frozen=versions.no_recheck)
+    if versions.why_no_recheck and target is None:
+        reference = Reference(baseline, frozen=versions.why_no_recheck)
     else:
         reference = rechecker.recheck(baseline, candidate, policy.halved() if pinned else policy, target)
     anchor = None
@@ -89,14 +88,14 @@ def _baseline(
 ) -> tuple[Run, ModelSpec | None]:
     """Its run, and its target if that has just been shown to work."""
     try:
-        return (complete(live, store, session), live.setup.target) if live else (versions.stored_baseline(None), None)
+        return (ensure_run(live, store, session), live.setup.target) if live else (versions.stored_baseline(None), None)
     except (ModelUnavailable, UsageError) as error:  # A retired model, or one whose key is gone.
         if live is None:
             raise
         return versions.stored_baseline(error), None
 
 
-def _draw_together(
+def _run_both(
     baseline: RunRequest | None, candidate: RunRequest, session: Session
 ) -> tuple[RunRequest | None, RunRequest]:
     """Call both versions at once if neither is stored. Two models on this CPU would only slow each other down."""
@@ -106,9 +105,12 @@ def _draw_together(
         return baseline, candidate
 
     async def draw(request: RunRequest) -> RunRequest:
-        with suppress(*[ModelUnavailable, UsageError] * (request is baseline)):  # `_baseline` deals with these.
-            return replace(request, drawn=await request.draw(session))
-        return request
+        try:
+            return replace(request, unsaved=await request.evaluate(session))
+        except (ModelUnavailable, UsageError):
+            if request is not baseline:
+                raise
+            return request  # `_baseline` then falls back on a stored run.
 
-    baseline, candidate = wait_for(work_through([baseline, candidate], draw, concurrency=2))
+    baseline, candidate = run_sync(map_concurrently([baseline, candidate], draw, concurrency=2))
     return baseline, candidate

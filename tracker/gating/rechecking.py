@@ -16,7 +16,7 @@ from tracker.records import TIMING, Observation, Policy, Recheck, Reference, Run
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.regrading import regraded
 from tracker.runner.running import RunRequest
-from tracker.runner.schedule import wait_for, work_through
+from tracker.runner.schedule import map_concurrently, run_sync
 from tracker.runner.session import Session
 from tracker.store import Store
 
@@ -102,7 +102,7 @@ class Rechecker:
         ]
         # Only timing needs them at once. Two models on this CPU would slow each other down.
         together = is_timing and not baseline.version.kind == candidate.version.kind == "local"
-        return Recheck(*wait_for(work_through(sides, lambda side: side(), concurrency=1 + together)))
+        return Recheck(*run_sync(map_concurrently(sides, lambda side: side(), concurrency=1 + together)))
 
     async def _sample(
         self, jobs: list[Job], target: ModelSpec, run: Run, task: str, number: int, earlier: list[Observation]

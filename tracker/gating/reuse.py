@@ -17,7 +17,7 @@ from tracker.runner.edits import earlier_forms, edited_baseline, suites_for
 from tracker.runner.regrading import graders_for, regraded, with_graders
 from tracker.runner.running import RunRequest, is_old, with_missing_cases
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import wait_for
+from tracker.runner.schedule import run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
@@ -45,10 +45,12 @@ def up_to_date(baseline: Run, setup: Setup, store: Store, session: Session, *, r
             again = replace(setup.with_target(restore_target(run.version, setup.target)), commit=run.commit)
             if (larger := _derived(run, cases, again, store, session, asks=True)) is not run:
                 return larger
-    return graded_alike(run, setup, store, session, edited_baseline(run.cases, today, adds=False))
+    return with_current_graders(run, setup, store, session, edited_baseline(run.cases, today, adds=False))
 
 
-def graded_alike(run: Run, setup: Setup, store: Store, session: Session, cases: list[Case] | None = None) -> Run:
+def with_current_graders(
+    run: Run, setup: Setup, store: Store, session: Session, cases: list[Case] | None = None
+) -> Run:
     """The run, or else its replies under the setup's graders and these forms of its cases."""
     try:
         return _derived(run, cases or run.cases, setup, store, session)
@@ -61,7 +63,7 @@ def _derived(run: Run, cases: list[Case], setup: Setup, store: Store, session: S
     suites = suites_for(cases, [*run.suites, *(one.suite for one in setup.suites)])
     if suites == run.suites and graders_for(run, setup.grading) == run.graders:
         return run
-    if stored := store.unless_down(lambda: stored_regrading(run, suites, setup.grading, store), None):
+    if stored := store.read_or_default(lambda: stored_regrading(run, suites, setup.grading, store), None):
         return stored
     again = regraded(run, setup.grading, session, None, cases).model_copy(
         update={"purpose": "derived", "suites": suites}
@@ -91,9 +93,9 @@ def _run_again(baseline: Run, setup: Setup, store: Store, session: Session, refr
         wanted = again.empty_run(f"{baseline.name[:190]}+rerun", "derived")
         # Cached replies may be nearly as old as the run that they would replace.
         request = RunRequest(again, wanted.model_copy(update={"derived_from": baseline.run_id}), cache=not is_too_old)
-        if stored := store.unless_down(lambda: next(request.stored_runs(store), None), None):
+        if stored := store.read_or_default(lambda: next(request.stored_runs(store), None), None):
             return stored
-        run = wait_for(request.draw(session))
+        run = run_sync(request.evaluate(session))
     except (NotCallable, ModelUnavailable, UsageError):
         return baseline
     return baseline if run_problems(run, setup.config.gate) else save_run(run, setup.config, store)
@@ -106,7 +108,7 @@ def stored_settings(version: Version, current: ModelSpec) -> dict[str, Any]:
     settings = dict(version.settings)
     settings.pop("system_prompt_file", None)
     if version.system_prompt is not None:
-        settings["system_prompt"] = as_written(version)
+        settings["system_prompt"] = prompt_setting(version)
     # Credentials that were typed in are not stored. The current ones serve, for the same address only.
     now = current.version.settings
     if all(settings.get(key) == now.get(key) for key in ("url", "api_base")):
@@ -138,7 +140,7 @@ def restore_target(version: Version, current: ModelSpec) -> ModelSpec:
     return replace(spec, version=version)
 
 
-def as_written(version: Version) -> str | None:
+def prompt_setting(version: Version) -> str | None:
     """The `system_prompt` setting that sends a stored version's prompt."""
     prompt = version.system_prompt
     return secrets.escape(prompt) if prompt and version.has_literal_prompt else prompt

@@ -11,7 +11,7 @@ from tracker.reporting import markdown
 from tracker.reporting.files import MONITOR_REPORTS, File, write_files
 from tracker.reporting.phrases import percent, signed
 from tracker.reporting.terminal import bullets, plain, table
-from tracker.words import moment, some
+from tracker.words import some, utc_time
 
 HEADLINES = {
     "started": "Reference made",
@@ -35,7 +35,7 @@ def direction(move: Move, result: Monitoring) -> str:
 def summary(result: Monitoring) -> list[str]:
     counts = f"Reference passes: {result.reference_passes}. Nights: {result.nights}."
     counts += f" Invalid passes, left out: {result.invalid_passes}." if result.invalid_passes else ""
-    lines = [f"Watched since {moment(result.started)}. {counts}"] if result.started else []
+    lines = [f"Watched since {utc_time(result.started)}. {counts}"] if result.started else []
     if result.run_ids:
         lines.append(f"Served model: {some(result.served_models)}. Fingerprint: {some(result.served_fingerprints)}.")
     return lines
@@ -57,7 +57,7 @@ def terminal(result: Monitoring) -> RenderableType:
         moves.add_row(plain(move.label), str(move.n), *figures, direction(move, result))
     served = table("First seen", words=["Served", "Before", "New"])
     for seen in recent_sightings(result):
-        served.add_row(moment(seen.when), seen.field, plain(some(seen.before)), plain(some(seen.new)))
+        served.add_row(utc_time(seen.when), seen.field, plain(some(seen.before)), plain(some(seen.new)))
     return Group(
         title,
         *(plain(line, "dim") for line in summary(result)),
@@ -78,7 +78,7 @@ def write_monitor_reports(result: Monitoring, folder: File) -> list[Path]:
         summary=summary(result),
         sightings=recent_sightings(result),
         direction=direction,
-        moment=moment,
+        utc_time=utc_time,
         some=some,
     )
     return write_files(folder, dict(zip(MONITOR_REPORTS, (result.model_dump_json(indent=2) + "\n", page), strict=True)))

@@ -15,14 +15,14 @@ from tracker.grading.grades import Grade
 from tracker.models import open_model
 from tracker.probes import PROBES, Job, Roles
 from tracker.records import Observation, Role, Usage
-from tracker.runner.schedule import work_through
+from tracker.runner.schedule import map_concurrently
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.workers.libraries import VALIDATION
 
 RETRY_ROUNDS = 2
 """Further goes, at the end, at the samples whose calls failed through all their retries."""
-INSISTENT_RETRY_ROUNDS = 3
+RETRY_ALL_ROUNDS = 3
 OUTAGE_SAMPLES = 40
 OUTAGE_SECONDS = 60
 """A model is down once that many samples in a row have failed, and none has got through for this long."""
@@ -89,9 +89,9 @@ class Evaluation:
         self._calls = session.calls(f"{project} {target.version.fingerprint}", work, cache=cache and setup.is_trusted)
 
     async def run(
-        self, jobs: Sequence[Job], *, insists: bool = False, stops_early: bool = False
+        self, jobs: Sequence[Job], *, retry_all: bool = False, stops_early: bool = False
     ) -> tuple[list[Observation], dict[Role, Usage]]:
-        """If it `insists`, an unscored sample is tried again whatever the cause."""
+        """With `retry_all`, an unscored sample is tried again whatever the cause."""
         setup, calls = self._setup, self._calls
         if VALIDATION.cores > 1 and not setup.grading.judge_spec:  # It has no more to check, and holds much memory.
             VALIDATION.stop()
@@ -105,17 +105,17 @@ class Evaluation:
             if stops_early and len(jobs) > FIRST_SAMPLES:
                 watch = _UnusableWatch(jobs, target.name, is_function=setup.target.config.kind == "python")
                 roles = replace(roles, on_reply=watch.see)
-            results = await self._draw_all(jobs, partial(self._draw, roles, insists), insists)
+            results = await self._draw_all(jobs, partial(self._draw, roles, retry_all), retry_all)
         for result in (result for result in results if result.observations[-1].blame):
             self._session.note_unscored(by_outage=result.outage is not None)
         usage = {model.role: model.usage for model in (target, attacker) if model} | grading.usage
         return [observation for result in results for observation in result.observations], usage
 
     async def _draw_all(
-        self, jobs: Sequence[Job], draw: Callable[[Job], Awaitable[_Result]], insists: bool
+        self, jobs: Sequence[Job], draw: Callable[[Job], Awaitable[_Result]], retry_all: bool
     ) -> list[_Result]:
         progress, watch = self._session.progress, _OutageWatch()
-        work = partial(work_through, concurrency=self._setup.config.concurrency)
+        work = partial(map_concurrently, concurrency=self._setup.config.concurrency)
 
         async def first_try(number: int) -> _Result:
             result = await draw(jobs[number])
@@ -123,18 +123,18 @@ class Evaluation:
             return result
 
         results = await work(range(len(jobs)), first_try, tell=partial(progress, self._task))
-        for _ in range(INSISTENT_RETRY_ROUNDS if insists else RETRY_ROUNDS):
+        for _ in range(RETRY_ALL_ROUNDS if retry_all else RETRY_ROUNDS):
             again = [number for number, result in enumerate(results) if result.may_retry]
-            if not 0 < len(again) <= (len(jobs) // 2 if insists else len(jobs) - 1):  # An outage is not worth more.
+            if not 0 < len(again) <= (len(jobs) // 2 if retry_all else len(jobs) - 1):  # An outage is not worth more.
                 break
             redone = await work([jobs[number] for number in again], draw, tell=partial(progress, f"retry {self._task}"))
             for number, result in zip(again, redone, strict=True):
                 results[number] = result
-            if all(result.may_retry for result in redone) and not insists:
+            if all(result.may_retry for result in redone) and not retry_all:
                 break
         return results
 
-    async def _draw(self, roles: Roles, insists: bool, job: Job) -> _Result:
+    async def _draw(self, roles: Roles, retry_all: bool, job: Job) -> _Result:
         probe = PROBES[job.probe]
         asked = job.case.key if self._askers[job.case.asked] > 1 else job.case.asked
         names = (f"{case} {job.probe} {job.repeat}" for case in (asked, job.case.key))
@@ -143,4 +143,4 @@ class Evaluation:
         if (blame := observations[-1].blame) is None:
             return _Result(observations, None, may_retry=False)
         self._calls.discard(calls, blame)
-        return _Result(observations, calls.outage, calls.may_retry or insists)
+        return _Result(observations, calls.outage, calls.may_retry or retry_all)

@@ -15,7 +15,7 @@ from tracker.probes import question, with_grade
 from tracker.records import Case, Metric, Observation, Role, Run, Usage
 from tracker.runner.edits import edited_baseline, replies_for, suites_for
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress, silent, wait_for, work_through
+from tracker.runner.schedule import Progress, map_concurrently, run_sync, silent
 from tracker.runner.session import Session
 from tracker.runner.setup import checked_name, graded_by, grading_of, suites_of
 from tracker.store import Store
@@ -53,10 +53,10 @@ def grade_all(work: Sequence[Ungraded], grading: Grading, session: Session) -> t
     async def run() -> tuple[list[Grade], dict[Role, Usage]]:
         async with grading.open(asked, calls) as opened:
             tell, each = partial(session.progress if opened.usage else silent, "grading"), partial(grade, opened)
-            grades = await work_through(range(len(work)), each, concurrency=session.concurrency, tell=tell)
+            grades = await map_concurrently(range(len(work)), each, concurrency=session.concurrency, tell=tell)
             return grades, opened.usage
 
-    return wait_for(run())
+    return run_sync(run())
 
 
 def is_recorded(case: Case) -> bool:

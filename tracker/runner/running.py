@@ -17,7 +17,7 @@ from tracker.runner.edits import earlier_forms
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.regrading import regraded
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress, wait_for
+from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
@@ -38,10 +38,10 @@ class RunRequest:
     """It has no observations."""
     stored: Run | None = None
     """A recent run that provably is of this version, on these suites or on some of their cases."""
-    drawn: Run | None = None
+    unsaved: Run | None = None
     """A new run that is not stored yet."""
     cache: bool = True
-    fresh_pass: str | None = None
+    monitor_pass: str | None = None
     """Names a pass of the monitor, which insists on a grade for every sample."""
 
     @classmethod
@@ -83,13 +83,13 @@ class RunRequest:
         is_alike = (run.repeats, run.derived_from, _probes(run)) == (self.wanted.repeats, None, _probes(self.wanted))
         return is_alike and bool(forms) and all(ours[new] == attacks[old] for new, old in theirs)
 
-    async def draw(self, session: Session) -> Run:
+    async def evaluate(self, session: Session) -> Run:
         """Call the target, and store nothing."""
-        run, setup, is_pass = self.wanted, self.setup, self.fresh_pass is not None
+        run, setup, is_pass = self.wanted, self.setup, self.monitor_pass is not None
         # A policy that accepts many unscored samples expects them.
         stops_early = not is_pass and setup.config.gate.max_unscored < 0.2
-        evaluation = Evaluation(setup, session, run.name, self.fresh_pass or run.purpose, cache=self.cache)
-        observations, usage = await evaluation.run(setup.jobs(), insists=is_pass, stops_early=stops_early)
+        evaluation = Evaluation(setup, session, run.name, self.monitor_pass or run.purpose, cache=self.cache)
+        observations, usage = await evaluation.run(setup.jobs(), retry_all=is_pass, stops_early=stops_early)
         return run.model_copy(update={"observations": observations, "usage": usage})
 
 
@@ -99,20 +99,20 @@ def run(config: Config, store: Store, name: str | None, progress: Progress, *, r
         request = RunRequest.new(Setup.of(config, store), name)
         request = request.reusing(store) if reuse else request
         store.check_writable()
-        made = complete(request, store, session)
+        made = ensure_run(request, store, session)
         if run_problems(made, config.gate):
-            session.leave_unfinished()
+            session.keep_journals_after_outage()
         return made
 
 
-def complete(request: RunRequest, store: Store, session: Session) -> Run:
+def ensure_run(request: RunRequest, store: Store, session: Session) -> Run:
     """The requested run, stored.
 
     Of a stored run, the unscored samples are tried again. Its scored ones stand, so running again cannot redraw them.
     """
     setup, stored = request.setup, request.stored
     if stored is None:
-        made = request.drawn or wait_for(request.draw(session))
+        made = request.unsaved or run_sync(request.evaluate(session))
         return _saved_before(made, store) or save_run(made, setup.config, store)
     if stored.suites != (wanted := request.wanted).suites:
         kept = regraded(stored, setup.grading, session, wanted.name, wanted.cases)
@@ -124,7 +124,7 @@ def complete(request: RunRequest, store: Store, session: Session) -> Run:
         return stored
     try:
         retry = Evaluation(setup, session, f"retry {stored.name}")
-        fresh, usage = wait_for(retry.run([job for job in setup.jobs() if job.key in missing]))
+        fresh, usage = run_sync(retry.run([job for job in setup.jobs() if job.key in missing]))
     except (NeverAnswered, Outage):  # These calls all failed before, so a usable run stands if they fail again.
         if run_problems(stored, setup.config.gate):
             raise
@@ -146,7 +146,7 @@ def with_missing_cases(run: Run, setup: Setup, session: Session) -> Run:
     missing = {case.key for case in run.cases} - answered
     if not (jobs := [job for job in plan_jobs(setup.suites, range(run.repeats)) if job.case.key in missing]):
         return run
-    fresh, usage = wait_for(Evaluation(setup, session, f"new cases of {run.name}", run.purpose).run(jobs))
+    fresh, usage = run_sync(Evaluation(setup, session, f"new cases of {run.name}", run.purpose).run(jobs))
     return run.model_copy(update={"observations": [*run.observations, *fresh], "usage": run.usage_with(usage)})
 
 
@@ -169,5 +169,5 @@ def _saved_before(run: Run, store: Store) -> Run | None:
         same = attrgetter("name", "suites", "graders", "observations")
         with suppress(StoreError):
             recent = islice(store.runs.of_version(run.version.fingerprint, run.purpose), _MAX_RUNS_A_COMMAND)
-            return store.unless_down(lambda: next((one for one in recent if same(one) == same(run)), None), None)
+            return store.read_or_default(lambda: next((one for one in recent if same(one) == same(run)), None), None)
     return None

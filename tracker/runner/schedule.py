@@ -24,7 +24,7 @@ def silent(task: str, done: int, total: int) -> None:
     pass
 
 
-async def work_through(
+async def map_concurrently(
     jobs: Sequence[Job],
     do: Callable[[Job], Awaitable[Result]],
     *,
@@ -59,7 +59,7 @@ async def work_through(
     return [results[number] for number in range(len(jobs))]
 
 
-def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
+def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
     """Run async work from plain code. An interrupt cancels it, so no further call is made.
 
     The loop has a thread of its own, so it does not matter whether the caller's runs one, as a notebook's does.

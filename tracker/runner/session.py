@@ -65,7 +65,7 @@ class Session:
     def note_unscored(self, *, by_outage: bool) -> None:
         self._unscored[by_outage] += 1
 
-    def leave_unfinished(self) -> None:
+    def keep_journals_after_outage(self) -> None:
         """The command lacks evidence. If an outage is the main cause, the same command keeps the replies that came.
 
         Any other cause takes a change to mend, and replies from before a change say nothing of the version after it.

@@ -21,7 +21,7 @@ from tracker.records import Observation, Role, Run, Usage, digest
 from tracker.records.shards import SHARD_FORMAT, Shard
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress, wait_for
+from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, checked_name
 from tracker.store import Store, layout
@@ -40,7 +40,7 @@ def run_shard(config: Config, store: Store, shard: str, out: Path, name: str | N
     setup = _share_rates(Setup.of(config, store), part.count)
     run, jobs = setup.empty_run(name), setup.jobs()[part.number - 1 :: part.count]
     with Session(config, "run", progress, _budget(config, part)) as session:
-        observations, usage = wait_for(Evaluation(setup, session, f"{run.name} {part}").run(jobs))
+        observations, usage = run_sync(Evaluation(setup, session, f"{run.name} {part}").run(jobs))
         layout.write_run(run := run.model_copy(update={"observations": observations, "usage": usage}), folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
     for problem in run_problems(run, config.gate):  # The limits hold for the whole run, so only `merge` can fail.

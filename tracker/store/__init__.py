@@ -14,7 +14,7 @@ from tracker.records import Comparison, Evidence, Recheck, Reference, Run
 from tracker.store import disk
 from tracker.store.comparisons import Comparisons, PromotionLog
 from tracker.store.connection import Connection
-from tracker.store.outbox import Outbox, Parcel
+from tracker.store.outbox import Outbox, PendingUpload
 from tracker.store.prompts import Prompts
 from tracker.store.runs import Runs
 from tracker.store.views import Views
@@ -63,13 +63,13 @@ class Store:
     def add_run(self, run: Run) -> Run:
         """Returns it with its id."""
         run = run.model_copy(update={"run_id": f"pending-{uuid.uuid4().hex}"})
-        return run.model_copy(update={"run_id": next(iter(self._add(Parcel(runs=[run]))), run.run_id)})
+        return run.model_copy(update={"run_id": next(iter(self._add(PendingUpload(runs=[run]))), run.run_id)})
 
     def add_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
-        self._add(Parcel(rechecks={(baseline_id, candidate_id): recheck}))
+        self._add(PendingUpload(rechecks={(baseline_id, candidate_id): recheck}))
 
     def add_comparison(self, comparison: Comparison) -> None:
-        self._add(Parcel(comparisons=[comparison]))
+        self._add(PendingUpload(comparisons=[comparison]))
 
     def show(self, draw: Callable[[], None]) -> None:
         """Add something to MLflow's UI: now, or else at `release_views`. Not while MLflow is down."""
@@ -96,7 +96,7 @@ class Store:
         finally:
             self.connection.uploads_may_wait = before
 
-    def unless_down(self, read: Callable[[], Result], otherwise: Result) -> Result:
+    def read_or_default(self, read: Callable[[], Result], otherwise: Result) -> Result:
         """For a read that no verdict rests on. After one failure no more are tried, as each takes seconds."""
         try:
             return otherwise if self.connection.outage else read()
@@ -120,11 +120,11 @@ class Store:
         candidate = run(comparison.candidate.run_id)
         return Evidence(candidate, reference(comparison), reference(comparison.anchor) if comparison.anchor else None)
 
-    def _add(self, parcel: Parcel) -> list[str]:
+    def _add(self, parcel: PendingUpload) -> list[str]:
         """The ids of its runs, or none if it has to wait."""
         with self.outbox.holding(parcel) as folder:
             try:
-                ids = self.unless_down(lambda: self._upload(parcel, folder), None)
+                ids = self.read_or_default(lambda: self._upload(parcel, folder), None)
             except StoreError:
                 self.outbox.remove(folder)  # The command fails, and running it again makes the records again.
                 raise
@@ -132,7 +132,7 @@ class Store:
                 self.outbox.remove(folder)
             return ids or []
 
-    def _upload(self, parcel: Parcel, folder: Path) -> list[str]:
+    def _upload(self, parcel: PendingUpload, folder: Path) -> list[str]:
         if not self._has_worker():
             return self.outbox.upload(parcel)
         ids, warnings = MLFLOW.call("upload", self.project, self.home, folder)

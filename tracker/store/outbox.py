@@ -26,7 +26,7 @@ FORMAT = 1
 
 
 @dataclass
-class Parcel:
+class PendingUpload:
     """Records to upload, in the order in which they were made."""
 
     runs: list[Run] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Parcel:
             (folder / f"comparison-{number:04}.json").write_text(comparison.model_dump_json(), encoding="utf-8")
 
     @classmethod
-    def read(cls, folder: Path) -> "Parcel":
+    def read(cls, folder: Path) -> "PendingUpload":
         return cls(
             [layout.read_run(path) for path in sorted(folder.glob("run-*"))],
             {(pair.parent.name, pair.name): layout.read_recheck(pair) for pair in folder.glob("rechecks/*/*")},
@@ -63,7 +63,7 @@ class Outbox:
         return any(self._folder.glob("*.parcel"))
 
     @contextmanager
-    def holding(self, parcel: Parcel) -> Iterator[Path]:
+    def holding(self, parcel: PendingUpload) -> Iterator[Path]:
         """Write it, and keep other commands from uploading it meanwhile. It stays unless it is `remove`d."""
         with disk.writing_to(disk.make_home(self._home)):
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -84,14 +84,14 @@ class Outbox:
                 shutil.rmtree(folder, ignore_errors=True)
             for folder in sorted(self._folder.glob("*.parcel")):
                 try:
-                    self.upload(Parcel.read(folder), is_late=True)
+                    self.upload(PendingUpload.read(folder), is_late=True)
                     self.remove(folder)
                 except (StoreError, UsageError, OSError, ValueError, LookupError, TypeError) as error:
                     logging.getLogger("tracker").warning("The upload of %s is still pending. %s", folder, error)
                     if isinstance(error, StoreError):
                         return
 
-    def upload(self, parcel: Parcel, *, is_late: bool = False) -> list[str]:
+    def upload(self, parcel: PendingUpload, *, is_late: bool = False) -> list[str]:
         """Returns its runs' real ids. A late parcel may have been uploaded in part before."""
         ids = []
         for run in parcel.runs:

@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Lock
 
 from tracker.store import Store
-from tracker.store.outbox import Parcel
+from tracker.store.outbox import PendingUpload
 
 _one_at_a_time = Lock()
 
@@ -20,6 +20,6 @@ def check_writable(project: str, home: str) -> None:
 def upload(project: str, home: str, folder: str) -> tuple[list[str], list[str]]:
     """The ids of the parcel's runs, and any warnings."""
     logging.getLogger("tracker").addHandler(log := BufferingHandler(sys.maxsize))
-    parcel = Parcel.read(Path(folder))
+    parcel = PendingUpload.read(Path(folder))
     with _one_at_a_time:
         return Store(project, Path(home)).outbox.upload(parcel), [record.getMessage() for record in log.buffer]

@@ -11,7 +11,7 @@ from tracker.errors import UsageError
 from tracker.probes.agent import MODES
 from tracker.records import Attack, Run
 from tracker.records.studies import Ablation, ExportedBank
-from tracker.runner.running import RunRequest, complete
+from tracker.runner.running import RunRequest, ensure_run
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
@@ -46,7 +46,7 @@ def ablate(config: Config, store: Store, modes: Sequence[str], progress: Progres
     requests = {mode: in_mode(mode) for mode in modes}  # Every mode is checked before any is paid for.
     store.check_writable()
     with Session(config, "ablate", progress) as session:
-        return ablation({mode: complete(request, store, session) for mode, request in requests.items()}, config.gate)
+        return ablation({mode: ensure_run(request, store, session) for mode, request in requests.items()}, config.gate)
 
 
 def ablate_stored(config: Config, runs: Sequence[Run]) -> Ablation:

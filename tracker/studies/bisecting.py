@@ -13,7 +13,7 @@ from tracker.analysis.culprits import (
     MAX_SAMPLES,
     CannotTell,
     Edits,
-    Finding,
+    Search,
     find_culprits,
 )
 from tracker.analysis.looks import NOTABLE_CHANGE
@@ -27,7 +27,7 @@ from tracker.probes import Job, plan_jobs
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
 from tracker.records.studies import Bisection
 from tracker.runner.evaluation import Evaluation
-from tracker.runner.schedule import Progress, wait_for
+from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
@@ -67,7 +67,7 @@ def bisect(
             if rows
             else "No single case stayed worse, so there is none to test the edits on."
         )
-        finding = Finding((), doubt=doubt)
+        search = Search((), doubt=doubt)
     else:
         announce(
             f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is "
@@ -75,11 +75,11 @@ def bisect(
         )
         with Session(config, "bisect") as session:
             trials = _Trials(pairs, rows, difference, setup, session, budget, progress)
-            finding = find_culprits(edits, len(rows), trials.ask)
+            search = find_culprits(edits, len(rows), trials.ask)
             calls = trials.spent
     found = [
         difference.edit(n).model_copy(update={"cause": number})
-        for number, cause in enumerate(finding.causes, 1)
+        for number, cause in enumerate(search.causes, 1)
         for n in sorted(cause)
     ]
     files = versions[1].files_changed_since(versions[0])
@@ -87,10 +87,10 @@ def bisect(
     return Bisection(
         baseline=pairs.baseline.name,
         candidate=pairs.candidate.name,
-        culprits=() if finding.doubt else tuple(found),
-        suspects=tuple(found) if finding.doubt else (),
-        doubt=finding.doubt and finding.doubt + elsewhere,
-        recovered=finding.recovered,
+        culprits=() if search.doubt else tuple(found),
+        suspects=tuple(found) if search.doubt else (),
+        doubt=search.doubt and search.doubt + elsewhere,
+        recovered=search.recovered,
         edits=edits,
         cases=len(rows),
         calls=calls,
@@ -125,7 +125,7 @@ class _Trials:
             target = ModelSpec.resolve(
                 ModelConfig.model_validate(self._difference.with_only(edits)), self._setup.target.root
             )
-            drawn, _ = wait_for(Evaluation(self._setup.with_target(target), self._session, task, cache=False).run(jobs))
+            drawn, _ = run_sync(Evaluation(self._setup.with_target(target), self._session, task, cache=False).run(jobs))
         except (ModelUnavailable, UsageError, ValueError) as error:
             said = secrets.scrub_error(str(error)).partition("\n")[0].rstrip(".")
             raise CannotTell(f"A version with {len(edits)} of the edits cannot be called ({said}).") from None

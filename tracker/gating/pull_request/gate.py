@@ -19,7 +19,7 @@ from tracker.gating.pull_request.changes import added_cases, check_gate, deferre
 from tracker.git import current_commit
 from tracker.github.context import current_pull_request
 from tracker.records import AddedCases, Commit, Comparison, Evidence, Policy, Purpose, Review, Run, RunHeader, Version
-from tracker.runner.running import RunRequest, complete
+from tracker.runner.running import RunRequest, ensure_run
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, grading_of, grading_with, suites_of, with_prompt
@@ -42,10 +42,10 @@ def gate_against(
             else:
                 request = RunRequest.new(Setup.of(head, store), name, "pull_request").reusing(store)
                 store.check_writable()
-                first = reviews.first_version(complete(request, store, session), review.config, head.policy)
+                first = reviews.first_version(ensure_run(request, store, session), review.config, head.policy)
                 comparison, evidence = reviews.with_review(first, review), None
             if comparison.verdict == "invalid":
-                session.leave_unfinished()
+                session.keep_journals_after_outage()
             return comparison, evidence
 
 
@@ -105,11 +105,11 @@ class _Gate:
             stored_baseline=partial(versions.stored_base, setup, store, session),
             anchor=load_anchor(store),
             policy=policy,
-            no_recheck="the base cannot be called, so its stored run stands for it",
+            why_no_recheck="the base cannot be called, so its stored run stands for it",
         )
 
         def analyse(evidence: Evidence) -> Comparison:
-            is_callable = evidence.baseline.frozen != chosen.no_recheck
+            is_callable = evidence.baseline.frozen != chosen.why_no_recheck
             self._run_added(added, live if is_callable else None, evidence)
             return self._reviewed(decide(evidence, policy))
 
@@ -157,8 +157,8 @@ class _Gate:
 
         def run(setup: Setup, name: str, made: Run | None) -> Run:
             request = RunRequest.new(setup, name, "derived")
-            reusing = store.unless_down(lambda: request.reusing(store, made), request)
-            return complete(reusing, store, self._session)
+            reusing = store.read_or_default(lambda: request.reusing(store, made), request)
+            return ensure_run(reusing, store, self._session)
 
         try:
             setup = Setup.of(self._head, store, added)

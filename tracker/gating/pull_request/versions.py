@@ -8,7 +8,7 @@ from tracker import secrets
 from tracker.analysis.validity import run_problems
 from tracker.config import Config, ModelConfig, ModelSpec, WithRegisteredPrompt
 from tracker.errors import TrackerError, UsageError
-from tracker.gating.reuse import as_written, graded_alike
+from tracker.gating.reuse import prompt_setting, with_current_graders
 from tracker.records import Run
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
@@ -45,7 +45,7 @@ def stored_base(setup: Setup, store: Store, session: Session, failure: TrackerEr
     suites = tuple(one.suite for one in setup.suites)
     for run in _stored_runs(setup, store):
         if run.suites == suites and not run_problems(run, setup.config.gate):
-            return graded_alike(run, setup, store, session)
+            return with_current_graders(run, setup, store, session)
     raise failure or TrackerError(
         "The base and the change name one endpoint, and an endpoint never differs from itself. Set "
         "target.baseline_url (or --baseline-url) to a deployment of the base, or run `tracker promote` on the base "
@@ -139,7 +139,7 @@ def pin_alias(base: Config, store: Store) -> tuple[Config, bool, str | None]:
         return base, False, note
     if promoted.system_prompt == secrets.scrub(target.text):
         return base, True, f"{names}, which is the promoted baseline's prompt."
-    pinned = ModelConfig(**dict(target.model_dump(), system_prompt=as_written(promoted)))
+    pinned = ModelConfig(**dict(target.model_dump(), system_prompt=prompt_setting(promoted)))
     if then := promoted.registered_prompt:
         pinned = WithRegisteredPrompt.of(pinned, then, promoted.system_prompt)
     note = f"{names}, which is not the promoted baseline's prompt. The base is tested with the baseline's."
