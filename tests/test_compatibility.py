@@ -12,6 +12,7 @@ import pytest
 import tracker
 from tracker.analysis.monitoring import WatchedOutcomes
 from tracker.analysis.summary import run_metrics
+from tracker.analysis.verdict import decide
 from tracker.config import ModelConfig, ModelSpec
 from tracker.models import Replies
 from tracker.records import digest
@@ -19,11 +20,12 @@ from tracker.records.audits import Promotion
 from tracker.runner.setup import Setup
 from tracker.store import layout
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / "fixtures" / f"format-{number}" for number in (1, 2))
 
 
-def test_a_bundle_of_format_1_verifies():
-    result = tracker.verify_audit(FORMAT_1 / "bundle.zip", FORMAT_1 / "key.pub")
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=lambda folder: folder.name)
+def test_a_bundle_verifies(folder):
+    result = tracker.verify_audit(folder / "bundle.zip", folder / "key.pub")
     assert (result.signature, [one.verdict for one in result.comparisons]) == ("verified", ["regression"])
 
 
@@ -84,6 +86,25 @@ def test_a_pending_upload_of_format_1_is_sent(stored):
     v1, held = (tracker.load_run(project, name) for name in ("v1", "held"))
     assert len(project.store.comparisons.of(held.run_id)) == 1
     assert len(project.store.comparisons.recheck(v1.run_id, held.run_id).candidate) == 2
+
+
+def test_a_project_of_format_2_opens_whole(tmp_path, monkeypatch):
+    """Runs v1 and v2 of conversations and facts, with a score, a recheck in rounds, a bank, a cache and shards."""
+    shutil.unpack_archive(FORMAT_2 / "project.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    project = tracker.Project()
+    v2 = tracker.load_run(project, "v2")
+    assert (v2.format, v2.metrics["score.exact"], v2.metrics["assertion.not_contains"]) == (2, 2, 0)
+    assert run_metrics(v2) == pytest.approx(v2.metrics)
+    assert sum(len(one.steps) == 4 and one.context == ("You have 30 days.",) for one in v2.observations) == 8
+
+    (stored,) = project.store.comparisons.of(v2.run_id)
+    again = decide(project.store.evidence_of(stored), stored.policy, stored.created, stored.method)
+    assert (again.checks, again.recheck, again.recheck.rounds) == (stored.checks, stored.recheck, 4)
+    assert len(tracker.validate(project, ["bank:ff36d4e5358cf6eeca066b971cb1a583"])[0].cases) == 4
+    assert len(tracker.merge(project).observations) == 16
+    assert tracker.run(project).usage["target"].calls == 0
+    assert not Path("called").exists()
 
 
 @pytest.mark.parametrize(

@@ -76,5 +76,7 @@ def test_the_assertion_that_broke_is_named_and_its_cases_lead():
         saying(run, graded(broken)).model_copy(update=declared) for run, broken in ((old, ()), (new, range(20, 30)))
     )
     result = compare_runs(old, new, Policy())
-    assert [group.sentence for group in result.groups] == ['All 10 cases that got worse now fail contains "x"']
+    assert [group.sentence for group in result.groups] == [
+        'All 10 cases that got worse now fail the assertion contains "x"'
+    ]
     assert [change.metric for change in result.changes] == ["assertion.contains"] * 10 + ["over_refusal"] * 2

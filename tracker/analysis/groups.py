@@ -63,8 +63,8 @@ def _traits(failure: _Failure) -> Iterator[tuple[str, str]]:
     for name in (metric.name for metric in failure.new.metrics if metric.part_of and not metric.range):
         if (new.score(name) or 0) < (old.score(name) or 0):
             if failure.is_public and (note := new.note(name)).startswith("fails "):
-                yield "assertion", f"now fail {note.removeprefix('fails ')[:120]}"
-            yield "assertion", f"now fail {name.partition('.')[2]}"
+                yield "assertion", f"now fail the assertion {note.removeprefix('fails ')[:120]}"
+            yield "assertion", f"now fail the assertion {name.partition('.')[2]}"
     if not failure.is_public:
         return
     before, after = ({call.name[:60] for call in side.tool_calls} for side in (old, new))

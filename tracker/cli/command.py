@@ -68,13 +68,13 @@ class Screen:
             self.note(f"Wrote {', '.join(map(str, paths))}")
 
     def progress(self, task: str, done: int, total: int) -> None:
-        """Bars on a terminal; in a log, a line for each quarter."""
+        """Bars on a terminal; in a log, a line for each quarter of a long task."""
         if self._has_bars:
             if task not in self._tasks:
                 self._bars.start()
                 self._tasks[task] = self._bars.add_task(task, total=total)
             self._bars.update(self._tasks[task], completed=done, total=total)
-        elif done and done * 4 // total > (done - 1) * 4 // total:
+        elif done and done * (parts := 4 if total >= 40 else 1) // total > (done - 1) * parts // total:
             self.note(f"{task}: {done}/{total}")
 
     def end_progress(self) -> None:
