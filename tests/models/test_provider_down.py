@@ -89,14 +89,14 @@ def test_a_short_outage_is_waited_out(configured, server):
 
 def test_a_baseline_that_goes_down_in_the_recheck_is_waited_for_and_not_frozen(configured, server, monkeypatch):
     monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
-    workspace = configured(prompts(billing=30), {"version": "1", "retries": 0}, concurrency=1)
+    workspace = configured(prompts(billing=55), {"version": "1", "retries": 0}, concurrency=1)
     workspace.tracker("promote")
     gate = ("gate", "--json", "--set=target.system_prompt=billing")
-    server.behave = lambda call: failure(503) if len(server.calls) > 70 and not call.system else obedient(call)
+    server.behave = lambda call: failure(503) if len(server.calls) > 120 and not call.system else obedient(call)
     assert workspace.tracker(*gate).code == 3
     server.behave, server.calls = obedient, []
-    assert workspace.tracker(*gate).json["recheck"]["confirmed"] == 30
-    assert len(server.calls) == 2 * 4 * 30 - 10
+    assert workspace.tracker(*gate).json["recheck"]["confirmed"] == 55
+    assert len(server.calls) == 2 * 4 * 55 - 10
 
 
 @pytest.mark.parametrize(
