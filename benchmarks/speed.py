@@ -29,9 +29,9 @@ PARTS = [*CONTENDERS, "stream", "help", "compare", "scale"]
 FULL_SIZE = {"prompts": 10_000, "concurrency": 64, "latency": 0.2}
 BOUNDS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
 TARGETS = [  # What is measured, of which part, divided by which other part's.
-    ("wall_s", "url", "floor", "at most", 1.4),
+    ("wall_s", "url", "floor", "at most", 1.25),
     ("wall_s", "stream", "floor", "at most", 1.5),
-    ("wall_s", "promptfoo", "url", "at least", 3),
+    ("cpu_s", "url", "promptfoo", "at most", 0.25),
     ("wall_s", "inspect", "url", "at least", 3),
     ("peak_mb", "url", None, "under", 700),
     ("wall_s", "litellm", "loop", "at most", 1.15),

@@ -145,7 +145,8 @@ def listed(page):
 def test_the_filters_the_search_and_the_pages(show):
     page = show(full_report())
     assert len(listed(page)) == 16
-    assert listed(page)[-2:] == ["billing-9", "shipping-0"]  # The flaky one, then the better one.
+    assert listed(page)[:10] == [f"billing-{n}" for n in range(10)]  # Those of the regression, with the flaky one last.
+    assert listed(page)[-1] == "shipping-0"  # The better one.
     for outcome, ids in {
         "better": ["shipping-0"],
         "flaky": ["billing-9"],

@@ -49,7 +49,7 @@ def test_one_page_opens_with_named_versions_the_baseline_and_what_moved(tracker_
         expect(mlflow.get_by_role("link", name=name, exact=True).first).to_be_visible()
     mlflow.get_by_text("Datasets", exact=True).click()
     mlflow.get_by_role("link", name="s (d)").click()
-    expect(mlflow.get_by_text("travel 0").first).to_be_visible()
+    expect(mlflow.get_by_text('{"prompt":"travel ').first).to_be_visible()
 
     assert tracker_ui.opened.read_text().split() == [tracker_ui.links["trend"]]
     assert mlflow.request.get(f"{mlflow_server}/ajax-api/3.0/mlflow/ui-telemetry").json()["disable_ui_telemetry"]
