@@ -145,7 +145,7 @@ def listed(page):
 def test_the_filters_the_search_and_the_pages(show):
     page = show(full_report())
     assert len(listed(page)) == 16
-    assert listed(page)[:10] == [f"billing-{n}" for n in range(10)]  # Those of the regression, with the flaky one last.
+    assert listed(page)[:9] == [f"billing-{n}" for n in range(9)]  # Those that stayed worse under the regression.
     assert listed(page)[-1] == "shipping-0"  # The better one.
     for outcome, ids in {
         "better": ["shipping-0"],

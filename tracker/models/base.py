@@ -113,6 +113,8 @@ class Reply:
         return [self.text, *(call.arguments for call in self.tool_calls), *(step.text for step in self.steps)]
 
     def _with(self, parts: Sequence[str], hidden: tuple[Hidden, ...] | None) -> "Reply":
+        if hidden == self.hidden and list(parts) == self._parts():
+            return self
         texts = iter(parts[1:])
         calls = tuple(ToolCall(call.name, next(texts)) for call in self.tool_calls)
         steps = tuple(Step(step.kind, next(texts), step.name) for step in self.steps)
