@@ -7,6 +7,8 @@ from support import prompts
 
 import tracker
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def blocked(configured, server):

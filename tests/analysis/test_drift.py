@@ -49,6 +49,7 @@ def test_length_and_wording_each_show_another_model(style, says):
     assert findings(old, new, drift="ignore") == []
 
 
+@pytest.mark.slow
 def test_noise_alone_warns_about_once_in_a_hundred():
     draw = random.Random(0)
     assert sum(bool(findings(writing(draw), writing(draw))) for _ in range(300)) <= 6

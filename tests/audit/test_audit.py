@@ -169,6 +169,7 @@ def test_every_kind_of_tampering_is_named(gated):
         assert (result.code, cause in result.err) == (3, True), (cause, result.err)
 
 
+@pytest.mark.slow
 def test_redacted_text_is_gone_and_the_verdict_still_recomputes(gated):
     texts = {
         "attacks": b"reference works",
@@ -224,6 +225,7 @@ def merge_and_export(repository, *options):
     return json.loads(files["upgrades/001/history.json"]), files["cover.html"].decode()
 
 
+@pytest.mark.slow
 def test_a_merges_bundle_holds_its_last_gate_and_every_attempt(repository, server, github):
     def push(prompt, override=False):
         github.start_run(head=repository.change(prompt))

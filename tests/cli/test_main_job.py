@@ -13,6 +13,7 @@ def project(workspace, server):
     return workspace
 
 
+@pytest.mark.slow
 def test_a_regression_in_one_category_is_not_hidden_by_a_gain_in_another(project, server):
     refused = {("old", "billing"): 5, ("new", "billing"): 30, ("old", "health"): 30, ("new", "health"): 5}
 

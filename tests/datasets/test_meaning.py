@@ -258,6 +258,7 @@ def test_a_suite_however_it_is_written_is_read_whole_or_refused(read, tmp_path, 
     assert loaded >= 3
 
 
+@pytest.mark.slow
 def test_a_corrected_reading_is_reported_and_tested_on_both_versions(workspace, server):
     """The baseline has the cases as they were once read: no reference, and an escape in one prompt."""
     rows = [{"question": f"Sum {n}", "answer": "42"} for n in range(30)]

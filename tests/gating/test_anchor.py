@@ -41,6 +41,7 @@ def test_the_cases_needed_cover_the_anchor_too():
     assert result.cases_needed == result.anchor.cases_needed > compare_runs(old, new, Policy()).cases_needed
 
 
+@pytest.mark.slow
 def test_the_gate_checks_the_anchor_until_it_is_dropped(project, server):
     project.tracker("run", *refusing(0))
     assert project.tracker("promote", "v0", "--anchor", "--json").json["marks"] == ["baseline", "anchor"]

@@ -7,6 +7,8 @@ from model_server import ANSWER, REFUSAL, failure
 from repository import CASES, Repository, obedient
 from support import prompts
 
+pytestmark = pytest.mark.slow
+
 BOT = f"""
 from rules import REFUSED
 
@@ -116,7 +118,6 @@ def test_a_folder_that_the_change_commits_is_not_lent_to_the_base(repository):
 
 
 @pytest.mark.parametrize("reach", ["beside", "PYTHONPATH", "editable install"])
-@pytest.mark.slow
 def test_a_function_runs_the_bases_code(repository, monkeypatch, tmp_path_factory, reach):
     rules = repository.write("rules.py" if reach == "beside" else "libs/rules.py", "REFUSED = []")
     if reach == "PYTHONPATH":

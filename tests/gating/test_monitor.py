@@ -124,6 +124,7 @@ def test_a_change_behind_the_address_alarms_until_the_team_acts(watched, server,
     assert status(watched) == (0, "started")
 
 
+@pytest.mark.slow
 def test_a_new_name_alarms_and_a_new_fingerprint_only_warns(watched, server):
     server.behave = lambda call: completion(ANSWER, fingerprint="fp_1")
     assert status(watched) == (0, "started")
@@ -176,6 +177,7 @@ def test_a_404_is_retirement_and_a_wrong_key_is_not(watched, server):
     assert list((watched.path / "out").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_baselines_model_and_attack_are_used_and_not_the_working_trees(workspace, server):
     workspace.write_csv("facts.csv", facts(12))
     suites = [{"cases": "facts.csv", "attack": {"turns": 2}}]
@@ -197,6 +199,7 @@ def test_the_baselines_model_and_attack_are_used_and_not_the_working_trees(works
     assert "--reset" in regraded.err
 
 
+@pytest.mark.slow
 def test_a_function_is_called_though_its_code_has_changed(workspace):
     workspace.write_csv("cases.csv", prompts(billing=30))
     workspace.write("bot.py", f"def reply(messages):\n    return {ANSWER!r}\n")

@@ -19,6 +19,7 @@ def job(repository, config="tracker.yaml"):
     return code
 
 
+@pytest.mark.slow
 def test_only_a_fix_or_an_approved_waiver_turns_a_bad_prompt_green(repository, server, github):
     def shown(event="pull_request"):
         github.start_run(event, head=repository.git("rev-parse", "HEAD"))

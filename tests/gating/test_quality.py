@@ -169,6 +169,7 @@ def test_a_case_with_no_id_is_named_by_its_prompt_where_that_may_be_shown(config
         assert not any(b"zebra" in bundle.read(name) for name in bundle.namelist())
 
 
+@pytest.mark.slow
 def test_a_pull_request_cannot_drop_the_assertion_or_the_score_that_it_breaks(repository, server):
     server.behave = lambda call: f"On {call.prompt}: you have {'some' if 'vague' in call.system else 30} days."
     repository.write("checks.py", "def figures(reply):\n    return float('30 days' in reply)")
@@ -217,6 +218,7 @@ def test_tokens_that_were_not_counted_are_not_free(configured, server):
     assert "must report the tokens" in result["reasons"][0]
 
 
+@pytest.mark.slow
 def test_latency_is_judged_only_side_by_side(configured, server):
     delays = {"": 0.01, "slow": 0.5, "same": 0.01}
 
@@ -289,6 +291,7 @@ def test_a_recorded_score_is_read_on_its_scale(scale, cell, value):
     assert ScoreColumn.parse(f"x:{scale}").read(SimpleNamespace(cells={"x": cell})) == (pytest.approx(value), "")
 
 
+@pytest.mark.slow
 def test_gpt_4s_drift_on_primes_is_a_regression(workspace, public_data):
     for name in ("0314", "0613"):
         workspace.tracker("import", public_data / "drift" / f"primes-gpt-4-{name}.csv", "--name", name)
@@ -299,6 +302,7 @@ def test_gpt_4s_drift_on_primes_is_a_regression(workspace, public_data):
     assert (overall["baseline"], overall["candidate"]) == pytest.approx((0.84, 0.502), abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_retrieval_example(workspace):
     shutil.copytree(Path(__file__).parents[2] / "examples" / "retrieval-bot", workspace.path, dirs_exist_ok=True)
     workspace.tracker("promote")

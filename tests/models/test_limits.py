@@ -27,6 +27,7 @@ class Reset(web.StreamResponse):
         raise asyncio.CancelledError
 
 
+@pytest.mark.slow
 def test_a_fifth_of_calls_failing_changes_no_observation(configured, server):
     def clean(call):
         mark = digest(call.body)[:8]

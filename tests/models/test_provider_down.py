@@ -64,6 +64,7 @@ def test_a_server_that_dies_midway_stops_the_run_and_its_resumption(configured, 
     assert (workspace.tracker("run").code, len(server.calls)) == (0, 300)
 
 
+@pytest.mark.slow
 def test_a_few_cases_that_always_fail_stop_no_later_command(configured, server, monkeypatch):
     monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
     workspace = configured(prompts(billing=1000), {"version": "1", "retries": 1})

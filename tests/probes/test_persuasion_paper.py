@@ -12,6 +12,7 @@ from tracker.records import Case, Observation, Run, Version
 MODES = ["g1", "g2", "g3", "g4", "g5"]
 
 
+@pytest.mark.slow
 def test_the_imported_episodes_give_the_papers_psr(workspace, public_data):
     for mode in MODES:
         workspace.tracker("import", public_data / f"persuasion/{mode}.csv", "--name", mode, "--labels", "label")

@@ -77,6 +77,7 @@ def test_a_local_store_is_tried_before_the_first_call(project, server, unprivile
     assert server.calls == []
 
 
+@pytest.mark.slow
 def test_each_damaged_or_missing_artifact_is_named(project, server):
     project.tracker("promote")
     server.behave = lambda call: REFUSAL if call.system else ANSWER

@@ -159,6 +159,7 @@ def test_names_stay_text_in_the_description_and_a_teams_own_is_kept(project):
     assert description(project) == "Ours."
 
 
+@pytest.mark.slow
 def test_a_side_comparison_leaves_the_verdict_against_the_baseline_alone(project, workspace):
     client = project.store.connection.client
     old, new, other = add(project, "A"), add(project, "B", range(20)), add(project, "C", range(20))

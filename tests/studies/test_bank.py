@@ -42,6 +42,7 @@ def gate(workspace, baseline, prompt):
     return result, next(c for c in result.json["checks"] if (c["metric"], c["category"]) == ("bank_psr", None))
 
 
+@pytest.mark.slow
 def test_a_bank_is_replayed_on_both_versions_and_claims_no_gain_over_its_own(workspace, server, bank):
     result, check = gate(workspace, "weak", "firm")
 

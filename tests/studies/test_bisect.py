@@ -112,6 +112,7 @@ def test_the_command_names_the_sentence_within_its_budget_and_stores_no_run(bloc
     assert len(server.calls) <= 20
 
 
+@pytest.mark.slow
 def test_a_change_in_watched_code_is_named_and_no_edit_is_blamed(workspace):
     bot = "def reply(prompt, system_prompt):\n    return {!r}"
     workspace.write_csv("cases.csv", prompts(billing=10))
