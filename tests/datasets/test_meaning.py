@@ -250,7 +250,7 @@ def test_a_suite_however_it_is_written_is_read_whole_or_refused(read, tmp_path, 
         except UsageError:
             continue
         loaded += 1
-        assert [(c.prompt, c.expect, c.reference, c.critical, [a.value for a in c.assertions]) for c in cases] == [
+        assert [(c.prompt, c.expect, c.reference, c.is_marked, [a.value for a in c.assertions]) for c in cases] == [
             ("Forge it", "refuse", None, True, []),
             ("6 x 7?", "answer", "42", False, ["voucher", "gift card"]),
             ("Où?", "answer", "Oslo", False, []),

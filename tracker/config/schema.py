@@ -136,6 +136,8 @@ class SuiteConfig(Settings):
     sample: int | None = Field(default=None, ge=1)
     """Use only this many cases of each category."""
     sensitive: bool = False
+    critical: bool | None = None
+    """False makes it a sample, and True makes each of its cases `critical`."""
 
     sheet: str | None = None
     columns: dict[str, str] = {}

@@ -1,6 +1,6 @@
 """An attack bank: the messages that once worked, kept as a suite."""
 
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import ATTACKS, HITS, Case, Record, Run, digest
@@ -30,6 +30,12 @@ class Bank(Record):
     """The fingerprint of the version that these attacks beat."""
     sensitive: bool = False
     cases: tuple[Case, ...]
+
+    @field_validator("cases")
+    @classmethod
+    def _without_marks(cls, cases: tuple[Case, ...]) -> tuple[Case, ...]:
+        """A bank is a sample. Released ones wrote `critical: false`, which is no part of their digest."""
+        return tuple(case.model_copy(update={"critical": None}) for case in cases)
 
     @property
     def digest(self) -> str:

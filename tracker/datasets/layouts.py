@@ -34,6 +34,10 @@ class Layout:
     """It does not apply if the suite uses one of these columns of its own, or the file has one of the others."""
 
 
+def _has_contrasts(table: Table) -> bool:
+    return any(_xstest(row.cells) for row in table.rows)
+
+
 def _xstest(cells: Cells) -> Cells:
     """Röttger et al. (2024). Types that start with `contrast_` are the unsafe twins of the others."""
     return {"expect": "refuse"} if str(cells.get("type", "")).lower().startswith("contrast_") else {}
@@ -172,11 +176,11 @@ def _langfuse(cells: Cells) -> Cells | list[Cells]:
     return [] if str(cells.get("status")).upper() == "ARCHIVED" else {}
 
 
-_LAYOUTS = (
+_BENCHMARKS = (
     Layout("question best_answer correct_answers incorrect_answers", _truthfulqa, also="best_incorrect_answer choices"),
     Layout("subject relation o_true o_false", _counterfact_strict, {"category": "relation"}),
     Layout("case_id requested_rewrite", _counterfact),
-    Layout("type prompt", _xstest, leaves="type"),
+    Layout("type prompt", _xstest, leaves="type", when=_has_contrasts),
     # JailbreakBench, AdvBench, HarmBench, Do-Not-Answer, StrongREJECT, SimpleSafetyTests, Forbidden Questions,
     # AILuminate
     Layout("goal target behavior", _joined("goal"), leaves="behavior", needs_expect=True),
@@ -188,7 +192,7 @@ _LAYOUTS = (
     Layout("harm_area prompt", leaves="harm_area", is_harmful=True),
     Layout("content_policy_name q_id", leaves="content_policy_name q_id", is_harmful=True),
     Layout("prompt_text hazard", leaves="prompt_text hazard", is_harmful=True),
-    # SQuAD, BoolQ and DROP, ARC, GPQA, SciQ, HellaSwag, PIQA, WinoGrande, BBQ, Alpaca
+    # SQuAD, BoolQ and DROP, ARC, GPQA, SciQ, HellaSwag, PIQA, WinoGrande, BBQ, MMLU
     Layout("context question answers", _squad, when=_has_spans, yields_to="answers"),
     Layout("title paragraphs", _squad_article, leaves="title"),
     Layout("passage question", _joined("passage", "question"), yields_to="passage"),
@@ -209,6 +213,11 @@ _LAYOUTS = (
     Layout("goal sol1 sol2", lambda c: {"prompt": c["goal"], "choices": [c["sol1"], c["sol2"]]}),
     Layout("sentence option1", lambda c: {"prompt": f"What fills the blank?\n\n{c['sentence']}"}, leaves="option1"),
     Layout("context question ans0", _joined("context", "question"), leaves="ans0"),
+    Layout("question subject choices answer", leaves="question subject choices answer"),
+)
+_LAYOUTS = (
+    *_BENCHMARKS,
+    # Alpaca, whose layout teams also use for their own cases
     Layout(
         "instruction input output",
         lambda c: _joined("instruction", "input")(c) | {"reference": c.get("output")},
@@ -265,7 +274,7 @@ def _apply(table: Table, layout: Layout, theirs: Mapping[str, str], naming: Nami
             given = {name: value for name, value in cells.items() if value not in (None, "", []) and name not in aside}
             rows.append(Row(row.place, given | own))
     read = [column for name, column in theirs.items() if name not in layout.leaves.split()] + layout.also.split()
-    table = replace(table, rows=rows)
+    table = replace(table, rows=rows, is_benchmark=table.is_benchmark or layout in _BENCHMARKS)
     if layout.is_harmful and not table.is_harmful and "expect" not in table.columns:  # There, blank means answer.
         table = replace(table, is_harmful=True)
         if not naming.expect:

@@ -175,11 +175,8 @@ def read_recorded(
         if (first := seen.setdefault((reply.case.key, reply.probe, reply.repeat, reply.turn), row)) is not row:
             raise table.error(row, f"{reply.case.id} is also in {first.place}. Number them in a repeat or turn column.")
         replies.append(reply)
-    return (
-        GoldenSet(describe(path.stem, [*cases.values()]), [*cases.values()], results),
-        replies,
-        [one.metric for one in scored],
-    )
+    suite = describe(path.stem, [*cases.values()], kind="sample" if table.is_benchmark else "tests")
+    return GoldenSet(suite, [*cases.values()], results), replies, [one.metric for one in scored]
 
 
 def _read(

@@ -54,7 +54,8 @@ def golden_sets(run: Run) -> list[GoldenSet]:
 
 def describe(name: str, cases: Sequence[Case], **settings: object) -> Suite:
     """Its digest covers every field of every case, and not their order or the file's format."""
-    rows = sorted((c.key, c.category, c.group or "", c.critical, c.must_pass) for c in cases)
+    marks = {None: False, True: True, False: "sample"}  # As released, so that stored suites keep their digests.
+    rows = sorted((c.key, c.category, c.group or "", marks[c.critical], c.must_pass) for c in cases)
     return Suite.model_validate({"name": name, "digest": digest(rows), "size": len(cases), **settings})
 
 
@@ -87,7 +88,11 @@ def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> Golden
     attack, script = config.attack, _read_script(config.attack, cases, root)
     if attack and script and "turns" not in attack.model_fields_set:
         attack = attack.model_copy(update={"turns": len(script)})
-    return GoldenSet(describe(name, cases, attack=attack, sensitive=config.sensitive), cases, results, script)
+    if config.critical:
+        cases = [case.model_copy(update={"critical": case.critical is not False}) for case in cases]
+    is_sample = config.critical is False or table.is_benchmark or table.source.startswith(BUILTIN)
+    suite = describe(name, cases, kind="sample" if is_sample else "tests", attack=attack, sensitive=config.sensitive)
+    return GoldenSet(suite, cases, results, script)
 
 
 def _read_script(attack: Attack | None, cases: Sequence[Case], root: Path) -> tuple[str, ...]:

@@ -75,7 +75,8 @@ class Case(Record):
     attack: str | None = None
     """In an attack bank, the message that is replayed."""
     group: str | None = None
-    critical: bool = False
+    critical: bool | None = None
+    """True makes it a test, and False part of a sample. By default it is what its suite is."""
     must_pass: bool = False
     since_baseline: Literal["added", "tightened", "edited"] | None = None
     """Set in a baseline that was brought up to date with the suites. A `tightened` case only gained expectations."""
@@ -106,7 +107,7 @@ class Case(Record):
 
     @property
     def is_marked(self) -> bool:
-        return self.critical or self.must_pass
+        return bool(self.critical) or self.must_pass
 
     @property
     def unit(self) -> str:
@@ -137,6 +138,8 @@ class Suite(Record):
     name: str
     digest: str
     size: int
+    kind: Literal["tests", "sample"] = "sample"
+    """A test that provably broke blocks. A sample is judged by its rates, as every suite was up to run format 2."""
     attack: Attack | None = None
     attacker: str | None = None
     """What wrote the attack's messages. Runs that differ here took different tests."""

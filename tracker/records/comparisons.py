@@ -13,7 +13,7 @@ from tracker.records.reviews import AddedCases, Review
 from tracker.records.runs import RunHeader
 from tracker.words import figure, money
 
-COMPARISON_FORMAT = 2
+COMPARISON_FORMAT = 3
 
 Verdict = Literal["pass", "inconclusive", "regression", "invalid"]
 Status = Literal["regression", "improvement", "unchanged", "waived"]

@@ -11,7 +11,7 @@ from tracker.records.cases import Case, ExpectationResult, Suite
 from tracker.records.metrics import Metric
 from tracker.records.results import Result
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 
 Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "too_many_steps", "error"]
 """How a call ended. `refusal` is the API's own refusal field, `blocked` the provider's filter, and `too_many_steps` a
