@@ -1,13 +1,13 @@
 """Reads `${NAME}` from the environment, and keeps what it read out of everything stored or shown."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from tracker.errors import UsageError
+from tracker.spellings import UNKNOWN_LENGTH, Secret, find_secrets
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _CREDENTIAL = re.compile(
@@ -24,7 +24,7 @@ _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&\s]+)")
 _SHORTEST = 8  # Hiding shorter values would mangle ordinary words.
 HIDDEN = "***"
 
-_known: dict[str, str] = {}
+_known: dict[str, Secret] = {}
 
 
 def is_credential(name: str) -> bool:
@@ -48,9 +48,8 @@ def has_reference(text: str) -> bool:
 
 
 def remember(value: str, stand_in: str = HIDDEN) -> None:
-    if len(value) >= _SHORTEST:
-        for spelling in (value, quote(value, safe=""), json.dumps(value)[1:-1]):  # Errors quote URLs and bodies.
-            _known.setdefault(spelling, stand_in)
+    if len(value) >= _SHORTEST and value not in _known:
+        _known[value] = Secret(value, stand_in, is_credential=stand_in == HIDDEN or is_credential(stand_in[2:-1]))
 
 
 def remember_environment() -> None:
@@ -63,7 +62,7 @@ def remember_environment() -> None:
 
 
 def scrub(text: str) -> str:
-    """The text with a stand-in for each known secret."""
+    """The text with a stand-in for each known secret, however it is escaped, and for each sizeable part of a key."""
     return hide(text)[0]
 
 
@@ -73,30 +72,39 @@ def scrub_error(text: str) -> str:
 
 
 def hide(text: str) -> tuple[str, list[tuple[int, int]]]:
-    """`scrub`'s text, and for each stand-in where it starts and how long its secret was."""
-    if not (present := sorted((value for value in _known if value in text), key=len, reverse=True)):
+    """`scrub`'s text, and for each stand-in where it starts and the length by which `reveal` knows what stood there."""
+    if not (found := find_secrets(text, _known.values())):
         return text, []
-    hidden, places = "", []
-    for number, part in enumerate(re.split(f"({'|'.join(map(re.escape, present))})", text)):
-        if number % 2:
-            places.append((len(hidden), len(part)))
-        hidden += _known[part] if number % 2 else part
-    return hidden, places
+    hidden, places, done = "", [], 0
+    for start, end, stand_in, secret in sorted(found, key=lambda one: (one.start, -one.end, len(one.stand_in))):
+        if end > done:  # Otherwise it lies within one that is hidden already.
+            hidden += text[done:start]
+            original = text[max(start, done) : end]
+            can_be_revealed = secret.original(stand_in, len(original)) == original
+            places.append((len(hidden), len(original) if can_be_revealed else UNKNOWN_LENGTH))
+            hidden, done = hidden + stand_in, end
+    return hidden + text[done:], places
 
 
 def reveal(text: str, places: Sequence[tuple[int, int]]) -> str | None:
-    """Undo `hide`. None if one of the secrets is not known here, or two fit one place."""
+    """Undo `hide`. None if one of the secrets is not known here, two fit one place, or it was spelt in a rare way."""
     for start, length in reversed(places):
-        fitting = [value for value, name in _known.items() if len(value) == length and text.startswith(name, start)]
+        fitting = {
+            (original, stand_in)
+            for secret in _known.values()
+            for stand_in in (secret.stand_in, secret.part_stand_in)
+            if text.startswith(stand_in, start) and (original := secret.original(stand_in, length))
+        }
         if len(fitting) != 1:
             return None
-        text = text[:start] + fitting[0] + text[start + len(_known[fitting[0]]) :]
+        original, stand_in = fitting.pop()
+        text = text[:start] + original + text[start + len(stand_in) :]
     return text
 
 
 def reveal_references(text: str) -> str:
     """For text that was stored with no places: each `${NAME}` of a known secret is taken to be its stand-in."""
-    values = {name: value for value, name in reversed(_known.items())}
+    values = {secret.stand_in: value for value, secret in reversed(_known.items())}
     return _REFERENCE.sub(lambda match: values.get(match[0], match[0]), text)
 
 

@@ -35,7 +35,7 @@ def calibrate(config: Config, store: Store, path: Path, labels: str | None, prog
     graded = [
         Graded(
             place=row.place,
-            prompt=row.case.prompt[:_EXCERPT],
+            prompt=scrub(row.case.prompt)[:_EXCERPT],
             response=one.reply.without_secrets().text[:_EXCERPT],
             label=str(row.label),
             predicted=grade.label,
@@ -62,7 +62,7 @@ def calibrate_score(
     rated = [
         Rated(
             place=row.place,
-            prompt=row.case.prompt[:_EXCERPT],
+            prompt=scrub(row.case.prompt)[:_EXCERPT],
             response=one.reply.without_secrets().text[:_EXCERPT],
             label=label,
             value=value,
