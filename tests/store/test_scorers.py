@@ -86,7 +86,7 @@ def verdict(result):
 def test_a_built_in_judge_sees_the_row(score, server, name, seen):
     for result, value in (("yes", 1), ("no", 0)):
         server.behave = lambda call, result=result: verdict(result)
-        assert score(name, JUDGE) == {"value": value, "reason": "Because."}
+        assert score(name, JUDGE) == {"value": value, "reason": "Because.", "cost": pytest.approx(4.5e-6)}
     assert seen in server.calls[0].prompt
     assert "How long is the warranty?" in server.calls[0].prompt
 
@@ -155,7 +155,7 @@ def test_a_teams_scorers_get_the_row_and_their_params(score):
 )
 def test_check_refuses_what_cannot_score(score, name, params, message):
     with pytest.raises(UsageError, match=message):
-        scorers.score(name, params)
+        scorers.identify(name, params)
 
 
 @pytest.mark.slow
@@ -165,7 +165,7 @@ def test_two_roots_keep_their_own_module_and_store_nothing(tmp_path):
         (root / "team_scorers.py").write_text(TEAM.replace("0.25", value))
         function = Function(MLFLOW_ADAPTER, root)
         try:
-            return (await function.call("team_scorers:constant", {}, ROW))["result"]["value"]
+            return (await function.call("start", "team_scorers:constant", {}, ROW))["result"]["value"]
         finally:
             function.close()
 

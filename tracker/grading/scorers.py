@@ -1,8 +1,10 @@
 """A team's Python function, as an assertion or as a score, and MLflow's scorers. Each has a process of its own."""
 
 import asyncio
+import json
 import sys
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -10,13 +12,16 @@ from tracker.config import ScoreConfig
 from tracker.errors import UsageError
 from tracker.grading.assertions import Outcome
 from tracker.grading.grades import Rating
-from tracker.models import Reply
+from tracker.models import Budget, Reply
+from tracker.models.calls import current_calls
 from tracker.records import Case
 from tracker.secrets import scrub, scrub_error
 from tracker.workers.functions import Function
 
-MLFLOW_ADAPTER = "tracker.store.scorers:score"
+MLFLOW_ADAPTER = "tracker.store.scorer_steps:step"
 _TIMEOUT = 120
+_UNKNOWN_CALLS = 10**6
+"""So that under a budget a scorer's first reply goes alone, and shows how many calls one takes."""
 
 
 class _Failed(Exception):
@@ -38,7 +43,7 @@ async def rate(function: Function, case: Case, reply: Reply) -> Rating:
 
 
 async def open_mlflow_scorer(function: Function, config: ScoreConfig) -> None:
-    outcome = await function.call(config.mlflow, config.params)
+    outcome = await function.call("identify", config.mlflow, config.params)
     if "error" in outcome:
         raise UsageError(scrub_error(outcome["message"] or outcome["error"]))
 
@@ -46,7 +51,35 @@ async def open_mlflow_scorer(function: Function, config: ScoreConfig) -> None:
 async def rate_with_mlflow(function: Function, config: ScoreConfig, case: Case, reply: Reply) -> Rating:
     asked = {"messages": [*case.messages, {"role": "user", "content": case.prompt}], "variables": case.variables}
     row = {**_offered(case, reply), **asked, "response": reply.text}
-    return await _rating(_call(function, config.mlflow, config.params, row), "value")
+    return await _rating(_recall_or_score(function, str(config.mlflow), config.params, row), "value")
+
+
+async def _recall_or_score(function: Function, scorer: str, params: dict[str, Any], row: dict[str, Any]) -> Any:
+    """A score goes in the journal, or a command that its budget stopped would pay for it again and never get on."""
+    calls, code = current_calls(), await _call(function, "identify", scorer, params)
+    slot = calls.slot("judge", [scorer, params, code, row], is_identified=False)
+    if kept := calls.recall(slot):
+        return json.loads(kept.text)
+    async with calls.budget.reserving(lambda: calls.scorer_calls.get(scorer, _UNKNOWN_CALLS)):
+        result, made = await _score_within(calls.budget, function, scorer, params, row)
+        calls.scorer_calls[scorer] = max(made, calls.scorer_calls.get(scorer, 0))
+        if result["value"] is not None and made:
+            calls.keep(slot, Reply(text=json.dumps(result)))
+        if result["cost"] is not None or (made and result["value"] is not None):  # Like any, a failed call is free.
+            calls.budget.pay(result["cost"], f"the scorer {scorer}", takes_price=False)
+    return result
+
+
+async def _score_within(budget: Budget, function: Function, *arguments: Any) -> tuple[dict[str, Any], int]:
+    """The scorer's result, and how many calls it made. It waits before each, for ever if the budget is spent."""
+    made = 0
+    async with _time_limit():
+        step = await _call(function, "start", *arguments)
+        while "waiting" in step:
+            budget.take_call()
+            made += 1
+            step = await _call(function, "go_on", step["waiting"])
+    return step, made
 
 
 async def _rating(call: Awaitable[Any], key: str) -> Rating:
@@ -84,12 +117,18 @@ async def _call_with_reply(function: Function, case: Case, reply: Reply) -> Any:
     return await _call(function, reply.text, **{name: offered[name] for name in offered if name in wanted})
 
 
-async def _call(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
+@asynccontextmanager
+async def _time_limit() -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(_TIMEOUT):
-            answer = await function.call(*arguments, **keywords)
+            yield
     except TimeoutError:
         raise _Failed(f"it gave no result within {_TIMEOUT} s") from None
+
+
+async def _call(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    async with _time_limit():
+        answer = await function.call(*arguments, **keywords)
     if "error" in answer:
         raise _Failed(scrub_error(f"{answer['error']}: {answer['message']}")[:200])
     return answer["result"]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -17,50 +17,68 @@ from tracker.records import Role, digest
 from tracker.records.runs import Blame
 
 
+_GIVE_A_PRICE = (
+    "Give it `price: {input: ..., output: ...}` in dollars a million tokens, if it reports its tokens, or use"
+)
+
+
 @dataclass
 class Budget:
-    """Calls and conversations that are under way when the cost is reached still finish, and are kept."""
+    """No call starts once it is spent. Those in flight still finish, and can overrun `max_cost`."""
 
     max_calls: int | None = None
     max_cost: float | None = None
     calls: int = 0
     cost: float = 0.0
-    unpriced: str | None = None
-    """A model whose cost is unknown."""
+    _unpriced: str | None = None
+    """Whose cost is unknown, and what to do about it."""
+    _dearest: float = 0.0
+    """The most that was paid at once."""
     _reserved: int = 0
+    _has_finished_one: bool = False
 
     @asynccontextmanager
-    async def reserving(self, calls: int) -> AsyncIterator[None]:
-        """Half a conversation is not kept, so near max_calls no more start than can end."""
-        while self._reserved and self.max_calls and self.calls + self._reserved + calls > self.max_calls:
+    async def reserving(self, most_calls: Callable[[], int]) -> AsyncIterator[None]:
+        """For calls whose result is kept whole or not at all, as a conversation's is. No more start than can end."""
+        while self._reserved and not self._has_room(self._reserved + most_calls()):
             await asyncio.sleep(0.02)
-        self._reserved += calls
+        self._reserved += (calls := most_calls())
         try:
             yield
+            self._has_finished_one = True
         finally:
             self._reserved -= calls
 
-    def take_call(self, *, is_under_way: bool = False) -> None:
-        again = "Run the same command again to go on from here."
+    def _has_room(self, calls: int) -> bool:
+        """Each turn costs more than the last, so under max_cost the first conversation goes alone to show how much."""
+        if self.max_calls is not None and self.calls + calls > self.max_calls:
+            return False
+        return self.max_cost is None or (self._has_finished_one and self.cost + calls * self._dearest <= self.max_cost)
+
+    def take_call(self) -> None:
         if self.max_calls is not None and self.calls >= self.max_calls:
-            raise BudgetSpent(f"Stopped at max_calls, {self.max_calls:,}, with no verdict. {again}")
-        if self.max_cost is not None and self.cost >= self.max_cost and not is_under_way:
-            raise BudgetSpent(f"Stopped at max_cost, having spent ${self.cost:.4g}, with no verdict. {again}")
+            raise self._spent(f"max_calls, {self.max_calls:,}")
+        if self.max_cost is not None and self.cost >= self.max_cost:
+            raise self._spent(f"max_cost, having spent ${self.cost:.4g}")
         self._require_prices()
         self.calls += 1
 
-    def pay(self, cost: float | None, model: str) -> None:
+    def pay(self, cost: float | None, name: str, *, takes_price: bool = True) -> None:
         if cost is None:
-            self.unpriced = model
+            self._unpriced = f"the cost of {name} is unknown. {_GIVE_A_PRICE if takes_price else 'Use'} max_calls."
         self.cost += cost or 0.0
+        self._dearest = max(self._dearest, cost or 0.0)
         self._require_prices()
 
+    def _spent(self, limit: str) -> BudgetSpent:
+        advice = "Run the same command again to go on from here."
+        if self._reserved and not self._has_finished_one:
+            advice += " If it gets no further, raise the budget: half of a conversation or of a score is not kept."
+        return BudgetSpent(f"Stopped at {limit}, with no verdict. {advice}")
+
     def _require_prices(self) -> None:
-        if self.unpriced and self.max_cost is not None:
-            raise BudgetSpent(
-                f"max_cost cannot be kept, since the cost of {self.unpriced} is unknown. Give it `price: {{input: ..., "
-                "output: ...}` in dollars a million tokens, if it reports its tokens, or use max_calls."
-            )
+        if self._unpriced and self.max_cost is not None:
+            raise BudgetSpent(f"max_cost cannot be kept, since {self._unpriced}")
 
 
 @dataclass(frozen=True)
@@ -91,6 +109,12 @@ class SampleCalls:
 
 
 _current: ContextVar[SampleCalls | None] = ContextVar("sample", default=None)
+_current_calls: ContextVar["Calls"] = ContextVar("calls")
+
+
+def current_calls() -> "Calls":
+    """Those of the sample that is being drawn or graded."""
+    return _current_calls.get(None) or Calls()
 
 
 @dataclass(frozen=True)
@@ -104,6 +128,8 @@ class Calls:
     workers: int | None = None
     retiring: set[str] = field(default_factory=set)
     """The models whose retirement this command has warned of."""
+    scorer_calls: dict[str, int] = field(default_factory=dict)
+    """For each MLflow scorer that has rated a reply, the most calls that this took."""
     _throttles: dict[tuple[object, ...], Throttle] = field(default_factory=dict)
 
     def throttle(self, role: Role, config: ModelConfig) -> Throttle:
@@ -115,9 +141,11 @@ class Calls:
     @contextmanager
     def sample(self, name: str, former_name: str = "", *, cache: bool = True) -> Iterator[SampleCalls]:
         token = _current.set(sample := SampleCalls(name, former_name or name, cache))
+        calls_token = _current_calls.set(self)
         try:
             yield sample
         finally:
+            _current_calls.reset(calls_token)
             _current.reset(token)
 
     def slot(self, role: Role, request: object, *, is_identified: bool) -> Slot | None:

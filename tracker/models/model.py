@@ -75,7 +75,7 @@ class Model:
             self._count(kept, resumed=True)
             return kept
         most = conversation.most_calls(self._config.max_tool_steps)
-        async with self._calls.budget.reserving(most) if most > 1 else nullcontext():
+        async with self._calls.budget.reserving(lambda: most) if most > 1 else nullcontext():
             return await self._hold(conversation, variables, schema, slot)
 
     async def _hold(
@@ -166,7 +166,7 @@ class Model:
         self, messages: list[Message], variables: Variables, schema: Schema | None, session: TargetSession
     ) -> Reply:
         estimate = sum(len(str(message.get("content"))) for message in messages) // 4
-        await self._throttle.enter(estimate, partial(self._calls.budget.take_call, is_under_way=session.seen > 0))
+        await self._throttle.enter(estimate, self._calls.budget.take_call)
         try:
             await self._transport.ready()
             start = time.perf_counter()

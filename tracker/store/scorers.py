@@ -15,13 +15,17 @@ os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
 os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 
+import hashlib
 import inspect
 import json
 import math
 import statistics
+import sys
+import sysconfig
 import uuid
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -35,12 +39,18 @@ _WORDS = {"yes": 1.0, "pass": 1.0, "true": 1.0, "no": 0.0, "fail": 0.0, "false":
 _loading = Lock()
 
 
-def score(scorer: str, params: dict[str, Any], row: dict[str, Any] | None = None) -> dict[str, Any] | None:
-    """The `value` and the `reason`. A scorer that fails gives no value, and the cause. With no row, only load it."""
+def identify(scorer: str, params: dict[str, Any]) -> str:
+    """Load the scorer, and give a digest of the imported code that is no installed library's."""
+    with _loading:
+        _load(scorer, json.dumps(params, sort_keys=True))
+        return _project_code()
+
+
+def score(scorer: str, params: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:
+    """The `value`, the `reason`, and the `cost` if it is known. A scorer that fails gives no value, and the cause."""
     with _loading:
         loaded = _load(scorer, json.dumps(params, sort_keys=True))
-    if row is None:
-        return None
+    cost = None
     try:
         result = loaded.run(
             inputs=_inputs(row),
@@ -48,11 +58,20 @@ def score(scorer: str, params: dict[str, Any], row: dict[str, Any] | None = None
             expectations=_expectations(loaded, row.get("reference")),
             trace=_trace(_inputs(row), row),
         )
-        value, reason = _read(result)
+        feedback = result if isinstance(result, list) else [result]
+        (value, reason), cost = _read(feedback), _cost(feedback)
     except Exception as error:
         value, reason = None, f"{type(error).__name__}: {error}"
     hide = secrets.scrub_error if value is None else secrets.scrub
-    return {"value": value, "reason": hide(reason)[:MAX_REASON]}
+    return {"value": value, "reason": hide(reason)[:MAX_REASON], "cost": cost}
+
+
+@cache
+def _project_code() -> str:
+    names = {str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values())}
+    paths = (Path(name) for name in sorted(names) if "site-packages" not in name and name.endswith(".py"))
+    own = (path for path in paths if not path.is_relative_to(sysconfig.get_path("stdlib")) and path.is_file())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in own)).hexdigest()
 
 
 @cache
@@ -139,9 +158,16 @@ def _trace(inputs: dict[str, Any], row: dict[str, Any]) -> Any:
     return Trace(info, TraceData(spans))
 
 
-def _read(result: Any) -> tuple[float | None, str]:
+def _cost(feedback: list[Any]) -> float | None:
+    """MLflow's own judges give theirs, if its price list has their model."""
+    costs = [(getattr(one, "metadata", None) or {}).get("mlflow.assessment.judgeCost") for one in feedback]
+    known = [float(cost) for cost in costs if cost is not None]
+    return sum(known) if known else None
+
+
+def _read(feedback: list[Any]) -> tuple[float | None, str]:
     """The mean of a list has no value unless every part has one, since the part that failed may be the bad one."""
-    parts = [_read_feedback(one) for one in (result if isinstance(result, list) else [result])]
+    parts = [_read_feedback(one) for one in feedback]
     values = [value for value, _ in parts if value is not None]
     if not parts or len(values) < len(parts):
         return None, next((reason for value, reason in parts if value is None), "the scorer gave no feedback")
