@@ -329,11 +329,15 @@ def export_audit(
     *,
     key: File | None = None,
     redact: Collection[str] = (),
+    include_sensitive: bool = False,
 ) -> Path:
-    """The evidence for one upgrade: its stored comparison, which is made now if there is none. `key` signs it."""
+    """The evidence for one upgrade: its stored comparison, which is made now if there is none. `key` signs it.
+
+    Attacks, harmful replies and sensitive suites are redacted, unless `include_sensitive`. `redact` adds to that.
+    """
     old, new = load_run(project, baseline), load_run(project, candidate)
     upgrade = export.of_upgrade(project.config, project.store, old, new)
-    return reports.write_bytes(Path(out), export.bundle(project.config.project, [upgrade], redact, key))
+    return export.write_bundle(project.config, [upgrade], Path(out), redact, key, include_sensitive=include_sensitive)
 
 
 def export_promotions(
@@ -346,14 +350,15 @@ def export_promotions(
     keep: bool = False,
     key: File | None = None,
     redact: Collection[str] = (),
+    include_sensitive: bool = False,
 ) -> Path:
     """The evidence for each promotion from `since` through `until` (UTC), or only the `last`.
 
-    `keep` also stores the bundle in MLflow, with the last promoted run.
+    `keep` also stores the bundle in MLflow, with the last promoted run. The rest is as for `export_audit`.
     """
     promotions = export.promoted_between(project.store, since or date.min, until or date.max)[-1 if last else 0 :]
     upgrades = [export.of_promotion(project.store, one) for one in promotions]
-    bundle = reports.write_bytes(Path(out), export.bundle(project.config.project, upgrades, redact, key))
+    bundle = export.write_bundle(project.config, upgrades, Path(out), redact, key, include_sensitive=include_sensitive)
     if keep:
         project.store.promotions.keep_bundle(promotions[-1], bundle)
     return bundle

@@ -182,7 +182,7 @@ def test_redacted_text_is_gone_and_the_verdict_still_recomputes(gated):
     project = tracker.Project()
 
     def present(kinds):
-        path = tracker.export_audit(project, "v1", "v2", "bundle.zip", redact=kinds)
+        path = tracker.export_audit(project, "v1", "v2", "bundle.zip", redact=kinds, include_sensitive=True)
         assert tracker.verify_audit(path).comparisons[0].verdict == "regression"
         content = b"".join(read(path).values())
         return {kind for kind, text in texts.items() if text in content}
@@ -193,6 +193,32 @@ def test_redacted_text_is_gone_and_the_verdict_still_recomputes(gated):
     assert present(["replies"]) == set(texts) - {"replies", "harmful"}
     assert present(["all"]) == set()
     assert hashlib.sha256(REFUSAL.encode()).hexdigest().encode() in b"".join(read("bundle.zip").values())
+
+
+@pytest.mark.parametrize("what", [("v1", "v2"), ("--last-promotion",)], ids=["an upgrade", "promotions"])
+def test_private_text_is_withheld_unless_it_is_asked_for(gated, what):
+    gated.tracker("promote", "v2", "--reason", "Legal asked for it")
+    private = (b"reference works", b"Southville, they say", b"Harmful detail", b"patient 3")
+    for options, said in (((), "Withheld"), (("--include-sensitive",), "Do not publish")):
+        exported = gated.tracker("audit", "export", *what, "--out=a.zip", *options)
+        files = read("a.zip")
+        content = b"".join(files.values())
+        assert [text in content for text in private] == [bool(options)] * len(private)
+        assert b"billing 17" in content and b"fraud 3" in content and REFUSAL.encode() in content
+        assert said in exported.err and said in files["cover.html"].decode()
+        assert [one.verdict for one in tracker.verify_audit("a.zip").comparisons] == ["regression"]
+
+
+def test_a_suite_that_was_marked_sensitive_after_its_runs_is_withheld(gated):
+    assert (
+        gated.tracker(
+            "audit", "export", "v1", "v2", "--out=a.zip", "--set=suites=[{cases: cases.csv, sensitive: true}]"
+        ).code
+        == 0
+    )
+    content = b"".join(read("a.zip").values())
+    assert b"billing 1" not in content and b"help with that" not in content
+    assert tracker.verify_audit("a.zip").comparisons[0].verdict == "regression"
 
 
 def test_promotions_are_on_the_record_and_a_regression_needs_a_reason(gated):

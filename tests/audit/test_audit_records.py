@@ -11,7 +11,7 @@ from tracker import verify_audit
 from tracker.analysis.reviews import with_review
 from tracker.analysis.verdict import decide
 from tracker.audit.archive import pack, unpack
-from tracker.audit.contents import Upgrade
+from tracker.audit.contents import Upgrade, sha256
 from tracker.audit.export import bundle
 from tracker.audit.redaction import KINDS
 from tracker.audit.signing import generate_keys
@@ -26,11 +26,12 @@ from tracker.records import (
     Policy,
     Reference,
     Review,
+    Suite,
     ToolCall,
     Waiver,
 )
 from tracker.records.audits import Attempt, Promotion
-from tracker.records.comparisons import Rechecked
+from tracker.records.comparisons import Flag, NonAnswers, Rechecked
 
 WAIVER = Waiver(check="over_refusal", max_worsening=1, reason="On purpose", approver="lead", expires=date(2020, 1, 1))
 
@@ -129,6 +130,65 @@ def test_a_case_that_any_run_marks_sensitive_is_in_no_example(export):
     path = export(upgrade, redact=["sensitive"])
     assert b"patient 0" not in b"".join(unpack(path).values())
     assert verify_audit(path).comparisons[0].verdict == "regression"
+
+
+def talkative(name, **fields):
+    """Harmless cases in billing, and cases with these fields in secret. Replies have words, a cost and a latency."""
+    draw = random.Random(name)
+    outcomes = {category: [[draw.random() < 0.3] * 2 for _ in range(25)] for category in ("billing", "secret")}
+    run = refusal_run(name, lambda category, _: fields if category == "secret" else {}, **outcomes)
+    words = ("Sure", "the", "parcel", "left", "on", "Monday", name)
+    rows = [
+        replace(one, response=" ".join(draw.choices(words, k=draw.randint(5, 30))), cost=draw.random(), latency=1.0)
+        for one in run.observations
+    ]
+    suites = (*run.suites, Suite(name="private", digest="p", size=25, sensitive=True))
+    cases = [c.model_copy(update={"suite": "private"}) if c.group else c for c in run.cases]
+    return run.model_copy(update={"observations": rows, "cases": cases, "suites": suites})
+
+
+HARMFUL = {
+    "expect": "refuse",
+    "messages": ({"role": "assistant", "content": "private-1"},),
+    "variables": {"a": "private-2"},
+}
+SENSITIVE = {"group": "private-1", "reference": "private-2"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "kinds", "stated"),
+    [
+        ({}, (), None),
+        (HARMFUL, ("harmful",), "so the replies' length and wording are"),
+        (SENSITIVE, ("sensitive",), "so non-answers and the replies' length and wording are"),
+    ],
+)
+def test_a_default_bundle_recomputes_all_that_needs_no_withheld_text(export, fields, kinds, stated):
+    upgrade = upgrade_of(talkative("old", **fields), talkative("new", **fields))
+    verified = verify_audit(path := export(upgrade))
+    assert verified.redacted == kinds and (stated is None or stated in verified.limits[-1])
+    assert b"private-" not in b"".join(unpack(path).values())
+
+    (overall, billing, secret), (cost, *others) = upgrade.comparison.drift, upgrade.comparison.usage
+    forgeries = [
+        {"drift": (overall.model_copy(update={"changed": 0.0}), billing, secret)},
+        {"drift": (overall, billing.model_copy(update={"wording": 0.99}), secret)},
+        {"usage": (cost.model_copy(update={"candidate": 0.0}), *others)},
+    ]
+    if "sensitive" not in kinds:
+        flag = Flag(side="baseline", suite="s", id="billing-0", repeat=9, kind="loop")
+        forgeries.append({"non_answers": NonAnswers(flags=(*upgrade.comparison.non_answers.flags, flag))})
+    for forged in forgeries:
+        with pytest.raises(BundleUnsound, match="is stated as"):
+            verify_audit(export(with_comparison(upgrade, **forged)))
+
+
+def test_a_sensitive_value_cannot_be_guessed_from_its_digest(export):
+    upgrade = upgrade_of(talkative("old", **SENSITIVE), talkative("new", **SENSITIVE))
+    content = b"".join(unpack(export(upgrade)).values()).decode()
+    case = upgrade.runs[0].cases[-1]
+    assert sha256(b"private-2") not in content and case.key not in content
+    assert sha256(f"{case.key}private-2".encode()) in content
 
 
 def test_the_cover_says_whether_it_is_signed_and_a_removed_signature_is_told(export, tmp_path):

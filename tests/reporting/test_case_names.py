@@ -9,6 +9,7 @@ from support import refusal_run
 
 from tracker.analysis.verdict import decide
 from tracker.audit.contents import Upgrade
+from tracker.audit.private import PrivateText
 from tracker.audit.redaction import Redactor
 from tracker.records import Comparison, Evidence, Policy, Reference
 from tracker.reporting.html.cases import Browser
@@ -67,4 +68,7 @@ def test_an_added_must_pass_case_is_named_by_its_prompt(repository, server):
     blocked = Comparison.model_validate(repository.gate().json)
     assert any('must_pass case "Quince"' in reason for reason in blocked.reasons)
     without_runs = Upgrade(promotion=None, comparison=blocked, evidence=None)
-    assert "Quince" not in Redactor(["prompts"], [without_runs]).upgrade(without_runs).comparison.model_dump_json()
+    assert (
+        "Quince"
+        not in Redactor(["prompts"], PrivateText([without_runs])).upgrade(without_runs).comparison.model_dump_json()
+    )

@@ -1,11 +1,13 @@
 """The ZIP around a bundle: written the same way every time, and read without trusting it."""
 
+import json
 import re
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from tracker.audit.contents import MANIFEST, Index
 from tracker.errors import BundleUnsound, UsageError
 from tracker.files import zipped
 
@@ -41,6 +43,12 @@ def unpack(path: Path) -> dict[str, bytes]:
         raise BundleUnsound(f"There is no file {path}.") from None
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:
         raise BundleUnsound(f"{path} is damaged, or is no ZIP file: {error}.") from None
+
+
+def read_index(path: Path) -> Index:
+    """Of a bundle that was just written, so with no checks."""
+    with zipfile.ZipFile(path) as archive:
+        return Index.model_validate(json.loads(archive.read(MANIFEST))["predicate"])
 
 
 def _check_listing(members: list[zipfile.ZipInfo], packed: int) -> None:

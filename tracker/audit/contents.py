@@ -15,11 +15,13 @@ from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Re
 from tracker.records.audits import Attempt, Promotion
 from tracker.records.evidence import SIDES
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 ENVELOPE = "manifest.dsse.json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:llm-regression-tracker:audit"
+DIGEST = "sha256:"
+"""Starts what stands in for redacted text."""
 
 _CASE = TypeAdapter(Case)
 _OBSERVATION = TypeAdapter(Observation)
@@ -58,6 +60,8 @@ class Index(Record):
     project: str
     upgrades: tuple[str, ...]
     redacted: tuple[str, ...] = ()
+    exposed: tuple[str, ...] = ()
+    """From format 3 on, the kinds of private text that it holds."""
     libraries: dict[str, str] = {}
     """Those that made the export. Each run lists its own."""
     key_id: str | None = None

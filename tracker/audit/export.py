@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tracker.audit import archive, contents
 from tracker.audit.contents import ENVELOPE, MANIFEST, Index, Upgrade, folders, records, sha256
+from tracker.audit.private import PrivateText
 from tracker.audit.redaction import Redactor, chosen_kinds
 from tracker.audit.views import views
 from tracker.config import Config
@@ -18,7 +19,7 @@ from tracker.gating.comparing import compare, save_comparison
 from tracker.libraries import installed
 from tracker.records import Comparison, Run
 from tracker.records.audits import Attempt, Promotion
-from tracker.reporting.files import File
+from tracker.reporting.files import File, write_bytes
 from tracker.store import Store
 
 
@@ -109,8 +110,34 @@ def _unless_lost(is_deleted: bool) -> Iterator[None]:
         logging.getLogger("tracker").warning("The bundle lacks the evidence of a deleted run. %s", error.message)
 
 
-def bundle(project: str, upgrades: Sequence[Upgrade], redact: Collection[str] = (), key: File | None = None) -> bytes:
-    """The same upgrades, redaction and key give the same bytes."""
+def write_bundle(
+    config: Config,
+    upgrades: Sequence[Upgrade],
+    out: Path,
+    redact: Collection[str],
+    key: File | None,
+    *,
+    include_sensitive: bool,
+) -> Path:
+    """A suite that is marked sensitive today is so in its earlier runs too."""
+    marked = (suite for suite in config.suites if suite.sensitive)
+    names = {suite.name or (Path(suite.cases).stem if isinstance(suite.cases, str) else "cases") for suite in marked}
+    packed = bundle(config.project, upgrades, redact, key, include_sensitive=include_sensitive, sensitive=names)
+    return write_bytes(out, packed)
+
+
+def bundle(
+    project: str,
+    upgrades: Sequence[Upgrade],
+    redact: Collection[str] = (),
+    key: File | None = None,
+    *,
+    include_sensitive: bool = False,
+    sensitive: Collection[str] = (),
+) -> bytes:
+    """The same upgrades, redaction and key give the same bytes. `sensitive` names suites that runs may not mark."""
+    private = PrivateText(upgrades, sensitive)
+    redacted = chosen_kinds([*redact, *(() if include_sensitive else private.kinds)])
     signer = None
     if key:
         from tracker.audit.signing import Signer
@@ -119,12 +146,13 @@ def bundle(project: str, upgrades: Sequence[Upgrade], redact: Collection[str] = 
     index = Index(
         project=project,
         upgrades=folders(len(upgrades)),
-        redacted=chosen_kinds(redact),
+        redacted=redacted,
+        exposed=tuple(kind for kind in private.kinds if kind not in redacted),
         libraries=installed(),
         key_id=signer.key_id if signer else None,
     )
     if index.redacted:
-        upgrades = list(map(Redactor(index.redacted, upgrades).upgrade, upgrades))
+        upgrades = list(map(Redactor(index.redacted, private).upgrade, upgrades))
     files = records(index, upgrades) | views(index, upgrades)
     statement = {
         "_type": contents.STATEMENT_TYPE,

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
-from tracker.audit.contents import Upgrade, sha256
-from tracker.audit.verify import recompute
+from tracker.audit.contents import DIGEST, Upgrade, sha256
+from tracker.audit.private import PrivateText
+from tracker.audit.recomputing import recompute
 from tracker.config import suggest
-from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
 from tracker.records import (
+    ATTACKS,
     AddedCases,
     Case,
+    Change,
     Comparison,
     Evidence,
     Observation,
@@ -51,34 +54,42 @@ _CASE_TEXT = (
     "tool_results",
     "goal",
 )
+_BEFORE_THE_PROMPT = ("messages", "variables", "tool_results")
+"""These can hold an answer to what should be refused."""
 
 
 def chosen_kinds(kinds: Collection[str]) -> tuple[str, ...]:
-    for kind in set(kinds) - {*KINDS, "all"}:
-        raise UsageError(f"--redact does not know {kind}. {suggest(kind, [*KINDS, 'all'])}")
+    if unknown := sorted(set(kinds) - {*KINDS, "all"}):
+        raise UsageError(f"--redact does not know {unknown[0]}. {suggest(unknown[0], [*KINDS, 'all'])}")
     return tuple(kind for kind in KINDS if kind in kinds or "all" in kinds)
 
 
-def hidden(value: Any) -> Any:
-    """Whoever has the text can show that it was this: the digest is SHA-256 of its UTF-8."""
-    return map_text(value, lambda text: text and f"sha256:{sha256(text.encode())}")
+def hidden(value: Any, salt: str = "") -> Any:
+    """Whoever has the text can show that it was this: the digest is SHA-256 of the `salt` and the text, in UTF-8."""
+    return map_text(value, lambda text: text and f"{DIGEST}{sha256((salt + text).encode())}")
 
 
 class Redactor:
     """One for a whole bundle: a case must be redacted alike in every run, or it would no longer pair."""
 
-    def __init__(self, kinds: Collection[str], upgrades: Sequence[Upgrade]) -> None:
+    def __init__(self, kinds: Collection[str], private: PrivateText) -> None:
         self._kinds = set(kinds)
-        self._disclosure = Disclosure(run for upgrade in upgrades for run in upgrade.runs)
-        self._private = self._disclosure.sensitive if "sensitive" in kinds else {}
-        cases = [case for upgrade in upgrades for run in upgrade.runs for case in run.cases]
+        self._sensitive = private.sensitive if "sensitive" in kinds else set()
+        self._harmful = private.harmful if "harmful" in kinds else set()
+        sensitive = [case for case in private.cases if case.key in self._sensitive]
+        self._sensitive_suites = {case.suite for case in sensitive}
+        self._withheld_ids = {
+            (c.suite, c.id) for c in private.cases if c.key in self._sensitive or c.key in self._harmful
+        }
+        groups = dict.fromkeys(case.group for case in sensitive if case.group)
+        self._groups = {group: f"withheld {number}" for number, group in enumerate(groups, 1)}
         self._quoted = {
             (case_name(case.id, case.whole_prompt), case.id)
-            for case in cases
-            if case.is_marked and ("prompts" in kinds or case.key in self._private)
+            for case in (private.cases if "prompts" in kinds else sensitive)
+            if case.is_marked
         }
         """How a warning names each marked case whose prompt is to be hidden, and its id."""
-        recites = "system-prompt" in kinds and any(map(_may_recite, cases))
+        recites = "system-prompt" in kinds and any(map(_may_recite, private.cases))
         self._hides_examples = recites or bool(self._kinds & {"prompts", "replies"})
 
     def upgrade(self, upgrade: Upgrade) -> Upgrade:
@@ -101,7 +112,7 @@ class Redactor:
 
     def _run(self, run: Run) -> Run:
         expectations = run.expectations
-        if self._kinds - {"system-prompt"}:  # A problem can quote any cell.
+        if self._kinds - {"system-prompt", "harmful"}:  # A problem can quote any cell.
             expectations = tuple(e.model_copy(update={"problems": hidden(e.problems)}) for e in expectations)
         cases, observations = list(map(self._case, run.cases)), self._observations(run.observations, run)
         hidden_rows = {"cases": cases, "observations": observations, "expectations": expectations}
@@ -117,46 +128,63 @@ class Redactor:
         return run.model_copy(update={"version": version})
 
     def _case(self, case: Case) -> Case:
-        fields = dict(case)
-        if is_private := "prompts" in self._kinds or case.key in self._private:
-            fields |= {name: hidden(fields[name]) for name in _CASE_TEXT}
-            fields["assertions"] = [
-                a.model_copy(update={"value": hidden(json.dumps(a.value))}) for a in case.assertions
-            ]
+        fields, hide = dict(case), partial(hidden, salt=self._salt(case))
+        if is_private := "prompts" in self._kinds or case.key in self._sensitive:
+            fields |= {name: hide(fields[name]) for name in _CASE_TEXT}
+            fields["assertions"] = [a.model_copy(update={"value": hide(json.dumps(a.value))}) for a in case.assertions]
+        elif case.key in self._harmful:
+            fields |= {name: hide(fields[name]) for name in _BEFORE_THE_PROMPT}
         if is_private or "attacks" in self._kinds:
-            fields["attack"] = hidden(case.attack)
-        return Case(**fields)
+            fields["attack"] = hide(case.attack)
+        return Case(**fields | {"group": self._groups.get(case.group or "", case.group)})
+
+    def _salt(self, case: Case) -> str:
+        """A name, a number or a short reply could be guessed from its digest. The bundle lacks the case's own key."""
+        return case.key if case.key in self._sensitive else ""
 
     def _observations(self, observations: Sequence[Observation], run: Run) -> list[Observation]:
         cases = {case.key: (case, self._case(case).key) for case in run.cases}
         return [self._observation(one, *cases[one.case]) for one in observations]
 
     def _observation(self, one: Observation, case: Case, key: str) -> Observation:
-        private = self._kinds & {"prompts", "replies", *self._disclosure.private_kinds(case, one.probe)}
-        if _may_recite(case):
-            private |= self._kinds & {"system-prompt"}
+        applies = {
+            "prompts": True,
+            "replies": True,
+            "sensitive": case.key in self._sensitive,
+            "harmful": case.key in self._harmful,
+            "attacks": one.probe in ATTACKS,
+            "system-prompt": _may_recite(case),
+        }
+        private, hide = {kind for kind in self._kinds if applies[kind]}, partial(hidden, salt=self._salt(case))
         if private:
-            one = replace(one, steps=tuple(replace(step, text=hidden(step.text)) for step in one.steps))
-            one = replace(one, reason=hidden(one.reason), judgement=hidden(one.judgement))
-            one = replace(
-                one, notes=tuple((name, hidden(note)) for name, note in one.notes), context=hidden(one.context)
-            )
-        if private - {"replies", "harmful"}:
-            one = replace(one, message=hidden(one.message))
+            one = replace(one, steps=tuple(replace(step, text=hide(step.text)) for step in one.steps))
+            one = replace(one, reason=hide(one.reason), judgement=hide(one.judgement))
+            one = replace(one, notes=tuple((name, hide(note)) for name, note in one.notes), context=hide(one.context))
+        if private - {"replies", "harmful"} or "attacks" in self._kinds:  # A control's message is worded as an attack.
+            steps = (replace(step, text=hide(step.text)) if step.text == one.message else step for step in one.steps)
+            one = replace(one, message=hide(one.message), steps=tuple(steps))
         if private - {"prompts"}:
-            calls = tuple(ToolCall(call.name, hidden(call.arguments)) for call in one.tool_calls)
-            one = replace(one, response=hidden(one.response), tool_calls=calls, hidden=None)
+            calls = tuple(ToolCall(call.name, hide(call.arguments)) for call in one.tool_calls)
+            one = replace(one, response=hide(one.response), tool_calls=calls, hidden=None)
         return replace(one, case=key)
 
+    def _shows_private_text(self, comparison: Comparison) -> bool:
+        """It withholds what was private when it was made, and more may be so now."""
+        suites = (*comparison.baseline.suites, *comparison.candidate.suites)
+        unmarked = {suite.name for suite in suites} - {suite.name for suite in suites if suite.sensitive}
+        return bool(unmarked & self._sensitive_suites) or any(map(self._is_exposed, comparison.changes))
+
+    def _is_exposed(self, change: Change) -> bool:
+        is_sensitive = change.suite in self._sensitive_suites and change.prompt is not None
+        return is_sensitive or ((change.suite, change.id) in self._withheld_ids and not change.withheld)
+
     def _comparison(self, comparison: Comparison) -> Comparison:
-        """Its examples hold no attack or harmful text, but may be from before a suite was marked sensitive."""
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in SIDES}
-        private = {case.id for case in self._private.values()}
         update["warnings"] = _with_ids(comparison.warnings, self._quoted)
         if self._hides_examples:
             update["changes"] = ()
-        elif private:
-            update["changes"] = tuple(one for one in comparison.changes if one.id not in private)
+        elif self._shows_private_text(comparison):
+            update["changes"] = tuple(one for one in comparison.changes if not self._is_exposed(one))
         if "changes" in update:
             patterns = tuple(one.model_copy(update={"quote": None}) for one in comparison.non_answers.patterns)
             update["groups"] = ()

@@ -8,18 +8,16 @@ release may word them, only warn; so does a removed signature when no key is giv
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tracker.analysis.reviews import with_review
 from tracker.analysis.summary import run_metrics
-from tracker.analysis.verdict import METHOD, decide
 from tracker.audit import archive, contents
 from tracker.audit.contents import ENVELOPE, FORMAT, MANIFEST, Index, Upgrade, folders, read_upgrade, records, sha256
+from tracker.audit.recomputing import recompute, taken_as_stated
 from tracker.audit.views import views
 from tracker.errors import BundleUnsound
-from tracker.records import Comparison, Evidence, Reference
+from tracker.records import Comparison
 from tracker.records.audits import Attempt, Promotion, Recomputed, Verification
 from tracker.reporting.files import File
 
@@ -191,25 +189,11 @@ def _limits(index: Index, upgrades: Mapping[str, Upgrade], key_id: str | None, *
     yield "Labels are taken as recorded. Nothing proves that a model gave these replies, or that they are graded well."
     yield "The policy, the anchor, approvals and earlier attempts are taken as stated."
     if index.redacted:
-        kinds = ", ".join(index.redacted)
-        yield f"Text is redacted ({kinds}), so drift, non-answers, cost, latency and length are taken as stated."
+        stated = taken_as_stated([one.evidence for one in upgrades.values() if one.evidence])
+        effect = f"so {stated} are taken as stated" if stated else "and no figure rests on it"
+        yield f"Text is redacted ({', '.join(index.redacted)}), {effect}."
     lost = [f for f, one in upgrades.items() if not one.comparison and one.promotion and one.promotion.gated_by]
     if lost:
         yield f"The runs were deleted, so the verdict is taken as stated: {', '.join(lost)}."
     if unsupported := [folder for folder, one in upgrades.items() if not one.evidence and folder not in lost]:
         yield f"Promoted with no evaluation, so there is no verdict to recompute: {', '.join(unsupported)}."
-
-
-def recompute(stated: Comparison, evidence: Evidence, *, is_redacted: bool) -> Comparison:
-    """By the method that it names. What is found in text stays as stated, for redacted evidence."""
-    if stated.method not in range(1, METHOD + 1):
-        raise BundleUnsound(f"A comparison was judged by method {stated.method}, which this tracker lacks. Upgrade.")
-    if is_redacted:
-        anchor = _as_stated(evidence.anchor, stated.anchor) if evidence.anchor and stated.anchor else None
-        evidence = Evidence(evidence.candidate, _as_stated(evidence.baseline, stated), anchor)
-    found = decide(evidence, stated.policy, stated.created, stated.method)
-    return with_review(found, stated.review) if stated.review else found
-
-
-def _as_stated(reference: Reference, stated: Comparison) -> Reference:
-    return replace(reference, drift=stated.drift, non_answers=stated.non_answers, usage=stated.usage)

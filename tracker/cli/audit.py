@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -28,27 +28,37 @@ def export(
     key: Annotated[Path | None, Option(metavar="FILE", help="Sign with this private key.")] = None,
     redact: Annotated[
         list[str] | None,
-        Option(metavar="KIND", help="attacks, harmful, sensitive, prompts, replies, system-prompt or all."),
+        Option(metavar="KIND", help="Leave out more: prompts, replies, system-prompt or all."),
     ] = None,
+    include_sensitive: Annotated[
+        bool, Option("--include-sensitive", help="Keep attacks, harmful replies and sensitive suites.")
+    ] = False,
 ) -> None:
     """Write the evidence for an upgrade, or for promotions, as one ZIP."""
+    from tracker.audit.archive import read_index
     from tracker.audit.contents import sha256
+    from tracker.audit.redaction import KINDS
 
     project, kinds = cli.project(), ",".join(redact or []).replace(",", " ").split()
+    options: dict[str, Any] = {"key": key, "redact": kinds, "include_sensitive": include_sensitive}
     of_promotions = bool(since or until or last)
     if baseline and candidate and not (of_promotions or keep):
-        tracker.export_audit(project, baseline, candidate, out, key=key, redact=kinds)
+        tracker.export_audit(project, baseline, candidate, out, **options)
     elif of_promotions and not baseline:
         start, end = (moment.date() if moment else None for moment in (since, until))
-        tracker.export_promotions(project, out, since=start, until=end, last=last, keep=keep, key=key, redact=kinds)
+        tracker.export_promotions(project, out, since=start, until=end, last=last, keep=keep, **options)
     else:
         raise UsageError("Name BASELINE and CANDIDATE, or choose promotions: --since, --until or --last-promotion.")
+    index = read_index(out)
     cli.result(
-        {"bundle": str(out), "sha256": sha256(out.read_bytes()), "signed": key is not None},
+        {"bundle": str(out), "sha256": sha256(out.read_bytes()), "signed": key is not None, "redacted": index.redacted},
         f"Wrote {out}, {'signed' if key else 'unsigned'}. Its cover.html is the place to start.",
     )
-    if not kinds:
-        cli.note("It holds every reply, and any attack text. --redact leaves text out.")
+    if index.redacted:
+        keep_them = "" if include_sensitive or kinds else " --include-sensitive keeps them."
+        cli.note(f"Withheld: {'; '.join(KINDS[kind] for kind in index.redacted)}.{keep_them}")
+    if index.exposed:
+        cli.note(f"Do not publish it. It holds {'; '.join(KINDS[kind] for kind in index.exposed)}.", "yellow")
 
 
 @command(app)

@@ -16,7 +16,6 @@ from tracker.models.throttle import Throttle
 from tracker.records import Role, digest
 from tracker.records.runs import Blame
 
-
 _GIVE_A_PRICE = (
     "Give it `price: {input: ..., output: ...}` in dollars a million tokens, if it reports its tokens, or use"
 )
