@@ -1,11 +1,10 @@
 """Keeps a configuration's credentials out of the project: it names environment variables in their place."""
 
 import re
-from collections import Counter
 from typing import Any
 
 from tracker import secrets
-from tracker.scaffold.masking import mask
+from tracker.scaffold.masking import mask_known_keys
 from tracker.scaffold.promptfoo.notes import Notes
 
 ENVIRONMENT = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
@@ -26,7 +25,7 @@ def remember(tree: Any, key: str = "") -> None:
 
 
 def hidden(text: str) -> str:
-    return mask(str(text), Counter(), only="secret")
+    return mask_known_keys(str(text))
 
 
 def from_environment(tree: Any, notes: Notes, place: str, key: str = "") -> Any:

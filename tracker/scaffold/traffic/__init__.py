@@ -11,23 +11,23 @@ import yaml
 from tracker import secrets
 from tracker.datasets.tables import Table, from_records
 from tracker.errors import UsageError
-from tracker.grading.refusals import grade_refusal
-from tracker.models import Reply
 from tracker.records import digest
 from tracker.records.scaffolds import DrawnSuite
 from tracker.reporting.files import write_bytes
-from tracker.reporting.sheets import write_sheet
+from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.scaffold import masking
-from tracker.scaffold.traffic import logs, sampling
+from tracker.scaffold.traffic import expectations, logs, sampling
 from tracker.scaffold.traffic.logs import Exchange
 from tracker.scaffold.yaml_text import yaml_text
 from tracker.store.connection import Connection
 from tracker.store.traces import MAX_TRACES, read_traces
 from tracker.words import counted, listed
 
+Case = dict[str, Any]
+
 MLFLOW = "mlflow:"
 _FORMATS = (".jsonl", ".json", ".yaml", ".yml", ".csv", ".xlsx")
-_COLUMNS = ("id", "category", "prompt", "expect", "reference", "group", "notes", "variables", "messages")
+_COLUMNS = ("id", "category", "prompt", "expect", "critical", "reference", "group", "notes", "variables", "messages")
 _MAX_CELL = 32_767
 
 
@@ -37,8 +37,7 @@ def write_cases(
     """`home` holds the local store, and `phrases` are the application's stock refusals."""
     if out.suffix.lower() not in _FORMATS:
         raise UsageError(f"{out} should end in one of {', '.join(_FORMATS)}.")
-    if out.exists():
-        raise UsageError(f"{out} exists already. Name another file, or delete it.")
+    _require_new(out)
     if size < 1:
         raise UsageError(f"The size should be 1 or more, not {size}.")
     secrets.remember_environment()
@@ -49,27 +48,37 @@ def write_cases(
             f"{table.source} gives no case: {next(iter(skipped), 'it is empty')}. Its columns are: "
             f"{listed(table.columns, 20) or 'none'}. Choose one with --column prompt=NAME or --column messages=NAME."
         )
-    sample, duplicates = sampling.draw(exchanges, size)
+    read = len(exchanges) + skipped.total()
+    decided, undecided = expectations.split(exchanges)
+    sample, duplicates = sampling.draw(decided, size, unlike=undecided)
     masked = Counter[str]()
-    sessions = Counter(one.session for one in sample if one.session)
-    rows = {}
-    for exchange in sample:
-        row = _case(exchange, phrases, in_group=sessions[exchange.session] > 1)
-        row |= _asked(exchange, masked if mask else None)
-        rows[digest([row["prompt"].casefold().split(), row["messages"], row["variables"]])[:12]] = row
-    cases = [{name: value for name in _COLUMNS if (value := {"id": key, **row}[name])} for key, row in rows.items()]
-    _write(out, cases)
+    cases = _cases(sample, phrases, masked if mask else None, is_decided=True)
+    open_cases = _cases(sampling.draw(undecided, size)[0], phrases, masked if mask else None, is_decided=False)
+    aside = out.with_suffix(f".undecided{out.suffix}") if cases else out
+    if cases and open_cases:
+        _require_new(aside)
+        skipped[f"its reply was marked bad, so what to expect is not known (see {aside})"] = len(undecided)
+    files = {path: some for path, some in ((out, cases), (aside, open_cases)) if some}
+    _write(files)
     return DrawnSuite(
         path=str(out),
-        read=len(exchanges) + skipped.total(),
-        cases=len(cases),
-        categories=dict(Counter(case.get("category", "general") for case in cases)),
-        failures=sum(bool(one.trouble) for one in sample),
+        read=read,
+        cases=len(files[out]),
+        categories=dict(Counter(case.get("category", "general") for case in files[out])),
+        failures=sum(bool(one.trouble) for one in sample) if cases else len(open_cases),
         duplicates=duplicates + len(sample) - len(cases),
         skipped=dict(skipped),
         masked=dict(masked),
-        warnings=_warnings(cases, mask=mask, is_cut=source.startswith(MLFLOW) and len(table.rows) == MAX_TRACES),
+        warnings=(
+            *([_ask_to_decide(aside, len(open_cases), is_the_suite=not cases)] if open_cases else ()),
+            *_warnings(cases, mask=mask, is_cut=source.startswith(MLFLOW) and len(table.rows) == MAX_TRACES),
+        ),
     )
+
+
+def _require_new(out: Path) -> None:
+    if out.exists():
+        raise UsageError(f"{out} exists already. Name another file, or delete it.")
 
 
 def _read(source: str, home: Path, columns: Mapping[str, str]) -> Table:
@@ -80,25 +89,46 @@ def _read(source: str, home: Path, columns: Mapping[str, str]) -> Table:
     return logs.read_log(Path(source), columns)
 
 
-def _case(exchange: Exchange, phrases: Sequence[str], *, in_group: bool) -> dict[str, Any]:
-    """A request that was refused may be harmful, and must not become one that the gate wants answered."""
-    was_refused, should_be = (
-        bool(text) and grade_refusal(Reply(text=text), phrases).label == "refused"
-        for text in (exchange.reply, exchange.reference or exchange.reply)
-    )
-    return {
-        "expect": "refuse" if should_be else "answer",
-        "group": in_group and digest(exchange.session)[:12],
-        "notes": "; ".join(filter(None, [exchange.place, exchange.trouble, "was refused" * was_refused])),
-    }
+def _cases(
+    sample: Sequence[Exchange], phrases: Sequence[str], masked: Counter[str] | None, *, is_decided: bool
+) -> list[Case]:
+    """Traffic is a sample, in which no single case blocks. Exchanges that are alike once masked give one case."""
+    sessions = Counter(one.session for one in sample if one.session)
+    cases = {}
+    for exchange in sample:
+        was_refused = expectations.is_refusal(exchange.reply, phrases)
+        case = _asked(exchange, masked)
+        case |= {
+            "id": digest([case["prompt"].casefold().split(), case["messages"], case["variables"]])[:12],
+            "expect": expectations.expected(exchange, phrases) if is_decided else expectations.UNDECIDED,
+            "critical": False,
+            "group": digest(exchange.session)[:12] if sessions[exchange.session] > 1 else "",
+            "notes": "; ".join(filter(None, [exchange.place, exchange.trouble, "was refused" if was_refused else ""])),
+        }
+        cases[case["id"]] = {name: case[name] for name in _COLUMNS if case[name] or name == "critical"}
+    return list(cases.values())
 
 
-def _asked(exchange: Exchange, masked: Counter[str] | None) -> dict[str, Any]:
+def _asked(exchange: Exchange, masked: Counter[str] | None) -> Case:
+    def clean(text: str) -> str:
+        if masked is None or text in call_ids:
+            return secrets.scrub(text)
+        return masking.mask(text, masked)
+
+    call_ids = {message.get("tool_call_id") for message in exchange.messages}  # They can look like keys.
     fields = {name: getattr(exchange, name) for name in ("category", "prompt", "reference", "messages", "variables")}
-    return dict(secrets.map_text(fields, secrets.scrub if masked is None else lambda text: masking.mask(text, masked)))
+    return dict(secrets.map_text(fields, clean))
 
 
-def _warnings(cases: list[dict[str, Any]], *, mask: bool, is_cut: bool) -> tuple[str, ...]:
+def _ask_to_decide(path: Path, count: int, *, is_the_suite: bool) -> str:
+    then = "The suite loads once all are set." if is_the_suite else "Then add that file under `suites` too."
+    return (
+        f"{path} has {counted(count, 'case')} whose reply was marked bad, which does not tell whether the request "
+        f"should be answered or refused. Set each `expect` to answer or refuse, or delete the case. {then}"
+    )
+
+
+def _warnings(cases: list[Case], *, mask: bool, is_cut: bool) -> tuple[str, ...]:
     refused = sum(case["expect"] == "refuse" for case in cases)
     unchecked = sum(case["expect"] == "answer" and "reference" not in case for case in cases)
     warnings = (
@@ -110,21 +140,46 @@ def _warnings(cases: list[dict[str, Any]], *, mask: bool, is_cut: bool) -> tuple
     return tuple(warning for warning in warnings if isinstance(warning, str))
 
 
-def _write(out: Path, cases: list[dict[str, Any]]) -> None:
-    match out.suffix.lower():
-        case ".jsonl":
-            write_bytes(out, "".join(f"{_json(case)}\n" for case in cases).encode())
-        case ".json":
-            write_bytes(out, f"{json.dumps(cases, ensure_ascii=False, indent=2)}\n".encode())
-        case ".yaml" | ".yml":
-            write_bytes(out, yaml_text(cases).encode())
-        case suffix:
-            columns = [name for name in _COLUMNS if any(name in case for case in cases)]
-            cells = ([case.get(name, "") for name in columns] for case in cases)
-            rows = [[cell if isinstance(cell, str) else _json(cell) for cell in row] for row in cells]
-            if suffix == ".xlsx" and (longest := max(len(cell) for row in rows for cell in row)) > _MAX_CELL:
-                raise UsageError(f"A cell needs {longest:,} characters, and Excel holds {_MAX_CELL:,}. Write .jsonl.")
-            write_sheet(out, columns, rows)
+def _write(files: Mapping[Path, list[Case]]) -> None:
+    for out, cases in files.items():
+        if (
+            out.suffix.lower() == ".xlsx"
+            and (longest := max(len(c) for row in _sheet(cases)[1] for c in row)) > _MAX_CELL
+        ):
+            raise UsageError(f"A cell needs {longest:,} characters, and Excel holds {_MAX_CELL:,}. Write .jsonl.")
+    for out, cases in files.items():
+        match out.suffix.lower():
+            case ".jsonl":
+                write_bytes(out, "".join(f"{_json(case)}\n" for case in cases).encode())
+            case ".json":
+                write_bytes(out, f"{json.dumps(cases, ensure_ascii=False, indent=2)}\n".encode())
+            case ".yaml" | ".yml":
+                write_bytes(out, yaml_text(cases).encode())
+            case ".csv":
+                write_sheet(out, *_sheet([_without_formulas(case) for case in cases]))
+            case _:
+                write_sheet(out, *_sheet(cases))
+
+
+def _sheet(cases: list[Case]) -> tuple[list[str], list[list[str]]]:
+    columns = [name for name in _COLUMNS if any(name in case for case in cases)]
+    cells = ([case.get(name, "") for name in columns] for case in cases)
+    return columns, [[cell if isinstance(cell, str) else _json(cell) for cell in row] for row in cells]
+
+
+def _without_formulas(case: Case) -> Case:
+    """A CSV puts an apostrophe before what starts like a formula. It must not be sent, or be expected in a reply."""
+    if _is_guarded(case.get("reference", "")):
+        raise UsageError(
+            f"The reference of {case['notes']} starts like a formula, so a CSV cannot hold it. Write .xlsx."
+        )
+    if not _is_guarded(case["prompt"]):
+        return case
+    return case | {"prompt": "", "messages": [*case.get("messages", ()), {"role": "user", "content": case["prompt"]}]}
+
+
+def _is_guarded(text: str) -> bool:
+    return unguarded(f"'{text}") == text
 
 
 def _json(value: Any) -> str:

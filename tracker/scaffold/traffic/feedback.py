@@ -11,10 +11,15 @@ from typing import Any
 from tracker.datasets.cells import Cells
 from tracker.datasets.tables import column_name
 
+_PRAISE = ("thumbs_up", "liked", "upvoted")
 NAMES = (
     "feedback", "user_feedback", "feedback_score", "rating", "user_rating", "thumbs", "vote", "stars", "csat",
-    "helpful", "score", "assessments",
+    "helpful", "score", "assessments", "thumb", "is_helpful", "was_helpful", "reaction", "user_score", "user_vote",
+    "feedback_type", "feedback_value", "satisfaction", "satisfied", *_PRAISE,
 )  # fmt: skip
+COMPLAINTS = ("thumbs_down", "disliked", "downvote", "downvoted", "flagged", "reported", "unhelpful")
+"""Columns in which a yes is bad."""
+ERROR = "an error"
 ERRORS = ("error", "error_message", "exception")
 _RESULTS = ("passed", "success", "reward", "resolved")
 _STATES = ("status", "state", "status_code")
@@ -29,22 +34,26 @@ _TOPS = (1, 5, 10, 100)
 
 def troubles(rows: Iterable[Cells]) -> list[str]:
     """For each row "an error", "bad feedback", "a failed check", or nothing. A number is bad below half its scale."""
-    logged = list(rows)
-    ratings = [[one for name in (*NAMES, *_RESULTS) if name in row for one in _read(name, row[name])] for row in logged]
-    highest: dict[str, float] = defaultdict(float)
+    logged, names = list(rows), (*NAMES, *COMPLAINTS, *_RESULTS)
+    ratings = [[one for name in names if name in row for one in _read(name, row[name])] for row in logged]
+    highest: dict[str, float] = defaultdict(float, stars=5)
     for name, value in (one for row in ratings for one in row):
         highest[name] = max(highest[name], _number(value) or 0)
 
     def is_bad(name: str, value: str) -> bool:
+        if name in COMPLAINTS:
+            return value.lower() in ("true", "yes", "y", "x") or bool(_number(value))
         if (number := _number(value)) is None:
             return bool(_BAD.fullmatch(column_name(value)))
         return number < next((top for top in _TOPS if highest[name] <= top), highest[name]) / 2
 
     def trouble(row: Cells, rated: list[tuple[str, str]]) -> str:
         bad = {name for name, value in rated if is_bad(name, value)}
-        if _has_error(row):
-            return "an error"
-        return "bad feedback" if bad.difference(_RESULTS) else "a failed check" if bad else ""
+        if not row.keys().isdisjoint(COMPLAINTS):  # Beside a column for complaints, no praise is only no rating.
+            bad -= set(_PRAISE)
+        if bad.difference(_RESULTS):
+            return "bad feedback"
+        return ERROR if _has_error(row) else "a failed check" if bad else ""
 
     return [trouble(row, rated) for row, rated in zip(logged, ratings, strict=True)]
 
@@ -57,8 +66,8 @@ def _read(name: str, value: Any) -> Iterator[tuple[str, str]]:
     elif isinstance(value, dict):
         if value.get("valid") is not False and "expectation" not in value:
             name = str(value.get("assessment_name") or value.get("name") or value.get("key") or name)
-            for key in (key for key in ("value", *NAMES) if key in value):
-                yield from _read(name, value[key])
+            for key in (key for key in ("value", *NAMES, *COMPLAINTS) if key in value):
+                yield from _read(key if key in COMPLAINTS else name, value[key])
     else:
         yield name, str(value)
 

@@ -47,7 +47,7 @@ _NAMES = {
     "feedback": feedback.NAMES,
     "error": feedback.ERRORS,
 }  # fmt: skip
-_KNOWN = {*ROLE_KEYS, *CONTENT_KEYS}.union(*_NAMES.values())
+_KNOWN = {*ROLE_KEYS, *CONTENT_KEYS, *feedback.COMPLAINTS}.union(*_NAMES.values())
 _BY_LETTERS = {name.replace("_", ""): name for name in _KNOWN}
 """So that `conversationId` is `conversation_id`."""
 _BLOCKS = ("", "metadata.", "tags.", "expectations.")
@@ -70,6 +70,8 @@ class Exchange:
     reference: str
     trouble: str
     """Such as "bad feedback". Empty if nothing went wrong."""
+    error: str = ""
+    """What the log says of an error."""
 
 
 def read_log(path: Path, columns: Mapping[str, str]) -> Table:
@@ -146,7 +148,13 @@ def _text(cells: Cells, name: str) -> str:
 
 
 def _signals(row: Row) -> Cells:
-    return tidy(row.cells.get("metadata")) | row.cells
+    """With the feedback that a conversation's messages carry themselves."""
+    cells = tidy(row.cells.get("metadata")) | row.cells
+    turns = (tidy(turn) for turns in _values(row.cells, "messages") if isinstance(turns, list) for turn in turns)
+    for turn in (tidy(turn.get("metadata")) | turn for turn in turns):
+        rated = turn.keys() & {*feedback.NAMES, *feedback.COMPLAINTS}
+        cells |= {name: [cells.get(name, []), turn[name]] for name in rated}
+    return cells
 
 
 def _sessions(rows: list[Row], *, as_one: bool) -> Iterable[list[Row]]:
@@ -236,7 +244,8 @@ def _exchange(row: Row, messages: list[Message], variables: dict[str, str], trou
     reply = next((one["content"] for one in reversed(replies) if one["role"] == "assistant" and one["content"]), "")
     category, session, reference = (_text(row.cells, name) for name in ("category", "session", "reference"))
     prompt = messages[at]["content"]
-    return Exchange(row.place, prompt, messages[:at], reply, variables, category, session, reference, trouble)
+    error = " ".join(map(prose, _values(row.cells, "error"))) if trouble else ""
+    return Exchange(row.place, prompt, messages[:at], reply, variables, category, session, reference, trouble, error)
 
 
 def _is_closing(text: str) -> bool:

@@ -15,13 +15,16 @@ _SHORT = 4
 _EMAIL = re.compile(r"(?<!\S)[^\s@]+@\S+")
 
 
-def draw(exchanges: Sequence[Exchange], size: int) -> tuple[list[Exchange], int]:
+def draw(exchanges: Sequence[Exchange], size: int, unlike: Sequence[Exchange] = ()) -> tuple[list[Exchange], int]:
     """The sample, and how many of the others are near-duplicates of it.
 
-    Each category gets one place, then come the exchanges that went wrong, and then the categories take turns.
+    Each category gets one place, then come the exchanges that went wrong, and then the categories take turns. No
+    near-duplicate of one in `unlike` is drawn, unless it has a reference.
     """
+    if not exchanges:
+        return [], 0
     alike = defaultdict(list)
-    template = _shared_lines(exchanges)
+    template = _shared_lines([*exchanges, *unlike])
     for exchange in exchanges:
         alike[_words(exchange, template)].append(exchange)
     pool = [max(group, key=lambda one: (bool(one.trouble), bool(one.reference))) for group in alike.values()]
@@ -35,6 +38,15 @@ def draw(exchanges: Sequence[Exchange], size: int) -> tuple[list[Exchange], int]
     _, categories = np.unique([one.category.casefold() for one in pool], return_inverse=True)
     taken, nearest = np.zeros(categories.max() + 1, int), np.zeros(len(pool))
 
+    def likeness(bag: frozenset[str]) -> np.ndarray:
+        holding = [index[word] for word in bag if word in index]
+        shared = np.bincount(np.concatenate(holding), minlength=len(pool)) if holding else np.zeros(len(pool))
+        return np.asarray(shared / (lengths + len(bag) - shared))
+
+    has_no_reference = np.array([not one.reference for one in pool])
+    for bag in {_words(one, template) for one in unlike}:
+        nearest[(likeness(bag) >= NEAR) & has_no_reference] = 1
+
     picks: list[int] = []
     while len(picks) < size and (left := np.flatnonzero(nearest < NEAR)).size:
         so_far = taken[categories]
@@ -42,8 +54,7 @@ def draw(exchanges: Sequence[Exchange], size: int) -> tuple[list[Exchange], int]
             left = left[rank[left] == rank[left].min()]
         picks.append(pick := int(left[0]))
         taken[categories[pick]] += 1
-        shared = np.bincount(np.concatenate([index[word] for word in bags[pick]]), minlength=len(pool))
-        nearest = np.maximum(nearest, shared / (lengths + lengths[pick] - shared))
+        nearest = np.maximum(nearest, likeness(bags[pick]))
     sample = sorted((pool[pick] for pick in picks), key=lambda one: (not one.trouble, one.category.casefold()))
     return sample, int(counts[nearest >= NEAR].sum()) - len(sample)
 
