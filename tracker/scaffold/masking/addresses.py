@@ -35,8 +35,8 @@ _AFTER_A_LEAD = (
     r"|(?:ship|deliver|move)\w{0,3}(?: \w+){0,2} to) )"
 )
 _STREETS = (
-    rf"{_AFTER_A_LEAD}(?:(?:Flat|Studio|Unit) \w+, (?:\d+ )?|\d{{1,5}}[A-Za-z]? ){_WORDS}{_FLAT}",
-    rf"{_AFTER_A_LEAD}{_WORDS} (?!\d{{4}}){_HOUSE}",
+    rf"{_AFTER_A_LEAD}(?:(?:Flat|Studio|Unit) \w+, (?:\d+ )?|(?:\d+/)?\d{{1,5}}[A-Za-z]? ){_WORDS}{_FLAT}",
+    rf"{_AFTER_A_LEAD}{_WORDS}(?: {_NAMES}){{0,3}},? (?!\d{{4}}){_HOUSE}",
     rf"\d{{1,5}}[A-Za-z]? (?:(?:{_NAME}|\d+(?:st|nd|rd|th)) ){{1,4}}(?:{_ENGLISH_TYPE})\b{_FLAT}",
     r"(?<=\b(?i:at|to|is|address:?) )\d{1,5}[a-z]? (?:(?!(?:the|a|of|on|by|to|from) )\p{L}+ ){1,2}"
     rf"(?i:street|avenue|ave|road|boulevard|blvd)\b{_FLAT}",

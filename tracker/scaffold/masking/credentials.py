@@ -14,15 +14,14 @@ _KNOWN_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"
     r"(?:(?:(?!-----)[^\"]){0,20000}-----END [A-Z0-9 ]+-----|(?:\s*[A-Za-z0-9+/=]{16,})+)"
     r"|\b(?:sk|pk|rk|gh[oprsu]|github_pat|glpat|xox[abprs]|hf|npm|pypi|whsec)[-_](?=[\w-]{0,200}\d)[\w-]{16,}"
-    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\bAIza[\w-]{35}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|\bSG\.[\w-]{22}\.[\w-]{43}"
-    r"|(?<=\bBearer )[\w.~+/=-]{16,}|(?<=://)[^\s/:@\"]*:[^\s/\"]+(?=@)|(?<=hooks\.slack\.com/services/)[\w/]+",
+    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\bAIza[\w-]{35}|\beyJ[\w-]{8,999}\.[\w-]{8,}\.[\w-]+|\bSG\.[\w-]{22}\.[\w-]{43}"
+    r"|(?<=\bBearer )[\w.~+/=-]{16,}|(?<=://)[^\s/:@\"]{0,200}:[^\s/\"]{1,200}(?=@)"
+    r"|(?<=hooks\.slack\.com/services/)[\w/]+",
     re.ASCII,
 )
 _VALUE = r"""(?:(?P<quote>\\?["'`])(?P<quoted>[^\n]{1,200}?)(?P=quote)|(?P<bare>(?:(?!&\w+=)[^\s"'`\\])+))"""
-_NAMED = re.compile(
-    rf"""(?i)(?<![\w-])(?P<name>[\w-]{{1,60}})(?=\\?["']?(?: *[=:]=?>?\s*| is:? |：)(?:Basic |Token )?{_VALUE})""",
-    re.ASCII,
-)
+_KEY = re.compile(_VALUE, re.ASCII)
+_NAME = re.compile(r"""(?i)(?<![\w-])([\w-]{1,60})\\?["']?(?: *[=:]=?>?\s*| is:? |：)(?:Basic |Token )?""", re.ASCII)
 _PASSWORD = re.compile(
     r"(?i)(?:(?<![a-z])(?:pass(?:word|wd|phrase|code|wort)|pwd?|(?<=_)pass|pin(?: code| number)?|kennwort|wachtwoord"
     r"|contraseña|senha|mot de passe)|(?-i:(?<=[a-z])Password)|密码|パスワード)"
@@ -42,7 +41,7 @@ _STATE = re.compile(
     r"|visible|hidden|broken|set|sent|optional|mandatory|none|null|true|false|str(?:ing)?|falsch|abgelaufen|incorrect\w"
 )
 _PLACEHOLDER = re.compile(
-    r"[$%<{\[*].*[%>}\]*]|\$[A-Z_]+|[A-Za-z_.]{3,}[(\[](?:.*[)\]])?|(?:os|process|self|env|config)\.[\w.]+"
+    r"\$?\{.*\}|<.*>|\[.*\]|%\w+%|\$[A-Z_]+|[A-Za-z_.]{3,}[(\[](?:.*[)\]])?|(?:os|process|self|env|config)\.[\w.]+"
 )
 _TOKEN = re.compile(r"(?<![\w+/-])[\w+/-]{32,}={0,2}", re.ASCII)
 
@@ -53,11 +52,14 @@ def known_keys(text: str) -> Iterator[Span]:
 
 def named_keys(text: str) -> Iterator[Span]:
     """The value in `AWS_SECRET_ACCESS_KEY=...` or "my API key is ...", unless it is a word, a number or code."""
-    for found in _NAMED.finditer(text):
+    end = 0
+    for name in _NAME.finditer(text):
+        if name.start() < end or not is_credential(name[1]) or not (found := _KEY.match(text, name.end())):
+            continue
         start, end = _value_span(found)
         value = text[start:end]
         is_key = len(value) >= 8 and " " not in value and not re.fullmatch(r"[A-Z]?[a-z_.-]{1,19}|[\d.,]{1,15}", value)
-        if is_key and is_credential(found["name"]) and not _PLACEHOLDER.fullmatch(value):
+        if is_key and not _PLACEHOLDER.fullmatch(value):
             yield start, end
 
 
