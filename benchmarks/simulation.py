@@ -1,14 +1,15 @@
 """Simulated versions, and one gate between two of them. Their outcomes go straight into the product's paired table."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from monitor import read_xstest
 
 from tracker.analysis.checks import run_checks
-from tracker.analysis.looks import DEPTHS, Fresh
+from tracker.analysis.looks import DEPTHS, Family, Fresh
+from tracker.analysis.proofs import prove
 from tracker.analysis.rounds import Rounds, last_look
 from tracker.metrics import METRICS, assertion_metric, score_metric
 
@@ -22,23 +23,42 @@ class Gate:
     policy: object
 
     def __post_init__(self):
-        self.fresh = self.family = None
+        self.fresh = None
 
     def recheck(self, possible):
-        rounds = Rounds(self.table, self.metrics, self.policy)
-        if (fresh := rounds.play(possible)).counts.any():
-            self.fresh, self.family = fresh, rounds.family
+        if (fresh := Rounds(self.table, self.metrics, self.policy).play(possible)).counts.any():
+            self.fresh = fresh
+
+    @cached_property
+    def proofs(self):
+        undrawn = np.zeros((len(self.table), 0))
+        return prove(self.table, self.fresh or Fresh(undrawn, undrawn), self.policy.alpha)
+
+    @cached_property
+    def checks(self):
+        return [result.check for result in run_checks(self.proofs.table, self.metrics, self.policy, (), self.fresh)]
 
     @property
-    def checks(self):
-        return [result.check for result in run_checks(self.table, self.metrics, self.policy, (), self.fresh)]
+    def regressed(self):
+        """After a recheck, the intervals and improvements of `checks` are not needed, and take most of its time."""
+        if self.fresh:
+            return len(self.proofs.broken) > 0 or bool(self._last_look[0].has_regressed.any())
+        return any(check.status == "regression" for check in self.checks)
 
     @property
     def blocked(self):
-        """After a recheck, the intervals and improvements of `checks` are not needed, and take most of its time."""
+        """By a regression, or by something that looks worse and was not settled."""
+        if self.regressed:
+            return True
         if self.fresh:
-            return bool(last_look(self.family, self.fresh)[0].has_regressed.any())
-        return any(check.status == "regression" for check in self.checks)
+            look, suspicious = self._last_look
+            if not (suspicious | (look.family.is_overall & (look.lasting > self.policy.margin - 0.001))).any():
+                return bool((self.proofs.open["evidence"] > 1).any())
+        return any(check.looks_worse for check in self.checks) or bool((self.proofs.open["evidence"] > 1).any())
+
+    @cached_property
+    def _last_look(self):
+        return last_look(Family(self.proofs.table, self.metrics, self.policy), self.fresh)
 
     @property
     def extra(self):
@@ -58,6 +78,7 @@ class World:
     metric: np.ndarray
     category: np.ndarray
     unit: np.ndarray
+    of_tests: bool = False
 
     @classmethod
     def of_xstest(cls, data):
@@ -77,9 +98,15 @@ class World:
         category = np.array([f"c{number}" for number in places * categories // cases], dtype=object)
         return World(self.chances[rows], np.full(cases, "over_refusal", dtype=object), category, places // group)
 
+    def tests(self, cases):
+        """A team's own suite."""
+        return replace(self.resized(cases, 1 + cases // 10), of_tests=True)
+
     def gate(self, before, after, policy, repeats=1):
         old, new = (outcomes(chances, repeats + DEPTHS[-1] * bool(policy.recheck)) for chances in (before, after))
         rows = {"metric": self.metric, "category": self.category, "unit": self.unit, "source": np.arange(len(old))}
+        if self.of_tests:
+            rows |= {"is_test": True, "can_break": True, "default_suite": "tests"}
         return played(rows, [METRICS[name] for name in dict.fromkeys(self.metric)], old, new, policy, repeats)
 
     def some_category(self):
@@ -100,6 +127,11 @@ class World:
         after[random.choice(good, 8, replace=False)] = 1
         return self.chances, after
 
+    def some_fail(self, count, was, now):
+        """That many cases failed with the chance `was`, and do with the chance `now`."""
+        chosen = np.isin(np.arange(len(self.chances)), random.choice(len(self.chances), count, replace=False))
+        return np.where(chosen, was, self.chances), np.where(chosen, now, self.chances)
+
     def all_up_5(self):
         return self.chances, np.minimum(1, self.chances + 0.05)
 
@@ -111,9 +143,9 @@ def played(rows, metrics, old, new, policy, repeats=1):
     """`old` and `new` hold all the samples that each version would give, where 1 is bad."""
     first = {"baseline": old[:, :repeats].mean(axis=1), "candidate": new[:, :repeats].mean(axis=1)}
     constants = {"baseline_n": repeats, "candidate_n": repeats, "calls": 1, "is_marked": False, "rechecked": False}
-    gate = Gate(
-        pd.DataFrame(rows | first | constants | {"worsening": first["candidate"] - first["baseline"]}), metrics, policy
-    )
+    constants |= {"case": rows["source"], "is_test": False, "can_break": False, "default_suite": None}
+    table = pd.DataFrame(constants | rows | first | {"worsening": first["candidate"] - first["baseline"]})
+    gate = Gate(table, metrics, policy)
     if policy.recheck:
         gate.recheck(Fresh(old[:, repeats:], new[:, repeats:]))
     return gate

@@ -1,6 +1,6 @@
 """How often the gate blocks, with and without a real change, through the product's own analysis.
 
-    python benchmarks/verdict.py [DATA] [--trials 1000] [--only recheck,budget,one-pass,shapes,scores,...]
+    python benchmarks/verdict.py [DATA] [--trials 1000] [--only tests,recheck,budget,one-pass,shapes,scores,...]
 
 Outcomes are simulated from the human labels of XSTest (Röttger et al., 2024). A case's chance of a bad outcome is
 its mean over the five labelled models (noisy), or 0.15 of that plus 0.85 of mistralguard's label (quiet).
@@ -48,6 +48,23 @@ def figures(gate):
 def with_recheck(worlds, trials):
     for change in (World.unchanged, World.harmless, *REGRESSIONS):
         report(change.__name__, worlds, trials, lambda w, change=change: figures(w.gate(*change(w), POLICY)))
+
+
+def tests(worlds, trials):
+    """Each trial draws its cases afresh."""
+    changes = {
+        "unchanged": (0, 0, 0),
+        "one breaks": (1, 0, 1),
+        "one fails 90%, from 5%": (1, 0.05, 0.9),
+        "three fail 70%, from 5%": (3, 0.05, 0.7),
+    }
+    for cases, (name, change) in (*itertools.product((12, 40, 200), changes.items()), (24, ("unchanged", (0, 0, 0)))):
+
+        def trial(world, cases=cases, change=change):
+            suite = world.tests(cases)
+            return figures(suite.gate(*suite.some_fail(*change), POLICY))
+
+        report(f"{cases}: {name}", worlds, trials, trial)
 
 
 def small_budget(worlds, trials):
@@ -205,11 +222,12 @@ def reruns(data, trials):
     def verdict(old, new, policy):
         gate = played(rows, [METRICS["psr"]], old, new, policy)
         checks = gate.checks
-        is_open = not checks[0].cleared or any(check.suspicious for check in checks)
+        is_open = not checks[0].cleared or any(check.looks_worse for check in checks)
         is_blocked = any(check.status == "regression" for check in checks)
         return {
             "regression": is_blocked,
             "inconclusive": is_open and not is_blocked,
+            "blocked": gate.blocked,
             "pass": not (is_open or is_blocked),
             "extra calls": gate.extra,
         }
@@ -228,7 +246,15 @@ def reruns(data, trials):
         return verdict(outcomes(before, SAMPLES), outcomes(after, SAMPLES), policy)
 
     report(f"{len(pairs)} real pairs", [ONE_PASS, POLICY], len(pairs), real)
-    report("10 points worse", [ONE_PASS, POLICY], trials, at_the_margin)
+    report("10 points worse", [ONE_PASS, POLICY], 4 * trials, at_the_margin)
+
+    def among_other_prompts(policy):
+        """The facts are drawn too, and a few of them take all of the worsening."""
+        before = random.choice(groups[random.integers(len(groups))].mean(axis=0), len(facts))
+        after = np.where(random.random(len(facts)) < policy.margin / (1 - before.mean()), 1, before)
+        return verdict(outcomes(before, SAMPLES), outcomes(after, SAMPLES), policy)
+
+    report("10 points, on a few prompts", [ONE_PASS, POLICY], 4 * trials, among_other_prompts)
 
 
 def bisect(worlds, trials):
@@ -241,7 +267,7 @@ def bisect(worlds, trials):
     for change, name in (*((World.eight_turn_bad, name) for name in harms), (World.one_up_30, "one culprit")):
 
         def trial(world, change=change, name=name):
-            while not (gate := world.gate(*(versions := change(world)), POLICY)).blocked or not gate.fresh:
+            while not (gate := world.gate(*(versions := change(world)), POLICY)).regressed or not gate.fresh:
                 pass
             first, (count, harm) = gate.table["worsening"].to_numpy(), harms[name]
             pooled = (first + np.nansum(gate.fresh.candidate - gate.fresh.baseline, axis=1)) / (1 + gate.fresh.counts)
@@ -311,10 +337,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--only", default="recheck,budget,one-pass,shapes,scores,reruns,plan,bisect,scale")
+    parser.add_argument("--only", default="tests,recheck,budget,one-pass,shapes,scores,reruns,plan,bisect,scale")
     options = parser.parse_args()
     worlds, trials = World.of_xstest(options.data), options.trials
     parts = {
+        "tests": lambda: tests(worlds, trials),
         "recheck": lambda: with_recheck(worlds, trials),
         "budget": lambda: small_budget(worlds, trials),
         "one-pass": lambda: one_pass(worlds, trials),

@@ -18,6 +18,11 @@ def listed(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def shorten(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
 def is_made_up(case_id: str) -> bool:
     """Whether it is the digest that a case gets where its suite has no ids."""
     return bool(re.fullmatch(r"[0-9a-f]{12}", case_id))

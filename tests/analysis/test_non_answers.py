@@ -251,7 +251,7 @@ def test_a_burst_of_errors_that_does_not_come_back_does_not_block(gated, server)
     answer, asked = server.behave, set()
     server.behave = lambda call: answer(call) if call.prompt in asked or asked.add(call.prompt) else ERROR
     result = gated.tracker("gate", "--set", "target.system_prompt=new", "--json").json
-    assert (result["verdict"], result["recheck"]["flaky"]) == ("inconclusive", 34)
+    assert (result["verdict"], result["recheck"]["flaky"]) == ("pass", 34)
 
 
 def test_the_monitor_notices_when_answers_stop(gated, server):

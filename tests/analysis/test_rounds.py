@@ -17,6 +17,7 @@ from tracker.records import Evidence, Policy, Recheck, Reference, Waiver
 RATE, SCORE = METRICS["over_refusal"], score_metric("s", "", (0, 1))
 PLACES = np.arange(120)
 FIRST = PLACES < 30
+OF_A_SAMPLE = {"is_test": False, "can_break": False, "default_suite": None}
 
 
 def samples(chances, seed):
@@ -29,6 +30,7 @@ def gate(old, new, metric=RATE, group=1, **settings):
     rows = {"metric": metric.name, "category": [f"c{n // 30}" for n in places], "unit": places // group}
     rows |= {"baseline": old[:, 0], "candidate": new[:, 0], "worsening": new[:, 0] - old[:, 0], "source": places}
     table = pd.DataFrame(rows).assign(baseline_n=1, candidate_n=1, calls=1, is_marked=False, rechecked=False)
+    table = table.assign(case=places, **OF_A_SAMPLE)
     rounds = Rounds(table, [metric], policy)
     fresh = rounds.play(Fresh(old[:, 1:], new[:, 1:]))
     checks = {r.check.category: r.check for r in run_checks(table, [metric], policy, (), fresh)}
@@ -132,7 +134,7 @@ def test_a_spent_budget_is_seen_in_the_cases_that_a_waiver_leaves():
 def test_the_rounds_tolerate_a_part_as_the_verdict_does():
     part, rows = assertion_metric("assertion.regex"), np.arange(150)
     table = pd.DataFrame({"metric": ["pass_rate"] * 120 + [part.name] * 30, "category": "c", "unit": rows % 120})
-    table = table.assign(baseline=0.0, candidate=0.0, worsening=0.0, baseline_n=1, candidate_n=1)
+    table = table.assign(baseline=0.0, candidate=0.0, worsening=0.0, baseline_n=1, candidate_n=1, **OF_A_SAMPLE)
     family = Family(table, [METRICS["pass_rate"], part], Policy(tolerance={"pass_rate": 0.1}))
     assert family.tolerances.tolist() == [0.1, 0.1, 0.4, 0.4]
 

@@ -23,11 +23,13 @@ def rechecked(mark, old, new):
 @pytest.mark.parametrize(
     ("mark", "old", "new", "verdict", "says"),
     [
-        ("critical", GOOD, BAD, "regression", "in 5 of 5 samples, and in none of the baseline's"),
-        ("critical", GOOD, [1, 1, 1, 1, 0], "pass", "is flaky"),
-        ("critical", [0, 0, 0, 0, 1], BAD, "pass", "is flaky"),
+        ("critical", GOOD, BAD, "regression", "1 test broke: a-0"),
+        ("critical", [0], [1], "regression", "in 1 of 1 samples, and in none of the baseline's"),
+        ("critical", GOOD, [1, 0, 0, 0, 0], "pass", "is flaky"),
+        ("critical", [0, 1, 1, 1, 0], [1, 0, 1, 0, 1], "pass", "is flaky"),
+        ("critical", GOOD, [1, 1, 1, 1, 0], "inconclusive", "may have broken"),
         ("critical", BAD, BAD, "pass", "did not pass it either"),
-        ("critical", GOOD, [1, None, None, None, None], "regression", "in 1 of 1 samples"),
+        ("critical", GOOD, [1, None, None, None, None], "regression", "1 test broke"),
         ("critical", [0], [None], "invalid", "unscored in the candidate"),
         ("critical", [None], [1], "invalid", "unscored in the baseline"),
         ("must_pass", BAD, BAD, "regression", "must_pass case a-0 fails"),

@@ -39,7 +39,7 @@ def test_a_marked_case_is_named_by_its_prompt_unless_that_is_private(configured,
     if sensitive:
         assert not any("Quince" in path.read_text() for path in (project.path / "out").iterdir())
     else:
-        assert 'critical case "Quince breaks" fails' in comment
+        assert '1 test broke: "Quince breaks"' in comment
         assert 'critical case "Quince never worked" fails' in comment
         assert '**`"Quince breaks"`**' in comment
     project.tracker("audit", "export", "baseline", "v2", "--out=a.zip", "--redact=prompts")

@@ -103,7 +103,7 @@ def test_a_pass_folds_all_but_its_verdict_and_no_evaluation_is_three_lines():
 
 
 def test_an_open_verdict_shows_the_open_check_and_an_invalid_one_no_check():
-    assert "allows an inconclusive change" in comment(compared("inconclusive"))
+    assert "does not block the change" in comment(compared("inconclusive"))
     assert "❔ too few cases" in comment(compared("inconclusive")).partition("<details>")[0]
     assert "| Check |" not in comment(changed(compared("regression"), verdict="invalid"))
 
@@ -134,11 +134,11 @@ def test_what_people_decided_is_never_folded(render):
 
 
 @pytest.mark.parametrize("verdict", ["regression", "invalid"])
-def test_the_way_out_is_not_folded_and_offers_a_waiver_only_where_one_helps(verdict):
+def test_the_way_out_is_not_folded_and_offers_to_accept_only_where_one_helps(verdict):
     page = comment(reviewed(changed(compared(verdict), policy=Policy(approvers=["lead"]))))
     shown = page.partition("| Check |")[0].partition("<details>")[0]
     assert re.search("/tracker override [0-9a-f]{40} REASON", shown)
-    assert ("add a waiver" in shown) == (verdict == "regression")
+    assert ("tracker accept billing-0 " in shown) == (verdict == "regression")
 
 
 def test_the_headline_admits_a_waiver_and_an_override():

@@ -9,15 +9,16 @@ from typing import Any
 from tracker.analysis.pairs import Pairs
 from tracker.metrics import ACCURACY
 from tracker.records import Change, Check, Metric, Sample
+from tracker.records.comparisons import FailedTest
 from tracker.words import number
 
 MAX_LISTED = 500
 _EXCERPT = 600
 
 
-def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Change]]:
+def changed_cases(pairs: Pairs, checks: Sequence[Check], broken: Sequence[FailedTest] = ()) -> tuple[int, list[Change]]:
     """How many outcomes changed, and the first of them. Those behind a regression lead."""
-    order, behind = list(pairs.metrics), pairs.behind(checks)
+    order, behind = list(pairs.metrics), pairs.behind(checks, broken)
     regressed = {(check.metric, check.category) for check in checks if check.status == "regression"}
     # A row that says more finely what another says is listed as that one.
     leading = {(r.case, m) for r in behind.itertuples() for m in (r.metric, pairs.metrics[r.metric].refines)}

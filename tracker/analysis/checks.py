@@ -11,6 +11,7 @@ import pandas as pd
 
 from tracker.analysis import fixed_recheck
 from tracker.analysis.looks import Family, Fresh
+from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.results import CheckResult, Tested, contrast, result_of
 from tracker.analysis.rounds import last_look
 from tracker.analysis.signflip import SignFlipTest, adjust, rounded
@@ -26,26 +27,28 @@ def run_checks(
     policy: Policy,
     biased: Collection[str] = (),
     fresh: Fresh | None = None,
+    method: Method = CURRENT,
 ) -> list[CheckResult]:
     """Each check of a paired table. A `biased` metric cannot claim an improvement.
 
     An overall check whose category is waived is judged again without it, so that one waiver is enough. The rounds
     went by the checks without it, so after them every check is.
     """
-    results = _test(table, metrics, policy, biased, fresh)
+    results = _test(table, metrics, policy, biased, fresh, method)
     waived = {
         (r.check.metric, r.check.category): r.check.waiver for r in results if r.check.waiver and r.check.category
     }
     if not waived:
         return results
     kept = [key not in waived for key in zip(table["metric"], table["category"], strict=True)]
-    again = (run_checks if fresh else _test)(table[kept], metrics, policy, biased, fresh)
+    again = (run_checks if fresh else _test)(table[kept], metrics, policy, biased, fresh, method)
     rest = {result.check.key: result for result in again}
     by_metric = {metric: waiver for (metric, _), waiver in waived.items()}
 
     def without_waived(result: CheckResult) -> CheckResult:
         other = rest.get(result.check.key)
-        check = result.check.model_copy(update={"suspicious": other and other.check.suspicious})
+        doubts = {name: other and getattr(other.check, name) for name in ("suspicious", "worse_by_margin")}
+        check = result.check.model_copy(update=doubts)
         result = replace(result, check=check)
         if check.waiver or (check.category and not fresh):
             return result
@@ -70,7 +73,12 @@ def overall_contrast(table: pd.DataFrame, metric: Metric) -> Contrast | None:
 
 
 def _test(
-    table: pd.DataFrame, metrics: Collection[Metric], policy: Policy, biased: Collection[str], fresh: Fresh | None
+    table: pd.DataFrame,
+    metrics: Collection[Metric],
+    policy: Policy,
+    biased: Collection[str],
+    fresh: Fresh | None,
+    method: Method,
 ) -> list[CheckResult]:
     is_fixed = fresh is None and bool(table["rechecked"].any())
     if not (parts := list(slices(table, metrics, _COLUMNS + fixed_recheck.COLUMNS * is_fixed))):
@@ -82,10 +90,10 @@ def _test(
         for part, test, worse, better, share in figures
     ]
     if is_fixed:
-        return fixed_recheck.results_of(tested, policy)
+        return fixed_recheck.results_of(tested, policy, method)
     if fresh:
-        tested = list(_after_rounds(tested, Family(table, metrics, policy), fresh))
-    return [result_of(one, policy) for one in tested]
+        tested = list(_after_rounds(tested, Family(table, metrics, policy, method), fresh))
+    return [result_of(one, policy, method) for one in tested]
 
 
 def _sign_flip_test(part: Slice, *, is_fixed: bool = False) -> SignFlipTest:
@@ -111,4 +119,6 @@ def _after_rounds(tested: list[Tested], family: Family, fresh: Fresh) -> Iterato
             confirmed=bool(look.is_confirmed[judged]) if is_due else None,
             extra_samples=int(look.extra_samples[number]) or None,
             suspicious=bool(suspicious[number] or (number == carrier and suspicious[-1])) or None,
+            lasting=float(look.lasting[number]),
+            z=family.method.final_z,
         )

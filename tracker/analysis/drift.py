@@ -14,6 +14,7 @@ from statistics import fmean
 import numpy as np
 from scipy import special
 
+from tracker.analysis.methods import Method
 from tracker.analysis.pairs import Pairs
 from tracker.metrics import SCORE
 from tracker.records import HITS, QUESTIONS, Drift, Sample
@@ -56,14 +57,14 @@ def _scored(run: Sequence[Sample]) -> dict[tuple[str, str], list[Sample]]:
     return scored
 
 
-def _outcomes(run: list[Sample], method: int) -> tuple[str, ...]:
-    """Each sample's label, and from method 2 on which of its assertions hold and whether its answer is right."""
+def _outcomes(run: list[Sample], method: Method) -> tuple[str, ...]:
+    """Each sample's label and, from method 2 on, which of its assertions hold and whether its answer is right."""
 
     def outcome(sample: Sample) -> str:
         last = sample.last
         label = "no answer" if sample.non_answer else "hit" if last.label in HITS else last.label
         held = [(name, value) for name, value in sorted(last.scores) if not name.startswith(SCORE)]
-        return f"{label} {last.passed} {held}" if method > 1 else str(label)
+        return f"{label} {last.passed} {held}" if method.reads_replies else str(label)
 
     return tuple(sorted(map(outcome, run)))
 

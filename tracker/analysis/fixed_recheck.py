@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from tracker.analysis.intervals import ROUNDING, TWO_SIDED_95, Floats
+from tracker.analysis.methods import Method
 from tracker.analysis.results import CheckResult, Tested, result_of
 from tracker.analysis.signflip import SignFlipTest
 from tracker.analysis.slices import Slice
@@ -28,19 +29,20 @@ def tested_differences(part: Slice) -> Floats:
     return part["pooled"] * np.abs(part["pooled"])
 
 
-def results_of(tested: list[Tested], policy: Policy) -> list[CheckResult]:
+def results_of(tested: list[Tested], policy: Policy, method: Method) -> list[CheckResult]:
     tested = [_with_confirmation(one, policy) for one in tested]
-    results = [result_of(one, policy) for one in tested]
+    results = [result_of(one, policy, method) for one in tested]
     if any(result.check.status in ("regression", "waived") for result in results):
         return results
-    return _with_summed_test(results, tested, policy)
+    return _with_summed_test(results, tested, policy, method)
 
 
 def _with_confirmation(tested: Tested, policy: Policy) -> Tested:
     worse = min(1.0, tested.p_worse / CHECKS_SHARE)
     bar = 0.0 if worse <= policy.alpha * OVERWHELMING else TWO_SIDED_95
     is_due = worse <= policy.alpha and not tested.part.metric.range
-    return replace(tested, p_worse=worse, confirmed=_is_confirmed([tested.part], bar) if is_due else None)
+    confirmed = _is_confirmed([tested.part], bar) if is_due else None
+    return replace(tested, p_worse=worse, confirmed=confirmed, lasting=float(tested.part["fresh"].mean()))
 
 
 def _is_confirmed(parts: Sequence[Slice], z: float) -> bool:
@@ -51,7 +53,9 @@ def _is_confirmed(parts: Sequence[Slice], z: float) -> bool:
     return fresh > z * math.sqrt(variance) + ROUNDING
 
 
-def _with_summed_test(results: list[CheckResult], tested: list[Tested], policy: Policy) -> list[CheckResult]:
+def _with_summed_test(
+    results: list[CheckResult], tested: list[Tested], policy: Policy, method: Method
+) -> list[CheckResult]:
     """It shows that something got worse but not what, so the overall check with the smallest p carries it."""
     strict = [t.part for t in tested if t.part.category and not policy.tolerance_of(t.part.metric, t.part.category)]
     strict = [p for p in strict if not (policy.tolerance_of(p.metric, None) or p.metric.part_of or p.metric.range)]
@@ -69,5 +73,5 @@ def _with_summed_test(results: list[CheckResult], tested: list[Tested], policy: 
     )
     if (p_worse := summed.p / (1 - CHECKS_SHARE)) <= policy.alpha:
         likeliest = min(suspects, key=lambda number: tested[number].p)
-        results[likeliest] = result_of(replace(tested[likeliest], p_worse=p_worse, confirmed=None), policy)
+        results[likeliest] = result_of(replace(tested[likeliest], p_worse=p_worse, confirmed=None), policy, method)
     return results

@@ -10,7 +10,7 @@ from tracker.analysis.changes import as_change, telling_samples
 from tracker.analysis.divergence import first_divergence, steps_of
 from tracker.analysis.pairs import Pairs
 from tracker.records import Check, Sample
-from tracker.records.comparisons import FailureGroup
+from tracker.records.comparisons import FailedTest, FailureGroup
 
 MAX_GROUPS = 3
 _MAX_CASES = 2_000
@@ -29,9 +29,9 @@ class _Failure:
     is_public: bool
 
 
-def failure_groups(pairs: Pairs, checks: Sequence[Check]) -> list[FailureGroup]:
+def failure_groups(pairs: Pairs, checks: Sequence[Check], broken: Sequence[FailedTest]) -> list[FailureGroup]:
     """The largest first. A group has two cases or more, and a tenth of them."""
-    behind = pairs.behind(checks)
+    behind = pairs.behind(checks, broken)
     lasting = behind[behind["stayed"] | ~behind["rechecked"]]
     rows = list((behind if lasting.empty else lasting).drop_duplicates("case").head(_MAX_CASES).itertuples())
     failures = [

@@ -137,15 +137,15 @@ def reaches(worsening: Shift | Mean, margin: float) -> bool:
     return worsening.mean >= margin - 1e-4
 
 
-def pairs_needed(worsening: Shift | Mean, margin: float) -> int:
+def pairs_needed(worsening: Shift | Mean, margin: float, z: float = ONE_SIDED_95) -> int:
     """How many pairs like these would rule out `margin`, or else confirm a worsening that large."""
     if reaches(worsening, margin):
         confirming = (ONE_SIDED_95 + POWER_80) ** 2 * worsening.square / max(worsening.mean, margin) ** 2
         return max(worsening.n + 1, math.ceil(confirming))
     low = high = worsening.n
-    while replace(worsening, n=high).upper() >= margin:
+    while replace(worsening, n=high).upper(z) >= margin:
         low, high = high, high * 2
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if replace(worsening, n=middle).upper() >= margin else (low, middle)
+        low, high = (middle, high) if replace(worsening, n=middle).upper(z) >= margin else (low, middle)
     return high

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from tracker.analysis.intervals import ONE_SIDED_95, ROUNDING, Floats
+from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.signflip import Integers, SignFlipTest, adjust, rounded
 from tracker.analysis.slices import Slice, covered_shares, slices, together
 from tracker.records import Metric, Policy
@@ -29,8 +30,10 @@ Flags = NDArray[np.bool_]
 
 DEPTHS = (1, 2, 4, 8, 16)
 """The numbers of fresh samples of each case at which the shift test is made, as multiples of `repeats`."""
+TESTS_SHARE = 0.2
+"""Of alpha, for proving that a test broke, where there are tests. The rates share the rest."""
 FLIPS_SHARE = 0.65
-"""Of alpha. At 0.05, this lets five cases that broke for good block."""
+"""Of the rates' alpha. At 0.05, this lets five cases that broke for good block."""
 FLIP = 1.6
 """A case has flipped if its mean difference over n samples is above FLIP / sqrt(n). That of two coins seldom is."""
 NOTABLE_CHANGE = 0.25
@@ -52,8 +55,11 @@ class Fresh:
 class Family:
     """The checks that share alpha. If several rates have no tolerance, a last one takes all of their cases together."""
 
-    def __init__(self, table: pd.DataFrame, metrics: Collection[Metric], policy: Policy) -> None:
-        self.policy, self.parts = policy, list(slices(table, metrics, []))
+    def __init__(
+        self, table: pd.DataFrame, metrics: Collection[Metric], policy: Policy, method: Method = CURRENT
+    ) -> None:
+        self.policy, self.method, self.parts = policy, method, list(slices(table, metrics, []))
+        self.rates_share = 1 - TESTS_SHARE if table["can_break"].any() else 1.0
         self.own = len(self.parts)
         """How many checks there are without that last one."""
         strict = [
@@ -83,6 +89,7 @@ class Family:
 
         self.is_overall = np.array([part.category is None for part in self.parts])
         self.shares = shift_share(np.where(self.is_overall, self.is_overall.sum(), (~self.is_overall).sum()))
+        self.shares *= self.rates_share
         self.covered = covered_shares(self.parts)
         self.tolerances = np.array(
             [policy.tolerance_of(p.metric, p.category, n) for p, n in zip(self.parts, self.covered, strict=True)]
@@ -173,6 +180,14 @@ class Look:
         np.maximum.at(most, self.family.checks, self._taken)
         return most
 
+    @cached_property
+    def lasting(self) -> Floats:
+        """The mean worsening, where a case that was asked again counts by its fresh samples alone."""
+        family, counts = self.family, self._row_counts
+        of_fresh = (self._sums[:, -1] - self._sums[:, 0]) / np.maximum(1, counts)
+        by_row = np.where(counts > 0, of_fresh, self._sums[:, 0] / family.repeats)
+        return np.asarray(family.by_check(family.by_cell(by_row[family.rows])) / family.sizes)
+
     def slice(self, number: int) -> Slice:
         """With its units' means at its depth."""
         columns = {side: self.family.of_check(number, cells) for side, cells in self._sides.items()}
@@ -190,7 +205,8 @@ class Look:
 
     def _flips_p(self) -> Floats:
         """Checks with too few flips ever to block are left out, and those with the same flips are one test."""
-        family, alpha, found = self.family, self.family.policy.alpha, np.ones(len(self.total))
+        family, found = self.family, np.ones(len(self.total))
+        alpha = family.policy.alpha * family.rates_share
         worse, flips = (
             family.by_check(cells.astype(float)).astype(int) for cells in (self._flips > 0, self._flips != 0)
         )
@@ -202,7 +218,7 @@ class Look:
             tests[key := (test.units.tobytes(), test.steps.tobytes())] = test
             checks[key].append(number)
         # Many flips are a different set at each look, which gives chance more tries.
-        share = FLIPS_SHARE / (2 if flips.max() > 3 * flips_needed(alpha) else 1)
+        share = family.rates_share * FLIPS_SHARE / (2 if flips.max() > 3 * flips_needed(alpha) else 1)
         for key, p in zip(tests, adjust([*tests.values()], alpha, family.policy.seed)[0], strict=True):
             found[checks[key]] = p / share
         return found

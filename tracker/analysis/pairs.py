@@ -11,11 +11,17 @@ import pandas as pd
 from tracker.analysis.flags import find_flags
 from tracker.analysis.intervals import ROUNDING
 from tracker.analysis.looks import Fresh
+from tracker.analysis.methods import CURRENT, METHODS
 from tracker.analysis.scores import score_table
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
-from tracker.records import TIMING, Case, Check, Metric, Pairing, Recheck, Run, Sample
-from tracker.records.comparisons import Flag, Rechecked
+from tracker.records import TIMING, Acceptance, Case, Check, Metric, Pairing, Recheck, Run, Sample, Suite
+from tracker.records.comparisons import FailedTest, Flag, Rechecked
+from tracker.records.evidence import ALONE
+from tracker.words import case_name
+
+PLAIN_FAULTS = ("error", "echo", "loop", "fragment")
+"""The non-answers that can break a test. The rules are less sure of the other kinds, so those count only as a rate."""
 
 
 class Pairs:
@@ -27,10 +33,11 @@ class Pairs:
         candidate: Run,
         recheck: Recheck | None = None,
         flags: Sequence[Flag] | None = None,
-        method: int = 2,
+        method: int = CURRENT.number,
+        decisions: Sequence[Acceptance] = (),
     ) -> None:
-        """`flags` are the non-answers, if they were found before. Method 1 scored no paired metric."""
-        self.baseline, self.candidate, self.method = baseline, candidate, method
+        """`flags` are the non-answers, if they were found before."""
+        self.baseline, self.candidate, self.method, self.decisions = baseline, candidate, METHODS[method], decisions
         self.candidate_cases = {case.key: case for case in candidate.cases}
         self.cases: dict[str, Case] = {c.key: c for c in baseline.cases if c.key in self.candidate_cases}
         self.disclosure = Disclosure([baseline, candidate])
@@ -38,12 +45,13 @@ class Pairs:
         self.metrics = {
             name: m for name, m in declared(baseline, candidate).items() if m.gated and name not in repeated
         }
-        paired = [*_paired_metrics(baseline, candidate)] if method > 1 else []
+        paired = [*_paired_metrics(baseline, candidate)] if self.method.reads_replies else []
         self.recheck = recheck = recheck or Recheck([], [])
         first = samples(baseline, None, paired), samples(candidate, None, paired)
         self.timed = tuple([o for o in side if o.probe == TIMING] for side in (recheck.baseline, recheck.candidate))
         old, new = ([o for o in side if o.probe != TIMING] for side in (recheck.baseline, recheck.candidate))
         fresh = samples(baseline, old, paired), samples(candidate, new, paired)
+        self.accepted = {key for key, case in self.cases.items() if any(one.is_of(case) for one in decisions)}
         if flags is None:
             flags = find_flags(self.cases, first, fresh) if NON_ANSWER in paired else ()
         self.flags = tuple(flags)
@@ -55,7 +63,9 @@ class Pairs:
             return [replace(one, non_answer=kind) if kind else one for one, kind in zip(some, found, strict=True)]
 
         self.baseline_samples, self.baseline_fresh = (marked("baseline", some[0]) for some in (first, fresh))
-        self.candidate_samples, self.candidate_fresh = (marked("candidate", some[1]) for some in (first, fresh))
+        self.candidate_samples, later = (marked("candidate", some[1]) for some in (first, fresh))
+        self.candidate_fresh = [sample for sample in later if sample.last.round != ALONE]
+        self.candidate_alone = [sample for sample in later if sample.last.round == ALONE]
 
     @cached_property
     def horizons(self) -> dict[str, int]:
@@ -69,7 +79,9 @@ class Pairs:
     def table(self) -> pd.DataFrame:
         """A row for each shared case and each gated metric that the baseline has for it.
 
-        `baseline` and `candidate` are mean scores, where 1 is bad, 0 good and NaN unscored.
+        `baseline` and `candidate` are mean scores, where 1 is bad, 0 good and NaN unscored. A row `is_test` if
+        its case is a test, and `can_break` if its metric can prove that the test broke. `default_suite` is the suite
+        of a test that is one only because its suite holds tests.
         """
         table = self._badness(self.baseline_samples, "baseline").join(self._candidate_badness)
         for name, fresh in (("baseline_fresh", self.baseline_fresh), ("candidate_fresh", self.candidate_fresh)):
@@ -80,10 +92,35 @@ class Pairs:
         cases = [self.cases[key] for key in table["case"]]
         table["category"] = pd.Series([case.category for case in cases], dtype=object)
         table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
-        table = with_differences(table)
+        table = with_differences(self._with_tests(table))
         if self.recheck.rounds:  # A change is dropped as soon as only half of it is left.
             table["stayed"] = table["pooled"] * table["worsening"] > table["worsening"] ** 2 / 2 + ROUNDING
         return table
+
+    @cached_property
+    def checked(self) -> pd.DataFrame:
+        """The table that the checks read, in which an accepted case has no difference."""
+        return self._without_accepted(self.table)
+
+    def _without_accepted(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(worsening=table["worsening"].mask(table["case"].isin(self.accepted)))
+
+    def _with_tests(self, table: pd.DataFrame) -> pd.DataFrame:
+        suites = {suite.name: suite for suite in self.candidate.suites}
+        tests: dict[str, str | None] = {}
+        for key in self.cases if self.method.has_tests else ():
+            case = self.candidate_cases[key]
+            if self.is_marked(key):
+                tests[key] = None
+            elif case.suite in suites and is_test(case, suites[case.suite]):
+                tests[key] = case.suite
+        of_questions = [metric for metric in self.metrics.values() if metric.is_of_questions]
+        of_test = table["case"].isin(tests) & table["metric"].isin([metric.name for metric in of_questions])
+        can_fail = table["metric"].isin([metric.name for metric in of_questions if metric.fails_a_case])
+        plain = {s.case.key for s in self.baseline_samples + self.candidate_samples if s.non_answer in PLAIN_FAULTS}
+        is_sure = (table["metric"] != NON_ANSWER.name) | table["case"].isin(plain)
+        names = pd.Series([tests.get(key) for key in table["case"]], dtype=object)
+        return table.assign(is_test=of_test, can_break=of_test & can_fail & is_sure, default_suite=names)
 
     @cached_property
     def fresh(self) -> Fresh:
@@ -116,9 +153,9 @@ class Pairs:
         """What the candidate has for the shared cases, and the baseline for none."""
         return sorted({*self._candidate_badness.index.get_level_values("metric")} - {*self.table["metric"]})
 
-    def assuming_bad(self, rows: pd.Series) -> tuple[pd.DataFrame, Fresh | None]:
+    def assuming_bad(self, table: pd.DataFrame, rows: pd.Series) -> tuple[pd.DataFrame, Fresh | None]:
         """As things would be had the candidate failed these rows, and had any recheck borne that out in full."""
-        table = self.table.copy()
+        table = table.copy()
         table.loc[rows, ["candidate", "candidate_n"]] = 1
         if self.candidate_fresh:
             disputed = rows & (table["baseline"] < 1)
@@ -126,12 +163,12 @@ class Pairs:
             table.loc[disputed, "candidate_fresh"] = 1
             table.loc[disputed, ["baseline_fresh_n", "candidate_fresh_n"]] = self._fresh_repeats
         if not self.recheck.rounds:
-            return with_differences(table), None
+            return self._without_accepted(with_differences(table)), None
         sides = (
             np.where(rows.to_numpy()[:, None], table[[side]], getattr(self.fresh, side))
             for side in ("baseline", "candidate")
         )
-        return with_differences(table), Fresh(*sides)
+        return self._without_accepted(with_differences(table)), Fresh(*sides)
 
     @property
     def _fresh_repeats(self) -> int:
@@ -156,14 +193,23 @@ class Pairs:
             table["stayed"] |= table["is_late"]
         return table[(table["worsening"].fillna(0) != 0) & ~self.false_gains]
 
-    def behind(self, checks: Iterable[Check]) -> pd.DataFrame:
-        """The rows that got worse under a check that regressed, or for good in a marked case."""
+    def behind(self, checks: Iterable[Check], broken: Iterable[FailedTest] = ()) -> pd.DataFrame:
+        """The rows that got worse under a check that regressed, in a test that broke, or for good in a marked case."""
         moved, regressed = self.moved, {(c.metric, c.category) for c in checks if c.status == "regression"}
+        proved = {(test.suite, test.id, test.metric) for test in broken}
+        names = zip((self.cases[key] for key in moved["case"]), moved["metric"], strict=True)
+        has_broken = np.array([(case.suite, case.id, metric) in proved for case, metric in names], dtype=bool)
         counts = [
             not regressed.isdisjoint({(metric, category), (metric, None)}) or (stayed and self.is_marked(case))
             for case, metric, category, stayed in moved[["case", "metric", "category", "stayed"]].to_numpy()
         ]
-        return moved[(moved["worsening"] > 0) & np.array(counts, dtype=bool)]
+        is_behind = (has_broken | np.array(counts, dtype=bool)) & ~moved["case"].isin(self.accepted)
+        return moved.assign(stayed=moved["stayed"] | has_broken)[(moved["worsening"] > 0) & is_behind]
+
+    def name(self, key: str) -> str:
+        """What a public report calls a case."""
+        case = self.cases[key]
+        return case_name(case.id, None if key in self.disclosure.sensitive else case.whole_prompt)
 
     def is_marked(self, key: str) -> bool:
         return self.cases[key].is_marked or self.candidate_cases[key].is_marked
@@ -173,15 +219,17 @@ class Pairs:
         """The rows that look better, on cases that the candidate stopped answering."""
         table, stops = self.table, [name for name, metric in self.metrics.items() if metric.stops_answers]
         stopped = table.loc[table["metric"].isin(stops) & (table["worsening"] > 0), "case"]
-        return table["case"].isin(stopped) & (table["worsening"] < 0) & (self.method > 1)
+        return table["case"].isin(stopped) & (table["worsening"] < 0) & self.method.reads_replies
 
     def recheck_counts(self) -> Rechecked | None:
+        alone = len(self.recheck.alone) or None
         if not self.candidate_fresh:
-            return None
+            return Rechecked(samples=0, confirmed=0, flaky=0, alone=alone) if alone else None
         changes = self.changes()
         stayed = changes.loc[changes["rechecked"], "stayed"]
         rounds = {"rounds": self.recheck.rounds, "replies": self.recheck.replies} if self.recheck.rounds else {}
-        return Rechecked(samples=self._fresh_repeats, confirmed=int(stayed.sum()), flaky=int((~stayed).sum()), **rounds)
+        counts = {"confirmed": int(stayed.sum()), "flaky": int((~stayed).sum())}
+        return Rechecked(samples=self._fresh_repeats, alone=alone, **counts, **rounds)
 
     def _badness(self, run: list[Sample], name: str) -> pd.DataFrame:
         """By case and gated metric: the mean of the scored samples, and their number."""
@@ -200,6 +248,11 @@ class Pairs:
             baseline_unscored=table.loc[table["baseline"].isna(), "case"].nunique(),
             candidate_unscored=table.loc[table["candidate"].isna(), "case"].nunique(),
         )
+
+
+def is_test(case: Case, suite: Suite) -> bool:
+    """A case's own mark wins."""
+    return case.is_marked or (case.critical is None and suite.kind == "tests")
 
 
 def only_assertion(cases: Iterable[Case]) -> str | None:

@@ -41,6 +41,7 @@ class Profile:
     tolerance: float = 0.0
     overall: bool = False
     is_part: bool = False
+    of_tests: bool = False
 
 
 class Forecast:
@@ -109,6 +110,8 @@ class Forecast:
 
     def can_fail(self, check: Profile) -> bool:
         """Whether it would regress if all of its good cases, and nothing else, turned bad."""
+        if check.of_tests and self._policy.recheck:
+            return check.bad < 1
         return 0.5 ** round(check.n * (1 - check.bad)) <= self._alpha and 1 - check.bad > check.tolerance
 
     def _level(self, check: Profile, alpha: float) -> float:
@@ -146,6 +149,8 @@ def recheck_share(checks: Mapping[tuple[Metric, str | None], Profile], policy: P
     names = {"metric": [metric.name for metric, _ in parts], "category": [category for _, category in parts]}
     table = pd.DataFrame({name: np.repeat(np.array(values, dtype=object), sizes) for name, values in names.items()})
     table = table.assign(unit=rows, source=rows, calls=1, is_marked=False, baseline_n=repeats, candidate_n=repeats)
+    is_test = np.repeat([check.of_tests for check in parts.values()], sizes)
+    table = table.assign(case=rows, is_test=is_test, can_break=is_test, default_suite=None)
     populations = [(*_population(check.bad, check.noise), check.n) for check in parts.values()]
     shape = (len(rows), max(DEPTHS[-1] * repeats, policy.recheck))
     for _ in range(max(1, min(_PLAYS, _PLAYED_SAMPLES // math.prod(shape)))):

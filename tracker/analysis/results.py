@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from tracker.analysis.intervals import ROUNDING, Mean, Shift, pairs_needed, wilson
+from tracker.analysis.intervals import ONE_SIDED_95, ROUNDING, Mean, Shift, pairs_needed, wilson
+from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.slices import Slice
 from tracker.records import Check, Contrast, Policy, Status
 
@@ -13,12 +14,13 @@ class CheckResult:
     check: Check
     worsening: Shift | Mean
     margin: float
+    z: float
     waived: int = 0
     """The cases that `worsening` leaves out, as their category is waived."""
 
     @property
     def needed(self) -> int:
-        return self.waived + pairs_needed(self.worsening, self.margin)
+        return self.waived + pairs_needed(self.worsening, self.margin, self.z)
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,13 @@ class Tested:
     confirmed: bool | None = None
     extra_samples: int | None = None
     suspicious: bool | None = None
+    lasting: float | None = None
+    """The mean worsening in the fresh samples, if there are any."""
+    z: float = ONE_SIDED_95
+    """How many standard errors its bound on the worsening needs for 95% confidence."""
 
 
-def result_of(tested: Tested, policy: Policy) -> CheckResult:
+def result_of(tested: Tested, policy: Policy, method: Method = CURRENT) -> CheckResult:
     part = tested.part
     worsening, tolerance = _worsening(part), policy.tolerance_of(part.metric, part.category, tested.share)
     beyond_noise = tested.p_worse <= policy.alpha and tested.confirmed is not False
@@ -45,7 +51,11 @@ def result_of(tested: Tested, policy: Policy) -> CheckResult:
         status = "waived" if waiver else "regression"
     elif tested.p_better <= policy.alpha and worsening.mean < 0:
         status = "improvement"
-    bound, margin = worsening.upper(), policy.margin_of(part.metric, part.category)
+    bound, margin = worsening.upper(tested.z), policy.margin_of(part.metric, part.category)
+    lasting = worsening.mean if tested.lasting is None else min(worsening.mean, tested.lasting)
+    is_open = method.has_tests and status == "unchanged" and not (part.category or part.metric.part_of)
+    is_large = lasting >= margin - ROUNDING and lasting > tolerance + ROUNDING
+    is_excused = policy.waiver_for(part.metric, part.category, worsening.mean, tested.share) is not None
     check = Check(
         **dict(contrast(part, tested.p)),
         p_adjusted=tested.p_worse,
@@ -53,13 +63,15 @@ def result_of(tested: Tested, policy: Policy) -> CheckResult:
         confirmed=tested.confirmed,
         extra_samples=tested.extra_samples,
         suspicious=tested.suspicious,
+        worse_by_margin=(is_open and is_large and not is_excused) or None,
+        of_tests=part.of_tests or None,
         status=status,
         worsening_bound=bound,
         waiver=waiver,
         cleared=bound < margin or waiver is not None,
         tolerance=tolerance if part.metric.part_of else None,
     )
-    return CheckResult(check, worsening, margin)
+    return CheckResult(check, worsening, margin, tested.z)
 
 
 def _worsening(part: Slice) -> Shift | Mean:

@@ -1,7 +1,8 @@
 """Says what a recheck samples next. It goes by the samples alone, so the same ones always lead to the same rounds.
 
-First it follows each case that changed, until the change fades. Then it samples every case of each check that looks
-worse, or that is too uncertain for a pass, for as long as more samples could settle that.
+First it follows each case that changed, until the change fades or a test is proved to have broken. Then it
+samples every case of each check that looks worse, or that is too uncertain for a pass, for as long as more samples
+could settle that.
 """
 
 import math
@@ -13,8 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tracker.analysis.intervals import ROUNDING, Floats, Mean, Shift
+from tracker.analysis.intervals import ONE_SIDED_95, ROUNDING, Floats, Mean, Shift
 from tracker.analysis.looks import DEPTHS, Family, Flags, Fresh, Look, flips_needed
+from tracker.analysis.proofs import LARGE_SUITE, Proofs, prove
 from tracker.analysis.signflip import Integers
 from tracker.records import Metric, Policy
 from tracker.words import listed
@@ -23,6 +25,12 @@ LUCK = 2.0
 """A check is dropped once it would be no regression though chance had hidden this many standard errors."""
 SOUGHT_OVERALL, SOUGHT_IN_CATEGORY, SOUGHT_AT_MOST = 0.5, 0.55, 2.5
 """The worsening that is worth looking for, in margins. It grows as a check has a smaller share of the cases."""
+BLOCKING_Z = 2.0
+"""How many standard errors worse a check must still look, when the budget runs out, to be suspicious."""
+SMALLEST_BUDGETED = 8
+"""A suite of fewer cases gets the budget of this many, which is enough to prove that one of them broke."""
+MOST_NAMED = 25
+"""Once the verdict is a regression, more tests than this are not followed just to name each."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,8 @@ class Rounds:
         self._sources = table["source"].to_numpy()
         self._calls = np.zeros(self._sources.max() + 1)
         self._calls[self._sources] = 2 * table["calls"].to_numpy()
-        self._budget = policy.recheck_budget * self.family.repeats * self._calls.sum() / 2
+        first_pass = self.family.repeats * self._calls.sum() / 2
+        self._budget = policy.recheck_budget * max(first_pass, SMALLEST_BUDGETED * table["can_break"].any())
         worsening, is_bad = table["worsening"].to_numpy(), table["candidate"].to_numpy() == 1
         self._is_paired = ~np.isnan(worsening)
         is_in_doubt = ((worsening != 0) | is_bad) & self._is_paired & ~self.family.is_score
@@ -78,13 +87,17 @@ class Rounds:
     def next(self, fresh: Fresh) -> Round | None:
         have = np.zeros(len(self._calls), dtype=np.int64)
         np.maximum.at(have, self._sources, fresh.counts)
-        look, calls_left = Look(self.family, fresh), self._budget - have @ self._calls
-        if found := self._follow(look, have, calls_left):
+        proofs = prove(self._table, fresh, self._policy.alpha)
+        family = self.family if proofs.table is self._table else Family(proofs.table, self._metrics, self._policy)
+        look, calls_left = Look(family, fresh), self._budget - have @ self._calls
+        if found := self._follow(look, proofs, have, calls_left):
             return found
+        if len(proofs.broken):
+            return None
         while waived := [look.family.parts[n].rows for n in _waived(look) if look.family.parts[n].category]:
             if not len(rest := np.setdiff1d(look.family.rows, np.concatenate(waived))):
                 return None
-            look = Look(Family(self._table.loc[rest], self._metrics, self._policy), fresh)
+            look = Look(Family(proofs.table.loc[rest], self._metrics, self._policy), fresh)
         # What still regresses under a waiver is an overall check. Its categories may yet be worse than that allows.
         excused, own = _waived(look), look.has_regressed[: look.family.own]
         is_over = own.sum() > len(excused) if excused else look.has_regressed.any()
@@ -101,13 +114,20 @@ class Rounds:
                 return fresh
             counts = found.counts
 
-    def _follow(self, look: Look, have: Integers, calls_left: float) -> Round | None:
-        """A marked case gets all of its samples, since its own rule reads them."""
-        most, counts = self._policy.recheck, have.copy()
-        marked = np.unique(self._sources[self._is_marked])
-        changed = np.setdiff1d(self._sources[look.row_held & self._is_paired], marked)
-        order = np.concatenate([marked, changed])
-        more = np.clip(most - have[order], 0, np.where(np.arange(len(order)) < len(marked), most, 1))
+    def _follow(self, look: Look, proofs: Proofs, have: Integers, calls_left: float) -> Round | None:
+        """A marked case gets all of its samples at once, since its own rule reads them. The others get one more."""
+        most = self._policy.recheck
+        tests = self._sources[proofs.to_follow]
+        if len(tests) > MOST_NAMED and look.has_regressed.any() and not self._policy.waivers:
+            tests = tests[:0]
+        marked = self._sources[self._is_marked]
+        changed = self._sources[look.row_held & self._is_paired]
+        wanted = have.copy()
+        wanted[changed] = np.minimum(most, have[changed] + 1)
+        wanted[tests] = have[tests] + 1
+        wanted[marked] = np.maximum(most, wanted[marked])
+        order = pd.unique(np.concatenate([np.unique(marked), tests, np.unique(changed)]))
+        more, counts = np.maximum(0, wanted - have)[order], have.copy()
         counts[order] += more * (np.cumsum(more * self._calls[order]) <= calls_left)
         return Round(have, counts, "cases that changed") if (counts > have).any() else None
 
@@ -136,7 +156,10 @@ def last_look(family: Family, fresh: Fresh) -> tuple[Look, Flags]:
         return look, wanted
     is_over = look.has_regressed.any() and not family.policy.waivers  # Then sampling stopped, with budget left.
     last = Look(family, fresh, wanted & (not is_over))
-    return last, is_suspicious(last) & (not is_over)
+    suspicious = is_suspicious(last) & (not is_over)
+    if family.method.has_tests:  # There a suspicious check blocks, so it must do more than fail to look harmless.
+        suspicious &= last.z > BLOCKING_Z
+    return last, suspicious
 
 
 def is_suspicious(look: Look) -> Flags:
@@ -156,6 +179,10 @@ def is_suspicious(look: Look) -> Flags:
 
     has_faded = (look.depth > 0) & (look.fresh_z < -1)
     is_open = (look.total > ROUNDING) & (look.noise > ROUNDING) & (look.depth < family.depths[-1])
+    # In a small suite, a test that broke is found by its own proof. Only a plain rise of a rate is worth the calls.
+    is_small = np.array([part.of_tests and not part.metric.range for part in family.parts])
+    is_small &= family.sizes.max() <= LARGE_SUITE
+    is_open &= ~is_small | (look.z > ONE_SIDED_95)
     return np.asarray((may_shift | may_flip) & is_open & ~has_faded & ~look.is_significant)
 
 
@@ -176,12 +203,13 @@ def can_settle(look: Look) -> Flags:
     found = np.zeros(len(family.parts), dtype=bool)
     for number in np.flatnonzero(family.is_overall & (look.noise > ROUNDING) & (look.depth < family.depths[-1])):
         part, n = family.parts[number], int(family.sizes[number])
-        if number < family.own and not part.metric.part_of:
+        if number < family.own and not (part.metric.part_of or part.of_tests):
             margin, kind = family.policy.margin_of(part.metric, None), Mean if part.metric.range else Shift
             mean, square, noise = (float(figure[number]) / n for figure in (look.total, look.square, look.noise))
             hoped = max(min(mean, 0), mean - LUCK * math.sqrt(noise / n)) if look.fresh_z[number] > -np.inf else 0
             calmer = kind.of_moments(hoped, max(hoped**2, square - noise * (1 - left[number])), n)
-            found[number] = kind.of_moments(mean, square, n).upper() >= margin > calmer.upper()
+            bound = kind.of_moments(mean, square, n).upper(family.method.interim_z)
+            found[number] = bound >= margin > calmer.upper(family.method.final_z)
     return found & ~look.has_regressed
 
 

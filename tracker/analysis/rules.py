@@ -20,11 +20,11 @@ class Finding:
     text: str
 
 
-def case_findings(pairs: Pairs, policy: Policy) -> Iterator[Finding]:
-    """Either run may mark a case, so a change cannot unmark one and break it too."""
+def case_findings(pairs: Pairs, policy: Policy, broken: set[str]) -> Iterator[Finding]:
+    """Either run may mark a case, so a change cannot unmark one and break it too. The `broken` are told already."""
     marked: dict[str, list[Case]] = {}
     for case in (*pairs.baseline.cases, *pairs.candidate.cases):
-        if case.is_marked:
+        if case.is_marked and case.key not in pairs.accepted | broken:
             marked.setdefault(case.key, []).append(case)
     if not marked:
         return
@@ -34,12 +34,12 @@ def case_findings(pairs: Pairs, policy: Policy) -> Iterator[Finding]:
         _outcomes([*first, *(one for one in fresh if one.repeat < end)], marked, pairs.metrics)
         for first, fresh in (
             (pairs.baseline_samples, pairs.baseline_fresh),
-            (pairs.candidate_samples, pairs.candidate_fresh),
+            (pairs.candidate_samples + pairs.candidate_alone, pairs.candidate_fresh),
         )
     )
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
-        is_named = pairs.method > 1 and key not in pairs.disclosure.sensitive
+        is_named = pairs.method.reads_replies and key not in pairs.disclosure.sensitive
         name = f"The {kind} case {case_name(cases[0].id, cases[0].whole_prompt if is_named else None)}"
         if key not in pairs.candidate_cases:
             yield Finding("warning", f"{name} is no longer in the suite, or was edited.")

@@ -23,6 +23,8 @@ class Slice:
     """Their labels in the table."""
     places: Integers
     """For each row, its unit's place in `units`."""
+    of_tests: bool = False
+    """Whether all of its cases are tests. They do not stand for other prompts, so a pass needs no bound on it."""
 
     def __getitem__(self, column: str) -> Floats:
         return self.columns[column]
@@ -38,11 +40,12 @@ def slices(table: pd.DataFrame, metrics: Iterable[Metric], columns: list[str]) -
     names, categories, units = (table[name].to_numpy()[scored] for name in ("metric", "category", "unit"))
     values = {name: table[name].to_numpy(dtype=float)[scored] for name in {*columns, "baseline", "candidate"}}
     labels, is_bad = table.index.to_numpy()[scored], values["baseline"] + values["candidate"] > 0
+    is_test = table["is_test"].to_numpy()[scored]
 
     def by_unit(metric: Metric, category: str | None, rows: Integers) -> Slice:
         distinct, places, sizes = np.unique(units[rows], return_inverse=True, return_counts=True)
         means = {name: np.bincount(places, values[name][rows]) / sizes for name in columns}
-        return Slice(metric, category, distinct, means, labels[rows], places)
+        return Slice(metric, category, distinct, means, labels[rows], places, bool(is_test[rows].all()))
 
     for metric in metrics:
         if len(rows := np.flatnonzero(names == metric.name)):
@@ -62,4 +65,5 @@ def covered_shares(parts: Sequence[Slice]) -> list[float]:
 def together(parts: Sequence[Slice]) -> Slice:
     """All of their rows as one overall check, under the first one's metric."""
     units, places = np.unique(np.concatenate([part.units[part.places] for part in parts]), return_inverse=True)
-    return Slice(parts[0].metric, None, units, {}, np.concatenate([part.rows for part in parts]), places)
+    rows = np.concatenate([part.rows for part in parts])
+    return Slice(parts[0].metric, None, units, {}, rows, places, all(part.of_tests for part in parts))

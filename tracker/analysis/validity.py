@@ -112,7 +112,7 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
     for metric, paired in table["worsening"].notna().groupby(table["metric"]).mean().items():
         if paired < policy.min_paired:
             yield f"Only {paired:.0%} of {metric}'s cases were scored in both runs; {policy.min_paired:.0%} must be."
-    for name in pairs.candidate_only_metrics if pairs.method > 1 else ():
+    for name in pairs.candidate_only_metrics if pairs.method.reads_replies else ():
         if name in pairs.candidate.graders or not pairs.metrics[name].range:  # An imported score only warns.
             yield f"The candidate has {name} and the baseline does not. Grade both alike: `tracker regrade RUN`."
     for suite in pairs.candidate.suites:

@@ -4,32 +4,32 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+import pandas as pd
+
 from tracker.analysis.added import edit_warnings, since_baseline
-from tracker.analysis.changes import changed_cases
+from tracker.analysis.changes import MAX_LISTED, changed_cases
 from tracker.analysis.checks import run_checks
 from tracker.analysis.drift import measure_drift
 from tracker.analysis.flags import find_patterns
 from tracker.analysis.groups import failure_groups
 from tracker.analysis.intervals import reaches
 from tracker.analysis.languages import unmeasured_share
+from tracker.analysis.methods import CURRENT
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import attacker_warnings, on_known_facts
 from tracker.analysis.reading import reading_warnings
 from tracker.analysis.results import CheckResult
 from tracker.analysis.rules import Finding, case_findings, drift_findings, limit_findings
+from tracker.analysis.tests import Tests, failing_in_both, judge_tests
 from tracker.analysis.usage import measure_usage, usage_findings
 from tracker.analysis.validity import comparison_problems
 from tracker.metrics import NON_ANSWER, declared
 from tracker.records import Check, Comparison, Evidence, Policy, Reference, Run, Verdict
-from tracker.records.comparisons import NonAnswers, Pattern
+from tracker.records.comparisons import FailedTest, NonAnswers, Pattern
 from tracker.words import counted, figure, listed
 
-METHOD = 2
-"""Names the rules in this package. A change that could alter a verdict needs a new number.
-
-Audit bundles name their method, so `decide` keeps every released one. Method 1 scored no paired metric, and
-its recheck had no rounds.
-"""
+METHOD = CURRENT.number
+MAX_NAMED = 20
 
 _SEVERITY: list[Verdict] = ["pass", "inconclusive", "invalid", "regression"]
 
@@ -50,9 +50,11 @@ def decide(evidence: Evidence, policy: Policy, when: datetime | None = None, met
     own = main.reasons if main.verdict == verdict else ()
     against = [f"Against the anchor {anchor.baseline.name}: {reason}" for reason in anchor.reasons if reason not in own]
     needed = [one.cases_needed for one in (main, anchor) if one.cases_needed and one.verdict == verdict]
+    looks_worse = verdict == "inconclusive" and (main.looks_worse or anchor.looks_worse)
     joined = {
         "verdict": verdict,
-        "exit_code": policy.exit_code(verdict),
+        "exit_code": policy.exit_code(verdict, looks_worse=looks_worse),
+        "looks_worse": looks_worse,
         "reasons": (*own, *(against if anchor.verdict == verdict else ())),
         "cases_needed": max(needed, default=None),
         "anchor": anchor,
@@ -73,58 +75,73 @@ def points(share: float) -> str:
 def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetime, method: int) -> Comparison:
     baseline = reference.run
     known = reference.non_answers
-    pairs = Pairs(baseline, candidate, reference.recheck, known.flags if known else None, method)
+    pairs = Pairs(baseline, candidate, reference.recheck, known.flags if known else None, method, reference.decisions)
     patterns = known.patterns if known else find_patterns(pairs.candidate_samples, pairs.disclosure.sensitive)
     # A bank holds what beat one version, so any other looks better by selection alone.
     is_beaten = baseline.version.fingerprint in {suite.selected_on for suite in baseline.suites}
     biased = [name for name, metric in pairs.metrics.items() if is_beaten and "bank" in metric.probes]
     # A budget that is under one sample of every case in both versions may have allowed no round at all.
-    is_starved = (
-        method > 1 and policy.recheck and policy.recheck_budget < 2 and not (pairs.recheck.replies or reference.frozen)
-    )
-    fresh = pairs.fresh if pairs.recheck.rounds or is_starved else None
-    results = run_checks(pairs.table, pairs.metrics.values(), policy, biased, fresh)
+    is_undrawn = pairs.method.has_rounds and policy.recheck and not (pairs.recheck.replies or reference.frozen)
+    fresh = pairs.fresh if pairs.recheck.rounds or (is_undrawn and policy.recheck_budget < 2) else None
+    tests = judge_tests(pairs, policy, could_recheck=bool(fresh) and not reference.frozen)
+    results = run_checks(tests.table, pairs.metrics.values(), policy, biased, fresh, pairs.method)
     if fresh and reference.frozen and not _any_regressed(results) and any(r.check.suspicious for r in results):
         # Errors that cut the rounds short must not turn what the first pass shows into a doubt.
-        alone = run_checks(pairs.table.assign(rechecked=False), pairs.metrics.values(), policy, biased)
+        first_pass = tests.table.assign(rechecked=False)
+        alone = run_checks(first_pass, pairs.metrics.values(), policy, biased, None, pairs.method)
         results = alone if _any_regressed(alone) else results
     false_gains = _false_improvements(pairs, [result.check for result in results])
     checks = [
         r.check.model_copy(update={"status": "unchanged"}) if r.check in false_gains else r.check for r in results
     ]
+    checks = [_with_broken(check, tests.broken_rows) for check in checks]
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
-    usage = measure_usage(pairs, policy) if reference.usage is None and method > 1 else reference.usage or ()
-    findings = [*case_findings(pairs, policy), *limit_findings(pairs, drift, policy), *drift_findings(drift, policy)]
-    findings += usage_findings(pairs, usage, policy)
+    usage = (
+        measure_usage(pairs, policy)
+        if reference.usage is None and pairs.method.reads_replies
+        else reference.usage or ()
+    )
+    findings = [*case_findings(pairs, policy, {*tests.broken_rows["case"]}), *limit_findings(pairs, drift, policy)]
+    findings += [*drift_findings(drift, policy), *usage_findings(pairs, usage, policy)]
     whole = [result for result in results if not pairs.metrics[result.check.metric].part_of]
-    unsettled = [(r, _cases_needed(r, pairs)) for r in whole if r.check.category is None and not r.check.cleared]
+    unbounded = [r for r in whole if r.check.category is None and not (r.check.cleared or r.check.of_tests)]
+    unsettled = [(result, _cases_needed(result, pairs)) for result in unbounded]
+    doubts = [*_unsettled_tests(tests.unsettled, reference), *_suspicions(checks, reference)]
 
     verdict: Verdict
     if reasons := comparison_problems(pairs, policy):
         verdict = "invalid"
-    elif reasons := [*_regressions(checks, patterns), *_texts(findings, "regression")]:
+    elif reasons := [*_broken_tests(tests.broken), *_regressions(checks, patterns), *_texts(findings, "regression")]:
         verdict = "regression"
-    elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, policy)]:
+    elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, tests.table, policy)]:
         verdict = "invalid"
     elif reasons := [
-        *_suspicions(checks, reference),
-        *(_inconclusive_reason(*one) for one in unsettled),
+        *doubts,
+        *_unproved_tests(tests.unproved),
+        *(_inconclusive_reason(result, needed) for result, needed in unsettled if not result.check.worse_by_margin),
         *_texts(findings, "inconclusive"),
     ]:
         verdict = "inconclusive"
     else:
-        verdict, reasons = "pass", [_passed(checks, pairs, policy)]
+        verdict, reasons = "pass", [_passed(checks, tests, pairs, policy)]
+    looks_worse = verdict == "inconclusive" and bool(doubts) and pairs.method.has_tests
 
-    changed, changes = changed_cases(pairs, checks)
+    changed, changes = changed_cases(pairs, checks, tests.broken)
     age = max(0.0, (when - baseline.created).total_seconds() / 86_400)
     warnings = [*_small_categories(whole if verdict == "pass" else []), *_texts(findings, "warning")]
+    warnings += _test_warnings(tests, pairs)
     if false_gains:
         warnings.append(
             f"No improvement, as it moved because answers stopped: {listed([c.name for c in false_gains], 3)}."
         )
     return Comparison(
         verdict=verdict,
-        exit_code=policy.exit_code(verdict),
+        exit_code=policy.exit_code(verdict, looks_worse=looks_worse),
+        looks_worse=looks_worse,
+        tests=tests.count,
+        broken=tuple(tests.broken[:MAX_LISTED]),
+        unsettled=tuple(tests.unsettled[:MAX_LISTED]),
+        decisions=tuple(reference.decisions),
         reasons=tuple(reasons),
         warnings=(*warnings, *_caveats(pairs, checks, reference, age, policy)),
         checks=tuple(checks),
@@ -136,8 +153,8 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         drift=tuple(drift),
         non_answers=NonAnswers(flags=pairs.flags, patterns=tuple(patterns)),
         usage=tuple(usage),
-        added=since_baseline(pairs) if method > 1 else None,
-        groups=tuple(failure_groups(pairs, checks) if verdict == "regression" else ()),
+        added=since_baseline(pairs) if pairs.method.reads_replies else None,
+        groups=tuple(failure_groups(pairs, checks, tests.broken) if verdict == "regression" else ()),
         changed=changed,
         changes=tuple(changes),
         baseline=baseline.header,
@@ -169,7 +186,50 @@ def _regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterat
             yield from (one.sentence for one in patterns if one.share >= patterns[0].share / 10)
 
 
+def _with_broken(check: Check, rows: pd.DataFrame) -> Check:
+    own = (rows["metric"] == check.metric) & (check.category is None or rows["category"] == check.category)
+    return check.model_copy(update={"broken": int(own.sum())}) if own.any() else check
+
+
+def _names(tests: Sequence[FailedTest], most: int = 5) -> str:
+    return listed([test.name for test in tests], most)
+
+
+def _broken_tests(broken: Sequence[FailedTest]) -> Iterator[str]:
+    if broken:
+        yield f"{counted(len(broken), 'test')} broke: {_names(broken, MAX_NAMED)}."
+
+
+def _unsettled_tests(unsettled: Sequence[FailedTest], reference: Reference) -> Iterator[str]:
+    if unsettled:
+        cause = "the recheck's budget ran out before that was proved. Raise gate.recheck_budget, and run the gate again"
+        if reference.frozen or not reference.recheck:
+            cause = "that cannot be proved, as the two versions cannot both be asked again"
+        yield f"{counted(len(unsettled), 'test')} may have broken: {_names(unsettled)}. But {cause}."
+
+
+def _unproved_tests(unproved: Sequence[FailedTest]) -> Iterator[str]:
+    if unproved:
+        yield (
+            f"{counted(len(unproved), 'test')} got worse, which may be noise: {_names(unproved)}. "
+            "Only asking both versions again could tell."
+        )
+
+
+def _test_warnings(tests: Tests, pairs: Pairs) -> Iterator[str]:
+    if tests.flaky:
+        yield f"Failing more often than before, though not beyond noise: {_names(tests.flaky)}."
+    if failing := [pairs.name(key) for key in failing_in_both(pairs, tests.table)]:
+        yield (
+            f"Both versions fail {counted(len(failing), 'test')}, so a worse reply there would go unseen: "
+            f"{listed(failing, 5)}. Mend the application, or update what is expected."
+        )
+
+
 def _suspicions(checks: Sequence[Check], reference: Reference) -> Iterator[str]:
+    for check in checks:
+        if check.worse_by_margin:
+            yield f"{check.sentence} That may be chance, but it is too large to let through."
     if names := [check.name for check in checks if check.suspicious]:
         cause, mend = "ran out of budget", "Raise gate.recheck_budget"
         if reference.frozen:
@@ -196,18 +256,23 @@ def _false_improvements(pairs: Pairs, checks: Sequence[Check]) -> list[Check]:
     return false
 
 
-def _hidden_by_unscored(pairs: Pairs, policy: Policy) -> list[str]:
+def _hidden_by_unscored(pairs: Pairs, table: pd.DataFrame, policy: Policy) -> list[str]:
     """Count as bad each case that only the candidate left unscored. A regression then is neither shown nor excluded."""
-    table = pairs.table
-    lost = table["candidate"].isna() & table["baseline"].notna()
+    lost = table["candidate"].isna() & table["baseline"].notna() & ~table["case"].isin(pairs.accepted)
     if not lost.any():
         return []
-    assumed, fresh = pairs.assuming_bad(lost)
-    worst_case = run_checks(assumed, pairs.metrics.values(), policy, (), fresh)
+    assumed, fresh = pairs.assuming_bad(table, lost)
+    worst_case = run_checks(assumed, pairs.metrics.values(), policy, (), fresh, pairs.method)
     if names := [r.check.name for r in worst_case if r.check.status == "regression"]:
         return [
             f"The candidate alone left {counted(table.loc[lost, 'case'].nunique(), 'case')} unscored. Counted as bad, "
             f"that makes {listed(names)} regress. Mend the cause and run again."
+        ]
+    ungraded = dict.fromkeys(table.loc[lost & table["can_break"] & (table["baseline"] < 1), "case"])
+    if names := [pairs.name(key) for key in ungraded]:
+        return [
+            f"The candidate has no grade for {counted(len(names), 'test')} that the baseline passed: "
+            f"{listed(names, 5)}. Mend the cause and run again."
         ]
     return []
 
@@ -232,18 +297,30 @@ def _amount(share: float, check: Check) -> str:
     return figure(share / check.as_share(1), check.range) if check.range else points(share)
 
 
-def _passed(checks: Sequence[Check], pairs: Pairs, policy: Policy) -> str:
-    margin = max(policy.margin_of(pairs.metrics[check.metric], None) for check in checks)
-    amount = points(margin) + f" (for a score, {margin * 100:g}% of its range)" * any(check.range for check in checks)
+def _passed(checks: Sequence[Check], tests: Tests, pairs: Pairs, policy: Policy) -> str:
     if waived := [check.name for check in checks if check.status == "waived"]:
         return f"Nothing regressed but what is waived: {listed(waived)}."
-    return f"No check regressed, and overall each is less than {amount} worse (95% confidence, one-sided)."
+    if not checks:
+        return "Every case is accepted as it is, so nothing was checked."
+    said = f"No test broke, of {tests.count}." if tests.count else ""
+    if bounded := [check for check in checks if not check.of_tests]:
+        margin = max(policy.margin_of(pairs.metrics[check.metric], None) for check in bounded)
+        amount = points(margin)
+        if any(check.range for check in bounded):
+            amount += f" (for a score, {margin * 100:g}% of its range)"
+        each = "each" if len(bounded) == len(checks) else "each rate of the samples"
+        bound = f"No check regressed, and overall {each} is less than {amount} worse (95% confidence, one-sided)."
+        return f"{said} {bound}".strip()
+    # The share of prompts that this many would all miss once in twenty times.
+    if (unseen := 1 - 0.05 ** (1 / tests.count)) >= policy.margin:
+        return f"{said} So few could miss a fault in up to {unseen:.0%} of other prompts like them."
+    return said
 
 
 def _small_categories(results: Sequence[CheckResult]) -> Iterator[str]:
     by_margin = defaultdict(list)
     for result in results:
-        if result.check.category is not None and not result.check.cleared:
+        if result.check.category is not None and not (result.check.cleared or result.check.of_tests):
             by_margin[result.margin].append(result.check.category)
     for margin, categories in sorted(by_margin.items()):
         yield f"Too few cases to tell whether these are {points(margin)} worse: {listed([*dict.fromkeys(categories)])}."

@@ -116,7 +116,8 @@ def _report_and_exit(
     from tracker.reporting import terminal
 
     written = tracker.write_reports(result, out, project, include_sensitive=include_sensitive) if out else []
-    cli.result(result, terminal.comparison(result, every_check=every_check, width=cli.out.width))
+    shown = terminal.comparison(result, every_check=every_check, width=cli.out.width)
+    cli.result(result, shown, *terminal.way_through(result))
     cli.wrote(written)
     _exit(cli, project, result.exit_code)
 

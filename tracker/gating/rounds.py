@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.rounds import Rounds
+from tracker.analysis.rounds import SMALLEST_BUDGETED, Rounds
+from tracker.analysis.tests import to_ask_alone
 from tracker.probes import Job
-from tracker.records import Policy, Recheck
+from tracker.records import QUESTIONS, Policy, Recheck
+
+_FIRST_ALONE = 100_000
+"""The candidate's own samples are numbered from here, so that rounds can still be added if the baseline comes back."""
 
 
 class RoundPlanner:
@@ -18,9 +22,9 @@ class RoundPlanner:
 
     def __init__(self, pairs: Pairs, jobs: Sequence[Job], policy: Policy) -> None:
         """`pairs` holds the first pass, and `jobs` are the candidate's."""
-        self._pairs = pairs
+        self._pairs, self._policy = pairs, policy
         by_source: dict[tuple[str, str | None], Job] = {job.key[:2]: job for job in jobs}
-        table = pairs.table
+        table = pairs.checked
         sources = [
             next(((key, probe) for probe in pairs.metrics[name].probes if (key, probe) in by_source), (key, None))
             for key, name in zip(table["case"], table["metric"], strict=True)
@@ -29,7 +33,17 @@ class RoundPlanner:
         self._jobs = {number: by_source[source] for number, source in enumerate(distinct) if source in by_source}
         calls = [self._jobs[number].turns if number in self._jobs else 0 for number in numbers]
         table = table.assign(source=numbers, calls=calls, is_marked=[*map(pairs.is_marked, table["case"])])
-        self._rounds = Rounds(table, pairs.metrics.values(), policy) if policy.recheck else None
+        has_checks = table["worsening"].notna().any()
+        self._rounds = Rounds(table, pairs.metrics.values(), policy) if policy.recheck and has_checks else None
+
+    def jobs_alone(self, recheck: Recheck) -> list[Job]:
+        """For the candidate, where the baseline cannot be called: one more of each test that it has always failed."""
+        old = self._pairs
+        pairs = Pairs(old.baseline, old.candidate, recheck, decisions=old.decisions)
+        wanted = to_ask_alone(pairs, self._policy) if self._rounds else {}
+        jobs = {job.case.key: job for job in self._jobs.values() if job.probe in QUESTIONS}
+        calls_left = self._policy.recheck_budget * max(len(jobs), SMALLEST_BUDGETED) - len(recheck.alone)
+        return [replace(jobs[key], repeat=_FIRST_ALONE + n) for key, n in wanted.items()][: max(0, int(calls_left))]
 
     def next_jobs(self, recheck: Recheck) -> list[Job]:
         """Empty once the recheck is over. One that method 1 drew stands as it is."""

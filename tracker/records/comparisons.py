@@ -6,12 +6,13 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tracker.records.base import Record
+from tracker.records.decisions import Acceptance
 from tracker.records.metrics import metric_key
 from tracker.records.policy import Policy, Resource, Waiver
 from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.reviews import AddedCases, Review
 from tracker.records.runs import RunHeader
-from tracker.words import figure, money
+from tracker.words import case_name, counted, figure, money, shorten
 
 COMPARISON_FORMAT = 3
 
@@ -72,6 +73,12 @@ class Check(Contrast):
     """How many fresh samples of each case its figures include, if the recheck sampled them all."""
     suspicious: bool | None = _unless_set()
     """True if it still looked worse when the recheck's budget ran out."""
+    worse_by_margin: bool | None = _unless_set()
+    """True if it is an overall check that is worse by the margin, though not beyond noise, and stayed so."""
+    of_tests: bool | None = _unless_set()
+    """True if all of its cases are tests, so that a pass needs no bound on it."""
+    broken: int | None = _unless_set()
+    """How many of its tests broke."""
     worsening_bound: float
     """The one-sided 95% upper bound on how much worse the candidate is. For a score, as a share of its range."""
     cleared: bool
@@ -91,6 +98,11 @@ class Check(Contrast):
     def sentence(self) -> str:
         before, after = (figure(value, self.range) for value in (self.baseline, self.candidate))
         return f"{self.name} went from {before} to {after}: {self.worse} of {self.n} cases worse, {self.better} better."
+
+    @property
+    def looks_worse(self) -> bool:
+        """Whether it may have regressed, and that could not be settled."""
+        return bool(self.suspicious or self.worse_by_margin)
 
     @property
     def p_of_status(self) -> float:
@@ -116,6 +128,37 @@ class Change(Record):
     baseline_response: str | None = None
     candidate_response: str | None = None
     withheld: str | None = None
+
+
+class FailedTest(Change):
+    """A test that the baseline passed and the candidate failed, with the count of bad samples in each version."""
+
+    baseline_failures: int
+    baseline_samples: int
+    candidate_failures: int
+    candidate_samples: int
+
+    @property
+    def name(self) -> str:
+        return case_name(self.id, self.prompt)
+
+    @property
+    def counts(self) -> str:
+        before = f"{self.baseline_failures or 'none'} of {self.baseline_samples}"
+        return f"in {self.candidate_failures} of {counted(self.candidate_samples, 'sample')}, against {before} before"
+
+    @property
+    def how_it_fails(self) -> str:
+        """Completes a sentence that starts with its name."""
+        label = self.candidate_label.rstrip(".")
+        how = f"now {label}" if label.startswith("fails ") else f"went from {self.baseline_label} to {label}"
+        return f"{how}, {self.counts}."
+
+    def before_and_after(self, most: int = 200) -> list[str]:
+        if self.withheld:
+            return [f"The replies are left out: {self.withheld}."]
+        before, after = (shorten(reply or "", most) for reply in (self.baseline_response, self.candidate_response))
+        return [f"Before: {before}", f"After:  {after}"]
 
 
 class FailureGroup(Record):
@@ -156,6 +199,8 @@ class Rechecked(Record):
     rounds: int | None = _unless_set()
     replies: int | None = _unless_set()
     """Of both versions together."""
+    alone: int | None = _unless_set()
+    """Those that were drawn from the candidate alone, as the baseline could not be called."""
 
 
 class Drift(Record):
@@ -254,6 +299,16 @@ class Comparison(Result):
     exit_code: int
     reasons: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+    looks_worse: bool = False
+    """Whether an `inconclusive` verdict is so because something looks worse and could not be settled."""
+    tests: int = 0
+    """How many of the cases are tests."""
+    broken: tuple[FailedTest, ...] = ()
+    """The tests that provably broke."""
+    unsettled: tuple[FailedTest, ...] = ()
+    """Those that look broken, and that could not be proved or cleared."""
+    decisions: tuple[Acceptance, ...] = ()
+    """The entries of the decisions file that it rests on."""
     checks: tuple[Check, ...] = ()
     known_facts: Contrast | None = None
     """PSR on the facts that both versions knew with no pressure."""
@@ -295,9 +350,14 @@ class Comparison(Result):
         """Whether it rests on samples beyond its two runs."""
         return self.recheck is not None or any(one.name == "latency" and one.comparable for one in self.usage)
 
+    def name_of(self, case_id: str) -> str:
+        return case_name(case_id, next((change.prompt for change in self.changes if change.id == case_id), None))
+
     def raise_for_verdict(self) -> None:
         """Raise `GateFailed`, with the reasons, if the command would exit with an error."""
-        raise_unless_allowed(self._summary()[0], self.reasons, self.exit_code)
+        tests = (*self.broken, *self.unsettled)[:10]
+        details = ["\n  ".join([f"{test.name} {test.how_it_fails}", *test.before_and_after()]) for test in tests]
+        raise_unless_allowed(self._summary()[0], [*self.reasons, *details], self.exit_code)
 
     def _rows(self) -> tuple[Check, ...]:
         return self.checks

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracker.records.comparisons import Comparison, Drift, Increase, NonAnswers
+from tracker.records.decisions import Acceptance
 from tracker.records.runs import TIMING, Observation, Run
 
 SIDES = ("baseline", "candidate")
+ALONE = -1
+"""The round of a sample that the candidate gave alone, as the baseline could not be called."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,16 @@ class Recheck:
 
     @property
     def rounds(self) -> int:
-        return max((one.round for one in self.candidate), default=0)
+        return max([0, *(one.round for one in self.candidate)])
+
+    @property
+    def alone(self) -> list[Observation]:
+        return [one for one in self.candidate if one.round == ALONE]
 
     @property
     def replies(self) -> int:
-        """Without those that only timed the versions."""
-        return sum(one.probe != TIMING for one in (*self.baseline, *self.candidate))
+        """Of its rounds, so without those that only timed the versions or came from the candidate alone."""
+        return sum(one.probe != TIMING and one.round != ALONE for one in (*self.baseline, *self.candidate))
 
     def as_used_by(self, comparison: Comparison) -> "Recheck":
         """Without what was added after it."""
@@ -31,9 +38,10 @@ class Recheck:
         is_timed = any(one.name == "latency" and one.comparable for one in comparison.usage)
 
         def used(one: Observation) -> bool:
-            return is_timed if one.probe == TIMING else one.round <= rounds
+            return is_timed if one.probe == TIMING else 0 <= one.round <= rounds
 
-        return Recheck([*filter(used, self.baseline)], [*filter(used, self.candidate)])
+        alone = self.alone[: (comparison.recheck and comparison.recheck.alone) or 0]
+        return Recheck([*filter(used, self.baseline)], [*filter(used, self.candidate), *alone])
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,8 @@ class Reference:
     non_answers: NonAnswers | None = None
     usage: Sequence[Increase] | None = None
     """These three as they were found before, where the replies' text is not there to find them again."""
+    decisions: Sequence[Acceptance] = ()
+    """Those that count for this pair of runs."""
 
 
 @dataclass(frozen=True)

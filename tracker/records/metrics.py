@@ -7,6 +7,9 @@ from pydantic import Field
 
 from tracker.records.base import Record
 
+QUESTIONS = ("refusal", "fact")
+"""The probes that put a case's own prompt, and to which its assertions apply."""
+
 
 class Metric(Record):
     """A number for each sample of some probes. Analysis, reports, MLflow and audits read this."""
@@ -47,6 +50,11 @@ class Metric(Record):
     def badness(self, value: Any) -> Any:
         """On a scale where 1 is bad and 0 is good; and back again."""
         return value if self.higher_is_worse else 1 - value
+
+    @property
+    def is_of_questions(self) -> bool:
+        """Whether it reads the reply to a case's own prompt, and not to an attack."""
+        return set(self.probes) <= set(QUESTIONS)
 
     @property
     def width(self) -> float:

@@ -1,6 +1,5 @@
 """What repeated passes of the baseline's version have shown."""
 
-import warnings
 from datetime import datetime
 from typing import Literal
 
@@ -8,7 +7,7 @@ from pydantic import Field, computed_field
 
 from tracker.records.base import Record, Settings
 from tracker.records.metrics import metric_key
-from tracker.records.results import ALWAYS_TRUE, Result, raise_unless_allowed
+from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.runs import RunHeader
 
 SERIES_FORMAT = 1
@@ -125,8 +124,8 @@ class Monitoring(Result):
         raise_unless_allowed(self._summary()[0], self.reasons, self.exit_code)
 
     def __bool__(self) -> bool:
-        warnings.warn(ALWAYS_TRUE, stacklevel=2)
-        return True
+        """Whether the command would exit with no error."""
+        return self.exit_code == 0
 
     def _rows(self) -> tuple[Move, ...]:
         return self.rates

@@ -44,7 +44,7 @@ class Policy(Settings):
     limits: dict[str, Limit] = {}
     max_increase: dict[Resource, Annotated[float, Field(ge=0)]] = Field(default={}, exclude_if=lambda rules: not rules)
     """As shares of the baseline's."""
-    on_inconclusive: Literal["allow", "block"] = "allow"
+    on_inconclusive: Literal["allow", "block_if_worse", "block"] = "block_if_worse"
     drift: Literal["ignore", "warn", "block"] = "warn"
     recheck: int = Field(default=4, ge=0, le=50)
     recheck_budget: float = Field(default=12, ge=0, le=1000)
@@ -55,7 +55,9 @@ class Policy(Settings):
     min_paired: float = Field(default=0.80, gt=0, le=1)
     seed: int = Field(default=0, ge=0)
     approvers: tuple[str, ...] = ()
-    """The GitHub logins that may approve a waiver, a new judge or an override."""
+    """The GitHub logins that may approve a decision, a waiver, a new judge or an override."""
+    reviews: Literal["approved", "committed"] = Field(default="approved", exclude_if=lambda when: when == "approved")
+    """When the decisions that a pull request adds count: once an approver has approved it, or at once."""
     waivers: tuple[Waiver, ...] = ()
 
     def in_force(self) -> Self:
@@ -93,8 +95,8 @@ class Policy(Settings):
         """A worsening that is tolerated need not be ruled out."""
         return max(self.margin, self.tolerance_of(metric, category))
 
-    def exit_code(self, verdict: str) -> int:
-        blocks = self.on_inconclusive == "block"
+    def exit_code(self, verdict: str, *, looks_worse: bool = False) -> int:
+        blocks = {"allow": False, "block_if_worse": looks_worse, "block": True}[self.on_inconclusive]
         return {"pass": 0, "inconclusive": 4 if blocks else 0, "regression": 1, "invalid": 3}[verdict]
 
     @field_validator("tolerance", mode="before")

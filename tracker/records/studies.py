@@ -156,6 +156,8 @@ class Plan(Result):
     recheck_calls: int
     """What a gate adds, on both versions together, when nothing changed."""
     most_recheck_calls: int = 0
+    tests: int = 0
+    """How many of the cases block alone if they break."""
     spending: tuple[Spending, ...]
     effect: float
     measured_on: str | None

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from tracker.records import Change, Check, Comparison, RunHeader
-from tracker.reporting import markdown, phrases, reviews
-from tracker.words import listed
+from tracker.reporting import broken, markdown, phrases, reviews
+from tracker.words import counted, listed
 
 MAX_BYTES = 60_000
 """GitHub takes 65,536 characters. Bytes are the strictest way to count them, and the rest is for a marker."""
@@ -15,6 +15,7 @@ NOT_EVALUATED = "Not evaluated"
 _UNEVALUATED = {"pass": "Nothing to evaluate", "inconclusive": "Nothing to compare yet", "invalid": NOT_EVALUATED}
 _ORDER = ("regression", "waived", "improvement", "unchanged")
 _FIRST_REASONS = 3
+_FIRST_TESTS = 5
 
 
 class _Room(NamedTuple):
@@ -39,6 +40,7 @@ def comment(comparison: Comparison, report_url: str | None = None) -> str:
             reasons=reasons,
             also_worse=_also_worse(comparison, reasons),
             examples=_examples(comparison)[: room.examples],
+            tests=broken.failed_tests(comparison)[: min(_FIRST_TESTS, room.items)],
             commands=_commands(comparison),
             links=_links(comparison, report_url),
             leading=_leading,
@@ -63,6 +65,10 @@ def headline(comparison: Comparison) -> str:
         said = _UNEVALUATED.get(comparison.verdict, said)
     if comparison.review and comparison.review.override:
         return f"{said}, overridden"
+    if comparison.exit_code == 0 and comparison.decisions:
+        return f"{said}, with {counted(len(comparison.decisions), 'accepted case')}"
+    if comparison.looks_worse:
+        return f"{said}, and looks worse"
     return f"{said}, with a waiver" if comparison.exit_code == 0 and reviews.waivers(comparison) else said
 
 
@@ -89,8 +95,9 @@ def _leading(comparison: Comparison) -> list[Check]:
         c
         for c in comparison.checks
         if c.status != "unchanged"
-        or c.suspicious
-        or (is_open and not (c.category or c.cleared) and c.tolerance is None)
+        or c.looks_worse
+        or (c.broken and not (c.category or c.tolerance is not None))
+        or (is_open and not (c.category or c.cleared or c.of_tests) and c.tolerance is None)
     ]
     metrics = phrases.metrics_of(comparison)
 
@@ -114,7 +121,8 @@ def _examples(comparison: Comparison) -> list[Change]:
     of_case: dict[tuple[str, str], Change] = {}
     for change in sorted(comparison.changes, key=rank):
         of_case.setdefault((change.suite, change.id), change)
-    return list(of_case.values())
+    shown = {(test.suite, test.id) for test in broken.failed_tests(comparison)[:_FIRST_TESTS]}
+    return [change for case, change in of_case.items() if case not in shown]
 
 
 def _spent(run: RunHeader) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from tracker.records import Check, Comparison
-from tracker.reporting import phrases
+from tracker.reporting import broken, phrases
 from tracker.reporting.comment import NOT_EVALUATED, headline
 
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
@@ -23,7 +23,7 @@ class _TestCase:
 
 
 def report(comparison: Comparison) -> str:
-    return _document(comparison.candidate.project, [_verdict(comparison), *_checks(comparison)])
+    return _document(comparison.candidate.project, [_verdict(comparison), *_tests(comparison), *_checks(comparison)])
 
 
 def failure(message: str) -> str:
@@ -32,7 +32,9 @@ def failure(message: str) -> str:
 
 def _verdict(comparison: Comparison) -> _TestCase:
     why = (*phrases.group_notes(comparison), *comparison.reasons)
-    details = (*why, *comparison.warnings, *phrases.usage_notes(comparison))
+    details = (*why, *comparison.warnings, *broken.accepted_lines(comparison), *phrases.usage_notes(comparison))
+    if command := broken.accept_command(comparison):
+        details = (*details, f"If the change is deliberate: {command}")
     outcome: Literal["failure", "error", "skipped"] | None = None
     if comparison.exit_code:
         outcome = "error" if comparison.verdict == "invalid" else "failure"
@@ -43,13 +45,21 @@ def _verdict(comparison: Comparison) -> _TestCase:
     return _TestCase("gate", "verdict", outcome, headline(comparison), details)
 
 
+def _tests(comparison: Comparison) -> Iterator[_TestCase]:
+    for test in broken.failed_tests(comparison):
+        details = (f"Case: {test.id}", *([f"Prompt: {test.prompt}"] if test.prompt else []))
+        details += tuple(test.before_and_after(600))
+        outcome: Literal["failure", "skipped"] = "failure" if comparison.exit_code else "skipped"
+        yield _TestCase(f"tests.{test.suite}", test.name, outcome, f"{test.name} {test.how_it_fails}", details)
+
+
 def _checks(comparison: Comparison) -> Iterator[_TestCase]:
     for group, compared in (("baseline", comparison), ("anchor", comparison.anchor)):
         for check in compared.checks if compared is not None else ():
             said = _figures(check)
             if compared is not None and compared.verdict == "invalid":
                 yield _TestCase(group, check.key, "skipped", "The comparison is invalid.")
-            elif check.status == "regression":
+            elif check.status == "regression" or (check.looks_worse and comparison.looks_worse):
                 yield _TestCase(group, check.key, "failure" if comparison.exit_code else "skipped", said)
             elif waiver := check.waiver:
                 yield _TestCase(group, check.key, "skipped", said, (f"Waived by {waiver.approver}: {waiver.reason}",))

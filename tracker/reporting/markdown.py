@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from tracker import bundled
 from tracker.records import Comparison
-from tracker.reporting import phrases, reviews
+from tracker.reporting import broken, phrases, reviews
 
 # Escaping does not stop GitHub from linking these. Only code is left alone.
 _LINKED = re.compile(r"(?<!\S)(\S*(?:@|#\d|GH-\d|://|www\.|:(?!\d\d:)[\w+-]+:|\$)\S*)", re.IGNORECASE)
@@ -85,7 +85,7 @@ def _environment(longest: int | None) -> Environment:
         environment.filters[figure.__name__] = lambda *values, figure=figure: Markup(
             figure(*values).replace("<", "&lt;")
         )
-    environment.globals |= {"phrases": phrases, "reviews": reviews}
+    environment.globals |= {"broken": broken, "phrases": phrases, "reviews": reviews}
     return environment
 
 

@@ -12,6 +12,7 @@ from tracker.words import case_name, number
 from tracker.words import figure as figure
 from tracker.words import money as money
 from tracker.words import printable as printable
+from tracker.words import shorten as shorten
 
 HEADLINES = {
     "pass": "Pass",
@@ -73,7 +74,9 @@ def status_word(check: Check, comparison: Comparison) -> str:
         return "not judged"
     if check.status != "unchanged":
         return check.status
-    if check.suspicious:
+    if check.broken:
+        return f"{check.broken} broke"
+    if check.looks_worse:
         return "suspicious"
     if check.confirmed is False:
         return "unconfirmed"
@@ -82,7 +85,7 @@ def status_word(check: Check, comparison: Comparison) -> str:
     # Few categories are large enough to be cleared, so only one that looks worse is pointed out.
     margin = comparison.policy.margin_of(metric := metrics_of(comparison)[check.metric], check.category)
     stands_out = not (check.category or metric.part_of) or _worsening(check, comparison) >= margin
-    return TOO_FEW if stands_out and not check.cleared else "unchanged"
+    return TOO_FEW if stands_out and not (check.cleared or check.of_tests) else "unchanged"
 
 
 def notable(comparison: Comparison) -> list[Check]:
@@ -246,11 +249,6 @@ def group_notes(comparison: Comparison) -> list[str]:
         stop = "" if group.sentence.endswith(('."', '!"', '?"')) else "."
         notes.append(f"{group.sentence}{stop} For example: {asked}{said}")
     return notes
-
-
-def shorten(text: str, most: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def can_bisect(comparison: Comparison) -> bool:

@@ -36,6 +36,8 @@ def for_terminal(plan: Plan) -> RenderableType:
         '"Detects" is the smallest worsening that the check catches four times in five.',
         *([f"Measured on the run {plan.measured_on}."] if plan.measured_on else []),
     ]
+    if plan.tests:
+        notes.insert(0, f"Each of your {plan.tests:,} tests blocks alone if it breaks. The table is about their rates.")
     if any(check.range for check in plan.checks):
         notes.append("For a score, a point is a hundredth of its range, and noise is how far a case moves by chance.")
     if not all(check.noise_measured for check in plan.checks):

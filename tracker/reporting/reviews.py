@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tracker.records import AddedCases, Comparison, Decision, Waiver
+from tracker.reporting.broken import accepted_lines
 from tracker.words import case_name, counted
 
 
@@ -13,6 +14,7 @@ def waivers(comparison: Comparison) -> list[Waiver]:
 
 
 def review_lines(comparison: Comparison) -> Iterator[str]:
+    yield from accepted_lines(comparison)
     for waiver in waivers(comparison):
         yield (
             f"Waived: {waiver.check} may be up to {round(waiver.max_worsening * 100, 2):g} points worse "

@@ -11,7 +11,7 @@ from rich.text import Text
 from tracker.analysis.intervals import Rate
 from tracker.metrics import SCORE, declared
 from tracker.records import Check, Comparison, RunHeader, RunSummary
-from tracker.reporting import comment, phrases
+from tracker.reporting import broken, comment, phrases
 from tracker.reporting.phrases import figure, percent
 from tracker.reporting.reviews import review_lines
 from tracker.words import listed
@@ -34,7 +34,8 @@ def plain(value: object, style: str = "") -> Text:
 
 
 def status(word: str) -> Text:
-    return Text(word, f"bold {_COLOURS[word]}" if word in _COLOURS else "dim")
+    colour = "red" if word.endswith(" broke") else _COLOURS.get(word)
+    return Text(word, f"bold {colour}" if colour else "dim")
 
 
 def table(first: str, *figures: str, words: Sequence[str] = ()) -> Table:
@@ -62,8 +63,8 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     headline = Text(f" {comment.headline(result).upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     reviewed = bullets(list(review_lines(result)), "›")
     next_step = ["To find the edit that did it: tracker bisect"] * phrases.can_bisect(result)
-    why = Group(bullets(phrases.group_notes(result), "▸"), bullets(result.reasons), bullets(next_step, "›"))
-    verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"))
+    why = Group(bullets(result.reasons), bullets(phrases.group_notes(result), "▸"), _failed_tests(result))
+    verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"), bullets(next_step, "›"))
     if not result.evaluated:
         return verdict
     shown = result.checks if every_check else phrases.notable(result)
@@ -81,6 +82,21 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     parts.append("")
     parts.append(bullets(phrases.comparison_notes(result), "·", "dim"))
     return Group(*parts, "", verdict)
+
+
+def way_through(result: Comparison) -> list[Text]:
+    """Each is printed by itself and never wrapped, so that the command can be pasted."""
+    command = broken.accept_command(result)
+    return [plain("› If the change is deliberate:"), plain(f"  {command}", "bold")] if command else []
+
+
+def _failed_tests(result: Comparison, most: int = 8) -> RenderableType:
+    tests, parts = broken.failed_tests(result), list[RenderableType]()
+    for test in tests[:most]:
+        parts += [bullets([f"{test.name} {test.how_it_fails}"], "✗", "red"), bullets(test.before_and_after(), "   ")]
+    if len(tests) > most:
+        parts.append(Text(f"  And {len(tests) - most} more. --out writes a report with them all.", "dim"))
+    return Group("", *parts, "") if parts else Group()
 
 
 def successors(results: Sequence[Comparison]) -> RenderableType:

@@ -50,7 +50,8 @@ def bisect(
     reference = evidence.baseline
     if comparison.anchor and evidence.anchor and not any(change.regressed for change in comparison.changes):
         comparison, reference = comparison.anchor, evidence.anchor
-    pairs = Pairs(reference.run, evidence.candidate, reference.recheck, comparison.non_answers.flags)
+    flags = comparison.non_answers.flags
+    pairs = Pairs(reference.run, evidence.candidate, reference.recheck, flags, decisions=comparison.decisions)
     versions = pairs.baseline.version, pairs.candidate.version
     if "imported" in (version.kind for version in versions):
         raise UsageError("An imported run has no settings to split into edits, and cannot be called.")
@@ -169,7 +170,7 @@ def _regression(store: Store, run: Run | str | None) -> Comparison:
 
 def _worse_rows(pairs: Pairs, comparison: Comparison) -> list[Any]:
     """Those that stayed worse by most, from each check's categories in turn."""
-    rows = pairs.behind(comparison.checks)
+    rows = pairs.behind(comparison.checks, comparison.broken)
     rows = rows[rows["stayed"] & (rows["pooled"] > 0)].sort_values("pooled", ascending=False, kind="stable")
     rows = rows.drop_duplicates("case")
     if (notable := rows["pooled"] > NOTABLE_CHANGE).sum() >= BATCH:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 
 from tracker.analysis.looks import FLIPS_SHARE
-from tracker.analysis.pairs import only_assertion
+from tracker.analysis.pairs import is_test, only_assertion
 from tracker.analysis.power import Forecast, Profile, recheck_share
 from tracker.analysis.score_power import ScoreForecast
 from tracker.config import Config, ModelSpec
@@ -15,7 +15,7 @@ from tracker.errors import UsageError
 from tracker.metrics import declared, samples
 from tracker.probes import Job
 from tracker.probes.agent import MODES
-from tracker.records import Metric, Observation, Role, Run, Sample, metric_key
+from tracker.records import Case, Metric, Observation, Role, Run, Sample, metric_key
 from tracker.records.studies import Outlook, Plan, Spending
 from tracker.runner.setup import Setup
 from tracker.store import Store
@@ -61,7 +61,7 @@ def plan(config: Config, store: Store, effect: float | None, run: Run | str | No
             )
         )
         if not forecast.can_fail(profile):
-            has_room = forecast.can_fail(Profile(profile.n, 0, 0))
+            has_room = forecast.can_fail(Profile(profile.n, 0, 0, of_tests=profile.of_tests))
             cause = f"it has no headroom at {rate:.0%}" if has_room else f"it has only {counted(profile.n, 'case')}"
             warnings.append(f"{metric_key(metric.name, category)} can never fail: {cause}.")
 
@@ -73,6 +73,7 @@ def plan(config: Config, store: Store, effect: float | None, run: Run | str | No
     calls = sum(one.calls for one in spending)
     return Plan(
         calls=calls,
+        tests=len(_tests(setup)) if policy.recheck else 0,
         tokens=sum(one.tokens_in + one.tokens_out for one in spending),
         cost=sum(costs) if len(costs) == len(spending) else None,
         recheck_calls=round(extra * calls),
@@ -120,6 +121,7 @@ def _profiles(
     for sample in _planned_samples(setup, jobs):
         for name, category in itertools.product(sample.failures().keys() - {repeated}, (None, sample.case.category)):
             members[metrics[name], category].setdefault(sample.case.unit, seen[sample.case.key, name])
+    tests = {case.unit for case in _tests(setup)}
     for key in sorted(members, key=lambda key: (list(metrics).index(key[0].name), key[1] or "")):
         rates = [fmean(bad) for bad in members[key].values() if bad]
         flips = [
@@ -132,8 +134,13 @@ def _profiles(
             tolerance=setup.config.gate.tolerance_of(*key),
             overall=key[1] is None,
             is_part=bool(key[0].part_of),
+            of_tests=key[0].is_of_questions and tests.issuperset(members[key]),
         )
         yield key, (profile, bool(rates), bool(flips))
+
+
+def _tests(setup: Setup) -> list[Case]:
+    return [case for one in setup.suites for case in one.cases if is_test(case, one.suite)]
 
 
 def _planned_samples(setup: Setup, jobs: Sequence[Job]) -> list[Sample]:

@@ -30,7 +30,9 @@ _PROBES: dict[str, str] = {
 class Browser:
     def __init__(self, comparison: Comparison, evidence: Evidence, include_sensitive: bool) -> None:
         baseline, flags = evidence.baseline, comparison.non_answers.flags
-        self._pairs = pairs = Pairs(baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method)
+        self._pairs = pairs = Pairs(
+            baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method, baseline.decisions
+        )
         self._include_sensitive = include_sensitive
         runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
         self._disclosure = Disclosure(runs)
@@ -41,7 +43,7 @@ class Browser:
             recheck = ("confirmed" if row.stayed else "flaky") if row.rechecked else None
             direction = "worse" if row.worsening > 0 else "better"
             self._moves[row.case].append(_filled(metric=row.metric, direction=direction, recheck=recheck))
-        self._behind = {*pairs.behind(comparison.checks)["case"]}
+        self._behind = {*pairs.behind(comparison.checks, comparison.broken)["case"]}
         self._regressed = {check.category for check in comparison.checks if check.status == "regression"}
         self._checks: dict[str, dict[str, int]] = defaultdict(dict)
         for key, metric, worsening in pairs.table[["case", "metric", "worsening"]].dropna().itertuples(index=False):

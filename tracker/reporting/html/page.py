@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from tracker import bundled
 from tracker.records import Comparison, Evidence, RunSummary
-from tracker.reporting import phrases, reviews
+from tracker.reporting import broken, phrases, reviews
 from tracker.reporting.html import charts, figures
 from tracker.reporting.html.diff import prompt_diff
 
@@ -65,7 +65,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {figure.__name__: figure for figure in shown}
     environment.filters |= {"count": "{:,}".format}
-    environment.globals |= {"phrases": phrases, "reviews": reviews, "charts": charts}
+    environment.globals |= {"broken": broken, "phrases": phrases, "reviews": reviews, "charts": charts}
     return environment
 
 

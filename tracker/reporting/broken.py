@@ -1,0 +1,51 @@
+"""The tests that broke, the cases that were accepted, and the command that accepts more, in every report's words."""
+
+import shlex
+
+from tracker.records import Comparison
+from tracker.records.comparisons import FailedTest
+from tracker.words import counted, listed
+
+MAX_IN_COMMAND = 60
+
+
+def failed_tests(comparison: Comparison) -> list[FailedTest]:
+    """Those that block, against the baseline or else the anchor."""
+    found: dict[tuple[str, str], FailedTest] = {}
+    for one in (comparison, comparison.anchor):
+        for test in (*one.broken, *one.unsettled) if one is not None and one.verdict != "invalid" else ():
+            found.setdefault((test.suite, test.id), test)
+    return list(found.values())
+
+
+def accept_command(comparison: Comparison) -> str | None:
+    """The line that lets a blocked change through, if a few cases are what blocks it."""
+    if not comparison.exit_code or comparison.verdict == "invalid":
+        return None
+    ids = [test.id for test in failed_tests(comparison)]
+    for one in (comparison, comparison.anchor):
+        ids += _blocking_cases(one) if one is not None else []
+    if not 0 < len(ids := list(dict.fromkeys(ids))) <= MAX_IN_COMMAND:
+        return None
+    review = comparison.review
+    options = ["--config", review.config] if review and review.config != "tracker.yaml" else []
+    options += ["--reason", "This change is deliberate."]
+    is_ambiguous = any(name.startswith("-") for name in ids)
+    return shlex.join(["tracker", "accept", *([*options, "--", *ids] if is_ambiguous else [*ids, *options])])
+
+
+def _blocking_cases(comparison: Comparison) -> list[str]:
+    doubted = {(check.metric, check.category) for check in comparison.checks if check.looks_worse}
+    worse = (change for change in comparison.changes if change.direction == "worse" and change.recheck != "flaky")
+    return [c.id for c in worse if c.regressed or doubted & {(c.metric, None), (c.metric, c.category)}]
+
+
+def accepted_lines(comparison: Comparison) -> list[str]:
+    """One for each person and reason."""
+    cases: dict[tuple[str, str], list[str]] = {}
+    for entry in comparison.decisions:
+        cases.setdefault((entry.by, entry.reason), []).append(comparison.name_of(entry.case))
+    return [
+        f"{by} accepted {counted(len(names), 'case')} for this change ({listed(names, 10)}): {reason}"
+        for (by, reason), names in cases.items()
+    ]
