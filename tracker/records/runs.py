@@ -95,6 +95,8 @@ class Observation:
     """The reasons for those values."""
     passed: bool | None = None
     """Whether the case's assertions hold, if it has any."""
+    earlier: tuple[str, ...] = ()
+    """In a conversation, the label of each turn before the last, or else its kind of non-answer."""
     message: str | None = None
     """What was sent, where that is not the case's prompt."""
     patterns: tuple[str, ...] = ()
@@ -120,6 +122,8 @@ class Observation:
     latency: float | None = None
     first_token: float | None = None
     """The seconds until a stream's first text."""
+    stream_end: str | None = None
+    """For a stream, what came after its text: a `marker` of its end, another `event`, or `nothing`."""
     cached: bool = False
 
     @property
