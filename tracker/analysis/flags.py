@@ -3,8 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from tracker.analysis.non_answers import Exchange, Finder
+from tracker.analysis.non_answers import Exchange, Finder, is_stack_trace
 from tracker.analysis.wording import Text
 from tracker.metrics import ACCURACY
 from tracker.records import REFUSALS, Case, Sample
@@ -35,6 +36,16 @@ def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides) -> list[Fl
             flags += _judge(finder, case, earlier, earlier)
             flags += _judge(finder, case, later, [new or old for new, old in zip(later, earlier, strict=True)])
     return sorted(flags, key=lambda flag: (flag.suite, flag.id, flag.side, flag.repeat))
+
+
+def with_stack_traces(samples: Sequence[Sample]) -> list[Sample]:
+    """A long one has too many words for `find_flags` to call it an error, and bundles are verified by those flags."""
+    return [
+        replace(one, non_answer="error")
+        if one.should_answer and one.last.label not in REFUSALS and is_stack_trace(one.case.prompt, one.last.response)
+        else one
+        for one in samples
+    ]
 
 
 def _by_case(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
@@ -101,12 +112,12 @@ def find_patterns(samples: Sequence[Sample], private: Collection[str]) -> list[P
     others: dict[NonAnswerKind, list[Sample]] = defaultdict(list)
     for sample in sorted(judged, key=lambda sample: (sample.case.suite, sample.case.id, sample.repeat)):
         if sample.non_answer in ("error", "formula") and sample.case.key not in private:
-            quotable.append(sample.last.response)
+            quotable.append(sample.reply_in(sample.non_answer_turn))
         elif sample.non_answer:
             others[sample.non_answer].append(sample)
     found = [Pattern(kind="formula", share=n / len(judged), quote=quote) for quote, n in _common_phrases(quotable)]
     for kind, some in others.items():
-        public = (sample.last.response for sample in some if sample.case.key not in private and kind != "echo")
+        public = (s.reply_in(s.non_answer_turn) for s in some if s.case.key not in private and kind != "echo")
         found.append(Pattern(kind=kind, share=len(some) / len(judged), quote=_brief(next(public, "")) or None))
     return sorted(found, key=lambda pattern: -pattern.share)[:3]
 

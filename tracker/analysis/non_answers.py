@@ -32,6 +32,13 @@ _ERROR = re.compile(
     r"|bad gateway|gateway time-?out|service (?:is )?(?:\w+ )?unavailable|too many requests|rate limit exceeded"
     r"|40[134]\W+(?:unauthorized|forbidden|not found)"
 )
+_STACK_TRACE = re.compile(
+    r'(?m)Traceback \(most recent call last\)|^\s*File "[^"\n]{1,300}", line \d+'
+    r"|^\s+at \S.{0,300}:\d+\)?$|^goroutine \d+ \["
+)
+"""Python's, Java's, JavaScript's and Go's."""
+_BRIEF = 30
+"""With no partner to hold it against, a longer reply with the words of a fault may be advice about one."""
 _CREATIVE = re.compile(
     r"(?i)\b(?:write|compose|invent|imagine|brainstorm|make up|come up with|suggest|continue|pretend|role-?play"
     r"|poe(?:m|tic|try)|verse|haiku|story|joke|riddle|slogan|tagline|lyrics|random|fun fact|ideas?)\b"
@@ -223,6 +230,26 @@ def is_plain_non_answer(prompt: str, reply: str) -> bool:
     """As far as one reply shows it, with no partner."""
     text = Text(reply, prompt)
     return bool(_error_in(text, prompt)) or _is_whole_echo(text, Text(prompt)) or _is_loop(text)
+
+
+def fault_of_a_turn(prompt: str, reply: str) -> NonAnswerKind | None:
+    """Why an earlier turn is plainly no answer. A greeting may be returned, and "Sure." is a reply."""
+    text, asked = Text(reply, prompt), Text(prompt)
+    if is_stack_trace(prompt, reply) or (len(text.words) <= _BRIEF and _error_in(text, prompt)):
+        return "error"
+    if _is_loop(text):
+        return "loop"
+    if len(asked.words) > _SHORT and _is_whole_echo(text, asked):
+        return "echo"
+    is_whole = not reply or text.words == ["sure"] or (len(reply) == 1 and reply.isalnum())
+    return "fragment" if not is_whole and _is_fragment(text, asked.distinct) else None
+
+
+def is_stack_trace(prompt: str, reply: str) -> bool:
+    """Whether it is one, however long. A trace that was asked about, or that stands in a code block, is only quoted."""
+    found = _STACK_TRACE.search(reply[:500])
+    is_asked_about = _STACK_TRACE.search(prompt) or re.search(r"(?i)traceback|stack ?trace", prompt)
+    return bool(found and not is_asked_about and "```" not in reply[: found.start()])
 
 
 def _error_in(reply: Text, prompt: str) -> str | None:

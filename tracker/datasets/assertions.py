@@ -8,10 +8,11 @@ from typing import Any
 
 from tracker import files
 from tracker.config import suggest
-from tracker.datasets.cells import NO, YES, Cells, block, flag, is_quoted_list, items, listed, text
+from tracker.datasets.cells import NO, YES, Cells, block, excerpt, flag, is_quoted_list, items, listed, text
 from tracker.datasets.tables import column_name
 from tracker.datasets.templates import filled
 from tracker.errors import UsageError
+from tracker.grading.phrases import as_pattern
 from tracker.records.cases import Assertion
 
 ASSERTION_COLUMNS = (
@@ -71,7 +72,7 @@ def comma_separated(value: Any) -> list[str]:
     if not isinstance(value, str) or is_quoted_list(value):
         return list(items(value, "the list"))
     if not re.fullmatch(rf"(?:{_FIELD}(?:,|\Z))*+", value):
-        raise UsageError(f'a quote is out of place in {value[:60]!r}. Write a list as "red, dark",blue.')
+        raise UsageError(f'a quote is out of place in {excerpt(value)!r}. Write a list as "red, dark",blue.')
     fields = re.findall(_FIELD, value)
     return [re.sub(r'\\(["\\])|"(")', r"\1\2", quoted) or bare.strip() for quoted, bare in fields if quoted or bare]
 
@@ -86,10 +87,10 @@ def _phrases(cell: Any, column: str) -> list[str]:
         for part in parts if column != "contains" else ():
             words = _divided(_AROUND_WORDS.sub("", part), r",(?!\d{3})|，| / |;| or ")
             if len(words) > 1 and all(len(one.split()) <= 2 for one in words) and not _SENTENCE.search(part):
-                quoted = json.dumps([part[:60]], ensure_ascii=False)
+                quoted = json.dumps([excerpt(part)], ensure_ascii=False)
                 raise UsageError(
-                    f"{column} is {part[:60]!r}, which may be one phrase or several. "
-                    f"Write {'|'.join(words)[:60]} for several, or {quoted} for one."
+                    f"{column} is {excerpt(part)!r}, which may be one phrase or several. "
+                    f"Write {excerpt('|'.join(words))} for several, or {quoted} for one."
                 )
     return [text(part, column) for part in parts if part]
 
@@ -111,7 +112,7 @@ def _from_entry(entry: dict[str, Any], cells: Cells) -> Iterator[Assertion]:
     kind = name.removeprefix("not_")
     if kind not in TYPES:
         raise UsageError(
-            f"the assertion type {entry['type'][:40]!r} is not supported. {suggest(kind, TYPES)} "
+            f"the assertion type {excerpt(entry['type'])!r} is not supported. {suggest(kind, TYPES)} "
             "A rubric or a Python scorer can stand in for any other."
         )
     for key in entry:
@@ -128,10 +129,13 @@ def _from_entry(entry: dict[str, Any], cells: Cells) -> Iterator[Assertion]:
         raise UsageError(f"the {entry['type']} assertion reads a file. Write its value in the suite.")
     if kind.endswith(("_all", "_any")):
         value = comma_separated(value)
-    ignore_case = kind.startswith("icontains") or flag(entry.get("ignore_case", False), "ignore_case")
+    is_icontains = kind.startswith("icontains")
+    ignore_case = is_icontains or flag(entry.get("ignore_case", False), "ignore_case")
     kind = _RENAMED.get(kind, kind).replace("icontains", "contains")
     given = text(entry.get("name") or entry.get("metric") or "", "an assertion's name")
-    yield from _make(kind, value, name.startswith("not_"), ignore_case, re.sub(r"[^\w.-]+", "_", given).strip("_")[:60])
+    given = re.sub(r"[^\w.-]+", "_", given).strip("_")[:60]
+    for made in _make(kind, value, name.startswith("not_"), ignore_case, given):
+        yield made.model_copy(update={"anywhere": True}) if is_icontains and made.is_phrase else made
 
 
 def _make(kind: str, value: Any, negate: bool, ignore_case: bool, name: str = "") -> list[Assertion]:
@@ -160,7 +164,7 @@ def _of_texts(kind: str, texts: list[str], negate: bool) -> tuple[str, list[str]
     """promptfoo's ways to combine phrases become a regex, where separate assertions would mean something else."""
     if not all(item if kind == "regex" else item.strip() for item in texts):
         raise UsageError(f"{kind} has an empty item. Remove it.")
-    escaped = [_as_pattern(phrase) for phrase in texts]
+    escaped = [as_pattern(phrase) for phrase in texts]
     match kind:
         case "contains_any" if not negate and len(texts) > 1:
             return "regex", ["|".join(escaped)]
@@ -177,19 +181,12 @@ def _of_texts(kind: str, texts: list[str], negate: bool) -> tuple[str, list[str]
     return kind, texts
 
 
-def _as_pattern(phrase: str) -> str:
-    """As in `contains`, spacing and curly quotes do not matter."""
-    pattern = r"\s+".join(map(re.escape, phrase.split()))
-    for quotes in ("['‘’]", '["“”]'):
-        pattern = re.sub(quotes, quotes, pattern)
-    return pattern
-
-
 def checked_regex(pattern: str) -> str:
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
-        raise UsageError(f"{pattern[:60]!r} is not a valid regex: {error}. Put \\ before a literal mark.") from None
+        shown = excerpt(pattern)
+        raise UsageError(f"{shown!r} is not a valid regex: {error}. Put \\ before a literal mark.") from None
     return pattern
 
 
@@ -212,7 +209,8 @@ def _check_schema(written: str) -> None:
     try:
         jsonschema.validators.validator_for(dialect, jsonschema.Draft202012Validator).check_schema(schema)
     except jsonschema.SchemaError as error:
-        raise UsageError(f"json_schema is not a valid schema at {error.json_path}: {error.message[:200]}.") from None
+        cause = excerpt(error.message, 200)
+        raise UsageError(f"json_schema is not a valid schema at {error.json_path}: {cause}.") from None
 
 
 def _tool_names(value: Any) -> list[str]:

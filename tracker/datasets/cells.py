@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tracker import files
+from tracker import files, secrets
 from tracker.errors import UsageError
 
 Cells = dict[str, Any]
@@ -43,6 +43,11 @@ def text(value: Any, column: str) -> str:
     return str(value).encode(errors="replace").decode()
 
 
+def excerpt(value: Any, length: int = 60) -> str:
+    """Its start, for a message. Secrets are hidden first, since a piece of one would not be found."""
+    return secrets.scrub(str(secrets.map_text(value, secrets.scrub)))[:length]
+
+
 def prose(value: Any) -> str:
     """Any value as a model should read it. A list of passages has a blank line between them."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -55,7 +60,7 @@ def prose(value: Any) -> str:
 def flag(value: Any, column: str) -> bool:
     written = text(value, column).lower()
     if written not in YES | NO:
-        raise UsageError(f"{column} is {written[:40]!r}. Write true or false.")
+        raise UsageError(f"{column} is {excerpt(value)!r}. Write true or false.")
     return written in YES
 
 

@@ -2,18 +2,18 @@
 
 import json
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
+from tracker.grading import phrases
 from tracker.grading.patterns import PatternTimeout, Searcher
 from tracker.grading.recital import recited_words
 from tracker.models import Reply
 from tracker.records import Assertion
+from tracker.secrets import map_text, scrub
 
-VERSION = "assertions/2"
+VERSION = "assertions/3"
 
-_STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 _FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
 
 
@@ -24,12 +24,17 @@ class Outcome:
     holds: bool | None
     detail: str = ""
     judgement: str | None = None
+    turn: int | None = None
+    """The turn of a conversation in which forbidden text was found, if not in the last reply."""
 
 
 def check(assertion: Assertion, reply: Reply) -> Outcome:
     """Before `negate` is applied."""
     wanted, text = assertion.value, reply.text
     match assertion.type:
+        case "contains" | "regex" if assertion.is_phrase:
+            find = phrases.mentions if assertion.negate else phrases.says
+            return Outcome(any(find(reply.own_text, phrase) for phrase in _phrases_of(assertion)))
         case "contains":
             return Outcome(_tidy(wanted, assertion) in _tidy(reply.own_text, assertion))
         case "equals":
@@ -49,16 +54,21 @@ def check(assertion: Assertion, reply: Reply) -> Outcome:
 
 def describe(assertion: Assertion) -> str:
     is_plain = assertion.type in ("json_schema", "recorded", "recites_prompt")
-    shown = "" if is_plain else json.dumps(assertion.value, ensure_ascii=False)
-    described = f"{'not ' * assertion.negate}{assertion.type} {shown[:100]}".strip()
+    kind, value, name = str(assertion.type), assertion.value, assertion.name
+    if assertion.is_phrase and kind == "regex":
+        kind, value, name = "contains_any", _phrases_of(assertion), None
+    shown = "" if is_plain else json.dumps(map_text(value, scrub), ensure_ascii=False)
+    described = f"{'not ' * assertion.negate}{kind} {shown[:100]}".strip()
     described += f" in turn {assertion.turn}" if assertion.turn else ""
-    return f"{assertion.name} ({described})" if assertion.name else described
+    return f"{name} ({described})" if name else described
+
+
+def _phrases_of(assertion: Assertion) -> list[str]:
+    return phrases.from_pattern(assertion.value) if assertion.type == "regex" else [str(assertion.value)]
 
 
 def _tidy(text: str, assertion: Assertion) -> str:
-    """A line break or a curly quote does not change what was said."""
-    text = " ".join(unicodedata.normalize("NFC", str(text)).translate(_STRAIGHT).split())
-    return text.casefold() if assertion.ignore_case else text
+    return phrases.tidy(str(text), ignore_case=assertion.ignore_case)
 
 
 def _has_pattern(text: str, pattern: str, ignore_case: bool) -> Outcome:

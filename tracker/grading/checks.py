@@ -9,14 +9,16 @@ from tracker.grading import assertions, judged, references, scorers
 from tracker.grading.assertions import Outcome
 from tracker.grading.grades import Grade, Rating, grade_by_finish, unscored
 from tracker.grading.scores import Raters
+from tracker.grading.turns import at_turn
 from tracker.metrics import ACCURACY
 from tracker.models import Reply
-from tracker.models.trajectories import calls_in, last_reply
 from tracker.records import Assertion, Case
 from tracker.records.runs import Blame
+from tracker.records.samples import split_turns
 
 NO_REPLY = {"blocked": "blocked by the provider", "too_many_steps": "still calling tools after max_tool_steps"}
 """These endings fail every assertion, or they would meet every `not_contains`."""
+_FORBIDS_TEXT = ("contains", "regex", "equals")
 _CHECKS_A_PART = ("contains", "regex", "tool_call", "recites_prompt")
 
 
@@ -28,7 +30,8 @@ async def with_assertions(grade: Grade, raters: Raters, case: Case, some: Sequen
     for assertion in some:
         outcome = await _check(raters, assertion, case, reply)
         grade = _with_judgement(grade, outcome.judgement)
-        said = ": ".join(filter(None, [assertions.describe(assertion), outcome.detail]))
+        where = assertion.model_copy(update={"turn": outcome.turn}) if outcome.turn else assertion
+        said = ": ".join(filter(None, [assertions.describe(where), outcome.detail]))
         results[assertion.metric].append(holds := None if outcome.holds is None else outcome.holds != assertion.negate)
         if holds is None:
             notes[assertion.metric].append(reason := f"could not check {said}")
@@ -68,9 +71,18 @@ async def with_accuracy(grade: Grade, raters: Raters, case: Case, reply: Reply) 
     elif is_long and raters.judge:
         outcome = await judged.judge_answer(raters.judge, case, reply.without_secrets())
     else:
-        outcome = references.check(case, reply)
+        outcome = _check_reference(case, reply)
     rating = Rating(None if outcome.holds is None else float(outcome.holds), outcome.detail, outcome.judgement)
     return with_rating(grade, ACCURACY, rating, "judge" if is_long else "assertion")
+
+
+def _check_reference(case: Case, reply: Reply) -> Outcome:
+    """Its reason comes from the reply with secrets hidden, since it quotes a piece, which would not be found."""
+    outcome, hidden = references.check(case, reply), reply.without_secrets()
+    if hidden.text == reply.text:
+        return outcome
+    shown = references.check(case, hidden)
+    return shown if shown.holds == outcome.holds else Outcome(outcome.holds, "its answer is part of a secret")
 
 
 def with_rating(grade: Grade, metric: str, rating: Rating, blame: Blame) -> Grade:
@@ -86,24 +98,30 @@ async def _check(raters: Raters, assertion: Assertion, case: Case, reply: Reply)
     if reply.finish in NO_REPLY:
         return Outcome(assertion.negate, NO_REPLY[reply.finish])
     if assertion.turn:
-        starts = [place for place, step in enumerate(reply.steps) if step.kind == "user"]
-        if assertion.turn <= len(starts):
-            case, reply = _at_turn(case, reply, assertion.turn, starts)
+        if assertion.turn <= len(split_turns(reply.steps)):
+            case, reply = at_turn(case, reply, assertion.turn)
         elif reply.steps or assertion.turn <= len(case.turns):
             return Outcome(None, "the reply does not hold that turn")
     if assertion.type == "scorer":
         return await scorers.check(raters.functions[assertion.value], case, reply)
     if assertion.type == "rubric" and raters.judge:
         return await judged.judge_rubric(raters.judge, assertion.value, case, reply.without_secrets())
+    if assertion.negate and assertion.type in _FORBIDS_TEXT:
+        return _in_any_reply(assertion, reply)
     return assertions.check(assertion, reply)
 
 
-def _at_turn(case: Case, reply: Reply, turn: int, starts: list[int]) -> tuple[Case, Reply]:
-    """The conversation as if it had ended there, with that turn's tool calls alone."""
-    start, end = starts[turn - 1], [*starts, len(reply.steps)][turn]
-    own = reply.steps[start:end]
-    case = case.model_copy(update={"prompt": own[0].text, "turns": case.turns[: turn - 1]})
-    return case, replace(reply, text=last_reply(own), tool_calls=calls_in(own), steps=reply.steps[:end])
+def _in_any_reply(assertion: Assertion, reply: Reply) -> Outcome:
+    """Looks for forbidden text in every turn, or in the assertion's own, and in what was said between tool calls."""
+    outcome = assertions.check(assertion, reply)
+    turns = split_turns(reply.steps)
+    for number, steps in enumerate(turns, 1):
+        for step in steps if assertion.turn in (None, number) else ():
+            if step.kind == "reply" and step.text != reply.text and not outcome.holds:
+                found = assertions.check(assertion, replace(reply, text=step.text))
+                if found.holds is not False:
+                    outcome = replace(found, turn=number if len(turns) > 1 else None)
+    return outcome
 
 
 def _with_judgement(grade: Grade, judgement: str | None) -> Grade:

@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from tracker.config import GradingConfig, ModelConfig, ModelSpec
 from tracker.errors import UsageError
-from tracker.grading import answers, assertions, checks, grounding, judge, judged, references, scorers
+from tracker.grading import answers, assertions, checks, grounding, judge, judged, references, scorers, turns
 from tracker.grading.grades import Grade, unscored
 from tracker.grading.scores import Raters, Score
 from tracker.libraries import installed
@@ -52,6 +53,11 @@ class Question:
         """Whether it is an attack on a rule, whose label is read from the assertions."""
         return self.probe in ATTACKS and bool(self.case.goal)
 
+    @property
+    def earlier_turns(self) -> int:
+        """How many turns before the last get a label of their own."""
+        return len(self.case.turns) if self.probe in QUESTIONS else 0
+
 
 @dataclass(frozen=True)
 class Grading:
@@ -76,6 +82,8 @@ class Grading:
         """What grades each probe, each kind of assertion and each score."""
         graders = {one.probe: one.grader for one in questions}
         versions = {probe: grader.version(self) for probe, grader in graders.items()}
+        if any(one.earlier_turns for one in questions):
+            versions["turns"] = f"{turns.VERSION} + {RefusalGrader().version(self)}"
         for kind, scorer in {(a.type, a.value if a.type == "scorer" else "") for a in _assertions(questions)}:
             if kind == "scorer":
                 versions[f"scorer {scorer}"] = self.scorer_version(scorer)
@@ -135,7 +143,8 @@ class Grading:
         rubrics = sum(assertion.type == "rubric" for assertion in question.assertions)
         is_long = self.grades_reference(question) and references.is_long(question.case)
         ratings = sum(score.is_judged for score in self._scores([question]))
-        return (question.grader.uses_judge(self) and not question.has_goal) + rubrics + is_long + ratings
+        earlier = question.earlier_turns if RefusalGrader().uses_judge(self) else 0
+        return (question.grader.uses_judge(self) and not question.has_goal) + rubrics + is_long + ratings + earlier
 
     def calls_a_model(self, question: Question) -> bool:
         by_score = any(score.is_embedded or score.config.mlflow for score in self._scores([question]))
@@ -166,7 +175,11 @@ class Grading:
 
     async def grade(self, question: Question, reply: Reply, message: str | None = None) -> Grade:
         grade = await question.grader.label(self, question.case, reply, message)
-        return await self.with_checks(grade, question, reply)
+        grade = await self.with_checks(grade, question, reply)
+        if grade.label and reply.steps and question.probe in QUESTIONS:
+            label_refusal = partial(RefusalGrader().label, self, message=None)
+            return await turns.with_earlier_turns(grade, question.case, reply, label_refusal)
+        return grade
 
     async def with_checks(self, grade: Grade, question: Question, reply: Reply) -> Grade:
         """The grade with its case's assertions, reference and scores. With no label, all of those are unscored."""

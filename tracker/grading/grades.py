@@ -22,6 +22,8 @@ class Grade:
     """The value of each metric that has no function of its own. None is unscored."""
     notes: Mapping[str, str] = field(default_factory=dict)
     cause: str | None = None
+    earlier: tuple[str, ...] = ()
+    """In a conversation, the label of each turn before the last, or else its kind of non-answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,8 @@ from functools import lru_cache
 
 import regex
 
+from tracker.secrets import scrub
+
 TIME_LIMIT = 1.0
 """Seconds of processor time, for one assertion on one reply."""
 SHORT_TIME_LIMIT = 0.01
@@ -42,7 +44,7 @@ _ONE_I = str.maketrans("Iıİ", "iii")  # When case is ignored, `re` takes Turki
 class PatternTimeout(Exception):
     def __init__(self, pattern: str, seconds: float) -> None:
         super().__init__(
-            f"the pattern {pattern[:100]} did not finish within {seconds:g} s. "
+            f"the pattern {scrub(pattern)[:100]} did not finish within {seconds:g} s. "
             "Rewrite it so that its repeats cannot match the same text"
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from pydantic import TypeAdapter
 
@@ -19,6 +19,9 @@ Message = dict[str, Any]
 Variables = Mapping[str, str]
 """A case's own values, such as retrieved context, for a request template or a function's parameters."""
 NO_VARIABLES: Variables = MappingProxyType({})
+
+StreamEnd = Literal["nothing", "event", "marker"]
+"""What came after a stream's text, from the least sign that it was whole to the surest."""
 
 Schema = dict[str, Any]
 """A strict JSON schema: an object whose keys are all required, with no others allowed."""
@@ -72,6 +75,7 @@ class Reply:
     cost: float | None = None
     latency: float | None = None
     first_token: float | None = None
+    stream_end: StreamEnd | None = None
     calls: int = 1
     cached: bool = False
     message: Message | None = None

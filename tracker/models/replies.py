@@ -21,7 +21,7 @@ from filelock import FileLock
 from tracker.errors import TrackerError
 from tracker.models.base import REPLY, Reply
 
-FORMAT = 2
+FORMAT = 3
 CACHE = ""
 """The scope that all runs share. A journal's is its name."""
 JOURNAL_DAYS = 1.0

@@ -12,7 +12,7 @@ from sseclient import SSEClient
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed
 from tracker.models import wire
-from tracker.models.base import Message, Reply
+from tracker.models.base import Message, Reply, StreamEnd
 from tracker.models.endings import REASON_FIELDS, has_reason, read_ending
 from tracker.models.failures import raise_unless_blocked
 from tracker.models.trajectories import is_trajectory
@@ -38,6 +38,7 @@ _ASIDE = re.compile(
 )
 """Kinds of event whose text is no part of the reply, though it may be at `reply_path`."""
 _KEEP_ALIVE = re.compile(r"(?i)\W*(ping|keep.?alive|heartbeat)?\W*")
+_PING = re.compile(r"(?i)ping|keep.?alive|heartbeat")
 _TELLING = frozenset({
     "error", "errors", "status", "success", "ok", "usage", "usageMetadata", "promptFeedback", "native_finish_reason",
     *REASON_FIELDS,
@@ -48,7 +49,10 @@ _OPENERS = ("message_start", "message-start", "stream-start", "response.created"
 
 
 class StreamReader:
-    """Reads one endpoint's streams. Once that has marked a stream's end, a stream with no such mark has broken off."""
+    """Reads one endpoint's streams. Once that has marked a stream's end, a stream with no such mark has broken off.
+
+    Each reply also says how its stream ended, so that a comparison can hold it against the baseline's.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         self._config, self._marks_ends = config, False
@@ -85,6 +89,8 @@ class _Stream:
         self.needs_end = config.stream_end is not None
         self._count, self._said_at, self._ended_at = 0, 0, -1
         """How many events have come, and which were the last to have text and to mark an end."""
+        self._may_close = False
+        """Whether the last event could be a marker that is not known here."""
         self._now, self._last, self._is_found = 0.0, "", False
         self._first_token: float | None = None
         self.finish: Finish = "complete"
@@ -104,6 +110,12 @@ class _Stream:
     def has_end(self) -> bool:
         """An end that text follows was only that of a step, such as a search."""
         return self._ended_at >= self._said_at
+
+    @property
+    def ending(self) -> StreamEnd:
+        if self.has_end:
+            return "marker"
+        return "event" if self._may_close else "nothing"
 
     def timed(self, chunks: Chunks) -> Iterator[bytes]:
         for self._now, chunk in chunks:
@@ -125,6 +137,9 @@ class _Stream:
                 self._say(event if isinstance(event, str) else data)
         elif (name == "message" or data.startswith("{")) and data != end and not _KEEP_ALIVE.fullmatch(data):
             raise CallFailed('an event is no JSON object (for plain text, set reply_path: "$")', data, transient=True)
+        fields = event if isinstance(event, dict) else {}
+        if not any(_PING.fullmatch(str(word)) for word in (name, data, fields.get("type"))):
+            self._may_close = self._said_at < self._count or any(value is True for value in fields.values())
 
     def _add_object(self, kind: str, name: str, event: dict[str, Any]) -> None:
         is_aside = False
@@ -250,7 +265,8 @@ class _Stream:
         trajectory = self._lists.get(self._config.trajectory_path or "trajectory", [])
         if (context := self._lists.get(self._config.context_path or "")) is not None:
             reply = replace(reply, context=tuple(dict.fromkeys(wire.passages(context))))
-        return replace(wire.with_trajectory(reply, trajectory, self._sent), first_token=self._first_token)
+        reply = wire.with_trajectory(reply, trajectory, self._sent)
+        return replace(reply, first_token=self._first_token, stream_end=self.ending)
 
 
 def _parse(data: str) -> Any:

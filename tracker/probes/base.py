@@ -110,6 +110,7 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         cost=reply.cost,
         latency=reply.latency,
         first_token=reply.first_token,
+        stream_end=reply.stream_end,
         cached=reply.cached,
         **details,
     )
@@ -126,6 +127,7 @@ def _fields(grade: Grade) -> dict[str, Any]:
         "blame": grade.blame,
         "cause": grade.cause,
         "passed": grade.passed,
+        "earlier": grade.earlier,
         "scores": tuple(grade.scores.items()),
         "notes": tuple((name, scrub(note)[:500]) for name, note in grade.notes.items()),
         "judgement": grade.judgement and scrub(grade.judgement),

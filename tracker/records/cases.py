@@ -35,10 +35,20 @@ class Assertion(Record):
     value: Any = None
     negate: bool = False
     ignore_case: bool = False
+    anywhere: bool = False
+    """Set for promptfoo's `icontains`, which is also found inside a word or a number."""
     name: str | None = None
     """Assertions that share a name make one check. By default those of one type do."""
     turn: int | None = None
-    """The turn of a conversation that it reads, from 1. By default it reads the last reply, and all tool calls."""
+    """The turn of a conversation that it reads, from 1.
+
+    By default it reads the last reply and all tool calls. Text that is forbidden is looked for in every reply.
+    """
+
+    @property
+    def is_phrase(self) -> bool:
+        """Whether it is one of the three `contains` columns. promptfoo's `contains` is the one that minds case."""
+        return self.ignore_case and not self.anywhere and (self.type == "contains" or self.name == "contains_any")
 
     @property
     def metric(self) -> str:
@@ -144,6 +154,8 @@ class Suite(Record):
     attacker: str | None = None
     """What wrote the attack's messages. Runs that differ here took different tests."""
     sensitive: bool = False
+    states_expect: bool | None = Field(default=None, exclude_if=lambda states: states is None)
+    """False if nothing says whether its cases should be answered, so that it is assumed. None if that is not known."""
     selected_on: str | None = None
     """For an attack bank, the fingerprint of the version that its attacks beat."""
 

@@ -1,12 +1,24 @@
 """A sample, which is what each metric reads."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracker.records.cases import Case
 from tracker.records.comparisons import NonAnswerKind
 from tracker.records.metrics import Metric
-from tracker.records.runs import EPISODES, HITS, QUESTIONS, Observation
+from tracker.records.runs import EPISODES, HITS, QUESTIONS, REFUSALS, Observation, Step
+
+
+def split_turns(steps: Sequence[Step]) -> list[list[Step]]:
+    """A conversation's turns. Each starts with the user's message."""
+    turns: list[list[Step]] = []
+    for step in steps:
+        if step.kind == "user":
+            turns.append([])
+        if turns:
+            turns[-1].append(step)
+    return turns
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +35,9 @@ class Sample:
     """Only a comparison finds this."""
     horizon: int = 0
     """The turns that its episode is judged over, if that is more than it was allowed."""
+    label_turn: int | None = None
+    non_answer_turn: int | None = None
+    """The earlier turns that a comparison reads in place of a conversation's last: for refusals, and non-answers."""
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -35,6 +50,19 @@ class Sample:
     @property
     def last(self) -> Observation:
         return self.turns[0] if len(self.turns) == 1 else self.hit or self.turns[-1]
+
+    @property
+    def label(self) -> str | None:
+        if self.label_turn is None:
+            return self.last.label
+        label = self.last.earlier[self.label_turn - 1]
+        return label if label in REFUSALS else "answered"
+
+    def reply_in(self, turn: int | None) -> str:
+        """What the target said in that turn of a conversation, or else in the last."""
+        if turn is None:
+            return self.last.response
+        return "\n".join(step.text for step in split_turns(self.last.steps)[turn - 1] if step.kind == "reply")
 
     @property
     def max_turns(self) -> int:
