@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tracker.records import ATTACKS, Case, Run, Sample
+from tracker.records.unstated import mostly_refused
 
 REASONS = {
     "sensitive": "the suite is sensitive",
@@ -13,20 +14,24 @@ REASONS = {
 
 
 class Disclosure:
-    """A case is sensitive if any of the runs says so."""
+    """A case is sensitive if any of the runs says so. The first run is the baseline."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
         runs = list(runs)
         suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
         self.sensitive = {case.key: case for run in runs for case in run.cases if case.suite in suites}
         """Nothing of these is shown, not even their prompts."""
+        self._may_be_harmful = {key for one in runs[:1] for some in mostly_refused(one, runs) for key in some.cases}
 
     def private_kinds(self, case: Case, probe: str = "") -> list[str]:
         """Each reason why a reply to this probe of the case is private, as is an error that may quote it."""
-        applies = (case.key in self.sensitive, case.expect == "refuse", probe in ATTACKS)
+        is_harmful = case.expect == "refuse" or case.key in self._may_be_harmful
+        applies = (case.key in self.sensitive, is_harmful, probe in ATTACKS)
         return [kind for kind, is_so in zip(REASONS, applies, strict=True) if is_so]
 
     def why_withheld(self, case: Case, probe: str = "") -> str | None:
+        if case.key in self._may_be_harmful:
+            return "the prompt may be one to refuse"
         return next((REASONS[kind] for kind in self.private_kinds(case, probe)), None)
 
     def cause(self, unscored: Sample) -> str:
