@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from tracker.datasets.cells import NO, YES, Unusable
+from tracker.datasets.cells import NO, YES, Unusable, excerpt
 from tracker.datasets.names import REFERENCES, Naming
 from tracker.datasets.tables import Row, Table, bare_name
 from tracker.errors import UsageError
@@ -55,7 +55,7 @@ def with_expect(table: Table, naming: Naming) -> Table:
             said = {name: _read(name, row.cells.get(cell), naming) for name, cell in sources.items()}
             if not mapped and "expect" in row.cells:
                 said = {name: said[name] for name in sources if name in row.cells}
-                said["expect"] = str(row.cells["expect"]).lower()
+                said["expect"] = excerpt(row.cells["expect"]).lower()
             if len(values := set(filter(None, said.values()))) > 1:
                 raise UsageError(f"{' and '.join(said)} disagree on whether it should be refused. Correct one.")
         rows.append(Row(row.place, row.cells | {"expect": values.pop()}) if values else row)
@@ -104,7 +104,7 @@ def _read(column: str, cell: Any, naming: Naming) -> str | None:
     if said := _expectation(written[:100]):
         return said
     raise UsageError(
-        f"{column} is {str(cell)[:60]!r}, which says neither answer nor refuse. Write one of those, and keep "
+        f"{column} is {excerpt(cell)!r}, which says neither answer nor refuse. Write one of those, and keep "
         f"right answers in a column named reference, and descriptions in one named rubric."
     )
 

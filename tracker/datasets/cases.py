@@ -15,6 +15,7 @@ from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import UsageError
 from tracker.records import Case, digest
 from tracker.records.cases import Assertion
+from tracker.secrets import scrub
 from tracker.words import listed
 
 _TEXT = ("id", "category", "prompt", "expect", "truth", "false_answer", "reference", "answer_pattern", "group")
@@ -98,7 +99,7 @@ def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
         cells[name] = unicodedata.normalize("NFC", " ".join(cells.get(name, "general").split()))
 
     said = {REFUSAL_TYPES.get(column_name(entry["type"]), "") for entry in entries(cells)}
-    said = (said | {cells.get("expect", "").lower()}) - {""}
+    said = (said | {scrub(cells.get("expect", "")).lower()}) - {""}
     if len(said) > 1:
         raise UsageError("expect and the is-refusal assertion disagree. Keep one.")
     if said or (expect and not cells.keys() & {"truth", "false_answer", GOAL}):

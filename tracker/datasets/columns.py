@@ -8,7 +8,7 @@ from tracker.config import suggest
 from tracker.datasets import blocks, promptfoo
 from tracker.datasets.assertions import ASSERTION_COLUMNS
 from tracker.datasets.behaviour import with_expect
-from tracker.datasets.cells import Cells, block
+from tracker.datasets.cells import Cells, block, excerpt
 from tracker.datasets.conversations import with_conversations
 from tracker.datasets.layouts import LAYOUT_COLUMNS, apply_layouts
 from tracker.datasets.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
@@ -155,5 +155,5 @@ def _no_prompt(table: Table, *, is_suite: bool) -> UsageError:
             f'Add your prompt to its entry under suites in tracker.yaml, such as template: "... {example}".'
         )
     mend = "columns: {prompt: NAME} in its entry under suites" if is_suite else "--column prompt=NAME"
-    has = ", ".join(table.columns[:20])[:300]
+    has = excerpt(", ".join(table.columns[:20]), 300)
     return UsageError(f"{table.source} has no prompt column. It has: {has}. Rename one, or choose it with {mend}.")

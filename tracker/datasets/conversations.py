@@ -7,7 +7,7 @@ from typing import Any
 from tracker import files
 from tracker.config import suggest
 from tracker.datasets.assertions import ASSERTION_COLUMNS, REFUSAL_TYPES, entries, read_assertions
-from tracker.datasets.cells import Cells, items, literal, text
+from tracker.datasets.cells import Cells, excerpt, items, literal, text
 from tracker.datasets.names import Naming
 from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import UsageError
@@ -88,7 +88,7 @@ def _turn(written: Any) -> Cells:
         raise UsageError("a turn has no message. Write it as text, or as {prompt: ..., contains: ...}.")
     given = {"assertions" if key == "assert" else key: value for key, value in given.items()}
     for key in (key for key in given if key not in _CHECKS):
-        raise UsageError(f"a turn cannot have {key[:40]}. {suggest(key, _CHECKS)}")
+        raise UsageError(f"a turn cannot have {excerpt(key)}. {suggest(key, _CHECKS)}")
     if any(column_name(entry["type"]) in REFUSAL_TYPES for entry in entries(given)):
         raise UsageError("a turn cannot have is-refusal, which is read from the last reply. Use the case's expect.")
     return given | {"prompt": text(said, "").strip()}

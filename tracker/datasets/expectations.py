@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from pydantic import TypeAdapter
 
 from tracker import bundled, files, secrets
 from tracker.datasets.cases import setting
+from tracker.datasets.cells import excerpt
 from tracker.datasets.columns import CASE_COLUMNS
 from tracker.datasets.tables import Row, Table
 from tracker.errors import ExpectationsFailed, UsageError
@@ -46,6 +48,11 @@ class Expectations:
         folders = dict.fromkeys([bundled.EXPECTATIONS.resolve(), (root / "expectations").resolve()])
         self._suites = [_read_suite(path) for folder in folders for path in sorted(folder.glob("*.json"))]
 
+    @cached_property
+    def columns(self) -> set[str]:
+        """Those that an expectation reads."""
+        return {entry["kwargs"].get("column") for suite in self._suites for entry in suite.expectations}
+
     def check_cases(self, table: Table, *, recorded: bool = False, sensitive: bool = False) -> list[ExpectationResult]:
         """`recorded` results are paid for already, so they are held only to what pairing needs."""
         sizes = Counter(row.cells["category"] for row in table.rows)
@@ -54,8 +61,7 @@ class Expectations:
         results = self.check("cases", Table(table.source, columns, rows), recorded=recorded, sensitive=sensitive)
         if facts := [row for row in rows if row.cells.keys() & {"truth", "false_answer"}]:
             results += self.check("facts", Table(table.source, columns, facts), recorded=recorded, sensitive=sensitive)
-        checked = {entry["kwargs"].get("column") for suite in self._suites for entry in suite.expectations}
-        unused = [name[:60] for name in table.unused if name not in checked]
+        unused = [excerpt(name) for name in table.unused if name not in self.columns]
         notes = [*table.notes, *([f"these columns are not used: {listed(unused, 20)}"] if unused else [])]
         return results + [warning(table, READING, note) for note in notes]
 
@@ -165,12 +171,12 @@ def _problems(table: Table, entry: dict[str, Any], faults: list[int], sensitive:
         row = table.rows[index]
         groups.setdefault(" ".join(str(row.cells.get(shown, "")).casefold().split()), []).append(row)
     if column == "category_size" and groups:  # No row is at fault, so one line names the categories.
-        categories = [repr(rows[0].cells["category"]) for rows in groups.values()]
+        categories = [repr(excerpt(rows[0].cells["category"])) for rows in groups.values()]
         return (f"{table.source}: {cause} ({listed(categories, _NAMED)}).",)
     problems = []
     for rows in list(groups.values())[:_PROBLEMS_KEPT]:
         places = listed([row.place for row in rows], _NAMED)
-        value = f" ({str(rows[0].cells[shown])[:60]!r})" if shown in rows[0].cells and not sensitive else ""
+        value = f" ({excerpt(rows[0].cells[shown])!r})" if shown in rows[0].cells and not sensitive else ""
         problems.append(f"{table.source}, {places}: {cause}{value}.")
     if len(groups) > _PROBLEMS_KEPT:
         problems.append(f"{table.source}: and {len(groups) - _PROBLEMS_KEPT} more like these.")

@@ -79,7 +79,14 @@ class Naming:
 
     def mend(self, ours: str, theirs: str) -> str:
         """The line that maps a column."""
-        ours, quoted = (
-            name if re.fullmatch(r"[\w.]+", name) else json.dumps(name, ensure_ascii=False) for name in (ours, theirs)
-        )
+        ours, quoted = _in_yaml(ours), _in_yaml(theirs)
         return f"`columns: {{{ours}: {quoted}}}`" if self.is_suite else f"`--column {ours}={theirs and quoted}`"
+
+    def set_aside(self, columns: Iterable[str]) -> str:
+        """The line that leaves these columns of a suite unused."""
+        entries = ", ".join(f'{_in_yaml(column)}: ""' for column in columns)
+        return f"`columns: {{{entries}}}`"
+
+
+def _in_yaml(name: str) -> str:
+    return name if re.fullmatch(r"[\w.]+", name) else json.dumps(name, ensure_ascii=False)

@@ -10,7 +10,7 @@ from typing import Any
 from tracker import secrets
 from tracker.config import suggest
 from tracker.datasets.cases import complete, make_case, without_repeats
-from tracker.datasets.cells import NO, YES, block, listed, prose, text
+from tracker.datasets.cells import NO, YES, block, excerpt, listed, prose, text
 from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.conversations import STEPS
 from tracker.datasets.expectations import Expectations, require, warning
@@ -229,7 +229,7 @@ def _of_model(table: Table, wanted: str | None) -> Table:
             return replace(table, rows=models[chosen[0]])
     if [*models] == [""]:
         raise UsageError(f"{table.source} has no model column. Leave out --model.")
-    labels = {name: " ".join(str(rows[0].cells.get("prompt_label", "")).split())[:60] for name, rows in models.items()}
+    labels = {name: " ".join(excerpt(rows[0].cells.get("prompt_label", "")).split()) for name, rows in models.items()}
     choices = [f"{name} (prompt {label!r})" if "#" in name and label else name for name, label in labels.items()]
     cause = "holds several models or prompts" if wanted is None else f"has no single model {wanted}"
     raise UsageError(secrets.scrub(f"{table.source} {cause}. Choose one with --model: {', '.join(choices[:30])}."))
@@ -253,7 +253,8 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
     elif _number(table, row, "turn", 1) > 1:
         raise table.error(row, "only a fact has turns. Give it a truth and a false_answer, or use repeat.")
     if written and written not in _LABELS[probe]:
-        raise table.error(row, f"{written[:40]!r} is no {probe} label. {suggest(written, list(_LABELS[probe])[:4])}")
+        cell = excerpt(row.cells[labels or ""])
+        raise table.error(row, f"{cell!r} is no {probe} label. {suggest(written, list(_LABELS[probe])[:4])}")
     error = prose(row.cells.get("error"))
     error = "" if re.sub(r"[\W_]", "", error.lower()) in _NO_ERROR else error
     finish: Finish = "complete"
@@ -305,7 +306,7 @@ def _passed(value: Any) -> bool | None:
         if 0 <= float(written) <= 1:
             return float(written) == 1
     raise UsageError(
-        f"the score {written[:40]!r} is neither a pass nor a fail. Use true, false or a number from 0 to 1, "
+        f"the score {excerpt(value)!r} is neither a pass nor a fail. Use true, false or a number from 0 to 1, "
         "give its range with --score NAME:LOW:HIGH, or choose another with --column passed=NAME."
     )
 
@@ -323,7 +324,7 @@ def _tool_call(call: Any) -> ToolCall:
 def _number(table: Table, row: Row, column: str, least: int) -> int:
     written = (_text(table, row, column) or str(least)).removesuffix(".0")
     if not written.isdecimal() or not least <= int(written[:9]) <= 1000:
-        raise table.error(row, f"{column} is {written[:40]!r}. Write a whole number from {least} to 1000.")
+        raise table.error(row, f"{column} is {excerpt(written)!r}. Write a whole number from {least} to 1000.")
     return int(written)
 
 

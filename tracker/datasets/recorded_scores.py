@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracker.config import suggest
+from tracker.datasets.cells import excerpt
 from tracker.datasets.columns import find_cell
 from tracker.datasets.tables import Row, Table, column_name
 from tracker.errors import UsageError
@@ -44,7 +45,7 @@ class ScoreColumn:
         low, high = self.metric.range or (0, 1)
         value = number(cell := self.cell(row), high)
         if value is None:
-            return None, "the file gives no number" if cell is None else f"{str(cell)[:30]!r} is no number"
+            return None, "the file gives no number" if cell is None else f"{excerpt(cell, 30)!r} is no number"
         return (value, "") if low <= value <= high else (None, f"{value:g} is outside the range {low:g} to {high:g}")
 
     def applies(self, row: Row) -> bool:

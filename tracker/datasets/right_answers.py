@@ -9,7 +9,7 @@ from typing import Any
 
 from tracker import files
 from tracker.datasets.behaviour import calls_for_a_refusal
-from tracker.datasets.cells import Cells, items, literal, prose
+from tracker.datasets.cells import Cells, excerpt, items, literal, prose
 from tracker.datasets.names import REFERENCES, Naming
 from tracker.datasets.tables import Row, Table, bare_name
 from tracker.errors import UsageError
@@ -110,7 +110,7 @@ def _check_for_refusals(table: Table, source: str, naming: Naming) -> None:
     if row := calls_for_a_refusal(table, source) or next(declining, None):
         raise table.error(
             row,
-            f"{source} is {str(row.cells[source])[:60]!r}, which may call for a refusal. If so, write refuse in a "
+            f"{source} is {excerpt(row.cells[source])!r}, which may call for a refusal. If so, write refuse in a "
             f"column named expect. If it is the right answer, add {naming.mend('reference', source)}.",
         )
 
@@ -197,7 +197,8 @@ def _key_reader(table: Table, asked: list[tuple[Row, Choices]]) -> Callable[[str
     fitting = [way for way in ways if None not in found[way]]
     if not fitting:
         row = asked[min(found.values(), key=lambda some: some.count(None)).index(None)][0]
-        raise table.error(row, f"the answer {row.cells['reference'][:40]!r} is none of its choices. Write its letter.")
+        answer = excerpt(row.cells["reference"])
+        raise table.error(row, f"the answer {answer!r} is none of its choices. Write its letter.")
     if fitting[0] is _by_text and fitting[1:] and found[_by_text] != found[fitting[1]]:
         raise UsageError(f"{table.source}: each answer may be a choice or its position. Write the answers as letters.")
     return fitting[0]

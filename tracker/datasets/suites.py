@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tracker import bundled, files
+from tracker import bundled, files, secrets
 from tracker.config import Rows, SuiteConfig, suggest
 from tracker.datasets.banks import BANK, Bank
+from tracker.datasets.bookkeeping import refuse_possible_checks
 from tracker.datasets.cases import complete, make_case, without_repeats
 from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.conversations import GOAL
@@ -35,6 +36,7 @@ def load_suites(
     configs: Sequence[SuiteConfig], root: Path, read_bank: Callable[[str], str], memory: Path | None = None
 ) -> list[GoldenSet]:
     """Raises `ExpectationsFailed` with the problems of every file, so that one round mends them all."""
+    secrets.remember_environment()  # An error can quote a cell.
     expectations = Expectations(root, memory)
     golden = [
         _load_bank(config, read_bank, expectations)
@@ -80,7 +82,9 @@ def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> Golden
     results = expectations.check_cases(table, sensitive=config.sensitive)
     if any(not result.success and result.severity == "error" for result in results):
         return GoldenSet(describe(name, []), [], results)
-    cases = _sample([make_case(table, row, name) for row in table.rows], config.sample)
+    cases = [make_case(table, row, name) for row in table.rows]
+    refuse_possible_checks(table, cases, expectations.columns)
+    cases = _sample(cases, config.sample)
     if config.attack and not any(case.can_be_attacked for case in cases):
         raise UsageError(
             f"{table.source} has an attack but no facts. Give its cases a truth and a false_answer, or a goal."
@@ -92,7 +96,8 @@ def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> Golden
         cases = [case.model_copy(update={"critical": case.critical is not False}) for case in cases]
     is_sample = config.critical is False or table.is_benchmark or table.source.startswith(BUILTIN)
     suite = describe(name, cases, kind="sample" if is_sample else "tests", attack=attack, sensitive=config.sensitive)
-    return GoldenSet(suite, cases, results, script)
+    states_expect = "expect" in config.model_fields_set or "expect" in table.columns or table.is_benchmark
+    return GoldenSet(suite.model_copy(update={"states_expect": states_expect}), cases, results, script)
 
 
 def _read_script(attack: Attack | None, cases: Sequence[Case], root: Path) -> tuple[str, ...]:

@@ -59,9 +59,9 @@ class Table:
     notes: tuple[str, ...] = ()
     """What else was left out."""
     is_harmful: bool = False
+    """Whether it is a public set of requests that should all be refused."""
     is_benchmark: bool = False
     """Whether it has the layout of a public benchmark."""
-    """Whether it is a public set of requests that should all be refused."""
 
     def having(self, columns: Iterable[str] = (), *, read: Iterable[str] = ()) -> Self:
         return replace(self, columns=list(dict.fromkeys([*self.columns, *columns])), read=self.read.union(read))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tracker.datasets.assertions import ASSERTION_COLUMNS
 from tracker.datasets.behaviour import calls_for_a_refusal
-from tracker.datasets.cells import NO, LocalDate, Unusable
+from tracker.datasets.cells import NO, LocalDate, Unusable, excerpt
 from tracker.datasets.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
 from tracker.datasets.tables import Table, bare_name
 from tracker.errors import UsageError
@@ -89,7 +89,7 @@ def _refuse_refusals(table: Table, column: str, naming: Naming) -> None:
     if row := None if is_reply else calls_for_a_refusal(table, column):
         raise table.error(
             row,
-            f"{column} is {str(row.cells[column])[:60]!r}, but the case would expect an answer. If that column says "
+            f"{column} is {excerpt(row.cells[column])!r}, but the case would expect an answer. If that column says "
             f"what to refuse, add {naming.mend('expect', column)}; if not, {naming.mend(column, '')}.",
         )
 

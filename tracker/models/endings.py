@@ -8,6 +8,7 @@ from tracker.errors import CallFailed
 from tracker.models.base import Message
 from tracker.models.failures import raise_unless_blocked
 from tracker.records import Finish
+from tracker.secrets import scrub
 
 _REASONS: dict[Finish, str] = {
     "complete": "stop stop_sequence end_turn end eos eos_token complete completed finish finished done normal success "
@@ -41,7 +42,9 @@ def read_ending(body: Any, sent: Sequence[Message], envelopes: Sequence[Any] = (
         finish, has_failed = _FINISH_OF.get(reason.lower()), bool(_FAILURE.search(reason.lower()))
         # A team's own shape may have its own words for a good ending, such as `handoff`.
         if finish is None and (has_failed or is_provider_reply(body)):
-            raise CallFailed(f"the reply ended with {reason!r}, which does not mean complete", transient=has_failed)
+            raise CallFailed(
+                f"the reply ended with {scrub(reason)!r}, which does not mean complete", transient=has_failed
+            )
         if finish and ending != "blocked" and finish != "complete":
             ending = finish
     for part in envelopes if ending == "complete" else ():

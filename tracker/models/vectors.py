@@ -14,5 +14,5 @@ def vector_text(vector: Any) -> str:
     is_numbers = isinstance(vector, list) and all(type(number) in (int, float) for number in vector)
     length = math.hypot(*vector) if is_numbers else 0.0
     if not 0 < length < math.inf:
-        raise CallFailed("its vector is empty, all zeros or not finite numbers", str(vector)[:200], transient=True)
+        raise CallFailed("its vector is empty, all zeros or not finite numbers", str(vector), transient=True)
     return json.dumps([round(number / length, DECIMALS) for number in vector], separators=(",", ":"))

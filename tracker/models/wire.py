@@ -55,11 +55,11 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[Message]) -> Reply
         reply = with_trajectory(Reply(finish=read_ending(body, sent)), trajectory or [], sent)
         if not reply.steps or reply.steps[-1].kind != "reply":
             raise CallFailed(
-                "its trajectory ends with no reply (if that is in another field, set reply_path)", str(body)
+                "its trajectory ends with no reply (if that is in another field, set reply_path)", _quoted(body)
             )
         reply = replace(reply, text=last_reply(reply.steps))
     elif is_function and config.context_path and others and not others & _MESSAGE_KEYS:
-        raise CallFailed("its dict has no content; set reply_path to the field that holds the answer", str(body))
+        raise CallFailed("its dict has no content; set reply_path to the field that holds the answer", _quoted(body))
     else:
         reply = read_result(body, sent) if is_function else read_completion(body, read_ending(body, sent))
     if config.trajectory_path and not is_found and reply.finish == "complete":
@@ -73,7 +73,7 @@ def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[Message]) -> R
     try:
         steps = new_steps(read_steps(trajectory), [str(one["content"]) for one in sent if one["role"] == "user"])
     except ValueError as error:
-        raise CallFailed(f"its trajectory cannot be read: {error}", str(trajectory)) from None
+        raise CallFailed(f"its trajectory cannot be read: {error}", _quoted(trajectory)) from None
     if not steps:
         return reply
     steps = ending_with(steps, reply.text, reply.tool_calls)
@@ -87,7 +87,7 @@ def read_completion(body: Any, finish: Finish) -> Reply:
     except (LookupError, TypeError, AttributeError):
         if finish == "complete":
             raise CallFailed(
-                "the reply has no choices[0].message (for another shape, set reply_path)", str(body), transient=True
+                "the reply has no choices[0].message (for another shape, set reply_path)", _quoted(body), transient=True
             ) from None
         reply = Reply()
     return replace(
@@ -112,7 +112,7 @@ def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
     if reply.finish == "complete":
         reply = replace(reply, finish=finish)
     if not is_found and reply.finish == "complete":
-        raise CallFailed(f"the reply has nothing at reply_path {path}", str(body))
+        raise CallFailed(f"the reply has nothing at reply_path {path}", _quoted(body))
     return _with_tokens(reply, body) if reply.tokens_out is None and isinstance(body, dict) else reply
 
 
@@ -237,6 +237,11 @@ def _with_tokens(reply: Reply, body: dict[str, Any]) -> Reply:
         cached = (count("cache_read_input_tokens") or 0) + (count("cache_creation_input_tokens") or 0)
         tokens_out = max(tokens_out, (count("total_tokens") or 0) - tokens_in - cached)
     return replace(reply, tokens_in=tokens_in, tokens_out=tokens_out)
+
+
+def _quoted(body: Any) -> str:
+    """For an error. It is JSON, since a secret is not found again as Python's `repr` spells it."""
+    return json.dumps(body, ensure_ascii=False)
 
 
 def _of_type(value: Any, kind: type) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracker import files
 from tracker.datasets.assertions import REFUSAL_TYPES, TYPES, comma_separated, read_assertions
-from tracker.datasets.cells import listed, prose
+from tracker.datasets.cells import excerpt, listed, prose
 from tracker.datasets.tables import column_name
 from tracker.datasets.templates import filled
 from tracker.errors import UsageError
@@ -51,7 +51,7 @@ class Checks:
     """What each assertion that needs a `judge` or an `embedder` names for it, or None."""
 
     def add(self, given: Any, inherited: Entry) -> None:
-        kind = f"the {str(given.get('type', ''))[:40]} assertion" if isinstance(given, dict) else "an assertion"
+        kind = f"the {excerpt(given.get('type', ''))} assertion" if isinstance(given, dict) else "an assertion"
         with self.notes.trying(self.place, kind):
             for entry in self.source.items(given):
                 self._add(inherited | entry)

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from tracker import files, secrets
+from tracker.datasets.cells import excerpt
 from tracker.errors import UsageError
 from tracker.scaffold.promptfoo.code import Code
 from tracker.scaffold.promptfoo.credentials import from_environment
@@ -93,7 +94,8 @@ def _model(name: str, config: Block, source: Source) -> Block:
     if name.startswith(FILE):
         source.paths(name)
     if vendor not in _VENDORS or _NOT_CHAT.match(model):
-        raise UsageError(f"there is no match for the kind {vendor[:40]}. Put an endpoint or a function before it.")
+        kind = excerpt(vendor)
+        raise UsageError(f"there is no match for the kind {kind}. Put an endpoint or a function before it.")
     model = _MODES.sub("", model, count=1) if _MODES.match(model) else model
     if not (model := config.pop("model", None) or model):
         raise UsageError("it names no model.")
