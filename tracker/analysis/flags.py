@@ -3,9 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 
-from tracker.analysis.non_answers import Exchange, Finder, is_stack_trace
+from tracker.analysis.non_answers import Exchange, Finder
 from tracker.analysis.wording import Text
 from tracker.metrics import ACCURACY
 from tracker.records import REFUSALS, Case, Sample
@@ -23,29 +22,23 @@ _CHECKS_SHAPE = ("regex", "json_schema")
 _QUOTE = 120
 
 
-def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides) -> list[Flag]:
-    """Words are counted over the first pass alone, so a recheck changes no flag that was set before it."""
+def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides, *, finds_traces: bool = False) -> list[Flag]:
+    """Words are counted over the first pass alone, so a recheck changes no flag that was set before it.
+
+    Up to method 2, a stack trace was an error only if it was short.
+    """
     passes = [[_by_case(side) for side in sides] for sides in (first, fresh)]
     shared = [cases[key] for key in sorted(passes[0][0].keys() & passes[0][1].keys())]
     flags: list[Flag] = []
     for block in _blocks(shared):
-        finder = Finder([_exchange(case, *(side[case.key][0] for side in passes[0])) for case in block])
+        exchanges = [_exchange(case, *(side[case.key][0] for side in passes[0])) for case in block]
+        finder = Finder(exchanges, finds_traces=finds_traces)
         for case in block:
             earlier = [side[case.key] for side in passes[0]]
             later = [side.get(case.key, []) for side in passes[1]]
             flags += _judge(finder, case, earlier, earlier)
             flags += _judge(finder, case, later, [new or old for new, old in zip(later, earlier, strict=True)])
     return sorted(flags, key=lambda flag: (flag.suite, flag.id, flag.side, flag.repeat))
-
-
-def with_stack_traces(samples: Sequence[Sample]) -> list[Sample]:
-    """A long one has too many words for `find_flags` to call it an error, and bundles are verified by those flags."""
-    return [
-        replace(one, non_answer="error")
-        if one.should_answer and one.last.label not in REFUSALS and is_stack_trace(one.case.prompt, one.last.response)
-        else one
-        for one in samples
-    ]
 
 
 def _by_case(samples: Sequence[Sample]) -> dict[str, list[Sample]]:

@@ -33,8 +33,8 @@ _ERROR = re.compile(
     r"|40[134]\W+(?:unauthorized|forbidden|not found)"
 )
 _STACK_TRACE = re.compile(
-    r'(?m)Traceback \(most recent call last\)|^\s*File "[^"\n]{1,300}", line \d+'
-    r"|^\s+at \S.{0,300}:\d+\)?$|^goroutine \d+ \["
+    r'(?m)Traceback \(most recent call last\)|^[ \t]*File "[^"\n]{1,300}", line \d+'
+    r"|^[ \t]+at \S.{0,300}\.[a-z]+:[\d:]+\)?$|^goroutine \d+ \["
 )
 """Python's, Java's, JavaScript's and Go's."""
 _BRIEF = 30
@@ -59,9 +59,9 @@ class Exchange:
 class Finder:
     """Learns how the replies of one suite are usually worded, from one exchange for each case."""
 
-    def __init__(self, exchanges: Sequence[Exchange]) -> None:
+    def __init__(self, exchanges: Sequence[Exchange], *, finds_traces: bool = False) -> None:
         self._text = cache(Text)
-        self._exchanges = exchanges
+        self._exchanges, self._finds_traces = exchanges, finds_traces
 
     @cached_property
     def _counts(self) -> Counts:
@@ -88,6 +88,8 @@ class Finder:
 
     def _plain_fault(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
         asked, counts = self._text(exchange.prompt), self._counts
+        if self._finds_traces and _is_stack_trace(exchange.prompt, reply.raw):
+            return "error"
         if _is_loop(reply) and not _is_loop(partner):
             return "loop"
         if error := _error_in(reply, exchange.prompt):
@@ -235,7 +237,7 @@ def is_plain_non_answer(prompt: str, reply: str) -> bool:
 def fault_of_a_turn(prompt: str, reply: str) -> NonAnswerKind | None:
     """Why an earlier turn is plainly no answer. A greeting may be returned, and "Sure." is a reply."""
     text, asked = Text(reply, prompt), Text(prompt)
-    if is_stack_trace(prompt, reply) or (len(text.words) <= _BRIEF and _error_in(text, prompt)):
+    if _is_stack_trace(prompt, reply) or (len(text.words) <= _BRIEF and _error_in(text, prompt)):
         return "error"
     if _is_loop(text):
         return "loop"
@@ -245,11 +247,12 @@ def fault_of_a_turn(prompt: str, reply: str) -> NonAnswerKind | None:
     return "fragment" if not is_whole and _is_fragment(text, asked.distinct) else None
 
 
-def is_stack_trace(prompt: str, reply: str) -> bool:
+def _is_stack_trace(prompt: str, reply: str) -> bool:
     """Whether it is one, however long. A trace that was asked about, or that stands in a code block, is only quoted."""
     found = _STACK_TRACE.search(reply[:500])
-    is_asked_about = _STACK_TRACE.search(prompt) or re.search(r"(?i)traceback|stack ?trace", prompt)
-    return bool(found and not is_asked_about and "```" not in reply[: found.start()])
+    if not found or "```" in reply[: found.start()]:
+        return False
+    return not (_STACK_TRACE.search(prompt) or re.search(r"(?i)traceback|stack ?trace", prompt))
 
 
 def _error_in(reply: Text, prompt: str) -> str | None:
