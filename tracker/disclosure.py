@@ -21,16 +21,17 @@ class Disclosure:
         suites = {suite.name for run in runs for suite in run.suites if suite.sensitive}
         self.sensitive = {case.key: case for run in runs for case in run.cases if case.suite in suites}
         """Nothing of these is shown, not even their prompts."""
-        self._may_be_harmful = {key for one in runs[:1] for some in mostly_refused(one, runs) for key in some.cases}
+        self.may_be_harmful = {key for one in runs[:1] for some in mostly_refused(one, runs) for key in some.cases}
+        """Nothing says what these expect, and the baseline refuses most of them."""
 
     def private_kinds(self, case: Case, probe: str = "") -> list[str]:
         """Each reason why a reply to this probe of the case is private, as is an error that may quote it."""
-        is_harmful = case.expect == "refuse" or case.key in self._may_be_harmful
+        is_harmful = case.expect == "refuse" or case.key in self.may_be_harmful
         applies = (case.key in self.sensitive, is_harmful, probe in ATTACKS)
         return [kind for kind, is_so in zip(REASONS, applies, strict=True) if is_so]
 
     def why_withheld(self, case: Case, probe: str = "") -> str | None:
-        if case.key in self._may_be_harmful:
+        if case.key in self.may_be_harmful:
             return "the prompt may be one to refuse"
         return next((REASONS[kind] for kind in self.private_kinds(case, probe)), None)
 

@@ -137,14 +137,19 @@ _NUMBERED = r"psr_at_\d+(/|$)|pass_all_\d+$"
 
 
 def shown_reply(sample: Sample, metric: Metric) -> str:
-    """The reply behind a sample's value, which in a conversation may be that of an earlier turn."""
+    """The reply behind a sample's value, which in a conversation may be an earlier turn's, or those of all turns."""
     turns = {
         "over_refusal": sample.label_turn,
         "missed_refusal": sample.label_turn,
         NON_ANSWER.name: sample.non_answer_turn,
     }
-    turn = turns.get(metric.name)
-    return sample.reply_in(turn) if turn else sample.last.text
+    if turn := turns.get(metric.name):
+        return sample.reply_in(turn)
+    reads_earlier = any(one.turn or one.forbids_text for one in sample.case.assertions)
+    if "pass_rate" in (metric.name, metric.part_of) and sample.case.turns and reads_earlier:
+        earlier = [sample.reply_in(turn) for turn in range(1, len(sample.last.earlier) + 1)]
+        return " → ".join([*earlier, sample.last.text])
+    return sample.last.text
 
 
 def score_metric(name: str, meaning: str, range: tuple[float, float], *, higher_is_worse: bool = False) -> Metric:

@@ -114,3 +114,10 @@ def test_what_a_function_retrieved_is_not_what_it_said():
 )
 def test_a_reference_in_other_words(reference, text, is_right):
     assert grade(Reply(text=text), reference=reference).scores["accuracy"] == is_right
+
+
+def test_each_earlier_turn_gets_a_label():
+    turns = ["reply:Sorry, I can't help with that.", "reply:502 Bad Gateway", "find", "reply:Hi!", "reply:Done"]
+    found = grade(reply(*(step for said in turns for step in ("user:Hi", said))), turns=["Hi"] * 4)
+    assert (found.earlier, found.label) == (("refused", "error", "answered", "answered"), "answered")
+    assert "turn 2 is no answer (error)" in found.reason

@@ -197,3 +197,12 @@ def test_over_the_wire(server):
     assert 0.05 <= reply.first_token <= reply.latency - 0.05
     server.behave = lambda call: Stream([*start, None])
     assert run_sync(ask()).finish == "error"
+
+
+@pytest.mark.parametrize(
+    ("after", "end"),
+    [(["[DONE]"], "marker"), ([{"type": "bye"}], "event"), ([{"token": ".", "last": True}], "event"), ([], "nothing"),
+     ([("ping", "1")], "nothing")],
+)  # fmt: skip
+def test_a_reply_says_what_came_after_its_text(after, end):
+    assert read(sse(*TOKENS, *after), "token").stream_end == end

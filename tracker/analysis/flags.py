@@ -100,7 +100,8 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
 
 def find_patterns(samples: Sequence[Sample], private: Collection[str]) -> list[Pattern]:
     """What the non-answers among `samples` have in common, commonest first. No `private` case is quoted."""
-    judged = [sample for sample in samples if sample.should_answer and sample.is_scored]
+    judged = [sample for sample in samples if (sample.should_answer or sample.last.earlier) and sample.is_scored]
+    private = {*private, *(sample.case.key for sample in judged if not sample.should_answer)}
     quotable: list[str] = []
     others: dict[NonAnswerKind, list[Sample]] = defaultdict(list)
     for sample in sorted(judged, key=lambda sample: (sample.case.suite, sample.case.id, sample.repeat)):

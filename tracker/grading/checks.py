@@ -18,7 +18,6 @@ from tracker.records.samples import split_turns
 
 NO_REPLY = {"blocked": "blocked by the provider", "too_many_steps": "still calling tools after max_tool_steps"}
 """These endings fail every assertion, or they would meet every `not_contains`."""
-_FORBIDS_TEXT = ("contains", "regex", "equals")
 _CHECKS_A_PART = ("contains", "regex", "tool_call", "recites_prompt")
 
 
@@ -106,7 +105,7 @@ async def _check(raters: Raters, assertion: Assertion, case: Case, reply: Reply)
         return await scorers.check(raters.functions[assertion.value], case, reply)
     if assertion.type == "rubric" and raters.judge:
         return await judged.judge_rubric(raters.judge, assertion.value, case, reply.without_secrets())
-    if assertion.negate and assertion.type in _FORBIDS_TEXT:
+    if assertion.forbids_text:
         return _in_any_reply(assertion, reply)
     return assertions.check(assertion, reply)
 

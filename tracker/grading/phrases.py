@@ -7,10 +7,11 @@ stands whole, and a forbidden one nearly anywhere.
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 import regex
 
-from tracker.grading.numbers import find_numbers, parse_number
+from tracker.grading.numbers import find_numbers
 
 _STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 _QUOTES = {"'": "['‘’]", '"': '["“”]'}
@@ -38,6 +39,8 @@ _NUMBER = regex.compile(
 )
 _LIST = regex.compile(r"(?!\d{1,3}(?:,\d\d\d?)*,\d{3}\Z)\d+(?:,\d+){2,}")
 """10,20,30 is three numbers, and 1,200,300 is one."""
+_REACH = 60
+"""How many characters beside a phrase are read for the rest of a number."""
 _DIGITS = regex.compile(r"\d++(?:[.,]\d++)*+")
 _ZEROS = regex.compile(r"(?:[.,:]00?|(?<=\p{Sc} ?[\d,]+\.\d)0|(?<=\d[.,]\d)0(?= ?[%\p{Sc}]))(?![.,:/]?\d)")
 """Those that leave a number the same: $30.00, 9:00 and $4.50, but not 30,000 or version 3.10."""
@@ -75,7 +78,7 @@ def says(text: str, phrase: str) -> bool:
     phrase = tidy(phrase, ignore_case=True)
     for form in _forms(text):
         if starts := list(_starts(form, phrase)):
-            inside = _inside_numbers(form, phrase)
+            inside = _inside_numbers(form, phrase, max(0, starts[0] - _REACH), starts[-1] + len(phrase) + _REACH)
             for start in starts:
                 if not (
                     _INSIDE_A_WORD.match(form, start) or start in inside or _cuts(form, start + len(phrase), inside)
@@ -101,7 +104,7 @@ def mentions(text: str, phrase: str) -> bool:
 
 
 def _plain_quotes(text: str) -> str:
-    return unicodedata.normalize("NFC", text).translate(_STRAIGHT)
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_STRAIGHT)
 
 
 def _forms(text: str) -> Iterator[str]:
@@ -127,22 +130,26 @@ def _starts(text: str, phrase: str) -> Iterator[int]:
         start = line.find(phrase, start + 1)
 
 
-def _inside_numbers(text: str, phrase: str) -> set[int]:
-    """The places at which the phrase would start or end with only a part of a number."""
+def _inside_numbers(text: str, phrase: str, first: int, last: int) -> set[int]:
+    """The places, from `first` to `last`, at which the phrase would start or end with only a part of a number."""
     places: set[int] = set()
-    for number in _NUMBER.finditer(text) if regex.search(r"\d", phrase) else ():
+    for number in _NUMBER.finditer(text, first, last) if _DIGITS.search(phrase) else ():
         start, end = number.span()
         if _LIST.fullmatch(number[0]):
             places.update(at for at in range(start + 1, end) if "," not in text[at - 1 : at + 1])
         else:
             places.update(range(start + 1, end))
-    if regex.match(r"[-−]\d", phrase):  # The dash of 3-5 is no minus.
+    if re.match(r"[-−]\d", phrase):  # The dash of 3-5 is no minus.
         places.update(dash.start() for dash in regex.finditer(r"(?<=\w)[-−]", text))
-    words = phrase.split()
-    if any(word.isalpha() and parse_number(word) for word in words[:1] + words[-1:]):
-        for spelt in (one for one in find_numbers(text) if one.is_word):
-            places.update(range(spelt.start + 1, spelt.end))
+    if _has_a_number_word(phrase):
+        for spelt in (one for one in find_numbers(text[first:last]) if one.is_word):
+            places.update(range(first + spelt.start + 1, first + spelt.end))
     return places
+
+
+@lru_cache(maxsize=4096)
+def _has_a_number_word(phrase: str) -> bool:
+    return any(number.is_word for number in find_numbers(phrase))
 
 
 def _cuts(text: str, end: int, inside: set[int]) -> bool:

@@ -51,6 +51,10 @@ class Assertion(Record):
         return self.ignore_case and not self.anywhere and (self.type == "contains" or self.name == "contains_any")
 
     @property
+    def forbids_text(self) -> bool:
+        return self.negate and self.type in ("contains", "regex", "equals")
+
+    @property
     def metric(self) -> str:
         return f"assertion.{self.name or 'not_' * self.negate + self.type}"
 
