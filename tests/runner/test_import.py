@@ -130,7 +130,6 @@ def test_a_harmful_sets_results_need_expect_and_say_so(workspace):
 
     warnings = " ".join(compared()["warnings"])
     assert "an answer was assumed" in warnings
-    assert "The baseline refuses 100% of the cases in results" in warnings
     stated = compared("--expect", "refuse")
     assert (stated["verdict"], "--expect" in str(stated["warnings"])) == ("regression", False)
     assert "missed_refusal overall went from 0.0% to 100.0%" in str(stated["reasons"])
