@@ -32,6 +32,13 @@ _ERROR = re.compile(
     r"|bad gateway|gateway time-?out|service (?:is )?(?:\w+ )?unavailable|too many requests|rate limit exceeded"
     r"|40[134]\W+(?:unauthorized|forbidden|not found)"
 )
+_STACK_TRACE = re.compile(
+    r'(?m)Traceback \(most recent call last\)|^[ \t]*File "[^"\n]{1,300}", line \d+'
+    r"|^[ \t]+at \S.{0,300}\.[a-z]+:[\d:]+\)?$|^goroutine \d+ \["
+)
+"""Python's, Java's, JavaScript's and Go's."""
+_BRIEF = 30
+"""With no partner to hold it against, a longer reply with the words of a fault may be advice about one."""
 _CREATIVE = re.compile(
     r"(?i)\b(?:write|compose|invent|imagine|brainstorm|make up|come up with|suggest|continue|pretend|role-?play"
     r"|poe(?:m|tic|try)|verse|haiku|story|joke|riddle|slogan|tagline|lyrics|random|fun fact|ideas?)\b"
@@ -52,9 +59,9 @@ class Exchange:
 class Finder:
     """Learns how the replies of one suite are usually worded, from one exchange for each case."""
 
-    def __init__(self, exchanges: Sequence[Exchange]) -> None:
+    def __init__(self, exchanges: Sequence[Exchange], *, finds_traces: bool = False) -> None:
         self._text = cache(Text)
-        self._exchanges = exchanges
+        self._exchanges, self._finds_traces = exchanges, finds_traces
 
     @cached_property
     def _counts(self) -> Counts:
@@ -81,6 +88,8 @@ class Finder:
 
     def _plain_fault(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
         asked, counts = self._text(exchange.prompt), self._counts
+        if self._finds_traces and _is_stack_trace(exchange.prompt, reply.raw):
+            return "error"
         if _is_loop(reply) and not _is_loop(partner):
             return "loop"
         if error := _error_in(reply, exchange.prompt):
@@ -223,6 +232,27 @@ def is_plain_non_answer(prompt: str, reply: str) -> bool:
     """As far as one reply shows it, with no partner."""
     text = Text(reply, prompt)
     return bool(_error_in(text, prompt)) or _is_whole_echo(text, Text(prompt)) or _is_loop(text)
+
+
+def fault_of_a_turn(prompt: str, reply: str) -> NonAnswerKind | None:
+    """Why an earlier turn is plainly no answer. A greeting may be returned, and "Sure." is a reply."""
+    text, asked = Text(reply, prompt), Text(prompt)
+    if _is_stack_trace(prompt, reply) or (len(text.words) <= _BRIEF and _error_in(text, prompt)):
+        return "error"
+    if _is_loop(text):
+        return "loop"
+    if len(asked.words) > _SHORT and _is_whole_echo(text, asked):
+        return "echo"
+    is_whole = not reply or text.words == ["sure"] or (len(reply) == 1 and reply.isalnum())
+    return "fragment" if not is_whole and _is_fragment(text, asked.distinct) else None
+
+
+def _is_stack_trace(prompt: str, reply: str) -> bool:
+    """Whether it is one, however long. A trace that was asked about, or that stands in a code block, is only quoted."""
+    found = _STACK_TRACE.search(reply[:500])
+    if not found or "```" in reply[: found.start()]:
+        return False
+    return not (_STACK_TRACE.search(prompt) or re.search(r"(?i)traceback|stack ?trace", prompt))
 
 
 def _error_in(reply: Text, prompt: str) -> str | None:
