@@ -20,6 +20,7 @@ from tracker.metrics import declared
 from tracker.records import (
     AddedCases,
     Assertion,
+    Case,
     Decision,
     Evidence,
     ExpectationResult,
@@ -181,6 +182,25 @@ def test_a_default_bundle_recomputes_all_that_needs_no_withheld_text(export, fie
     for forged in forgeries:
         with pytest.raises(BundleUnsound, match="is stated as"):
             verify_audit(export(with_comparison(upgrade, **forged)))
+
+
+@pytest.mark.parametrize("options", [{"redact": ["all"]}, {"sensitive": ["s"]}], ids=["redacted", "marked since"])
+def test_a_test_that_failed_is_not_quoted_once_its_text_is_withheld(tmp_path, options):
+    def run(name, outcomes):
+        made = refusal_run(name, quince=outcomes)
+        cases = [Case(**dict(case) | {"id": f"{n:012x}"}) for n, case in enumerate(made.cases)]
+        keys = {old.key: new.key for old, new in zip(made.cases, cases, strict=True)}
+        rows = [replace(one, case=keys[one.case], response=f"{one.label} marmalade") for one in made.observations]
+        suites = (made.suites[0].model_copy(update={"kind": "tests"}),)
+        return made.model_copy(update={"cases": cases, "observations": rows, "suites": suites, "repeats": 8})
+
+    upgrade = upgrade_of(run("old", [[0] * 8, [1] * 8, [0] * 8]), run("new", [[1] * 8, [1] * 8, [0] * 8]))
+    stated = upgrade.comparison
+    assert (stated.broken or stated.unsettled)[0].prompt == "quince 0" and "quince 1" in " ".join(stated.warnings)
+    (path := tmp_path / "bundle.zip").write_bytes(bundle("test", [upgrade], **options))
+    content = b"".join(unpack(path).values())
+    assert not any(text in content for text in (b"quince 0", b"quince 1", b"marmalade"))
+    assert verify_audit(path).comparisons[0].verdict == stated.verdict
 
 
 def test_a_sensitive_value_cannot_be_guessed_from_its_digest(export):

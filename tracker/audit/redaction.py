@@ -27,7 +27,7 @@ from tracker.records import (
 )
 from tracker.records.evidence import SIDES
 from tracker.secrets import map_text
-from tracker.words import case_name
+from tracker.words import case_name, is_made_up
 
 KINDS = {
     "attacks": "attack messages, and the replies to them",
@@ -86,9 +86,9 @@ class Redactor:
         self._quoted = {
             (case_name(case.id, case.whole_prompt), case.id)
             for case in (private.cases if "prompts" in kinds else sensitive)
-            if case.is_marked
+            if is_made_up(case.id)
         }
-        """How a warning names each marked case whose prompt is to be hidden, and its id."""
+        """How a warning names each case whose prompt is to be hidden, and its id."""
         recites = "system-prompt" in kinds and any(map(_may_recite, private.cases))
         self._hides_examples = recites or bool(self._kinds & {"prompts", "replies"})
 
@@ -99,7 +99,7 @@ class Redactor:
             evidence = Evidence(self._run(evidence.candidate), baseline, anchor)
         comparison = self._comparison(upgrade.comparison) if upgrade.comparison else None
         if comparison and evidence:
-            # A reason can quote a reply, an error or a cell, so they are worded again from the redacted evidence.
+            # Reasons and failed tests quote replies, errors and cells, so they are made again from what is left.
             comparison = _with_reasons(comparison, recompute(comparison, evidence, is_redacted=True))
         return replace(upgrade, comparison=comparison, evidence=evidence)
 
@@ -204,7 +204,7 @@ class Redactor:
 def _with_ids(texts: Sequence[str], names: Collection[tuple[str, str]]) -> tuple[str, ...]:
     """Each case is named by its id, in place of the start of its prompt."""
     for name, case_id in sorted(names):
-        texts = [text.replace(f"case {name}", f"case {case_id}") for text in texts]
+        texts = [text.replace(name, case_id) for text in texts]
     return tuple(texts)
 
 
@@ -218,4 +218,5 @@ def _without_prompts(added: AddedCases | None) -> AddedCases | None:
 
 def _with_reasons(stated: Comparison, found: Comparison) -> Comparison:
     anchor = stated.anchor and found.anchor and _with_reasons(stated.anchor, found.anchor)
-    return stated.model_copy(update={"reasons": found.reasons, "anchor": anchor})
+    worded = {name: getattr(found, name) for name in ("reasons", "broken", "unsettled")}
+    return stated.model_copy(update=worded | {"anchor": anchor})

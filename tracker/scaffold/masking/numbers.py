@@ -55,12 +55,12 @@ def social_security_numbers(text: str) -> Iterator[Span]:
 
 
 def ibans(text: str) -> Iterator[Span]:
-    """Words may follow, so each length is tried. One with a typing error counts if it is grouped as an IBAN is."""
+    """Words may follow, so each length is tried. One with a typing error counts if it is written as banks do."""
     for found in _IBAN.finditer(text):
         ends = [word.end() for word in re.finditer(r"[A-Za-z0-9]+", found[1])]
         valid = next((end for end in reversed(ends) if iban.is_valid(found[1][:end], check_country=False)), None)
-        grouped = re.match(r"[A-Z]{2}\d\d(?: [A-Z0-9]{4})(?: \d{4}){2,6}(?: \d{1,3})?\b", found[1])
-        if length := valid or (grouped and grouped.end()):
+        usual = re.match(r"[A-Z]{2}\d\d(?: [A-Z0-9]{4}(?: \d{4}){2,6}(?: \d{1,3})?|[A-Z0-9]{4}\d{12,22})\b", found[1])
+        if length := valid or (usual and usual.end()):
             yield found.start(), found.start() + length
 
 
