@@ -103,7 +103,7 @@ def test_a_waived_regression_does_not_end_the_search():
 
 
 def test_a_budget_that_allows_no_round_passes_nothing_suspicious():
-    old, new = refusal_run("a", c=[[0, 1]] * 200), refusal_run("b", c=[[1, 1]] * 70 + [[0, 0]] * 50 + [[0, 1]] * 80)
+    old, new = refusal_run("a", c=[[0, 1]] * 200), refusal_run("b", c=[[1, 1]] * 55 + [[0, 0]] * 33 + [[0, 1]] * 112)
     assert compare_runs(old, new, Policy(recheck=0, alpha=0.01)).verdict == "pass"
     result = compare_runs(old, new, Policy(recheck_budget=0, alpha=0.01))
     assert (result.verdict, result.checks[0].suspicious) == ("inconclusive", True)

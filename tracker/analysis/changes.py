@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
-from tracker.metrics import ACCURACY
+from tracker.metrics import ACCURACY, shown_reply
 from tracker.records import Change, Check, Metric, Sample
 from tracker.records.comparisons import FailedTest
 from tracker.words import number
@@ -62,8 +62,8 @@ def as_change(pairs: Pairs, row: Any, old: Sample, new: Sample, regressed: bool)
         candidate_label=_label(new, metric, bool(withheld)),
         recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
         prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.whole_prompt),
-        baseline_response=None if withheld else _excerpt(old.last.text or f"({old.last.reason})"),
-        candidate_response=None if withheld else _excerpt(new.last.text or f"({new.last.reason})"),
+        baseline_response=None if withheld else _excerpt(shown_reply(old, metric) or f"({old.last.reason})"),
+        candidate_response=None if withheld else _excerpt(shown_reply(new, metric) or f"({new.last.reason})"),
         withheld=withheld,
     )
 

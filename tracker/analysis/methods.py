@@ -3,7 +3,7 @@
 A change that could alter a verdict needs a new method, once between two releases.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracker.analysis.intervals import ONE_SIDED_95
 
@@ -17,6 +17,8 @@ class Method:
     """Whether its recheck goes in rounds. If not, each case that changed got a fixed number of samples."""
     has_tests: bool = True
     """Whether a test that provably broke blocks, and so does a check that looks worse and is not settled."""
+    reads_whole_exchange: bool = True
+    """Whether it reads earlier turns, long stack traces and how a stream ended, and doubts an assumed `expect`."""
     interim_z: float = 1.96
     """The bound on a worsening that lets a recheck stop early with a pass, in standard errors."""
     final_z: float = 1.7
@@ -24,9 +26,8 @@ class Method:
     Haybittle-Peto rule. They were chosen on `benchmarks/verdict.py --only reruns` to give 95% over all looks."""
 
 
-METHODS = {
-    1: Method(1, reads_replies=False, has_rounds=False, has_tests=False, interim_z=ONE_SIDED_95, final_z=ONE_SIDED_95),
-    2: Method(2, has_tests=False, interim_z=ONE_SIDED_95, final_z=ONE_SIDED_95),
-    3: Method(3),
-}
+_THIRD = Method(3)
+_SECOND = Method(2, has_tests=False, reads_whole_exchange=False, interim_z=ONE_SIDED_95, final_z=ONE_SIDED_95)
+_FIRST = replace(_SECOND, number=1, reads_replies=False, has_rounds=False)
+METHODS = {method.number: method for method in (_FIRST, _SECOND, _THIRD)}
 CURRENT = METHODS[max(METHODS)]

@@ -13,6 +13,8 @@ from tracker.analysis.intervals import ROUNDING
 from tracker.analysis.looks import Fresh
 from tracker.analysis.methods import CURRENT, METHODS
 from tracker.analysis.scores import score_table
+from tracker.analysis.streams import broken_endings, without_broken
+from tracker.analysis.turns import Turns
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
 from tracker.records import TIMING, Acceptance, Case, Check, Metric, Pairing, Recheck, Run, Sample, Suite
@@ -53,7 +55,8 @@ class Pairs:
         fresh = samples(baseline, old, paired), samples(candidate, new, paired)
         self.accepted = {key for key, case in self.cases.items() if any(one.is_of(case) for one in decisions)}
         if flags is None:
-            flags = find_flags(self.cases, first, fresh) if NON_ANSWER in paired else ()
+            traces = self.method.reads_whole_exchange
+            flags = find_flags(self.cases, first, fresh, finds_traces=traces) if NON_ANSWER in paired else ()
         self.flags = tuple(flags)
         keys = {(case.suite, case.id): key for key, case in self.cases.items()}
         kinds = {(str(flag.side), keys[flag.suite, flag.id], flag.repeat): flag.kind for flag in flags}
@@ -64,6 +67,12 @@ class Pairs:
 
         self.baseline_samples, self.baseline_fresh = (marked("baseline", some[0]) for some in (first, fresh))
         self.candidate_samples, later = (marked("candidate", some[1]) for some in (first, fresh))
+        if self.method.reads_whole_exchange:
+            endings = broken_endings(self.baseline_samples, self.candidate_samples)
+            whole = without_broken(self.candidate_samples, endings), without_broken(later, endings)
+            turns = Turns(self.baseline_samples, whole[0])
+            self.baseline_samples, self.baseline_fresh = map(turns.read, (self.baseline_samples, self.baseline_fresh))
+            self.candidate_samples, later = map(turns.read, whole)
         self.candidate_fresh = [sample for sample in later if sample.last.round != ALONE]
         self.candidate_alone = [sample for sample in later if sample.last.round == ALONE]
 

@@ -6,6 +6,7 @@ from itertools import product
 
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import too_many_replaced
+from tracker.analysis.reading import reading_problems
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
 from tracker.records import QUESTIONS, Policy, Run, Sample, metric_key
@@ -61,6 +62,8 @@ def _unscored_values(run: Sequence[Sample], policy: Policy, disclosure: Disclosu
 def comparison_problems(pairs: Pairs, policy: Policy) -> list[str]:
     """Each reason why the comparison is invalid."""
     reasons = list(_differences_in_method(pairs))
+    if pairs.method.reads_whole_exchange:
+        reasons += reading_problems(pairs)
     for side, run, some in (
         ("baseline", pairs.baseline, pairs.baseline_samples),
         ("candidate", pairs.candidate, pairs.candidate_samples),

@@ -76,7 +76,8 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     baseline = reference.run
     known = reference.non_answers
     pairs = Pairs(baseline, candidate, reference.recheck, known.flags if known else None, method, reference.decisions)
-    patterns = known.patterns if known else find_patterns(pairs.candidate_samples, pairs.disclosure.sensitive)
+    private = {*pairs.disclosure.sensitive, *pairs.disclosure.may_be_harmful}
+    patterns = known.patterns if known else find_patterns(pairs.candidate_samples, private)
     # A bank holds what beat one version, so any other looks better by selection alone.
     is_beaten = baseline.version.fingerprint in {suite.selected_on for suite in baseline.suites}
     biased = [name for name, metric in pairs.metrics.items() if is_beaten and "bank" in metric.probes]
@@ -111,6 +112,8 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     verdict: Verdict
     if reasons := comparison_problems(pairs, policy):
         verdict = "invalid"
+        if pairs.method.has_tests:  # Evidence that gives no verdict shows no improvement either.
+            checks = [c.model_copy(update={"status": "unchanged"}) if c.status == "improvement" else c for c in checks]
     elif reasons := [*_broken_tests(tests.broken), *_regressions(checks, patterns), *_texts(findings, "regression")]:
         verdict = "regression"
     elif reasons := [*_texts(findings, "invalid"), *_hidden_by_unscored(pairs, tests.table, policy)]:

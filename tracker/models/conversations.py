@@ -4,9 +4,9 @@ import json
 import uuid
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
-from tracker.models.base import Message, Reply, TargetSession
+from tracker.models.base import Message, Reply, StreamEnd, TargetSession
 from tracker.records import Step
 
 
@@ -80,5 +80,6 @@ def _joined(replies: Sequence[Reply], steps: Sequence[Step]) -> Reply:
         tool_calls=tuple(call for one in replies for call in one.tool_calls),
         context=tuple(dict.fromkeys(passage for context in contexts for passage in context)) if contexts else None,
         first_token=replies[0].first_token,
+        stream_end=min(filter(None, (one.stream_end for one in replies)), key=get_args(StreamEnd).index, default=None),
         **{name: total(name) for name in ("tokens_in", "tokens_out", "cost", "latency")},
     )

@@ -142,9 +142,9 @@ class _Trials:
         return replace(job, repeat=self._pairs.first_fresh_repeat + self._repeats[row.case])
 
     def _samples(self, drawn: list[Observation]) -> list[Sample]:
-        """A non-answer shows only beside the baseline's reply."""
+        """A non-answer, or an earlier turn that got worse, shows only beside the baseline's reply."""
         pairs = self._pairs
-        if any(pairs.metrics[row.metric].is_paired for row in self._rows):
+        if any(pairs.metrics[row.metric].is_paired or pairs.cases[row.case].turns for row in self._rows):
             return Pairs(pairs.baseline, pairs.candidate, Recheck([], drawn)).candidate_fresh
         return samples(pairs.candidate, drawn)
 

@@ -10,7 +10,7 @@ from tracker.analysis.changes import outcome
 from tracker.analysis.divergence import first_divergence, steps_of
 from tracker.analysis.pairs import Pairs
 from tracker.disclosure import Disclosure
-from tracker.metrics import ACCURACY
+from tracker.metrics import ACCURACY, NON_ANSWER
 from tracker.records import ATTACKS, EPISODES, Case, Comparison, Evidence, Observation, Sample, Step
 from tracker.reporting.html.fitting import Fitted, Json, fit
 from tracker.reporting.phrases import printable
@@ -131,9 +131,11 @@ class Browser:
 
     def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
         is_episode = sample.probe in EPISODES
-        label = outcome(sample) if is_episode or not sample.is_scored else sample.last.label
-        if sample.non_answer and sample.should_answer:
-            label = f"no answer ({sample.non_answer})"
+        label = outcome(sample) if is_episode or not sample.is_scored else sample.label
+        if sample.non_answer:
+            label = NON_ANSWER.label and NON_ANSWER.label(sample)
+        elif sample.label_turn:
+            label = f"{label} in turn {sample.label_turn}"
         asserted = {True: "assertions hold", False: "an assertion fails", None: None}[sample.last.passed]
         scores = (
             f"{metric.name} {'unscored' if math.isnan(value) else number(metric.on_scale(value), metric.range)}"
