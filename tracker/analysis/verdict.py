@@ -144,6 +144,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         tests=tests.count,
         broken=tuple(tests.broken[:MAX_LISTED]),
         unsettled=tuple(tests.unsettled[:MAX_LISTED]),
+        unproved=tuple(tests.unproved[:MAX_LISTED]),
         decisions=tuple(reference.decisions),
         reasons=tuple(reasons),
         warnings=(*warnings, *_caveats(pairs, checks, reference, age, policy)),

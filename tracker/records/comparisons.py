@@ -307,6 +307,8 @@ class Comparison(Result):
     """The tests that provably broke."""
     unsettled: tuple[FailedTest, ...] = ()
     """Those that look broken, and that could not be proved or cleared."""
+    unproved: tuple[FailedTest, ...] = ()
+    """Those that got worse in runs that cannot be asked again, which may be noise."""
     decisions: tuple[Acceptance, ...] = ()
     """The entries of the decisions file that it rests on."""
     checks: tuple[Check, ...] = ()

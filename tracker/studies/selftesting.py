@@ -76,9 +76,13 @@ def _try(run: Run, damage: _Damage, policy: Policy) -> Iterator[FaultResult]:
     keys = list(dict.fromkeys(one.case for one in damage.observations))
     for extent, chosen in (("whole", {*keys}), ("part", {*keys[::PART]})):
         comparison = _verdict(run, [one for one in damage.observations if one.case in chosen], policy)
-        caught = comparison.verdict in ("regression", "invalid")
+        # The damage is steady, so a recheck would prove that each test which it made worse is broken.
+        broken = (*comparison.unsettled, *comparison.unproved) if policy.recheck else ()
+        doubted = [check for check in comparison.checks if check.looks_worse and comparison.exit_code]
+        caught = comparison.verdict in ("regression", "invalid") or bool(broken or doubted)
+        regressed = [check for check in comparison.checks if check.status == "regression"]
         seen = max((check.worse for check in comparison.checks), default=0)
-        too_few = "more cases, or mark these critical: the damage shows, but may be chance"
+        too_few = "more cases, or `critical: true` on the suite: the damage shows, but may be chance"
         yield FaultResult.model_validate(
             {
                 "name": damage.fault.name,
@@ -87,7 +91,7 @@ def _try(run: Run, damage: _Damage, policy: Policy) -> Iterator[FaultResult]:
                 "extent": extent,
                 "cases": len(chosen),
                 "caught": caught,
-                "caught_by": [*dict.fromkeys(c.metric for c in comparison.checks if c.status == "regression")],
+                "caught_by": [*dict.fromkeys(one.metric for one in (*regressed, *broken, *doubted))],
                 "remedy": None if caught else too_few if seen >= 0.8 * len(chosen) else damage.fault.remedy,
             }
         )
