@@ -96,3 +96,11 @@ def test_each_call_of_an_mlflow_scorer_counts_and_the_same_command_goes_on(score
 def test_an_mlflow_scorers_cost_counts_or_is_told_to_be_unknown(scored, server, scorer, said, calls):
     stopped = scored(scorer, max_cost=0.000_017).tracker("run")  # A call to gpt-4o-mini costs $0.000,004,5 here.
     assert (stopped.code, said in stopped.err, len(server.calls)) == (3, True, calls)
+
+
+@pytest.mark.slow
+def test_an_mlflow_scorer_keeps_to_the_budget_of_an_import(scored, server):
+    workspace = scored({"mlflow": "own:asks"}, max_calls=4)
+    file = workspace.write_csv("results.csv", [row | {"response": ANSWER} for row in prompts(billing=3)])
+    goes = [(workspace.tracker("import", file, "--name=v1").code, len(server.calls)) for _ in range(2)]
+    assert goes == [(3, 4), (0, 6)]

@@ -35,7 +35,8 @@ def grade_all(work: Sequence[Ungraded], grading: Grading, session: Session) -> t
     """The grades, and what the calls for them came to."""
     asked = [one.question for one in work if not one.given or grading.metrics_of(one.question)]
     name = f"{session.project} grading"
-    calls = session.calls(name, f"{name} {session.command}") if grading.judge_spec or grading.embedder_spec else Calls()
+    calls_a_model = grading.judge_spec or grading.embedder_spec or any(one.config.mlflow for one in grading.scores)
+    calls = session.calls(name, f"{name} {session.command}") if calls_a_model else Calls()
 
     async def grade(opened: Grading, number: int) -> Grade:
         one = work[number]
