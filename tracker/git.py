@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from tracker.errors import UsageError
@@ -50,6 +52,24 @@ def resolve(repository: Path, reference: str) -> str:
     raise UsageError(f"git knows no commit {reference}. Fetch it, or try origin/{reference}.")
 
 
+def has_commit(repository: Path, sha: str) -> bool:
+    return git(repository, "cat-file", "-e", "--end-of-options", f"{sha}^{{commit}}") is not None
+
+
+def has_path(repository: Path, sha: str, path: Path) -> bool:
+    return bool(file_names(repository, "ls-tree", "--end-of-options", sha, str(path)))
+
+
+def differs_from(repository: Path, sha: str, *paths: Path) -> bool:
+    """Whether the work tree's tracked files, or only those under `paths`, are not the commit's."""
+    return git(repository, "diff", "--quiet", "--end-of-options", sha, "--", *(f":(literal){p}" for p in paths)) is None
+
+
+def is_ancestor(repository: Path, sha: str, of: str) -> bool:
+    """False too if the clone lacks the history that would show it."""
+    return git(repository, "merge-base", "--is-ancestor", "--end-of-options", sha, of) is not None
+
+
 def tracks(repository: Path, path: Path) -> bool:
     return bool(file_names(repository, "ls-files", "--", f":(literal){path}"))
 
@@ -77,4 +97,15 @@ def export(repository: Path, sha: str, folder: Path) -> Path:
     for command in (("read-tree", "--no-sparse-checkout", sha), ("checkout-index", "--all")):
         if git(repository, *command, **separate) is None:
             raise UsageError(f"git could not read the files of {sha[:12]}. Is this a partial clone with no network?")
+    _export_submodules(repository, sha, tree)
     return tree
+
+
+def _export_submodules(repository: Path, sha: str, tree: Path) -> None:
+    """Each at the commit that `sha` names. One that this clone lacks stays empty, and is never the work tree's."""
+    for entry in file_names(repository, "ls-tree", "-r", sha):
+        about, _, name = entry.partition("\t")
+        _, kind, commit = about.split()
+        if kind == "commit" and (repository / name / ".git").exists():
+            with suppress(UsageError), tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
+                export(repository / name, commit, Path(scratch)).replace(tree / name)

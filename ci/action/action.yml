@@ -31,6 +31,11 @@ inputs:
   cache:
     description: Whether to keep the install and the runs in the Actions cache. comment and issue never use it.
     default: "true"
+  cache-secret:
+    description: >-
+      Any long secret, such as the model's key. Anyone can read a public repository's cache,
+      so there the runs are encrypted with this, and without it they are not kept.
+    default: ""
   retention-days:
     description: How long to keep the uploaded reports or audit bundle.
     default: "30"
@@ -38,7 +43,7 @@ inputs:
     description: The Python that runs the tracker.
     default: "3.11"
   token:
-    description: Reads approvals and the merged pull request, or posts.
+    description: Reads approvals, the base branch and the merged pull request, or posts.
     default: ${{ github.token }}
 
 outputs:
@@ -72,6 +77,8 @@ runs:
         CONFIG: ${{ inputs.config }}
         BASE: ${{ inputs.base || github.event.merge_group.base_sha }}
         CACHE: ${{ inputs.cache }}
+        HAS_SECRET: ${{ inputs.cache-secret != '' }}
+        IS_PRIVATE: ${{ github.event.repository.private }}
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         fail() { echo "::error::$1"; exit 2; }
@@ -104,13 +111,24 @@ runs:
         tools=$({ echo "$PYTHON"; cd "$GITHUB_ACTION_PATH"; cat ./*.txt; find . -name '*.whl' -exec cat {} +; } | digest)
         reports=$RUNNER_TEMP/tracker-$COMMAND-$project
         rm -rf "$reports"
+        # The runs hold every reply and all attack text, and a fork's pull request can restore this cache.
+        home=$(dirname "$CONFIG")/.tracker
+        if [[ $CACHE == true && $IS_PRIVATE == true ]]; then
+          keeps=plain key=tracker-runs runs=$home
+        elif [[ $CACHE == true && $HAS_SECRET == true ]]; then
+          keeps=encrypted key=tracker-encrypted runs=$RUNNER_TEMP/tracker-encrypted-$project
+        else
+          keeps='' key='' runs=''
+        fi
         {
           echo "commit=$commit"
           echo "cache=$CACHE"
           echo "venv=$RUNNER_TEMP/tracker-venv-$tools"
           echo "venv-key=tracker-venv-$RUNNER_OS-$RUNNER_ARCH-$tools"
-          echo "runs=$(dirname "$CONFIG")/.tracker"
-          echo "runs-key=tracker-runs-$project"
+          echo "home=$home"
+          echo "keeps=$keeps"
+          echo "runs=$runs"
+          echo "runs-key=$key-$project"
           echo "reports=$reports"
           echo "artifact=tracker-$maker-$project-$GITHUB_RUN_ATTEMPT"
         } >> "$GITHUB_OUTPUT"
@@ -147,7 +165,7 @@ runs:
     # Two steps, since within one, any cache of the pull request would win over the default branch's run of this base.
     - name: Restore the runs of this base
       id: runs
-      if: steps.plan.outputs.cache == 'true'
+      if: steps.plan.outputs.keeps != ''
       uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
       with:
         path: ${{ steps.plan.outputs.runs }}
@@ -155,12 +173,30 @@ runs:
         restore-keys: ${{ steps.plan.outputs.runs-key }}-${{ steps.plan.outputs.commit }}-
 
     - name: Or else the newest runs
-      if: steps.plan.outputs.cache == 'true' && !steps.runs.outputs.cache-matched-key
+      if: steps.plan.outputs.keeps != '' && !steps.runs.outputs.cache-matched-key
       uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
       with:
         path: ${{ steps.plan.outputs.runs }}
         key: ${{ steps.plan.outputs.runs-key }}
         restore-keys: ${{ steps.plan.outputs.runs-key }}-
+
+    - name: Decrypt the runs
+      if: steps.plan.outputs.keeps == 'encrypted'
+      shell: bash
+      env:
+        CACHE_SECRET: ${{ inputs.cache-secret }}
+        FOLDER: ${{ steps.plan.outputs.home }}
+        RUNS: ${{ steps.plan.outputs.runs }}
+      run: |
+        [[ -f $RUNS/runs.enc ]] || exit 0
+        if openssl enc -d -aes-256-cbc -pbkdf2 -pass env:CACHE_SECRET -in "$RUNS/runs.enc" -out "$RUNS.tgz" 2> /dev/null &&
+          gzip --test "$RUNS.tgz" 2> /dev/null; then
+          mkdir -p "$FOLDER"
+          tar -xzf "$RUNS.tgz" -C "$FOLDER"
+        else
+          echo "::notice::The cached runs were encrypted with another secret, so they are made again."
+        fi
+        rm -rf "$RUNS" "$RUNS.tgz"
 
     # GitHub withholds a job's output if it holds the text of a secret, so with no name, try this attempt's.
     - name: Download the reports
@@ -209,6 +245,8 @@ runs:
         fi
 
         cd "$(dirname "$CONFIG")"
+        # The project's code could take one of these for a setting of its own.
+        export -n COMMAND CONFIG BASE BASELINE_URL JOB_RESULT PULL_REQUEST REASON REPORTS VENV
         code=0
         "$VENV/bin/tracker" "${arguments[@]}" --config "$(basename "$CONFIG")" || code=$?
         echo "exit-code=$code" >> "$GITHUB_OUTPUT"
@@ -233,15 +271,25 @@ runs:
       run: |
         [[ $AUDIT_KEY ]] ||
           echo "::warning::The audit bundle is unsigned. Run tracker audit keygen, and add the secret TRACKER_AUDIT_KEY."
-        [[ ${MLFLOW_TRACKING_URI:-} ]] ||
-          echo "::warning::The audit bundle lacks the pull request's gate. Add the secret MLFLOW_TRACKING_URI."
         cd "$(dirname "$CONFIG")"
         "$VENV/bin/tracker" audit export --last-promotion --keep --redact attacks,harmful,sensitive \
           --out "$REPORTS/audit.zip" --config "$(basename "$CONFIG")" ${AUDIT_KEY:+--key /dev/stdin} <<< "$AUDIT_KEY"
 
+    - name: Encrypt the runs
+      id: encrypted
+      if: always() && steps.plan.outputs.keeps == 'encrypted' && steps.tracker.outcome != 'skipped'
+      shell: bash
+      env:
+        CACHE_SECRET: ${{ inputs.cache-secret }}
+        FOLDER: ${{ steps.plan.outputs.home }}
+        RUNS: ${{ steps.plan.outputs.runs }}
+      run: |
+        mkdir -p "$FOLDER" "$RUNS"
+        tar -czf - -C "$FOLDER" . | openssl enc -aes-256-cbc -pbkdf2 -pass env:CACHE_SECRET -out "$RUNS/runs.enc"
+
     # Also after a failure, so that a re-run gives the same verdict and pays for no call twice.
     - name: Save the runs
-      if: always() && steps.plan.outputs.cache == 'true' && steps.tracker.outcome != 'skipped'
+      if: always() && steps.tracker.outcome != 'skipped' && (steps.plan.outputs.keeps == 'plain' || steps.encrypted.outcome == 'success')
       uses: actions/cache/save@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
       with:
         path: ${{ steps.plan.outputs.runs }}

@@ -43,6 +43,7 @@ jobs:
         id: tracker
         with:
           config: tracker.yaml
+          cache-secret: ${{ secrets.OPENAI_API_KEY }} # In a public repository, it encrypts the cached runs.
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           MLFLOW_TRACKING_URI: ${{ secrets.MLFLOW_TRACKING_URI }}

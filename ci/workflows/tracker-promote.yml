@@ -23,10 +23,11 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
-      pull-requests: read # Which one was merged.
+      pull-requests: read # Which one was merged, and its approvals.
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
+          fetch-depth: 0 # A merge whose verdict is not in the store is gated against the commit before it.
           persist-credentials: false
 
       # For a Python target, install your application's libraries here.
@@ -37,6 +38,7 @@ jobs:
           config: tracker.yaml
           reason: ${{ inputs.reason }}
           audit-key: ${{ secrets.TRACKER_AUDIT_KEY }}
+          cache-secret: ${{ secrets.OPENAI_API_KEY }} # In a public repository, it encrypts the cached runs.
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           MLFLOW_TRACKING_URI: ${{ secrets.MLFLOW_TRACKING_URI }}

@@ -5,7 +5,6 @@
 project: retrieval-bot
 target:
   python: bot:reply
-  watch: [bot.py, handbook.txt]
 suites: [cases.csv]
 scores:
   grounded: {builtin: faithfulness}

@@ -5,7 +5,6 @@
 project: support-agent
 target:
   python: agent:reply
-  watch: [agent.py]
   system_prompt_file: prompt.txt
   tools: tools.yaml
 suites:

@@ -76,7 +76,7 @@ class Runner:
 
     def __init__(self, folder, origin, github, seeds):
         self.folder, self.origin, self.github, self.seeds = folder, origin, github, seeds
-        self.caches, self.artifacts, self.is_full = {}, {}, False
+        self.caches, self.artifacts, self.is_full, self.is_private = {}, {}, False, True
         self.python = folder / "python"
         self.python.write_text(_PYTHON)
         self.python.chmod(0o755)
@@ -86,9 +86,11 @@ class Runner:
         workflow = yaml.safe_load(git(self.origin, "show", f"{ref}:.github/workflows/{name}.yml"))
         assert event in workflow[True]  # YAML reads `on` as true.
         self.github.start_run(event)
+        if event == "push":
+            Path(self.github.environment["GITHUB_EVENT_PATH"]).write_text(json.dumps(payload or {}))
         self._ref, variables = ref, self.github.environment
         about = {key.removeprefix("GITHUB_").lower(): value for key, value in variables.items()}
-        details = {"repository": {"default_branch": "main"}, **(payload or {})}
+        details = {"repository": {"default_branch": "main", "private": self.is_private}, **(payload or {})}
         context = {"github": about | {"event": details, "ref_name": ref}, "needs": {}, **contexts}
         jobs = {}
         for key, spec in workflow["jobs"].items():

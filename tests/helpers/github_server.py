@@ -30,6 +30,7 @@ class GitHubServer:
         self.permissions = {"pull-requests": "write", "statuses": "write", "issues": "write"}
         self.reviews, self.issues, self.requests, self.waits = [], [], [], []
         self.merge_commit = None
+        self.base, self.on_base_branch = None, []
         self.pushes = []
         self._minutes = itertools.count()
         self._pushed()
@@ -168,6 +169,9 @@ class GitHubServer:
                 comment = _find(self._comments, "id", int(number))
                 comment["body"] = _limited(body["body"], 65_536)
                 return comment
+            case ["GET", "compare", commits]:
+                self._need("contents", method)
+                return {"status": "ahead" if commits.partition("...")[0] in self.on_base_branch else "diverged"}
             case ["GET", "activity"]:
                 return self.pushes[::-1] if query["ref"] == "refs/heads/change" else []
             case ["GET", "commits", commit, "pulls"]:
@@ -211,6 +215,7 @@ class GitHubServer:
     def _pull(self):
         pull = {"number": PULL, "state": "open", "title": "Change the prompt", "body": None}
         head = {"sha": self.head, "ref": "change", "repo": {"full_name": REPOSITORY}}
+        pull |= {"base": {"ref": "main", "sha": self.base}} if self.base else {}
         return pull | {"user": _user(self.author), "head": head, "updated_at": self._updated_at}
 
     def _pushed(self):

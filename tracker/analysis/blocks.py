@@ -14,7 +14,7 @@ _NOT_DEMANDS = {"seed", "approvers", "max_baseline_age_days"}
 def deciding_comparison(run: RunHeader, comparisons: Sequence[Comparison]) -> Comparison | None:
     """The last block that nothing lifts, or else the last verdict that allows the run.
 
-    `comparisons` are those of every run with this run's fingerprint, oldest first.
+    `comparisons` are those of every run of this run's version, oldest first.
     """
     own = [one for one in comparisons if same_replies(one.candidate, run)]
     if not is_pinned(run.version) and any(one.verdict != "invalid" for one in own):
@@ -22,7 +22,8 @@ def deciding_comparison(run: RunHeader, comparisons: Sequence[Comparison]) -> Co
     for number, block in reversed(list(enumerate(comparisons))):
         if is_block(block) and not any(_lifts(later, block) for later in comparisons[number + 1 :]):
             return block
-    evidence = comparisons if is_pinned(run.version) else own
+    # A block stays with an endpoint's files, but a pass says nothing of what has been deployed since.
+    evidence = comparisons if run.version.is_proven or run.version.kind == "imported" else own
     return max(evidence, key=lambda one: (not one.exit_code, one in own, one.created), default=None)
 
 

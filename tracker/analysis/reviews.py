@@ -31,11 +31,11 @@ def first_version(run: Run, config: str, policy: Policy) -> Comparison:
     return comparison.model_copy(update={"evaluated": False, "checks": (), "warnings": (), "drift": ()})
 
 
-def unchanged(base: RunHeader, head: RunHeader, policy: Policy, *, knows_prompt: bool) -> Comparison:
-    if not knows_prompt:
-        reason = "Nothing changed in git, but the prompt's alias may have moved."
-        return _without_runs("inconclusive", reason, base, head, policy)
-    reason = "The model, its prompt and the files that it watches are unchanged."
+def unchanged(base: RunHeader, head: RunHeader, policy: Policy, doubt: str | None = None) -> Comparison:
+    """`doubt` says what git cannot show."""
+    if doubt:
+        return _without_runs("inconclusive", f"Nothing changed in git, but {doubt}.", base, head, policy)
+    reason = "The model, its prompt and its code are unchanged."
     return _without_runs("pass", reason, base, head, policy)
 
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's name, its id, `baseline` or `anchor`.")]
 
 CONFIG = ("config", "assignments")
-CACHE = ("no_cache", "fresh", *CONFIG)
+CACHE = ("no_cache", "fresh", "resume", *CONFIG)
 CALLS = ("executor", *CACHE)
 
 
@@ -89,7 +89,8 @@ class Context(Screen):
 
     executor: Annotated[str | None, Option(metavar="local|ray", help="Where the calls are made.")] = None
     no_cache: Annotated[bool, Option("--no-cache", help="Neither use nor fill the cache of replies.")] = False
-    fresh: Annotated[bool, Option("--fresh", help="Like --no-cache, and resume no interrupted command.")] = False
+    fresh: Annotated[bool, Option("--fresh", help="Ask again: use no kept reply, and no run that passed.")] = False
+    resume: Annotated[bool, Option("--resume", help="Go on, as the endpoint has not been deployed since.")] = False
     config: Annotated[Path | None, Option(metavar="FILE", help="The configuration, if not tracker.yaml.")] = None
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the configuration.")
@@ -103,7 +104,7 @@ class Context(Screen):
         from tracker.config import parse_assignments
 
         flags: dict[str, Any] = {"cache": False} if self.fresh or self.no_cache else {}
-        flags |= {"resume": False} if self.fresh else {}
+        flags |= {"resume": not self.fresh} if self.fresh or self.resume else {}
         flags |= {"executor": self.executor} if self.executor else {}
         return parse_assignments(self.assignments or []) | flags
 
@@ -128,6 +129,8 @@ class Context(Screen):
     def fail(self, error: TrackerError, reports: Path | None, gives_verdict: bool) -> typer.Exit:
         self.end_progress()
         self.note(f"Error: {error}", "red")
+        for note in getattr(error, "__notes__", ()):
+            self.note(note, "yellow")
         if reports:
             with suppress(TrackerError):
                 write_failure(secrets.scrub_error(error.message), reports)
@@ -159,8 +162,9 @@ def command(app: typer.Typer, options: tuple[str, ...] = (), *, gives_verdict: b
                 raise
             except TrackerError as error:
                 failure = error
-            except KeyboardInterrupt:
+            except KeyboardInterrupt as error:
                 failure = Interrupted(f"Interrupted. {REPLIES_KEPT}")
+                failure.__notes__ = getattr(error, "__notes__", [])
             except OSError as error:
                 failure = TrackerError(str(error))
             except Exception as error:

@@ -218,7 +218,8 @@ class ConfigFile(Settings):
     executor: Literal["local", "ray"] = "local"
     workers: int | None = Field(default=None, ge=1, le=1024)
     cache: bool = True
-    resume: bool = True
+    resume: bool | None = None
+    """By default a command resumes only where the version provably is the one that it stopped with."""
     max_calls: int | None = Field(default=None, ge=1)
     max_cost: float | None = Field(default=None, gt=0)
     gate: Policy = Policy()
@@ -252,6 +253,18 @@ class Config(ConfigFile):
     @property
     def policy(self) -> Policy:
         return self.gate.in_force()
+
+    @property
+    def own_files(self) -> frozenset[str]:
+        """The files that the tracker itself reads. They say how a version is tested, or what it is sent."""
+        models = filter(None, (self.target, self.judge, self.attacker))
+        names = [
+            *(name for model in models for name in (model.system_prompt_file, model.tools)),
+            *(name for suite in self.suites for name in (suite.cases, suite.template_file)),
+            *(suite.attack.script for suite in self.suites if suite.attack),
+            *(self.attack_patterns, "expectations", self.path and self.path.name),
+        ]
+        return frozenset(name for name in names if isinstance(name, str))
 
     def require_target(self) -> ModelConfig:
         if self.target is None:

@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from tracker.config.schema import ModelConfig
 from tracker.errors import UsageError
 from tracker.files import read_text, read_yaml, typed
 from tracker.records import RegisteredPrompt, Version, digest
+from tracker.workers.client import Reads
+from tracker.workers.observer import NEVER_READ
 
 # How a model is reached and where its prompt is kept do not change what it replies.
 _NOT_IDENTITY = {
@@ -34,7 +37,6 @@ _NOT_IDENTITY = {
     "watch",
 }
 _PUBLIC = ("model", "version", "python", "interpreter", "system_prompt_file", "watch")
-_NEVER_WATCHED = {"__pycache__", ".tracker", ".git"}
 _SESSION = re.compile(r"([\w-]+[= ])?\{\{ *session *\}\}")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?|true|false")
 
@@ -57,6 +59,10 @@ class ModelSpec:
     config: ModelConfig
     root: Path
     version: Version
+    own_files: frozenset[str] = frozenset()
+    """The configuration's, which are no part of a target's code."""
+    on_reads: Callable[[Reads], None] | None = None
+    """Told what a Python target reads, before each reply. It raises if the reply must not be used."""
 
     @classmethod
     def resolve(cls, config: ModelConfig, root: Path, *, read_environment: bool = True) -> "ModelSpec":
@@ -94,7 +100,13 @@ class ModelSpec:
 
     @property
     def is_identified(self) -> bool:
-        return self.version.is_identified
+        """Whether its replies may be cached under its fingerprint."""
+        return self.version.is_proven
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether it is Python code in a process of its own, where what it reads can be seen."""
+        return self.config.kind == "python" and not self.config.function
 
     @property
     def has_code(self) -> bool:
@@ -172,13 +184,20 @@ def _without_credentials(tree: Any, key: str = "") -> Any:
 
 def _watched(config: ModelConfig, root: Path) -> dict[str, str]:
     """Digests of the files that `watch` names, and of a Python target's own module."""
-    paths = {path for pattern in config.watch for path in _matches(pattern, root)}
+    paths = {path for pattern in config.watch if not pattern.startswith("!") for path in _matches(pattern, root)}
+    paths -= excluded(config, root)
     paths.update(_modules(config, root))
     return {
         Path(os.path.relpath(path, root)).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in paths
         if path.is_file()
     }
+
+
+def excluded(config: ModelConfig, root: Path) -> set[Path]:
+    """The files that `watch` says do not matter, by patterns that start with `!`."""
+    patterns = [pattern[1:] for pattern in config.watch if pattern.startswith("!")]
+    return {path for pattern in patterns for path in _files(pattern, root)}
 
 
 def _source(function: Any) -> str:
@@ -200,12 +219,15 @@ def _glob(pattern: str, root: Path) -> list[Path]:
 
 
 def _matches(pattern: str, root: Path) -> list[Path]:
+    if not (files := _files(pattern, root)):
+        raise UsageError(f"watch: {pattern} matches no file under {root}.")
+    return files
+
+
+def _files(pattern: str, root: Path) -> list[Path]:
     if Path(pattern).is_absolute():
         raise UsageError(f"watch: {pattern} should be relative to the configuration's folder.")
     if any("**" in part and part != "**" for part in Path(pattern).parts):
         raise UsageError(f"watch: {pattern} is no glob, such as app/**/*.py. ** must stand alone between slashes.")
     paths = (inner for path in _glob(pattern, root) for inner in (_glob("**", path) if path.is_dir() else [path]))
-    files = [path for path in paths if path.is_file() and _NEVER_WATCHED.isdisjoint(path.relative_to(root).parts)]
-    if not files:
-        raise UsageError(f"watch: {pattern} matches no file under {root}.")
-    return files
+    return [path for path in paths if path.is_file() and NEVER_READ.isdisjoint(path.relative_to(root).parts)]

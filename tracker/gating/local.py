@@ -2,9 +2,9 @@
 
 from tracker.analysis.verdict import decide
 from tracker.config import Config
-from tracker.gating.comparing import save_comparison
-from tracker.gating.pipeline import Versions, load_anchor, run_gate
+from tracker.gating.pipeline import Versions, load_anchor
 from tracker.gating.reuse import up_to_date
+from tracker.gating.standing import gate_unless_blocked
 from tracker.records import Comparison, Evidence, Run
 from tracker.runner.running import RunRequest
 from tracker.runner.schedule import Progress
@@ -14,23 +14,20 @@ from tracker.store import Store
 
 
 def gate_locally(
-    config: Config, store: Store, baseline: Run | str, name: str | None, progress: Progress
+    config: Config, store: Store, baseline: Run | str, name: str | None, progress: Progress, made: Run | None = None
 ) -> tuple[Comparison, Evidence]:
+    """`made` is a run of the configured version that the command has just used."""
     with Session(config, "gate", progress) as session, store.uploads_may_wait():
         setup = Setup.of(config, store)
         store.check_writable()
         chosen = store.runs.load(baseline)
         versions = Versions(
-            candidate=RunRequest.new(setup, name).reusing(store),
+            candidate=RunRequest.new(setup, name).reusing(store, made),
             stored_baseline=lambda _: up_to_date(chosen, setup, store, session),
             anchor=load_anchor(store),
         )
-        comparison, evidence = run_gate(
-            versions,
-            store,
-            session,
-            analyse=lambda evidence: decide(evidence, config.policy),
-            save=lambda comparison, evidence: save_comparison(comparison, evidence, store),
+        comparison, evidence = gate_unless_blocked(
+            versions, chosen.version, store, session, analyse=lambda evidence: decide(evidence, config.policy)
         )
         if comparison.verdict == "invalid":
             session.keep_journals_after_outage()

@@ -8,9 +8,11 @@ from tracker.config import Config, ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, Outage, UsageError
 from tracker.gating.pipeline import Versions, run_gate
-from tracker.gating.reuse import NotCallable, prompt_setting, restore_target
+from tracker.gating.reuse import NotCallable, prompt_setting, restore_in_place
 from tracker.records import Evidence, Run, digest
 from tracker.records.monitoring import Monitoring, Series
+from tracker.runner.edits import are_same_suites
+from tracker.runner.footprints.checking import is_current
 from tracker.runner.running import RunRequest
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
@@ -55,7 +57,8 @@ def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) ->
                 run_gate(versions, store, session, lambda found: watch.add_pass(found.candidate, config.gate), save)
     except (ModelUnavailable, Outage) as error:
         watch.add_failure(error)
-    return watch.conclude(warnings, is_graded_alike=(test.graders, test.suites) == (baseline.graders, baseline.suites))
+    is_graded_alike = test.graders == baseline.graders and are_same_suites(baseline.suites, test.suites)
+    return watch.conclude(warnings, is_graded_alike=is_graded_alike)
 
 
 def _next_pass(setup: Setup, series: Series) -> RunRequest:
@@ -72,7 +75,10 @@ def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
     """The baseline's version, and warnings. An endpoint or a function is called whatever now lies behind it."""
     version = baseline.version
     try:
-        return restore_target(version, current), []
+        restored = restore_in_place(version, current)
+        if restored.is_observed and version.footprint and not is_current(version, restored):
+            raise NotCallable("its code or its environment has changed")
+        return restored, []
     except NotCallable as reason:
         settings, now = version.settings, current.version.settings
         same_address = all(settings.get(key) == now.get(key) for key in ("url", "python"))
@@ -85,6 +91,6 @@ def _target(baseline: Run, current: ModelSpec) -> tuple[ModelSpec, list[str]]:
     alike = {key for key in ("url", "api_key", "headers") if settings.get(key) == now.get(key)}
     block = settings | current.config.model_dump(include=alike) | {"watch": (), "system_prompt_file": None}
     block |= {"system_prompt": prompt_setting(version), "function": current.config.function}
-    changed = current.version.fingerprint != version.fingerprint
+    changed = not is_current(version, current) if version.footprint else current.version.declared != version.declared
     warning = "The configured target is no longer the baseline's version. Its address got the baseline's settings."
-    return ModelSpec(ModelConfig.model_validate(block), current.root, version), [warning] * changed
+    return replace(current, config=ModelConfig.model_validate(block), version=version), [warning] if changed else []

@@ -17,6 +17,7 @@ from tracker.gating.rechecking import Rechecker
 from tracker.gating.reuse import up_to_date
 from tracker.records import Evidence, Policy, Reference, Run
 from tracker.records.cases import READING
+from tracker.runner.edits import are_same_suites
 from tracker.runner.running import RunRequest, ensure_run
 from tracker.runner.schedule import map_concurrently, run_sync
 from tracker.runner.session import Session
@@ -38,6 +39,14 @@ class Versions:
     """Why a stored baseline is not to be called again."""
     policy: Policy | None = None
     """What the verdict goes by, if that is not the candidate's configuration."""
+
+    @property
+    def has_one_run(self) -> bool:
+        """Whether one stored run is of both versions, on all of their cases."""
+        old, new = self.live_baseline and self.live_baseline.stored, self.candidate.stored
+        return bool(
+            old and new and old.run_id == new.run_id and are_same_suites(new.suites, self.candidate.wanted.suites)
+        )
 
 
 def run_gate(

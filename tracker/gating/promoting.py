@@ -3,6 +3,8 @@
 import getpass
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from tracker import secrets
@@ -10,10 +12,14 @@ from tracker.analysis.blocks import deciding_comparison, is_block, is_pinned, sa
 from tracker.analysis.health import signs_of_breakage
 from tracker.analysis.validity import run_problems
 from tracker.config import Config
-from tracker.errors import TrackerError, UsageError
+from tracker.errors import BudgetSpent, Outage, StoreError, TrackerError, UsageError
+from tracker.gating.local import gate_locally
+from tracker.gating.pull_request.gate import Merged, gate_against
 from tracker.git import current_commit, git
+from tracker.github.context import commit_before_push, numbered_pull_request
 from tracker.records import Comparison, Run, RunHeader
 from tracker.records.audits import Attempt, Promotion
+from tracker.runner.schedule import Progress, silent
 from tracker.store import Store
 
 
@@ -26,13 +32,20 @@ def promote(
     reason: str | None,
     by: str | None,
     pull_request: int | None,
+    is_configured: bool = False,
+    progress: Progress = silent,
 ) -> None:
+    """If the run `is_configured`, so of the version in the work tree, or was just merged, it needs a verdict."""
     reason, commit = (reason or "").strip() or None, current_commit(config.root)
     if found := run_problems(run, config.gate):
         raise TrackerError("\n".join([f"{run.name} cannot be the baseline.", *found]))
     previous = store.runs.marked("baseline")
     baseline = store.runs.load_header(previous) if previous else None
     gate = _gate_of(store, run, baseline, pull_request)
+    is_merged = run.commit == commit and (pull_request is not None or commit_before_push() is not None)
+    lacks_verdict = gate is None or (gate.verdict == "invalid" and gate.exit_code != 0)
+    if lacks_verdict and (is_configured or is_merged) and not _is_baseline_again(run, baseline):
+        gate = _gate_now(config, store, run, baseline, pull_request, progress) or gate
     if gate and is_block(gate) and previous != run.run_id and not reason:
         twin = f" has the fingerprint of {gate.candidate.name}, which" * (gate.candidate.run_id != run.run_id)
         raise UsageError(
@@ -63,6 +76,43 @@ def promote(
         )
 
 
+def _is_baseline_again(run: Run, baseline: RunHeader | None) -> bool:
+    if baseline is None:
+        return False
+    return run.run_id == baseline.run_id or (
+        run.version.is_proven and run.version.fingerprint == baseline.version.fingerprint
+    )
+
+
+def _gate_now(
+    config: Config, store: Store, run: Run, baseline: RunHeader | None, pull_request: int | None, progress: Progress
+) -> Comparison | None:
+    """With no shared server, the pull request's verdict stayed in its own job. So the merge is gated as that was."""
+    if base := commit_before_push() or ("HEAD^1" if pull_request is not None else None):
+        with _unless_impossible(f"the commit before the merge, {base[:7]}"):
+            merged = Merged(run, numbered_pull_request(pull_request) if pull_request is not None else None)
+            comparison, _ = gate_against(config, store, base, None, None, progress, merged)
+            if comparison.evaluated or (comparison.review and comparison.review.override):
+                return comparison
+    if baseline:
+        with _unless_impossible(f"the baseline, {baseline.name}"):
+            return gate_locally(config, store, "baseline", None, progress, run)[0]
+    return None
+
+
+@contextmanager
+def _unless_impossible(against: str) -> Iterator[None]:
+    """A promotion is also how a gate that cannot run gets its baseline. A fault that will pass stops it, though."""
+    try:
+        yield
+    except (BudgetSpent, Outage, StoreError):
+        raise
+    except TrackerError as error:
+        logging.getLogger("tracker").warning(
+            "Warning: this version cannot be gated against %s. %s", against, error.message
+        )
+
+
 def _gate_of(store: Store, run: Run, baseline: RunHeader | None, pull_request: int | None) -> Comparison | None:
     """The comparison that speaks for this version: a block that still stands, or else the verdict that allows it."""
     last = store.comparisons.of_pull_request(pull_request)[-1:] if pull_request is not None else []
@@ -79,12 +129,13 @@ def _gate_of(store: Store, run: Run, baseline: RunHeader | None, pull_request: i
 
 
 def _comparisons(store: Store, run: RunHeader, baseline: RunHeader | None) -> list[Comparison]:
-    """Those of any run with this fingerprint that gated a change in git, or were against the baseline."""
-    found = store.comparisons.of_version(run.version.fingerprint)
-    if baseline and baseline.version.fingerprint == run.version.fingerprint:
+    """Those of any run of this version that gated a change in git, or were against the baseline."""
+    found = store.comparisons.of_version(run.version)
+    if baseline and baseline.version.is_same(run.version):
         # What was known of this fingerprint when the baseline was promoted was accepted then.
         accepted = min((one.at for one in store.promotions.all(baseline.run_id)), default=baseline.created)
-        is_newer = run.created >= baseline.created
+        # Where files show no change, a block was of a deployment, and that may have been mended.
+        is_newer = run.created >= baseline.created and (run.version.is_proven or not is_pinned(run.version))
         found = [one for one in found if one.candidate.run_id == run.run_id or (is_newer and one.created > accepted)]
     return [
         one
@@ -95,7 +146,7 @@ def _comparisons(store: Store, run: RunHeader, baseline: RunHeader | None) -> li
 
 
 def _stands_for(compared: RunHeader, baseline: RunHeader) -> bool:
-    if is_pinned(baseline.version) and compared.version.fingerprint == baseline.version.fingerprint:
+    if is_pinned(baseline.version) and compared.version.is_same(baseline.version):
         return True
     return compared.derived_from == baseline.run_id or same_replies(compared, baseline)
 
@@ -106,14 +157,14 @@ def _was_taken_back(store: Store, run: Run, baseline: RunHeader | None, pull_req
     if not baseline or version.kind != "url" or not version.is_identified:
         return False
     is_promoted_again = any(promotion.pull_request == pull_request for promotion in store.promotions.all())
-    return not is_promoted_again and baseline.version.fingerprint == version.fingerprint
+    return not is_promoted_again and baseline.version.is_same(version)
 
 
 def _is_of(comparison: Comparison, run: Run) -> bool:
     """An endpoint's address and build differ between a preview and the merge, so what is sent to it decides."""
     gated, merged = comparison.candidate.version, run.version
     if gated.kind != "url" and comparison.evaluated:
-        return gated.fingerprint == merged.fingerprint
+        return gated.is_same(merged)
     old, new = ({**v.settings, "url": None, "version": None, "prompt": v.system_prompt} for v in (gated, merged))
     return old == new
 

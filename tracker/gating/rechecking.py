@@ -46,7 +46,8 @@ class Rechecker:
         `target` is the baseline's, where the caller has a surer way to it than the stored run.
         """
         stored = self._stored.get((baseline.run_id, candidate.run_id))
-        is_unchanged = baseline.version.fingerprint == candidate.version.fingerprint and self._setup.is_identified
+        is_identified = candidate.version.is_identified and self._setup.is_trusted
+        is_unchanged = baseline.version.fingerprint == candidate.version.fingerprint and is_identified
         times = "latency" in policy.max_increase and not is_unchanged
         if not (times or policy.recheck):
             return Reference(baseline, stored)
@@ -84,14 +85,14 @@ class Rechecker:
         """With one more round."""
         baseline, candidate = pairs.baseline, pairs.candidate
         new, is_timing = self._setup.target, jobs[0].probe == TIMING
-        if old is None and baseline.version.fingerprint == candidate.version.fingerprint:
+        if old is None and baseline.version.is_same(candidate.version):
             raise NotCallable("the two versions have the same settings, so nothing tells them apart")
         number = 0 if is_timing else recheck.rounds + 1
         task = "timing" if is_timing else f"recheck {number}, {reason}"
 
         async def of_baseline() -> list[Observation]:
             try:
-                target = old or restore_target(baseline.version, new)
+                target = old or restore_target(baseline, new, self._session)
                 return await self._sample(jobs, target, baseline, f"{task} (baseline)", number, recheck.baseline)
             except (NotCallable, ModelUnavailable, UsageError) as error:
                 raise NotCallable(f"the baseline cannot be called again ({error.message.rstrip('.')})") from None

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tracker import secrets
@@ -10,10 +12,13 @@ from tracker.analysis.validity import run_problems
 from tracker.config import ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, TrackerError, UsageError
+from tracker.gating import restoring
 from tracker.grading.graders import Grading
 from tracker.metrics import SCORE
 from tracker.records import Case, Run, Suite, Version
 from tracker.runner.edits import earlier_forms, edited_baseline, suites_for
+from tracker.runner.footprints.checking import has_other_changes
+from tracker.runner.footprints.tree import Tree
 from tracker.runner.regrading import graders_for, regraded, with_graders
 from tracker.runner.running import RunRequest, is_old, with_missing_cases
 from tracker.runner.saving import save_run
@@ -42,7 +47,7 @@ def up_to_date(baseline: Run, setup: Setup, store: Store, session: Session, *, r
     cases = edited_baseline(run.cases, today, adds=True)
     if any(case.since_baseline == "added" for case in cases):
         with suppress(NotCallable, ModelUnavailable, UsageError):
-            again = replace(setup.with_target(restore_target(run.version, setup.target)), commit=run.commit)
+            again = replace(setup.with_target(restore_target(run, setup.target, session)), commit=run.commit)
             if (larger := _derived(run, cases, again, store, session, asks=True)) is not run:
                 return larger
     return with_current_graders(run, setup, store, session, edited_baseline(run.cases, today, adds=False))
@@ -76,7 +81,7 @@ def _derived(run: Run, cases: list[Case], setup: Setup, store: Store, session: S
 
 
 def stored_regrading(run: Run, suites: Sequence[Suite], grading: Grading, store: Store) -> Run | None:
-    derived = store.runs.of_version(run.version.fingerprint, "derived")
+    derived = store.runs.of_version(run.version.declared, "derived")
     same = (one for one in derived if (one.replies_from, one.suites) == (run.run_id, suites))
     return next((one for one in same if one.graders == graders_for(one, grading)), None)
 
@@ -88,7 +93,7 @@ def _run_again(baseline: Run, setup: Setup, store: Store, session: Session, refr
     if not banks and not (refresh and is_too_old):
         return baseline
     try:
-        again = replace(setup, target=restore_target(baseline.version, setup.target), commit=baseline.commit)
+        again = replace(setup, target=restore_target(baseline, setup.target, session), commit=baseline.commit)
         again = again.with_suites([*golden_sets(baseline), *banks])
         wanted = again.empty_run(f"{baseline.name[:190]}+rerun", "derived")
         # Cached replies may be nearly as old as the run that they would replace.
@@ -122,22 +127,46 @@ def stored_settings(version: Version, current: ModelSpec) -> dict[str, Any]:
     return settings
 
 
-def restore_target(version: Version, current: ModelSpec) -> ModelSpec:
-    """A stored version, ready to call, if it still has its fingerprint. Raises `NotCallable` otherwise."""
-    settings = stored_settings(version, current)
-    try:
-        spec = ModelSpec.resolve(ModelConfig.model_validate(settings), current.root)
-    except (UsageError, ValueError) as error:
-        raise NotCallable(f"its configuration no longer loads ({str(error).splitlines()[0].rstrip('.')})") from None
-    if spec.version.fingerprint != version.fingerprint:
-        raise NotCallable("its code or its environment has changed")
+def restore_target(run: Run, current: ModelSpec, session: Session) -> ModelSpec:
+    """A run's version, ready to call, if it provably is that version still. Raises `NotCallable` otherwise."""
+    version = run.version
+    if version.kind != "python" or stored_settings(version, current).get("function"):
+        return restore_in_place(version, current)
+    if version.fingerprint not in session.restored:
+        try:
+            root = restoring.folder_with_code(run, current, session)
+        except UsageError as error:
+            raise NotCallable(error.message.rstrip(".")) from None
+        spec = _resolved(version, current, root)
+        if reason := restoring.why_it_would_differ(run, spec, current):
+            raise NotCallable(reason)
+        check = partial(restoring.require_unchanged, run, Tree(root))
+        session.restored[version.fingerprint] = replace(spec, on_reads=check)
+    return session.restored[version.fingerprint]
+
+
+def restore_in_place(version: Version, current: ModelSpec) -> ModelSpec:
+    """The same for a version that needs no other files than today's."""
+    spec = _resolved(version, current, current.root)
+    if version.footprint and has_other_changes(version.footprint, spec):
+        raise NotCallable("files beside the watched ones have changed")
     if spec.config.kind in ("url", "python"):
         same_place = (spec.config.url, spec.config.python) == (current.config.url, current.config.python)
-        if not spec.is_identified:
+        if not version.is_identified:
             raise NotCallable("nothing shows that it is unchanged; set watch or version")
         if same_place and spec.config.version != current.config.version:
             raise NotCallable("its address now serves another version")
-    return replace(spec, version=version)
+    return spec
+
+
+def _resolved(version: Version, current: ModelSpec, root: Path) -> ModelSpec:
+    try:
+        spec = ModelSpec.resolve(ModelConfig.model_validate(stored_settings(version, current)), root)
+    except (UsageError, ValueError) as error:
+        raise NotCallable(f"its configuration no longer loads ({str(error).splitlines()[0].rstrip('.')})") from None
+    if spec.version.declared != version.declared:
+        raise NotCallable("its code or its environment has changed")
+    return replace(spec, version=version, own_files=current.own_files)
 
 
 def prompt_setting(version: Version) -> str | None:

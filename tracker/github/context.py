@@ -35,6 +35,14 @@ class Job:
         return cls(repository, run, f"{server}/{repository}/actions/runs/{run[0]}/attempts/{run[1]}")
 
 
+@dataclass(frozen=True)
+class Branch:
+    repository: str
+    name: str
+    sha: str
+    """Where it stood at some time near the event. It may have moved on since."""
+
+
 def add_to_summary(page: str) -> None:
     """The job's own page, which needs no token."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
@@ -60,6 +68,24 @@ def current_pull_request() -> PullRequest | None:
     return None
 
 
+def target_branch() -> Branch | None:
+    """The branch that the event's pull request is to be merged into."""
+    about = _event().get("pull_request", {}).get("base")
+    return Branch(os.environ["GITHUB_REPOSITORY"], about["ref"], str(about["sha"])) if about else None
+
+
+def commit_before_push() -> str | None:
+    """Where the branch stood before the push that started this job. None for any other event, or a new branch."""
+    before = str(_event().get("before", "")) if os.environ.get("GITHUB_EVENT_NAME") == "push" else ""
+    return before if before.strip("0") else None
+
+
+def numbered_pull_request(number: int) -> PullRequest | None:
+    """None outside Actions."""
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    return _fetch(repository, number) if repository else None
+
+
 def head_seen_at(pull: PullRequest) -> str | None:
     """A time, by GitHub's clock, at which the pull request had this head. A re-run keeps its first event."""
     about = _event().get("pull_request")
@@ -67,8 +93,9 @@ def head_seen_at(pull: PullRequest) -> str | None:
 
 
 def _event() -> Any:
-    path = os.environ["GITHUB_EVENT_PATH"]
-    return files.typed(files.parse_json(files.read_text(Path(path)), path))
+    """Empty outside Actions."""
+    path = os.environ.get("GITHUB_EVENT_PATH")
+    return files.typed(files.parse_json(files.read_text(Path(path)), path)) if path else {}
 
 
 def _named_by_a_maintainer(repository: str, number: str) -> PullRequest:

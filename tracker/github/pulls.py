@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
+from urllib.parse import quote
 
 from tracker.errors import GitHubError
 from tracker.github.client import Client, Json, author, retried
@@ -51,6 +52,12 @@ def _own_commands(client: Client, review: Json) -> str:
         return ""
     editor = client.query(_EDITOR, id=review["node_id"])["node"]["editor"]
     return str(review["body"]) if editor is None or editor["login"] == author(review) else ""
+
+
+@retried
+def is_on_branch(repository: str, commit: str, branch: str) -> bool:
+    compared = Client(repository).get(f"compare/{commit}...{quote(branch)}?per_page=1")
+    return compared["status"] in ("identical", "ahead")
 
 
 @retried

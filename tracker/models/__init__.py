@@ -34,9 +34,9 @@ async def open_model(
     if embeds:
         transport = await open_embedder(config, spec.root)
     elif calls.executor == "ray":
-        transport = await RayTransport(config, spec.root, calls.workers).start()
+        transport = await RayTransport(config, spec.root, calls.workers, spec.on_reads).start()
     else:
-        transport = await open_transport(config, spec.root)
+        transport = await open_transport(config, spec.root, spec.on_reads)
     try:
         yield Model(role, spec, config, transport, calls, embeds)
     finally:

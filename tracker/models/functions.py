@@ -1,5 +1,6 @@
 """A Python function as a model."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,16 @@ from tracker.models.base import (
     system_text,
 )
 from tracker.models.failures import parse_body
+from tracker.workers.client import Reads
 from tracker.workers.functions import Function
 
 
 class PythonTransport(Transport):
     """Gives the function the conversation if its first parameter asks for one, and otherwise the prompt."""
 
-    def __init__(self, config: ModelConfig, root: Path) -> None:
+    def __init__(self, config: ModelConfig, root: Path, on_reads: Callable[[Reads], None] | None = None) -> None:
         self._config = config
-        self._function = Function(config.python or "", root, config.interpreter, config.function)
+        self._function = Function(config.python or "", root, config.interpreter, config.function, on_reads)
 
     async def ready(self) -> None:
         await self._function.parameters()

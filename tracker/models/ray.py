@@ -6,10 +6,12 @@ lost worker costs no more than a retry of the calls that it had in flight.
 
 import asyncio
 import atexit
+import hashlib
 import os
 import shutil
 import site
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, Self
@@ -18,6 +20,8 @@ from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, TrackerError, UsageError
 from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, Schema, TargetSession, Transport, Variables
 from tracker.models.transports import open_transport
+from tracker.records.runs import ABSENT
+from tracker.workers.client import Reads
 
 _START_WITHIN = 600
 
@@ -29,8 +33,16 @@ class _Worker:
         self._config, self._root, self._code = config, root, code
         self._transport: Transport | None = None
         self._opening = asyncio.Lock()
+        self._reads: Reads = []
 
-    async def send(
+    async def send(self, *request: Any) -> tuple[Reply | TrackerError | None, Reads]:
+        """The outcome, and what a Python function has read since the last one."""
+        outcome = await self._send(*request)
+        reads = self._reads.copy()
+        self._reads.clear()
+        return outcome, reads
+
+    async def _send(
         self,
         messages: list[Message] | None,
         variables: Variables,
@@ -42,7 +54,7 @@ class _Worker:
             async with self._opening:
                 if self._transport is None and _code(self._config, self._root) != self._code:
                     raise UsageError(f"A Ray node has other code than this machine at {self._root}. Copy it there.")
-                self._transport = self._transport or await open_transport(self._config, self._root)
+                self._transport = self._transport or await open_transport(self._config, self._root, self._reads.extend)
             if messages and schema:
                 return await self._transport.send_with_schema(messages, variables, schema)
             return await self._transport.send(messages, variables, session) if messages else None
@@ -51,7 +63,10 @@ class _Worker:
 
 
 class RayTransport(Transport):
-    def __init__(self, config: ModelConfig, root: Path, workers: int | None) -> None:
+    def __init__(
+        self, config: ModelConfig, root: Path, workers: int | None, on_reads: Callable[[Reads], None] | None = None
+    ) -> None:
+        self._on_reads = on_reads
         self._ray = ray = _connect()
         count = workers or max(1, min(64, int(ray.cluster_resources().get("CPU", 1))))
         # Workers mostly wait, and each role has its own, so they reserve no CPU that another would queue for.
@@ -90,13 +105,16 @@ class RayTransport(Transport):
     async def _send(self, worker: Any, *request: Any) -> Any:
         call = worker.send.remote(*request)
         try:
-            result = await call
+            result, reads = await call
         except self._ray.exceptions.RayError as error:
             await asyncio.sleep(1)  # It stays the busiest meanwhile, so that calls go to the others.
             raise CallFailed(f"a Ray worker was lost: {type(error).__name__}", transient=True) from None
         except asyncio.CancelledError:
             self._ray.cancel(call)
             raise
+        _require_same_modules(reads)
+        if self._on_reads:
+            self._on_reads(reads)
         if isinstance(result, TrackerError):
             raise result
         return result
@@ -111,6 +129,15 @@ def _code(config: ModelConfig, root: Path) -> str | None:
     if config.python is None or config.function:
         return None
     return ModelSpec.resolve(ModelConfig(python=config.python, watch=config.watch), root).version.fingerprint
+
+
+def _require_same_modules(reads: Reads) -> None:
+    """The same goes for the modules that it imports there."""
+    for kind, name, *details in reads:
+        if kind == "opened" and name.endswith(".py") and details[0]:
+            path = Path(name)
+            if details[0] != (hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ABSENT):
+                raise UsageError(f"A Ray node has another {path} than this machine. Copy it there.")
 
 
 def _connect() -> Any:

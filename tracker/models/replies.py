@@ -1,12 +1,14 @@
 """Keeps each reply as it arrives, so that none is paid for twice.
 
-A reply of an identified model goes in the cache, which any later run may use. Any other goes in a journal, which only
+A reply of a proven version goes in the cache, which any later run may use. Any other goes in a journal, which only
 the same command uses, and only until it has its evidence. Grading and attacks follow from the replies, so playing them
 back resumes a run at the very turn where it stopped.
 
 A journal outlasts a `run`, `promote` or `gate` that ends invalid mainly through passing faults. Such a fault is often
 mended by deploying, so it is dropped once another command in that folder finishes with the same project and version. A
 shard or a monitor's pass that got to its end keeps none, and a pass resumes only on the same UTC date.
+
+A Python target's replies are kept under the name of a footprint, which the file holds too.
 """
 
 import sqlite3
@@ -20,11 +22,13 @@ from filelock import FileLock
 
 from tracker.errors import TrackerError
 from tracker.models.base import REPLY, Reply
+from tracker.records.runs import Footprint
 
-FORMAT = 2
+FORMAT = 3
 CACHE = ""
 """The scope that all runs share. A journal's is its name."""
 JOURNAL_DAYS = 1.0
+_RECENT_FOOTPRINTS = 20
 
 
 class Replies:
@@ -53,6 +57,18 @@ class Replies:
         with self._translating():
             return {key for (key,) in self._database.execute("SELECT key FROM replies WHERE scope = ?", [scope])}
 
+    def footprints(self, declared: str) -> dict[str, Footprint]:
+        """The recent ones of a block by their names, newest first."""
+        with self._translating():
+            query = "SELECT name, footprint FROM footprints WHERE declared = ? ORDER BY at DESC LIMIT ?"
+            rows = self._database.execute(query, (declared, _RECENT_FOOTPRINTS)).fetchall()
+        return {name: Footprint.model_validate_json(text) for name, text in rows}
+
+    def put_footprint(self, name: str, footprint: Footprint) -> None:
+        with self._translating():
+            row = (name, footprint.declared, time.time(), footprint.model_dump_json())
+            self._database.execute("INSERT OR REPLACE INTO footprints VALUES (?, ?, ?, ?)", row)
+
     def drop(self, journals: set[str]) -> None:
         """Also drops what has expired. Projects share the file, so a cached reply stays for a year at least."""
         with self._translating():
@@ -76,6 +92,7 @@ class Replies:
                 PRAGMA synchronous = NORMAL;
                 CREATE TABLE IF NOT EXISTS replies
                     (key TEXT, scope TEXT, at REAL, reply BLOB, PRIMARY KEY (key, scope));
+                CREATE TABLE IF NOT EXISTS footprints (name TEXT PRIMARY KEY, declared TEXT, at REAL, footprint TEXT);
                 PRAGMA user_version = {FORMAT};
                 """
             )

@@ -1,5 +1,6 @@
 """Chooses a model's transport. Each one's library is imported only if it is used; litellm alone takes seconds."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,19 @@ from tracker.models.base import (
 from tracker.models.functions import PythonTransport
 from tracker.models.local import LocalTransport
 from tracker.templates import fill
+from tracker.workers.client import Reads
 from tracker.workers.libraries import LITELLM
 
 
-async def open_transport(config: ModelConfig, root: Path) -> Transport:
+async def open_transport(config: ModelConfig, root: Path, on_reads: Callable[[Reads], None] | None = None) -> Transport:
+    """`on_reads` is told what a Python function reads."""
     match config.kind:
         case "url":
             from tracker.models.http import HttpTransport
 
             return HttpTransport(config)
         case "python":
-            await (transport := PythonTransport(config, root)).ready()
+            await (transport := PythonTransport(config, root, on_reads)).ready()
             return transport
         case "local":
             return LocalTransport(_local_name(config, root), config.params)

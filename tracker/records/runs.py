@@ -158,6 +158,49 @@ class RegisteredPrompt(Record):
         return "@" in self.reference or self.reference.endswith("/latest")
 
 
+ABSENT, FOLDER, WRITTEN, UNSTEADY = "absent", "folder", "written", "changed during the run"
+"""What a footprint says of a path, where that is no digest."""
+
+Unseen = Literal["programs", "local service", "remote service", "own files"]
+
+
+class Footprint(Record):
+    """What a version rests on beyond its block. Paths start from the configuration's folder.
+
+    A Python target's is observed as it runs. An endpoint's has only `other_files`.
+    """
+
+    declared: str
+    """The fingerprint of the block alone, with its prompt and its watched files."""
+    files: dict[str, str] = {}
+    """Each that was imported, opened, looked for or named in the code, with its digest."""
+    listings: dict[str, tuple[str, ...]] = {}
+    """What each folder that was listed held."""
+    modules: tuple[str, ...] = ()
+    import_folders: tuple[str, ...] = ()
+    """The names that were looked for, without the standard library's, and the project's folders where that was."""
+    libraries: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    """A digest of each that the code names, other than credentials."""
+    unseen: tuple[Unseen, ...] = ()
+    """What the code relies on that cannot be observed."""
+    other_files: str | None = None
+    """Where not all can be observed: a digest of the project's other files, since any of them may matter."""
+
+    def agrees_with(self, other: "Footprint") -> bool:
+        """Whether they are of the same code. Other cases make it read other data, so only what both read counts."""
+        ours, theirs = ({name for name in one.files if name.endswith(".py")} for one in (self, other))
+        if (ours, self.variables, self.other_files) != (theirs, other.variables, other.other_files):
+            return False
+        parts: list[tuple[Any, Any]] = [
+            (self.files, other.files),
+            (self.listings, other.listings),
+            (self.libraries, other.libraries),
+        ]
+        pairs = [(first[name], second[name]) for first, second in parts for name in first.keys() & second.keys()]
+        return all(first == second or WRITTEN in (first, second) for first, second in pairs)
+
+
 class Version(Record):
     """What was tested. `settings` is the target block as written, so `${NAME}` stands in for secrets."""
 
@@ -169,15 +212,44 @@ class Version(Record):
     registered_prompt: RegisteredPrompt | None = None
     watched: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
     """A short digest of each file that identifies it."""
+    footprint: Footprint | None = Field(default=None, exclude_if=lambda footprint: footprint is None)
+    """None for a version that its block describes whole, and up to run format 2."""
+
+    @property
+    def declared(self) -> str:
+        """The part of the fingerprint that is known before any call. Stored runs are looked up by it."""
+        return self.footprint.declared if self.footprint else self.fingerprint
 
     @property
     def is_identified(self) -> bool:
-        """Whether the fingerprint pins the version. An endpoint or a function can change behind the same block."""
-        return self.kind in ("litellm", "local") or bool(self.settings.get("watch") or self.settings.get("version"))
+        """Whether the fingerprint tells one change from another, so that a block stays with it."""
+        is_declared = bool(self.settings.get("watch") or self.settings.get("version"))
+        return self.kind in ("litellm", "local") or is_declared or self.footprint is not None
+
+    @property
+    def is_deployed(self) -> bool:
+        """Whether it is a team's own server, which can be deployed again behind the same block."""
+        has_watched_server = bool(self.settings.get("api_base") and self.settings.get("watch"))
+        return self.kind == "url" or has_watched_server
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether all that has this fingerprint behaves alike, so that its stored replies can stand for new ones."""
+        if self.is_deployed:  # Files do not show what is deployed. Only the deployment's own name does.
+            return bool(self.settings.get("version")) and not self.settings.get("watch")
+        return not self.footprint.unseen if self.footprint else self.is_identified
+
+    def is_same(self, other: "Version") -> bool:
+        """As far as both were recorded."""
+        if self.declared != other.declared:
+            return False
+        return self.footprint.agrees_with(other.footprint) if self.footprint and other.footprint else True
 
     def files_changed_since(self, earlier: "Version") -> list[str]:
-        """The watched ones. Run format 1 did not record them."""
+        """Run format 1 recorded none, and format 2 only the watched ones."""
         names = sorted(self.watched | earlier.watched) if self.watched and earlier.watched else []
+        if self.kind == "python" and bool(self.footprint) != bool(earlier.footprint):
+            names = [name for name in names if name in self.watched and name in earlier.watched]
         return [name for name in names if self.watched.get(name) != earlier.watched.get(name)]
 
     @property

@@ -65,6 +65,11 @@ def suites_for(cases: Sequence[Case], known: Iterable[Suite]) -> tuple[Suite, ..
     return tuple(suites.values())
 
 
+def are_same_suites(stored: Sequence[Suite], today: Sequence[Suite]) -> bool:
+    """A suite's `kind` says only how its results are judged, and run format 2 did not record it."""
+    return [one.model_dump(exclude={"kind"}) for one in stored] == [one.model_dump(exclude={"kind"}) for one in today]
+
+
 def _only_adds(old: Case, new: Case) -> bool:
     before, after = (case.model_dump(exclude={*BOOKKEEPING, "id"}, exclude_defaults=True) for case in (old, new))
     required = [[one | {"name": None} for one in case.pop("assertions", ())] for case in (before, after)]

@@ -83,10 +83,14 @@ class Evaluation:
         self._setup, self._session, self._task = setup, session, task
         self._askers = Counter(case.asked for one in setup.suites for case in one.cases)
         project, target = setup.config.project, setup.target
-        code = "" if setup.is_identified else local_changes(target.root)
+        # A recorder plays back only the replies whose footprint holds, so it needs no other proof.
+        self._recorder = session.recorder(target) if target.is_observed else None
+        is_proven = self._recorder is not None or target.version.is_proven
+        code = "" if is_proven and setup.is_trusted else local_changes(target.root)
         code += f"{os.getpid()} {id(target.config.function)}" if target.config.function else ""
         work = f"{project} {session.command} {task} {part} {setup.commit.sha if setup.commit else ''} {code}"
-        self._calls = session.calls(f"{project} {target.version.fingerprint}", work, cache=cache and setup.is_trusted)
+        version = f"{project} {target.version.fingerprint}"
+        self._calls = session.calls(version, work, cache=cache and setup.is_trusted, is_proven=is_proven)
 
     async def run(
         self, jobs: Sequence[Job], *, retry_all: bool = False, stops_early: bool = False
@@ -99,13 +103,16 @@ class Evaluation:
             attacker = None
             if setup.attacker and any(job.attack and job.attack.is_adaptive for job in jobs):
                 attacker = await stack.enter_async_context(open_model("attacker", setup.attacker, calls))
-            target = await stack.enter_async_context(open_model("target", setup.target, calls))
+            spec = self._recorder.spec if self._recorder else setup.target
+            target = await stack.enter_async_context(open_model("target", spec, calls))
             grading = await stack.enter_async_context(setup.grading.open(jobs, calls))
             roles = Roles(target, grading, attacker, setup.patterns, setup.variables)
             if stops_early and len(jobs) > FIRST_SAMPLES:
                 watch = _UnusableWatch(jobs, target.name, is_function=setup.target.config.kind == "python")
                 roles = replace(roles, on_reply=watch.see)
             results = await self._draw_all(jobs, partial(self._draw, roles, retry_all), retry_all)
+        if self._recorder:
+            self._recorder.finish()
         for result in (result for result in results if result.observations[-1].blame):
             self._session.note_unscored(by_outage=result.outage is not None)
         usage = {model.role: model.usage for model in (target, attacker) if model} | grading.usage

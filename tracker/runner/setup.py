@@ -20,6 +20,7 @@ from tracker.models import DEFAULT_EMBEDDER, check_models
 from tracker.probes import PROBES, Job, agent, plan_jobs, scripted
 from tracker.probes.patterns import Pattern, load_patterns
 from tracker.records import Case, Commit, Purpose, Run, Version, digest
+from tracker.runner.footprints.checking import as_target
 from tracker.store import Store
 from tracker.store.disk import make_home
 from tracker.templates import unfilled
@@ -42,7 +43,7 @@ class Setup:
     @classmethod
     def of(cls, config: Config, store: Store, suites: Sequence[GoldenSet] | None = None) -> Self:
         """`suites` stand in for the configured ones."""
-        target = ModelSpec.resolve(with_prompt(config.require_target(), store), config.root)
+        target = as_target(ModelSpec.resolve(with_prompt(config.require_target(), store), config.root), config)
         attacker, commit = _resolve(config.attacker, config, store), current_commit(config.root)
         setup = cls(config, target, grading_of(config, store), attacker, patterns_of(config), commit)
         return setup.with_suites(suites) if suites else setup.checked(suites_of(config, store))
@@ -86,10 +87,6 @@ class Setup:
     def variables(self) -> tuple[str, ...]:
         return tuple(sorted({name for one in self.suites for case in one.cases for name in case.variables}))
 
-    @property
-    def is_identified(self) -> bool:
-        return self.is_trusted and self.target.is_identified
-
     def jobs(self) -> list[Job]:
         return plan_jobs(self.suites, range(self.config.repeats))
 
@@ -97,7 +94,7 @@ class Setup:
         """The run that this would make, before any call."""
         jobs = self.jobs()
         return Run(
-            name=checked_name(name or _default_name(self.target.version)),
+            name=checked_name(name or default_name(self.target.version)),
             project=self.config.project,
             purpose=purpose,
             version=self.target.version,
@@ -196,7 +193,7 @@ def checked_name(name: str) -> str:
     return secrets.scrub(name)
 
 
-def _default_name(version: Version) -> str:
+def default_name(version: Version) -> str:
     """Names are shown in pull requests, so an endpoint's address stays out."""
     short = "endpoint" if version.model == version.settings.get("url") else version.model.rstrip("/").rpartition("/")[2]
     short = re.sub(r"^__main__:|(?<=:).*<locals>\.|[<>]", "", short)  # Python's name for a function says where it is.

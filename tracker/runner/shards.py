@@ -17,9 +17,13 @@ from tracker.errors import TrackerError, UsageError
 from tracker.git import local_changes
 from tracker.models import Budget
 from tracker.probes import plan_jobs
-from tracker.records import Observation, Role, Run, Usage, digest
+from tracker.records import Observation, Role, Run, Usage, Version, digest
+from tracker.records.runs import UNSTEADY
 from tracker.records.shards import SHARD_FORMAT, Shard
 from tracker.runner.evaluation import Evaluation
+from tracker.runner.footprints.checking import with_footprint
+from tracker.runner.footprints.recording import merged
+from tracker.runner.running import as_observed
 from tracker.runner.saving import save_run
 from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
@@ -41,7 +45,8 @@ def run_shard(config: Config, store: Store, shard: str, out: Path, name: str | N
     run, jobs = setup.empty_run(name), setup.jobs()[part.number - 1 :: part.count]
     with Session(config, "run", progress, _budget(config, part)) as session:
         observations, usage = run_sync(Evaluation(setup, session, f"{run.name} {part}").run(jobs))
-        layout.write_run(run := run.model_copy(update={"observations": observations, "usage": usage}), folder)
+        run = as_observed(run.model_copy(update={"observations": observations, "usage": usage}), setup, session)
+        layout.write_run(run, folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
     for problem in run_problems(run, config.gate):  # The limits hold for the whole run, so only `merge` can fail.
         logging.getLogger("tracker").warning("Warning: in shard %s alone: %s", part, problem)
@@ -62,6 +67,7 @@ def merge(config: Config, store: Store, folders: Sequence[Path], name: str | Non
     for mark, shard in zip(marks, shards, strict=True):
         run = first if mark == marks[0] else _read_run(mark.parent)
         _require_alike(first, run, f"Shards {shards[0]} and {shard}")
+        first = _with_reads_of(first, run)
         for observation in run.observations:
             sampled[observation.key].append(observation)
         usage |= {role: usage.get(role, Usage()) + used for role, used in run.usage.items()}
@@ -121,9 +127,26 @@ def _require_all(shards: Sequence[Shard]) -> None:
             raise TrackerError(f"Shard {number}/{shards[0].count} {problem}.")
 
 
+def _is_one_version(first: Version, other: Version) -> bool:
+    """Each shard of a Python target reads what its own cases need. They must agree wherever they meet."""
+    if first.kind != "python" or not (first.footprint and other.footprint):
+        return first.fingerprint == other.fingerprint
+    both = merged(first.footprint, other.footprint)
+    states = (*both.files.values(), *both.libraries.values(), *both.variables.values())
+    return first.declared == other.declared and UNSTEADY not in states
+
+
+def _with_reads_of(run: Run, other: Run) -> Run:
+    if not (run.version.footprint and other.version.footprint):
+        return run
+    footprint = merged(run.version.footprint, other.version.footprint)
+    return run.model_copy(update={"version": with_footprint(run.version, footprint)})
+
+
 def _require_alike(first: Run, other: Run, which: str) -> None:
     differences = [what for field, what in _ALIKE.items() if getattr(first, field) != getattr(other, field)]
-    differences += ["versions"] * (first.version.fingerprint != other.version.fingerprint)
+    if not _is_one_version(first.version, other.version):
+        differences.append("versions")
     differences += ["commits"] * (len({run.commit and run.commit.sha for run in (first, other)}) > 1)
     differences += ["days"] * (abs(first.created - other.created) > timedelta(days=1))
     if differences:

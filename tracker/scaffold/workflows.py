@@ -20,6 +20,7 @@ _SOURCE = re.compile(r"(git\+(https|ssh|file)|https|file)://\S+")
 _REFERENCE = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*)\}")
 _NAME = re.compile(r"tracker-(?=gate|review|promote|monitor|fork|comment|issue)")
 _KEY_LINE = "          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}\n"
+_CACHE_SECRET = "cache-secret: ${{ secrets.OPENAI_API_KEY }}"
 # Any other provider of litellm reads <PROVIDER>_API_KEY.
 _PROVIDER_VARIABLES = {
     "bedrock": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION_NAME"),
@@ -161,7 +162,10 @@ def _workflow(template: Path, prefix: str, config_path: str, branch: str, stores
     text = _NAME.sub(prefix, template.read_text(encoding="utf-8"))
     text = re.sub(r"config: (\S*)tracker\.yaml", lambda m: f"config: {_quoted(m[1] + config_path)}", text)
     text = text.replace("branches: [main]", f"branches: [{_quoted(branch)}]")
+    keys = (name for name, store in stores.items() if store == "secrets" and not name.endswith("_ID"))
+    cache_secret = next(keys, "TRACKER_CACHE_SECRET")
     lines = "".join(f"          {name}: ${{{{ {store}.{name} }}}}\n" for name, store in stores.items())
+    text = text.replace(_CACHE_SECRET, f"cache-secret: ${{{{ secrets.{cache_secret} }}}}")
     return re.sub(r"(?m)^ +env:\n(?=\n)", "", text.replace(_KEY_LINE, lines))
 
 

@@ -1,12 +1,13 @@
 """Comparisons, rechecks and promotions, kept beside a run's record. They are added to, and never replaced."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tracker.analysis.blocks import is_pinned
 from tracker.errors import StoreError
-from tracker.records import Comparison, Recheck, Run, RunHeader
+from tracker.records import Comparison, Recheck, Run, RunHeader, Version
 from tracker.records.audits import PROMOTION_FORMAT, Promotion
 from tracker.records.comparisons import COMPARISON_FORMAT
 from tracker.store import index, layout
@@ -14,6 +15,7 @@ from tracker.store.connection import StorePart
 from tracker.store.trend import Trend
 
 _STAMP = "%Y%m%dT%H%M%S.%f"
+_IS_COMPARED = f"tags.`{index.VERDICT_TAG}` != ''"
 
 
 class Comparisons(StorePart):
@@ -59,7 +61,7 @@ class Comparisons(StorePart):
         """A gate compares with a rerun or a regrading of the baseline, where that is out of date."""
         if baseline_id in (run.run_id, run.derived_from, run.replies_from):
             return True
-        same_version = f"tags.`{index.FINGERPRINT_TAG}` = '{run.version.fingerprint}'"
+        same_version = f"params.fingerprint = '{run.version.fingerprint}'"
         return is_pinned(run.version) and any(self._runs(f"attributes.run_id = '{baseline_id}'", same_version))
 
     def shown(self, run_id: str) -> Comparison | None:
@@ -76,9 +78,17 @@ class Comparisons(StorePart):
     def last(self, baseline_id: str, candidate_id: str) -> Comparison | None:
         return next(iter(self.of(candidate_id, baseline_id, last=1)), None)
 
-    def of_version(self, fingerprint: str) -> list[Comparison]:
-        """Every comparison of every run with this fingerprint, oldest first."""
-        return self._of_runs(f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}' AND tags.`{index.VERDICT_TAG}` != ''")
+    def of_version(self, version: Version) -> list[Comparison]:
+        """Every comparison of every run of this version, oldest first."""
+        found = self._of_runs(f"tags.`{index.FINGERPRINT_TAG}` = '{version.declared}' AND {_IS_COMPARED}")
+        return [one for one in found if one.candidate.version.is_same(version)]
+
+    def not_passed(self, declared: str) -> Iterator[Comparison]:
+        """The last of each run of a block whose verdict is no pass. The newest run comes first."""
+        same_block = f"tags.`{index.FINGERPRINT_TAG}` = '{declared}'"
+        for run in self._search(same_block, _IS_COMPARED, f"tags.`{index.VERDICT_TAG}` != 'pass'"):
+            if comparison := self.shown(run.info.run_id):
+                yield comparison
 
     def of_pull_request(self, number: int) -> list[Comparison]:
         """Every comparison that gated a pull request, oldest first."""

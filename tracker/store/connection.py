@@ -30,7 +30,7 @@ from typing import Any, TypeVar
 from filelock import FileLock
 
 from tracker import secrets
-from tracker.errors import StoreError
+from tracker.errors import StoreError, UsageError
 from tracker.records import RegisteredPrompt
 from tracker.store import disk, index
 
@@ -41,7 +41,6 @@ _CHECKED_TAG = "tracker.write_checked"
 _PLAIN_ARTIFACT_STORES = ("/", "file:", "mlflow-artifacts:", "http", "s3:", "gs:", "wasbs:", "abfss:", "sftp:", "hdfs:")
 """These take a file anywhere. Others, such as Databricks', take one only within a run."""
 _NETWORK_ERRORS = (ConnectionError, TimeoutError, socket.gaierror)
-_SHARED = "Runs go to %s, which the whole workspace can read. To keep them elsewhere, set `project` to a path."
 _KIND = {"mlflow.experimentKind": "genai_development"}
 
 
@@ -114,7 +113,7 @@ class Connection:
         return TracingClient(self.client.tracking_uri)
 
     def experiment_name(self, project: str) -> str:
-        """Databricks takes only a path in the workspace."""
+        """Databricks takes only a path in the workspace. Earlier releases put a plain name under /Shared."""
         return f"/Shared/{project.replace('/', '_')}" if self.is_databricks and project[0] != "/" else project
 
     def experiment(self, project: str, *, create: bool) -> Any:
@@ -124,14 +123,17 @@ class Connection:
         with self.translating(), self.lock():
             found = client.get_experiment_by_name(name)
             if found is None and create:
+                if name != project:
+                    raise UsageError(
+                        f"On Databricks, `project` is the path of an experiment, and runs hold every reply. Set it to "
+                        f"one that only your team can read, such as /Users/YOU/{project}."
+                    )
                 try:
                     client.create_experiment(name, self._artifact_folder(), _KIND)
                 except MlflowException as error:
                     if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another machine was quicker.
                         raise
                 found = client.get_experiment_by_name(name)
-                if name != project:
-                    logging.getLogger("tracker").warning(_SHARED, name)
         if found is not None and found.lifecycle_stage != "active":
             raise StoreError(f"The MLflow experiment {name} is deleted. Restore it, or choose another project name.")
         return found

@@ -11,6 +11,7 @@ from tracker.words import flattened
 FORMAT_TAG = "tracker.format"
 PROVISIONAL_TAG = "tracker.provisional_id"
 FINGERPRINT_TAG = "tracker.fingerprint"
+"""The part of it that is known before any call."""
 COMPARED_WITH_TAG = "tracker.compared_with"
 PURPOSE_TAG = "tracker.purpose"
 COMMIT_TAG = "mlflow.source.git.commit"
@@ -73,7 +74,7 @@ def params(run: RunHeader) -> dict[str, str]:
 
 
 def tags(run: RunHeader) -> dict[str, str]:
-    found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.fingerprint, PURPOSE_TAG: run.purpose}
+    found = {FORMAT_TAG: str(run.format), FINGERPRINT_TAG: run.version.declared, PURPOSE_TAG: run.purpose}
     found |= {MAIN_LINE_TAG: "true"} if is_main_line(found) else {}
     if run.commit:
         found |= {COMMIT_TAG: run.commit.sha, DIRTY_TAG: str(run.commit.dirty).lower()}

@@ -52,38 +52,47 @@ class Prompts(StorePart):
         prompt = RegisteredPrompt(reference=reference, name=found.name, version=int(found.version))
         return self.connection.prompts.setdefault(reference, (prompt, found.template))
 
-    def link(self, run: RunHeader, experiment: str) -> None:
-        """Link a run to the version that it read, or else to its text's version of the project's own prompt."""
+    def link(self, run: RunHeader) -> None:
+        """Link a run to the version that it read, or else to one of the project's own prompt that has its text."""
         if not (text := run.version.system_prompt):
             return
         with self.connection.optional("The prompt was not linked in the registry"):
-            if not (read := run.version.registered_prompt) and not self._name:
-                return
-            name, version = (read.name, read.version) if read else (self._name, self._register(text, run, experiment))
-            # `link_prompt_version_to_run` would look for the run in MLflow's global store, not in ours.
-            link = json.dumps([{"name": name, "version": str(version)}])
-            self._client.set_tag(run.run_id, "mlflow.linkedPrompts", link)
+            if read := run.version.registered_prompt:
+                self._link(run, read.name, read.version)
+            elif self._name and (same := [n for n, key in self._versions().items() if key == digest(text)]):
+                self._link(run, self._name, max(same))
+
+    def publish(self, run: RunHeader, experiment: str) -> None:
+        """Make a new baseline's prompt the `latest` of the project's own. Teams deploy that, so no other gets there."""
+        if not (text := run.version.system_prompt) or run.version.registered_prompt:
+            return
+        with self.connection.optional("The prompt was not added to the registry"):
+            if self._name:
+                self._link(run, self._name, self._register(text, run, experiment))
+
+    def _link(self, run: RunHeader, name: str, version: int) -> None:
+        """`link_prompt_version_to_run` would look for the run in MLflow's global store, not in ours."""
+        self._client.set_tag(run.run_id, "mlflow.linkedPrompts", json.dumps([{"name": name, "version": str(version)}]))
 
     def _register(self, text: str, run: RunHeader, experiment: str) -> int:
-        """MLflow would add a version even for the same text."""
+        """MLflow would add a version even if the latest has the same text."""
         key = digest(text)
         with self.connection.lock():
-            with suppress(StoreError):  # There is no such prompt yet, or a later call says what is wrong.
-                if known := self._versions(key):
-                    return min(known)
+            if (versions := self._versions()) and versions[max(versions)] == key:
+                return max(versions)
             with suppress(StoreError):  # It exists.
                 self._client.create_prompt(self._name, tags={"_mlflow_experiment_ids": f",{experiment},"})
-            made = self._client.create_prompt_version(self._name, text, f"First in {run.name}", {_DIGEST_TAG: key})
-            first = min([int(made.version), *self._versions(key)])
-            if first != int(made.version):  # Another machine was quicker.
-                self._client.delete_prompt_version(self._name, str(made.version))
-            return first
+            made = self._client.create_prompt_version(self._name, text, f"Promoted in {run.name}", {_DIGEST_TAG: key})
+            return int(made.version)
 
-    def _versions(self, key: str) -> list[int]:
-        """Unity Catalog cannot search them by a tag."""
-        versions, token = [], None
-        while True:
-            page = self._client.search_prompt_versions(self._name, page_token=token)
-            versions += [int(found.version) for found in page if found.tags.get(_DIGEST_TAG) == key]
-            if not (token := page.token):
-                return versions
+    def _versions(self) -> dict[int, str | None]:
+        """The digest of each one's text. Unity Catalog cannot search them by a tag."""
+        versions: dict[int, str | None] = {}
+        token = None
+        with suppress(StoreError):  # There is no such prompt yet, or a later call says what is wrong.
+            while True:
+                page = self._client.search_prompt_versions(self._name, page_token=token)
+                versions |= {int(found.version): found.tags.get(_DIGEST_TAG) for found in page}
+                if not (token := page.token):
+                    break
+        return versions

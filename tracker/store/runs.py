@@ -43,7 +43,7 @@ class Runs(StorePart):
     def upload_once(self, run: Run) -> str:
         """For a run that has waited. An earlier try may have stored a part of it, or all of it with no word back."""
         run_id, same_start = None, f"attributes.start_time = {int(run.created.timestamp() * 1000)}"
-        same_version = f"tags.`{index.FINGERPRINT_TAG}` = '{run.version.fingerprint}'"
+        same_version = f"tags.`{index.FINGERPRINT_TAG}` = '{run.version.declared}'"
         for found in [one.info for one in self._runs(same_start, same_version) if one.info.run_name == run.name]:
             if found.status != "FINISHED":
                 self._client.delete_run(found.run_id)
@@ -72,7 +72,7 @@ class Runs(StorePart):
             self._client.set_terminated(run_id, "FINISHED")
         with self.connection.optional("The suites were not listed as the run's datasets"):
             self._client.log_inputs(run_id, display.datasets(run))
-        Prompts(self.connection, self.project).link(run, experiment)
+        Prompts(self.connection, self.project).link(run)
         if index.is_main_line(tags):
             Trend(self.connection, self.project).add(run_id)
         return str(run_id)
@@ -94,14 +94,19 @@ class Runs(StorePart):
                 raise
             return None
 
-    def of_version(self, fingerprint: str, *purposes: Purpose) -> Iterator[Run]:
-        """The finished runs of one version, newest first."""
-        return self._finished(f"tags.`{index.FINGERPRINT_TAG}` = '{fingerprint}'", purposes)
+    def of_version(self, declared: str, *purposes: Purpose) -> Iterator[Run]:
+        """The finished runs of one block, newest first. Their footprints can differ."""
+        return map(self.load, self._finished(f"tags.`{index.FINGERPRINT_TAG}` = '{declared}'", purposes))
+
+    def headers_of(self, declared: str, *purposes: Purpose) -> Iterator[RunHeader]:
+        """The same without their rows, which take much longer to read."""
+        ids = self._finished(f"tags.`{index.FINGERPRINT_TAG}` = '{declared}'", purposes)
+        return filter(None, map(self.load_header, ids))
 
     def of_commit(self, sha: str) -> Iterator[Run]:
         """The finished runs that were made from a commit with no local change, newest first."""
         condition = f"tags.`{index.COMMIT_TAG}` = '{sha}' AND tags.`{index.DIRTY_TAG}` = 'false'"
-        return self._finished(condition, ["version"])
+        return map(self.load, self._finished(condition, ["version"]))
 
     def with_links(self, comparison: Comparison) -> Comparison:
         """With the pages of its runs, if MLflow is a server."""
@@ -110,10 +115,10 @@ class Runs(StorePart):
         links = {side: Pages(self.experiment_id, root).run(getattr(comparison, side).run_id) for side in layout.SIDES}
         return comparison.model_copy(update={"links": links})
 
-    def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[Run]:
+    def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[str]:
         for found in self._runs(condition, index.IS_FINISHED):
             if found.data.tags[index.PURPOSE_TAG] in purposes:
-                yield self.load(found.info.run_id)
+                yield found.info.run_id
 
     def attach(self, run_id: str, kind: str, key: str, document: str) -> None:
         """Keep a JSON document beside a run's record, to be found by its kind and its key, a digest."""
@@ -161,6 +166,8 @@ class Runs(StorePart):
                 self._client.delete_tag(found.info.run_id, tag)
             if run_id:
                 self._client.set_tag(run_id, tag, "true")
+        if mark == "baseline" and run:
+            Prompts(self.connection, self.project).publish(run, self.experiment_id)
         if mark == "baseline":
             Views(self.connection, self.project).show_baseline(run_id)
 
@@ -195,7 +202,7 @@ class Runs(StorePart):
                 name=info.run_name,
                 created=datetime.fromtimestamp(info.start_time / 1000, UTC),
                 model=data.params.get("model", ""),
-                fingerprint=data.tags[index.FINGERPRINT_TAG],
+                fingerprint=data.params.get("fingerprint") or data.tags[index.FINGERPRINT_TAG],
                 finished=info.status == "FINISHED",
                 baseline=info.run_id == baseline,
                 anchor=info.run_id == anchor,

@@ -40,7 +40,7 @@ class Trend(StorePart):
     def _model(self, run: Any) -> str:
         """Runs with one name and one fingerprint are of one model."""
         experiment, name = run.info.experiment_id, run.info.run_name
-        key = digest([name, run.data.tags[index.FINGERPRINT_TAG]])
+        key = digest([name, run.data.params["fingerprint"]])
         for found in self._client.search_logged_models([experiment], f"tags.`{_VERSION_TAG}` = '{key}'"):
             return str(found.model_id)
         tags = {name: value for name, value in run.data.tags.items() if name.startswith("mlflow.source.git.")}

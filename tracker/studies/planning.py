@@ -97,11 +97,12 @@ def _measured_runs(store: Store, run: Run | str | None) -> list[Run]:
     first = store.runs.load(run)
     if not first.version.is_identified:
         return [first]
-    others = itertools.chain(
-        *(store.runs.of_version(first.version.fingerprint, kind) for kind in ("monitor", "version"))
-    )
+    others = itertools.chain(*(store.runs.of_version(first.version.declared, kind) for kind in ("monitor", "version")))
     fresh = (
-        one for one in others if one.run_id != first.run_id and one.is_independent and one.graders == first.graders
+        one
+        for one in others
+        if one.run_id != first.run_id and one.is_independent and one.graders == first.graders
+        if one.version.is_same(first.version)
     )
     return [first, *itertools.islice(fresh, _OTHER_RUNS)]
 

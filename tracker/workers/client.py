@@ -19,6 +19,9 @@ from tracker.workers import server
 Outcome = dict[str, Any]
 """`result`; or `error` and `message`, with the response of an HTTP error; or `too_large`; or `ended`."""
 
+Reads = list[list[Any]]
+"""What a team's code has read, as `observer.py` notes it."""
+
 LOAD_WINDOW = 2.0
 """The seconds over which a worker's `load` is measured."""
 
@@ -34,6 +37,7 @@ class Worker:
         self._measured: tuple[float, float] | None = None
         self._numbers = itertools.count()
         self._requests: SimpleQueue[bytes | None] = SimpleQueue()
+        self._reads: SimpleQueue[Reads] = SimpleQueue()
 
     def describe(self, function: str) -> Future[Outcome]:
         """Load `module:name`, and give its parameters."""
@@ -41,6 +45,10 @@ class Worker:
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> Future[Outcome]:
         return self._submit(function=function, args=args, kwargs=kwargs)
+
+    def take_reads(self) -> Reads:
+        """Those since the last call of this, which cover every outcome that has arrived."""
+        return [note for _ in range(self._reads.qsize()) for note in self._reads.get()]
 
     def close(self) -> None:
         self.is_alive = False
@@ -71,6 +79,9 @@ class Worker:
 
     def _receive(self, line: bytes) -> None:
         outcome, now = json.loads(line), time.monotonic()
+        if "reads" in outcome:
+            self._reads.put(outcome["reads"])
+            return
         then, cpu = self._measured = self._measured or (now, outcome["cpu"])
         if now - then > LOAD_WINDOW:
             self.load, self._measured = (outcome["cpu"] - cpu) / (now - then), (now, outcome["cpu"])

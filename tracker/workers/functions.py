@@ -11,23 +11,34 @@ from pathlib import Path
 from typing import Any
 
 from tracker.errors import UsageError
-from tracker.workers.client import Outcome, ProcessWorker, ThreadWorker, Worker
+from tracker.workers.client import Outcome, ProcessWorker, Reads, ThreadWorker, Worker
 
 MAX_REPLY_BYTES = 10_000_000
 TOO_LARGE = f"the reply is larger than the limit of {MAX_REPLY_BYTES // 10**6} MB. Make the model send less"
 _LOAD_SECONDS = 600
 
 
+def interpreter_path(interpreter: str | None, root: Path) -> str:
+    """A bare name is left for PATH to find."""
+    if interpreter and Path(interpreter).name != interpreter:
+        return str(root.absolute() / interpreter)
+    return interpreter or sys.executable
+
+
 class Function:
     def __init__(
-        self, reference: str, root: Path, interpreter: str | None = None, in_memory: Callable[..., Any] | None = None
+        self,
+        reference: str,
+        root: Path,
+        interpreter: str | None = None,
+        in_memory: Callable[..., Any] | None = None,
+        on_reads: Callable[[Reads], None] | None = None,
     ) -> None:
+        """`on_reads` is told what the code has read, before each outcome is given."""
         if not all(reference.rpartition(":")):
             raise UsageError(f"{reference} should name a module and a function, such as app.bot:reply.")
         self.reference, self._root, self._in_memory = reference, root, in_memory
-        self._interpreter = interpreter or sys.executable
-        if interpreter and Path(interpreter).name != interpreter:
-            self._interpreter = str(root.absolute() / interpreter)
+        self._interpreter, self._on_reads = interpreter_path(interpreter, root), on_reads
         self._starting = asyncio.Lock()
         self._worker: Worker | None = None
         self._parameters: dict[str, str] = {}
@@ -39,6 +50,7 @@ class Function:
                 self._worker = worker = self._start()
                 try:
                     self._parameters = await self._load(worker)
+                    self._tell_reads(worker)
                 except BaseException:
                     worker.close()
                     raise
@@ -47,8 +59,10 @@ class Function:
     async def call(self, /, *args: Any, **kwargs: Any) -> Outcome:
         """Its `result`, or else an `error` and a `message`."""
         await self.parameters()
-        assert self._worker
-        outcome = await asyncio.wrap_future(self._worker.call(self.reference, *args, **kwargs))
+        worker = self._worker
+        assert worker
+        outcome = await asyncio.wrap_future(worker.call(self.reference, *args, **kwargs))
+        self._tell_reads(worker)
         if "too_large" in outcome:
             return outcome | {"error": TOO_LARGE, "message": ""}
         return {"error": "its process ended", "message": ""} if "ended" in outcome else outcome
@@ -57,11 +71,16 @@ class Function:
         if self._worker:
             self._worker.close()
 
+    def _tell_reads(self, worker: Worker) -> None:
+        if self._on_reads:
+            self._on_reads(worker.take_reads())
+
     def _start(self) -> Worker:
         if self._in_memory:
             return ThreadWorker(lambda _: self._in_memory, MAX_REPLY_BYTES)
+        arguments = [str(MAX_REPLY_BYTES), "observe"] if self._on_reads else [str(MAX_REPLY_BYTES)]
         try:
-            return ProcessWorker(self._interpreter, [str(MAX_REPLY_BYTES)], prints=True, cwd=self._root)
+            return ProcessWorker(self._interpreter, arguments, prints=True, cwd=self._root)
         except OSError as error:
             raise UsageError(f"Cannot start the interpreter {self._interpreter}: {error.strerror}.") from None
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import importlib.machinery
 import importlib.util
 import inspect
 import io
@@ -27,14 +28,14 @@ from typing import Any
 GC_THRESHOLD = (700_000, 20, 100)
 """The libraries make half a million long-lived objects as they load, and collecting among them takes seconds."""
 WORK_TREE_NOTE = ".tracker-work-tree"
-"""A file above the code of a git base. Its two lines are the work tree and the base's copy of it."""
+"""A file above the copy that holds an earlier version's code. It names the work tree."""
 
 
 class BaseImports:
-    """Keeps a base's code from importing the change's, by way of PYTHONPATH or an editable install."""
+    """Keeps a base's code from importing the change's, by way of PYTHONPATH or an install of it."""
 
-    def __init__(self, note: Path) -> None:
-        self._work_tree, self._base = map(Path, note.read_text(encoding="utf-8").splitlines())
+    def __init__(self, base: Path, work_tree: Path) -> None:
+        self._base, self._work_tree = base, work_tree
 
     def moved(self, name: str) -> str:
         path = Path(name).resolve()
@@ -46,7 +47,12 @@ class BaseImports:
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if not (spec and spec.has_location and spec.origin) or (origin := self.moved(spec.origin)) == spec.origin:
+        if not (spec and spec.has_location and spec.origin):
+            return spec
+        if path is None and "site-packages" in Path(spec.origin).parts:
+            own = importlib.machinery.PathFinder.find_spec(name, [str(self._base), str(self._base / "src")])
+            return own if own and own.origin and own.submodule_search_locations else spec
+        if (origin := self.moved(spec.origin)) == spec.origin:
             return spec
         if not Path(origin).is_file():
             raise ModuleNotFoundError(f"{name} is in the work tree, but not in the base's commit", name=name)
@@ -54,10 +60,19 @@ class BaseImports:
 
 
 class Server:
-    """`tell` gets each outcome's line. One longer than `limit` is replaced, and a generator is stopped there."""
+    """`tell` gets each outcome's line. One longer than `limit` is replaced, and a generator is stopped there.
 
-    def __init__(self, find: Callable[[str], Any], tell: Callable[[bytes], object], limit: int) -> None:
-        self._find, self._tell, self._limit = find, tell, limit
+    Before an outcome comes a line with what `take_reads` says that the code has read since the last one.
+    """
+
+    def __init__(
+        self,
+        find: Callable[[str], Any],
+        tell: Callable[[bytes], object],
+        limit: int,
+        take_reads: Callable[[], list[Any]] = list,
+    ) -> None:
+        self._find, self._tell, self._limit, self._take_reads = find, tell, limit, take_reads
         self._functions: dict[str, Any] = {}
         self._calls: dict[int, Any] = {}
         self._threads = ThreadPoolExecutor(max_workers=4096)  # The tracker bounds the calls; threads start as needed.
@@ -101,6 +116,8 @@ class Server:
     def _reply(self, number: int, **outcome: Any) -> None:
         header = {"id": number, "cpu": time.process_time()}
         line = json.dumps({**header, **outcome}, default=_plain, ensure_ascii=False).encode(errors="replace")
+        if reads := self._take_reads():
+            self._tell(json.dumps({"reads": reads}).encode())
         self._tell(line if len(line) <= self._limit else json.dumps({**header, "too_large": True}).encode())
 
 
@@ -196,20 +213,43 @@ def _http_details(error: Any) -> dict[str, Any]:
     }
 
 
+def project_folders(root: Path) -> tuple[Path, Path]:
+    """The top of the repository that holds `root`, or else `root` itself; and the work tree that it is a copy of.
+
+    The two are the same, unless `root` is in the copy that holds an earlier version's code.
+    """
+    root = root.resolve()
+    for folder in (root, *root.parents):
+        if (note := folder.parent / WORK_TREE_NOTE).is_file():
+            return folder, Path(note.read_text(encoding="utf-8"))
+        if (folder / ".git").exists():
+            return folder, folder
+    return root, root
+
+
 def _reach_repository() -> None:
     """Let the code import from its repository's root and src/, last of all. A git base has its own copy of those."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        is_base = (folder.parent / WORK_TREE_NOTE).is_file()
-        if is_base:
-            imports = BaseImports(folder.parent / WORK_TREE_NOTE)
-            sys.path[:] = map(imports.moved, sys.path)
-            sys.meta_path.insert(0, imports)
-        if is_base or (folder / ".git").exists():
-            sys.path += [str(folder), str(folder / "src")]
-            return
+    top, work_tree = project_folders(Path.cwd())
+    if top != work_tree:
+        imports = BaseImports(top, work_tree)
+        sys.path[:] = map(imports.moved, sys.path)
+        sys.meta_path.insert(0, imports)
+    sys.path += [str(top), str(top / "src")]
 
 
-def main(limit: int | None) -> None:
+def _start_observer() -> Callable[[], list[Any]]:
+    """It is loaded from its file, so that its name takes no module's place."""
+    spec = importlib.util.spec_from_file_location("tracker_observer", Path(__file__).with_name("observer.py"))
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    observer = module.Observer(project_folders(Path.cwd()))
+    _event_loop()  # What it imports is not the team's doing.
+    observer.start()
+    take: Callable[[], list[Any]] = observer.take
+    return take
+
+
+def main(limit: int | None, observes: bool) -> None:
     """With a `limit` it serves a team's code from the current folder, and otherwise the tracker's own."""
     # The pipes are ours alone: whatever the code prints goes to standard error.
     requests, outcomes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -221,6 +261,7 @@ def main(limit: int | None) -> None:
         gc.set_threshold(*GC_THRESHOLD)
     else:
         _reach_repository()
+    take_reads = _start_observer() if observes else list
     lock = threading.Lock()
 
     def tell(line: bytes) -> None:
@@ -228,11 +269,11 @@ def main(limit: int | None) -> None:
             outcomes.write(line + b"\n")
             outcomes.flush()
 
-    server = Server(load, tell, limit or sys.maxsize)
+    server = Server(load, tell, limit or sys.maxsize, take_reads)
     for line in requests:
         server.take(line)
     os._exit(0)  # A call that hangs must not outlive the tracker.
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else None)
+    main(int(sys.argv[1]) if sys.argv[1:] else None, observes="observe" in sys.argv[2:])

@@ -10,6 +10,7 @@ from pathlib import Path
 from tracker import git, secrets
 from tracker.config import Config, load_config
 from tracker.errors import TrackerError, UsageError
+from tracker.gating.pull_request.merges import merged_onto
 from tracker.workers.server import WORK_TREE_NOTE
 
 
@@ -35,12 +36,11 @@ def checked_out(head: Config, reference: str) -> Iterator[Base]:
     if head.require_target().function or head.path is None:
         raise UsageError("--base reads the configuration from git, so it needs a tracker.yaml that names the target.")
     repository = git.repository_root(head.root)
-    sha = git.resolve(repository, reference)
+    sha = merged_onto(repository, git.resolve(repository, reference))
     config = (head.root.resolve() / head.path.name).relative_to(repository).as_posix()
     with tempfile.TemporaryDirectory() as scratch:
         tree = git.export(repository, sha, Path(scratch).resolve())
-        _export_submodules(repository, sha, tree)
-        Path(scratch, WORK_TREE_NOTE).write_text(f"{repository}\n{tree}", encoding="utf-8")
+        Path(scratch, WORK_TREE_NOTE).write_text(str(repository), encoding="utf-8")
         base = Base(sha, config, None, tree)
         try:
             if path := tree / config if os.path.lexists(tree / config) else _moved_config(head, repository, base):
@@ -52,17 +52,6 @@ def checked_out(head: Config, reference: str) -> Iterator[Base]:
             yield base
         except TrackerError as error:
             raise error.with_message(base.named(error.message)) from None
-
-
-def _export_submodules(repository: Path, sha: str, tree: Path) -> None:
-    """Each at the commit that the base names. One that this clone lacks stays empty, and is never the change's."""
-    for entry in git.file_names(repository, "ls-tree", "-r", sha):
-        about, _, name = entry.partition("\t")
-        _, kind, commit = about.split()
-        if kind == "commit" and (repository / name / ".git").exists():
-            with suppress(UsageError), tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
-                git.export(repository / name, commit, Path(scratch)).replace(tree / name)
-                _export_submodules(repository / name, commit, tree / name)
 
 
 def _moved_config(head: Config, repository: Path, base: Base) -> Path | None:
@@ -93,10 +82,10 @@ def _refuse_work_tree_files(config: Config, repository: Path, tree: Path) -> Non
 
 
 def _link_untracked(base: Config, repository: Path, tree: Path) -> None:
-    """An interpreter's environment and a model's weights are not in git, so the base uses the work tree's."""
+    """An interpreter's environment, a model's weights and .env are not in git, so the base uses the work tree's."""
     models = filter(None, (base.target, base.judge, base.attacker))
     named = [str(one.model).removeprefix("local/") if one.kind == "local" else one.interpreter for one in models]
-    for name in filter(None, (*named, base.grading.interpreter)):
+    for name in filter(None, (*named, base.grading.interpreter, ".env", tree / ".env")):
         wanted = Path(os.path.normpath(base.root / name))
         for link in (path for path in (*reversed(wanted.parents), wanted) if path.is_relative_to(tree)):
             real = repository / link.relative_to(tree)

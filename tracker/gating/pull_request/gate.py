@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from tracker import secrets
 from tracker.analysis import reviews
@@ -10,15 +11,29 @@ from tracker.analysis.verdict import decide
 from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
-from tracker.gating.comparing import save_comparison
-from tracker.gating.pipeline import Versions, load_anchor, run_gate
-from tracker.gating.pull_request import versions
+from tracker.gating.pipeline import Versions, load_anchor
+from tracker.gating.pull_request import environment, versions
 from tracker.gating.pull_request.approvals import Approvals
 from tracker.gating.pull_request.base import Base, checked_out
 from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs
+from tracker.gating.reuse import with_current_graders
+from tracker.gating.standing import gate_unless_blocked
 from tracker.git import current_commit
 from tracker.github.context import current_pull_request
-from tracker.records import AddedCases, Commit, Comparison, Evidence, Policy, Purpose, Review, Run, RunHeader, Version
+from tracker.records import (
+    AddedCases,
+    Commit,
+    Comparison,
+    Evidence,
+    Policy,
+    PullRequest,
+    Purpose,
+    Review,
+    Run,
+    RunHeader,
+    Version,
+)
+from tracker.runner.footprints.checking import as_target
 from tracker.runner.running import RunRequest, ensure_run
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
@@ -26,21 +41,35 @@ from tracker.runner.setup import Setup, grading_of, grading_with, suites_of, wit
 from tracker.store import Store
 
 
+class Merged(NamedTuple):
+    """A change that is gated after its merge: the run that is to be promoted, and the pull request that it came in."""
+
+    run: Run
+    pull: PullRequest | None
+
+
 def gate_against(
-    head: Config, store: Store, reference: str, name: str | None, url: str | None, progress: Progress
+    head: Config,
+    store: Store,
+    reference: str,
+    name: str | None,
+    url: str | None,
+    progress: Progress,
+    merged: Merged | None = None,
 ) -> tuple[Comparison, Evidence | None]:
-    pull, commit = current_pull_request(), current_commit(head.root)
+    pull, commit = merged.pull if merged else current_pull_request(), current_commit(head.root)
     with checked_out(head, reference) as base, store.uploads_may_wait():
         head = _with_prompt(head, store)
         sha = pull.head_sha if pull else commit.sha if commit else None
         review = Review(base=base.sha, head=sha, config=base.config_path, pull_request=pull)
+        made = merged.run if merged else None
         name = name or (f"pr-{pull.number}-{pull.head_sha[:7]}" if pull else None)
         # The base's budget covers every call. The empty command lets earlier releases' journals resume.
         with Session(base.config or head, "" if base.config else "gate", progress) as session:
             if base.config:
-                comparison, evidence = _Gate(base, head, review, store, session).run(name, url)
+                comparison, evidence = _Gate(base, head, review, store, session, made).run(name, url)
             else:
-                request = RunRequest.new(Setup.of(head, store), name, "pull_request").reusing(store)
+                request = RunRequest.new(Setup.of(head, store), name, "pull_request").reusing(store, made)
                 store.check_writable()
                 first = reviews.first_version(ensure_run(request, store, session), review.config, head.policy)
                 comparison, evidence = reviews.with_review(first, review), None
@@ -52,8 +81,12 @@ def gate_against(
 class _Gate:
     """Gates a change whose base has a configuration, and fills in the `Review` as it goes."""
 
-    def __init__(self, checkout: Base, head: Config, review: Review, store: Store, session: Session) -> None:
+    def __init__(
+        self, checkout: Base, head: Config, review: Review, store: Store, session: Session, made: Run | None
+    ) -> None:
+        """`made` is the change's run, if it has been merged already."""
         assert checkout.config
+        self._made = made
         self._checkout, self._head, self._review, self._session = checkout, head, review, session
         self._head_store, self._store = store, store.of_project(checkout.config.project)
         self._base = base = _with_prompt(checkout.config, store)
@@ -81,12 +114,10 @@ class _Gate:
         self._record(deferred=tuple(map(secrets.scrub, deferred_changes(self._base, head, old, new))))
         check_gate(head, new)
         added, policy = added_cases(old, new), self._policy()
-        self._base, knows_prompt, note = versions.pin_alias(self._base, store)
-        self._notes += [note] if note else []
-        if versions.is_unchanged(self._base, head):
-            self._run_added(added, None, None)
-            unchanged = reviews.unchanged(*self._headers(), self._base.policy, knows_prompt=knows_prompt)
-            return self._reviewed(unchanged), None
+        doubt = self._pin_base()
+        promoted = environment.baseline_for_base(self._base, head, store)
+        if not promoted and versions.is_unchanged(self._base, head):
+            return self._unchanged(added, doubt), None
 
         store.check_writable()
         has_new_judge = differs(self._base, head, "judge") and self._accepts_new_judge()
@@ -98,28 +129,55 @@ class _Gate:
             setup = replace(setup, grading=grading_with(setup.config, grading_of(head, store).judge_spec))
         # Under a fingerprint of the change's own making, nothing is reused or left for others to reuse.
         purpose: Purpose = "derived" if self._is_redeclared else "pull_request"
-        live = versions.callable_base(setup, head, url)
+        live = None if promoted else self._callable_base(setup, url)
         chosen = Versions(
-            candidate=RunRequest.new(self._of_the_change(setup), name, purpose).reusing(store),
+            candidate=RunRequest.new(self._of_the_change(setup), name, purpose).reusing(store, self._made),
             live_baseline=RunRequest.new(replace(setup, target=live)).reusing(store) if live else None,
-            stored_baseline=partial(versions.stored_base, setup, store, session),
+            stored_baseline=partial(versions.stored_base, setup, head, store, session),
             anchor=load_anchor(store),
             policy=policy,
             why_no_recheck="the base cannot be called, so its stored run stands for it",
         )
+        if promoted:
+            run, reason = promoted
+            self._notes.append(f"The promoted baseline stands for the base, as {reason}.")
+            chosen = replace(chosen, stored_baseline=lambda _: with_current_graders(run, setup, store, session))
+        elif chosen.has_one_run and setup.target.is_observed and not self._is_redeclared:
+            return self._unchanged(added, doubt), None  # All that its run read is the same in both.
 
         def analyse(evidence: Evidence) -> Comparison:
             is_callable = evidence.baseline.frozen != chosen.why_no_recheck
             self._run_added(added, live if is_callable else None, evidence)
             return self._reviewed(decide(evidence, policy))
 
-        return run_gate(chosen, store, session, analyse, partial(save_comparison, store=store))
+        return gate_unless_blocked(chosen, None, store, session, analyse)
+
+    def _pin_base(self) -> str | None:
+        """Give the base what git does not show of it. Returns what stays in doubt."""
+        doubt = None
+        for pin in (versions.pin_alias, environment.pin_variables):
+            pinned = pin(self._base, self._store)
+            self._base, doubt = pinned.base, doubt or pinned.doubt
+            self._notes += [pinned.note] if pinned.note else []
+        return doubt
+
+    def _unchanged(self, added: list[GoldenSet], doubt: str | None) -> Comparison:
+        self._run_added(added, None, None)
+        return self._reviewed(reviews.unchanged(*self._headers(), self._base.policy, doubt))
+
+    def _callable_base(self, setup: Setup, url: str | None) -> ModelSpec | None:
+        """After the merge, the base's own deployment may serve the change too."""
+        live = versions.callable_base(setup, self._head, url)
+        is_elsewhere = live and live.config.url != self._head.require_target().url
+        return None if self._made and is_elsewhere else live
+
+    def _target(self) -> ModelSpec:
+        return as_target(ModelSpec.resolve(self._head.require_target(), self._head.root), self._head)
 
     def _of_the_change(self, setup: Setup) -> Setup:
         """The same test, of the change's version."""
-        head = self._head
-        changed = setup.with_target(ModelSpec.resolve(versions.as_in_git(head.require_target()), head.root))
-        return replace(changed, commit=current_commit(head.root), is_trusted=not self._is_redeclared)
+        changed = setup.with_target(self._target())
+        return replace(changed, commit=current_commit(self._head.root), is_trusted=not self._is_redeclared)
 
     def _reviewed(self, comparison: Comparison) -> Comparison:
         if reviews.with_review(comparison, self._review).exit_code:
@@ -162,8 +220,7 @@ class _Gate:
 
         try:
             setup = Setup.of(self._head, store, added)
-            target = ModelSpec.resolve(versions.as_in_git(self._head.require_target()), self._head.root)
-            candidate = replace(setup, target=target, is_trusted=not self._is_redeclared)
+            candidate = replace(setup, is_trusted=not self._is_redeclared)
             after = run(candidate, "added-cases", evidence.candidate if evidence else None)
             before = None if evidence else after
             if base and evidence:

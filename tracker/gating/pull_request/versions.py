@@ -2,28 +2,52 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from tracker import secrets
 from tracker.analysis.validity import run_problems
 from tracker.config import Config, ModelConfig, ModelSpec, WithRegisteredPrompt
 from tracker.errors import TrackerError, UsageError
+from tracker.gating.pull_request.environment import Pinned
 from tracker.gating.reuse import prompt_setting, with_current_graders
 from tracker.records import Run
+from tracker.runner.edits import are_same_suites
+from tracker.runner.footprints.checking import is_current
+from tracker.runner.footprints.others import other_files
+from tracker.runner.footprints.tree import Tree
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
+from tracker.words import listed
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def is_unchanged(base: Config, head: Config) -> bool:
-    """Whether the two targets provably are one version. It needs no variable, and so no key."""
-    old, new = (ModelSpec.resolve(as_in_git(p.require_target()), p.root, read_environment=False) for p in (base, head))
+    """Whether git shows that the two targets are one version. It needs no variable, and so no key."""
+    old, new = _as_written(base, head)
     target = head.require_target()
     if is_redeclared(base.require_target(), target) or (target.kind != "python" and _reads_version(target)):
         return False
-    return new.is_identified and old.version.fingerprint == new.version.fingerprint
+    is_known = new.is_observed or new.version.is_identified
+    return is_known and old.version.fingerprint == new.version.fingerprint and not unwatched_changes(base, head)
+
+
+def unwatched_changes(base: Config, head: Config) -> list[str]:
+    """The changed files that `watch` does not name, and that may matter to a function or a team's own server."""
+    old, new = _as_written(base, head)
+    if not (new.is_observed or (new.version.is_deployed and new.config.watch)):
+        return []
+    before, after = (
+        other_files(one, Tree(one.root), one.version.watched, all_untracked=new.is_observed) for one in (old, new)
+    )
+    return sorted(name for name in before | after if before.get(name) != after.get(name))
+
+
+def _as_written(base: Config, head: Config) -> list[ModelSpec]:
+    specs = (ModelSpec.resolve(one.require_target(), one.root, read_environment=False) for one in (base, head))
+    return [replace(spec, own_files=base.own_files | head.own_files) for spec in specs]
 
 
 def is_redeclared(old: ModelConfig, new: ModelConfig) -> bool:
@@ -35,22 +59,25 @@ def is_redeclared(old: ModelConfig, new: ModelConfig) -> bool:
     return declared(old) != declared(new)
 
 
-def as_in_git(target: ModelConfig) -> ModelConfig:
-    """Git holds a function's code, so there only `watch` shows that it is the same. A stale `version` must not."""
-    return target.model_copy(update={"version": None}) if target.kind == "python" and not target.watch else target
-
-
-def stored_base(setup: Setup, store: Store, session: Session, failure: TrackerError | None) -> Run:
+def stored_base(setup: Setup, head: Config, store: Store, session: Session, failure: TrackerError | None) -> Run:
     """A stored run that stands for a base which cannot be called. `failure` is what calling it gave."""
-    suites = tuple(one.suite for one in setup.suites)
+    suites = [one.suite for one in setup.suites]
     for run in _stored_runs(setup, store):
-        if run.suites == suites and not run_problems(run, setup.config.gate):
+        if are_same_suites(run.suites, suites) and not run_problems(run, setup.config.gate):
             return with_current_graders(run, setup, store, session)
-    raise failure or TrackerError(
+    if failure:
+        raise failure
+    message = (
         "The base and the change name one endpoint, and an endpoint never differs from itself. Set "
         "target.baseline_url (or --baseline-url) to a deployment of the base, or run `tracker promote` on the base "
         "with a shared MLflow server."
     )
+    if names := unwatched_changes(setup.config, head):
+        message += (
+            f" This change also edits {listed(names, 3)}. If the endpoint does not depend on that, "
+            f'say so in target.watch, as "!{names[0]}".'
+        )
+    raise TrackerError(message)
 
 
 def _reads_version(target: ModelConfig) -> bool:
@@ -67,8 +94,7 @@ def callable_base(setup: Setup, head: Config, url: str | None) -> ModelSpec | No
                 f"{old.python} is not under the configuration's folder or its src/, so the base's code cannot be "
                 "told from the change's. Name a module beside the configuration; it may import the repository's code."
             )
-        keeps_version = old.watch and not _reads_version(old)
-        return ModelSpec.resolve(old if keeps_version else old.model_copy(update={"version": None}), root)
+        return setup.target
     if old.kind == "url":
         if elsewhere := _elsewhere(old, new, url or old.baseline_url):
             # Nothing shows which build another address serves, so its runs are never reused.
@@ -76,9 +102,9 @@ def callable_base(setup: Setup, head: Config, url: str | None) -> ModelSpec | No
     elif not (old.api_base and (old.watch or old.version) and _place(old.api_base) == _place(new.api_base)):
         return setup.target
     # One deployment can serve both versions if they differ only in what is sent to it.
-    is_declared = setup.target.is_identified and not _reads_version(old) and not is_redeclared(old, new)
+    is_declared = setup.target.version.is_identified and not _reads_version(old) and not is_redeclared(old, new)
     is_shared = is_declared and _deployment(setup.target) == _deployment(ModelSpec.resolve(new, head.root))
-    return setup.target if is_shared else None
+    return setup.target if is_shared and not unwatched_changes(setup.config, head) else None
 
 
 def _elsewhere(old: ModelConfig, new: ModelConfig, baseline_url: str | None) -> str | None:
@@ -107,11 +133,15 @@ def _deployment(spec: ModelSpec) -> str:
 
 
 def _stored_runs(setup: Setup, store: Store) -> Iterator[Run]:
-    """Runs that provably are the base's version, of any age: by its fingerprint, or by its commit."""
+    """Runs of any age that can speak for the base: the promoted one, those of its version, and those of its commit."""
     version, target = setup.target.version, setup.config.require_target()
-    is_pinned = setup.target.is_identified and as_in_git(target) == target and not _reads_version(target)
-    if is_pinned:
-        yield from store.runs.of_version(version.fingerprint, "version", "pull_request")
+    if (version.is_identified or setup.target.is_observed) and not _reads_version(target):
+        if store.runs.marked("baseline") and (run := store.runs.load("baseline")).version.declared == version.declared:
+            yield run
+        for header in store.runs.headers_of(version.declared, "version", "pull_request"):
+            # Up to run format 2, an endpoint was known by its watched files alone.
+            if is_current(header.version, setup.target) or (version.is_deployed and not header.version.footprint):
+                yield store.runs.load(header.run_id)
     if setup.commit:
         for run in store.runs.of_commit(setup.commit.sha):
             old, new = ({**v.settings, "version": None, "prompt": v.system_prompt} for v in (run.version, version))
@@ -121,14 +151,14 @@ def _stored_runs(setup: Setup, store: Store) -> Iterator[Run]:
                 yield run
 
 
-def pin_alias(base: Config, store: Store) -> tuple[Config, bool, str | None]:
+def pin_alias(base: Config, store: Store) -> Pinned:
     """Give a base that names an alias the promoted baseline's prompt, which is the last one that was accepted.
 
-    Git does not show where the alias pointed then. Returns the base, whether its prompt is known, and a note.
+    Git does not show where the alias pointed then.
     """
     target = base.require_target()
     if not isinstance(target, WithRegisteredPrompt) or not (now := target.source).can_move:
-        return base, True, None
+        return Pinned(base)
     names = f"{now.reference} is version {now.version}"
     promoted = store.runs.load("baseline").version if store.runs.marked("baseline") else None
     if promoted is None or promoted.system_prompt is None:
@@ -136,11 +166,11 @@ def pin_alias(base: Config, store: Store) -> tuple[Config, bool, str | None]:
             f"{names} now. No promoted baseline shows what it was before, so a move of the alias is not tested. "
             f"Pin the prompt as {now.uri}, or run `tracker promote` on the base."
         )
-        return base, False, note
+        return Pinned(base, note, doubt="the prompt's alias may have moved")
     if promoted.system_prompt == secrets.scrub(target.text):
-        return base, True, f"{names}, which is the promoted baseline's prompt."
+        return Pinned(base, f"{names}, which is the promoted baseline's prompt.")
     pinned = ModelConfig(**dict(target.model_dump(), system_prompt=prompt_setting(promoted)))
     if then := promoted.registered_prompt:
         pinned = WithRegisteredPrompt.of(pinned, then, promoted.system_prompt)
     note = f"{names}, which is not the promoted baseline's prompt. The base is tested with the baseline's."
-    return base.model_copy(update={"target": pinned}), True, note
+    return Pinned(base.model_copy(update={"target": pinned}), note)
