@@ -70,6 +70,10 @@ def is_ancestor(repository: Path, sha: str, of: str) -> bool:
     return git(repository, "merge-base", "--is-ancestor", "--end-of-options", sha, of) is not None
 
 
+def ignores(repository: Path, path: Path) -> bool:
+    return git(repository, "check-ignore", "--quiet", "--", str(path)) is not None
+
+
 def tracks(repository: Path, path: Path) -> bool:
     return bool(file_names(repository, "ls-files", "--", f":(literal){path}"))
 

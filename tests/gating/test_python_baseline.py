@@ -162,6 +162,18 @@ def test_a_pull_request_that_upgrades_a_library_is_held_to_the_old_one(project, 
 
 
 @pytest.mark.slow
+def test_the_base_gets_ignored_files_only_as_the_baseline_read_them(project):
+    project.write("kb/.gitignore", "billing")
+    commit(project)
+    project.tracker("promote")
+    project.write("rules.py", "REFUSED = ['billing']")
+    assert gate(project, "--base=HEAD")["recheck"]["confirmed"] == 8
+    project.git("checkout", "rules.py")
+    project.write("kb/billing", REFUSAL)
+    assert gate(project, "--base=HEAD")["verdict"] == "regression"
+
+
+@pytest.mark.slow
 def test_the_base_does_not_read_the_changes_file_by_its_whole_path(project):
     project.write("bot.py", f"reply = lambda prompt: open({str(project.path / 'kb/billing')!r}).read()")
     commit(project)

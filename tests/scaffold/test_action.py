@@ -115,6 +115,38 @@ def test_a_bad_prompt_fails_on_the_promoted_run_whatever_else_the_change_brings(
 
 
 @pytest.mark.slow
+def test_a_public_repositorys_cache_is_encrypted_or_holds_no_runs(runner):
+    """The tracker is left out. Its stand-in shows what it finds of the runs, and adds to them."""
+    runner.is_private = False
+    runner.python.write_text(
+        """#!/bin/sh
+        mkdir -p "$4/bin" && cd "$4/bin" && echo : > python && chmod +x python && cp python uv && cp python tracker
+        echo '[ $1 != promote ] || { echo Harmful >> .tracker/replies; echo "$(wc -l < .tracker/replies) replies"; }
+        [ $1 != github ] || echo {}' > tracker"""
+    )
+
+    def replies(secrets):
+        job = run(runner, "promote", "push", secrets=secrets)["promote"]
+        assert not job.failed, job.log
+        return int(job.log.partition(" replies")[0].split()[-1])
+
+    assert [replies(secrets) for secrets in ({}, KEY, KEY, {}, {"BOT_KEY": "another"})] == [1, 1, 2, 1, 1]
+    runs = [path for key, folder in runner.caches.items() if "venv" not in key for path in folder.rglob("*")]
+    assert [path.name for path in runs] == ["runs.enc"] * 3
+    assert not any(b"Harmful" in path.read_bytes() for path in runs)
+
+
+@pytest.mark.slow
+def test_with_no_server_a_merged_regression_is_not_promoted(runner, repository, github):
+    before = git(repository.path, "rev-parse", "main")
+    propose(repository, github, {f"{PROJECT}/prompt.txt": "Be careful."})
+    git(repository.path, "commit", "--allow-empty", "-m", "A later commit of the same push")
+    git(repository.path, "branch", "--force", "main", "HEAD")
+    job = run(runner, "promote", "push", payload={"before": before}, secrets=KEY)["promote"]
+    assert job.failed and "is a regression" in job.log, job.log
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_full", "said"), [(False, "Nothing to evaluate"), (True, "The gate succeeded, and its")])
 def test_a_withheld_output_loses_no_report_and_full_storage_is_no_failure(runner, repository, github, is_full, said):
     runner.is_full = is_full

@@ -75,14 +75,16 @@ def test_experiments_prompts_traces_and_links_fit_a_workspace(databricks, worksp
     def run(name, prompt):
         return workspace.tracker("run", "--name", name, "--set", f"target.system_prompt={prompt}", "--json").json
 
-    run("v0", "Help.")
-    store = Store("/Shared/Help-bot", workspace.path)
+    assert ("/Users/YOU/Help-bot" in run("v0", "Help.")["error"], server.calls) == (True, [])
+    store = Store("/Shared/Help-bot", workspace.path)  # Where an earlier release put it.
     client, experiment = store.connection.client, store.runs.experiment_id
+    run("v0", "Help.")
     assert ([one.name for one in store.runs.history()], registry) == (["v0"], {})
 
     client.set_experiment_tag(experiment, "mlflow.promptRegistryLocation", "main.bots")
     for name, prompt in (("v1", "Help."), ("v2", "Refuse."), ("v2", "Refuse.")):
         run(name, prompt)
+        workspace.tracker("promote", name)
     ((name, versions),) = registry.items()
     assert (bool(re.fullmatch(r"main\.bots\.help_bot_\w+_system_prompt", name)), len(versions)) == (True, 2)
     newest = run("v3", f"prompts:/{name}@production")
@@ -95,5 +97,4 @@ def test_experiments_prompts_traces_and_links_fit_a_workspace(databricks, worksp
     assert workspace.tracker("ui", "--json").json["newest"] == page
     traced = client.search_traces(locations=[experiment], run_id=newest["run_id"])
     assert [trace.data.spans[0].outputs for trace in traced] == [REFUSAL] * 2
-    (warning,) = (one.message for one in caplog.records if one.name == "tracker" and "looks broken" not in one.msg)
-    assert warning.startswith("Runs go to /Shared/Help-bot, which the whole workspace can read")
+    assert not [one.message for one in caplog.records if one.name == "tracker" and "looks broken" not in one.msg]

@@ -51,13 +51,15 @@ def commit(workspace):
     repository.commit()
 
 
-def test_each_distinct_text_is_one_version_linked_to_its_runs(workspace, client, configure):
+def test_a_promoted_text_is_one_version_linked_to_its_runs(workspace, client, configure):
     links = []
-    for text in ("One.", "Two.", "One."):
+    for text in ("One.", "One.", "Two."):
         configure(text, project="it's a/b")
-        links.append(linked(client, workspace.tracker("run", "--json").json))
+        links.append(linked(client, workspace.tracker("promote", "--json").json))
+    configure("One.", project="it's a/b")
+    links.append(linked(client, workspace.tracker("run", "--json").json))
     name = links[0][0]
-    assert links == [(name, "1"), (name, "2"), (name, "1")]
+    assert links == [(name, "1"), (name, "1"), (name, "2"), (name, "1")]
     assert [found.template for found in client.search_prompt_versions(name)] == ["Two.", "One."]
 
 

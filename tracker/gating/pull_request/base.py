@@ -47,7 +47,7 @@ def checked_out(head: Config, reference: str) -> Iterator[Base]:
                 overrides = {key: value for key, value in head.overrides.items() if key.partition(".")[0] != "target"}
                 found = load_config(path, overrides).model_copy(update={"home": head.home})
                 _refuse_work_tree_files(found, repository, tree)
-                _link_untracked(found, repository, tree)
+                _lend_environment(found, repository, tree)
                 base = Base(sha, config, found, tree)
             yield base
         except TrackerError as error:
@@ -81,15 +81,19 @@ def _refuse_work_tree_files(config: Config, repository: Path, tree: Path) -> Non
             )
 
 
-def _link_untracked(base: Config, repository: Path, tree: Path) -> None:
+def _lend_environment(base: Config, repository: Path, tree: Path) -> None:
     """An interpreter's environment, a model's weights and .env are not in git, so the base uses the work tree's."""
     models = filter(None, (base.target, base.judge, base.attacker))
     named = [str(one.model).removeprefix("local/") if one.kind == "local" else one.interpreter for one in models]
     for name in filter(None, (*named, base.grading.interpreter, ".env", tree / ".env")):
-        wanted = Path(os.path.normpath(base.root / name))
-        for link in (path for path in (*reversed(wanted.parents), wanted) if path.is_relative_to(tree)):
-            real = repository / link.relative_to(tree)
-            if not os.path.lexists(link):
-                if real.exists() and not git.tracks(repository, real):
-                    link.symlink_to(real)
-                break
+        link_untracked(Path(os.path.normpath(base.root / name)), repository, tree)
+
+
+def link_untracked(wanted: Path, repository: Path, tree: Path) -> None:
+    """Link the first part of the path that the base's `tree` lacks, unless the change has committed it."""
+    for link in (path for path in (*reversed(wanted.parents), wanted) if path.is_relative_to(tree)):
+        real = repository / link.relative_to(tree)
+        if not os.path.lexists(link):
+            if real.exists() and not git.tracks(repository, real):
+                link.symlink_to(real)
+            break

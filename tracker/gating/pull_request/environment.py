@@ -7,9 +7,10 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from tracker import secrets
+from tracker import git, secrets
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
+from tracker.gating.pull_request.base import link_untracked
 from tracker.records import Run, Version
 from tracker.records.runs import Footprint
 from tracker.runner.footprints import checking
@@ -51,7 +52,10 @@ def pin_variables(base: Config, store: Store) -> Pinned:
 
 
 def baseline_for_base(base: Config, head: Config, store: Store) -> tuple[Run, str] | None:
-    """The promoted baseline and a reason, if it is the base as written, and calling the base now would not give it."""
+    """The promoted baseline and a reason, if it is the base as written, and calling the base now would not give it.
+
+    Where files that git ignores are all that a Python base lacks, and are as the baseline read them, it is lent them.
+    """
     target = base.require_target()
     # These name a deployment, and differ from job to job by design.
     if secrets.has_reference(f"{target.url} {target.version}"):
@@ -73,11 +77,18 @@ def _difference(promoted: Version, base: ModelSpec, head: Config) -> str | None:
             return "a variable that the target reads had another value"
         return None
     footprint, tree = promoted.footprint, Tree(base.root)
-    if not (base.is_observed and footprint) or any(checking.changed_files(footprint, tree)):
+    if not (base.is_observed and footprint):
         return None
+    work, lacking = Tree(head.root), set(checking.changed_files(footprint, tree))
+    if not all(git.ignores(work.top, work.path(name)) for name in lacking):
+        return None  # It is of other code than the base's.
+    if names := sorted(lacking.intersection(checking.changed_files(footprint, work))):
+        return f"{listed(names, 3)}, which git ignores, has changed"
+    for name in lacking:  # Such as an index that a job builds. Without it, the base could answer worse than it does.
+        link_untracked(tree.path(name), work.top, tree.top)
     if names := checking.changed_variables(footprint, tree):
         return f"{listed(names, 3)} had another value"
-    if _changes_a_lock_file(footprint, Tree(head.root)) and (names := checking.changed_libraries(footprint, base)):
+    if _changes_a_lock_file(footprint, work) and (names := checking.changed_libraries(footprint, base)):
         return f"it ran with another version of {listed(names, 3)}"
     changed = checking.as_target(ModelSpec.resolve(head.require_target(), head.root), head)
     if "local service" in footprint.unseen and checking.has_other_changes(footprint, changed):

@@ -1,5 +1,6 @@
 """The Python and the installed libraries that a target runs on."""
 
+import json
 import subprocess
 from collections import defaultdict
 from collections.abc import Collection
@@ -23,14 +24,25 @@ class Libraries:
         """Of Python, and of each library that has one of these modules."""
         python, prefix, *folders = self._described
         added = [one for one in folders if not one.startswith(prefix) and not one.endswith("-packages")]
-        names = [self._tree.name(one) if Path(one).is_relative_to(self._tree.work_tree) else one for one in added]
+        names = [self._tree.name(one) if self._is_in_project(one) else one for one in added]
         found = {"Python": python, "Python's search path": digest(names)[:8]}
         for library in {library for module in modules for library in self._by_module.get(module, ())}:
-            found[library.name] = library.version
-            if library.read_text("direct_url.json"):  # Built from a folder or from git, with no new version number.
-                own = [line for line in (library.read_text("RECORD") or "").splitlines() if ".dist-info/" not in line]
-                found[library.name] += f"+{digest(own)[:8]}"
+            found[library.name] = self._version(library)
         return found
+
+    def _version(self, library: Distribution) -> str:
+        """One that is built from a folder or from git changes with no new number."""
+        if not (source := json.loads(library.read_text("direct_url.json") or "{}")):
+            return library.version
+        if source.get("dir_info", {}).get("editable"):
+            return "editable"  # Its files are seen as they are read.
+        if self._tree.is_copy and source.get("url", "").startswith(self._tree.work_tree.as_uri()):
+            return "taken from the copy"
+        own = [line for line in (library.read_text("RECORD") or "").splitlines() if ".dist-info/" not in line]
+        return f"{library.version}+{digest(own)[:8]}"
+
+    def _is_in_project(self, folder: str) -> bool:
+        return any(Path(folder).is_relative_to(top) for top in (self._tree.top, self._tree.work_tree))
 
     @cached_property
     def _described(self) -> list[str]:
@@ -46,7 +58,9 @@ class Libraries:
     def _by_module(self) -> dict[str, list[Distribution]]:
         """`importlib.metadata.packages_distributions` would know only the tracker's own interpreter."""
         found = defaultdict(list)
-        for library in distributions(path=[one for one in self._described[2:] if Path(one).is_dir()]):
+        for library in distributions(
+            path=[one for one in self._described[2:] if one.endswith("-packages") or not self._is_in_project(one)]
+        ):
             files = library.read_text("RECORD") or library.read_text("top_level.txt") or library.name or ""
             for top in {line.partition("/")[0] for line in files.splitlines()}:
                 found[top.partition(".")[0].replace("-", "_")].append(library)

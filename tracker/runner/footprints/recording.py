@@ -1,6 +1,7 @@
 """Turns what a Python target's worker reads into a footprint, and names the replies that the footprint stands for."""
 
 import posixpath
+import re
 import sys
 import uuid
 from collections import defaultdict
@@ -24,6 +25,9 @@ from tracker.runner.footprints.others import is_about_the_gate, is_lock_file, ot
 from tracker.runner.footprints.services import NATIVE_CLIENTS, service_at
 from tracker.runner.footprints.tree import Tree, listing, sha256, state_of
 from tracker.workers.client import Reads
+
+_PROSE = re.compile(r"(\s\S+){3}|[^/]{100}")
+"""Some libraries ask whether a prompt is a file's name. A footprint is public, so such a name stays out."""
 
 
 class Recorder:
@@ -138,6 +142,8 @@ class Recorder:
                 files[name] = WRITTEN
             return
         state, own = state_of(path), self._tree.state(name) if path != self._tree.path(name) else None
+        if state in (ABSENT, "unreadable") and _PROSE.search(name):
+            return
         if name in self._opened and own not in (None, ABSENT, state):
             raise _reads_work_tree(name)
         with suppress(OSError):
