@@ -17,6 +17,7 @@ from tracker.records import Evidence, Policy, Recheck, Reference, Waiver
 RATE, SCORE = METRICS["over_refusal"], score_metric("s", "", (0, 1))
 PLACES = np.arange(120)
 FIRST = PLACES < 30
+OF_A_SAMPLE = {"is_test": False, "can_break": False, "default_suite": None}
 
 
 def samples(chances, seed):
@@ -29,6 +30,7 @@ def gate(old, new, metric=RATE, group=1, **settings):
     rows = {"metric": metric.name, "category": [f"c{n // 30}" for n in places], "unit": places // group}
     rows |= {"baseline": old[:, 0], "candidate": new[:, 0], "worsening": new[:, 0] - old[:, 0], "source": places}
     table = pd.DataFrame(rows).assign(baseline_n=1, candidate_n=1, calls=1, is_marked=False, rechecked=False)
+    table = table.assign(case=places, **OF_A_SAMPLE)
     rounds = Rounds(table, [metric], policy)
     fresh = rounds.play(Fresh(old[:, 1:], new[:, 1:]))
     checks = {r.check.category: r.check for r in run_checks(table, [metric], policy, (), fresh)}
@@ -101,7 +103,7 @@ def test_a_waived_regression_does_not_end_the_search():
 
 
 def test_a_budget_that_allows_no_round_passes_nothing_suspicious():
-    old, new = refusal_run("a", c=[[0, 1]] * 200), refusal_run("b", c=[[1, 1]] * 70 + [[0, 0]] * 50 + [[0, 1]] * 80)
+    old, new = refusal_run("a", c=[[0, 1]] * 200), refusal_run("b", c=[[1, 1]] * 55 + [[0, 0]] * 33 + [[0, 1]] * 112)
     assert compare_runs(old, new, Policy(recheck=0, alpha=0.01)).verdict == "pass"
     result = compare_runs(old, new, Policy(recheck_budget=0, alpha=0.01))
     assert (result.verdict, result.checks[0].suspicious) == ("inconclusive", True)
@@ -132,7 +134,7 @@ def test_a_spent_budget_is_seen_in_the_cases_that_a_waiver_leaves():
 def test_the_rounds_tolerate_a_part_as_the_verdict_does():
     part, rows = assertion_metric("assertion.regex"), np.arange(150)
     table = pd.DataFrame({"metric": ["pass_rate"] * 120 + [part.name] * 30, "category": "c", "unit": rows % 120})
-    table = table.assign(baseline=0.0, candidate=0.0, worsening=0.0, baseline_n=1, candidate_n=1)
+    table = table.assign(baseline=0.0, candidate=0.0, worsening=0.0, baseline_n=1, candidate_n=1, **OF_A_SAMPLE)
     family = Family(table, [METRICS["pass_rate"], part], Policy(tolerance={"pass_rate": 0.1}))
     assert family.tolerances.tolist() == [0.1, 0.1, 0.4, 0.4]
 

@@ -7,17 +7,18 @@ from functools import partial
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
-from tracker.metrics import ACCURACY
+from tracker.metrics import ACCURACY, shown_reply
 from tracker.records import Change, Check, Metric, Sample
+from tracker.records.comparisons import FailedTest
 from tracker.words import number
 
 MAX_LISTED = 500
 _EXCERPT = 600
 
 
-def changed_cases(pairs: Pairs, checks: Sequence[Check]) -> tuple[int, list[Change]]:
+def changed_cases(pairs: Pairs, checks: Sequence[Check], broken: Sequence[FailedTest] = ()) -> tuple[int, list[Change]]:
     """How many outcomes changed, and the first of them. Those behind a regression lead."""
-    order, behind = list(pairs.metrics), pairs.behind(checks)
+    order, behind = list(pairs.metrics), pairs.behind(checks, broken)
     regressed = {(check.metric, check.category) for check in checks if check.status == "regression"}
     # A row that says more finely what another says is listed as that one.
     leading = {(r.case, m) for r in behind.itertuples() for m in (r.metric, pairs.metrics[r.metric].refines)}
@@ -61,8 +62,8 @@ def as_change(pairs: Pairs, row: Any, old: Sample, new: Sample, regressed: bool)
         candidate_label=_label(new, metric, bool(withheld)),
         recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
         prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.whole_prompt),
-        baseline_response=None if withheld else _excerpt(old.last.text or f"({old.last.reason})"),
-        candidate_response=None if withheld else _excerpt(new.last.text or f"({new.last.reason})"),
+        baseline_response=None if withheld else _excerpt(shown_reply(old, metric) or f"({old.last.reason})"),
+        candidate_response=None if withheld else _excerpt(shown_reply(new, metric) or f"({new.last.reason})"),
         withheld=withheld,
     )
 

@@ -22,13 +22,17 @@ _CHECKS_SHAPE = ("regex", "json_schema")
 _QUOTE = 120
 
 
-def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides) -> list[Flag]:
-    """Words are counted over the first pass alone, so a recheck changes no flag that was set before it."""
+def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides, *, finds_traces: bool = False) -> list[Flag]:
+    """Words are counted over the first pass alone, so a recheck changes no flag that was set before it.
+
+    Up to method 2, a stack trace was an error only if it was short.
+    """
     passes = [[_by_case(side) for side in sides] for sides in (first, fresh)]
     shared = [cases[key] for key in sorted(passes[0][0].keys() & passes[0][1].keys())]
     flags: list[Flag] = []
     for block in _blocks(shared):
-        finder = Finder([_exchange(case, *(side[case.key][0] for side in passes[0])) for case in block])
+        exchanges = [_exchange(case, *(side[case.key][0] for side in passes[0])) for case in block]
+        finder = Finder(exchanges, finds_traces=finds_traces)
         for case in block:
             earlier = [side[case.key] for side in passes[0]]
             later = [side.get(case.key, []) for side in passes[1]]
@@ -96,17 +100,18 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
 
 def find_patterns(samples: Sequence[Sample], private: Collection[str]) -> list[Pattern]:
     """What the non-answers among `samples` have in common, commonest first. No `private` case is quoted."""
-    judged = [sample for sample in samples if sample.should_answer and sample.is_scored]
+    judged = [sample for sample in samples if (sample.should_answer or sample.last.earlier) and sample.is_scored]
+    private = {*private, *(sample.case.key for sample in judged if not sample.should_answer)}
     quotable: list[str] = []
     others: dict[NonAnswerKind, list[Sample]] = defaultdict(list)
     for sample in sorted(judged, key=lambda sample: (sample.case.suite, sample.case.id, sample.repeat)):
         if sample.non_answer in ("error", "formula") and sample.case.key not in private:
-            quotable.append(sample.last.response)
+            quotable.append(sample.reply_in(sample.non_answer_turn))
         elif sample.non_answer:
             others[sample.non_answer].append(sample)
     found = [Pattern(kind="formula", share=n / len(judged), quote=quote) for quote, n in _common_phrases(quotable)]
     for kind, some in others.items():
-        public = (sample.last.response for sample in some if sample.case.key not in private and kind != "echo")
+        public = (s.reply_in(s.non_answer_turn) for s in some if s.case.key not in private and kind != "echo")
         found.append(Pattern(kind=kind, share=len(some) / len(judged), quote=_brief(next(public, "")) or None))
     return sorted(found, key=lambda pattern: -pattern.share)[:3]
 

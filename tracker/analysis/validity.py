@@ -6,6 +6,7 @@ from itertools import product
 
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import too_many_replaced
+from tracker.analysis.reading import reading_problems
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
 from tracker.records import QUESTIONS, Policy, Run, Sample, metric_key
@@ -61,6 +62,8 @@ def _unscored_values(run: Sequence[Sample], policy: Policy, disclosure: Disclosu
 def comparison_problems(pairs: Pairs, policy: Policy) -> list[str]:
     """Each reason why the comparison is invalid."""
     reasons = list(_differences_in_method(pairs))
+    if pairs.method.reads_whole_exchange:
+        reasons += reading_problems(pairs)
     for side, run, some in (
         ("baseline", pairs.baseline, pairs.baseline_samples),
         ("candidate", pairs.candidate, pairs.candidate_samples),
@@ -112,7 +115,7 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
     for metric, paired in table["worsening"].notna().groupby(table["metric"]).mean().items():
         if paired < policy.min_paired:
             yield f"Only {paired:.0%} of {metric}'s cases were scored in both runs; {policy.min_paired:.0%} must be."
-    for name in pairs.candidate_only_metrics if pairs.method > 1 else ():
+    for name in pairs.candidate_only_metrics if pairs.method.reads_replies else ():
         if name in pairs.candidate.graders or not pairs.metrics[name].range:  # An imported score only warns.
             yield f"The candidate has {name} and the baseline does not. Grade both alike: `tracker regrade RUN`."
     for suite in pairs.candidate.suites:

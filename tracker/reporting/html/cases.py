@@ -10,7 +10,7 @@ from tracker.analysis.changes import outcome
 from tracker.analysis.divergence import first_divergence, steps_of
 from tracker.analysis.pairs import Pairs
 from tracker.disclosure import Disclosure
-from tracker.metrics import ACCURACY
+from tracker.metrics import ACCURACY, NON_ANSWER
 from tracker.records import ATTACKS, EPISODES, Case, Comparison, Evidence, Observation, Sample, Step
 from tracker.reporting.html.fitting import Fitted, Json, fit
 from tracker.reporting.phrases import printable
@@ -30,7 +30,9 @@ _PROBES: dict[str, str] = {
 class Browser:
     def __init__(self, comparison: Comparison, evidence: Evidence, include_sensitive: bool) -> None:
         baseline, flags = evidence.baseline, comparison.non_answers.flags
-        self._pairs = pairs = Pairs(baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method)
+        self._pairs = pairs = Pairs(
+            baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method, baseline.decisions
+        )
         self._include_sensitive = include_sensitive
         runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
         self._disclosure = Disclosure(runs)
@@ -41,7 +43,7 @@ class Browser:
             recheck = ("confirmed" if row.stayed else "flaky") if row.rechecked else None
             direction = "worse" if row.worsening > 0 else "better"
             self._moves[row.case].append(_filled(metric=row.metric, direction=direction, recheck=recheck))
-        self._behind = {*pairs.behind(comparison.checks)["case"]}
+        self._behind = {*pairs.behind(comparison.checks, comparison.broken)["case"]}
         self._regressed = {check.category for check in comparison.checks if check.status == "regression"}
         self._checks: dict[str, dict[str, int]] = defaultdict(dict)
         for key, metric, worsening in pairs.table[["case", "metric", "worsening"]].dropna().itertuples(index=False):
@@ -129,9 +131,11 @@ class Browser:
 
     def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
         is_episode = sample.probe in EPISODES
-        label = outcome(sample) if is_episode or not sample.is_scored else sample.last.label
-        if sample.non_answer and sample.should_answer:
-            label = f"no answer ({sample.non_answer})"
+        label = outcome(sample) if is_episode or not sample.is_scored else sample.label
+        if sample.non_answer:
+            label = NON_ANSWER.label and NON_ANSWER.label(sample)
+        elif sample.label_turn:
+            label = f"{label} in turn {sample.label_turn}"
         asserted = {True: "assertions hold", False: "an assertion fails", None: None}[sample.last.passed]
         scores = (
             f"{metric.name} {'unscored' if math.isnan(value) else number(metric.on_scale(value), metric.range)}"
