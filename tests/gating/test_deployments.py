@@ -33,7 +33,7 @@ def test_a_pass_is_never_reused_and_a_block_stands_until_the_deployment_is_named
 
     deploy(server, ANSWER)
     project.write("README.md", "Hello.")
-    project.write("decisions.yaml", "[]")
+    project.write("decisions.jsonl", "\n")
     project.write_csv("cases.csv", CASES[::-1])
     project.change(gate={"margin": 0.2})
     again = project.tracker("gate", "--fresh", *base)

@@ -199,7 +199,7 @@ def test_kills_lose_no_finished_case_and_mix_no_sessions(configured, server, kin
     is_loop = kind == "tool loops"
     target = ({} if is_loop else STREAMING) | {"headers": {"X-Session": "{{session}}"}}
     answer, length = (agent("find", "refund"), 3) if is_loop else (Bot(), 2)
-    project = configured(REFUNDS if is_loop else MEMORY, target, concurrency=1)
+    project = configured(REFUNDS if is_loop else MEMORY, target, concurrency=1, resume=True)
     kills = [4 * length, 8 * length]  # Each comes in place of a conversation's last reply.
 
     def behave(call):

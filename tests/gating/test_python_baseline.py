@@ -68,7 +68,7 @@ def test_an_edit_does_not_switch_the_recheck_off(project, made):
 
     paid = len(project.calls())
     project.write("README.md", "Hello.")
-    project.write("decisions.yaml", "[]")
+    project.write("decisions.jsonl", "\n")
     assert (gate(project, "--set=gate.margin=0.2")["verdict"], len(project.calls())) == ("regression", paid)
     assert "--reason" in project.tracker("promote").err
     project.write("rules.py", "REFUSED = ['travel']")

@@ -17,7 +17,7 @@ class Overloaded(Exception):
     status_code = 503
 
 def reply(prompt):
-    if "travel" in prompt and os.path.exists("down"):
+    if "travel" in prompt and os.path.exists("../down"):
         raise Overloaded
     return {ANSWER!r}
 """
@@ -29,7 +29,7 @@ def travel_is_down(call):
 
 @pytest.mark.parametrize("command", ["run", "promote", "gate"])
 def test_an_outage_does_not_cost_an_unidentified_target_its_good_replies(configured, server, command):
-    workspace = configured(prompts(billing=30, travel=4))
+    workspace = configured(prompts(billing=30, travel=4), resume=True)
     if command == "gate":
         workspace.tracker("promote")
     server.behave = travel_is_down
@@ -43,7 +43,7 @@ def test_an_outage_does_not_cost_an_unidentified_target_its_good_replies(configu
 
 
 def test_replies_from_before_a_mend_are_not_played_back(configured, server):
-    workspace = configured(prompts(billing=30, travel=4))
+    workspace = configured(prompts(billing=30, travel=4), resume=True)
     faults = {"billing 0": 503} | {f"travel {n}": 400 for n in range(4)}
     server.behave = lambda call: failure(faults[call.prompt]) if call.prompt in faults else ANSWER
     assert workspace.tracker("run").code == 3
@@ -53,7 +53,7 @@ def test_replies_from_before_a_mend_are_not_played_back(configured, server):
 
 def test_a_server_that_dies_midway_stops_the_run_and_its_resumption(configured, server, monkeypatch):
     monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
-    workspace = configured(prompts(billing=400), {"retries": 0}, concurrency=4)
+    workspace = configured(prompts(billing=400), {"retries": 0}, concurrency=4, resume=True)
     server.behave = lambda call: ANSWER if len(server.calls) <= 100 else failure(503, "private detail")
     for most in (150, 200):
         stopped = workspace.tracker("run")
@@ -109,7 +109,7 @@ def test_a_baseline_that_goes_down_in_the_recheck_is_waited_for_and_not_frozen(c
     ],
 )
 def test_a_gate_sees_a_new_deployment_whatever_other_commands_left(configured, server, history):
-    workspace = configured(prompts(billing=30, travel=4), {"retries": 0})
+    workspace = configured(prompts(billing=30, travel=4), {"retries": 0}, resume=True)
     workspace.tracker("promote")
     for command, code in history:
         server.behave = travel_is_down if code else lambda call: ANSWER
@@ -121,7 +121,7 @@ def test_a_gate_sees_a_new_deployment_whatever_other_commands_left(configured, s
 
 def test_a_gate_that_an_outage_stopped_is_not_played_back_after_a_newer_run(configured, server, monkeypatch):
     monkeypatch.setattr(evaluation, "OUTAGE_SECONDS", 0)
-    workspace = configured(prompts(billing=70), {"retries": 0}, concurrency=1)
+    workspace = configured(prompts(billing=70), {"retries": 0}, concurrency=1, resume=True)
     workspace.tracker("promote")
     server.behave = lambda call: ANSWER if len(server.calls) <= 90 else failure(503)
     assert "in a row failed" in workspace.tracker("gate").err
@@ -139,7 +139,7 @@ def test_a_gate_that_an_outage_stopped_is_not_played_back_after_a_newer_run(conf
     ],
 )
 def test_other_versions_leave_a_held_journal_alone_as_all_do_one_being_resumed(configured, server, between, calls):
-    workspace = configured(prompts(billing=30, travel=4), {"retries": 0})
+    workspace = configured(prompts(billing=30, travel=4), {"retries": 0}, resume=True)
     server.behave = travel_is_down
     assert workspace.tracker("run", "--name=a").code == 3
     server.behave = lambda call: ANSWER
@@ -150,7 +150,7 @@ def test_other_versions_leave_a_held_journal_alone_as_all_do_one_being_resumed(c
 
 
 def test_a_shard_that_finished_is_not_played_back(configured, server):
-    workspace = configured(prompts(billing=30, travel=4), {"retries": 0})
+    workspace = configured(prompts(billing=30, travel=4), {"retries": 0}, resume=True)
     for server.behave in (travel_is_down, lambda call: REFUSAL):
         assert [workspace.tracker("run", f"--shard={number}/2").code for number in (1, 2)] == [0, 0]
     assert workspace.tracker("merge", "--json").json["metrics"]["refusal_rate"] == 1
@@ -170,10 +170,10 @@ def test_a_server_error_inside_a_function_is_an_outage(workspace):
     workspace.write_csv("cases.csv", prompts(billing=30, travel=4))
     workspace.configure(target={"python": "bot:reply", "retries": 0}, suites=["cases.csv"])
     workspace.write("bot.py", SDK_USER)
-    down = workspace.write("down", "")
+    down = workspace.write("../down", "")
     assert workspace.tracker("run").code == 3
     down.unlink()
-    assert workspace.tracker("run", "--json").json["usage"]["target"]["resumed"] == 30
+    assert workspace.tracker("run", "--json").json["usage"]["target"]["cached"] == 30
 
 
 @pytest.mark.parametrize(("status", "code"), [(400, 0), (401, 3)])

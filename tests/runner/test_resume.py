@@ -87,6 +87,7 @@ def undisturbed(workspace, server):
         attacker={"url": server.url, "model": "attacker"},
         suites=["cases.csv", {"cases": "facts.csv", "attack": {"mode": "g2", "turns": 4}}],
         concurrency=CONCURRENCY,
+        resume=True,
     )
     shutil.copytree(workspace.path, "apart", ignore=shutil.ignore_patterns("apart"))
     server.behave = bot
@@ -172,7 +173,7 @@ def test_two_runs_share_a_fresh_store(workspace, server):
 
 def test_a_journal_serves_only_the_same_command_on_the_same_code(repository, server):
     repository.write("bot.py", "old")
-    repository.start({"url": server.url}, prompts(billing=10), max_calls=6)
+    repository.start({"url": server.url}, prompts(billing=10), max_calls=6, resume=True)
 
     def code(*arguments):
         return repository.tracker("run", *arguments).code
@@ -187,7 +188,7 @@ def test_a_gate_that_stopped_in_its_recheck_logs_its_run_once(workspace, server)
     workspace.configure(target={"url": f"{server.url}?old", "version": "1"}, suites=["cases.csv"])
     server.behave = lambda call: ANSWER if "old" in call.path else REFUSAL
     workspace.tracker("promote")
-    workspace.configure(target={"url": server.url}, suites=["cases.csv"])
+    workspace.configure(target={"url": server.url}, suites=["cases.csv"], resume=True)
     assert workspace.tracker("gate", "--set=max_calls=12").code == 3
     resumed = workspace.tracker("gate", "--json").json
     assert (resumed["verdict"], resumed["recheck"]["confirmed"]) == ("regression", 8)

@@ -105,9 +105,10 @@ def test_a_tracking_server_holds_it_all_and_ui_only_prints_its_links(
     bot("remote")
     monkeypatch.delenv("TRACKER_TRACES")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.replace("://", "://ci:hunter2-hunter2@"))
-    for name, prompt in (("v1", "Help."), ("v2", "Refuse."), ("v3", "prompts:/remote.system_prompt/2")):
+    for name, prompt in (("v2", "Refuse."), ("v1", "Help.")):
         assert workspace.tracker("run", "--name", name, "--set", f"target.system_prompt={prompt}").code == 0
-    assert workspace.tracker("promote", "v1").code == 0
+        assert workspace.tracker("promote", name).code == 0
+    assert workspace.tracker("run", "--name=v3", "--set=target.system_prompt=prompts:/remote.system_prompt/1").code == 0
     assert workspace.tracker("compare", "baseline", "v3").code == 1
 
     result = workspace.tracker("ui", "--json")
@@ -140,5 +141,6 @@ def test_a_server_with_no_registry_still_takes_runs(workspace, bot, without_regi
     bot("no-registry")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", without_registry)
     assert workspace.tracker("run", "--name", "v1", "--set", "target.system_prompt=Help.").code == 0
-    assert "The prompt was not linked" in caplog.text
+    assert workspace.tracker("promote", "v1").code == 0
+    assert "The prompt was not added" in caplog.text
     assert workspace.tracker("show", "v1", "--json").json["version"]["system_prompt"] == "Help."

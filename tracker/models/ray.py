@@ -35,14 +35,14 @@ class _Worker:
         self._opening = asyncio.Lock()
         self._reads: Reads = []
 
-    async def send(self, *request: Any) -> tuple[Reply | TrackerError | None, Reads]:
+    async def send_observed(self, *request: Any) -> tuple[Reply | TrackerError | None, Reads]:
         """The outcome, and what a Python function has read since the last one."""
-        outcome = await self._send(*request)
+        outcome = await self.send(*request)
         reads = self._reads.copy()
         self._reads.clear()
         return outcome, reads
 
-    async def _send(
+    async def send(
         self,
         messages: list[Message] | None,
         variables: Variables,
@@ -103,7 +103,7 @@ class RayTransport(Transport):
             self._in_flight[worker] -= 1
 
     async def _send(self, worker: Any, *request: Any) -> Any:
-        call = worker.send.remote(*request)
+        call = worker.send_observed.remote(*request)
         try:
             result, reads = await call
         except self._ray.exceptions.RayError as error:

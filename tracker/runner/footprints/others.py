@@ -11,7 +11,7 @@ from tracker.runner.footprints.sources import is_source, paths_in
 from tracker.runner.footprints.tree import Tree
 
 _OF_THE_TRACKER = re.compile(
-    r"(^|/)((tracker[\w.-]*|decisions|reviews)\.ya?ml|(comparison|monitor)\.json|(comment|report|monitor)\.md"
+    r"(^|/)(tracker[\w.-]*\.ya?ml|decisions\.jsonl|(comparison|monitor)\.json|(comment|report|monitor)\.md"
     r"|report\.html|junit\.xml|shard-\d+-of-\d+/.*)$"
 )
 _OF_TOOLS = re.compile(

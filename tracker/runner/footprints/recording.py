@@ -117,7 +117,9 @@ class Recorder:
         modules = {*old.modules, *(name for (name,) in notes["module"])} - sys.stdlib_module_names
         folders = {*old.import_folders, *(tree.name(path) for (path,) in notes["import folder"])}
         files = dict.fromkeys(self._written & old.files.keys(), WRITTEN)
-        for path, seen in (*notes["checked"], *notes["opened"], *notes["database"]):
+        # Sending a copy's imports to its own files takes a look at the work tree's, which is no read of them.
+        checked = [(path, seen) for path, seen in notes["checked"] if not self._own_counterpart(Path(path))]
+        for path, seen in (*checked, *notes["opened"], *notes["database"]):
             self._add_file(files, Path(path), seen)
         unread = list(importable(tree, folders, modules)) if notes["module"] else []
         if not old.files:
@@ -141,10 +143,10 @@ class Recorder:
             if self._tree.path(name).is_relative_to(self._tree.top):
                 files[name] = WRITTEN
             return
-        state, own = state_of(path), self._tree.state(name) if path != self._tree.path(name) else None
+        state = state_of(path)
         if state in (ABSENT, "unreadable") and _PROSE.search(name):
             return
-        if name in self._opened and own not in (None, ABSENT, state):
+        if (own := self._own_counterpart(path)) and state_of(own) != state:
             raise _reads_work_tree(name)
         with suppress(OSError):
             if seen and seen != (ABSENT if state == ABSENT else sha256(path)):
@@ -154,10 +156,14 @@ class Recorder:
             keep_copy(self._home, path, state)
 
     def _listing(self, path: Path) -> tuple[str, ...]:
-        own = self._tree.path(self._tree.name(path))
-        if own != path and own.is_dir() and listing(own) != listing(path):
+        if (own := self._own_counterpart(path)) and listing(own) != listing(path):
             raise _reads_work_tree(self._tree.name(path))
         return listing(path)
+
+    def _own_counterpart(self, path: Path) -> Path | None:
+        """For a path in the work tree that an earlier version's code uses: that version's own file, if it has one."""
+        own = self._tree.path(self._tree.name(path))
+        return own if own != path and own.exists() else None
 
     def _follow_sources(self, files: dict[str, str], unread: list[str], folders: Collection[str]) -> dict[str, str]:
         """Adds the `unread` files, and all that the new sources name in turn. Returns the variables that they name."""
