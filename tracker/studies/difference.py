@@ -14,6 +14,8 @@ from tracker.records.studies import Edit
 from tracker.secrets import hide_in_url, scrub
 
 Block = dict[str, Any]
+CODE = "code"
+"""A key beside a block's own, whose text says which of a Python target's files it runs."""
 
 _MODEL = (
     "model", "url", "python", "function", "interpreter", "api_base", "api_version", "api_key", "api_key_env", "headers",
@@ -39,7 +41,7 @@ class _Part:
         return bool(self.text(self.old) != self.text(self.new))
 
     def text(self, value: Any) -> str:
-        if value is None or self.kind == "prompt":
+        if value is None or self.kind in ("prompt", CODE):
             return str(value or "").strip()
         return f"{self.name}: {json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)}"
 
@@ -97,7 +99,8 @@ def _settings(old: Block, new: Block) -> Iterator[_Part]:
         for side in (old, new)
     )
     yield from by_name("tool", *tools)
-    split = {*_MODEL, *_NO_EDIT, "params", "tools", "system_prompt"}
+    yield _Part(CODE, CODE, old.get(CODE), new.get(CODE))
+    split = {*_MODEL, *_NO_EDIT, CODE, "params", "tools", "system_prompt"}
     yield from by_name("setting", *({key: side[key] for key in side if key not in split} for side in (old, new)))
 
 
