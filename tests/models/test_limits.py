@@ -142,7 +142,7 @@ def test_the_throttle_serves_in_order_whatever_is_limited_or_cancelled(seed):
 
 @pytest.mark.parametrize("limit", [{"max_calls": 10}, {"max_cost": 1.9}])
 def test_a_budget_stops_a_run_that_the_same_command_finishes(configured, server, limit):
-    workspace = configured(prompts(billing=25), {"price": PRICE}, concurrency=1, **limit)
+    workspace = configured(prompts(billing=25), {"price": PRICE}, concurrency=1, resume=True, **limit)
     for spent in (10, 20):
         stopped = workspace.tracker("run", "--json")
         assert (stopped.code, stopped.json["verdict"], len(server.calls)) == (3, "invalid", spent)

@@ -113,7 +113,7 @@ def test_the_command_names_the_sentence_within_its_budget_and_stores_no_run(bloc
 
 
 @pytest.mark.slow
-def test_a_change_in_watched_code_is_named_and_no_edit_is_blamed(workspace):
+def test_a_change_in_code_is_blamed_and_the_prompts_edit_is_not(workspace):
     bot = "def reply(prompt, system_prompt):\n    return {!r}"
     workspace.write_csv("cases.csv", prompts(billing=10))
     workspace.write("bot.py", bot.format(ANSWER))
@@ -129,7 +129,7 @@ def test_a_change_in_watched_code_is_named_and_no_edit_is_blamed(workspace):
     )
     assert "file bot.py" in (workspace.path / "out" / "comment.md").read_text()
     result = workspace.tracker("bisect", "--json").json
-    assert (result["culprits"], "bot.py" in result["doubt"]) == ([], True)
+    assert [(one["kind"], one["added"]) for one in result["culprits"]] == [("code", "bot.py, as in the candidate")]
 
 
 def test_a_word_that_was_replaced_in_every_line_of_a_long_prompt_is_an_edit_in_each():

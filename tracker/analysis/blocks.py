@@ -56,6 +56,6 @@ def _lifts(later: Comparison, block: Comparison) -> bool:
 
 
 def _demands(comparison: Comparison) -> object:
-    """What the candidate had to pass: the policy with its waivers, and the suites under any name, less what was accepted."""
+    """What the candidate had to pass: the policy, the suites under any name, and all but what was accepted."""
     suites = {(suite.digest, suite.attack) for suite in comparison.candidate.suites}
     return comparison.policy.model_dump(exclude=_NOT_DEMANDS), suites, set(comparison.decisions)

@@ -15,7 +15,7 @@ from tracker.config import Config
 from tracker.errors import BudgetSpent, Outage, StoreError, TrackerError, UsageError
 from tracker.gating.local import gate_locally
 from tracker.gating.pull_request.gate import Merged, gate_against
-from tracker.git import current_commit, git
+from tracker.git import current_commit, git, is_ancestor
 from tracker.github.context import commit_before_push, numbered_pull_request
 from tracker.records import Comparison, Run, RunHeader
 from tracker.records.audits import Attempt, Promotion
@@ -88,7 +88,7 @@ def _gate_now(
     config: Config, store: Store, run: Run, baseline: RunHeader | None, pull_request: int | None, progress: Progress
 ) -> Comparison | None:
     """With no shared server, the pull request's verdict stayed in its own job. So the merge is gated as that was."""
-    if base := commit_before_push() or ("HEAD^1" if pull_request is not None else None):
+    if base := _commit_before_merge(config, baseline, pull_request):
         with _unless_impossible(f"the commit before the merge, {base[:7]}"):
             merged = Merged(run, numbered_pull_request(pull_request) if pull_request is not None else None)
             comparison, _ = gate_against(config, store, base, None, None, progress, merged)
@@ -98,6 +98,16 @@ def _gate_now(
         with _unless_impossible(f"the baseline, {baseline.name}"):
             return gate_locally(config, store, "baseline", None, progress, run)[0]
     return None
+
+
+def _commit_before_merge(config: Config, baseline: RunHeader | None, pull_request: int | None) -> str | None:
+    """The baseline's is the surest, as merges can go unpromoted, and after a rebase HEAD^1 is part of the change."""
+    if pull_request is None and commit_before_push() is None:
+        return None
+    promoted = baseline and baseline.commit
+    if promoted and not promoted.dirty and is_ancestor(config.root, promoted.sha, of="HEAD^1"):
+        return promoted.sha
+    return commit_before_push() or "HEAD^1"
 
 
 @contextmanager

@@ -18,10 +18,9 @@ from tracker.analysis.culprits import (
 )
 from tracker.analysis.looks import NOTABLE_CHANGE
 from tracker.analysis.pairs import Pairs
-from tracker.config import Config, ModelConfig, ModelSpec
+from tracker.config import Config
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, UsageError
-from tracker.gating.reuse import stored_settings
 from tracker.metrics import samples
 from tracker.probes import Job, plan_jobs
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
@@ -31,7 +30,7 @@ from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
-from tracker.studies.difference import Difference
+from tracker.studies.variants import Variants
 from tracker.words import counted, listed
 
 _RUNS_SEARCHED = 50
@@ -56,26 +55,27 @@ def bisect(
     if "imported" in (version.kind for version in versions):
         raise UsageError("An imported run has no settings to split into edits, and cannot be called.")
     setup = Setup.of(config, store).with_suites(golden_sets(pairs.candidate))
-    difference = Difference(*(stored_settings(version, setup.target) for version in versions))
-    rows, edits = _worse_rows(pairs, comparison), len(difference)
-    halvings = math.ceil(math.log2(max(edits, 1)))
-    budget = budget or 2 * MAX_SAMPLES * (halvings + 5)
+    with Session(config, "bisect") as session:
+        variants = Variants(pairs.baseline, pairs.candidate, setup.target, session)
+        difference = variants.difference
+        rows, edits = _worse_rows(pairs, comparison), len(difference)
+        halvings = math.ceil(math.log2(max(edits, 1)))
+        budget = budget or 2 * MAX_SAMPLES * (halvings + 5)
 
-    calls = 0
-    if not (rows and edits):
-        doubt = (
-            "The two versions have the same prompt and settings."
-            if rows
-            else "No single case stayed worse, so there is none to test the edits on."
-        )
-        search = Search((), doubt=doubt)
-    else:
-        announce(
-            f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is "
-            f"{budget:,} samples; steady replies take about {min(budget, BATCH * (halvings + 4) + len(rows))}."
-        )
-        with Session(config, "bisect") as session:
-            trials = _Trials(pairs, rows, difference, setup, session, budget, progress)
+        calls = 0
+        if not (rows and edits):
+            doubt = (
+                "The two versions have the same prompt and settings."
+                if rows
+                else "No single case stayed worse, so there is none to test the edits on."
+            )
+            search = Search((), doubt=doubt)
+        else:
+            announce(
+                f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is "
+                f"{budget:,} samples; steady replies take about {min(budget, BATCH * (halvings + 4) + len(rows))}."
+            )
+            trials = _Trials(pairs, rows, variants, setup, session, budget, progress)
             search = find_culprits(edits, len(rows), trials.ask)
             calls = trials.spent
     found = [
@@ -83,8 +83,8 @@ def bisect(
         for number, cause in enumerate(search.causes, 1)
         for n in sorted(cause)
     ]
-    files = versions[1].files_changed_since(versions[0])
-    elsewhere = f" These watched files changed too, and bisect cannot split them: {listed(files)}." * bool(files)
+    files = variants.unsplit_files
+    elsewhere = f" These files changed too, and bisect cannot take that back: {listed(files)}." if files else ""
     return Bisection(
         baseline=pairs.baseline.name,
         candidate=pairs.candidate.name,
@@ -104,13 +104,13 @@ class _Trials:
         self,
         pairs: Pairs,
         rows: Sequence[Any],
-        difference: Difference,
+        variants: Variants,
         setup: Setup,
         session: Session,
         budget: int,
         progress: Progress,
     ) -> None:
-        self._pairs, self._rows, self._difference, self._setup, self._session = pairs, rows, difference, setup, session
+        self._pairs, self._rows, self._variants, self._setup, self._session = pairs, rows, variants, setup, session
         self._budget, self._progress, self.spent = budget, progress, 0
         self._jobs = {job.key[:2]: job for job in plan_jobs(setup.suites, range(1))}
         self._repeats: Counter[str] = Counter()
@@ -123,9 +123,7 @@ class _Trials:
         jobs = [self._job(row) for row in rows]
         task = f"bisect {self._numbers.setdefault(edits, len(self._numbers) + 1)}, with {counted(len(edits), 'edit')}"
         try:
-            target = ModelSpec.resolve(
-                ModelConfig.model_validate(self._difference.with_only(edits)), self._setup.target.root
-            )
+            target = self._variants.with_only(edits)
             drawn, _ = run_sync(Evaluation(self._setup.with_target(target), self._session, task, cache=False).run(jobs))
         except (ModelUnavailable, UsageError, ValueError) as error:
             said = secrets.scrub_error(str(error)).partition("\n")[0].rstrip(".")
