@@ -106,7 +106,7 @@ def test_a_function_that_calls_a_service_is_asked_again_unless_that_is_its_provi
     request = f"urllib.request.Request({server.url!r}, b'{{}}', {{'Content-Type': 'application/json'}})"
     start(workspace, f"urllib.request.urlopen({request}).read() and {ANSWER!r}", watch=["bot.py"])
     assert [said()[1], said()[1]] == [True, True]
-    put({"$OPENAI_BASE_URL": server.base})
+    put({"bot.py": f"{Path('bot.py').read_text()}\nos.environ['OPENAI_BASE_URL'] = {server.base!r}"})
     assert [said()[1], said()[1]] == [True, False]
 
 

@@ -10,6 +10,7 @@ import hashlib
 import importlib.util
 import os
 import pathlib
+import re
 import stat
 import sys
 import threading
@@ -31,11 +32,13 @@ _FINDS_MODULES = ("importlib._bootstrap", "_frozen_importlib", "importlib.metada
 # These start programs only to ask about the machine, as the model providers' SDKs make them do.
 _ASKS_ABOUT_THE_MACHINE = {"platform", "ctypes.util", "uuid"}
 
+_PROVIDER_ADDRESS = re.compile(r"(OPENAI|ANTHROPIC|AZURE(_OPENAI)?|GEMINI|MISTRAL|GROQ)_(BASE_URL|API_BASE|ENDPOINT)")
+
 _stat = os.stat
 
 
 class Observer:
-    """Each note is a list: its kind, then a path, a name or a host, and for some kinds a state or a port."""
+    """Each note is a list: its kind, then a name, a path with its state, or a host with its port and the providers'."""
 
     def __init__(self, project: Sequence[Path]) -> None:
         """`project` is the repository's folder, and for a copy of one, also the work tree."""
@@ -115,10 +118,10 @@ class Observer:
         elif event == "import" and arguments[0].startswith("multiprocessing.popen_"):
             self._note("program", "")
         elif event == "socket.getaddrinfo" and arguments[0] and arguments[1]:
-            self._note("host", os.fsdecode(arguments[0]), str(arguments[1]))
+            self._note("host", os.fsdecode(arguments[0]), str(arguments[1]), *_provider_addresses())
         elif event == "socket.connect":
             host, port = arguments[1][:2] if isinstance(arguments[1], tuple) else ("localhost", "")
-            self._note("connection", str(host), str(port))
+            self._note("connection", str(host), str(port), *_provider_addresses())
 
     def _note_file(self, kind: str, given: Any) -> None:
         """Noted again whenever the file has changed, so that an edit in the middle of a run shows."""
@@ -167,6 +170,11 @@ class Observer:
         if parts & (_INSTALLED | NEVER_READ) or folder.startswith(self._environments):
             return None
         return path if folder.startswith(tuple(self._project)) or not folder.startswith(self._elsewhere) else None
+
+
+def _provider_addresses() -> list[str]:
+    """As the code has them now, since it may have read them from .env."""
+    return [os.environ.get(name, "") for name in list(os.environ) if _PROVIDER_ADDRESS.fullmatch(name)]
 
 
 def _callers() -> list[str]:

@@ -214,10 +214,10 @@ class Recorder:
 
     def _unseen(self, notes: dict[str, list[Any]], modules: set[str]) -> set[Unseen]:
         """A connection names only an address. If a name was looked up for its port, that name speaks for it."""
-        self._ports |= {port for _, port in notes["host"]}
-        found = {service_at(host, port) for host, port in notes["host"]}
-        for host, port in notes["connection"]:
-            if (service := service_at(host, port)) == "local service" or port not in self._ports:
+        self._ports |= {port for _, port, *_ in notes["host"]}
+        found = {service_at(*note) for note in notes["host"]}
+        for host, port, *providers in notes["connection"]:
+            if (service := service_at(host, port, *providers)) == "local service" or port not in self._ports:
                 found.add(service)
         if notes["program"]:
             found.add("programs")

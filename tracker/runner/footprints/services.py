@@ -1,7 +1,6 @@
 """Tells a model provider, which the tracker takes as it does a litellm model, from a service that a team may deploy."""
 
 import ipaddress
-import os
 import re
 from urllib.parse import urlsplit
 
@@ -16,16 +15,12 @@ _PROVIDERS = re.compile(
     r"|mistral\.ai|cohere\.(com|ai)|groq\.com|together\.(xyz|ai)|fireworks\.ai|deepseek\.com|x\.ai|openrouter\.ai"
     r"|perplexity\.ai|cerebras\.ai|voyageai\.com|huggingface\.co)$"
 )
-_PROVIDER_ADDRESS = re.compile(
-    r"(OPENAI|ANTHROPIC|AZURE_OPENAI|AZURE|GEMINI|MISTRAL|GROQ)_(BASE_URL|API_BASE|ENDPOINT)"
-)
 _OLLAMA_PORT = "11434"
 
 
-def service_at(host: str, port: str) -> Unseen | None:
-    """None for a model provider: a known one, or the address that a provider's own variable gives."""
-    named = (urlsplit(value) for name, value in os.environ.items() if _PROVIDER_ADDRESS.fullmatch(name))
-    for address in named:
+def service_at(host: str, port: str, *providers: str) -> Unseen | None:
+    """None for a model provider: a known one, or one at an address that the providers' own variables give."""
+    for address in map(urlsplit, providers):
         is_same_host = address.hostname == host or (_is_local(host) and _is_local(address.hostname or ""))
         if is_same_host and (not _is_local(host) or address.netloc.endswith(f":{port}")):
             return None
