@@ -45,6 +45,7 @@ def test_a_pass_is_never_reused_and_a_block_stands_until_the_deployment_is_named
     assert project.tracker("gate", *base).code == 1
 
 
+@pytest.mark.slow
 def test_blocked_replies_never_give_a_pass(project, server):
     project.tracker("promote")
     project.write("app/main.py", "two")
@@ -63,6 +64,7 @@ def test_fresh_asks_again_whatever_the_version_says(configured, server):
     assert [project.tracker("gate", *flags).code for flags in ([], ["--fresh"])] == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_change_beside_the_watched_files_is_a_change(project, server):
     project.write("README.md", "Hello.")
     project.write("tests/test_app.py", "")
@@ -89,6 +91,7 @@ def test_watch_can_say_which_files_do_not_matter(repository, server):
     assert repository.gate().json["evaluated"] is False
 
 
+@pytest.mark.slow
 def test_a_block_against_a_baseline_url_is_not_drawn_again(repository, server):
     server.behave = lambda call: ANSWER if "stable" in call.path else obedient(call)
     repository.start({"url": server.url, "baseline_url": f"{server.base}/stable", "version": "1"}, CASES)

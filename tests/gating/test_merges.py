@@ -59,6 +59,7 @@ def test_a_test_merge_on_the_base_that_was_left_is_refused(project, github):
     assert project.tracker("gate", "--base", old_base).code == 0
 
 
+@pytest.mark.slow
 def test_a_merged_results_pipeline_is_held_to_the_tip_of_its_target(project, monkeypatch):
     parted = project.change("Refuse billing.")
     project.git("switch", "-qc", "target")
@@ -82,6 +83,7 @@ def test_a_merge_whose_verdict_is_lost_is_gated_again(project, github, has_basel
     assert (refused.code, "--reason" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_override_counts_then_too(project, github):
     head = project.change("Refuse billing.")
     merge_onto(project, "main")
@@ -110,7 +112,7 @@ def test_a_base_run_of_format_2_still_serves(repository, server):
     repository.start({"url": server.url, "watch": ["app.py"]}, CASES)
     run = tracker.run(tracker.Project(None, {"project": "elsewhere"}))
     version = run.version.model_copy(update={"fingerprint": run.version.declared, "footprint": None})
-    suites = tuple(suite.model_copy(update={"kind": "sample"}) for suite in run.suites)
+    suites = tuple(suite.model_copy(update={"kind": "sample", "states_expect": None}) for suite in run.suites)
     old = {"project": "test", "format": 2, "version": version, "suites": suites, "commit": None}
     tracker.Project().store.add_run(run.model_copy(update=old))
     repository.write("app.py", "two")

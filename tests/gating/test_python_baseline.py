@@ -75,6 +75,7 @@ def test_an_edit_does_not_switch_the_recheck_off(project, made):
     assert (gate(project)["exit_code"], project.tracker("promote").code) == (0, 0)
 
 
+@pytest.mark.slow
 def test_an_anchor_is_called_as_it_was_too(project):
     project.tracker("promote", "--anchor")
     project.write("rules.py", "REFUSED = ['billing']")
@@ -92,6 +93,7 @@ def test_it_is_not_called_with_the_changes_variables(project, monkeypatch):
 
 
 @pytest.mark.parametrize(("is_committed", "paired"), [(True, 10), (False, 8)])
+@pytest.mark.slow
 def test_a_new_case_never_gets_the_changes_copy_of_a_file_that_the_baseline_had_not_read(project, is_committed, paired):
     if is_committed:
         commit(project)

@@ -66,8 +66,9 @@ def suites_for(cases: Sequence[Case], known: Iterable[Suite]) -> tuple[Suite, ..
 
 
 def are_same_suites(stored: Sequence[Suite], today: Sequence[Suite]) -> bool:
-    """A suite's `kind` says only how its results are judged, and run format 2 did not record it."""
-    return [one.model_dump(exclude={"kind"}) for one in stored] == [one.model_dump(exclude={"kind"}) for one in today]
+    """The fields that are left out say only how the results are judged, and earlier run formats lack them."""
+    test = attrgetter("name", "digest", "attack", "attacker", "sensitive", "selected_on")
+    return [*map(test, stored)] == [*map(test, today)]
 
 
 def _only_adds(old: Case, new: Case) -> bool:

@@ -18,8 +18,8 @@ from tracker.runner.schedule import Progress, silent
 from tracker.store.disk import make_home
 
 NEEDS_RESUME = (
-    "Nothing shows whether the target gets deployed again in between. So to use the replies so far, add --resume "
-    "(in Python, the setting `resume: true`); without it the command starts afresh."
+    "To go on, add --resume (in Python, `resume: true`), unless the target has been deployed again since. "
+    "The tracker cannot see that, so it otherwise starts afresh."
 )
 
 
