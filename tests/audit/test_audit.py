@@ -275,7 +275,7 @@ def test_a_regression_that_was_taken_back_is_not_the_gate_of_an_endpoints_merge(
     assert repository.tracker("promote").code == 0
     assert (push("strict"), push("kind")) == (1, 0)
     history, _ = merge_and_export(repository)
-    assert (history["promotion"]["gated_by"]["verdict"], history["attempts"][0]["verdict"]) == ("pass", "regression")
+    assert (history["promotion"]["gated_by"], history["attempts"][-1]["verdict"]) == (None, "regression")
 
 
 def test_keygen_keeps_a_key_private_and_overwrites_none(workspace):

@@ -94,6 +94,8 @@ def _gate_now(
             comparison, _ = gate_against(config, store, base, None, None, progress, merged)
             if comparison.evaluated or (comparison.review and comparison.review.override):
                 return comparison
+            if baseline and baseline.version.fingerprint == run.version.fingerprint:
+                return None  # The merge left the target alone.
     if baseline:
         with _unless_impossible(f"the baseline, {baseline.name}"):
             return gate_locally(config, store, "baseline", None, progress, run)[0]
