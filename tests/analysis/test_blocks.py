@@ -61,7 +61,7 @@ def test_a_verdict_under_another_policy_or_other_suites_does(blocked, change):
     project.tracker("run", "--name", "v3", f"--set={change}")
     assert project.tracker("gate", f"--set={change}").code == 0
     assert not needs_reason(project, "v3")
-    assert audited(project) == [("v3", "inconclusive")]
+    assert audited(project) == [("v3", "pass")]
 
 
 def test_a_recheck_of_the_same_runs_does(configured, server):
