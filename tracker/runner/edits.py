@@ -65,6 +65,12 @@ def suites_for(cases: Sequence[Case], known: Iterable[Suite]) -> tuple[Suite, ..
     return tuple(suites.values())
 
 
+def are_same_suites(stored: Sequence[Suite], today: Sequence[Suite]) -> bool:
+    """The fields that are left out say only how the results are judged, and earlier run formats lack them."""
+    test = attrgetter("name", "digest", "attack", "attacker", "sensitive", "selected_on")
+    return [*map(test, stored)] == [*map(test, today)]
+
+
 def _only_adds(old: Case, new: Case) -> bool:
     before, after = (case.model_dump(exclude={*BOOKKEEPING, "id"}, exclude_defaults=True) for case in (old, new))
     required = [[one | {"name": None} for one in case.pop("assertions", ())] for case in (before, after)]
