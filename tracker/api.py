@@ -242,15 +242,25 @@ def promote(
     pull_request: int | None = None,
     progress: Progress = silent,
 ) -> Run:
-    """Make a run the baseline; by default the configured version's, which is made unless it is stored.
+    """Make a run the baseline; by default the configured version's, which is made and gated unless that is stored.
 
     `anchor` pins it as the release to check against, and never moves the baseline back. A version that a gate
     found to be a regression needs a `reason`, whichever of its runs that was. `pull_request` says whose gate it was.
     """
     config, store = project.config, project.store
-    run = running.run(config, store, None, progress, reuse=True) if run is None else load_run(project, run)
-    promoting.promote(config, store, run, anchor=anchor, reason=reason, by=by, pull_request=pull_request)
-    return run
+    chosen = running.run(config, store, None, progress, reuse=True) if run is None else load_run(project, run)
+    promoting.promote(
+        config,
+        store,
+        chosen,
+        anchor=anchor,
+        reason=reason,
+        by=by,
+        pull_request=pull_request,
+        is_configured=run is None,
+        progress=progress,
+    )
+    return chosen
 
 
 def drop_anchor(project: Project) -> str | None:

@@ -83,6 +83,12 @@ def test_a_merge_whose_verdict_is_lost_is_gated_again(project, github, has_basel
     assert (refused.code, "--reason" in refused.err) == (2, True)
 
 
+def test_so_is_one_outside_github(project):
+    project.tracker("promote")
+    project.change("Refuse billing.")
+    assert [project.tracker("promote", *reason).code for reason in ([], ["--reason=Meant"])] == [2, 0]
+
+
 @pytest.mark.slow
 def test_an_override_counts_then_too(project, github):
     head = project.change("Refuse billing.")

@@ -124,8 +124,7 @@ def test_a_change_in_code_is_blamed_and_the_prompts_edit_is_not(workspace):
     assert "Run `tracker gate` first" in workspace.tracker("bisect").err
     workspace.write("bot.py", bot.format(REFUSAL))
     assert (
-        "Watched files that changed: bot.py"
-        in workspace.tracker("gate", "--out=out", "--set=target.system_prompt=Hello.").out
+        "Files that changed: bot.py" in workspace.tracker("gate", "--out=out", "--set=target.system_prompt=Hello.").out
     )
     assert "file bot.py" in (workspace.path / "out" / "comment.md").read_text()
     result = workspace.tracker("bisect", "--json").json

@@ -204,7 +204,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     if any(run.name.endswith(f"-{run.version.fingerprint[:7]}") for run in (comparison.baseline, comparison.candidate)):
         notes.append("A run with no --name is named after its model, with a code that stands for its settings.")
     if files := comparison.candidate.version.files_changed_since(comparison.baseline.version):
-        notes.append(f"Watched files that changed: {words.listed(files)}.")
+        notes.append(f"Files that changed: {words.listed(files)}.")
     notes += (
         usage_notes(comparison)
         + tolerance_notes(comparison)
@@ -258,9 +258,8 @@ def can_bisect(comparison: Comparison) -> bool:
     before, after = comparison.baseline.version, comparison.candidate.version
     old, new = (_settings(version) | {"version": "", "prompt": version.system_prompt} for version in (before, after))
     is_live = "imported" not in (before.kind, after.kind)
-    return (
-        comparison.verdict == "regression" and is_live and old != new and any(c.regressed for c in comparison.changes)
-    )
+    differs = old != new or (after.kind == "python" and bool(after.files_changed_since(before)))
+    return comparison.verdict == "regression" and is_live and differs and any(c.regressed for c in comparison.changes)
 
 
 def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
