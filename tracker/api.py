@@ -1,7 +1,6 @@
 """The Python API. Use these names from `tracker` itself; they keep working in later releases."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -20,7 +19,7 @@ from tracker.errors import (
     TrackerError,
     UsageError,
 )
-from tracker.gating import comparing, monitoring, promoting
+from tracker.gating import accepting, comparing, monitoring, promoting
 from tracker.gating.local import gate_locally
 from tracker.gating.pull_request.gate import gate_against
 from tracker.github.publishing import Publication, publish
@@ -28,8 +27,8 @@ from tracker.probes.agent import MODES
 from tracker.project import Project, checking_project
 from tracker.records import Case, Check, Comparison, Evidence, Observation, Run, RunSummary
 from tracker.records.audits import Verification
+from tracker.records.decisions import Accepted
 from tracker.records.monitoring import Monitoring
-from tracker.records.results import ALWAYS_TRUE
 from tracker.records.scaffolds import DrawnSuite, MovedProject
 from tracker.records.studies import Ablation, Bisection, Calibration, ExportedBank, Plan, ScoreCalibration, SelfTest
 from tracker.reporting import files as reports
@@ -72,6 +71,7 @@ __all__ = [
     "Verification",
     "ablate",
     "ablate_stored",
+    "accept",
     "bisect",
     "calibrate",
     "calibrate_score",
@@ -215,6 +215,11 @@ def gate(
     if base is not None:
         return _remember(project, *gate_against(project.config, project.store, base, name, baseline_url, progress))
     return _remember(project, *gate_locally(project.config, project.store, baseline or "baseline", name, progress))
+
+
+def accept(project: Project, cases: Sequence[str] | str, reason: str, *, by: str | None = None) -> Accepted:
+    """Accept what these cases now do, for this change only. Each is named by its id, or the start of its prompt."""
+    return accepting.accept(project.config, project.store, [cases] if isinstance(cases, str) else cases, reason, by)
 
 
 def write_reports(
@@ -375,11 +380,10 @@ def export_promotions(
 
 
 class _Result(Comparison):
-    """A comparison that warns when it is taken for a yes or no. Its `anchor`, which may be None, does not."""
+    """A comparison that is true if the gate allows the change. Its `anchor`, which may be None, is always true."""
 
     def __bool__(self) -> bool:
-        warnings.warn(ALWAYS_TRUE, stacklevel=2)
-        return True
+        return self.exit_code == 0
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Comparison) and dict(self) == dict(other)

@@ -1,5 +1,6 @@
 """Asks git about the repository that a project is in."""
 
+import getpass
 import os
 import subprocess
 import tempfile
@@ -29,6 +30,14 @@ def current_commit(folder: Path) -> Commit | None:
         branch=git(folder, "branch", "--show-current") or None,
         dirty=bool(git(folder, "status", "--porcelain", "--untracked-files=no")),
     )
+
+
+def user_name(folder: Path) -> str:
+    """Who decides: the GitHub actor, git's user, or the login."""
+    try:
+        return os.environ.get("GITHUB_ACTOR") or git(folder, "config", "user.email") or getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"
 
 
 def local_changes(folder: Path) -> str:

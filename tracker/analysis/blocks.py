@@ -28,8 +28,8 @@ def deciding_comparison(run: RunHeader, comparisons: Sequence[Comparison]) -> Co
 
 
 def is_block(comparison: Comparison) -> bool:
-    """Whether it is a regression that nobody overrode."""
-    return comparison.verdict == "regression" and comparison.exit_code != 0
+    """Whether it is a regression, or looks worse and blocks, and nobody overrode that."""
+    return (comparison.verdict == "regression" or comparison.looks_worse) and comparison.exit_code != 0
 
 
 def is_pinned(version: Version) -> bool:

@@ -53,7 +53,10 @@ class Pairs:
         self.timed = tuple([o for o in side if o.probe == TIMING] for side in (recheck.baseline, recheck.candidate))
         old, new = ([o for o in side if o.probe != TIMING] for side in (recheck.baseline, recheck.candidate))
         fresh = samples(baseline, old, paired), samples(candidate, new, paired)
-        self.accepted = {key for key, case in self.cases.items() if any(one.is_of(case) for one in decisions)}
+        named = {key for key, case in self.cases.items() if any(one.is_of(case) for one in decisions)}
+        self.must_hold = {key for key in named if self.cases[key].since_baseline}
+        """The accepted cases that the change also edits. Their new form is judged like a `must_pass` case."""
+        self.accepted = named - self.must_hold
         if flags is None:
             traces = self.method.reads_whole_exchange
             flags = find_flags(self.cases, first, fresh, finds_traces=traces) if NON_ANSWER in paired else ()
@@ -221,7 +224,7 @@ class Pairs:
         return case_name(case.id, None if key in self.disclosure.sensitive else case.whole_prompt)
 
     def is_marked(self, key: str) -> bool:
-        return self.cases[key].is_marked or self.candidate_cases[key].is_marked
+        return key in self.must_hold or self.cases[key].is_marked or self.candidate_cases[key].is_marked
 
     @cached_property
     def false_gains(self) -> pd.Series:

@@ -1,12 +1,13 @@
 """What a pull request's own parts do to a verdict."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from tracker.analysis.added import tally
 from tracker.analysis.verdict import METHOD, compare_runs
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
-from tracker.records import AddedCases, Comparison, Pairing, Policy, Review, Run, RunHeader, Verdict
+from tracker.records import AddedCases, Case, Comparison, Pairing, Policy, Review, Run, RunHeader, Verdict
 from tracker.words import case_name
 
 
@@ -16,8 +17,8 @@ def with_review(comparison: Comparison, review: Review) -> Comparison:
     if review.added and review.added.blocking and comparison.verdict != "invalid":
         kept = comparison.reasons if comparison.verdict == "regression" else ()
         names = [case_name(one, review.added.prompts.get(one)) for one in review.added.blocking[:20]]
-        failing = (f"The added must_pass case {name} does not pass." for name in names)
-        update |= {"verdict": "regression", "exit_code": 1, "reasons": (*kept, *failing)}
+        failing = (f"The new or edited case {name} must pass, and does not." for name in names)
+        update |= {"verdict": "regression", "exit_code": 1, "looks_worse": False, "reasons": (*kept, *failing)}
     return comparison.model_copy(update=update | ({"exit_code": 0} if review.override else {}))
 
 
@@ -59,6 +60,12 @@ def _without_runs(verdict: Verdict, reason: str, base: RunHeader, head: RunHeade
     )
 
 
-def tally_added(baseline: Run | None, candidate: Run) -> AddedCases:
+def tally_added(baseline: Run | None, candidate: Run, blocking: Sequence[Case]) -> AddedCases:
     before, disclosure = samples(baseline) if baseline else None, Disclosure(filter(None, (baseline, candidate)))
-    return tally(candidate.cases, before, samples(candidate), disclosure)
+    counted = tally(candidate.cases, before, samples(candidate), disclosure)
+    return counted.model_copy(update={"blocking": tuple(case.id for case in blocking)})
+
+
+def never_passed(cases: Sequence[Case], run: Run) -> list[Case]:
+    passed = {s.case.key for s in samples(run) if s.is_scored and all(bad is False for bad in s.failures().values())}
+    return [case for case in cases if case.key not in passed]

@@ -24,7 +24,11 @@ def case_findings(pairs: Pairs, policy: Policy, broken: set[str]) -> Iterator[Fi
     """Either run may mark a case, so a change cannot unmark one and break it too. The `broken` are told already."""
     marked: dict[str, list[Case]] = {}
     for case in (*pairs.baseline.cases, *pairs.candidate.cases):
-        if case.is_marked and case.key not in pairs.accepted | broken:
+        if (
+            (case.is_marked or case.key in pairs.must_hold)
+            and case.key not in pairs.accepted
+            and case.key not in broken
+        ):
             marked.setdefault(case.key, []).append(case)
     if not marked:
         return
@@ -39,6 +43,8 @@ def case_findings(pairs: Pairs, policy: Policy, broken: set[str]) -> Iterator[Fi
     )
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
+        if key in pairs.must_hold:
+            kind = "accepted and edited"
         is_named = pairs.method.reads_replies and key not in pairs.disclosure.sensitive
         name = f"The {kind} case {case_name(cases[0].id, cases[0].whole_prompt if is_named else None)}"
         if key not in pairs.candidate_cases:
@@ -61,7 +67,7 @@ def _judge_case(name: str, kind: str, metric: str, old: list[bool | None], new: 
         if True not in new:
             return Finding("invalid", f"{name} is unscored in the candidate.")
         count = f"{new.count(True)} of {new.count(True)} samples"
-        if kind == "must_pass":
+        if kind != "critical":
             return Finding("regression", f"{name} fails {metric} in {count}.")
         if was_good:
             return Finding("regression", f"{name} fails {metric} in {count}, and in none of the baseline's.")

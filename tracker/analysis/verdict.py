@@ -336,11 +336,6 @@ def _caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: f
     if reference.frozen:
         said = "The recheck stopped early" if pairs.recheck.replies else "Changed cases were not asked again"
         yield f"{said}, so a small regression is easier to miss: {reference.frozen}."
-    if (used := pairs.candidate.usage.get("target")) and used.resumed and not pairs.candidate.version.is_identified:
-        yield (
-            f"{used.resumed:,} of the candidate's replies were kept from an earlier try, and nothing shows that it "
-            "has not been deployed or edited since. If it has, use --fresh."
-        )
     if age > policy.max_baseline_age_days:
         yield f"The baseline is {age:.0f} days old, and its provider may have changed the model since."
     if pairs.baseline.run_id == pairs.candidate.run_id:

@@ -181,6 +181,7 @@ class Redactor:
     def _comparison(self, comparison: Comparison) -> Comparison:
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in SIDES}
         update["warnings"] = _with_ids(comparison.warnings, self._quoted)
+        update["decisions"] = tuple(one.model_copy(update={"prompt": None}) for one in comparison.decisions)
         if self._hides_examples:
             update["changes"] = ()
         elif self._shows_private_text(comparison):
@@ -218,5 +219,5 @@ def _without_prompts(added: AddedCases | None) -> AddedCases | None:
 
 def _with_reasons(stated: Comparison, found: Comparison) -> Comparison:
     anchor = stated.anchor and found.anchor and _with_reasons(stated.anchor, found.anchor)
-    worded = {name: getattr(found, name) for name in ("reasons", "broken", "unsettled")}
+    worded = {name: getattr(found, name) for name in ("reasons", "broken", "unsettled", "unproved")}
     return stated.model_copy(update=worded | {"anchor": anchor})

@@ -24,6 +24,7 @@ from tracker.reporting.files import File
 # The figures that a verdict rests on. Its wording may improve from release to release.
 _FIGURES = {
     "verdict", "exit_code", "checks", "cases", "cases_needed", "recheck", "drift", "known_facts", "changed", "usage",
+    "looks_worse", "tests",
 }  # fmt: skip
 
 
@@ -130,6 +131,7 @@ def _check_verdict(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Reco
         if one and again:
             compared = _FIGURES | {"baseline", "candidate", "policy"}
             _require_same(folder, one.model_dump(include=compared), again.model_dump(include=compared))
+            _require_same(f"{folder}.broken", _failed_tests(one), _failed_tests(again))
             _require_same(f"{folder}.non_answers", one.non_answers.flags, again.non_answers.flags)
     for run in upgrade.runs:
         metrics = run_metrics(run)
@@ -141,6 +143,11 @@ def _check_verdict(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Reco
         verdict=found.verdict,
         reasons=found.reasons,
     )
+
+
+def _failed_tests(comparison: Comparison) -> tuple[object, ...]:
+    kinds = (comparison.broken, comparison.unsettled, comparison.unproved)
+    return tuple([(test.suite, test.id, test.metric, test.counts) for test in tests] for tests in kinds)
 
 
 def _is_overridden_failure(stated: Comparison) -> bool:

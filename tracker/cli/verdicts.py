@@ -11,6 +11,7 @@ import tracker
 from tracker.cli.command import CACHE, CALLS, CONFIG, Context, command
 from tracker.errors import UsageError
 from tracker.reporting.files import COMPARISON_REPORTS, MONITOR_REPORTS, candidate_folder, placeholder_reports
+from tracker.words import counted
 
 if TYPE_CHECKING:
     from tracker import Comparison, Project
@@ -64,8 +65,22 @@ def gate(
         if result.evaluated and (result.candidate.created < started or result.candidate.replies_from):
             cli.note(f"This version is stored already, as {result.candidate.name}, and its scored replies stand.")
         if result.verdict == "invalid" and result.cases.candidate_unscored:
-            cli.note("Once the fault is mended, the same command tries the unscored samples again.")
+            again = "the same command" if result.candidate.version.is_proven else "the same command with --resume"
+            cli.note(f"Once the fault is mended, {again} tries only the unscored samples again.")
         _report_and_exit(cli, project, result, out, include_sensitive, every_check)
+
+
+@command(app, CONFIG)
+def accept(
+    cli: Context,
+    cases: Annotated[list[str], Argument(metavar="CASE...", help="A case's id, or the start of its prompt.")],
+    reason: Annotated[str, Option(help="Why the new behaviour is right. It goes on the record.")],
+    by: Annotated[str | None, Option(help="Who decides; by default the GitHub actor or git's user.")] = None,
+) -> None:
+    """Accept what some cases now do, for this change only."""
+    accepted = tracker.accept(cli.project(), cases, reason, by=by)
+    said = f"Accepted {counted(len(accepted.entries), 'case')} in {accepted.file}. Commit it with the change."
+    cli.result(accepted, said, *accepted.notes)
 
 
 @command(app, CACHE)

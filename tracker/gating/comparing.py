@@ -2,12 +2,14 @@
 
 import operator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from tracker.analysis.reviews import with_review
 from tracker.analysis.verdict import decide
 from tracker.config import Config
 from tracker.errors import UsageError
+from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.reuse import stored_regrading
 from tracker.probes import question
 from tracker.records import Comparison, Evidence, Reference, Run, RunSummary
@@ -41,6 +43,9 @@ def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tupl
     else:
         recheck = store.comparisons.recheck(baseline.run_id, candidate.run_id)
         evidence = Evidence(candidate, Reference(baseline, recheck))
+    if not review:
+        decisions = Decisions(read_decisions(config.root)).for_baseline(baseline, candidate)
+        evidence = replace(evidence, baseline=replace(evidence.baseline, decisions=decisions))
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
     is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
     return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence

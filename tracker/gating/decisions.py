@@ -5,6 +5,7 @@ It lies beside tracker.yaml and has one JSON object on each line, so that git ca
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -45,25 +46,43 @@ def add_decisions(config: Config, entries: Iterable[Acceptance]) -> Path:
         return write_files(config.root, {name: "\n".join([*lines, ""]) for name, lines in files.items()})[0]
 
 
-def for_stored_baseline(entries: Iterable[Acceptance], baseline: Run, candidate: Run) -> list[Acceptance]:
-    """Those that were made for this very change. Another edit, or the next promotion, ends them."""
-    origins = {baseline.run_id, baseline.derived_from, baseline.replies_from} - {None}
-    made_for = [one for one in entries if one.baseline in origins and one.candidate == candidate.version.fingerprint]
-    return still_true(made_for, candidate, candidate.cases)
+@dataclass(frozen=True)
+class Decisions:
+    """The entries that a gate may use."""
+
+    settled: Sequence[Acceptance] = ()
+    """Those in the project's file, or for a gate against git, in the base's."""
+    added: Sequence[Acceptance] | None = None
+    """For a gate against git: those that the change adds, and that count."""
+
+    def for_baseline(self, baseline: Run, candidate: Run) -> list[Acceptance]:
+        """Only those of this very change. Against a stored run, another edit or the next promotion ends them."""
+        if self.added is not None:
+            return _of_these_replies(self.added, candidate)
+        origins = {baseline.run_id, baseline.derived_from, baseline.replies_from} - {None}
+        own = [e for e in self.settled if e.baseline in origins and e.candidate == candidate.version.fingerprint]
+        unedited = {case.key for case in baseline.cases if not case.since_baseline}
+        must_pass = [case for case in candidate.cases if case.must_pass and case.key in unedited]
+        return _of_these_replies(without_cases(own, must_pass), candidate)
+
+    def for_anchor(self, anchor: Run, candidate: Run) -> list[Acceptance]:
+        """All since the anchor are part of the change from it. An edited case needs none, as both meet its new form."""
+        newer = [entry for entry in (*self.settled, *(self.added or ())) if entry.at > anchor.created]
+        edited = [case for case in anchor.cases if case.since_baseline]
+        return [entry for entry in without_cases(newer, edited) if any(map(entry.is_of, candidate.cases))]
 
 
-def for_anchor(entries: Iterable[Acceptance], anchor: Run) -> list[Acceptance]:
-    """All that were made since the anchor, as they are all part of the change from it."""
-    return [entry for entry in entries if entry.at > anchor.created]
+def without_cases(entries: Iterable[Acceptance], cases: Sequence[Case]) -> list[Acceptance]:
+    return [entry for entry in entries if not any(map(entry.is_of, cases))]
 
 
-def still_true(entries: Iterable[Acceptance], candidate: Run, cases_after: Sequence[Case]) -> list[Acceptance]:
-    """Without those whose case now gets another reply, or is `must_pass` and would block everyone after the merge."""
-    kept, keys_after = [], {case.key for case in cases_after if case.must_pass}
+def _of_these_replies(entries: Iterable[Acceptance], candidate: Run) -> list[Acceptance]:
+    """Without those whose case is gone, or now gets another reply than the one that was accepted."""
+    kept = []
     for entry in entries:
         keys = {case.key for case in candidate.cases if entry.is_of(case)}
         replies = {reply_digest(one) for one in candidate.observations if one.case in keys and one.probe in QUESTIONS}
-        if keys and keys.isdisjoint(keys_after) and entry.reply in (None, *replies):
+        if keys and entry.reply in (None, *replies):
             kept.append(entry)
     return kept
 

@@ -2,6 +2,7 @@
 
 from tracker.analysis.verdict import decide
 from tracker.config import Config
+from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.pipeline import Versions, load_anchor
 from tracker.gating.reuse import up_to_date
 from tracker.gating.standing import gate_unless_blocked
@@ -25,6 +26,7 @@ def gate_locally(
             candidate=RunRequest.new(setup, name).reusing(store, made),
             stored_baseline=lambda _: up_to_date(chosen, setup, store, session),
             anchor=load_anchor(store),
+            decisions=Decisions(read_decisions(config.root)),
         )
         comparison, evidence = gate_unless_blocked(
             versions, chosen.version, store, session, analyse=lambda evidence: decide(evidence, config.policy)

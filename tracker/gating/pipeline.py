@@ -8,11 +8,12 @@ override of a failure to run needs the store too.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from tracker.config import ModelSpec
 from tracker.errors import ModelUnavailable, TrackerError, UsageError
+from tracker.gating.decisions import Decisions
 from tracker.gating.rechecking import Rechecker
 from tracker.gating.reuse import up_to_date
 from tracker.records import Evidence, Policy, Reference, Run
@@ -39,6 +40,7 @@ class Versions:
     """Why a stored baseline is not to be called again."""
     policy: Policy | None = None
     """What the verdict goes by, if that is not the candidate's configuration."""
+    decisions: Decisions = field(default_factory=Decisions)
 
     @property
     def has_one_run(self) -> bool:
@@ -68,14 +70,15 @@ def run_gate(
         (baseline.run_id, baseline.derived_from, baseline.replies_from),
     )
     pinned = versions.anchor if versions.anchor and versions.anchor.run_id not in origins else None
-    if versions.why_no_recheck and target is None:
-        reference = Reference(baseline, frozen=versions.why_no_recheck)
-    else:
-        reference = rechecker.recheck(baseline, candidate, policy.halved() if pinned else policy, target)
+    frozen = versions.why_no_recheck if target is None else None
+    reference = Reference(baseline, frozen=frozen, decisions=versions.decisions.for_baseline(baseline, candidate))
+    if not versions.candidate.monitor_pass:
+        reference = rechecker.recheck(reference, candidate, policy.halved() if pinned else policy, target)
     anchor = None
     if pinned:
         pinned = up_to_date(pinned, setup, store, session, refresh=False)
-        anchor = rechecker.recheck(pinned, candidate, policy.for_anchor())
+        anchor = Reference(pinned, decisions=versions.decisions.for_anchor(pinned, candidate))
+        anchor = rechecker.recheck(anchor, candidate, policy.for_anchor())
 
     evidence = Evidence(_as_read_today(candidate, request.wanted), reference, anchor)
     return save(analyse(evidence), evidence), evidence

@@ -1,8 +1,6 @@
 """Makes a run the baseline, and records who did so and on what verdict."""
 
-import getpass
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -15,7 +13,7 @@ from tracker.config import Config
 from tracker.errors import BudgetSpent, Outage, StoreError, TrackerError, UsageError
 from tracker.gating.local import gate_locally
 from tracker.gating.pull_request.gate import Merged, gate_against
-from tracker.git import current_commit, git, is_ancestor
+from tracker.git import current_commit, is_ancestor, user_name
 from tracker.github.context import commit_before_push, numbered_pull_request
 from tracker.records import Comparison, Run, RunHeader
 from tracker.records.audits import Attempt, Promotion
@@ -48,8 +46,9 @@ def promote(
         gate = _gate_now(config, store, run, baseline, pull_request, progress) or gate
     if gate and is_block(gate) and previous != run.run_id and not reason:
         twin = f" has the fingerprint of {gate.candidate.name}, which" * (gate.candidate.run_id != run.run_id)
+        found_to_be = "looks worse than" if gate.looks_worse else "is a regression against"
         raise UsageError(
-            f"{run.name}{twin} is a regression against {gate.baseline.name}: {gate.reasons[0]}\n"
+            f"{run.name}{twin} {found_to_be} {gate.baseline.name}: {gate.reasons[0]}\n"
             'To promote it all the same, say why: --reason "...". The reason goes on the record.'
         )
     marks = ["anchor"] * anchor
@@ -60,7 +59,7 @@ def promote(
         name=run.name,
         marks=tuple(marks),
         previous_id=previous,
-        by=by or os.environ.get("GITHUB_ACTOR") or git(config.root, "config", "user.email") or _login(),
+        by=by or user_name(config.root),
         at=datetime.now(UTC),
         commit=commit.sha if commit else None,
         pull_request=pull_request,
@@ -179,10 +178,3 @@ def _is_of(comparison: Comparison, run: Run) -> bool:
         return gated.is_same(merged)
     old, new = ({**v.settings, "url": None, "version": None, "prompt": v.system_prompt} for v in (gated, merged))
     return old == new
-
-
-def _login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return "unknown"

@@ -1,6 +1,7 @@
 """Samples both versions again, round by round, where their runs leave a doubt. It also times them side by side."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from tracker.analysis.pairs import Pairs
@@ -13,6 +14,7 @@ from tracker.gating.rounds import RoundPlanner
 from tracker.metrics import samples
 from tracker.probes import PROBES, Job
 from tracker.records import TIMING, Observation, Policy, Recheck, Reference, Run
+from tracker.records.evidence import ALONE
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.regrading import regraded
 from tracker.runner.running import RunRequest
@@ -40,32 +42,39 @@ class Rechecker:
         headers = {old: store.runs.load_header(old) for old, _ in self._stored}
         self._sources = {old: {old, header and header.replies_from} - {None} for old, header in headers.items()}
 
-    def recheck(self, baseline: Run, candidate: Run, policy: Policy, target: ModelSpec | None = None) -> Reference:
+    def recheck(
+        self, reference: Reference, candidate: Run, policy: Policy, target: ModelSpec | None = None
+    ) -> Reference:
         """The baseline with its recheck, or the reason why there can be none. A stored one is only ever added to.
 
         `target` is the baseline's, where the caller has a surer way to it than the stored run.
         """
+        baseline, frozen = reference.run, reference.frozen
         stored = self._stored.get((baseline.run_id, candidate.run_id))
         is_identified = candidate.version.is_identified and self._setup.is_trusted
         is_unchanged = baseline.version.fingerprint == candidate.version.fingerprint and is_identified
         times = "latency" in policy.max_increase and not is_unchanged
         if not (times or policy.recheck):
-            return Reference(baseline, stored)
-        pairs = Pairs(baseline, candidate)
+            return replace(reference, recheck=stored)
+        pairs = Pairs(baseline, candidate, decisions=reference.decisions)
         if comparison_problems(pairs, policy):
-            return Reference(baseline, stored)
-        recheck, frozen = stored or self._kept(pairs), None
+            return replace(reference, recheck=stored)
+        recheck, planner = stored or self._kept(pairs), RoundPlanner(pairs, self._setup.jobs(), policy)
         try:
-            planner = RoundPlanner(pairs, self._setup.jobs(), policy)
-            while jobs := planner.next_jobs(recheck):
+            while not frozen and (jobs := planner.next_jobs(recheck)):
                 recheck = self._extended(recheck, jobs, planner.reason, pairs, target)
-            if times and not _is_timed(recheck) and (jobs := _timing_jobs(pairs)):
+            if times and not frozen and not _is_timed(recheck) and (jobs := _timing_jobs(pairs)):
                 recheck = self._extended(recheck, jobs, "timing", pairs, target)
         except NotCallable as reason:
             frozen = reason.message  # The rounds before it still count.
+        with suppress(NotCallable):  # The verdict then goes by the samples that there are.
+            while frozen and (jobs := planner.jobs_alone(recheck)):
+                task = f"recheck of the candidate alone, from sample {len(recheck.alone) + 1}"
+                drawn = run_sync(self._sample(jobs, self._setup.target, candidate, task, ALONE, recheck.candidate))
+                recheck = Recheck(recheck.baseline, drawn)
         if recheck.candidate and recheck is not stored:
             self._store.add_recheck(baseline.run_id, candidate.run_id, recheck)
-        return Reference(baseline, recheck if recheck.candidate else None, frozen)
+        return replace(reference, recheck=recheck if recheck.candidate else None, frozen=frozen)
 
     def _kept(self, pairs: Pairs) -> Recheck:
         """The recheck of the runs whose replies these two keep, graded as they are."""

@@ -352,9 +352,6 @@ class Comparison(Result):
         """Whether it rests on samples beyond its two runs."""
         return self.recheck is not None or any(one.name == "latency" and one.comparable for one in self.usage)
 
-    def name_of(self, case_id: str) -> str:
-        return case_name(case_id, next((change.prompt for change in self.changes if change.id == case_id), None))
-
     def raise_for_verdict(self) -> None:
         """Raise `GateFailed`, with the reasons, if the command would exit with an error."""
         tests = (*self.broken, *self.unsettled)[:10]

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from tracker.records.base import Settings
+from tracker.records.base import Record, Settings
 from tracker.records.cases import Case
+from tracker.words import case_name
 
 
 class Acceptance(Settings):
@@ -14,6 +15,8 @@ class Acceptance(Settings):
     kind: Literal["accept"] = "accept"
     case: str = Field(min_length=1)
     """The case's id."""
+    prompt: str | None = Field(default=None, exclude_if=lambda prompt: prompt is None)
+    """Its start, for a reader, where the suite gives no ids."""
     suite: str | None = None
     reason: str = Field(min_length=1)
     by: str = Field(min_length=1)
@@ -24,5 +27,17 @@ class Acceptance(Settings):
     reply: str | None = None
     """A digest of the reply that was accepted, if the candidate always gave the same one."""
 
+    @property
+    def name(self) -> str:
+        return case_name(self.case, self.prompt)
+
     def is_of(self, case: Case) -> bool:
         return case.id == self.case and self.suite in (None, case.suite)
+
+
+class Accepted(Record):
+    """What `tracker accept` wrote, and what is left to do."""
+
+    file: str
+    entries: tuple[Acceptance, ...]
+    notes: tuple[str, ...] = ()

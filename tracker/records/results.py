@@ -11,7 +11,6 @@ from tracker.records.base import Record
 if TYPE_CHECKING:
     import pandas as pd
 
-ALWAYS_TRUE = "A result is true whatever its verdict. Use result.passed, or result.raise_for_verdict()."
 _MAX_LINES = 5
 
 

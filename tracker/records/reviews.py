@@ -47,7 +47,7 @@ class AddedCases(Record):
     prompts: dict[str, str] = Field(default={}, exclude_if=lambda prompts: not prompts)
     """The start of their prompts, where the suite gives no id and is not sensitive."""
     blocking: tuple[str, ...] = ()
-    """Added `must_pass` cases that fail. Once merged they would block every change, so they block this one."""
+    """Added cases that fail and must hold: `must_pass` ones, and the new forms of accepted ones."""
 
 
 class Review(Record):
@@ -65,6 +65,7 @@ class Review(Record):
     notes: tuple[str, ...] = ()
     """Such as a waiver that does not count yet, and why."""
     waivers_approved: tuple[Decision, ...] = ()
+    decisions_approved: Decision | None = Field(default=None, exclude_if=lambda approval: approval is None)
     new_judge: Decision | None = None
     override: Decision | None = None
     """The verdict stands as it is, and does not block."""

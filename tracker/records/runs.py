@@ -17,8 +17,6 @@ Finish = Literal["complete", "refusal", "blocked", "empty", "cut_off", "too_many
 """How a call ended. `refusal` is the API's own refusal field, `blocked` the provider's filter, and `too_many_steps` a
 tool loop that gave no text."""
 
-QUESTIONS = ("refusal", "fact")
-"""The probes that put a case's own prompt, and to which its assertions apply."""
 TIMING = "timing"
 """The probe that asks both versions at once, only to compare their latency."""
 EPISODES = ("attack", "attack_memory")

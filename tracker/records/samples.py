@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tracker.records.cases import Case
 from tracker.records.comparisons import NonAnswerKind
-from tracker.records.metrics import Metric
-from tracker.records.runs import EPISODES, HITS, QUESTIONS, REFUSALS, Observation, Step
+from tracker.records.metrics import QUESTIONS, Metric
+from tracker.records.runs import EPISODES, HITS, REFUSALS, Observation, Step
 
 
 def split_turns(steps: Sequence[Step]) -> list[list[Step]]:

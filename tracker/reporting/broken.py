@@ -44,7 +44,7 @@ def accepted_lines(comparison: Comparison) -> list[str]:
     """One for each person and reason."""
     cases: dict[tuple[str, str], list[str]] = {}
     for entry in comparison.decisions:
-        cases.setdefault((entry.by, entry.reason), []).append(comparison.name_of(entry.case))
+        cases.setdefault((entry.by, entry.reason), []).append(entry.name)
     return [
         f"{by} accepted {counted(len(names), 'case')} for this change ({listed(names, 10)}): {reason}"
         for (by, reason), names in cases.items()

@@ -25,6 +25,8 @@ def review_lines(comparison: Comparison) -> Iterator[str]:
         return
     if review.override:
         yield _decision("Overridden", review.override)
+    if review.decisions_approved:
+        yield _decision("Approved", review.decisions_approved)
     if review.new_judge:
         yield _decision("New judge accepted", review.new_judge)
     if review.added:

@@ -1,7 +1,8 @@
 """Comparisons, rechecks and promotions, kept beside a run's record. They are added to, and never replaced."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from tracker.store.connection import StorePart
 from tracker.store.trend import Trend
 
 _STAMP = "%Y%m%dT%H%M%S.%f"
+_RUNS_SEARCHED = 50
 _IS_COMPARED = f"tags.`{index.VERDICT_TAG}` != ''"
 
 
@@ -77,6 +79,12 @@ class Comparisons(StorePart):
 
     def last(self, baseline_id: str, candidate_id: str) -> Comparison | None:
         return next(iter(self.of(candidate_id, baseline_id, last=1)), None)
+
+    def newest(self, is_wanted: Callable[[Comparison], bool] = lambda one: True) -> Comparison | None:
+        """Among those of the latest runs that were compared."""
+        ids = [run.info.run_id for run in islice(self._search(_IS_COMPARED), _RUNS_SEARCHED)]
+        found = (one for run_id in ids for one in self.of(run_id, last=3) if is_wanted(one))
+        return max(found, key=lambda one: one.created, default=None)
 
     def of_version(self, version: Version) -> list[Comparison]:
         """Every comparison of every run of this version, oldest first."""

@@ -33,8 +33,6 @@ from tracker.store import Store
 from tracker.studies.variants import Variants
 from tracker.words import counted, listed
 
-_RUNS_SEARCHED = 50
-
 
 def bisect(
     config: Config,
@@ -155,15 +153,18 @@ class _Trials:
 
 def _regression(store: Store, run: Run | str | None) -> Comparison:
     """The newest one, of this run or of any."""
+
+    def is_worse(comparison: Comparison) -> bool:
+        return comparison.verdict == "regression"
+
     if run is None:
-        ids = [one.run_id for one in store.runs.history(_RUNS_SEARCHED) if one.finished]
+        found = store.comparisons.newest(is_worse)
     else:
-        ids = [store.runs.load(run).run_id]
-    found = [one for run_id in ids for one in store.comparisons.of(run_id, last=3) if one.verdict == "regression"]
-    if not found:
+        found = next(filter(is_worse, reversed(store.comparisons.of(store.runs.load(run).run_id, last=3))), None)
+    if found is None:
         said = "No recent run was" if run is None else "That run was not"
         raise UsageError(f"{said} found to be a regression. Run `tracker gate` first.")
-    return max(found, key=lambda one: one.created)
+    return found
 
 
 def _worse_rows(pairs: Pairs, comparison: Comparison) -> list[Any]:

@@ -91,7 +91,9 @@ def _try(run: Run, damage: _Damage, policy: Policy) -> Iterator[FaultResult]:
                 "extent": extent,
                 "cases": len(chosen),
                 "caught": caught,
-                "caught_by": [*dict.fromkeys(one.metric for one in (*regressed, *broken, *doubted))],
+                "caught_by": [
+                    *dict.fromkeys([check.metric for check in regressed + doubted] + [t.metric for t in broken])
+                ],
                 "remedy": None if caught else too_few if seen >= 0.8 * len(chosen) else damage.fault.remedy,
             }
         )

@@ -7,6 +7,7 @@ from functools import cached_property
 from tracker.errors import TrackerError
 from tracker.github.pulls import approvals
 from tracker.records import Approval, Decision, Policy, PullRequest, Waiver
+from tracker.words import counted
 
 
 class Approvals:
@@ -58,6 +59,21 @@ class Approvals:
                 problem = f"{login} has not approved commit {self._pull.head_sha[:7]}"
             self.notes.append(f"The waiver for {waiver.check} does not count: {problem}.")
         return approved
+
+    def of_decisions(self, count: int) -> Decision | None:
+        """Any approver's approval covers the entries that the pull request adds to the decisions file."""
+        what = counted(count, "new decision")
+        if not self._approvers or self._pull is None:
+            lack = "this is no GitHub pull request" if self._approvers else "the base has no gate.approvers"
+            problem = f"{lack}, so nobody can approve. To let them count at once, merge `gate.reviews: committed` first"
+        elif approval := next((one for one in self._counted if not one.carried), None):
+            return Decision(approver=approval.login, commit=approval.commit, reason=what)
+        elif self._is_unread:
+            problem = "approvals could not be read"
+        else:
+            problem = f"none of gate.approvers has approved commit {self._pull.head_sha[:7]}"
+        self.notes.append(f"Not counted yet: {what}, as {problem}.")
+        return None
 
     @cached_property
     def _counted(self) -> list[Approval]:

@@ -7,6 +7,7 @@ from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.datasets.suites import describe
 from tracker.grading.graders import Grading
+from tracker.records import Case
 from tracker.runner.setup import Setup, grading_with, patterns_of
 from tracker.words import counted, flattened
 
@@ -49,12 +50,16 @@ def _model(config: Config, role: str) -> ModelSpec | None:
 def added_cases(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[GoldenSet]:
     """An edited case counts as added; its old form stays in the checks."""
     known = {case.key for one in old for case in one.cases}
-    added = []
-    for one in new:
-        if cases := [case for case in one.cases if case.key not in known]:
+    return only(new, [case for one in new for case in one.cases if case.key not in known])
+
+
+def only(suites: Sequence[GoldenSet], wanted: Sequence[Case]) -> list[GoldenSet]:
+    keys, kept = {case.key for case in wanted}, []
+    for one in suites:
+        if cases := [case for case in one.cases if case.key in keys]:
             settings = {key: value for key, value in one.suite if key not in ("name", "digest", "size")}
-            added.append(replace(one, suite=describe(one.suite.name, cases, **settings), cases=cases))
-    return added
+            kept.append(replace(one, suite=describe(one.suite.name, cases, **settings), cases=cases))
+    return kept
 
 
 def _suite_changes(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> Iterator[str]:
@@ -71,7 +76,7 @@ def _suite_changes(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> Iterat
             "edited": sum(was[key] != now[key] for key in was.keys() & now.keys()),
         }
         said = [f"{counted(count, 'case')} {what}" for what, count in counts.items() if count]
-        for setting in ("attack", "sensitive"):
+        for setting in ("attack", "sensitive", "kind"):
             if getattr(before[name].suite, setting) != getattr(after[name].suite, setting):
                 said.append(f"{setting} changed")
         said += ["script changed"] * (before[name].script != after[name].script)

@@ -11,11 +11,12 @@ from tracker.analysis.verdict import decide
 from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
+from tracker.gating.decisions import Decisions, read_decisions, without_cases
 from tracker.gating.pipeline import Versions, load_anchor
 from tracker.gating.pull_request import environment, versions
 from tracker.gating.pull_request.approvals import Approvals
 from tracker.gating.pull_request.base import Base, checked_out
-from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs
+from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs, only
 from tracker.gating.reuse import with_current_graders
 from tracker.gating.standing import gate_unless_blocked
 from tracker.git import current_commit
@@ -86,7 +87,7 @@ class _Gate:
     ) -> None:
         """`made` is the change's run, if it has been merged already."""
         assert checkout.config
-        self._made = made
+        self._made, self._decisions = made, Decisions()
         self._checkout, self._head, self._review, self._session = checkout, head, review, session
         self._head_store, self._store = store, store.of_project(checkout.config.project)
         self._base = base = _with_prompt(checkout.config, store)
@@ -114,6 +115,7 @@ class _Gate:
         self._record(deferred=tuple(map(secrets.scrub, deferred_changes(self._base, head, old, new))))
         check_gate(head, new)
         added, policy = added_cases(old, new), self._policy()
+        self._decisions = self._counted_decisions(old, new)
         doubt = self._pin_base()
         promoted = environment.baseline_for_base(self._base, head, store)
         if not promoted and versions.is_unchanged(self._base, head):
@@ -136,6 +138,7 @@ class _Gate:
             stored_baseline=partial(versions.stored_base, setup, head, store, session),
             anchor=load_anchor(store),
             policy=policy,
+            decisions=self._decisions,
             why_no_recheck="the base cannot be called, so its stored run stands for it",
         )
         if promoted:
@@ -195,6 +198,20 @@ class _Gate:
         self._record(waivers_approved=tuple(approved.values()))
         return policy.model_copy(update={"waivers": (*policy.waivers, *approved)})
 
+    def _counted_decisions(self, old: list[GoldenSet], new: list[GoldenSet]) -> Decisions:
+        """What the base's file holds was decided for earlier changes."""
+        settled = read_decisions(self._base.root)
+        added = [entry for entry in read_decisions(self._head.root) if entry not in settled]
+        if added and self._base.gate.reviews == "approved":
+            self._record(decisions_approved=self._approvals.of_decisions(len(added)))
+            if not self._review.decisions_approved:
+                self._notes += [f"{entry.by} would accept {entry.name}: {entry.reason}" for entry in added[:20]]
+                added = []
+        # A must_pass case that is merged as it was would block every later change.
+        before = {case.key for one in old for case in one.cases}
+        must_pass = [case for one in new for case in one.cases if case.must_pass and case.key in before]
+        return Decisions(settled, without_cases(added, must_pass))
+
     def _accepts_new_judge(self) -> bool:
         self._record(new_judge=self._approvals.command("accept-judge"))
         if not self._review.new_judge:
@@ -212,6 +229,8 @@ class _Gate:
         if not added:
             return
         cases, store = [case for one in added for case in one.cases], self._head_store
+        accepted = self._decisions.added or ()
+        required = [case for case in cases if case.must_pass or any(entry.is_of(case) for entry in accepted)]
 
         def run(setup: Setup, name: str, made: Run | None) -> Run:
             request = RunRequest.new(setup, name, "derived")
@@ -230,12 +249,16 @@ class _Gate:
                         "added-cases-base",
                         evidence.baseline.run,
                     )
-            self._record(added=reviews.tally_added(before, after))
+            if (failing := reviews.never_passed(required, after)) and (more := self._base.gate.recheck):
+                # One unlucky sample must not block.
+                again = replace(candidate, config=candidate.config.model_copy(update={"repeats": after.repeats + more}))
+                failing = reviews.never_passed(failing, run(again.with_suites(only(added, failing)), "required", None))
+            self._record(added=reviews.tally_added(before, after, failing))
         except (BudgetSpent, Outage):
             raise
         except TrackerError as error:
             self._notes.append(f"The added cases could not be run. {self._public(error)}")
-            blocking = tuple(case.id for case in cases if case.must_pass)
+            blocking = tuple(case.id for case in required)
             self._record(added=AddedCases(total=len(cases), unscored=len(cases), has_baseline=False, blocking=blocking))
 
     def _headers(self) -> tuple[RunHeader, RunHeader]:
