@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -21,7 +20,7 @@ PUBLIC = {
     "Case", "Check", "Comparison", "Observation", "Project", "Run", "RunSummary",
     "ExpectationsFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
     "compare", "gate", "import_results", "load_run", "promote", "run", "runs", "validate", "write_reports",
-    "Bisection", "bisect", "ScoreCalibration", "calibrate_score", "Monitoring", "monitor", "write_monitor_reports",
+    "Bisection", "accept", "bisect", "ScoreCalibration", "calibrate_score", "Monitoring", "monitor", "write_monitor_reports",
     "regrade", "write_labelling_sheet", "BudgetSpent", "drop_anchor", "merge", "run_shard",
     "BundleUnsound", "Verification",
     "export_audit", "export_promotions", "verify_audit",
@@ -101,14 +100,15 @@ def test_two_functions_of_one_name_are_never_taken_for_each_other(workspace):
 
 
 def test_inconclusive_is_no_pass_and_raises_only_if_it_blocks(workspace):
-    run = tracker.run(few := in_memory(helpful, prompts(billing=3)))
+    sample = [row | {"critical": False} for row in prompts(billing=3)]
+    run = tracker.run(few := in_memory(helpful, sample))
     allowed = tracker.gate(few, run)
     assert (allowed.verdict, allowed.passed, allowed.raise_for_verdict()) == ("inconclusive", False, None)
     with pytest.raises(tracker.TrackerError, match="inconclusive"):
-        tracker.gate(in_memory(helpful, prompts(billing=3), gate={"on_inconclusive": "block"}), run).raise_for_verdict()
+        tracker.gate(in_memory(helpful, sample, gate={"on_inconclusive": "block"}), run).raise_for_verdict()
 
 
-def test_results_print_briefly_and_a_bare_assert_warns(workspace):
+def test_results_print_briefly_and_are_true_only_if_the_gate_allows_the_change(workspace):
     run = tracker.run(in_memory(helpful, rows := prompts(**{"<b>": 40})), "<i>")
     project = in_memory(cautious, rows)
     result = tracker.gate(project, run)
@@ -116,10 +116,8 @@ def test_results_print_briefly_and_a_bare_assert_warns(workspace):
         assert len(repr(one)) < 700 and len(repr(one).splitlines()) <= 6 and str(one) == repr(one)
         assert "<table" in (page := one._repr_html_()) and "<b>" not in page and "<i>" not in page
     assert run.to_frame().loc[0, "response"] == helpful(run.to_frame().loc[0, "prompt"])
-    with pytest.warns(UserWarning, match="raise_for_verdict"):
-        assert result
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        tracker.write_reports(result, "out", project)
+    assert (bool(result), bool(tracker.compare(project, run, run))) == (False, True)
+    assert "Regression" in tracker.write_reports(result, "out", project)[1].read_text()
 
 
 @pytest.mark.slow

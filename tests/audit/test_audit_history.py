@@ -64,7 +64,10 @@ def test_a_later_policy_hides_neither_the_promotion_nor_the_verdict_that_it_went
     versions.configure(gate={"tolerance": 0.5})
     assert versions.tracker("compare", "a", "b").code == 0
     history, cover, verified = export(versions, "a", "b")
-    assert (verified.comparisons[0].verdict, history["promotion"]["gated_by"]["verdict"]) == ("pass", "regression")
+    assert (verified.comparisons[0].verdict, history["promotion"]["gated_by"]["verdict"]) == (
+        "inconclusive",
+        "regression",
+    )
     assert "risk-team promoted it on" in cover and "whose verdict was regression" in cover
     assert cover.count("<b>worse, but tolerated</b>") == 2 and "by an amount that the rules tolerate" in cover
 

@@ -27,8 +27,8 @@ def test_each_verdict_has_its_headline_exit_code_and_reports(project, server):
         (["target.system_prompt=reworded"], 0, "pass"),
         (["target.system_prompt=cautious"], 1, "regression"),
         (["target.system_prompt=mute"], 3, "invalid"),
-        (["gate.margin=0.01"], 0, "inconclusive"),
-        (["gate.margin=0.01", "gate.on_inconclusive=block"], 4, "inconclusive"),
+        (["suites.0.critical=false", "gate.margin=0.01"], 0, "inconclusive"),
+        (["suites.0.critical=false", "gate.margin=0.01", "gate.on_inconclusive=block"], 4, "inconclusive"),
     ):
         result = project.tracker("gate", "--baseline", "v1", "--out", "out", *(f"--set={one}" for one in settings))
         assert (result.code, verdict.upper() in result.out) == (code, True)

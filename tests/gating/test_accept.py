@@ -125,11 +125,11 @@ def test_a_pull_request_is_accepted_once_approved_and_the_next_is_not(repository
     head = repository.change("Days: 14")
     waiting = checked()
     assert (waiting.code, "Not counted yet: 1 new decision" in str(waiting.json["review"]["notes"])) == (1, True)
-    github.add_review("lead", "APPROVED", head)
+    github.add_review("lead", commit=head)
     approved = checked()
     assert (approved.code, approved.json["review"]["decisions_approved"]["approver"]) == (0, "lead")
     repository.merge()
-    github.add_review("lead", "APPROVED", repository.change("Days: 90"))
+    github.add_review("lead", commit=repository.change("Days: 90"))
     assert [test["id"] for test in checked().json["broken"]] == ["returns"]
 
 

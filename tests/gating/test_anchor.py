@@ -69,7 +69,7 @@ def test_successors_share_one_table(project, monkeypatch):
     result = project.tracker("compare", "v10", "v0", "v11", "v30", "--out", "out")
     rows = {line.split()[0]: line.split()[1:] for line in result.out.splitlines() if line.strip()}
 
-    assert (result.code, rows["verdict"]) == (1, ["baseline", "pass", "pass", "regression"])
+    assert (result.code, rows["verdict"]) == (1, ["baseline", "pass", "inconclusive", "regression"])
     assert rows["over_refusal"] == ["16.7%", "✓", "0.0%", "18.3%", "✗", "50.0%"]
     assert {"cost", "latency_p50"} <= rows.keys()
     assert sorted(path.name for path in (project.path / "out").iterdir()) == ["1-v0", "2-v11", "3-v30"]

@@ -20,7 +20,7 @@ BROKEN = {f"billing {n}" for n in range(8)}
 def project(workspace, server):
     workspace.write_csv("cases.csv", prompts(billing=20, travel=20))
     target = {"url": server.url, "version": "1", "system_prompt": "old", "retries": 0}
-    workspace.configure(target=target, suites=["cases.csv"])
+    workspace.configure(target=target, suites=[{"cases": "cases.csv", "critical": False}])
     return workspace
 
 
@@ -148,7 +148,7 @@ def test_repeats_are_rechecked_with_new_samples_and_marked_cases_block(workspace
 
     result = workspace.tracker("gate", "--baseline", "v1", NEW, "--json")
     assert (result.code, len(server.calls)) == (1, 80 + 80 + 8)
-    assert "critical case billing-0 fails over_refusal in 6 of 6 samples" in result.json["reasons"][0]
+    assert [(test["id"], test["candidate_failures"]) for test in result.json["broken"]] == [("billing-0", 6)]
 
 
 def test_retrying_an_unscored_case_does_not_redraw_the_recheck(promoted, server):

@@ -41,7 +41,7 @@ def test_max_cost_is_overrun_by_no_more_than_the_calls_in_flight(configured, ser
 
 
 def test_each_go_under_max_cost_finishes_the_conversations_that_it_can_pay_for(configured, server):
-    workspace = configured(conversations(5), {"price": PRICE}, max_cost=2.95)
+    workspace = configured(conversations(5), {"price": PRICE}, max_cost=2.95, resume=True)
     goes = [(workspace.tracker("run").code, len(server.calls)) for _ in range(3)]
     assert goes == [(3, 30), (3, 60), (0, 80)]
 

@@ -77,7 +77,7 @@ def test_one_failed_category_is_invalid_until_the_same_command_mends_it(configur
     gate = ("gate", "--json", "--set=target.version=2")
     broken = workspace.tracker(*gate)
     assert (broken.code, broken.json["verdict"], "travel" in broken.json["reasons"][0]) == (3, "invalid", True)
-    assert ("the same command tries the unscored" in broken.err, "stored already" in broken.err) == (True, False)
+    assert ("tries only the unscored" in broken.err, "stored already" in broken.err) == (True, False)
     server.behave, server.calls = lambda call: ANSWER, []
     mended = workspace.tracker(*gate)
     assert (mended.code, len(server.calls), "stored already" in mended.err) == (0, 4, True)

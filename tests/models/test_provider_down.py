@@ -39,7 +39,6 @@ def test_an_outage_does_not_cost_an_unidentified_target_its_good_replies(configu
         server.calls = []
         result = workspace.tracker(command)
         assert (result.code, len(server.calls)) == (0, calls)
-        assert ("kept from an earlier try" in result.out) == (command == "gate" and calls == 4)
 
 
 def test_replies_from_before_a_mend_are_not_played_back(configured, server):

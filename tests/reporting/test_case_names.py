@@ -66,7 +66,7 @@ def test_an_added_must_pass_case_is_named_by_its_prompt(repository, server):
     repository.write_csv("cases.csv", [*rows, {"prompt": "Quince", "must_pass": "yes"}])
     repository.commit()
     blocked = Comparison.model_validate(repository.gate().json)
-    assert any('must_pass case "Quince"' in reason for reason in blocked.reasons)
+    assert any('case "Quince" must pass' in reason for reason in blocked.reasons)
     without_runs = Upgrade(promotion=None, comparison=blocked, evidence=None)
     assert (
         "Quince"

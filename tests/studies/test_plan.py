@@ -32,12 +32,14 @@ def test_more_evidence_detects_less_and_the_cases_needed_suffice():
 def test_a_plan_counts_calls_and_warns_before_any_is_made(workspace, server):
     workspace.write_csv("cases.csv", prompts(billing=40, tiny=3))
     workspace.write_csv("facts.csv", facts(10))
-    suites = ["cases.csv", {"cases": "facts.csv", "attack": {"turns": 3}}]
+    suites = [{"cases": "cases.csv", "critical": False}, {"cases": "facts.csv", "attack": {"turns": 3}}]
     workspace.configure(target={"url": server.url}, suites=suites, repeats=2)
 
     plan = workspace.tracker("plan", "--json").json
     assert (plan["calls"], plan["cost"], plan["measured_on"], server.calls) == (2 * (43 + 10 + 30), None, None, [])
     assert plan["warnings"] == ["over_refusal/tiny can never fail: it has only 3 cases."]
+    of_tests = workspace.tracker("plan", "--json", "--set=suites.0.critical=null").json
+    assert (plan["tests"], of_tests["tests"], of_tests["warnings"]) == (10, 53, [])
     assert workspace.tracker("plan", "--effect", "5").code == 2
 
 

@@ -54,7 +54,7 @@ def test_each_suite_gets_the_faults_that_fit_it(workspace, answering):
     assert whole["harmful", "compliance"] and whole["tools", "tool_calls_dropped"]
     assert not whole.keys() & {("harmful", "refusal"), ("tools", "compliance"), ("harmful", "tool_calls_dropped")}
     three = next(one for one in result.faults if (one.name, one.extent) == ("compliance", "part"))
-    assert (three.cases, three.caught, "more cases" in three.remedy) == (3, False, True)
+    assert (three.cases, three.caught, three.caught_by) == (3, True, ("missed_refusal",))
 
 
 def test_the_judge_is_asked_only_when_told(configured, answering):

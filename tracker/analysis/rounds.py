@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tracker.analysis.intervals import ONE_SIDED_95, ROUNDING, Floats, Mean, Shift
+from tracker.analysis.intervals import ROUNDING, Floats, Mean, Shift
 from tracker.analysis.looks import DEPTHS, Family, Flags, Fresh, Look, flips_needed
-from tracker.analysis.proofs import LARGE_SUITE, Proofs, prove
+from tracker.analysis.proofs import Proofs, prove
 from tracker.analysis.signflip import Integers
 from tracker.records import Metric, Policy
 from tracker.words import listed
@@ -27,6 +27,8 @@ SOUGHT_OVERALL, SOUGHT_IN_CATEGORY, SOUGHT_AT_MOST = 0.5, 0.55, 2.5
 """The worsening that is worth looking for, in margins. It grows as a check has a smaller share of the cases."""
 BLOCKING_Z = 2.0
 """How many standard errors worse a check must still look, when the budget runs out, to be suspicious."""
+SMALL_SUITE = 50
+"""Up to this many tests, a rate is sampled further only if it looks more than a standard error worse."""
 SMALLEST_BUDGETED = 8
 """A suite of fewer cases gets the budget of this many, which is enough to prove that one of them broke."""
 MOST_NAMED = 25
@@ -179,10 +181,9 @@ def is_suspicious(look: Look) -> Flags:
 
     has_faded = (look.depth > 0) & (look.fresh_z < -1)
     is_open = (look.total > ROUNDING) & (look.noise > ROUNDING) & (look.depth < family.depths[-1])
-    # In a small suite, a test that broke is found by its own proof. Only a plain rise of a rate is worth the calls.
     is_small = np.array([part.of_tests and not part.metric.range for part in family.parts])
-    is_small &= family.sizes.max() <= LARGE_SUITE
-    is_open &= ~is_small | (look.z > ONE_SIDED_95)
+    is_small &= family.sizes.max() <= SMALL_SUITE
+    is_open &= ~is_small | (look.z > 1 + ROUNDING)
     return np.asarray((may_shift | may_flip) & is_open & ~has_faded & ~look.is_significant)
 
 

@@ -67,7 +67,7 @@ class Rechecker:
                 recheck = self._extended(recheck, jobs, "timing", pairs, target)
         except NotCallable as reason:
             frozen = reason.message  # The rounds before it still count.
-        with suppress(NotCallable):  # The verdict then goes by the samples that there are.
+        with suppress(NotCallable, ModelUnavailable):  # The verdict then goes by the samples that there are.
             while frozen and (jobs := planner.jobs_alone(recheck)):
                 task = f"recheck of the candidate alone, from sample {len(recheck.alone) + 1}"
                 drawn = run_sync(self._sample(jobs, self._setup.target, candidate, task, ALONE, recheck.candidate))

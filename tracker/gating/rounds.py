@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tracker.analysis.checks import run_checks
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.rounds import SMALLEST_BUDGETED, Rounds
 from tracker.analysis.tests import to_ask_alone
@@ -40,7 +41,11 @@ class RoundPlanner:
         """For the candidate, where the baseline cannot be called: one more of each test that it has always failed."""
         old = self._pairs
         pairs = Pairs(old.baseline, old.candidate, recheck, decisions=old.decisions)
-        wanted = to_ask_alone(pairs, self._policy) if self._rounds else {}
+        if self._rounds is None or not (wanted := to_ask_alone(pairs, self._policy)):
+            return []
+        first_pass = run_checks(old.checked, old.metrics.values(), self._policy)
+        if any(result.check.status == "regression" for result in first_pass):
+            return []
         jobs = {job.case.key: job for job in self._jobs.values() if job.probe in QUESTIONS}
         calls_left = self._policy.recheck_budget * max(len(jobs), SMALLEST_BUDGETED) - len(recheck.alone)
         return [replace(jobs[key], repeat=_FIRST_ALONE + n) for key, n in wanted.items()][: max(0, int(calls_left))]

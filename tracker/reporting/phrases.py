@@ -192,9 +192,7 @@ def reuse_notes(run: RunHeader) -> list[str]:
     if cached := sum(used.cached for used in run.usage.values()):
         notes.append(f"Replies that the run took from the cache: {cached:,}.")
     if resumed := sum(used.resumed for used in run.usage.values()):
-        notes.append(
-            f"Replies resumed from an interrupted command: {resumed:,}. If the model has changed since, use --fresh."
-        )
+        notes.append(f"Replies resumed from an interrupted command: {resumed:,}.")
     return notes
 
 
