@@ -74,4 +74,4 @@ def test_successors_share_one_table(project, monkeypatch):
     assert {"cost", "latency_p50"} <= rows.keys()
     assert sorted(path.name for path in (project.path / "out").iterdir()) == ["1-v0", "2-v11", "3-v30"]
     document = project.tracker("compare", "v10", "v0", "v11", "--json").json
-    assert (document["verdict"], len(document["comparisons"])) == ("pass", 2)
+    assert (document["verdict"], len(document["comparisons"])) == ("inconclusive", 2)

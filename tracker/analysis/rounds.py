@@ -25,8 +25,8 @@ LUCK = 2.0
 """A check is dropped once it would be no regression though chance had hidden this many standard errors."""
 SOUGHT_OVERALL, SOUGHT_IN_CATEGORY, SOUGHT_AT_MOST = 0.5, 0.55, 2.5
 """The worsening that is worth looking for, in margins. It grows as a check has a smaller share of the cases."""
-BLOCKING_Z = 2.0
-"""How many standard errors worse a check must still look, when the budget runs out, to be suspicious."""
+THOROUGH, BLOCKING_Z = 5, 2.0
+"""A suspicious check blocks. So after five first passes' worth of samples, it must look two standard errors worse."""
 SMALL_SUITE = 50
 """Up to this many tests, a rate is sampled further only if it looks more than a standard error worse."""
 SMALLEST_BUDGETED = 8
@@ -159,7 +159,7 @@ def last_look(family: Family, fresh: Fresh) -> tuple[Look, Flags]:
     is_over = look.has_regressed.any() and not family.policy.waivers  # Then sampling stopped, with budget left.
     last = Look(family, fresh, wanted & (not is_over))
     suspicious = is_suspicious(last) & (not is_over)
-    if family.method.has_tests:  # There a suspicious check blocks, so it must do more than fail to look harmless.
+    if family.method.has_tests and 2 * fresh.counts.mean() >= THOROUGH * family.repeats:
         suspicious &= last.z > BLOCKING_Z
     return last, suspicious
 
