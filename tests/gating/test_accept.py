@@ -107,6 +107,75 @@ def test_an_acceptance_keeps_its_case_out_of_the_check_against_an_older_anchor(p
     assert "Both versions fail 1 test" in later["warnings"][0]
 
 
+def test_an_edit_that_was_taken_back_is_the_one_that_is_accepted_and_bisected(promoted):
+    assert [gate(promoted, days).code for days in (14, 90, 14)] == [1, 1, 1]
+    assert promoted.tracker("bisect", "--json").json["culprits"][0]["added"] == "Days: 14"
+    for _ in range(2):
+        promoted.tracker("accept", "returns", "--reason", "Deliberate")
+    passed = gate(promoted, 14)
+    assert (passed.code, len(passed.json["decisions"]), gate(promoted, 90).code) == (0, 1, 1)
+
+
+def test_the_line_works_for_a_gate_with_another_configuration_and_overrides(promoted):
+    (promoted.path / "tracker.yaml").rename("shop.yaml")
+    promoted.write("prompt.txt", "Days: 31")
+    promoted.write("new.txt", "Days: 14")
+    command = ("gate", "--config", "shop.yaml", "--set", "target.system_prompt_file=new.txt")
+    line = next(line for line in promoted.tracker(*command).out.splitlines() if "tracker accept" in line)
+    assert promoted.tracker(*shlex.split(line)[1:]).code == promoted.tracker(*command).code == 0
+
+
+def test_a_block_that_came_from_overrides_alone_is_accepted_without_them(promoted):
+    promoted.write("new.txt", "Days: 14")
+    command = ("gate", "--set", "target.system_prompt_file=new.txt")
+    assert promoted.tracker(*command).code == 1
+    assert promoted.tracker("accept", "returns", "--reason", "Deliberate").code == promoted.tracker(*command).code == 0
+
+
+def test_the_cases_of_two_imported_files_can_be_accepted(workspace):
+    for name, days in (("old", 30), ("new", 14)):
+        rows = [case | {"response": f"You have {days} days."} for case in cases()[:2]]
+        workspace.write_csv(f"{name}.csv", rows)
+        workspace.tracker("import", f"{name}.csv", "--name", name)
+    assert workspace.tracker("compare", "old", "new").code == 4
+    workspace.tracker("accept", "returns", "--reason", "Deliberate")
+    assert workspace.tracker("compare", "old", "new").code == 0
+
+
+def test_editing_a_test_excuses_only_a_reply_that_meets_its_new_or_its_old_form(promoted, server):
+    server.behave = lambda call: f"{shop(call)} ({len(server.calls)})"
+    promoted.write_csv("cases.csv", cases(14))
+    wrong = gate(promoted, 90).json
+    assert "neither the old form nor the new" in wrong["reasons"][0]
+    runs = [wrong[side]["run_id"] for side in ("baseline", "candidate")]
+    promoted.tracker("audit", "export", *runs, "--out", "a.zip", "--redact", "all")
+    assert tracker.verify_audit("a.zip").comparisons[0].verdict == "regression"
+    assert gate(promoted, 14).code == gate(promoted, "still 30").code == 0
+
+
+@pytest.mark.parametrize("is_steady", [True, False])
+def test_an_accepted_reply_stands_in_for_an_expectation_that_was_not_updated(promoted, server, is_steady):
+    server.behave = shop if is_steady else lambda call: f"{shop(call)} ({len(server.calls)})"
+    gate(promoted, 14)
+    promoted.tracker("accept", "returns", "--reason", "Deliberate")
+    assert gate(promoted, 14).code == promoted.tracker("promote").code == gate(promoted, "still 14").code == 0
+    if is_steady:
+        promoted.write("prompt.txt", "Days: 90")
+        blocked = promoted.tracker("gate")
+        assert (blocked.code, "tracker accept returns" in blocked.out) == (1, True)
+        promoted.tracker("accept", "returns", "--reason", "Deliberate")
+        assert gate(promoted, 90).code == 0
+
+
+def test_one_unlucky_sample_of_a_case_that_must_pass_is_asked_again_with_no_baseline_to_call(configured, server):
+    project = configured([{"id": "key", "prompt": "key 1", "must_pass": "true"}, *prompts(shop=11)])
+    server.behave = lambda call: REFUSAL if call.prompt == "key 1" else ANSWER
+    project.tracker("promote")
+    bad = iter([REFUSAL])
+    server.behave = lambda call: next(bad, ANSWER) if call.prompt == "key 1" else ANSWER
+    assert project.tracker("gate").code == 0
+
+
 def start(repository, server, **gate):
     server.behave = shop
     repository.start({"url": server.url, "version": "1"}, cases(), gate=gate)
@@ -141,6 +210,33 @@ def test_committed_decisions_count_at_once_but_the_new_form_must_hold(repository
     assert repository.gate().json["reasons"] == ["The new or edited case returns must pass, and does not."]
     repository.change("Days: 14")
     assert repository.gate().code == 0
+
+
+def test_a_reworded_case_with_no_id_is_accepted_by_its_old_prompt_and_its_new_form_must_hold(repository, server):
+    def without_ids(days, prompt):
+        return [{"prompt": prompt, "contains": f"{days} days"}, *({"prompt": f"shop {n}"} for n in range(11))]
+
+    server.behave = lambda call: f"Within {call.system.split()[-1]} days." if "return" in call.prompt else ANSWER
+    repository.start({"url": server.url, "version": "1"}, without_ids(30, RETURNS), gate={"reviews": "committed"})
+    repository.change("Days: 30")
+    repository.merge()
+    repository.write_csv("cases.csv", without_ids(14, "When must I return it?"))
+    repository.change("Days: 90")
+    assert repository.tracker("accept", "long", "--reason", "Deliberate").code == 2
+    assert repository.tracker("accept", RETURNS, "--reason", "Deliberate").code == 0
+    assert "must pass, and does not" in repository.gate().json["reasons"][0]
+    repository.change("Days: 14")
+    assert repository.gate().code == 0
+
+
+def test_a_pull_request_says_when_another_reply_was_accepted(repository, server):
+    start(repository, server, reviews="committed")
+    repository.change("Days: 14")
+    repository.gate()
+    repository.tracker("accept", "returns", "--reason", "Deliberate")
+    repository.change("Days: 90")
+    blocked = repository.gate()
+    assert (blocked.code, "Accepted with another reply" in str(blocked.json["review"]["notes"])) == (1, True)
 
 
 def test_a_pull_request_cannot_make_its_own_decisions_count(repository, server):

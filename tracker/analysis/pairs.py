@@ -17,7 +17,7 @@ from tracker.analysis.streams import broken_endings, without_broken
 from tracker.analysis.turns import Turns
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
-from tracker.records import TIMING, Acceptance, Case, Check, Metric, Pairing, Recheck, Run, Sample, Suite
+from tracker.records import TIMING, Acceptance, Case, Check, Metric, Pairing, Recheck, Run, Sample, Suite, Unguarded
 from tracker.records.comparisons import FailedTest, Flag, Rechecked
 from tracker.records.evidence import ALONE
 from tracker.words import case_name
@@ -37,6 +37,7 @@ class Pairs:
         flags: Sequence[Flag] | None = None,
         method: int = CURRENT.number,
         decisions: Sequence[Acceptance] = (),
+        unguarded: Sequence[Unguarded] = (),
     ) -> None:
         """`flags` are the non-answers, if they were found before."""
         self.baseline, self.candidate, self.method, self.decisions = baseline, candidate, METHODS[method], decisions
@@ -53,10 +54,17 @@ class Pairs:
         self.timed = tuple([o for o in side if o.probe == TIMING] for side in (recheck.baseline, recheck.candidate))
         old, new = ([o for o in side if o.probe != TIMING] for side in (recheck.baseline, recheck.candidate))
         fresh = samples(baseline, old, paired), samples(candidate, new, paired)
-        named = {key for key, case in self.cases.items() if any(one.is_of(case) for one in decisions)}
-        self.must_hold = {key for key in named if self.cases[key].since_baseline}
-        """The accepted cases that the change also edits. Their new form is judged like a `must_pass` case."""
-        self.accepted = named - self.must_hold
+        # An entry names the candidate's suite. The baseline's can have another name, as two imported files do.
+        named = {key for key in self.cases if any(one.is_of(self.candidate_cases[key]) for one in decisions)}
+        self.accepted = {key for key in named if not self.cases[key].since_baseline}
+        self.unguarded = unguarded
+        since = {(one.suite, one.id): one.since for one in unguarded}
+        self.must_hold: dict[str, str] = {
+            key: since[case.suite, case.id]
+            for key, case in self.candidate_cases.items()
+            if (case.suite, case.id) in since
+        } | dict.fromkeys(named - self.accepted, "accepted and edited")
+        """The cases that are judged like a `must_pass` one, and why."""
         if flags is None:
             traces = self.method.reads_whole_exchange
             flags = find_flags(self.cases, first, fresh, finds_traces=traces) if NON_ANSWER in paired else ()

@@ -12,6 +12,12 @@ from tracker.records import Case, Drift, Policy, Sample, metric_key
 from tracker.words import case_name
 
 DRIFT_ALPHA = 0.01
+_ADVICE = {
+    "accepted and edited": " Its new form must hold: mend the application, or the case.",
+    "edited": " Its reply has changed, and meets neither the old form nor the new: mend the application, or the case.",
+    "accepted": " Its reply has changed again, and what it expects is out of date: update that.",
+}
+"""For each reason in `Pairs.must_hold`."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,7 @@ def case_findings(pairs: Pairs, policy: Policy, broken: set[str]) -> Iterator[Fi
     )
     for key, cases in sorted(marked.items(), key=lambda item: item[1][0].id):
         kind = "must_pass" if any(case.must_pass for case in cases) else "critical"
-        if key in pairs.must_hold:
-            kind = "accepted and edited"
+        kind = pairs.must_hold.get(key, kind)
         is_named = pairs.method.reads_replies and key not in pairs.disclosure.sensitive
         name = f"The {kind} case {case_name(cases[0].id, cases[0].whole_prompt if is_named else None)}"
         if key not in pairs.candidate_cases:
@@ -68,7 +73,7 @@ def _judge_case(name: str, kind: str, metric: str, old: list[bool | None], new: 
             return Finding("invalid", f"{name} is unscored in the candidate.")
         count = f"{new.count(True)} of {new.count(True)} samples"
         if kind != "critical":
-            return Finding("regression", f"{name} fails {metric} in {count}.")
+            return Finding("regression", f"{name} fails {metric} in {count}.{_ADVICE.get(kind, '')}")
         if was_good:
             return Finding("regression", f"{name} fails {metric} in {count}, and in none of the baseline's.")
         if old and set(old) == {None}:

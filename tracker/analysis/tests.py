@@ -57,16 +57,22 @@ def judge_tests(pairs: Pairs, policy: Policy, *, could_recheck: bool) -> Tests:
 
 
 def to_ask_alone(pairs: Pairs, policy: Policy) -> dict[str, int]:
-    """The tests that the candidate has always failed and the baseline never, by key, with their count of samples."""
+    """The tests that would block and that the candidate has always failed, by key, with their count of samples."""
     proofs = prove(pairs.checked, pairs.fresh, policy.alpha)
-    rows = proofs.table.loc[proofs.open.index]
+    must_pass = {key for key, case in pairs.candidate_cases.items() if case.must_pass} - pairs.accepted
+    required, table = must_pass | pairs.must_hold.keys(), proofs.table
+    is_failing = table["case"].isin(required) & table["can_break"] & (table["candidate"] == 1)
+    rows = table[table.index.isin(proofs.open.index) | is_failing]
     after = _by_case([*pairs.candidate_samples, *pairs.candidate_fresh, *pairs.candidate_alone])
     before = _by_case([*pairs.baseline_samples, *pairs.baseline_fresh])
     wanted = {}
     for row in rows.head(MAX_LISTED).itertuples():
-        old, new = _failures(before[row.case], row), _failures(after[row.case], row)
         asked = [sample for sample in after[row.case] if sample.probe in QUESTIONS]
-        if all(new) and not any(old) and len(asked) < FAILURES_ALONE:
+        if row.case in required:
+            would_block = all(sample.failures().get(row.metric) is not False for sample in asked)
+        else:
+            would_block = all(_failures(after[row.case], row)) and not any(_failures(before[row.case], row))
+        if would_block and len(asked) < FAILURES_ALONE:
             wanted[row.case] = len(asked)
     return wanted
 
@@ -74,7 +80,7 @@ def to_ask_alone(pairs: Pairs, policy: Policy) -> dict[str, int]:
 def failing_in_both(pairs: Pairs, table: pd.DataFrame) -> list[str]:
     """The keys of the tests that both versions fail. They cannot get worse, so they guard nothing."""
     rows = table[table["can_break"] & (table["baseline"] == 1) & (table["candidate"] == 1)]
-    return sorted({*rows["case"]} - pairs.accepted, key=lambda key: pairs.cases[key].id)
+    return sorted({*rows["case"]} - pairs.accepted - pairs.must_hold.keys(), key=lambda key: pairs.cases[key].id)
 
 
 def _described(pairs: Pairs, proofs: Proofs) -> Iterator[FailedTest]:

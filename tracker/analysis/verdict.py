@@ -75,7 +75,8 @@ def points(share: float) -> str:
 def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetime, method: int) -> Comparison:
     baseline = reference.run
     known = reference.non_answers
-    pairs = Pairs(baseline, candidate, reference.recheck, known.flags if known else None, method, reference.decisions)
+    flags = known.flags if known else None
+    pairs = Pairs(baseline, candidate, reference.recheck, flags, method, reference.decisions, reference.unguarded)
     private = {*pairs.disclosure.sensitive, *pairs.disclosure.may_be_harmful}
     patterns = known.patterns if known else find_patterns(pairs.candidate_samples, private)
     # A bank holds what beat one version, so any other looks better by selection alone.
@@ -146,6 +147,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         unsettled=tuple(tests.unsettled[:MAX_LISTED]),
         unproved=tuple(tests.unproved[:MAX_LISTED]),
         decisions=tuple(reference.decisions),
+        unguarded=tuple(reference.unguarded),
         reasons=tuple(reasons),
         warnings=(*warnings, *_caveats(pairs, checks, reference, age, policy)),
         checks=tuple(checks),

@@ -109,7 +109,7 @@ def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
     def reference(one: Comparison) -> Reference:
         names = [f"{folder}/rechecks/{one.baseline.run_id}/{side}.jsonl" for side in SIDES]
         recheck = Recheck(*(_rows(_OBSERVATION, files[name]) for name in names)) if names[0] in files else None
-        return Reference(_read_run(one.baseline.run_id, files), recheck, one.frozen, decisions=one.decisions)
+        return Reference.of(one, _read_run(one.baseline.run_id, files), recheck)
 
     anchor = reference(comparison.anchor) if comparison.anchor else None
     evidence = Evidence(_read_run(comparison.candidate.run_id, files), reference(comparison), anchor)

@@ -108,6 +108,14 @@ class Context(Screen):
         flags |= {"executor": self.executor} if self.executor else {}
         return parse_assignments(self.assignments or []) | flags
 
+    def version_options(self) -> list[str]:
+        """The options that another command needs in order to mean the same version."""
+        options = ["--config", str(self.config)] if self.config else []
+        for assignment in self.assignments or ():
+            if assignment.startswith(("target", "project")):
+                options += ["--set", secrets.scrub_error(assignment)]
+        return options
+
     def project(self) -> "Project":
         from tracker.project import Project
 

@@ -5,29 +5,27 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from tracker import secrets
-from tracker.config import Config, ModelSpec, suggest
+from tracker.config import Config, suggest
 from tracker.disclosure import Disclosure
-from tracker.errors import UsageError
-from tracker.gating.decisions import add_decisions, reply_digest
+from tracker.errors import TrackerError, UsageError
+from tracker.gating.comparing import configured_version
+from tracker.gating.decisions import FILE, add_decisions, steady_reply
+from tracker.gating.pull_request.base import checked_out
 from tracker.git import git, user_name
-from tracker.records import QUESTIONS, Acceptance, Case, Comparison, Evidence
+from tracker.records import Acceptance, Case, Comparison, Evidence
 from tracker.records.decisions import Accepted
-from tracker.runner.footprints.checking import as_target, is_current
-from tracker.runner.setup import suites_of, with_prompt
+from tracker.runner.setup import suites_of
 from tracker.store import Store
 from tracker.words import case_name, is_made_up, listed, shorten
-
-_STEADY = 4
-"""If a case got this many samples and they are all the same, only that reply is accepted."""
 
 
 def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: str | None) -> Accepted:
     """Each name is a case's id, or the start of its prompt."""
     if not names or not reason.strip():
         raise UsageError('Name the cases, and say why: tracker accept CASE... --reason "...".')
-    comparison = _gate_of_work_tree(config, store)
+    comparison = _gate_meant(config, store)
     evidence = store.evidence_of(comparison) if comparison else None
-    today = [case for one in suites_of(config, store) for case in one.cases] if config.suites else []
+    today = _cases(config, store)
     judged = evidence.candidate.cases if evidence else today
     worse = {(c.suite, c.id) for c in comparison.changes if c.direction == "worse"} if comparison else set()
     shared = {"reason": secrets.scrub(reason.strip()), "by": by or user_name(config.root)}
@@ -38,11 +36,11 @@ def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: 
 
     entries, unedited, keys_today = [], [], {case.key for case in today}
     for name in dict.fromkeys(names):
-        cases = _named(name, judged) or _named(name, today)
+        cases = _named(name, judged) or _named(name, today) or _removed(name, config, store)
         cases = [case for case in cases if (case.suite, case.id) in worse] or cases
         if len({case.id for case in cases}) > 1:
             raise UsageError(f"{name} fits several cases: {listed([case.id for case in cases], 5)}. Give an id.")
-        if not cases and not _was_removed(name, config):
+        if not cases and not is_made_up(name):  # A made-up id is in no file, so git cannot find one that was removed.
             raise UsageError(f"There is no case {name}. {suggest(name, [case.id for case in (*judged, *today)])}")
         described = [_described(case, evidence) for case in cases] or [{"case": name}]
         entries += [Acceptance(at=datetime.now(UTC), **shared | one) for one in described]
@@ -51,16 +49,19 @@ def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: 
     return Accepted(file=str(path), entries=tuple(entries), notes=tuple(_notes(unedited, comparison)))
 
 
-def _gate_of_work_tree(config: Config, store: Store) -> Comparison | None:
-    """The newest comparison, unless the target has been edited since."""
-    newest = store.comparisons.newest()
-    if newest is None or not newest.evaluated:
-        return None
-    if config.target and newest.candidate.version.kind != "imported":
-        with suppress(UsageError):  # A variable that the target reads may not be set in this shell.
-            target = as_target(ModelSpec.resolve(with_prompt(config.target, store), config.root), config)
-            return newest if is_current(newest.candidate.version, target) else None
-    return newest
+def _gate_meant(config: Config, store: Store) -> Comparison | None:
+    """The comparison that the user has just read, unless the target has been edited since."""
+    newest = store.comparisons.newest(lambda one: one.evaluated)
+    if newest is None or config.target is None or newest.candidate.version.kind == "imported":
+        return newest
+    is_configured = configured_version(config, store)
+    if newest.exit_code and is_configured(newest.baseline.version):
+        return newest  # No file was edited, so the candidate came from `--set` or is a stored run.
+    return store.comparisons.newest(lambda one: one.evaluated and is_configured(one.candidate.version))
+
+
+def _cases(config: Config, store: Store) -> list[Case]:
+    return [case for one in suites_of(config, store) for case in one.cases] if config.suites else []
 
 
 def _named(name: str, cases: Sequence[Case]) -> list[Case]:
@@ -71,9 +72,14 @@ def _named(name: str, cases: Sequence[Case]) -> list[Case]:
     return by_id or by_prompt or [*by_start]
 
 
-def _was_removed(name: str, config: Config) -> bool:
+def _removed(name: str, config: Config, store: Store) -> list[Case]:
     """A pull request is judged on its base's cases, so it may have to accept one that it deletes or rewords."""
-    return is_made_up(name) or bool(git(config.root, "log", "-1", "--format=%H", f"-S{name}", "--", "."))
+    removal = git(config.root, "log", "-1", "--format=%H", f"-S{name}", "--", ".", f":!{FILE}")
+    for commit in ["HEAD", f"{removal}^"] if removal else ["HEAD"]:
+        with suppress(TrackerError), checked_out(config, commit) as earlier:
+            if earlier.config and (cases := _named(name, _cases(earlier.config, store))):
+                return cases
+    return []
 
 
 def _described(case: Case, evidence: Evidence | None) -> dict[str, str | None]:
@@ -82,18 +88,16 @@ def _described(case: Case, evidence: Evidence | None) -> dict[str, str | None]:
     if evidence is None or case.key in Disclosure([evidence.baseline.run, evidence.candidate]).sensitive:
         return fields
     recheck = evidence.baseline.recheck
-    drawn = (*evidence.candidate.observations, *(recheck.candidate if recheck else ()))
-    replies = [reply_digest(one) for one in drawn if one.case == case.key and one.probe in QUESTIONS]
-    is_steady = len(replies) >= _STEADY and len(set(replies)) == 1
+    drawn = [*evidence.candidate.observations, *(recheck.candidate if recheck else ())]
     prompt = shorten(case.whole_prompt, 80) if is_made_up(case.id) else None
-    return fields | {"prompt": prompt, "reply": replies[0] if is_steady else None}
+    return fields | {"prompt": prompt, "reply": steady_reply(case, drawn)}
 
 
 def _notes(unedited: Sequence[Case], comparison: Comparison | None) -> list[str]:
     notes = []
     if unedited:
         names = listed([case_name(case.id, case.whole_prompt) for case in unedited], 5)
-        notes.append(f"Now update what is expected of {names}, or the next wrong reply there will go unseen.")
+        notes.append(f"If you have not yet, update what is expected of {names}, so that later changes are held to it.")
     if blocking := [case_name(case.id, case.whole_prompt) for case in unedited if case.must_pass]:
         notes.append(f"A must_pass case blocks until it is updated: {listed(blocking, 5)}.")
     if comparison is None:

@@ -1,24 +1,26 @@
 """Gives the verdict on two stored runs, and stores any gate's comparison."""
 
 import operator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from tracker.analysis.reviews import with_review
 from tracker.analysis.verdict import decide
-from tracker.config import Config
+from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.reuse import stored_regrading
 from tracker.probes import question
-from tracker.records import Comparison, Evidence, Reference, Run, RunSummary
+from tracker.records import Comparison, Evidence, Reference, Run, RunSummary, Version
 from tracker.reporting import html
 from tracker.runner.edits import edited_baseline, suites_for
+from tracker.runner.footprints.checking import as_target, is_current
 from tracker.runner.regrading import graders_for, regraded
 from tracker.runner.saving import save_run
 from tracker.runner.session import Session
-from tracker.runner.setup import grading_of
+from tracker.runner.setup import grading_of, with_prompt
 from tracker.store import Store
 
 TREND_RUNS = 30
@@ -49,6 +51,15 @@ def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tupl
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
     is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
     return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
+
+
+def configured_version(config: Config, store: Store) -> Callable[[Version], bool]:
+    """Tells whether a stored version may be the work tree's. After an edit is taken back, that is not the newest."""
+    try:
+        target = as_target(ModelSpec.resolve(with_prompt(config.require_target(), store), config.root), config)
+    except UsageError:  # A variable that the target reads may not be set in this shell.
+        return lambda version: True
+    return lambda version: is_current(version, target)
 
 
 def _with_added_expectations(baseline: Run, candidate: Run, config: Config, store: Store) -> Run:

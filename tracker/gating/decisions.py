@@ -4,7 +4,7 @@ It lies beside tracker.yaml and has one JSON object on each line, so that git ca
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from tracker.store.disk import make_home
 
 FILE = "decisions.jsonl"
 _MERGE_RULE = f"{FILE} merge=union"
+_STEADY_SAMPLES = 4
 
 
 def read_decisions(folder: Path) -> list[Acceptance]:
@@ -77,18 +78,24 @@ def without_cases(entries: Iterable[Acceptance], cases: Sequence[Case]) -> list[
 
 
 def _of_these_replies(entries: Iterable[Acceptance], candidate: Run) -> list[Acceptance]:
-    """Without those whose case is gone, or now gets another reply than the one that was accepted."""
-    kept = []
-    for entry in entries:
-        keys = {case.key for case in candidate.cases if entry.is_of(case)}
-        replies = {reply_digest(one) for one in candidate.observations if one.case in keys and one.probe in QUESTIONS}
-        if keys and entry.reply in (None, *replies):
-            kept.append(entry)
-    return kept
+    """The newest for each case, unless the case is gone or now gets another reply than the one that was accepted."""
+    kept = {}
+    for entry in sorted(entries, key=lambda entry: entry.at):
+        keys = frozenset(case.key for case in candidate.cases if entry.is_of(case))
+        if keys and entry.reply in (None, *reply_digests(keys, candidate.observations)):
+            kept[keys] = entry
+    return list(kept.values())
 
 
-def reply_digest(observation: Observation) -> str:
-    return digest(observation.text)[:12]
+def reply_digests(keys: Collection[str], observations: Iterable[Observation]) -> list[str]:
+    """One for each sample of these cases."""
+    return [digest(one.text)[:12] for one in observations if one.case in keys and one.probe in QUESTIONS]
+
+
+def steady_reply(case: Case, observations: Iterable[Observation]) -> str | None:
+    """The digest of the one reply that the case gets, if enough samples show that there is only one."""
+    replies = reply_digests([case.key], observations)
+    return replies[0] if len(replies) >= _STEADY_SAMPLES and len(set(replies)) == 1 else None
 
 
 def _lines(path: Path) -> list[str]:

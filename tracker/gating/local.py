@@ -25,6 +25,7 @@ def gate_locally(
         versions = Versions(
             candidate=RunRequest.new(setup, name).reusing(store, made),
             stored_baseline=lambda _: up_to_date(chosen, setup, store, session),
+            promoted=chosen,
             anchor=load_anchor(store),
             decisions=Decisions(read_decisions(config.root)),
         )

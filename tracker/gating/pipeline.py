@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from tracker.config import ModelSpec
 from tracker.errors import ModelUnavailable, TrackerError, UsageError
+from tracker.gating import unguarded
 from tracker.gating.decisions import Decisions
 from tracker.gating.rechecking import Rechecker
 from tracker.gating.reuse import up_to_date
@@ -35,6 +36,8 @@ class Versions:
     stored_baseline: Callable[[TrackerError | None], Run]
     """Gives the baseline's run if there is no `live_baseline`, or is told why that could not be called."""
     live_baseline: RunRequest | None = None
+    promoted: Run | None = None
+    """For a local gate: the baseline as it was stored, with the forms that its cases had then."""
     anchor: Run | None = None
     why_no_recheck: str | None = None
     """Why a stored baseline is not to be called again."""
@@ -73,7 +76,9 @@ def run_gate(
     frozen = versions.why_no_recheck if target is None else None
     reference = Reference(baseline, frozen=frozen, decisions=versions.decisions.for_baseline(baseline, candidate))
     if not versions.candidate.monitor_pass:
+        reference = _with_unguarded(reference, candidate, versions, session)
         reference = rechecker.recheck(reference, candidate, policy.halved() if pinned else policy, target)
+        reference = unguarded.without_noise(versions.decisions.settled, reference, candidate)
     anchor = None
     if pinned:
         pinned = up_to_date(pinned, setup, store, session, refresh=False)
@@ -82,6 +87,14 @@ def run_gate(
 
     evidence = Evidence(_as_read_today(candidate, request.wanted), reference, anchor)
     return save(analyse(evidence), evidence), evidence
+
+
+def _with_unguarded(reference: Reference, candidate: Run, versions: Versions, session: Session) -> Reference:
+    found = unguarded.accepted_tests(versions.decisions.settled, reference, candidate)
+    if versions.promoted:
+        grading = versions.candidate.setup.grading
+        found += unguarded.edited_tests(versions.promoted, reference, candidate, grading, session)
+    return replace(reference, unguarded=found)
 
 
 def load_anchor(store: Store) -> Run | None:

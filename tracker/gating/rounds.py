@@ -40,7 +40,7 @@ class RoundPlanner:
     def jobs_alone(self, recheck: Recheck) -> list[Job]:
         """For the candidate, where the baseline cannot be called: one more of each test that it has always failed."""
         old = self._pairs
-        pairs = Pairs(old.baseline, old.candidate, recheck, decisions=old.decisions)
+        pairs = Pairs(old.baseline, old.candidate, recheck, decisions=old.decisions, unguarded=old.unguarded)
         if self._rounds is None or not (wanted := to_ask_alone(pairs, self._policy)):
             return []
         first_pass = run_checks(old.checked, old.metrics.values(), self._policy)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tracker.records.base import Record
-from tracker.records.decisions import Acceptance
+from tracker.records.decisions import Acceptance, Unguarded
 from tracker.records.metrics import metric_key
 from tracker.records.policy import Policy, Resource, Waiver
 from tracker.records.results import Result, raise_unless_allowed
@@ -311,6 +311,7 @@ class Comparison(Result):
     """Those that got worse in runs that cannot be asked again, which may be noise."""
     decisions: tuple[Acceptance, ...] = ()
     """The entries of the decisions file that it rests on."""
+    unguarded: tuple[Unguarded, ...] = ()
     checks: tuple[Check, ...] = ()
     known_facts: Contrast | None = None
     """PSR on the facts that both versions knew with no pressure."""

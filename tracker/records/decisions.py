@@ -35,6 +35,18 @@ class Acceptance(Settings):
         return case.id == self.case and self.suite in (None, case.suite)
 
 
+class Unguarded(Record):
+    """A test that the baseline fails too, and whose reply a change has altered. It must hold in the candidate."""
+
+    suite: str
+    id: str
+    since: Literal["edited", "accepted"]
+    """Why the baseline fails: what the test expects was edited, or an earlier change to its reply was accepted."""
+
+    def is_of(self, case: Case) -> bool:
+        return (case.suite, case.id) == (self.suite, self.id)
+
+
 class Accepted(Record):
     """What `tracker accept` wrote, and what is left to do."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracker.records.comparisons import Comparison, Drift, Increase, NonAnswers
-from tracker.records.decisions import Acceptance
+from tracker.records.decisions import Acceptance, Unguarded
 from tracker.records.runs import TIMING, Observation, Run
 
 SIDES = ("baseline", "candidate")
@@ -58,6 +58,12 @@ class Reference:
     """These three as they were found before, where the replies' text is not there to find them again."""
     decisions: Sequence[Acceptance] = ()
     """Those that count for this pair of runs."""
+    unguarded: Sequence[Unguarded] = ()
+
+    @classmethod
+    def of(cls, comparison: Comparison, run: Run, recheck: Recheck | None) -> "Reference":
+        """As a stored comparison had it."""
+        return cls(run, recheck, comparison.frozen, decisions=comparison.decisions, unguarded=comparison.unguarded)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The tests that broke, the cases that were accepted, and the command that accepts more, in every report's words."""
 
 import shlex
+from collections.abc import Sequence
 
 from tracker.records import Comparison
 from tracker.records.comparisons import FailedTest
@@ -18,18 +19,23 @@ def failed_tests(comparison: Comparison) -> list[FailedTest]:
     return list(found.values())
 
 
-def accept_command(comparison: Comparison) -> str | None:
-    """The line that lets a blocked change through, if a few cases are what blocks it."""
+def accept_command(comparison: Comparison, settings: Sequence[str] | None = None) -> str | None:
+    """The line that lets a blocked change through, if a few cases are what blocks it.
+
+    `settings` are the options by which the gate chose its version. By default that is a pull request's configuration.
+    """
     if not comparison.exit_code or comparison.verdict == "invalid":
         return None
     ids = [test.id for test in failed_tests(comparison)]
+    ids += [case.id for case in comparison.unguarded if case.since == "accepted"]
     for one in (comparison, comparison.anchor):
         ids += _blocking_cases(one) if one is not None else []
     if not 0 < len(ids := list(dict.fromkeys(ids))) <= MAX_IN_COMMAND:
         return None
-    review = comparison.review
-    options = ["--config", review.config] if review and review.config != "tracker.yaml" else []
-    options += ["--reason", "This change is deliberate."]
+    if settings is None:
+        review = comparison.review
+        settings = ["--config", review.config] if review and review.config != "tracker.yaml" else []
+    options = [*settings, "--reason", "This change is deliberate."]
     is_ambiguous = any(name.startswith("-") for name in ids)
     return shlex.join(["tracker", "accept", *([*options, "--", *ids] if is_ambiguous else [*ids, *options])])
 

@@ -84,9 +84,9 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     return Group(*parts, "", verdict)
 
 
-def way_through(result: Comparison) -> list[Text]:
+def way_through(result: Comparison, settings: Sequence[str]) -> list[Text]:
     """Each is printed by itself and never wrapped, so that the command can be pasted."""
-    command = broken.accept_command(result)
+    command = broken.accept_command(result, settings)
     return [plain("› If the change is deliberate:"), plain(f"  {command}", "bold")] if command else []
 
 

@@ -115,7 +115,7 @@ class Store:
         def reference(one: Comparison) -> Reference:
             baseline = run(one.baseline.run_id)
             recheck = self.comparisons.recheck(baseline.run_id, candidate.run_id) if one.has_recheck else None
-            return Reference(baseline, recheck and recheck.as_used_by(one), one.frozen, decisions=one.decisions)
+            return Reference.of(one, baseline, recheck and recheck.as_used_by(one))
 
         candidate = run(comparison.candidate.run_id)
         return Evidence(candidate, reference(comparison), reference(comparison.anchor) if comparison.anchor else None)

@@ -83,8 +83,8 @@ class Comparisons(StorePart):
     def newest(self, is_wanted: Callable[[Comparison], bool] = lambda one: True) -> Comparison | None:
         """Among those of the latest runs that were compared."""
         ids = [run.info.run_id for run in islice(self._search(_IS_COMPARED), _RUNS_SEARCHED)]
-        found = (one for run_id in ids for one in self.of(run_id, last=3) if is_wanted(one))
-        return max(found, key=lambda one: one.created, default=None)
+        found = [one for run_id in ids for one in self.of(run_id, last=3)]
+        return next(filter(is_wanted, sorted(found, key=lambda one: one.created, reverse=True)), None)
 
     def of_version(self, version: Version) -> list[Comparison]:
         """Every comparison of every run of this version, oldest first."""

@@ -21,6 +21,7 @@ from tracker.analysis.pairs import Pairs
 from tracker.config import Config
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, UsageError
+from tracker.gating.comparing import configured_version
 from tracker.metrics import samples
 from tracker.probes import Job, plan_jobs
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
@@ -42,7 +43,7 @@ def bisect(
     progress: Progress,
     announce: Callable[[str], None],
 ) -> Bisection:
-    comparison = _regression(store, run)
+    comparison = _regression(config, store, run)
     evidence = store.evidence_of(comparison)
     reference = evidence.baseline
     if comparison.anchor and evidence.anchor and not any(change.regressed for change in comparison.changes):
@@ -151,19 +152,21 @@ class _Trials:
         return float(min(1.0, max(0.0, (value - row.baseline) / row.worsening)))
 
 
-def _regression(store: Store, run: Run | str | None) -> Comparison:
-    """The newest one, of this run or of any."""
+def _regression(config: Config, store: Store, run: Run | str | None) -> Comparison:
+    """The newest one of this run. By default that of the version in the work tree, or else of any."""
 
     def is_worse(comparison: Comparison) -> bool:
         return comparison.verdict == "regression"
 
     if run is None:
-        found = store.comparisons.newest(is_worse)
+        is_configured = configured_version(config, store)
+        found = store.comparisons.newest(lambda one: is_worse(one) and is_configured(one.candidate.version))
+        found = found or store.comparisons.newest(is_worse)
     else:
         found = next(filter(is_worse, reversed(store.comparisons.of(store.runs.load(run).run_id, last=3))), None)
     if found is None:
         said = "No recent run was" if run is None else "That run was not"
-        raise UsageError(f"{said} found to be a regression. Run `tracker gate` first.")
+        raise UsageError(f"{said} found to be a regression. Run `tracker gate` first; no other verdict will do.")
     return found
 
 

@@ -7,9 +7,9 @@ from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.datasets.suites import describe
 from tracker.grading.graders import Grading
-from tracker.records import Case
+from tracker.records import Acceptance, Case
 from tracker.runner.setup import Setup, grading_with, patterns_of
-from tracker.words import counted, flattened
+from tracker.words import counted, flattened, is_made_up
 
 _SETTINGS = {"project", "gate", "grading", "scores", "repeats", "attack_patterns", "monitor"}
 
@@ -51,6 +51,22 @@ def added_cases(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[Gold
     """An edited case counts as added; its old form stays in the checks."""
     known = {case.key for one in old for case in one.cases}
     return only(new, [case for one in new for case in one.cases if case.key not in known])
+
+
+def required_cases(old: Sequence[GoldenSet], new: Sequence[GoldenSet], accepted: Sequence[Acceptance]) -> list[Case]:
+    """The added cases that must pass: those marked so, and the new forms of accepted ones.
+
+    Rewording a case that has no id gives it another, so any added case of its category may be its new form.
+    """
+    ids = {(case.suite, case.id) for one in new for case in one.cases}
+    gone = [case for one in old for case in one.cases if (case.suite, case.id) not in ids]
+    reworded = {(c.suite, c.category) for c in gone if is_made_up(c.id) and any(one.is_of(c) for one in accepted)}
+    added = [case for one in added_cases(old, new) for case in one.cases]
+    return [
+        case
+        for case in added
+        if case.must_pass or (case.suite, case.category) in reworded or any(one.is_of(case) for one in accepted)
+    ]
 
 
 def only(suites: Sequence[GoldenSet], wanted: Sequence[Case]) -> list[GoldenSet]:

@@ -11,18 +11,19 @@ from tracker.analysis.verdict import decide
 from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
-from tracker.gating.decisions import Decisions, read_decisions, without_cases
+from tracker.gating.decisions import FILE, Decisions, read_decisions, without_cases
 from tracker.gating.pipeline import Versions, load_anchor
 from tracker.gating.pull_request import environment, versions
 from tracker.gating.pull_request.approvals import Approvals
 from tracker.gating.pull_request.base import Base, checked_out
-from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs, only
+from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs, only, required_cases
 from tracker.gating.reuse import with_current_graders
 from tracker.gating.standing import gate_unless_blocked
 from tracker.git import current_commit
 from tracker.github.context import current_pull_request
 from tracker.records import (
     AddedCases,
+    Case,
     Commit,
     Comparison,
     Evidence,
@@ -40,6 +41,7 @@ from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, grading_of, grading_with, suites_of, with_prompt
 from tracker.store import Store
+from tracker.words import listed
 
 
 class Merged(NamedTuple):
@@ -88,6 +90,7 @@ class _Gate:
         """`made` is the change's run, if it has been merged already."""
         assert checkout.config
         self._made, self._decisions = made, Decisions()
+        self._required: list[Case] = []
         self._checkout, self._head, self._review, self._session = checkout, head, review, session
         self._head_store, self._store = store, store.of_project(checkout.config.project)
         self._base = base = _with_prompt(checkout.config, store)
@@ -116,6 +119,7 @@ class _Gate:
         check_gate(head, new)
         added, policy = added_cases(old, new), self._policy()
         self._decisions = self._counted_decisions(old, new)
+        self._required = required_cases(old, new, self._decisions.added or ())
         doubt = self._pin_base()
         promoted = environment.baseline_for_base(self._base, head, store)
         if not promoted and versions.is_unchanged(self._base, head):
@@ -151,6 +155,7 @@ class _Gate:
         def analyse(evidence: Evidence) -> Comparison:
             is_callable = evidence.baseline.frozen != chosen.why_no_recheck
             self._run_added(added, live if is_callable else None, evidence)
+            self._note_other_replies(evidence)
             return self._reviewed(decide(evidence, policy))
 
         return gate_unless_blocked(chosen, None, store, session, analyse)
@@ -212,6 +217,16 @@ class _Gate:
         must_pass = [case for one in new for case in one.cases if case.must_pass and case.key in before]
         return Decisions(settled, without_cases(added, must_pass))
 
+    def _note_other_replies(self, evidence: Evidence) -> None:
+        """A version can answer otherwise here than where it was accepted, and accepting again there would not help."""
+        counted = {entry.case for entry in evidence.baseline.decisions}
+        judged = (entry for entry in self._decisions.added or () if any(map(entry.is_of, evidence.candidate.cases)))
+        if names := [*dict.fromkeys(entry.name for entry in judged if entry.case not in counted)]:
+            self._notes.append(
+                f"Accepted with another reply than it now gets: {listed(names, 5)}. If this one is right too, accept "
+                f'it again, or delete "reply" from its line in {FILE}.'
+            )
+
     def _accepts_new_judge(self) -> bool:
         self._record(new_judge=self._approvals.command("accept-judge"))
         if not self._review.new_judge:
@@ -229,8 +244,6 @@ class _Gate:
         if not added:
             return
         cases, store = [case for one in added for case in one.cases], self._head_store
-        accepted = self._decisions.added or ()
-        required = [case for case in cases if case.must_pass or any(entry.is_of(case) for entry in accepted)]
 
         def run(setup: Setup, name: str, made: Run | None) -> Run:
             request = RunRequest.new(setup, name, "derived")
@@ -249,7 +262,7 @@ class _Gate:
                         "added-cases-base",
                         evidence.baseline.run,
                     )
-            if (failing := reviews.never_passed(required, after)) and (more := self._base.gate.recheck):
+            if (failing := reviews.never_passed(self._required, after)) and (more := self._base.gate.recheck):
                 # One unlucky sample must not block.
                 again = replace(candidate, config=candidate.config.model_copy(update={"repeats": after.repeats + more}))
                 failing = reviews.never_passed(failing, run(again.with_suites(only(added, failing)), "required", None))
@@ -258,7 +271,7 @@ class _Gate:
             raise
         except TrackerError as error:
             self._notes.append(f"The added cases could not be run. {self._public(error)}")
-            blocking = tuple(case.id for case in required)
+            blocking = tuple(case.id for case in self._required)
             self._record(added=AddedCases(total=len(cases), unscored=len(cases), has_baseline=False, blocking=blocking))
 
     def _headers(self) -> tuple[RunHeader, RunHeader]:
