@@ -47,6 +47,11 @@ def has_reference(text: str) -> bool:
     return _REFERENCE.search(text) is not None
 
 
+def references(text: str) -> list[str]:
+    """The names of the variables that it reads."""
+    return [name for escaped, name in _REFERENCE.findall(text) if not escaped]
+
+
 def remember(value: str, stand_in: str = HIDDEN) -> None:
     if len(value) >= _SHORTEST and value not in _known:
         _known[value] = Secret(value, stand_in, is_credential=stand_in == HIDDEN or is_credential(stand_in[2:-1]))
@@ -64,6 +69,12 @@ def remember_environment() -> None:
 def scrub(text: str) -> str:
     """The text with a stand-in for each known secret, however it is escaped, and for each sizeable part of a key."""
     return hide(text)[0]
+
+
+def key_in(text: str) -> str | None:
+    """The stand-in of a key or a password that the text holds. A setting, or a plain word, may be there by chance."""
+    found = find_secrets(text, [secret for secret in _known.values() if secret.is_key])
+    return found[0].secret.stand_in if found else None
 
 
 def scrub_error(text: str) -> str:

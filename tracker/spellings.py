@@ -34,6 +34,7 @@ class Secret:
         """What it may be once the text around it is unescaped."""
         keys = [key for form in {value, unescape(value)} for key in _keys_in(form, is_credential=is_credential)]
         self._parts = {part for key in keys for part in _parts_of(key)}
+        self.is_key = bool(keys) or (is_credential and not _WORD.fullmatch(value) and not _ADDRESS.fullmatch(value))
         ends = {parts[end] for parts in map(_parts_of, keys) for end in (0, -1)}
         self.signs = (*ends, *(form for form in self._forms if not any(end in form for end in ends)))
         """Text that has none of these is not searched further. A cut leaves a key's start or its end."""

@@ -40,10 +40,21 @@ def test_a_variable_with_another_value_than_the_baselines_is_a_change(
     assert (result["verdict"], result["frozen"] is None) == ("regression", is_rechecked)
 
 
-def test_with_no_baseline_a_model_in_a_variable_is_not_known_to_be_unchanged(repository, server, monkeypatch):
-    repository.start({"url": server.url, "version": "1", "model": "${MODEL}"}, CASES)
+@pytest.mark.parametrize("setting", [{"model": "${MODEL}"}, {"params": {"user": "${MODEL}"}}])
+def test_with_no_baseline_a_variable_is_not_known_to_be_unchanged(repository, server, monkeypatch, setting):
+    repository.start({"url": server.url, "version": "1", **setting}, CASES)
     monkeypatch.setenv("MODEL", "any")
     assert repository.gate().json["verdict"] == "inconclusive"
+    repository.change("Be brief.")
+    assert repository.gate().json["verdict"] == "pass"
+    repository.write(".gitlab-ci.yml", "variables: {MODEL: any}")
+    repository.commit()
+    result = repository.gate().json
+    assert (result["verdict"], result["evaluated"]) == ("inconclusive", True)
+    repository.tracker(
+        "audit", "export", *(result[side]["run_id"] for side in ("baseline", "candidate")), "--out=a.zip"
+    )
+    assert tracker.verify_audit("a.zip").comparisons[0].verdict == "inconclusive"
 
 
 def test_a_test_merge_on_the_base_that_was_left_is_refused(project, github):

@@ -181,3 +181,24 @@ def test_the_base_does_not_read_the_changes_file_by_its_whole_path(project):
     commit(project)
     project.write("kb/billing", REFUSAL)
     assert "reads kb/billing from the work tree" in project.tracker("gate", "--base=HEAD").err
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("requirements.txt", "openai==2"), (".github/workflows/gate.yml", "env: {BOT_MODE: 'off'}")]
+)
+def test_with_no_baseline_a_change_to_libraries_or_variables_is_no_pass(project, name, text):
+    project.write("requirements.txt", "openai==1")
+    commit(project)
+    project.git("switch", "-qc", "change")
+    project.write(".github/workflows/lint.yml", "env: {COLOUR: 1}")
+    project.commit()
+    assert gate(project, "--base=main")["verdict"] == "pass"
+    project.write(name, text)
+    project.commit()
+    result = gate(project, "--base=main")
+    assert (result["verdict"], result["exit_code"], "not tested" in result["reasons"][0]) == ("inconclusive", 0, True)
+
+    project.git("switch", "-q", "main")
+    project.tracker("promote")
+    project.git("switch", "-q", "change")
+    assert gate(project, "--base=main")["verdict"] == "pass"

@@ -14,6 +14,10 @@ from tracker.words import case_name
 def with_review(comparison: Comparison, review: Review) -> Comparison:
     """An override lifts the block and leaves the verdict as it is."""
     update: dict[str, object] = {"review": review}
+    if review.untested and comparison.verdict in ("pass", "inconclusive"):
+        said = comparison.reasons if comparison.evaluated else ()
+        code = comparison.policy.exit_code("inconclusive", looks_worse=comparison.looks_worse)
+        update |= {"verdict": "inconclusive", "exit_code": code, "reasons": (review.untested, *said)}
     if review.added and review.added.blocking and comparison.verdict != "invalid":
         kept = comparison.reasons if comparison.verdict == "regression" else ()
         names = [case_name(one, review.added.prompts.get(one)) for one in review.added.blocking[:20]]

@@ -65,6 +65,8 @@ class Review(Record):
     notes: tuple[str, ...] = ()
     """Such as a waiver that does not count yet, and why."""
     waivers_approved: tuple[Decision, ...] = ()
+    untested: str | None = Field(default=None, exclude_if=lambda untested: untested is None)
+    """What the change edits that the two runs cannot show. With it, the verdict is no pass."""
     decisions_approved: Decision | None = Field(default=None, exclude_if=lambda approval: approval is None)
     new_judge: Decision | None = None
     override: Decision | None = None

@@ -4,22 +4,29 @@ The promoted baseline shows what they were for the base.
 """
 
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from tracker import git, secrets
-from tracker.config import Config, ModelSpec
+from tracker.config import Config, ModelConfig, ModelSpec
 from tracker.errors import UsageError
 from tracker.gating.pull_request.base import link_untracked
 from tracker.records import Run, Version
 from tracker.records.runs import Footprint
 from tracker.runner.footprints import checking
-from tracker.runner.footprints.others import is_lock_file
-from tracker.runner.footprints.tree import Tree
+from tracker.runner.footprints.others import is_lock_file, lock_files
+from tracker.runner.footprints.sources import WORD
+from tracker.runner.footprints.tree import Tree, is_secret
 from tracker.store import Store
 from tracker.words import listed
 
 _STORED_WITH_THEIR_VALUES = ("model", "python", "system_prompt_file")
+_SENT_TO_THE_MODEL = {"system_prompt", "prompt_template", "params"}
+_NAME_A_DEPLOYMENT = {"url", "baseline_url", "version"}
+_SETS_VARIABLES = re.compile(r"(^|/)(\.github/.*\.ya?ml|\.gitlab-ci\.yml|Jenkinsfile|\.env[^/]*|[^/]*\.env)$")
+_ASSIGNED = re.compile(r"""\b([A-Z][A-Z0-9_]+)["']?\s*[:=]""")
+_VARIABLE_DOUBT = "a variable that the target reads may have changed"
 
 
 class Pinned(NamedTuple):
@@ -39,12 +46,16 @@ def pin_variables(base: Config, store: Store) -> Pinned:
     values = secrets.expand(written, secret=False, skip=lambda name: not os.environ.get(name))
     now = {key: value for key, value in values.items() if not secrets.has_reference(value)}
     if not now:
+        sent = secrets.references(target.model_dump_json(include=_SENT_TO_THE_MODEL))
+        if (names := sorted({name for name in sent if not is_secret(name)})) and not store.runs.marked("baseline"):
+            note = f"No promoted baseline shows what {listed(names)} was before. Run `tracker promote` on the base."
+            return Pinned(base, note, _VARIABLE_DOUBT)
         return Pinned(base)
     said = listed([f"{written[key]} is {value}" for key, value in now.items()])
     settings = promoted.version.settings if (promoted := _promoted(store)) else {}
     if not now.keys() <= settings.keys():
         note = f"{said}. No promoted baseline shows what it was before. Run `tracker promote` on the base."
-        return Pinned(base, note, doubt="a variable that the target reads may have changed")
+        return Pinned(base, note, _VARIABLE_DOUBT)
     if not (then := {key: settings[key] for key in now if settings[key] != now[key]}):
         return Pinned(base)
     note = f"{said}, and the promoted baseline has {listed([*then.values()])}. The base is tested with the baseline's."
@@ -67,6 +78,43 @@ def baseline_for_base(base: Config, head: Config, store: Store) -> tuple[Run, st
         if (promoted := _promoted(store)) and (reason := _difference(promoted.version, spec, head)):
             return promoted, reason
     return None
+
+
+def untested_edits(base: Config, head: Config, store: Store) -> str | None:
+    """Says so if the change edits the libraries or the variables that both versions run on, and no run has the old."""
+    work, tree = Tree(head.root), Tree(base.root)
+    spec = ModelSpec.resolve(base.require_target(), base.root, read_environment=False)
+    locks = {*lock_files(work), *lock_files(tree)} if spec.is_observed else set()
+    edited = [name for name in sorted(locks) if work.state(name) != tree.state(name)]
+    edited += _edited_variables(base.require_target(), tree, work)
+    if not edited or ((promoted := _promoted(store)) and _is_of_the_base(promoted.version, spec, work)):
+        return None
+    return (
+        f"This changes {listed(edited, 3)}, which is not tested: here both versions run on the change's libraries and "
+        "variables. Run `tracker promote` on the base, whose run then stands for it."
+    )
+
+
+def _edited_variables(target: ModelConfig, tree: Tree, work: Tree) -> list[str]:
+    """Those that the target names, and that the change sets otherwise in CI's settings or a committed .env."""
+    assigned = set()
+    for name in filter(_SETS_VARIABLES.search, tree.committed | work.committed):
+        changed_lines = {*tree.source(name).splitlines()} ^ {*work.source(name).splitlines()}
+        assigned |= {one for one in _ASSIGNED.findall("\n".join(changed_lines)) if not is_secret(one)}
+    named = set(secrets.references(target.model_dump_json(exclude=_NAME_A_DEPLOYMENT)))
+    if assigned and target.kind == "python":
+        named |= {word for name in tree.files if name.endswith(".py") for word in WORD.findall(tree.source(name))}
+    return sorted(assigned & named)
+
+
+def _is_of_the_base(promoted: Version, base: ModelSpec, work: Tree) -> bool:
+    """Whether it has the base's block and, for a Python target, its committed files."""
+    if (promoted.settings, promoted.system_prompt) != (base.version.settings, base.version.system_prompt):
+        return False
+    if not (base.is_observed and promoted.footprint):
+        return not base.is_observed
+    differing = checking.changed_files(promoted.footprint, Tree(base.root))
+    return all(git.ignores(work.top, work.path(name)) for name in differing)
 
 
 def _difference(promoted: Version, base: ModelSpec, head: Config) -> str | None:

@@ -122,6 +122,8 @@ class _Gate:
         self._required = required_cases(old, new, self._decisions.added or ())
         doubt = self._pin_base()
         promoted = environment.baseline_for_base(self._base, head, store)
+        if not promoted:
+            self._record(untested=environment.untested_edits(self._base, head, store))
         if not promoted and versions.is_unchanged(self._base, head):
             return self._unchanged(added, doubt), None
 

@@ -42,6 +42,11 @@ def is_lock_file(name: str) -> bool:
     return _LOCK_FILE.search(name) is not None
 
 
+def lock_files(tree: Tree) -> list[str]:
+    """Those beside the configuration or above it."""
+    return [name for name in tree.files if is_lock_file(name) and not posixpath.dirname(name).strip("./")]
+
+
 def is_about_the_gate(name: str, spec: ModelSpec) -> bool:
     """A suite, a configuration, a file of people's decisions, a report, or the settings of git and CI."""
     own = map(posixpath.normpath, spec.own_files)

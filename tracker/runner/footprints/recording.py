@@ -21,7 +21,7 @@ from tracker.runner.footprints import sources
 from tracker.runner.footprints.checking import holds, importable, others_digest, with_footprint
 from tracker.runner.footprints.copies import keep_copy
 from tracker.runner.footprints.libraries import Libraries
-from tracker.runner.footprints.others import is_about_the_gate, is_lock_file, other_files
+from tracker.runner.footprints.others import is_about_the_gate, lock_files, other_files
 from tracker.runner.footprints.services import NATIVE_CLIENTS, service_at
 from tracker.runner.footprints.tree import Tree, listing, sha256, state_of
 from tracker.workers.client import Reads
@@ -123,7 +123,7 @@ class Recorder:
             self._add_file(files, Path(path), seen)
         unread = list(importable(tree, folders, modules)) if notes["module"] else []
         if not old.files:
-            unread += [*self._spec.version.watched, *self._lock_files()]
+            unread += [*self._spec.version.watched, *lock_files(tree)]
             unread += self._named_in("params.yaml", str(self._spec.config.params), folders)
         variables = self._follow_sources(files, unread, folders) | sources.variables_of_libraries(modules)
         self._add(
@@ -207,10 +207,6 @@ class Recorder:
             if not name.endswith(".py"):
                 found[posixpath.basename(name)].append(name)
         return found
-
-    def _lock_files(self) -> list[str]:
-        """Those beside the configuration or above it."""
-        return [name for name in self._tree.files if is_lock_file(name) and not posixpath.dirname(name).strip("./")]
 
     def _unseen(self, notes: dict[str, list[Any]], modules: set[str]) -> set[Unseen]:
         """A connection names only an address. If a name was looked up for its port, that name speaks for it."""
