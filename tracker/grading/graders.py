@@ -1,6 +1,6 @@
 """The one way from a reply to its grade: for runs, imports, regrading and calibration alike."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -68,6 +68,8 @@ class Grading:
     root: Path = Path()
     scores: Sequence[Score] = ()
     embedder_spec: ModelSpec | None = None
+    identify: Callable[[ModelSpec], ModelSpec] = lambda code: code
+    """Adds the files that a scorer uses to its fingerprint."""
     raters: Raters = field(default_factory=lambda: Raters(None, None, {}))
 
     @property
@@ -112,7 +114,7 @@ class Grading:
         """`scorer` is `module:function`, or the function itself."""
         watch = () if callable(scorer) else self.config.watch
         code = ModelSpec.resolve(ModelConfig.model_validate({"python": scorer, "watch": watch}), self.root)
-        return code.version.fingerprint[:12]
+        return self.identify(code).version.fingerprint[:12]
 
     def score_version(self, score: Score) -> str:
         config = score.config

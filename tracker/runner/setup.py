@@ -21,6 +21,7 @@ from tracker.probes import PROBES, Job, agent, plan_jobs, scripted
 from tracker.probes.patterns import Pattern, load_patterns
 from tracker.records import Case, Commit, Purpose, Run, Version, digest
 from tracker.runner.footprints.checking import as_target
+from tracker.runner.footprints.graders import with_used_files
 from tracker.store import Store
 from tracker.store.disk import make_home
 from tracker.templates import unfilled
@@ -140,7 +141,7 @@ def grading_with(config: Config, judge: ModelSpec | None, *, skips_judged: bool 
         block = config.embedder or ModelConfig(model=DEFAULT_EMBEDDER)
         embedder = ModelSpec.resolve(block, config.root, read_environment=False)
     kept = [score for score in scores if not (skips_judged and score.is_judged)]
-    return Grading(judge, config.grading, config.root, kept, embedder)
+    return Grading(judge, config.grading, config.root, kept, embedder, with_used_files)
 
 
 def graded_by(grading: Grading, questions: Sequence[Question]) -> dict[str, Any]:
@@ -201,7 +202,7 @@ def default_name(version: Version) -> str:
 
 
 def _resolve(block: ModelConfig | None, config: Config, store: Store) -> ModelSpec | None:
-    return ModelSpec.resolve(with_prompt(block, store), config.root) if block else None
+    return with_used_files(ModelSpec.resolve(with_prompt(block, store), config.root)) if block else None
 
 
 def _read_bank(store: Store, key: str) -> str:

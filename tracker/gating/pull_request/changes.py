@@ -6,8 +6,8 @@ from dataclasses import replace
 from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.datasets.suites import describe
-from tracker.grading.graders import Grading
 from tracker.records import Acceptance, Case
+from tracker.runner.footprints.graders import with_used_files
 from tracker.runner.setup import Setup, grading_with, patterns_of
 from tracker.words import counted, flattened, is_made_up
 
@@ -44,7 +44,10 @@ def differs(base: Config, head: Config, role: str) -> bool:
 
 def _model(config: Config, role: str) -> ModelSpec | None:
     block = getattr(config, role)
-    return ModelSpec.resolve(block, config.root, read_environment=False) if block else None
+    if block is None:
+        return None
+    spec = ModelSpec.resolve(block, config.root, read_environment=False)
+    return spec if role == "target" else with_used_files(spec)
 
 
 def added_cases(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[GoldenSet]:
@@ -110,5 +113,5 @@ def _changed_files(base: Config, head: Config, golden: Sequence[GoldenSet]) -> I
     scorers = {a.value for one in golden for case in one.cases for a in case.assertions if a.type == "scorer"}
     scorers |= {code for score in base.scores.values() if not score.function and (code := score.python or score.mlflow)}
     for scorer in sorted(scorers):
-        if len({Grading(None, p.grading, p.root).scorer_version(scorer) for p in (base, head)}) > 1:
+        if len({grading_with(p, None).scorer_version(scorer) for p in (base, head)}) > 1:
             yield f"scorer {scorer}"
