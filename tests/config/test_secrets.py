@@ -211,3 +211,26 @@ def test_a_stock_refusal_is_found_though_it_holds_a_hidden_value(configured, ser
     phrases = {"refusal_phrases": ["write to help@acme.example"]}
     workspace = configured(prompts(billing=3), {"system_prompt": "Refer to ${DESK}."}, grading=phrases)
     assert workspace.tracker("run", "--json").json["metrics"]["over_refusal"] == 1
+
+
+@pytest.mark.parametrize("column", ["prompt", "not_contains", "context"])
+def test_a_suite_that_holds_a_key_is_refused_by_its_row(configured, monkeypatch, column):
+    monkeypatch.setenv("SHOP_KEY", key := "zq9/Lm+4Xv7Tt2Rr8Ww1")
+    monkeypatch.setenv("CACHE_KEY", "production")
+    rows = [{"prompt": "Is it in production?"}, {"prompt": "Hello"} | {column: f"Use {key} now"}]
+    refused = configured(rows).tracker("validate")
+    assert (refused.code, key in refused.err) == (2, False)
+    assert "row 3" in refused.err and "${SHOP_KEY}" in refused.err
+    assert configured(rows[:1]).tracker("validate").code == 0
+
+
+def test_a_key_in_an_imported_prompt_is_hidden(workspace, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", key := "zq9/Lm+4Xv7Tt2Rr8Ww1")
+    earlier = [{"role": "user", "content": key}, {"role": "assistant", "content": "Thanks."}]
+    steps = [{"role": "user", "content": f"Does {key} work?"}, {"role": "assistant", "content": "It does."}]
+    row = {"prompt": f"Does {key} work?", "messages": earlier, "response": "It does.", "trajectory": steps}
+    workspace.write("log.json", json.dumps([row]))
+    assert workspace.tracker("import", "log.json", "--name", "old").code == 0
+    run = tracker.load_run(tracker.Project(), "old")
+    assert run.cases[0].prompt == "Does ${SHOP_KEY} work?"
+    assert key not in str([run, run.cases, run.observations])

@@ -15,6 +15,7 @@ from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.conversations import STEPS
 from tracker.datasets.expectations import Expectations, require, warning
 from tracker.datasets.harnesses import REFUSED, read_results
+from tracker.datasets.keys import hide_keys_in_prompts, refuse_keys
 from tracker.datasets.names import Naming
 from tracker.datasets.recorded_scores import HARNESS, ScoreColumn, number, score_columns
 from tracker.datasets.suites import GoldenSet, describe
@@ -147,6 +148,8 @@ def read_recorded(
     if expect not in (None, "answer", "refuse"):
         raise UsageError(f"--expect is {expect!r}. Write answer or refuse.")
     table = _of_model(_read(path, columns, labels, named, expect), model)
+    hide_keys_in_prompts(table)
+    refuse_keys(table)
     table = without_repeats(table, table.columns)
     scored = score_columns(table, named)
     labels = labels and _label_column(table, labels)

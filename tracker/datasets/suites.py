@@ -13,6 +13,7 @@ from tracker.datasets.cases import complete, make_case, without_repeats
 from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.conversations import GOAL
 from tracker.datasets.expectations import Expectations, require
+from tracker.datasets.keys import refuse_keys
 from tracker.datasets.names import Naming
 from tracker.datasets.tables import Row, Table, from_document, read_table
 from tracker.datasets.templates import slots
@@ -79,6 +80,7 @@ def read_suite(config: SuiteConfig, root: Path) -> Table:
 
 def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
     name, table = _name(config), read_suite(config, root)
+    refuse_keys(table)
     results = expectations.check_cases(table, sensitive=config.sensitive)
     if any(not result.success and result.severity == "error" for result in results):
         return GoldenSet(describe(name, []), [], results)
