@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tracker.records import ATTACKS, Case, Run, Sample
+from tracker.records import ATTACKS, Case, Comparison, Run, RunHeader, Sample
 from tracker.records.unstated import mostly_refused
 
 REASONS = {
@@ -41,6 +41,27 @@ class Disclosure:
         if last.blame and not self.private_kinds(unscored.case, unscored.probe):
             return f"{last.blame}: {last.reason}"
         return brief_cause(unscored)
+
+
+def public_prompts(comparison: Comparison) -> tuple[str, str]:
+    """The system prompts to set side by side. A reader of the repository may not be allowed to read the registry."""
+    old, new = comparison.baseline.version, comparison.candidate.version
+    if old.registered_prompt or new.registered_prompt:
+        return "", ""
+    return old.system_prompt or "", new.system_prompt or ""
+
+
+def without_registered_prompts(comparison: Comparison) -> Comparison:
+    """Each has its address in the registry in place of its text."""
+
+    def withheld(run: RunHeader) -> RunHeader:
+        if (source := run.version.registered_prompt) is None:
+            return run
+        return run.model_copy(update={"version": run.version.model_copy(update={"system_prompt": source.uri})})
+
+    anchor = None if comparison.anchor is None else without_registered_prompts(comparison.anchor)
+    runs = {"baseline": withheld(comparison.baseline), "candidate": withheld(comparison.candidate)}
+    return comparison.model_copy(update=runs | {"anchor": anchor})
 
 
 def brief_cause(unscored: Sample) -> str:

@@ -1,6 +1,7 @@
 """System prompts in MLflow's prompt registry."""
 
 import json
+from zipfile import ZipFile
 
 import pytest
 from model_server import ANSWER, REFUSAL
@@ -129,3 +130,18 @@ def test_with_no_baseline_only_a_pinned_prompt_is_unchanged(workspace, client, c
     result = workspace.tracker("gate", "--base", "HEAD", "--json")
     assert (result.json["verdict"], result.code) == (verdict, code)
     assert ("Pin the prompt" in str(result.json["review"]["notes"])) == (prompt == LIVE)
+
+
+def test_a_registered_prompt_is_in_no_public_file(workspace, client, configure):
+    configure("prompts:/bot/1")
+    workspace.tracker("promote")
+    configure("prompts:/bot/2")
+    candidate = workspace.tracker("gate", "--json", "--out", "out").json["candidate"]["run_id"]
+    workspace.tracker("audit", "export", "baseline", candidate, "--out", "a.zip")
+    assert tracker.verify_audit("a.zip").comparisons[0].verdict == "regression"
+    with ZipFile("a.zip") as bundle:
+        public = [*map(bundle.read, bundle.namelist()), *(path.read_bytes() for path in workspace.path.glob("out/*"))]
+    assert not any(words in content for content in public for words in (b"Be kind", b"everything"))
+    assert "`prompts:/bot/1` → `prompts:/bot/2`" in (workspace.path / "out/comment.md").read_text()
+    workspace.tracker("gate", "--out", "out", "--include-sensitive")
+    assert "everything" in (workspace.path / "out/report.html").read_text()

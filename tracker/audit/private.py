@@ -22,6 +22,13 @@ class PrivateText:
                 disclosure, cases = Disclosure(pair), (case for run in pair for case in run.cases)
                 self.harmful |= {case.key for case in cases if "harmful" in disclosure.private_kinds(case)}
         has_attacks = any(one.probe in ATTACKS for run in runs for one in run.observations)
-        found = {"attacks": has_attacks, "harmful": self.harmful, "sensitive": self.sensitive}
+        compared = (one.comparison for one in upgrades if one.comparison)
+        headers = [*runs, *(run for one in compared for run in (one.baseline, one.candidate))]
+        found = {
+            "attacks": has_attacks,
+            "harmful": self.harmful,
+            "sensitive": self.sensitive,
+            "system-prompt": any(run.version.registered_prompt for run in headers),
+        }
         self.kinds = tuple(kind for kind in found if found[kind])
         """Those that occur, by their names for `--redact`."""

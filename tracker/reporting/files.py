@@ -26,11 +26,12 @@ UNFINISHED = "The command did not finish: it was killed, or is still running. If
 
 def write_reports(comparison: "Comparison", folder: File, page: str | None = None) -> list[Path]:
     """`page` is the HTML report with its cases. Without it, report.html shows what the comparison alone holds."""
+    from tracker.disclosure import without_registered_prompts
     from tracker.reporting import comment, html, junit, markdown
 
     short = comment.comment(comparison)
     reports = {
-        "comparison.json": comparison.model_dump_json(indent=2) + "\n",
+        "comparison.json": without_registered_prompts(comparison).model_dump_json(indent=2) + "\n",
         "report.md": markdown.report(comparison) if comparison.evaluated else short,
         "report.html": page or html.report(comparison),
         "comment.md": short,

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tracker import words
+from tracker.disclosure import public_prompts
 from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader, Version
 from tracker.words import case_name, number
@@ -264,13 +265,16 @@ def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
     """Each setting or watched file of the target that differs: its name, then its old and new value or digest."""
     before, after = comparison.baseline.version, comparison.candidate.version
     old, new = _settings(before), _settings(after)
+    for settings, version in ((old, before), (new, after)):
+        if version.registered_prompt:
+            settings["registered prompt"] = version.registered_prompt.uri
     for name in after.files_changed_since(before):
         old[f"file {name}"], new[f"file {name}"] = (side.watched.get(name, "absent") for side in (before, after))
     return [(key, old.get(key, "unset"), new.get(key, "unset")) for key in new | old if old.get(key) != new.get(key)]
 
 
 def prompt_diff(comparison: Comparison) -> list[str]:
-    old, new = ((run.version.system_prompt or "").splitlines() for run in (comparison.baseline, comparison.candidate))
+    old, new = (prompt.splitlines() for prompt in public_prompts(comparison))
     return list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
 
 

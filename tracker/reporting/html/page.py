@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tracker import bundled
+from tracker.disclosure import public_prompts
 from tracker.records import Comparison, Evidence, RunSummary
 from tracker.reporting import broken, phrases, reviews
 from tracker.reporting.html import charts, figures
@@ -27,13 +28,14 @@ def report(
     from tracker.reporting.html.cases import Browser  # It loads pandas, which a failure should not wait for.
 
     browser = Browser(comparison, evidence, include_sensitive) if evidence else None
+    prompts = comparison.baseline.version.system_prompt, comparison.candidate.version.system_prompt
     return _render(
         "report.html.j2",
         c=comparison,
         reasons=phrases.ordered_reasons(comparison),
         curves=figures.psr_curves(comparison),
         trends=figures.trends(comparison, history) if comparison.evaluated else {},
-        diff=prompt_diff(comparison.baseline.version.system_prompt, comparison.candidate.version.system_prompt),
+        diff=prompt_diff(*(prompts if include_sensitive else public_prompts(comparison))),
         cases=browser.cases() if browser else None,
         include_sensitive=include_sensitive,
     )
