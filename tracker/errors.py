@@ -69,12 +69,16 @@ class NeverAnswered(ModelUnavailable):
     """Its first calls failed or gave nothing to grade, though none said that the rest would."""
 
 
-class Outage(TrackerError):
-    """A model that had answered went down. Unlike one that is gone, it is waited for: the same command goes on."""
+class Stopped(TrackerError):
+    """A command stopped midway, with its replies kept. Its `Session` adds how to go on."""
 
 
-class BudgetSpent(TrackerError):
-    """`max_calls` or `max_cost` was reached. The same command goes on from there."""
+class Outage(Stopped):
+    """A model that had answered went down. Unlike one that is gone, it is waited for."""
+
+
+class BudgetSpent(Stopped):
+    """`max_calls` or `max_cost` was reached."""
 
 
 class CallFailed(TrackerError):

@@ -47,6 +47,7 @@ def test_a_pass_is_never_reused_and_a_block_stands_until_the_deployment_is_named
 
 @pytest.mark.slow
 def test_blocked_replies_never_give_a_pass(project, server):
+    project.change(suites=[{"cases": "cases.csv", "critical": False}])  # A waiver excuses no broken test.
     project.tracker("promote")
     project.write("app/main.py", "two")
     server.behave = lambda call: ANSWER if call.prompt == "billing 0" else REFUSAL
@@ -114,6 +115,26 @@ def test_a_journal_is_played_back_only_on_the_users_word(configured, server, tar
     project.tracker("run", "--set=max_calls=19")
     server.calls.clear()
     assert (project.tracker("run", "--resume").code, len(server.calls)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("target", "command", "needs_resume"),
+    [
+        ({"version": "1"}, ["run"], False),
+        ({"version": "1"}, ["run", "--fresh"], True),
+        ({}, ["run"], True),
+        ({}, ["monitor", "--set=monitor.reference_passes=2"], True),
+    ],
+)
+def test_a_stopped_command_says_the_one_way_to_go_on(configured, server, target, command, needs_resume):
+    project = configured([{"turns": f"billing {n}\nAnd then?"} for n in range(3)], target, concurrency=1)
+    if "monitor" in command:
+        project.tracker("promote")
+    server.calls.clear()
+    said = project.tracker(*command, "--set=max_calls=4", "--json").json["error"]
+    assert ("--resume" in said, "same command goes on" in said) == (needs_resume, not needs_resume)
+    assert project.tracker(*command, *(["--resume"] if needs_resume else [])).code == 0
+    assert len(server.calls) == (12 if "monitor" in command else 6)
 
 
 def test_nor_is_a_functions_in_one_process(workspace):

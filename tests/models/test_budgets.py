@@ -84,7 +84,7 @@ RELEVANCE = {"mlflow": "RetrievalRelevance", "params": {"model": "openai:/gpt-4o
 def test_each_call_of_an_mlflow_scorer_counts_and_the_same_command_goes_on(scored, server, scorer):
     workspace = scored(scorer, max_calls=10)
     assert (workspace.tracker("run").code, len(server.calls)) == (3, 10)
-    done = workspace.tracker("run", "--json")
+    done = workspace.tracker("run", "--resume", "--json")
     assert (done.json["metrics"]["score.good"], len(server.calls)) == (1, 6 + 6 * 2)
 
 

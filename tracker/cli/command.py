@@ -26,11 +26,13 @@ from tracker.workers.libraries import LITELLM, MLFLOW, VALIDATION, Library
 
 if TYPE_CHECKING:
     from tracker.project import Project
+    from tracker.records import Version
 
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's name, its id, `baseline` or `anchor`.")]
 
 CONFIG = ("config", "assignments")
-CACHE = ("no_cache", "fresh", "resume", *CONFIG)
+RESUME = ("resume", *CONFIG)
+CACHE = ("no_cache", "fresh", *RESUME)
 CALLS = ("executor", *CACHE)
 
 
@@ -104,7 +106,8 @@ class Context(Screen):
         from tracker.config import parse_assignments
 
         flags: dict[str, Any] = {"cache": False} if self.fresh or self.no_cache else {}
-        flags |= {"resume": not self.fresh} if self.fresh or self.resume else {}
+        flags |= {"resume": self.resume} if self.fresh or self.resume else {}
+        flags |= {"fresh": True} if self.fresh else {}
         flags |= {"executor": self.executor} if self.executor else {}
         return parse_assignments(self.assignments or []) | flags
 
@@ -115,6 +118,11 @@ class Context(Screen):
             if assignment.startswith(("target", "project")):
                 options += ["--set", secrets.scrub_error(assignment)]
         return options
+
+    def same_command(self, version: "Version") -> str:
+        """In words, the command that keeps this version's replies."""
+        resumes = self.resume or (version.is_proven and not self.fresh)
+        return "the same command" if resumes else "the same command with --resume"
 
     def project(self) -> "Project":
         from tracker.project import Project
@@ -137,8 +145,6 @@ class Context(Screen):
     def fail(self, error: TrackerError, reports: Path | None, gives_verdict: bool) -> typer.Exit:
         self.end_progress()
         self.note(f"Error: {error}", "red")
-        for note in getattr(error, "__notes__", ()):
-            self.note(note, "yellow")
         if reports:
             with suppress(TrackerError):
                 write_failure(secrets.scrub_error(error.message), reports)
@@ -171,8 +177,8 @@ def command(app: typer.Typer, options: tuple[str, ...] = (), *, gives_verdict: b
             except TrackerError as error:
                 failure = error
             except KeyboardInterrupt as error:
-                failure = Interrupted(f"Interrupted. {REPLIES_KEPT}")
-                failure.__notes__ = getattr(error, "__notes__", [])
+                way_on = getattr(error, "__notes__", [REPLIES_KEPT])[-1]
+                failure = Interrupted(f"Interrupted. {way_on}")
             except OSError as error:
                 failure = TrackerError(str(error))
             except Exception as error:

@@ -140,14 +140,13 @@ def _column_pair(written: str) -> tuple[str, str]:
     return ours, theirs
 
 
-def _report(
-    cli: Context, project: "Project", run: "Run", retry: str = "the same command tries the unscored samples again"
-) -> None:
+def _report(cli: Context, project: "Project", run: "Run", retry: str | None = None) -> None:
     for result in run.expectations:
         for warning in result.problems if result.severity == "warning" else ():
             cli.note(f"Warning: {warning}", "yellow")
     if _show(cli, project, run, categories=False):
         if run.version.kind != "imported" and any(one.finish == "error" for one in run.observations):
+            retry = retry or f"{cli.same_command(run.version)} tries the unscored samples again"
             cli.note(f"Once the fault is mended, {retry}.")
         raise Exit(3)
 

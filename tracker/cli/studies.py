@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import tracker
-from tracker.cli.command import CACHE, CONFIG, Context, RunArgument, command
+from tracker.cli.command import CACHE, CONFIG, RESUME, Context, RunArgument, command
 
 app = Typer()
 
@@ -24,7 +24,7 @@ def selftest(
     cli.result(result, shown.for_terminal(result))
 
 
-@command(app, CONFIG)
+@command(app, RESUME)
 def bisect(
     cli: Context,
     run: Annotated[str | None, Argument(metavar="[RUN]", help="By default, the newest that was a regression.")] = None,

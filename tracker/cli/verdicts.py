@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 import tracker
-from tracker.cli.command import CACHE, CALLS, CONFIG, Context, command
+from tracker.cli.command import CACHE, CALLS, CONFIG, RESUME, Context, command
 from tracker.errors import UsageError
 from tracker.reporting.files import COMPARISON_REPORTS, MONITOR_REPORTS, candidate_folder, placeholder_reports
 from tracker.words import counted
@@ -65,7 +65,7 @@ def gate(
         if result.evaluated and (result.candidate.created < started or result.candidate.replies_from):
             cli.note(f"This version is stored already, as {result.candidate.name}, and its scored replies stand.")
         if result.verdict == "invalid" and result.cases.candidate_unscored:
-            again = "the same command" if result.candidate.version.is_proven else "the same command with --resume"
+            again = cli.same_command(result.candidate.version)
             cli.note(f"Once the fault is mended, {again} tries only the unscored samples again.")
         _report_and_exit(cli, project, result, out, include_sensitive, every_check)
 
@@ -108,7 +108,7 @@ def promote(
     cli.result({"name": promoted.name, "run_id": promoted.run_id, "marks": marks}, said)
 
 
-@command(app, CONFIG)
+@command(app, RESUME)
 def monitor(
     cli: Context,
     reset: Annotated[bool, Option("--reset", help="Clear the alarm and make a new reference.")] = False,

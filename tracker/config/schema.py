@@ -220,6 +220,8 @@ class ConfigFile(Settings):
     cache: bool = True
     resume: bool | None = None
     """By default a command resumes only where the version provably is the one that it stopped with."""
+    fresh: bool = False
+    """Whether to make a new run, though a stored one provably is of this version."""
     max_calls: int | None = Field(default=None, ge=1)
     max_cost: float | None = Field(default=None, gt=0)
     gate: Policy = Policy()

@@ -70,10 +70,10 @@ class Budget:
         self._require_prices()
 
     def _spent(self, limit: str) -> BudgetSpent:
-        advice = "Run the same command again to go on from here."
+        message = f"Stopped at {limit}, with no verdict."
         if self._reserved and not self._has_finished_one:
-            advice += " If it gets no further, raise the budget: half of a conversation or of a score is not kept."
-        return BudgetSpent(f"Stopped at {limit}, with no verdict. {advice}")
+            message += " Half of a conversation or of a score is not kept, so raise the budget if it gets no further."
+        return BudgetSpent(message)
 
     def _require_prices(self) -> None:
         if self._unpriced and self.max_cost is not None:

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tracker.errors import TrackerError
+from tracker.errors import Stopped, TrackerError
 from tracker.models.base import REPLY, Reply
 from tracker.records.runs import Footprint
 
@@ -103,9 +103,9 @@ class Replies:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
-            raise TrackerError(
+            raise Stopped(
                 f"Cannot write {self._path}: {error}. If the disk is full, make room; if the file is read-only, make "
-                "it writable. Then run the same command again; the replies so far are kept."
+                "it writable."
             ) from None
         except sqlite3.DatabaseError as error:
             raise TrackerError(f"{self._path} is damaged ({error}). Delete it: it holds only cached replies.") from None

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from tracker.errors import REPLIES_KEPT, NeverAnswered, Outage
+from tracker.errors import NeverAnswered, Outage
 from tracker.git import local_changes
 from tracker.grading.grades import Grade
 from tracker.models import open_model
@@ -52,7 +52,7 @@ class _OutageWatch:
         self._failed.add(number)
         is_long = time.monotonic() - self._last_through >= OUTAGE_SECONDS
         if is_long and self._failed.issuperset(range(number - OUTAGE_SAMPLES + 1, number)):
-            raise Outage(f"{OUTAGE_SAMPLES} samples in a row failed, so the run stopped. {REPLIES_KEPT} {outage}.")
+            raise Outage(f"{OUTAGE_SAMPLES} samples in a row failed, so the run stopped. {outage}.")
 
 
 class _UnusableWatch:

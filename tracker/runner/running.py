@@ -74,8 +74,7 @@ class RunRequest:
     @property
     def _may_reuse(self) -> bool:
         config, target = self.setup.config, self.setup.target
-        is_fresh = config.resume is False and not config.cache
-        return self.setup.is_trusted and not is_fresh and (target.is_observed or target.version.is_proven)
+        return self.setup.is_trusted and not config.fresh and (target.is_observed or target.version.is_proven)
 
     def _recent(self, store: Store, *also: Purpose, only_proven: bool = True) -> Iterator[Run]:
         purposes = _OF_A_VERSION if self.wanted.purpose in _OF_A_VERSION else (self.wanted.purpose, *also)

@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Self
 
 from tracker.config import Config, ModelSpec
-from tracker.errors import REPLIES_KEPT, BudgetSpent, Outage, StoreError
+from tracker.errors import REPLIES_KEPT, Outage, Stopped, StoreError
 from tracker.models import Budget, Calls, Replies, Reply
 from tracker.models.replies import JOURNAL_DAYS
 from tracker.records import Version, digest
@@ -18,8 +18,8 @@ from tracker.runner.schedule import Progress, silent
 from tracker.store.disk import make_home
 
 NEEDS_RESUME = (
-    "To go on, add --resume (in Python, `resume: true`), unless the target has been deployed again since. "
-    "The tracker cannot see that, so it otherwise starts afresh."
+    "The replies so far are kept. To go on from here, run the same command with --resume (in Python, `resume: true`). "
+    "Without that it starts afresh, as it must if the target has been deployed again since."
 )
 
 
@@ -60,14 +60,16 @@ class Session:
             elif isinstance(error, Outage):
                 self._keep_for_retry()
             elif isinstance(error, StoreError) and self._calls.budget.calls:
-                raise self._noting_resume(StoreError(f"{str(error).rstrip('.')}. {REPLIES_KEPT}")) from None
-            if isinstance(error, Outage | BudgetSpent | KeyboardInterrupt):
-                self._noting_resume(error)
+                raise StoreError(f"{str(error).rstrip('.')}. {self._way_on()}") from None
+            if isinstance(error, Stopped):
+                raise error.with_message(f"{error.message} {self._way_on()}") from None
+            if isinstance(error, KeyboardInterrupt):
+                error.add_note(self._way_on())
 
-    def _noting_resume(self, error: BaseException) -> BaseException:
-        if self._has_unproven or any(recorder.footprint.unseen for recorder in self._recorders.values()):
-            error.add_note(NEEDS_RESUME)
-        return error
+    def _way_on(self) -> str:
+        has_unseen = any(recorder.footprint.unseen for recorder in self._recorders.values())
+        resumes = not (self._has_unproven or has_unseen) if self._resume is None else self._resume
+        return REPLIES_KEPT if resumes else NEEDS_RESUME
 
     def recorder(self, target: ModelSpec) -> Recorder:
         """For a Python target. The two versions of a gate never share one."""
