@@ -81,7 +81,7 @@ def test_an_endpoint_that_nothing_identifies_is_blocked_until_a_gate_passes(bloc
     assert project.tracker("gate", "--set=suites.0.sample=1").code != 0 and needs_reason(project)
     assert project.tracker("gate").code == 0
     assert (needs_reason(project, "v2"), needs_reason(project)) == (True, False)
-    assert audited(project) == []  # The run that was promoted was never compared.
+    assert [verdict for _, verdict in audited(project)] == ["pass"]  # The run that was promoted was gated first.
 
 
 def test_the_same_file_imported_again_is_blocked_also_once_the_baseline_is_deleted(workspace):

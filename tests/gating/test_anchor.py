@@ -43,6 +43,7 @@ def test_the_cases_needed_cover_the_anchor_too():
 
 @pytest.mark.slow
 def test_the_gate_checks_the_anchor_until_it_is_dropped(project, server):
+    project.configure(target={"url": server.url, "version": "1"}, suites=[{"cases": "cases.csv", "critical": False}])
     project.tracker("run", *refusing(0))
     assert project.tracker("promote", "v0", "--anchor", "--json").json["marks"] == ["baseline", "anchor"]
     assert project.tracker("gate", *refusing(4), "--json").json["anchor"] is None

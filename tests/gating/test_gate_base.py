@@ -232,4 +232,4 @@ def test_an_added_must_pass_case_that_fails_blocks(repository, served, server):
     server.behave = lambda call: REFUSAL
     repository.write_csv("cases.csv", [*CASES, {"id": "new", "prompt": "legal 1", "must_pass": "true"}])
     result = repository.gate()
-    assert (result.code, result.json["review"]["added"]["blocking"], len(server.calls)) == (1, ["new"], 1)
+    assert (result.code, result.json["review"]["added"]["blocking"], len(server.calls)) == (1, ["new"], 5)

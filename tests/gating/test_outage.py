@@ -66,7 +66,7 @@ def assert_uploaded_once(project, result, runs):
 def test_the_verdict_keeps_its_anchor_and_its_reports(project, server, mlflow):
     project.tracker("promote", "--anchor")
     project.change("Refuse billing.")
-    project.tracker("promote")
+    project.tracker("promote", "--reason", "Deliberate")
     project.change("Refuse billing, politely.")
     fail_at_the_first_call(server, mlflow)
     result = project.tracker("gate", "--json", "--out", "out")

@@ -28,7 +28,8 @@ def test_only_a_fix_or_an_approved_waiver_turns_a_bad_prompt_green(repository, s
         return (code, status["state"]), comment
 
     server.behave = obedient
-    repository.start({"model": "openai/bot", "api_base": server.base}, gate={"approvers": ["lead"], "recheck": 1})
+    settings = {"gate": {"approvers": ["lead"], "recheck": 1}, "suites": [{"cases": "cases.csv", "critical": False}]}
+    repository.start({"model": "openai/bot", "api_base": server.base}, **settings)
     for number in range(120):
         github.add_comment("reviewer", f"Remark {number}")
 
