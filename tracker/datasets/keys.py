@@ -8,7 +8,7 @@ from tracker.datasets.columns import CASE_COLUMNS
 from tracker.datasets.conversations import GOAL
 from tracker.datasets.tables import Row, Table
 
-_STORED = (*CASE_COLUMNS, GOAL)
+_STORED = [name for name in (*CASE_COLUMNS, GOAL) if name not in ("critical", "must_pass")]
 _ASKED = ("id", "category", "group", "prompt", "messages", "variables", "context", "turns", "tool_results")
 
 
