@@ -245,7 +245,7 @@ def reruns(data, trials):
         after = before + (1 - before) * policy.margin / (1 - before.mean())
         return verdict(outcomes(before, SAMPLES), outcomes(after, SAMPLES), policy)
 
-    report(f"{len(pairs)} real pairs", [ONE_PASS, POLICY], len(pairs), real)
+    report(f"{len(pairs)} real pairs", [ONE_PASS, POLICY], 4 * len(pairs), real)
     report("10 points worse", [ONE_PASS, POLICY], 4 * trials, at_the_margin)
 
     def among_other_prompts(policy):
