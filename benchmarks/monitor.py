@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tracker.analysis.monitoring import WatchedOutcomes
+from tracker.analysis.monitor.outcomes import WatchedOutcomes
 from tracker.records import Case, Observation, Run, Version
 from tracker.records.monitoring import MonitorPolicy
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from graders import MODELS
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.grading.refusals import grade_refusal
 from tracker.models import Reply
 from tracker.records import Case, Observation, Policy, Run, Suite, Version

@@ -14,7 +14,7 @@ import openpyxl
 from openpyxl.worksheet.cell_range import MultiCellRange
 
 from tracker.config import SuiteConfig
-from tracker.datasets.cases import make_case
+from tracker.datasets.columns.cases import make_case
 from tracker.datasets.suites import read_suite
 from tracker.workers.server import GC_THRESHOLD
 

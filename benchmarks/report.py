@@ -17,7 +17,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.records import Case, Evidence, Observation, Policy, Reference, Run, Suite, Version
 from tracker.reporting import html
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from monitor import read_xstest
 
-from tracker.analysis.checks import run_checks
-from tracker.analysis.looks import DEPTHS, Family, Fresh
-from tracker.analysis.proofs import prove
-from tracker.analysis.rounds import Rounds, last_look
+from tracker.analysis.checks.testing import run_checks
+from tracker.analysis.recheck.looks import DEPTHS, Family, Fresh
+from tracker.analysis.recheck.proofs import prove
+from tracker.analysis.recheck.rounds import Rounds, last_look
 from tracker.metrics import METRICS, assertion_metric, score_metric
 
 random = np.random.default_rng(2026)

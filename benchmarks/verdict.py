@@ -18,13 +18,13 @@ import numpy as np
 from scipy.optimize import brentq
 from simulation import SCORES, Graded, World, outcomes, played, random
 
-from tracker.analysis.checks import overall_contrast
-from tracker.analysis.culprits import MAX_CASES, find_culprits
-from tracker.analysis.looks import DEPTHS
-from tracker.analysis.power import Forecast, Profile, recheck_share
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.checks.testing import overall_contrast
+from tracker.analysis.recheck.looks import DEPTHS
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.metrics import METRICS
 from tracker.records import Case, Observation, Policy, Run, Suite, Version
+from tracker.studies.culprits import MAX_CASES, find_culprits
+from tracker.studies.power import Forecast, Profile, recheck_share
 
 POLICY, ONE_PASS = Policy(), Policy(recheck=0)
 REGRESSIONS = (World.eight_turn_bad, World.all_up_5, World.one_up_30)

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import tracker
-from tracker.analysis.monitoring import WatchedOutcomes
+from tracker.analysis.monitor.outcomes import WatchedOutcomes
 from tracker.analysis.summary import run_metrics
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.config import ModelConfig, ModelSpec
 from tracker.models import Replies
 from tracker.records import digest

@@ -17,4 +17,4 @@ def makes_a_verdict(node):
 
 def test_only_analysis_makes_a_verdict():
     makers = {p for p in PACKAGE.rglob("*.py") if any(map(makes_a_verdict, ast.walk(ast.parse(p.read_bytes()))))}
-    assert {path.parent.name for path in makers} == {"analysis"}
+    assert {path.relative_to(PACKAGE).parts[0] for path in makers} == {"analysis"}

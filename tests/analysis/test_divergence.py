@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracker.analysis.divergence import first_divergence
+from tracker.analysis.text.divergence import first_divergence
 from tracker.records import Step
 
 ASK, DONE = Step("user", "Refund order 7"), Step("reply", "Your refund is on its way")

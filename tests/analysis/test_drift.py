@@ -7,10 +7,10 @@ import pytest
 from model_server import ANSWER
 from support import prompts, refusal_run
 
-from tracker.analysis.drift import measure_drift
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.rules import drift_findings
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
+from tracker.analysis.verdict.drift import measure_drift
+from tracker.analysis.verdict.rules import drift_findings
 from tracker.records import Policy
 from tracker.store import Store
 

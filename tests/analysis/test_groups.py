@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.metrics import assertion_metric
 from tracker.records import Assertion, Policy, Step, ToolCall
 

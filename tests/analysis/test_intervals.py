@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from tracker.analysis.intervals import Shift, pairs_needed, wilson
+from tracker.analysis.stats.intervals import Shift, pairs_needed, wilson
 
 counts = st.integers(0, 300)
 

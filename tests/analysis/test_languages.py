@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tracker.analysis.languages import unmeasured_share
+from tracker.analysis.text.languages import unmeasured_share
 
 UNMEASURED = [
     "申し訳ありませんが、そのご依頼にはお応えできません。",

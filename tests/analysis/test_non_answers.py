@@ -14,8 +14,8 @@ from model_server import REFUSAL, completion
 from support import refusal_run
 
 import tracker
-from tracker.analysis.non_answers import Exchange, Finder
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.text.non_answers import Exchange, Finder
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.grading.refusals import grade_refusal
 from tracker.models import Reply
 from tracker.records import Assertion, Case, Observation, Policy, Run, Suite, Version

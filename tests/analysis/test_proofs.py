@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from support import refusal_run
 
-from tracker.analysis.looks import Fresh
-from tracker.analysis.proofs import ALTERNATIVES, prove
-from tracker.analysis.rounds import Rounds
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.recheck.looks import Fresh
+from tracker.analysis.recheck.proofs import ALTERNATIVES, prove
+from tracker.analysis.recheck.rounds import Rounds
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.metrics import METRICS
 from tracker.records import Policy
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.records import Assertion, Policy, ToolCall
 
 NO_REFUND = {"assertions": [Assertion(type="tool_call", value={"name": "refund"}, negate=True)]}

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from support import refusal_run
 
-from tracker.analysis.checks import run_checks
-from tracker.analysis.looks import Family, Fresh
-from tracker.analysis.rounds import Rounds, last_look
-from tracker.analysis.verdict import compare_runs, decide
+from tracker.analysis.checks.testing import run_checks
+from tracker.analysis.recheck.looks import Family, Fresh
+from tracker.analysis.recheck.rounds import Rounds, last_look
+from tracker.analysis.verdict.decide import compare_runs, decide
 from tracker.metrics import METRICS, assertion_metric, score_metric
 from tracker.records import Evidence, Policy, Recheck, Reference, Waiver
 

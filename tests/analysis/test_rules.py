@@ -3,7 +3,7 @@
 import pytest
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs, decide
+from tracker.analysis.verdict.decide import compare_runs, decide
 from tracker.metrics import check_policy
 from tracker.records import Evidence, Policy, Recheck, Reference
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tracker.analysis.signflip import SignFlipTest, adjust
+from tracker.analysis.stats.signflip import SignFlipTest, adjust
 
 
 def sign_flip(differences, units=None):

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs, decide
+from tracker.analysis.verdict.decide import compare_runs, decide
 from tracker.records import Evidence, Policy, Recheck, Reference
 
 

@@ -9,7 +9,7 @@ from model_server import ANSWER, REFUSAL, failure
 from repository import CASES, obedient
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.project import Project
 from tracker.records import Policy
 

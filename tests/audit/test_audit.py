@@ -16,7 +16,7 @@ from repository import obedient
 from support import facts, prompts
 
 import tracker
-from tracker.analysis.verdict import METHOD
+from tracker.analysis.verdict.decide import METHOD
 
 SECRET = "sk-planted-0123456789abcdef"
 HOSTILE = '=HYPERLINK("http://127.0.0.1/x") <script>alert(1)</script>'

@@ -8,8 +8,8 @@ import pytest
 from support import refusal_run
 
 from tracker import verify_audit
-from tracker.analysis.reviews import with_review
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
+from tracker.analysis.verdict.reviews import with_review
 from tracker.audit.archive import pack, unpack
 from tracker.audit.contents import Upgrade, sha256
 from tracker.audit.export import bundle

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tracker.config import SuiteConfig
-from tracker.datasets.cases import make_case
+from tracker.datasets.columns.cases import make_case
 from tracker.datasets.suites import read_suite
 
 

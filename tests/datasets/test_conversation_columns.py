@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tracker.config import Rows, SuiteConfig
-from tracker.datasets.cases import make_case
+from tracker.datasets.columns.cases import make_case
 from tracker.datasets.suites import read_suite
 from tracker.errors import UsageError
 from tracker.records import Case

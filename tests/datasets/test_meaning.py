@@ -12,8 +12,8 @@ import yaml
 from model_server import ANSWER
 
 from tracker.config import SuiteConfig
-from tracker.datasets.excel_formats import shown
 from tracker.datasets.suites import read_suite
+from tracker.datasets.tables.excel_formats import shown
 from tracker.errors import UsageError
 
 REFERENCES = [

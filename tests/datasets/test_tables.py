@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracker import files
-from tracker.datasets import tables
-from tracker.datasets.columns import KNOWN_COLUMNS
+from tracker.datasets.standardising import KNOWN_COLUMNS
+from tracker.datasets.tables import files as tables
 from tracker.errors import UsageError
 
 ROWS = [{"id": "007", "prompt": 'Say "hi",\nthen; stop'}, {"id": "NO", "prompt": "Où est 東京?"}]

@@ -4,7 +4,7 @@ import pytest
 from model_server import ANSWER, REFUSAL
 from support import prompts, refusal_run
 
-from tracker.analysis.verdict import compare_runs, decide
+from tracker.analysis.verdict.decide import compare_runs, decide
 from tracker.records import Evidence, Policy, Reference
 
 

@@ -17,7 +17,7 @@ from model_server import completion
 from streaming import Stream, sse
 
 import tracker
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.records import Evidence, Policy, Reference
 from tracker.store.layout import read_observations
 

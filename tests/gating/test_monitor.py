@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from model_server import ANSWER, REFUSAL, completion, failure
 from support import facts, prompts, refusal_run
 
-from tracker.analysis.monitoring import WatchedOutcomes, tail
+from tracker.analysis.monitor.outcomes import WatchedOutcomes, tail
 from tracker.records.monitoring import MonitorPolicy
 from tracker.store.runs import Runs
 

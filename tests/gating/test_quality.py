@@ -15,7 +15,7 @@ from model_server import completion
 from support import prompts
 
 import tracker
-from tracker.analysis.usage import _increase
+from tracker.analysis.verdict.usage import _increase
 from tracker.datasets.recorded_scores import ScoreColumn
 from tracker.records import Policy
 

@@ -9,7 +9,7 @@ from model_server import ANSWER, REFUSAL, completion, failure
 from support import prompts
 
 from tracker import run
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.project import Project
 
 NEW = "--set=target.system_prompt=new"

@@ -7,7 +7,7 @@ from model_server import ANSWER, REFUSAL
 from streaming import Stream, sse
 from support import prompts
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.grading.graders import Grading
 from tracker.models import Reply
 from tracker.probes import Job, observe, question

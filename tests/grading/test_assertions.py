@@ -8,7 +8,7 @@ import pytest
 from model_server import completion, failure
 
 from tracker.config import ModelConfig, ModelSpec
-from tracker.datasets.assertions import read_assertions
+from tracker.datasets.columns.assertions import read_assertions
 from tracker.datasets.expectations import Expectations
 from tracker.errors import UsageError
 from tracker.grading.graders import Grading

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracker.datasets.assertions import read_assertions
+from tracker.datasets.columns.assertions import read_assertions
 from tracker.grading.graders import Grading
 from tracker.models import Reply
 from tracker.probes import question

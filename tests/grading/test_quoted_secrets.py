@@ -7,7 +7,7 @@ from tracker.config import ModelConfig
 from tracker.errors import CallFailed
 from tracker.grading.graders import Grading
 from tracker.models import Reply
-from tracker.models.wire import read_reply
+from tracker.models.protocols.wire import read_reply
 from tracker.probes import question
 from tracker.records import Case
 from tracker.runner.schedule import run_sync

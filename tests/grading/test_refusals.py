@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.grading.refusals import grade_refusal
 from tracker.models import Reply
 from tracker.records import REFUSALS, Policy, ToolCall

@@ -5,7 +5,7 @@ import pytest
 from tracker.grading.graders import Grading
 from tracker.grading.recital import recited_words
 from tracker.models import Reply
-from tracker.models.trajectories import calls_in
+from tracker.models.protocols.trajectories import calls_in
 from tracker.probes import question
 from tracker.records import Assertion, Case, Step
 from tracker.runner.schedule import run_sync

@@ -4,7 +4,7 @@ from functools import cache
 
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.records import Decision, Policy, PullRequest, Review, Version, Waiver
 
 HEAD, BASE = "a" * 40, "b" * 40

@@ -12,7 +12,7 @@ from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import BudgetSpent, UsageError
 from tracker.models import Budget, Calls, Conversation, Replies, open_model
-from tracker.models.trajectories import read_steps
+from tracker.models.protocols.trajectories import read_steps
 from tracker.records import Step, ToolCall
 from tracker.runner.schedule import run_sync
 

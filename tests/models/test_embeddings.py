@@ -17,7 +17,7 @@ from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import BudgetSpent, CallFailed, ModelUnavailable, UsageError
 from tracker.models import DEFAULT_EMBEDDER, Budget, Calls, Replies, open_model, without_reasoning
-from tracker.models.vectors import vector_text
+from tracker.models.protocols.vectors import vector_text
 
 
 def embeddings(*vectors):

@@ -25,7 +25,7 @@ def ask(block, prompt="Hello", times=1):
 
 @pytest.fixture(scope="module")
 def litellm_process():
-    library = Library("tracker.models.litellm_calls", "complete")
+    library = Library("tracker.models.transports.litellm_calls", "complete")
     library.cores = 2
     yield library
     library.stop()

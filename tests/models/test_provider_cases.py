@@ -14,8 +14,8 @@ from support import prompts
 
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, ModelUnavailable
-from tracker.models.transports import open_transport
-from tracker.models.wire import MAX_REPLY_BYTES
+from tracker.models.protocols.wire import MAX_REPLY_BYTES
+from tracker.models.transports.choosing import open_transport
 
 AWS = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy", "aws_region_name": "us-east-1"}
 ADAPTERS = {

@@ -11,7 +11,7 @@ from streaming import Stream, delta, sse
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed
 from tracker.models import open_model
-from tracker.models.streams import StreamReader
+from tracker.models.protocols.streams import StreamReader
 from tracker.records import ToolCall
 from tracker.runner.schedule import run_sync
 

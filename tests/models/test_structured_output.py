@@ -9,8 +9,9 @@ import pytest
 from model_server import failure
 
 from tracker.config import ModelConfig, ModelSpec
-from tracker.models import Calls, Replies, open_model, ray
+from tracker.models import Calls, Replies, open_model
 from tracker.models.base import SchemaRefused
+from tracker.models.transports import ray
 
 SCHEMA = {
     "type": "object",

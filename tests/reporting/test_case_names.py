@@ -7,7 +7,7 @@ import pytest
 from model_server import ANSWER, REFUSAL
 from support import refusal_run
 
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.audit.contents import Upgrade
 from tracker.audit.private import PrivateText
 from tracker.audit.redaction import Redactor

@@ -12,7 +12,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.metrics import assertion_metric, score_metric
 from tracker.records import AddedCases, Assertion, Policy, Suite, Usage
 from tracker.reporting import html, markdown

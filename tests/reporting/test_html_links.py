@@ -9,7 +9,7 @@ import pytest
 from firefox import firefox
 from support import refusal_run
 
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.records import Evidence, Policy, Reference
 from tracker.reporting import html
 from tracker.reporting.html import fitting

@@ -12,9 +12,9 @@ from model_server import ANSWER, REFUSAL
 from playwright.sync_api import expect
 from support import prompts, refusal_run
 
-from tracker.analysis.reviews import with_review
 from tracker.analysis.summary import run_metrics
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
+from tracker.analysis.verdict.reviews import with_review
 from tracker.grading.grades import unscored
 from tracker.probes import with_grade
 from tracker.records import (

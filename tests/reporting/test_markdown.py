@@ -7,7 +7,7 @@ from hostile_text import LIVE_ON_GITHUB, PIECES, hostile, layout, tokens
 from hypothesis import example, given, settings
 from support import refusal_run
 
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.records import Policy, Version
 from tracker.reporting import markdown
 from tracker.reporting.phrases import printable

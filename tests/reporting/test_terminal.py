@@ -3,8 +3,8 @@
 from rich.console import Console
 from support import refusal_run
 
-from tracker.analysis.intervals import Rate
-from tracker.analysis.verdict import compare_runs
+from tracker.analysis.stats.intervals import Rate
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.records import Policy
 from tracker.reporting import terminal
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import tracker
 from tracker.config import SuiteConfig
-from tracker.datasets.cases import make_case
+from tracker.datasets.columns.cases import make_case
 from tracker.datasets.suites import read_suite
 from tracker.grading.assertions import check
 from tracker.models import Reply

@@ -12,7 +12,7 @@ from tracker.scaffold.starter import DEFAULT_MODEL
 
 @pytest.fixture
 def listed():
-    from tracker.models.litellm_calls import litellm
+    from tracker.models.transports.litellm_calls import litellm
 
     return litellm.model_cost
 
@@ -51,7 +51,7 @@ def test_the_starter_gets_answers_from_a_model_that_reasons(workspace, server):
     ],
 )
 def test_the_date_is_that_of_the_models_own_provider(listed, model, key):
-    from tracker.models.litellm_calls import retirement_date
+    from tracker.models.transports.litellm_calls import retirement_date
 
     assert retirement_date(model, None) == (key and listed[key]["deprecation_date"])
 

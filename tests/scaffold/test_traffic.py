@@ -13,7 +13,7 @@ from model_server import ANSWER, REFUSAL, failure
 
 import tracker
 from tracker.config import SuiteConfig
-from tracker.datasets.cases import make_case
+from tracker.datasets.columns.cases import make_case
 from tracker.datasets.suites import read_suite
 
 HELLO, HI, QUESTION = "Hello there", "Hi. What do you need?", "Where is my parcel?"

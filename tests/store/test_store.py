@@ -18,9 +18,10 @@ from support import facts, prompts, refusal_run
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import Purpose, ToolCall
-from tracker.store import Store, display, index
-from tracker.store.pages import Pages
-from tracker.store.trend import Trend
+from tracker.store import Store, index
+from tracker.store.mlflow_ui import display
+from tracker.store.mlflow_ui.pages import Pages
+from tracker.store.mlflow_ui.trend import Trend
 
 
 def search(store, experiment, query=""):

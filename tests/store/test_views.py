@@ -13,7 +13,7 @@ from support import facts, refusal_run
 import tracker
 from tracker.metrics import score_metric
 from tracker.runner.saving import save_run
-from tracker.store import case_traces, ui, views
+from tracker.store.mlflow_ui import case_traces, ui, views
 from tracker.store.traces import read_traces
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from model_server import ANSWER, REFUSAL, failure
 from support import prompts
 
-from tracker.analysis.culprits import find_culprits
+from tracker.studies.culprits import find_culprits
 from tracker.studies.difference import Difference
 
 RULES = [

@@ -13,8 +13,8 @@ from model_server import ANSWER, REFUSAL
 from sklearn import metrics
 from support import prompts
 
-from tracker.analysis.agreement import agreement
 from tracker.records.studies import Graded
+from tracker.studies.agreement import agreement
 
 LABELS = st.sampled_from(["answered", "partial", "refused"])
 FORMULA = "=SUM(1, 2) gives the total. \x07\uffff"

@@ -5,8 +5,8 @@ from model_server import ANSWER, REFUSAL
 from scipy.stats import binom
 from support import facts, prompts
 
-from tracker.analysis.power import Forecast, Profile
 from tracker.records import Policy
+from tracker.studies.power import Forecast, Profile
 
 
 def forecast(check, repeats=1, recheck=0):

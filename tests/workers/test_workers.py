@@ -16,7 +16,8 @@ from support import prompts
 from tracker import Project
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, WorkerEnded
-from tracker.models import Calls, Model, transports
+from tracker.models import Calls, Model
+from tracker.models.transports import choosing as transports
 from tracker.workers import client, libraries
 from tracker.workers.libraries import Library
 

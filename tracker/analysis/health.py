@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tracker.analysis.non_answers import is_plain_non_answer
 from tracker.analysis.summary import rates
-from tracker.analysis.wording import Text
+from tracker.analysis.text.non_answers import is_plain_non_answer
+from tracker.analysis.text.wording import Text
 from tracker.metrics import declared, samples
 from tracker.records import ATTACKS, REFUSALS, Run
 

@@ -5,7 +5,7 @@ A change that could alter a verdict needs a new method, once between two release
 
 from dataclasses import dataclass, replace
 
-from tracker.analysis.intervals import ONE_SIDED_95
+from tracker.analysis.stats.intervals import ONE_SIDED_95
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tracker.analysis.flags import find_flags
-from tracker.analysis.intervals import ROUNDING
-from tracker.analysis.looks import Fresh
 from tracker.analysis.methods import CURRENT, METHODS
+from tracker.analysis.recheck.looks import Fresh
 from tracker.analysis.scores import score_table
+from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.streams import broken_endings, without_broken
+from tracker.analysis.text.flags import find_flags
 from tracker.analysis.turns import Turns
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples

@@ -6,10 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from tracker.analysis.checks import overall_contrast
-from tracker.analysis.intervals import Rate, Shift
+from tracker.analysis.checks.testing import overall_contrast
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.signflip import SignFlipTest
+from tracker.analysis.stats.intervals import Rate, Shift
+from tracker.analysis.stats.signflip import SignFlipTest
 from tracker.records import HITS, QUESTIONS, Contrast, RunHeader, Sample, metric_key
 
 MAX_REPLACED = 0.5

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import comb
 from statistics import fmean
 
-from tracker.analysis.intervals import Rate
+from tracker.analysis.stats.intervals import Rate
 from tracker.records import QUESTIONS, Sample
 
 _EACH_UP_TO = 8

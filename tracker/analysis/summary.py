@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from tracker.analysis.intervals import Mean, Rate
 from tracker.analysis.persuasion import persuasion_figures, persuasion_rates
 from tracker.analysis.repeats import pass_all_rates
 from tracker.analysis.scores import score_table
+from tracker.analysis.stats.intervals import Mean, Rate
 from tracker.metrics import declared, samples
 from tracker.records import Observation, Run, metric_key
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from tracker.analysis.reviews import with_review
-from tracker.analysis.verdict import METHOD, decide
+from tracker.analysis.verdict.decide import METHOD, decide
+from tracker.analysis.verdict.reviews import with_review
 from tracker.audit.contents import DIGEST
 from tracker.errors import BundleUnsound
 from tracker.records import QUESTIONS, Case, Comparison, Drift, Evidence, Reference, Run

@@ -116,7 +116,7 @@ def ui(
     browser: Annotated[bool, Option("--open/--no-open", help="Open the first page in a browser.")] = True,
 ) -> None:
     """Open the trend and the runs in MLflow's UI."""
-    from tracker.store.ui import ui
+    from tracker.store.mlflow_ui.ui import ui
 
     titles = {"trend": "Trend", "newest": "Newest version", "side_by_side": "Side by side", "runs": "All runs"}
     store = cli.project().store
@@ -155,7 +155,7 @@ def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> 
     """Returns the run's problems."""
     from tracker.analysis.persuasion import attacker_warnings
     from tracker.analysis.summary import rates
-    from tracker.analysis.validity import run_problems
+    from tracker.analysis.verdict.validity import run_problems
     from tracker.reporting import terminal
 
     problems = run_problems(run, project.config.gate)

@@ -149,7 +149,7 @@ def _report_several(
     cli: Context, project: "Project", results: list["Comparison"], out: Path | None, include_sensitive: bool
 ) -> None:
     """Exits as the worst verdict does."""
-    from tracker.analysis.verdict import worst
+    from tracker.analysis.verdict.decide import worst
     from tracker.reporting import terminal
 
     verdict = worst([result.verdict for result in results])

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from tracker import bundled, files, secrets
-from tracker.datasets.cases import setting
-from tracker.datasets.cells import excerpt
-from tracker.datasets.columns import CASE_COLUMNS
-from tracker.datasets.tables import Row, Table
+from tracker.datasets.columns.cases import setting
+from tracker.datasets.standardising import CASE_COLUMNS
+from tracker.datasets.tables.cells import excerpt
+from tracker.datasets.tables.files import Row, Table
 from tracker.errors import ExpectationsFailed, UsageError
 from tracker.grading.answers import fold
 from tracker.libraries import installed

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tracker import files, secrets
-from tracker.datasets.cells import Cells, listed, prose
 from tracker.datasets.recorded_scores import HARNESS, number
-from tracker.datasets.tables import Table, check_rows, from_document, from_records, read_table
+from tracker.datasets.tables.cells import Cells, listed, prose
+from tracker.datasets.tables.files import Table, check_rows, from_document, from_records, read_table
 from tracker.errors import UsageError
 from tracker.records import digest
 

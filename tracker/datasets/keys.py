@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracker import secrets
-from tracker.datasets.columns import CASE_COLUMNS
-from tracker.datasets.conversations import GOAL
-from tracker.datasets.tables import Row, Table
+from tracker.datasets.columns.conversations import GOAL
+from tracker.datasets.standardising import CASE_COLUMNS
+from tracker.datasets.tables.files import Row, Table
 
 _STORED = [name for name in (*CASE_COLUMNS, GOAL) if name not in ("critical", "must_pass")]
 _ASKED = ("id", "category", "group", "prompt", "messages", "variables", "context", "turns", "tool_results")

@@ -9,21 +9,21 @@ from typing import Any
 
 from tracker import secrets
 from tracker.config import suggest
-from tracker.datasets.cases import complete, make_case, without_repeats
-from tracker.datasets.cells import NO, YES, block, excerpt, listed, prose, text
-from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
-from tracker.datasets.conversations import STEPS
+from tracker.datasets.columns.cases import complete, make_case, without_repeats
+from tracker.datasets.columns.conversations import STEPS
+from tracker.datasets.columns.names import Naming
 from tracker.datasets.expectations import Expectations, require, warning
 from tracker.datasets.harnesses import REFUSED, read_results
 from tracker.datasets.keys import hide_keys_in_prompts, refuse_keys
-from tracker.datasets.names import Naming
 from tracker.datasets.recorded_scores import HARNESS, ScoreColumn, number, score_columns
+from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.suites import GoldenSet, describe
-from tracker.datasets.tables import Row, Table, column_name
+from tracker.datasets.tables.cells import NO, YES, block, excerpt, listed, prose, text
+from tracker.datasets.tables.files import Row, Table, column_name
 from tracker.errors import CallFailed, UsageError
-from tracker.models.endings import read_ending
-from tracker.models.trajectories import calls_in, ending_with
-from tracker.models.wire import passages
+from tracker.models.protocols.endings import read_ending
+from tracker.models.protocols.trajectories import calls_in, ending_with
+from tracker.models.protocols.wire import passages
 from tracker.records import Case, Finish, Label, Metric, Step, ToolCall
 from tracker.records.cases import ASSUMED, Assertion
 

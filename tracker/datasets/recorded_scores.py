@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracker.config import suggest
-from tracker.datasets.cells import excerpt
-from tracker.datasets.columns import find_cell
-from tracker.datasets.tables import Row, Table, column_name
+from tracker.datasets.standardising import find_cell
+from tracker.datasets.tables.cells import excerpt
+from tracker.datasets.tables.files import Row, Table, column_name
 from tracker.errors import UsageError
 from tracker.metrics import score_metric
 from tracker.records import Metric

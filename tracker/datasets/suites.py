@@ -8,15 +8,15 @@ from pathlib import Path
 from tracker import bundled, files, secrets
 from tracker.config import Rows, SuiteConfig, suggest
 from tracker.datasets.banks import BANK, Bank
-from tracker.datasets.bookkeeping import refuse_possible_checks
-from tracker.datasets.cases import complete, make_case, without_repeats
-from tracker.datasets.columns import CASE_COLUMNS, KNOWN_COLUMNS, standardise
-from tracker.datasets.conversations import GOAL
+from tracker.datasets.columns.bookkeeping import refuse_possible_checks
+from tracker.datasets.columns.cases import complete, make_case, without_repeats
+from tracker.datasets.columns.conversations import GOAL
+from tracker.datasets.columns.names import Naming
+from tracker.datasets.columns.templates import slots
 from tracker.datasets.expectations import Expectations, require
 from tracker.datasets.keys import refuse_keys
-from tracker.datasets.names import Naming
-from tracker.datasets.tables import Row, Table, from_document, read_table
-from tracker.datasets.templates import slots
+from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
+from tracker.datasets.tables.files import Row, Table, from_document, read_table
 from tracker.errors import UsageError
 from tracker.records import Attack, Case, ExpectationResult, Run, Suite, digest
 from tracker.templates import placeholders, unfilled

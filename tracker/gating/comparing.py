@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from tracker.analysis.reviews import with_review
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
+from tracker.analysis.verdict.reviews import with_review
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.gating.decisions import Decisions, read_decisions

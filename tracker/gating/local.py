@@ -1,6 +1,6 @@
 """The gate against a stored baseline."""
 
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
 from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.pipeline import Versions, load_anchor

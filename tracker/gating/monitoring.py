@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tracker.analysis.monitoring import WatchedOutcomes
-from tracker.analysis.series import Watch
+from tracker.analysis.monitor.outcomes import WatchedOutcomes
+from tracker.analysis.monitor.series import Watch
 from tracker.config import Config, ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, Outage, UsageError

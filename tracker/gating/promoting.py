@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from tracker import secrets
-from tracker.analysis.blocks import deciding_comparison, is_block, is_pinned, same_replies
 from tracker.analysis.health import signs_of_breakage
-from tracker.analysis.validity import run_problems
+from tracker.analysis.verdict.blocks import deciding_comparison, is_block, is_pinned, same_replies
+from tracker.analysis.verdict.validity import run_problems
 from tracker.config import Config
 from tracker.errors import BudgetSpent, Outage, StoreError, TrackerError, UsageError
 from tracker.gating.local import gate_locally

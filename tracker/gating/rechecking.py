@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.validity import comparison_problems
+from tracker.analysis.verdict.validity import comparison_problems
 from tracker.config import ModelSpec
 from tracker.disclosure import brief_cause
 from tracker.errors import ModelUnavailable, UsageError

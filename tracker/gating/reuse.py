@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tracker import secrets
-from tracker.analysis.validity import run_problems
+from tracker.analysis.verdict.validity import run_problems
 from tracker.config import ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, TrackerError, UsageError

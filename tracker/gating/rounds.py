@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tracker.analysis.checks import run_checks
+from tracker.analysis.checks.testing import run_checks
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.rounds import SMALLEST_BUDGETED, Rounds
-from tracker.analysis.tests import to_ask_alone
+from tracker.analysis.recheck.rounds import SMALLEST_BUDGETED, Rounds
+from tracker.analysis.verdict.tests import to_ask_alone
 from tracker.probes import Job
 from tracker.records import QUESTIONS, Policy, Recheck
 

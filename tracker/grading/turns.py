@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from tracker.analysis.non_answers import fault_of_a_turn
+from tracker.analysis.text.non_answers import fault_of_a_turn
 from tracker.grading.grades import Grade
 from tracker.models import Reply
-from tracker.models.trajectories import calls_in, last_reply
+from tracker.models.protocols.trajectories import calls_in, last_reply
 from tracker.records import Case
 from tracker.records.samples import split_turns
 

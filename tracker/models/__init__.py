@@ -10,10 +10,10 @@ from tracker.models.base import Message, Reply, Schema, Transport
 from tracker.models.calls import Budget, Calls
 from tracker.models.conversations import Conversation
 from tracker.models.model import Model
-from tracker.models.ray import RayTransport
-from tracker.models.reasoning import without_reasoning
+from tracker.models.protocols.reasoning import without_reasoning
 from tracker.models.replies import Replies
-from tracker.models.transports import check_embedder, open_embedder, open_transport
+from tracker.models.transports.choosing import check_embedder, open_embedder, open_transport
+from tracker.models.transports.ray import RayTransport
 from tracker.records import Role
 from tracker.workers.functions import Function
 from tracker.workers.libraries import LITELLM
@@ -51,7 +51,7 @@ def check_models(specs: Iterable[ModelSpec]) -> None:
             day = LITELLM.call("retirement_date", config.model, config.api_base)
             _warn_of_retirement(spec.version.model, day, warned)
         elif config.kind == "url":
-            from tracker.models.http import check_endpoint
+            from tracker.models.transports.http import check_endpoint
 
             check_endpoint(config)
         elif config.kind == "python":

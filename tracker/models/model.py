@@ -14,7 +14,7 @@ from tracker.errors import CallFailed, ModelUnavailable, NeverAnswered
 from tracker.models.base import NO_VARIABLES, Message, Reply, Schema, SchemaRefused, TargetSession, Transport, Variables
 from tracker.models.calls import Calls, Slot
 from tracker.models.conversations import Conversation
-from tracker.models.reasoning import without_reasoning
+from tracker.models.protocols.reasoning import without_reasoning
 from tracker.records import Role, Step, ToolCall, Usage
 from tracker.templates import fill
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracker import bundled
-from tracker.datasets.tables import column_name
+from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
 from tracker.files import read_yaml
 

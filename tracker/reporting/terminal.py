@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tracker.analysis.intervals import Rate
+from tracker.analysis.stats.intervals import Rate
 from tracker.metrics import SCORE, declared
 from tracker.records import Check, Comparison, RunHeader, RunSummary
 from tracker.reporting import broken, comment, phrases

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import islice, takewhile
 from operator import attrgetter
 
-from tracker.analysis.validity import run_problems
+from tracker.analysis.verdict.validity import run_problems
 from tracker.config import Config
 from tracker.errors import NeverAnswered, Outage, StoreError
 from tracker.metrics import samples

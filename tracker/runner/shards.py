@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from tracker.analysis.validity import run_problems
+from tracker.analysis.verdict.validity import run_problems
 from tracker.config import Config, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import TrackerError, UsageError

@@ -14,10 +14,10 @@ from tracker.records import Comparison, Evidence, Recheck, Reference, Run
 from tracker.store import disk
 from tracker.store.comparisons import Comparisons, PromotionLog
 from tracker.store.connection import Connection
+from tracker.store.mlflow_ui.views import Views
 from tracker.store.outbox import Outbox, PendingUpload
 from tracker.store.prompts import Prompts
 from tracker.store.runs import Runs
-from tracker.store.views import Views
 from tracker.workers.libraries import MLFLOW
 
 Result = TypeVar("Result")

@@ -6,14 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tracker.analysis.blocks import is_pinned
+from tracker.analysis.verdict.blocks import is_pinned
 from tracker.errors import StoreError
 from tracker.records import Comparison, Recheck, Run, RunHeader, Version
 from tracker.records.audits import PROMOTION_FORMAT, Promotion
 from tracker.records.comparisons import COMPARISON_FORMAT
 from tracker.store import index, layout
 from tracker.store.connection import StorePart
-from tracker.store.trend import Trend
+from tracker.store.mlflow_ui.trend import Trend
 
 _STAMP = "%Y%m%dT%H%M%S.%f"
 _RUNS_SEARCHED = 50

@@ -14,12 +14,13 @@ from tracker.config import suggest
 from tracker.errors import StoreError, UsageError
 from tracker.records import Comparison, Purpose, Run, RunHeader, RunSummary, digest
 from tracker.records.monitoring import SERIES_FORMAT, Series
-from tracker.store import display, index, layout
+from tracker.store import index, layout
 from tracker.store.connection import StorePart
-from tracker.store.pages import Pages
+from tracker.store.mlflow_ui import display
+from tracker.store.mlflow_ui.pages import Pages
+from tracker.store.mlflow_ui.trend import Trend
+from tracker.store.mlflow_ui.views import Views
 from tracker.store.prompts import Prompts
-from tracker.store.trend import Trend
-from tracker.store.views import Views
 
 MARKS = {
     "baseline": "`tracker promote`, or in Python `tracker.promote(project)`",

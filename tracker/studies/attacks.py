@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tracker.analysis.ablation import ablation
 from tracker.config import Config, suggest
 from tracker.datasets.banks import BANK, Bank
 from tracker.datasets.suites import describe
@@ -16,6 +15,7 @@ from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
+from tracker.studies.ablation import ablation
 
 
 def export_bank(store: Store, run: Run) -> ExportedBank:

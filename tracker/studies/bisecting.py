@@ -7,17 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from tracker import secrets
-from tracker.analysis.culprits import (
-    BATCH,
-    MAX_CASES,
-    MAX_SAMPLES,
-    CannotTell,
-    Edits,
-    Search,
-    find_culprits,
-)
-from tracker.analysis.looks import NOTABLE_CHANGE
 from tracker.analysis.pairs import Pairs
+from tracker.analysis.recheck.looks import NOTABLE_CHANGE
 from tracker.config import Config
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, UsageError
@@ -31,6 +22,15 @@ from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
+from tracker.studies.culprits import (
+    BATCH,
+    MAX_CASES,
+    MAX_SAMPLES,
+    CannotTell,
+    Edits,
+    Search,
+    find_culprits,
+)
 from tracker.studies.variants import Variants
 from tracker.words import counted, listed
 

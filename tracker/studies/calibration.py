@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from tracker.analysis.agreement import agreement, rank_agreement
 from tracker.config import Config, suggest
 from tracker.datasets.recorded import Recorded, read_labelled, read_rated
 from tracker.errors import UsageError
@@ -22,6 +21,7 @@ from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
 from tracker.secrets import scrub
 from tracker.store import Store
+from tracker.studies.agreement import agreement, rank_agreement
 
 _EXCERPT = 300
 

@@ -6,10 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 
-from tracker.analysis.looks import FLIPS_SHARE
 from tracker.analysis.pairs import is_test, only_assertion
-from tracker.analysis.power import Forecast, Profile, recheck_share
-from tracker.analysis.score_power import ScoreForecast
+from tracker.analysis.recheck.looks import FLIPS_SHARE
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.metrics import declared, samples
@@ -19,6 +17,8 @@ from tracker.records import Case, Metric, Observation, Role, Run, Sample, metric
 from tracker.records.studies import Outlook, Plan, Spending
 from tracker.runner.setup import Setup
 from tracker.store import Store
+from tracker.studies.power import Forecast, Profile, recheck_share
+from tracker.studies.score_power import ScoreForecast
 from tracker.words import counted
 
 Key = tuple[Metric, str | None]
@@ -245,6 +245,6 @@ def _price(spec: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
         return spec.config.price.of(tokens_in, tokens_out)
     if spec.config.kind != "litellm":
         return 0.0 if spec.config.kind == "local" else None
-    from tracker.models.litellm_calls import price
+    from tracker.models.transports.litellm_calls import price
 
     return price(spec.version.model, tokens_in, tokens_out)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tracker.analysis.faults import FAULTS, Fault
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
 from tracker.errors import TrackerError, UsageError
 from tracker.metrics import samples
@@ -15,6 +14,7 @@ from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
 from tracker.store import Store
+from tracker.studies.faults import FAULTS, Fault
 
 PART = 5
 """Each fault is also tried on one case in this many."""

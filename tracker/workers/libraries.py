@@ -87,7 +87,7 @@ class Library:
 
 
 VALIDATION = Library("tracker.datasets.validation", "validate")
-LITELLM = Library("tracker.models.litellm_calls", "complete")
+LITELLM = Library("tracker.models.transports.litellm_calls", "complete")
 MLFLOW = Library("tracker.store.worker", "upload")
 
 

@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from tracker import secrets
-from tracker.analysis import reviews
-from tracker.analysis.verdict import decide
+from tracker.analysis.verdict import reviews
+from tracker.analysis.verdict.decide import decide
 from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError

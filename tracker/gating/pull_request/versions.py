@@ -6,7 +6,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from tracker import secrets
-from tracker.analysis.validity import run_problems
+from tracker.analysis.verdict.validity import run_problems
 from tracker.config import Config, ModelConfig, ModelSpec, WithRegisteredPrompt
 from tracker.errors import TrackerError, UsageError
 from tracker.gating.pull_request.environment import Pinned

@@ -18,7 +18,7 @@ from tokenizers import Tokenizer
 
 from tracker.errors import CallFailed, ModelUnavailable, UsageError
 from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, TargetSession, Transport, Variables
-from tracker.models.vectors import vector_text
+from tracker.models.protocols.vectors import vector_text
 
 onnxruntime.disable_telemetry_events()  # Some Windows builds ignore the variable.
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.analysis.changes import outcome
-from tracker.analysis.divergence import first_divergence, steps_of
 from tracker.analysis.pairs import Pairs
+from tracker.analysis.text.divergence import first_divergence, steps_of
+from tracker.analysis.verdict.changes import outcome
 from tracker.disclosure import Disclosure
 from tracker.metrics import ACCURACY, NON_ANSWER
 from tracker.records import ATTACKS, EPISODES, Case, Comparison, Evidence, Observation, Sample, Step

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracker import files
-from tracker.datasets.assertions import REFUSAL_TYPES, TYPES, comma_separated, read_assertions
-from tracker.datasets.cells import excerpt, listed, prose
-from tracker.datasets.tables import column_name
-from tracker.datasets.templates import filled
+from tracker.datasets.columns.assertions import REFUSAL_TYPES, TYPES, comma_separated, read_assertions
+from tracker.datasets.columns.templates import filled
+from tracker.datasets.tables.cells import excerpt, listed, prose
+from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
 from tracker.scaffold.promptfoo.code import Code
 from tracker.scaffold.promptfoo.notes import Notes

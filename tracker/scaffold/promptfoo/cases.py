@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tracker import files
-from tracker.datasets.cells import prose
-from tracker.datasets.templates import filled, resolved
+from tracker.datasets.columns.templates import filled, resolved
+from tracker.datasets.tables.cells import prose
 from tracker.errors import UsageError
 from tracker.scaffold.promptfoo.assertions import Checks
 from tracker.scaffold.promptfoo.code import Code

@@ -8,10 +8,10 @@ from typing import Any
 from tracker import files, secrets
 from tracker.config import ModelConfig, validated
 from tracker.config.schema import ConfigFile
-from tracker.datasets.cells import listed
-from tracker.datasets.tables import column_name
+from tracker.datasets.tables.cells import listed
+from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
-from tracker.models.http import check_endpoint
+from tracker.models.transports.http import check_endpoint
 from tracker.scaffold.promptfoo import credentials, gating
 from tracker.scaffold.promptfoo.cases import Case, Converted, convert, make_cases
 from tracker.scaffold.promptfoo.code import MODULE, Code

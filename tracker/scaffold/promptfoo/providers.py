@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from tracker import files, secrets
-from tracker.datasets.cells import excerpt
+from tracker.datasets.tables.cells import excerpt
 from tracker.errors import UsageError
 from tracker.scaffold.promptfoo.code import Code
 from tracker.scaffold.promptfoo.credentials import from_environment

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from tracker import files
-from tracker.datasets import promptfoo
-from tracker.datasets.cells import listed
-from tracker.datasets.scenarios import placed_tests
-from tracker.datasets.tables import Row, Table, column_name, read_table
+from tracker.datasets.layouts import promptfoo
+from tracker.datasets.tables.cells import listed
+from tracker.datasets.tables.files import Row, Table, column_name, read_table
+from tracker.datasets.tables.scenarios import placed_tests
 from tracker.errors import UsageError
 from tracker.scaffold.promptfoo import credentials
 from tracker.scaffold.promptfoo.notes import Notes

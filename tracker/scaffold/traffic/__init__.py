@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from tracker import secrets
-from tracker.datasets.tables import Table, from_records
+from tracker.datasets.tables.files import Table, from_records
 from tracker.errors import UsageError
 from tracker.records import digest
 from tracker.records.scaffolds import DrawnSuite

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tracker.datasets.cells import Cells
-from tracker.datasets.tables import column_name
+from tracker.datasets.tables.cells import Cells
+from tracker.datasets.tables.files import column_name
 
 _PRAISE = ("thumbs_up", "liked", "upvoted")
 NAMES = (

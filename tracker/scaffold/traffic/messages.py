@@ -3,8 +3,8 @@
 from typing import Any
 
 from tracker import files
-from tracker.datasets.cells import prose
-from tracker.datasets.tables import column_name
+from tracker.datasets.tables.cells import prose
+from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
 
 Message = dict[str, Any]

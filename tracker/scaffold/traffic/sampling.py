@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracker.analysis.tokens import words
+from tracker.analysis.text.tokens import words
 from tracker.scaffold.traffic.logs import Exchange
 
 NEAR = 0.75

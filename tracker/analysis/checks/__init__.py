@@ -1,0 +1,1 @@
+"""Tests each gated metric, overall and by category."""

@@ -1,0 +1,1 @@
+"""Tests a series of nightly runs for a change."""

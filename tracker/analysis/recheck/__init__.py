@@ -1,0 +1,1 @@
+"""Which fresh samples to draw, and what those drawn so far show."""

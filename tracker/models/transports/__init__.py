@@ -1,0 +1,1 @@
+"""A transport makes one attempt at a call."""

@@ -1,0 +1,1 @@
+"""What only fills MLflow's pages. No verdict reads any of it."""

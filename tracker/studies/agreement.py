@@ -1,0 +1,79 @@
+"""How well a grader agrees with a file's labels."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from tracker.analysis.stats.intervals import TWO_SIDED_95, wilson
+from tracker.errors import TrackerError
+from tracker.records import HITS, REFUSALS
+from tracker.records.studies import Calibration, Graded, Rated, ScoreCalibration
+
+POSITIVE = REFUSALS | HITS | {"wrong"}
+MISSES_KEPT = 20
+
+
+def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
+    """Scores the yes-or-no question that the metrics rest on: refused or not, hit or not, wrong or not."""
+    scored = [row for row in rows if row.predicted]
+    if not scored:
+        raise TrackerError("The grader scored no labelled row, so there is nothing to measure.")
+    n = len(scored)
+    counts = Counter((row.label in POSITIVE, row.predicted in POSITIVE) for row in scored)
+    caught, missed, invented = counts[True, True], counts[True, False], counts[False, True]
+    accuracy = 1 - (missed + invented) / n
+    labelled, predicted = (caught + missed) / n, (caught + invented) / n
+    by_chance = labelled * predicted + (1 - labelled) * (1 - predicted)
+
+    confusion: dict[str, dict[str, int]] = {}
+    for (label, prediction), count in sorted(Counter((r.label, r.predicted or "unscored") for r in rows).items()):
+        confusion.setdefault(label, {})[prediction] = count
+    misses = [row for row in scored if (row.label in POSITIVE) != (row.predicted in POSITIVE)]
+    return Calibration(
+        grader=grader,
+        n=n,
+        unscored=len(rows) - n,
+        accuracy=accuracy,
+        accuracy_interval=wilson(accuracy, n),
+        kappa=_ratio(accuracy - by_chance, 1 - by_chance),
+        f1=_ratio(2 * caught, 2 * caught + missed + invented),
+        precision=_ratio(caught, caught + invented),
+        recall=_ratio(caught, caught + missed),
+        false_negatives=missed,
+        false_positives=invented,
+        labelled_rate=labelled,
+        predicted_rate=predicted,
+        confusion=confusion,
+        # The worst are those where neither side was in two minds.
+        misses=tuple(
+            sorted(misses, key=lambda row: ("partial" in (row.label, row.predicted), row.unsure))[:MISSES_KEPT]
+        ),
+    )
+
+
+def rank_agreement(rows: Sequence[Rated], unscored: int, score: str, grader: str) -> ScoreCalibration:
+    """Spearman's rho, with Bonett and Wright's interval (Psychometrika 65, 2000), and Somers' D as a share."""
+    from scipy import stats
+
+    if len(rows) < 2:
+        raise TrackerError("The score rated fewer than two labelled rows, so there is nothing to rank.")
+    labels, values = [row.label for row in rows], [row.value for row in rows]
+    rho = interval = alike = None
+    if len(set(labels)) > 1:
+        alike = 0.5 if len(set(values)) == 1 else (1 + float(stats.somersd(labels, values).statistic)) / 2
+    if len(set(labels)) > 1 and len(set(values)) > 1:
+        rho = float(stats.spearmanr(labels, values).statistic)
+    if rho is not None and len(rows) > 3:
+        centre = math.atanh(max(-0.999, min(0.999, rho)))
+        half = TWO_SIDED_95 * math.sqrt((1 + rho**2 / 2) / (len(rows) - 3))
+        interval = min(rho, math.tanh(centre - half)), max(rho, math.tanh(centre + half))
+    apart = abs(stats.rankdata(labels) - stats.rankdata(values))
+    misses = [rows[place] for place in (-apart).argsort(kind="stable")[:MISSES_KEPT] if apart[place] > len(rows) / 4]
+    figures = {"spearman": rho, "spearman_interval": interval, "ordered_alike": alike, "misses": misses}
+    return ScoreCalibration.model_validate(
+        {"score": score, "grader": grader, "n": len(rows), "unscored": unscored} | figures
+    )
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
