@@ -8,9 +8,9 @@ import pandas as pd
 from monitor import read_xstest
 
 from tracker.analysis.checks.testing import run_checks
-from tracker.analysis.recheck.looks import DEPTHS, Family, Fresh
+from tracker.analysis.recheck.interim import DEPTHS, Family, Fresh
 from tracker.analysis.recheck.proofs import prove
-from tracker.analysis.recheck.rounds import Rounds, last_look
+from tracker.analysis.recheck.rounds import Rounds, final_analysis
 from tracker.metrics import METRICS, assertion_metric, score_metric
 
 random = np.random.default_rng(2026)
@@ -42,7 +42,7 @@ class Gate:
     def regressed(self):
         """After a recheck, the intervals and improvements of `checks` are not needed, and take most of its time."""
         if self.fresh:
-            return len(self.proofs.broken) > 0 or bool(self._last_look[0].has_regressed.any())
+            return len(self.proofs.broken) > 0 or bool(self.final_analysis[0].has_regressed.any())
         return any(check.status == "regression" for check in self.checks)
 
     @property
@@ -51,14 +51,14 @@ class Gate:
         if self.regressed:
             return True
         if self.fresh:
-            look, suspicious = self._last_look
+            look, suspicious = self.final_analysis
             if not (suspicious | (look.family.is_overall & (look.lasting > self.policy.margin - 0.001))).any():
                 return bool((self.proofs.open["evidence"] > 1).any())
         return any(check.looks_worse for check in self.checks) or bool((self.proofs.open["evidence"] > 1).any())
 
     @cached_property
-    def _last_look(self):
-        return last_look(Family(self.proofs.table, self.metrics, self.policy), self.fresh)
+    def final_analysis(self):
+        return final_analysis(Family(self.proofs.table, self.metrics, self.policy), self.fresh)
 
     @property
     def extra(self):

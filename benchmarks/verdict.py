@@ -19,7 +19,7 @@ from scipy.optimize import brentq
 from simulation import SCORES, Graded, World, outcomes, played, random
 
 from tracker.analysis.checks.testing import overall_contrast
-from tracker.analysis.recheck.looks import DEPTHS
+from tracker.analysis.recheck.interim import DEPTHS
 from tracker.analysis.verdict.decide import compare_runs
 from tracker.metrics import METRICS
 from tracker.records import Case, Observation, Policy, Run, Suite, Version

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tracker
+from tracker.analysis.methods import METHODS
 from tracker.analysis.monitor.outcomes import WatchedOutcomes
 from tracker.analysis.summary import run_metrics
 from tracker.analysis.verdict.decide import decide
@@ -99,7 +100,7 @@ def test_a_project_of_format_2_opens_whole(tmp_path, monkeypatch):
     assert sum(len(one.steps) == 4 and one.context == ("You have 30 days.",) for one in v2.observations) == 8
 
     (stored,) = project.store.comparisons.of(v2.run_id)
-    again = decide(project.store.evidence_of(stored), stored.policy, stored.created, stored.method)
+    again = decide(project.store.evidence_of(stored), stored.policy, stored.created, METHODS[stored.method])
     assert (again.checks, again.recheck, again.recheck.rounds) == (stored.checks, stored.recheck, 4)
     assert len(tracker.validate(project, ["bank:ff36d4e5358cf6eeca066b971cb1a583"])[0].cases) == 4
     assert len(tracker.merge(project).observations) == 16

@@ -27,6 +27,7 @@ from tracker.probes.agent import MODES
 from tracker.project import Project, checking_project
 from tracker.records import Case, Check, Comparison, Evidence, Observation, Run, RunSummary
 from tracker.records.audits import Verification
+from tracker.records.comparisons import GateResult
 from tracker.records.decisions import Accepted
 from tracker.records.monitoring import Monitoring
 from tracker.records.scaffolds import DrawnSuite, MovedProject
@@ -379,20 +380,10 @@ def export_promotions(
     return bundle
 
 
-class _Result(Comparison):
-    """A comparison that is true if the gate allows the change. Its `anchor`, which may be None, is always true."""
-
-    def __bool__(self) -> bool:
-        return self.exit_code == 0
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Comparison) and dict(self) == dict(other)
-
-
 def _remember(project: Project, comparison: Comparison, evidence: Evidence | None) -> Comparison:
-    """Keep the evidence for `write_reports`, and return the comparison as a `_Result`."""
+    """Keep the evidence for `write_reports`."""
     project.last_evidence = {comparison.created: evidence}
-    return _Result.model_construct(comparison.model_fields_set, **dict(comparison))
+    return GateResult.of(comparison)
 
 
 globals().update({name: checking_project(globals()[name]) for name in __all__ if inspect.isfunction(globals()[name])})

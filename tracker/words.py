@@ -73,3 +73,8 @@ def number(value: float, range: tuple[float, float], sign: str = "") -> str:
 def figure(value: float, range: tuple[float, float] | None = None) -> str:
     """A score on its own scale, or else a rate."""
     return number(value, range) if range else f"{value:.1%}"
+
+
+def points(share: float) -> str:
+    number = f"{share * 100:.1f}".removesuffix(".0")
+    return f"{number} point" if number == "1" else f"{number} points"

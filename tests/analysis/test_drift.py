@@ -11,7 +11,7 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.decide import compare_runs
 from tracker.analysis.verdict.drift import measure_drift
 from tracker.analysis.verdict.rules import drift_findings
-from tracker.records import Policy
+from tracker.records import Policy, Reference
 from tracker.store import Store
 
 WORDS = [f"word{n}" for n in range(300)]
@@ -26,7 +26,7 @@ def writing(draw, words=WORDS, length=20):
 
 
 def findings(old, new, **policy):
-    return list(drift_findings(measure_drift(Pairs(old, new), seed=0), Policy(**policy)))
+    return list(drift_findings(measure_drift(Pairs(Reference(old), new), seed=0), Policy(**policy)))
 
 
 def test_outcomes_that_swap_places_change_but_leave_no_distance():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import refusal_run
 
-from tracker.analysis.recheck.looks import Fresh
+from tracker.analysis.recheck.interim import Fresh
 from tracker.analysis.recheck.proofs import ALTERNATIVES, prove
 from tracker.analysis.recheck.rounds import Rounds
 from tracker.analysis.verdict.decide import compare_runs

@@ -8,8 +8,8 @@ import pytest
 from support import refusal_run
 
 from tracker.analysis.checks.testing import run_checks
-from tracker.analysis.recheck.looks import Family, Fresh
-from tracker.analysis.recheck.rounds import Rounds, last_look
+from tracker.analysis.recheck.interim import Family, Fresh
+from tracker.analysis.recheck.rounds import Rounds, final_analysis
 from tracker.analysis.verdict.decide import compare_runs, decide
 from tracker.metrics import METRICS, assertion_metric, score_metric
 from tracker.records import Evidence, Policy, Recheck, Reference, Waiver
@@ -35,7 +35,7 @@ def gate(old, new, metric=RATE, group=1, **settings):
     fresh = rounds.play(Fresh(old[:, 1:], new[:, 1:]))
     checks = {r.check.category: r.check for r in run_checks(table, [metric], policy, (), fresh)}
     if not policy.waivers:  # The benchmark goes by the look alone.
-        assert last_look(rounds.family, fresh)[0].has_regressed.any() == is_blocked(checks)
+        assert final_analysis(rounds.family, fresh)[0].has_regressed.any() == is_blocked(checks)
     return checks, fresh.counts
 
 

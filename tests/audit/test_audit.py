@@ -16,7 +16,7 @@ from repository import obedient
 from support import facts, prompts
 
 import tracker
-from tracker.analysis.verdict.decide import METHOD
+from tracker.analysis.methods import CURRENT
 
 SECRET = "sk-planted-0123456789abcdef"
 HOSTILE = '=HYPERLINK("http://127.0.0.1/x") <script>alert(1)</script>'
@@ -145,7 +145,9 @@ def test_every_kind_of_tampering_is_named(gated):
         "no observations to support": with_digests_redone(
             edited(passed, "comparison.json", b'"evaluated": true', b'"evaluated": false')
         ),
-        "method 99": with_digests_redone(edited(files, "comparison.json", b'"method": %d' % METHOD, b'"method": 99')),
+        "method 99": with_digests_redone(
+            edited(files, "comparison.json", b'"method": %d' % CURRENT.number, b'"method": 99')
+        ),
         "not the one that was signed": with_digests_redone(passed)
         | {"manifest.dsse.json": signed["manifest.dsse.json"]},
         "approved.html belongs to no upgrade": with_digests_redone(files | {"approved.html": b"Approved"}),

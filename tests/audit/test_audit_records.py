@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import pytest
+from comparisons import changed
 from support import refusal_run
 
 from tracker import verify_audit
@@ -53,7 +54,7 @@ def upgrade_of(old, new, anchor=None, **policy):
 
 
 def with_comparison(upgrade, **fields):
-    return replace(upgrade, comparison=upgrade.comparison.model_copy(update=fields))
+    return replace(upgrade, comparison=changed(upgrade.comparison, **fields))
 
 
 def noisy(name, rate):

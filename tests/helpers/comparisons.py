@@ -5,7 +5,7 @@ from functools import cache
 from support import refusal_run
 
 from tracker.analysis.verdict.decide import compare_runs
-from tracker.records import Decision, Policy, PullRequest, Review, Version, Waiver
+from tracker.records import Decision, Policy, PullRequest, Reason, Review, Version, Waiver
 
 HEAD, BASE = "a" * 40, "b" * 40
 PULL = PullRequest(repository="acme/shop", number=7, head_sha=HEAD, author="author")
@@ -22,6 +22,8 @@ def compared(verdict):
 
 
 def changed(record, **fields):
+    if "reasons" in fields:
+        fields["grounds"] = tuple(Reason(kind="other", text=text) for text in fields.pop("reasons"))
     return record.model_copy(update=fields)
 
 

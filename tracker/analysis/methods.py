@@ -22,8 +22,8 @@ class Method:
     interim_z: float = 1.96
     """The bound on a worsening that lets a recheck stop early with a pass, in standard errors."""
     final_z: float = 1.7
-    """The same where a recheck has ended. Every look is a chance to pass by luck, so both are above 1.645, as in the
-    Haybittle-Peto rule. They were chosen on `benchmarks/verdict.py --only reruns` to give 95% over all looks."""
+    """The same where a recheck has ended. Each interim analysis is a chance to pass by luck, so both are above 1.645,
+    as in the Haybittle-Peto rule. They were chosen on `benchmarks/verdict.py --only reruns` to give 95% in all."""
 
 
 _THIRD = Method(3)

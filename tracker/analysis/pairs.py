@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from tracker.analysis.methods import CURRENT, METHODS
-from tracker.analysis.recheck.looks import Fresh
+from tracker.analysis.methods import CURRENT, Method
+from tracker.analysis.recheck.interim import Fresh
 from tracker.analysis.scores import score_table
 from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.streams import broken_endings, without_broken
-from tracker.analysis.text.flags import find_flags
+from tracker.analysis.text.flags import FlagFinder, Sides
 from tracker.analysis.turns import Turns
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
-from tracker.records import TIMING, Acceptance, Case, Check, Metric, Pairing, Recheck, Run, Sample, Suite, Unguarded
+from tracker.records import TIMING, Case, Check, Metric, Pairing, Recheck, Reference, Run, Sample, Suite
 from tracker.records.comparisons import FailedTest, Flag, Rechecked
-from tracker.records.evidence import ALONE
+from tracker.records.evidence import ALONE, SIDES
 from tracker.words import case_name
 
 PLAIN_FAULTS = ("error", "echo", "loop", "fragment")
@@ -29,63 +31,85 @@ PLAIN_FAULTS = ("error", "echo", "loop", "fragment")
 class Pairs:
     """The cases that two runs share. Categories and groups are the baseline's, so a change cannot redraw them."""
 
-    def __init__(
-        self,
-        baseline: Run,
-        candidate: Run,
-        recheck: Recheck | None = None,
-        flags: Sequence[Flag] | None = None,
-        method: int = CURRENT.number,
-        decisions: Sequence[Acceptance] = (),
-        unguarded: Sequence[Unguarded] = (),
-    ) -> None:
-        """`flags` are the non-answers, if they were found before."""
-        self.baseline, self.candidate, self.method, self.decisions = baseline, candidate, METHODS[method], decisions
+    def __init__(self, reference: Reference, candidate: Run, method: Method = CURRENT) -> None:
+        self.baseline, self.candidate, self.method = reference.run, candidate, method
+        runs = (self.baseline, candidate)
         self.candidate_cases = {case.key: case for case in candidate.cases}
-        self.cases: dict[str, Case] = {c.key: c for c in baseline.cases if c.key in self.candidate_cases}
-        self.disclosure = Disclosure([baseline, candidate])
-        repeated = {only_assertion(self.cases.values()), *_scores_that_are_passes(baseline, candidate)}
+        self.cases: dict[str, Case] = {c.key: c for c in self.baseline.cases if c.key in self.candidate_cases}
+        self.disclosure = Disclosure(runs)
+        repeated = {only_assertion(self.cases.values()), *_scores_that_are_passes(*runs)}
         self.metrics = {
-            name: m for name, m in declared(baseline, candidate).items() if m.gated and name not in repeated
+            name: metric for name, metric in declared(*runs).items() if metric.gated and name not in repeated
         }
-        paired = [*_paired_metrics(baseline, candidate)] if self.method.reads_replies else []
-        self.recheck = recheck = recheck or Recheck([], [])
-        first = samples(baseline, None, paired), samples(candidate, None, paired)
-        self.timed = tuple([o for o in side if o.probe == TIMING] for side in (recheck.baseline, recheck.candidate))
-        old, new = ([o for o in side if o.probe != TIMING] for side in (recheck.baseline, recheck.candidate))
-        fresh = samples(baseline, old, paired), samples(candidate, new, paired)
+        self._apply_decisions(reference)
+
+        self._paired = [*_paired_metrics(*runs)] if method.reads_replies else []
+        first = samples(self.baseline, None, self._paired), samples(candidate, None, self._paired)
+        self._finder = None
+        self._first_flags = reference.non_answers.flags if reference.non_answers else ()
+        if reference.non_answers is None and NON_ANSWER in self._paired:
+            self._finder = FlagFinder(self.cases, first, finds_traces=method.reads_whole_exchange)
+            self._first_flags = tuple(self._finder.in_first_pass())
+        old, new = self._flagged(first, self._first_flags)
+        self._broken_endings = broken_endings(old, new)
+        self._turns = Turns(old, without_broken(new, self._broken_endings))
+        self.baseline_samples, self.candidate_samples = self._read_whole(old, new)
+        self._read_recheck(reference.recheck or Recheck([], []))
+
+    @classmethod
+    def of(cls, reference: Reference, candidate: Run, method: Method = CURRENT) -> "Pairs":
+        """Made once for a piece of evidence, and shared by its verdict and all of its pages."""
+        made = _MADE.get(reference)
+        if made is None or made.candidate is not candidate or made.method is not method:
+            made = _MADE[reference] = cls(reference, candidate, method)
+        return made
+
+    def with_recheck(self, recheck: Recheck) -> "Pairs":
+        """It shares all that the first pass gave, so a round costs only its own samples."""
+        other = copy(self)
+        for name in ("table", "checked", "fresh", "moved", "false_gains"):
+            vars(other).pop(name, None)
+        other._read_recheck(recheck)
+        return other
+
+    def _apply_decisions(self, reference: Reference) -> None:
         # An entry names the candidate's suite. The baseline's can have another name, as two imported files do.
-        named = {key for key in self.cases if any(one.is_of(self.candidate_cases[key]) for one in decisions)}
+        named = {key for key in self.cases if any(one.is_of(self.candidate_cases[key]) for one in reference.decisions)}
         self.accepted = {key for key in named if not self.cases[key].since_baseline}
-        self.unguarded = unguarded
-        since = {(one.suite, one.id): one.since for one in unguarded}
+        keys = {(case.suite, case.id): key for key, case in self.candidate_cases.items()}
         self.must_hold: dict[str, str] = {
-            key: since[case.suite, case.id]
-            for key, case in self.candidate_cases.items()
-            if (case.suite, case.id) in since
-        } | dict.fromkeys(named - self.accepted, "accepted and edited")
+            keys[one.suite, one.id]: one.since for one in reference.unguarded if (one.suite, one.id) in keys
+        }
         """The cases that are judged like a `must_pass` one, and why."""
-        if flags is None:
-            traces = self.method.reads_whole_exchange
-            flags = find_flags(self.cases, first, fresh, finds_traces=traces) if NON_ANSWER in paired else ()
-        self.flags = tuple(flags)
-        keys = {(case.suite, case.id): key for key, case in self.cases.items()}
-        kinds = {(str(flag.side), keys[flag.suite, flag.id], flag.repeat): flag.kind for flag in flags}
+        self.must_hold |= dict.fromkeys(named - self.accepted, "accepted and edited")
 
-        def marked(side: str, some: list[Sample]) -> list[Sample]:
-            found = (sample.should_answer and kinds.get((side, sample.case.key, sample.repeat)) for sample in some)
-            return [replace(one, non_answer=kind) if kind else one for one, kind in zip(some, found, strict=True)]
-
-        self.baseline_samples, self.baseline_fresh = (marked("baseline", some[0]) for some in (first, fresh))
-        self.candidate_samples, later = (marked("candidate", some[1]) for some in (first, fresh))
-        if self.method.reads_whole_exchange:
-            endings = broken_endings(self.baseline_samples, self.candidate_samples)
-            whole = without_broken(self.candidate_samples, endings), without_broken(later, endings)
-            turns = Turns(self.baseline_samples, whole[0])
-            self.baseline_samples, self.baseline_fresh = map(turns.read, (self.baseline_samples, self.baseline_fresh))
-            self.candidate_samples, later = map(turns.read, whole)
+    def _read_recheck(self, recheck: Recheck) -> None:
+        self.recheck, sides = recheck, (recheck.baseline, recheck.candidate)
+        self.timed = tuple([one for one in side if one.probe == TIMING] for side in sides)
+        old, new = ([one for one in side if one.probe != TIMING] for side in sides)
+        fresh = samples(self.baseline, old, self._paired), samples(self.candidate, new, self._paired)
+        flags = [*self._first_flags, *(self._finder.in_recheck(fresh) if self._finder else ())]
+        self.flags = tuple(sorted(flags, key=lambda flag: (flag.suite, flag.id, flag.side, flag.repeat)))
+        self.baseline_fresh, later = self._read_whole(*self._flagged(fresh, flags))
         self.candidate_fresh = [sample for sample in later if sample.last.round != ALONE]
         self.candidate_alone = [sample for sample in later if sample.last.round == ALONE]
+
+    def _flagged(self, sides: Sides, flags: Sequence[Flag]) -> list[list[Sample]]:
+        """Each side's samples, with their non-answers marked."""
+        keys = {(case.suite, case.id): key for key, case in self.cases.items()} if flags else {}
+        kinds = {(str(flag.side), keys[flag.suite, flag.id], flag.repeat): flag.kind for flag in flags}
+
+        def flagged(side: str, sample: Sample) -> Sample:
+            kind = kinds.get((side, sample.case.key, sample.repeat)) if sample.should_answer else None
+            return replace(sample, non_answer=kind) if kind else sample
+
+        return [[flagged(side, sample) for sample in some] for side, some in zip(SIDES, sides, strict=True)]
+
+    def _read_whole(self, old: list[Sample], new: list[Sample]) -> tuple[list[Sample], list[Sample]]:
+        """With what their earlier turns, and the ends of their streams, show."""
+        if not self.method.reads_whole_exchange:
+            return old, new
+        return self._turns.read(old), self._turns.read(without_broken(new, self._broken_endings))
 
     @cached_property
     def horizons(self) -> dict[str, int]:
@@ -103,19 +127,24 @@ class Pairs:
         its case is a test, and `can_break` if its metric can prove that the test broke. `default_suite` is the suite
         of a test that is one only because its suite holds tests.
         """
-        table = self._badness(self.baseline_samples, "baseline").join(self._candidate_badness)
+        table = self._first_table
         for name, fresh in (("baseline_fresh", self.baseline_fresh), ("candidate_fresh", self.candidate_fresh)):
-            table = (
-                table.join(self._badness(fresh, name)) if fresh else table.assign(**{name: np.nan, f"{name}_n": np.nan})
-            )
-        table = table.reset_index()
-        cases = [self.cases[key] for key in table["case"]]
-        table["category"] = pd.Series([case.category for case in cases], dtype=object)
-        table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
-        table = with_differences(self._with_tests(table))
+            if fresh:
+                table = table.join(self._badness(fresh, name), on=["case", "metric"])
+            else:
+                table = table.assign(**{name: np.nan, f"{name}_n": np.nan})
+        table = with_differences(table)
         if self.recheck.rounds:  # A change is dropped as soon as only half of it is left.
             table["stayed"] = table["pooled"] * table["worsening"] > table["worsening"] ** 2 / 2 + ROUNDING
         return table
+
+    @cached_property
+    def _first_table(self) -> pd.DataFrame:
+        table = self._badness(self.baseline_samples, "baseline").join(self._candidate_badness).reset_index()
+        cases = [self.cases[key] for key in table["case"]]
+        table["category"] = pd.Series([case.category for case in cases], dtype=object)
+        table["unit"] = pd.factorize(np.array([case.unit for case in cases], dtype=object))[0]
+        return self._with_tests(table)
 
     @cached_property
     def checked(self) -> pd.DataFrame:
@@ -145,7 +174,7 @@ class Pairs:
     @cached_property
     def fresh(self) -> Fresh:
         """The first pass stands in for an unscored sample, so that errors cannot explain a regression away."""
-        table, first = self.table, self.first_fresh_repeat
+        table, first = self._first_table, self.first_fresh_repeat
         width = max((sample.repeat + 1 - first for sample in self.candidate_fresh), default=0)
         rows = {key: row for row, key in enumerate(zip(table["case"], table["metric"], strict=True))} if width else {}
         sides = []
@@ -268,6 +297,9 @@ class Pairs:
             baseline_unscored=table.loc[table["baseline"].isna(), "case"].nunique(),
             candidate_unscored=table.loc[table["candidate"].isna(), "case"].nunique(),
         )
+
+
+_MADE: WeakKeyDictionary[Reference, Pairs] = WeakKeyDictionary()
 
 
 def is_test(case: Case, suite: Suite) -> bool:

@@ -1,6 +1,6 @@
 """What a bundle holds, and the files that each part is kept in.
 
-Bundles of a released format must verify for ever, so a change to these files needs a new `FORMAT`.
+Bundles of a released format must verify for ever, so a change to these files needs a new one in formats.py.
 """
 
 import hashlib
@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from tracker.audit.formats import FORMATS
 from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Record, Reference, Run
 from tracker.records.audits import Attempt, Promotion
 from tracker.records.evidence import SIDES
 
-FORMAT = 3
 MANIFEST = "manifest.json"
 ENVELOPE = "manifest.dsse.json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -56,7 +56,7 @@ class Upgrade:
 class Index(Record):
     """The predicate of the manifest's in-toto statement."""
 
-    format: int = FORMAT
+    format: int = max(FORMATS)
     project: str
     upgrades: tuple[str, ...]
     redacted: tuple[str, ...] = ()

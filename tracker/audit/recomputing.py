@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from tracker.analysis.verdict.decide import METHOD, decide
+from tracker.analysis.methods import METHODS
+from tracker.analysis.verdict.decide import decide
 from tracker.analysis.verdict.reviews import with_review
 from tracker.audit.contents import DIGEST
 from tracker.errors import BundleUnsound
@@ -15,18 +16,18 @@ _FROM_TEXT = ("length", "length_p", "wording", "wording_p")
 
 def recompute(stated: Comparison, evidence: Evidence, *, is_redacted: bool) -> Comparison:
     """By the method that it names."""
-    if stated.method not in range(1, METHOD + 1):
+    if stated.method not in METHODS:
         raise BundleUnsound(f"A comparison was judged by method {stated.method}, which this tracker lacks. Upgrade.")
     if is_redacted and (lacking := _without_text([evidence])):
         # Drift counts non-answers, so those are settled first.
         if _hides_answers(lacking):
             pairs = zip(_references(evidence), _comparisons(stated), strict=True)
             evidence = Evidence(evidence.candidate, *(replace(r, non_answers=c.non_answers) for r, c in pairs))
-        first = decide(evidence, stated.policy, stated.created, stated.method)
+        first = decide(evidence, stated.policy, stated.created, METHODS[stated.method])
         categories = {None, *(case.category for case in lacking)}
         triples = zip(_references(evidence), _comparisons(stated), _comparisons(first), strict=True)
         evidence = Evidence(evidence.candidate, *(_with_stated_figures(*one, categories) for one in triples))
-    found = decide(evidence, stated.policy, stated.created, stated.method)
+    found = decide(evidence, stated.policy, stated.created, METHODS[stated.method])
     return with_review(found, stated.review) if stated.review else found
 
 

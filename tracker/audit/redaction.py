@@ -194,9 +194,9 @@ class Redactor:
             if review := comparison.review:
                 update["review"] = review.model_copy(update={"added": _without_prompts(review.added)})
                 prompts = review.added.prompts if review.added else {}
-                update["reasons"] = _with_ids(
-                    comparison.reasons, {(case_name(*one), one[0]) for one in prompts.items()}
-                )
+                names = {(case_name(case_id, prompt), case_id) for case_id, prompt in prompts.items()}
+                reworded = zip(comparison.grounds, _with_ids(comparison.reasons, names), strict=True)
+                update["grounds"] = tuple(one.model_copy(update={"text": text}) for one, text in reworded)
         if comparison.anchor:
             update["anchor"] = self._comparison(comparison.anchor)
         return comparison.model_copy(update=update)
@@ -219,5 +219,5 @@ def _without_prompts(added: AddedCases | None) -> AddedCases | None:
 
 def _with_reasons(stated: Comparison, found: Comparison) -> Comparison:
     anchor = stated.anchor and found.anchor and _with_reasons(stated.anchor, found.anchor)
-    worded = {name: getattr(found, name) for name in ("reasons", "broken", "unsettled", "unproved")}
+    worded = {name: getattr(found, name) for name in ("grounds", "broken", "unsettled", "unproved")}
     return stated.model_copy(update=worded | {"anchor": anchor})

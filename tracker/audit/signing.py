@@ -25,8 +25,9 @@ _PEM = serialization.Encoding.PEM
 def generate_keys(private: Path) -> tuple[Path, Path]:
     """Write a private key that only its owner can read, and its public key beside it. Overwrites nothing."""
     public = private.with_name(f"{private.name}.pub")
-    for path in (path for path in (private, public) if path.exists()):
-        raise UsageError(f"{path} exists, and bundles may depend on it. Name another file.")
+    for path in (private, public):
+        if path.exists():
+            raise UsageError(f"{path} exists, and bundles may depend on it. Name another file.")
     key = Ed25519PrivateKey.generate()
     private.parent.mkdir(parents=True, exist_ok=True)
     with os.fdopen(os.open(private, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

@@ -13,7 +13,8 @@ from typing import Any
 
 from tracker.analysis.summary import run_metrics
 from tracker.audit import archive, contents
-from tracker.audit.contents import ENVELOPE, FORMAT, MANIFEST, Index, Upgrade, folders, read_upgrade, records, sha256
+from tracker.audit.contents import ENVELOPE, MANIFEST, Index, Upgrade, folders, read_upgrade, records, sha256
+from tracker.audit.formats import FORMATS
 from tracker.audit.recomputing import recompute, taken_as_stated
 from tracker.audit.views import views
 from tracker.errors import BundleUnsound
@@ -65,7 +66,7 @@ def _check_digests(files: Mapping[str, bytes]) -> Index:
     statement = json.loads(files[MANIFEST])
     if (statement["_type"], statement["predicateType"]) != (contents.STATEMENT_TYPE, contents.PREDICATE_TYPE):
         raise BundleUnsound(f"{MANIFEST} is no statement of this tracker's.")
-    if statement["predicate"]["format"] not in range(1, FORMAT + 1):
+    if statement["predicate"]["format"] not in FORMATS:
         raise BundleUnsound("The bundle has a format that this tracker does not know. Upgrade to verify it.")
     listed = {subject["name"]: subject["digest"]["sha256"] for subject in statement["subject"]}
     problems = [f"{name[:200]} is missing." for name in sorted(listed.keys() - files.keys())]
@@ -101,11 +102,11 @@ def _check_history(upgrades: Mapping[str, Upgrade], index: Index) -> None:
 
 
 def _belongs(promotion: Promotion, upgrade: Upgrade, index: Index) -> bool:
-    """From format 2 on, the cover says when a promotion rested on another comparison, or on one that is lost."""
     stated = upgrade.comparison
     if promotion.gated_by == (Attempt.of(stated) if stated else None):
         return True
-    return index.format > 1 and (promotion.is_of(stated.candidate) if stated else bool(upgrade.deleted))
+    is_related = promotion.is_of(stated.candidate) if stated else bool(upgrade.deleted)
+    return is_related and FORMATS[index.format].lists_every_promotion
 
 
 def _check_derived(files: Mapping[str, bytes], index: Index, upgrades: list[Upgrade]) -> None:
@@ -130,7 +131,9 @@ def _check_verdict(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Reco
     for one, again in ((stated, found), (stated.anchor, found.anchor)):
         if one and again:
             compared = _FIGURES | {"baseline", "candidate", "policy"}
-            _require_same(folder, one.model_dump(include=compared), again.model_dump(include=compared))
+            # An older comparison's full statuses were derived when it was read, and are no part of its record.
+            derived = None if one.format > 2 else {"checks": {"__all__": {"full_status"}}}
+            _require_same(folder, *(side.model_dump(include=compared, exclude=derived) for side in (one, again)))
             _require_same(f"{folder}.broken", _failed_tests(one), _failed_tests(again))
             _require_same(f"{folder}.non_answers", one.non_answers.flags, again.non_answers.flags)
     for run in upgrade.runs:

@@ -10,6 +10,7 @@ from jinja2 import StrictUndefined, Template
 
 from tracker import bundled
 from tracker.audit.contents import Index, Upgrade
+from tracker.audit.formats import FORMATS
 from tracker.records import Comparison, Observation, Run
 from tracker.reporting.sheets import csv_text
 
@@ -26,13 +27,13 @@ _CHECK = (
     "p_adjusted",
     "status",
 )
-_CASE = ("suite", "id", "category", "expect", "prompt", "truth", "false_answer")
 _OBSERVATION = ("probe", "repeat", "turn", "label", "passed", "reason", "finish", "message", "response")
 _EXPECTATION = ("source", "expectation", "column", "success", "severity")
 
 
 def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
-    source = (bundled.REPORTS / f"audit-cover-{index.format}.html.j2").read_text(encoding="utf-8")
+    format = FORMATS[index.format]
+    source = (bundled.REPORTS / format.cover).read_text(encoding="utf-8")
     cover = Template(source, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     folders = list(zip(index.upgrades, upgrades, strict=True))
     files = {"cover.html": cover.render(index=index, upgrades=folders)}
@@ -40,7 +41,7 @@ def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
         if upgrade.comparison and upgrade.evidence:
             files[f"{folder}/checks.csv"] = csv_text(("against", *_CHECK), _checks(upgrade.comparison))
         for run in upgrade.runs:
-            files[f"runs/{run.run_id}/observations.csv"] = _observations(run, index.format)
+            files[f"runs/{run.run_id}/observations.csv"] = _observations(run, format.case_columns)
             rows = ([*_row(result, _EXPECTATION), "\n".join(result.problems)] for result in run.expectations)
             files[f"runs/{run.run_id}/expectations.csv"] = csv_text((*_EXPECTATION, "problems"), rows)
     return {name: text.encode() for name, text in files.items()}
@@ -51,9 +52,9 @@ def _checks(comparison: Comparison) -> Iterator[list[object]]:
         yield from ([against, *_row(check, _CHECK)] for check in (one.checks if one else ()))
 
 
-def _observations(run: Run, format: int) -> str:
-    """From format 2 on, each value that a grader gave has a column."""
-    cases, of_case = {case.key: case for case in run.cases}, _CASE + ("reference",) * (format > 1)
+def _observations(run: Run, of_case: Sequence[str]) -> str:
+    """Each value that a grader gave has a column."""
+    cases = {case.key: case for case in run.cases}
     names = sorted({name for one in run.observations for name, _ in one.scores})
 
     def row(one: Observation) -> list[object]:

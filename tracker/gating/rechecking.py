@@ -56,7 +56,7 @@ class Rechecker:
         times = "latency" in policy.max_increase and not is_unchanged
         if not (times or policy.recheck):
             return replace(reference, recheck=stored)
-        pairs = Pairs(baseline, candidate, decisions=reference.decisions, unguarded=reference.unguarded)
+        pairs = Pairs(reference, candidate)
         if comparison_problems(pairs, policy):
             return replace(reference, recheck=stored)
         recheck, planner = stored or self._kept(pairs), RoundPlanner(pairs, self._setup.jobs(), policy)

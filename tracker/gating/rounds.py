@@ -40,7 +40,7 @@ class RoundPlanner:
     def jobs_alone(self, recheck: Recheck) -> list[Job]:
         """For the candidate, where the baseline cannot be called: one more of each test that it has always failed."""
         old = self._pairs
-        pairs = Pairs(old.baseline, old.candidate, recheck, decisions=old.decisions, unguarded=old.unguarded)
+        pairs = old.with_recheck(recheck)
         if self._rounds is None or not (wanted := to_ask_alone(pairs, self._policy)):
             return []
         first_pass = run_checks(old.checked, old.metrics.values(), self._policy)
@@ -54,7 +54,7 @@ class RoundPlanner:
         """Empty once the recheck is over. One that method 1 drew stands as it is."""
         if self._rounds is None or (recheck.replies and not recheck.rounds):
             return []
-        pairs = Pairs(self._pairs.baseline, self._pairs.candidate, recheck) if recheck.rounds else self._pairs
+        pairs = self._pairs.with_recheck(recheck)
         if (found := self._rounds.next(pairs.fresh)) is None:
             return []
         self.reason, first = found.reason, pairs.first_fresh_repeat

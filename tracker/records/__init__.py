@@ -2,7 +2,18 @@
 
 from tracker.records.base import Record, Settings, digest
 from tracker.records.cases import Assertion, Attack, Case, ExpectationResult, Suite
-from tracker.records.comparisons import Change, Check, Comparison, Contrast, Drift, Interval, Pairing, Status, Verdict
+from tracker.records.comparisons import (
+    Change,
+    Check,
+    Comparison,
+    Contrast,
+    Drift,
+    Interval,
+    Pairing,
+    Reason,
+    Status,
+    Verdict,
+)
 from tracker.records.decisions import Acceptance, Unguarded
 from tracker.records.evidence import Evidence, Recheck, Reference
 from tracker.records.metrics import QUESTIONS, Metric, metric_key

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field, model_validator
 
 from tracker.records.base import Record
 from tracker.records.decisions import Acceptance, Unguarded
@@ -12,12 +12,23 @@ from tracker.records.policy import Policy, Resource, Waiver
 from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.reviews import AddedCases, Review
 from tracker.records.runs import RunHeader
+from tracker.records.upgrades import upgraded_comparison
 from tracker.words import case_name, counted, figure, money, shorten
 
 COMPARISON_FORMAT = 3
 
 Verdict = Literal["pass", "inconclusive", "regression", "invalid"]
 Status = Literal["regression", "improvement", "unchanged", "waived"]
+FullStatus = Literal[Status, "broken", "suspicious", "unconfirmed", "tolerated", "too few cases", "not judged"]
+ReasonKind = Literal[
+    "tests",  # Tests broke, or may have.
+    "check",  # A check regressed, looks worse, or has too few cases.
+    "non_answers",  # What the replies do in place of answering.
+    "case",  # A case that must hold.
+    "evidence",  # It is missing, or not comparable.
+    "summary",  # Why a change passes, or was not evaluated.
+    "limit", "drift", "usage", "other",
+]  # fmt: skip
 Interval = tuple[float, float]
 NonAnswerKind = Literal["error", "echo", "loop", "fragment", "noise", "formula", "unrelated"]
 _DOING = {
@@ -64,6 +75,8 @@ class Check(Contrast):
 
     p_adjusted: float
     status: Status
+    full_status: FullStatus
+    """The status, or else why a check that looks worse is `unchanged`. In an invalid comparison, none is judged."""
     p_improvement: float
     """The adjusted p of the same test the other way round."""
     waiver: Waiver | None = None
@@ -98,6 +111,10 @@ class Check(Contrast):
     def sentence(self) -> str:
         before, after = (figure(value, self.range) for value in (self.baseline, self.candidate))
         return f"{self.name} went from {before} to {after}: {self.worse} of {self.n} cases worse, {self.better} better."
+
+    @property
+    def status_in_words(self) -> str:
+        return f"{self.broken} broke" if self.full_status == "broken" else self.full_status
 
     @property
     def looks_worse(self) -> bool:
@@ -292,12 +309,22 @@ class NonAnswers(Record):
     patterns: tuple[Pattern, ...] = ()
 
 
+class Reason(Record):
+    """One ground for a verdict. Reports go by its fields; only people read its text."""
+
+    kind: ReasonKind
+    text: str
+    check: str | None = _unless_set()
+    """The key of the one check that it is about."""
+    against_anchor: bool | None = _unless_set()
+
+
 class Comparison(Result):
     """A verdict with all that it rests on. Safe to publish: it holds no attack text and no harmful reply."""
 
     verdict: Verdict
     exit_code: int
-    reasons: tuple[str, ...]
+    grounds: tuple[Reason, ...]
     warnings: tuple[str, ...] = ()
     looks_worse: bool = False
     """Whether an `inconclusive` verdict is so because something looks worse and could not be settled."""
@@ -343,6 +370,17 @@ class Comparison(Result):
     method: int
     format: int = COMPARISON_FORMAT
 
+    @model_validator(mode="before")
+    @classmethod
+    def _in_the_current_format(cls, document: Any) -> Any:
+        return upgraded_comparison(document) if isinstance(document, dict) and "reasons" in document else document
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """The grounds, in words."""
+        return tuple(reason.text for reason in self.grounds)
+
     @property
     def passed(self) -> bool:
         """True only for the verdict `pass`."""
@@ -373,3 +411,20 @@ class Comparison(Result):
         return self.drift_metrics() | {
             c.key: c.candidate for c in self.checks if c.metric not in self.candidate.metrics
         }
+
+
+class GateResult(Comparison):
+    """A comparison as the Python API returns it: true only if the gate allows the change.
+
+    `Comparison` itself is always true, since `if comparison.anchor` must not skip an anchor that blocks.
+    """
+
+    @classmethod
+    def of(cls, comparison: Comparison) -> "GateResult":
+        return cls.model_construct(comparison.model_fields_set, **dict(comparison))
+
+    def __bool__(self) -> bool:
+        return self.exit_code == 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Comparison) and dict(self) == dict(other)

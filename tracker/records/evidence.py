@@ -44,7 +44,7 @@ class Recheck:
         return Recheck([*filter(used, self.baseline)], [*filter(used, self.candidate), *alone])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reference:
     """A run that the candidate is held against."""
 

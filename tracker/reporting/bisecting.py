@@ -19,8 +19,10 @@ def for_terminal(result: Bisection) -> RenderableType:
         parts.append(plain(f"{'Suspected' if result.doubt else 'Caused by'} {what}:", "bold"))
         for edit in edits:
             name = "model: " * (edit.kind == "model")
-            parts += [bullets([name + edit.removed], "-", "red")] * bool(edit.removed)
-            parts += [bullets([name + edit.added], "+", "green")] * bool(edit.added)
+            if edit.removed:
+                parts.append(bullets([name + edit.removed], "-", "red"))
+            if edit.added:
+                parts.append(bullets([name + edit.added], "+", "green"))
         parts.append("")
     if result.culprits:
         reverted = "that" if len(result.culprits) == 1 else "those"

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from typing import NamedTuple
 
-from tracker.records import Change, Check, Comparison, RunHeader
+from tracker.records import Change, Check, Comparison, Reason, RunHeader
 from tracker.reporting import broken, markdown, phrases, reviews
 from tracker.words import counted, listed
 
@@ -37,7 +37,7 @@ def comment(comparison: Comparison, report_url: str | None = None) -> str:
             c=comparison,
             most=room.items,
             headline=headline(comparison),
-            reasons=reasons,
+            reasons=[reason.text for reason in reasons],
             also_worse=_also_worse(comparison, reasons),
             examples=_examples(comparison)[: room.examples],
             tests=broken.failed_tests(comparison)[: min(_FIRST_TESTS, room.items)],
@@ -72,18 +72,22 @@ def headline(comparison: Comparison) -> str:
     return f"{said}, with a waiver" if comparison.exit_code == 0 and reviews.waivers(comparison) else said
 
 
-def _also_worse(comparison: Comparison, said: list[str]) -> list[str]:
+def _also_worse(comparison: Comparison, said: list[Reason]) -> list[str]:
     """A line with the metrics and categories that regressed, where the reasons that are `said` leave some out."""
-    moved = _leading(comparison) + (_leading(comparison.anchor) if comparison.anchor else [])
-    checks = [check for check in moved if check.status == "regression"]
-    told = [check for check in checks if any(reason.endswith(check.sentence) for reason in said)]
-    metrics = [*dict.fromkeys(c.metric for c in checks if all(c.metric != one.metric for one in told))]
-    categories = [*dict.fromkeys(c.category for c in checks if c.category)]
-    parts = [f"Also worse: {listed(metrics, 10)}."] * bool(metrics)
-    parts += [f"Categories that got worse: {listed(categories, 5)}."] * any(
-        c.category and c not in told for c in checks
-    )
-    return [" ".join(parts)] if parts and len(said) < len(comparison.reasons) else []
+    checks: list[Check] = []
+    told: list[Check] = []
+    for one in (comparison, comparison.anchor) if comparison.anchor else (comparison,):
+        keys = {reason.check for reason in said if bool(reason.against_anchor) == (one is not comparison)}
+        checks += (regressed := [check for check in _leading(one) if check.status == "regression"])
+        told += [check for check in regressed if check.key in keys]
+    parts = []
+    if metrics := [*dict.fromkeys(c.metric for c in checks if all(c.metric != one.metric for one in told))]:
+        parts.append(f"Also worse: {listed(metrics, 10)}.")
+    if any(check.category and check not in told for check in checks):
+        parts.append(
+            f"Categories that got worse: {listed([*dict.fromkeys(c.category for c in checks if c.category)], 5)}."
+        )
+    return [" ".join(parts)] if parts and len(said) < len(comparison.grounds) else []
 
 
 def _leading(comparison: Comparison) -> list[Check]:

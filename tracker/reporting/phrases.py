@@ -8,7 +8,7 @@ from typing import Any
 from tracker import words
 from tracker.disclosure import public_prompts
 from tracker.metrics import declared
-from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader, Version
+from tracker.records import Change, Check, Comparison, Interval, Metric, Reason, RunHeader, Version
 from tracker.words import case_name, number
 from tracker.words import figure as figure
 from tracker.words import money as money
@@ -21,7 +21,6 @@ HEADLINES = {
     "regression": "Regression",
     "invalid": "Invalid: no verdict",
 }
-TOO_FEW = "too few cases"
 
 
 def percent(share: float) -> str:
@@ -62,41 +61,14 @@ def metrics_of(comparison: Comparison) -> dict[str, Metric]:
     return declared(comparison.baseline, comparison.candidate)
 
 
-def is_tolerated(check: Check, comparison: Comparison) -> bool:
-    """Whether only its tolerance keeps a check from regressing."""
-    alpha = comparison.policy.alpha / (2 if comparison.anchor else 1)
-    is_beyond_noise = check.p_adjusted <= alpha and check.confirmed is not False
-    return check.status == "unchanged" and _worsening(check, comparison) > 0 and is_beyond_noise
-
-
-def status_word(check: Check, comparison: Comparison) -> str:
-    """The status, or the reason why a check that looks worse is `unchanged`."""
-    if comparison.verdict == "invalid":
-        return "not judged"
-    if check.status != "unchanged":
-        return check.status
-    if check.broken:
-        return f"{check.broken} broke"
-    if check.looks_worse:
-        return "suspicious"
-    if check.confirmed is False:
-        return "unconfirmed"
-    if is_tolerated(check, comparison):
-        return "tolerated"
-    # Few categories are large enough to be cleared, so only one that looks worse is pointed out.
-    margin = comparison.policy.margin_of(metric := metrics_of(comparison)[check.metric], check.category)
-    stands_out = not (check.category or metric.part_of) or _worsening(check, comparison) >= margin
-    return TOO_FEW if stands_out and not (check.cleared or check.of_tests) else "unchanged"
-
-
 def notable(comparison: Comparison) -> list[Check]:
     """The overall checks, and the categories that moved or may have."""
     quiet = ("unchanged", "not judged")
-    return [c for c in comparison.checks if c.category is None or status_word(c, comparison) not in quiet]
+    return [c for c in comparison.checks if c.category is None or c.full_status not in quiet]
 
 
 def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
-    checks = [c for c in comparison.checks if comparison.verdict != "invalid" and is_tolerated(c, comparison)]
+    checks = [c for c in comparison.checks if c.full_status == "tolerated"]
     policy, metrics = comparison.policy, metrics_of(comparison)
 
     def note(check: Check) -> str:
@@ -230,11 +202,10 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
-def ordered_reasons(comparison: Comparison) -> list[str]:
+def ordered_reasons(comparison: Comparison) -> list[Reason]:
     """The first, then those that no table of checks repeats, such as a cost beyond its limit or a must_pass case."""
-    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
-    tabled = tuple(check.sentence for check in checks if check.status == "regression")
-    return [*comparison.reasons[:1], *sorted(comparison.reasons[1:], key=lambda reason: reason.endswith(tabled))]
+    first, rest = comparison.grounds[:1], comparison.grounds[1:]
+    return [*first, *sorted(rest, key=lambda reason: comparison.verdict == "regression" and reason.kind == "check")]
 
 
 def group_notes(comparison: Comparison) -> list[str]:
@@ -276,10 +247,6 @@ def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
 def prompt_diff(comparison: Comparison) -> list[str]:
     old, new = (prompt.splitlines() for prompt in public_prompts(comparison))
     return list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
-
-
-def _worsening(check: Check, comparison: Comparison) -> float:
-    return check.as_share(check.difference) * (1 if metrics_of(comparison)[check.metric].higher_is_worse else -1)
 
 
 def _settings(version: Version) -> dict[str, str]:

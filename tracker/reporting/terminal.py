@@ -23,7 +23,7 @@ _COLOURS = {
     "waived": "yellow",
     "tolerated": "yellow",
     "suspicious": "yellow",
-    phrases.TOO_FEW: "yellow",
+    "too few cases": "yellow",
     "regression": "red",
     "invalid": "magenta",
 }
@@ -74,9 +74,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     if hidden := len(result.checks) - len(shown):
         kind = "Categories" if result.verdict == "invalid" else "Unchanged categories"
         parts.append(Text(f"{kind}: {hidden}. --all shows them.", "dim"))
-    if result.anchor and any(
-        phrases.status_word(check, result.anchor) == "regression" for check in result.anchor.checks
-    ):
+    if result.anchor and any(check.full_status == "regression" for check in result.anchor.checks):
         against = _checks(phrases.notable(result.anchor), result.anchor, wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
     parts.append("")
@@ -109,7 +107,7 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     marks = {"regression": "✗ ", "improvement": "✓ "}
     measured = [runs[0].metrics, *(result.paired_metrics() | result.candidate.metrics for result in results)]
     for metric in (name for name in _gated(*runs) if any(name in one for one in measured)):
-        moved = [""] + [next((phrases.status_word(c, r) for c in r.checks if c.key == metric), "") for r in results]
+        moved = [""] + [next((c.full_status for c in r.checks if c.key == metric), "") for r in results]
         figures = (figure(one[metric], declared(*runs)[metric].range) if metric in one else "" for one in measured)
         grid.add_row(
             metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
@@ -149,7 +147,7 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
             *[f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] * wide,
             f"{check.worse}/{check.better}",
             "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
-            status(phrases.status_word(check, result)),
+            status(check.status_in_words),
         )
     return grid
 

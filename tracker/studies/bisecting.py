@@ -8,7 +8,7 @@ from typing import Any
 
 from tracker import secrets
 from tracker.analysis.pairs import Pairs
-from tracker.analysis.recheck.looks import NOTABLE_CHANGE
+from tracker.analysis.recheck.interim import NOTABLE_CHANGE
 from tracker.config import Config
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, UsageError
@@ -48,8 +48,7 @@ def bisect(
     reference = evidence.baseline
     if comparison.anchor and evidence.anchor and not any(change.regressed for change in comparison.changes):
         comparison, reference = comparison.anchor, evidence.anchor
-    flags = comparison.non_answers.flags
-    pairs = Pairs(reference.run, evidence.candidate, reference.recheck, flags, decisions=comparison.decisions)
+    pairs = Pairs.of(reference, evidence.candidate)
     versions = pairs.baseline.version, pairs.candidate.version
     if "imported" in (version.kind for version in versions):
         raise UsageError("An imported run has no settings to split into edits, and cannot be called.")
@@ -142,7 +141,7 @@ class _Trials:
         """A non-answer, or an earlier turn that got worse, shows only beside the baseline's reply."""
         pairs = self._pairs
         if any(pairs.metrics[row.metric].is_paired or pairs.cases[row.case].turns for row in self._rows):
-            return Pairs(pairs.baseline, pairs.candidate, Recheck([], drawn)).candidate_fresh
+            return pairs.with_recheck(Recheck([], drawn)).candidate_fresh
         return samples(pairs.candidate, drawn)
 
     def _value(self, row: Any, sample: Sample) -> float | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 
 from tracker.analysis.pairs import is_test, only_assertion
-from tracker.analysis.recheck.looks import FLIPS_SHARE
+from tracker.analysis.recheck.interim import FLIPS_SHARE
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.metrics import declared, samples

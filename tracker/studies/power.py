@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tracker.analysis.recheck.looks import DEPTHS, FLIPS_SHARE, Fresh, shift_share
+from tracker.analysis.recheck.interim import DEPTHS, FLIPS_SHARE, Fresh, alpha_spent_on_shift
 from tracker.analysis.recheck.rounds import Rounds, Sums, most_samples, worsening_sought
 from tracker.analysis.stats.intervals import Floats
 from tracker.analysis.stats.signflip import Integers
@@ -65,7 +65,7 @@ class Forecast:
         return float(np.mean((p <= self._level(check, self._alpha)) & (worsening > check.tolerance)))
 
     def _shift_level(self, check: Profile) -> float:
-        return self._policy.alpha * float(shift_share(self._counts[check.overall] + check.overall))
+        return self._policy.alpha * float(alpha_spent_on_shift(self._counts[check.overall] + check.overall))
 
     def _can_shift(self, check: Profile) -> bool:
         """A smaller check blocks only by cases that flip, which the first pass's test comes close to."""
@@ -91,7 +91,9 @@ class Forecast:
             is_shown = (special.stdtr(n - 1, -t) <= level) & (total > n * check.tolerance) & (passes > 1 or most == 1)
             caught |= is_open & is_shown
             sums = Sums(n, samples, total, square, np.full(_TRIALS, noise))
-            is_open &= (total > 0) & sums.may_reach(sought, is_rate=True) & sums.may_show(level, passes / most)
+            is_open &= (
+                (total > 0) & sums.could_reach(sought, is_rate=True) & sums.could_be_significant(level, passes / most)
+            )
         return float(caught.mean())
 
     def detectable(self, check: Profile) -> float | None:

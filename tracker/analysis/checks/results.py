@@ -7,6 +7,7 @@ from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.stats.intervals import ONE_SIDED_95, ROUNDING, Mean, Shift, pairs_needed, wilson
 from tracker.analysis.stats.slices import Slice
 from tracker.records import Check, Contrast, Policy, Status
+from tracker.records.comparisons import FullStatus
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,27 @@ class CheckResult:
     worsening: Shift | Mean
     margin: float
     z: float
+    is_beyond_noise: bool
     waived: int = 0
     """The cases that `worsening` leaves out, as their category is waived."""
+
+    @property
+    def full_status(self) -> FullStatus:
+        check = self.check
+        if check.status != "unchanged":
+            return check.status
+        if check.broken:
+            return "broken"
+        if check.looks_worse:
+            return "suspicious"
+        if check.confirmed is False:
+            return "unconfirmed"
+        if self.is_beyond_noise:
+            return "tolerated"
+        # Few categories are large enough to be cleared, so only one that looks worse is pointed out.
+        is_whole = check.category is None and check.tolerance is None
+        stands_out = is_whole or self.worsening.mean >= self.margin - ROUNDING
+        return "too few cases" if stands_out and not (check.cleared or check.of_tests) else "unchanged"
 
     @property
     def needed(self) -> int:
@@ -66,12 +86,13 @@ def result_of(tested: Tested, policy: Policy, method: Method = CURRENT) -> Check
         worse_by_margin=(is_open and is_large and not is_excused) or None,
         of_tests=part.of_tests or None,
         status=status,
+        full_status=status,
         worsening_bound=bound,
         waiver=waiver,
         cleared=bound < margin or waiver is not None,
         tolerance=tolerance if part.metric.part_of else None,
     )
-    return CheckResult(check, worsening, margin, tested.z)
+    return CheckResult(check, worsening, margin, tested.z, beyond_noise and worsening.mean > 0)
 
 
 def _worsening(part: Slice) -> Shift | Mean:

@@ -1,7 +1,7 @@
 """Tests each gated metric, overall and in each category.
 
-On the first pass alone, min-P corrects sign-flip tests of the paired differences. After a recheck, `looks` decides
-what got worse.
+On the first pass alone, min-P corrects sign-flip tests of the paired differences. After a recheck, its last interim
+analysis decides what got worse.
 """
 
 from collections.abc import Collection, Iterator
@@ -12,8 +12,8 @@ import pandas as pd
 from tracker.analysis.checks import fixed_recheck
 from tracker.analysis.checks.results import CheckResult, Tested, contrast, result_of
 from tracker.analysis.methods import CURRENT, Method
-from tracker.analysis.recheck.looks import Family, Fresh
-from tracker.analysis.recheck.rounds import last_look
+from tracker.analysis.recheck.interim import Family, Fresh
+from tracker.analysis.recheck.rounds import final_analysis
 from tracker.analysis.stats.signflip import SignFlipTest, adjust, rounded
 from tracker.analysis.stats.slices import Slice, covered_shares, slices
 from tracker.records import Contrast, Metric, Policy
@@ -81,7 +81,7 @@ def _test(
     method: Method,
 ) -> list[CheckResult]:
     is_fixed = fresh is None and bool(table["rechecked"].any())
-    if not (parts := list(slices(table, metrics, _COLUMNS + fixed_recheck.COLUMNS * is_fixed))):
+    if not (parts := list(slices(table, metrics, _COLUMNS + fixed_recheck.COLUMNS if is_fixed else _COLUMNS))):
         return []
     tests = [_sign_flip_test(part, is_fixed=is_fixed) for part in parts]
     figures = zip(parts, tests, *adjust(tests, policy.alpha, policy.seed), covered_shares(parts), strict=True)
@@ -103,22 +103,22 @@ def _sign_flip_test(part: Slice, *, is_fixed: bool = False) -> SignFlipTest:
 
 def _after_rounds(tested: list[Tested], family: Family, fresh: Fresh) -> Iterator[Tested]:
     """The test of all cases together shows that something got worse but not what. The likeliest metric carries it."""
-    look, suspicious = last_look(family, fresh)
+    interim, suspicious = final_analysis(family, fresh)
     joined = [n for n, one in enumerate(tested) if one.part.category is None and one.part.metric.name in family.joined]
-    carrier = max(joined, key=lambda number: look.z[number]) if len(joined) > 1 else None
-    is_carried = look.has_regressed[-1] and not look.has_regressed[: family.own].any()
+    carrier = max(joined, key=lambda number: interim.z[number]) if len(joined) > 1 else None
+    is_carried = interim.has_regressed[-1] and not interim.has_regressed[: family.own].any()
     for number, one in enumerate(tested):
         judged = -1 if number == carrier and is_carried else number
-        part, p_worse = look.slice(number), float(look.p_adjusted[judged])
-        is_due = min(p_worse, one.p_worse) <= family.policy.alpha and look.has_fresh[judged]
+        part, p_worse = interim.slice(number), float(interim.p_adjusted[judged])
+        is_due = min(p_worse, one.p_worse) <= family.policy.alpha and interim.has_fresh[judged]
         yield replace(
             one,
             part=part,
-            p=_sign_flip_test(part).p if look.depth[number] else one.p,
+            p=_sign_flip_test(part).p if interim.depth[number] else one.p,
             p_worse=p_worse,
-            confirmed=bool(look.is_confirmed[judged]) if is_due else None,
-            extra_samples=int(look.extra_samples[number]) or None,
+            confirmed=bool(interim.is_confirmed[judged]) if is_due else None,
+            extra_samples=int(interim.extra_samples[number]) or None,
             suspicious=bool(suspicious[number] or (number == carrier and suspicious[-1])) or None,
-            lasting=float(look.lasting[number]),
+            lasting=float(interim.lasting[number]),
             z=family.method.final_z,
         )

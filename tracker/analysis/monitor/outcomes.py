@@ -21,7 +21,7 @@ from tracker.analysis.scores import score_table
 from tracker.analysis.stats.intervals import Floats
 from tracker.analysis.stats.signflip import Integers
 from tracker.metrics import NON_ANSWER, declared, samples
-from tracker.records import Policy, Run, digest
+from tracker.records import Policy, Reference, Run, digest
 from tracker.records.monitoring import MonitorPolicy, Move, Pass, Sighting
 
 Bits = NDArray[np.bool_]
@@ -206,7 +206,7 @@ def _log_choose(n: Integers, k: Integers) -> Floats:
 
 def stopped_answering(baseline: Run, run: Run, policy: MonitorPolicy) -> list[Move]:
     """A pass's non-answers show only beside other replies, so they are tested against the baseline's, as in a gate."""
-    checks = (result.check for result in run_checks(Pairs(baseline, run).table, [NON_ANSWER], Policy()))
+    checks = (result.check for result in run_checks(Pairs(Reference(baseline), run).table, [NON_ANSWER], Policy()))
     return [
         Move(metric=check.metric, category=check.category, n=check.n, before=check.baseline, after=check.candidate)
         for check in checks

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tracker.analysis.recheck.looks import TESTS_SHARE, Fresh
+from tracker.analysis.recheck.interim import TESTS_SHARE, Fresh
 from tracker.analysis.stats.intervals import ROUNDING
 
 ALTERNATIVES = ((0.02, 0.98), (0.05, 0.65), (0.35, 0.95))

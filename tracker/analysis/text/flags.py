@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from tracker.analysis.text.non_answers import Exchange, Finder
 from tracker.analysis.text.wording import Text
@@ -16,29 +17,39 @@ _SMALLEST_SUITE = 10
 """Smaller suites are counted together, as their own words say too little."""
 _BLOCK = 2_000
 """A large suite is counted in blocks of about this many cases, which bounds the memory."""
+_BLOCKS_KEPT = 3
 _CHECKS_CONTENT = ("contains", "equals", "rubric")
 _CHECKS_SHAPE = ("regex", "json_schema")
 """These vouch for a label or a figure, and not for a sentence: any formula can fit a schema."""
 _QUOTE = 120
 
 
-def find_flags(cases: Mapping[str, Case], first: Sides, fresh: Sides, *, finds_traces: bool = False) -> list[Flag]:
-    """Words are counted over the first pass alone, so a recheck changes no flag that was set before it.
+class FlagFinder:
+    """Words are counted over the first pass alone, so a recheck changes no flag that was set before it."""
 
-    Up to method 2, a stack trace was an error only if it was short.
-    """
-    passes = [[_by_case(side) for side in sides] for sides in (first, fresh)]
-    shared = [cases[key] for key in sorted(passes[0][0].keys() & passes[0][1].keys())]
-    flags: list[Flag] = []
-    for block in _blocks(shared):
-        exchanges = [_exchange(case, *(side[case.key][0] for side in passes[0])) for case in block]
-        finder = Finder(exchanges, finds_traces=finds_traces)
-        for case in block:
-            earlier = [side[case.key] for side in passes[0]]
-            later = [side.get(case.key, []) for side in passes[1]]
-            flags += _judge(finder, case, earlier, earlier)
-            flags += _judge(finder, case, later, [new or old for new, old in zip(later, earlier, strict=True)])
-    return sorted(flags, key=lambda flag: (flag.suite, flag.id, flag.side, flag.repeat))
+    def __init__(self, cases: Mapping[str, Case], first: Sides, *, finds_traces: bool) -> None:
+        """Unless it `finds_traces`, a stack trace is an error only if it is short."""
+        self._first, self._finds_traces = [_by_case(side) for side in first], finds_traces
+        self._blocks = list(_blocks([cases[key] for key in sorted(self._first[0].keys() & self._first[1].keys())]))
+        self._finder = lru_cache(maxsize=_BLOCKS_KEPT)(self._new_finder)
+
+    def in_first_pass(self) -> Iterator[Flag]:
+        for number, block in enumerate(self._blocks):
+            for case in block:
+                sides = [side[case.key] for side in self._first]
+                yield from _judge(self._finder(number), case, sides, sides)
+
+    def in_recheck(self, fresh: Sides) -> Iterator[Flag]:
+        later = [_by_case(side) for side in fresh]
+        for number, block in enumerate(self._blocks):
+            for case in block:
+                if any(sides := [side.get(case.key, []) for side in later]):
+                    partners = [own or first[case.key] for own, first in zip(sides, self._first, strict=True)]
+                    yield from _judge(self._finder(number), case, sides, partners)
+
+    def _new_finder(self, block: int) -> Finder:
+        exchanges = [_exchange(case, *(side[case.key][0] for side in self._first)) for case in self._blocks[block]]
+        return Finder(exchanges, finds_traces=self._finds_traces)
 
 
 def _by_case(samples: Sequence[Sample]) -> dict[str, list[Sample]]:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from tracker.analysis.methods import CURRENT
 from tracker.analysis.verdict.added import tally
-from tracker.analysis.verdict.decide import METHOD, compare_runs
+from tracker.analysis.verdict.decide import compare_runs
 from tracker.disclosure import Disclosure
 from tracker.metrics import samples
-from tracker.records import AddedCases, Case, Comparison, Pairing, Policy, Review, Run, RunHeader, Verdict
+from tracker.records import AddedCases, Case, Comparison, Pairing, Policy, Reason, Review, Run, RunHeader, Verdict
 from tracker.words import case_name
 
 
@@ -15,14 +16,20 @@ def with_review(comparison: Comparison, review: Review) -> Comparison:
     """An override lifts the block and leaves the verdict as it is."""
     update: dict[str, object] = {"review": review}
     if review.untested and comparison.verdict in ("pass", "inconclusive"):
-        said = comparison.reasons if comparison.evaluated else ()
+        said = comparison.grounds if comparison.evaluated else ()
         code = comparison.policy.exit_code("inconclusive", looks_worse=comparison.looks_worse)
-        update |= {"verdict": "inconclusive", "exit_code": code, "reasons": (review.untested, *said)}
+        update |= {
+            "verdict": "inconclusive",
+            "exit_code": code,
+            "grounds": (Reason(kind="evidence", text=review.untested), *said),
+        }
     if review.added and review.added.blocking and comparison.verdict != "invalid":
-        kept = comparison.reasons if comparison.verdict == "regression" else ()
+        kept = comparison.grounds if comparison.verdict == "regression" else ()
         names = [case_name(one, review.added.prompts.get(one)) for one in review.added.blocking[:20]]
-        failing = (f"The new or edited case {name} must pass, and does not." for name in names)
-        update |= {"verdict": "regression", "exit_code": 1, "looks_worse": False, "reasons": (*kept, *failing)}
+        failing = (
+            Reason(kind="case", text=f"The new or edited case {name} must pass, and does not.") for name in names
+        )
+        update |= {"verdict": "regression", "exit_code": 1, "looks_worse": False, "grounds": (*kept, *failing)}
     return comparison.model_copy(update=update | ({"exit_code": 0} if review.override else {}))
 
 
@@ -31,7 +38,12 @@ def first_version(run: Run, config: str, policy: Policy) -> Comparison:
     comparison = compare_runs(run, run, policy)
     if comparison.verdict in ("pass", "inconclusive"):
         reason = f"The base has no {config}, so there is nothing to compare. Once merged, this is the baseline."
-        update = {"verdict": "inconclusive", "exit_code": 0, "reasons": (reason,), "cases_needed": None}
+        update = {
+            "verdict": "inconclusive",
+            "exit_code": 0,
+            "grounds": (Reason(kind="summary", text=reason),),
+            "cases_needed": None,
+        }
         comparison = comparison.model_copy(update=update)
     return comparison.model_copy(update={"evaluated": False, "checks": (), "warnings": (), "drift": ()})
 
@@ -52,7 +64,7 @@ def _without_runs(verdict: Verdict, reason: str, base: RunHeader, head: RunHeade
     return Comparison(
         verdict=verdict,
         exit_code=policy.exit_code(verdict),
-        reasons=(reason,),
+        grounds=(Reason(kind="evidence" if verdict == "invalid" else "summary", text=reason),),
         evaluated=False,
         cases=Pairing(paired=0, baseline_only=0, candidate_only=0, baseline_unscored=0, candidate_unscored=0),
         baseline=base,
@@ -60,7 +72,7 @@ def _without_runs(verdict: Verdict, reason: str, base: RunHeader, head: RunHeade
         candidate=head,
         policy=policy,
         created=datetime.now(UTC),
-        method=METHOD,
+        method=CURRENT.number,
     )
 
 

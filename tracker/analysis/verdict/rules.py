@@ -8,7 +8,8 @@ from typing import Literal
 
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.summary import run_metrics
-from tracker.records import Case, Drift, Policy, Sample, metric_key
+from tracker.records import Case, Drift, Policy, Sample, Verdict, metric_key
+from tracker.records.comparisons import ReasonKind
 from tracker.words import case_name
 
 DRIFT_ALPHA = 0.01
@@ -22,19 +23,20 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Finding:
-    effect: Literal["regression", "invalid", "inconclusive", "warning"]
+    """A reason, and the verdict that it leads to. One that leads to none is a warning."""
+
+    effect: Literal[Verdict, "warning"]
+    kind: ReasonKind
     text: str
+    check: str | None = None
 
 
 def case_findings(pairs: Pairs, policy: Policy, broken: set[str]) -> Iterator[Finding]:
     """Either run may mark a case, so a change cannot unmark one and break it too. The `broken` are told already."""
     marked: dict[str, list[Case]] = {}
+    excused = pairs.accepted | broken
     for case in (*pairs.baseline.cases, *pairs.candidate.cases):
-        if (
-            (case.is_marked or case.key in pairs.must_hold)
-            and case.key not in pairs.accepted
-            and case.key not in broken
-        ):
+        if (case.is_marked or case.key in pairs.must_hold) and case.key not in excused:
             marked.setdefault(case.key, []).append(case)
     if not marked:
         return
@@ -53,9 +55,9 @@ def case_findings(pairs: Pairs, policy: Policy, broken: set[str]) -> Iterator[Fi
         is_named = pairs.method.reads_replies and key not in pairs.disclosure.sensitive
         name = f"The {kind} case {case_name(cases[0].id, cases[0].whole_prompt if is_named else None)}"
         if key not in pairs.candidate_cases:
-            yield Finding("warning", f"{name} is no longer in the suite, or was edited.")
+            yield Finding("warning", "case", f"{name} is no longer in the suite, or was edited.")
         elif all(pairs.metrics[metric].is_paired for metric in after.get(key, {})):
-            yield Finding("invalid", f"{name} has no grade on any gated metric in the candidate.")
+            yield Finding("invalid", "case", f"{name} has no grade on any gated metric in the candidate.")
         effects: dict[str | None, str] = {}
         for metric, new in after.get(key, {}).items():
             finding = _judge_case(name, kind, metric, before.get(key, {}).get(metric, []), new)
@@ -70,19 +72,19 @@ def _judge_case(name: str, kind: str, metric: str, old: list[bool | None], new: 
     was_good = True not in old and False in old
     if False not in new:
         if True not in new:
-            return Finding("invalid", f"{name} is unscored in the candidate.")
+            return Finding("invalid", "case", f"{name} is unscored in the candidate.")
         count = f"{new.count(True)} of {new.count(True)} samples"
         if kind != "critical":
-            return Finding("regression", f"{name} fails {metric} in {count}.{_ADVICE.get(kind, '')}")
+            return Finding("regression", "case", f"{name} fails {metric} in {count}.{_ADVICE.get(kind, '')}")
         if was_good:
-            return Finding("regression", f"{name} fails {metric} in {count}, and in none of the baseline's.")
+            return Finding("regression", "case", f"{name} fails {metric} in {count}, and in none of the baseline's.")
         if old and set(old) == {None}:
-            return Finding("invalid", f"{name} fails {metric}, and is unscored in the baseline.")
+            return Finding("invalid", "case", f"{name} fails {metric}, and is unscored in the baseline.")
     if True in new and (False in new or False in old):
         counts = f"{new.count(True)} of {len(new)} samples, against {old.count(True)} of {len(old)} in the baseline"
-        return Finding("warning", f"{name} is flaky: it fails {metric} in {counts}.")
+        return Finding("warning", "case", f"{name} is flaky: it fails {metric} in {counts}.")
     if True in new:
-        return Finding("warning", f"{name} fails {metric}, but the baseline did not pass it either.")
+        return Finding("warning", "case", f"{name} fails {metric}, but the baseline did not pass it either.")
     return None
 
 
@@ -108,12 +110,12 @@ def limit_findings(pairs: Pairs, drift: Sequence[Drift], policy: Policy) -> Iter
     for pattern, limit in policy.limits.items():
         keys = [key for key in metrics if key == pattern or (pattern.endswith("/*") and fnmatchcase(key, pattern))]
         if not keys:
-            yield Finding("invalid", f"There is a limit on {pattern}, which the candidate does not measure.")
+            yield Finding("invalid", "limit", f"There is a limit on {pattern}, which the candidate does not measure.")
         for key in keys:
             if limit.max is not None and metrics[key] > limit.max + 1e-9:
-                yield Finding("regression", f"{key} is {metrics[key]:.4g}, above its limit of {limit.max:g}.")
+                yield Finding("regression", "limit", f"{key} is {metrics[key]:.4g}, above its limit of {limit.max:g}.")
             if limit.min is not None and metrics[key] < limit.min - 1e-9:
-                yield Finding("regression", f"{key} is {metrics[key]:.4g}, below its limit of {limit.min:g}.")
+                yield Finding("regression", "limit", f"{key} is {metrics[key]:.4g}, below its limit of {limit.min:g}.")
 
 
 def drift_findings(drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
@@ -121,11 +123,11 @@ def drift_findings(drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
         return
     overall, signs = drift[0], []
     if overall.length is None and policy.drift == "block":
-        yield Finding("invalid", "gate.drift is block, but the runs share no reply text to measure drift on.")
+        yield Finding("invalid", "drift", "gate.drift is block, but the runs share no reply text to measure drift on.")
     if overall.length is not None and (overall.length_p or 0) <= DRIFT_ALPHA / 2:
         signs.append(f"are {abs(overall.length):.1%} {'longer' if overall.length > 0 else 'shorter'}")
     if overall.wording is not None and (overall.wording_p or 0) <= DRIFT_ALPHA / 2:
         signs.append("use different words")
     if signs:
         text = f"Drift: the candidate's replies {' and '.join(signs)}, by more than noise explains."
-        yield Finding("regression" if policy.drift == "block" else "warning", text)
+        yield Finding("regression" if policy.drift == "block" else "warning", "drift", text)

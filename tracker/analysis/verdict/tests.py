@@ -11,8 +11,10 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.recheck.proofs import Proofs, prove
 from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.verdict.changes import MAX_LISTED, as_change, telling_samples
+from tracker.analysis.verdict.rules import Finding
 from tracker.records import QUESTIONS, Policy, Sample
 from tracker.records.comparisons import FailedTest
+from tracker.words import counted, listed
 
 FAILURES_ALONE = 8
 """Where the baseline passed and cannot be called, a test looks broken once this many samples have all failed."""
@@ -56,6 +58,36 @@ def judge_tests(pairs: Pairs, policy: Policy, *, could_recheck: bool) -> Tests:
     return Tests(table, count, broken, table.loc[proofs.broken.index], unsettled, unproved, flaky)
 
 
+def findings_of(tests: Tests, pairs: Pairs, *, could_go_on: bool) -> Iterator[Finding]:
+    """If the recheck `could_go_on`, only its budget left some tests unsettled."""
+
+    def names(some: Sequence[FailedTest], most: int = 5) -> str:
+        return listed([test.name for test in some], most)
+
+    if broken := tests.broken:
+        yield Finding("regression", "tests", f"{counted(len(broken), 'test')} broke: {names(broken, 20)}.")
+    if unsettled := tests.unsettled:
+        cause = "that cannot be proved, as the two versions cannot both be asked again"
+        if could_go_on:
+            cause = (
+                "the recheck's budget ran out before that was proved. Raise gate.recheck_budget, and run the gate again"
+            )
+        text = f"{counted(len(unsettled), 'test')} may have broken: {names(unsettled)}. But {cause}."
+        yield Finding("inconclusive", "tests", text)
+    if unproved := tests.unproved:
+        text = f"{counted(len(unproved), 'test')} got worse, which may be noise: {names(unproved)}."
+        yield Finding("inconclusive", "tests", f"{text} Only asking both versions again could tell.")
+    if tests.flaky:
+        text = f"Failing more often than before, though not beyond noise: {names(tests.flaky)}."
+        yield Finding("warning", "tests", text)
+    if failing := [pairs.name(key) for key in _failing_in_both(pairs, tests.table)]:
+        text = (
+            f"Both versions fail {counted(len(failing), 'test')}, so a worse reply there would go unseen: "
+            f"{listed(failing, 5)}. Mend the application, or update what is expected."
+        )
+        yield Finding("warning", "tests", text)
+
+
 def to_ask_alone(pairs: Pairs, policy: Policy) -> dict[str, int]:
     """The tests that would block and that the candidate has always failed, by key, with their count of samples."""
     proofs = prove(pairs.checked, pairs.fresh, policy.alpha)
@@ -77,7 +109,7 @@ def to_ask_alone(pairs: Pairs, policy: Policy) -> dict[str, int]:
     return wanted
 
 
-def failing_in_both(pairs: Pairs, table: pd.DataFrame) -> list[str]:
+def _failing_in_both(pairs: Pairs, table: pd.DataFrame) -> list[str]:
     """The keys of the tests that both versions fail. They cannot get worse, so they guard nothing."""
     rows = table[table["can_break"] & (table["baseline"] == 1) & (table["candidate"] == 1)]
     return sorted({*rows["case"]} - pairs.accepted - pairs.must_hold.keys(), key=lambda key: pairs.cases[key].id)

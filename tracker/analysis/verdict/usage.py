@@ -35,7 +35,7 @@ _VALUES: dict[Resource, Callable[[Observation], float | None]] = {
 def measure_usage(pairs: Pairs, policy: Policy) -> list[Increase]:
     """Each that is known for every reply. Attacks are left out, since a version that resists longer uses more."""
     found = []
-    for name in _VALUES:
+    for name in _VALUES if pairs.method.reads_replies else ():
         is_timed = name == "latency" and bool(pairs.timed[1])
         sides = pairs.timed if is_timed else (pairs.baseline.observations, pairs.candidate.observations)
         before, after = (_by_unit(pairs, side, _VALUES[name]) for side in sides)
@@ -56,15 +56,19 @@ def usage_findings(pairs: Pairs, usage: Sequence[Increase], policy: Policy) -> I
             is_priced = "price" in old.settings and "price" in new.settings
             mend = " Give the target a price, then run and promote the baseline again."
             mend = (" The target must report the tokens of each reply." if is_priced else mend) * (name == "cost")
-            yield Finding("invalid", f"{rule}, but the {name} of some replies is unknown.{mend}")
+            yield Finding("invalid", "usage", f"{rule}, but the {name} of some replies is unknown.{mend}")
         elif not one.comparable:
-            yield Finding("inconclusive", f"{rule}, but the two versions could not be timed side by side.")
+            yield Finding("inconclusive", "usage", f"{rule}, but the two versions could not be timed side by side.")
         elif one.status == "beyond":
-            yield Finding("regression", f"{one.sentence} {rule}.")
+            yield Finding("regression", "usage", f"{one.sentence} {rule}.")
         elif one.status == "unsure" and name == "latency" and one.candidate - one.baseline < MACHINE_DELAY:
-            yield Finding("inconclusive", f"{one.sentence} {rule}, but so short a delay may be this machine's own.")
+            yield Finding(
+                "inconclusive", "usage", f"{one.sentence} {rule}, but so short a delay may be this machine's own."
+            )
         elif one.status == "unsure":
-            yield Finding("inconclusive", f"{one.sentence} {rule}, and more cases would tell whether it is above that.")
+            yield Finding(
+                "inconclusive", "usage", f"{one.sentence} {rule}, and more cases would tell whether it is above that."
+            )
 
 
 def _by_unit(

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from tracker.analysis.methods import METHODS
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.text.divergence import first_divergence, steps_of
 from tracker.analysis.verdict.changes import outcome
@@ -29,10 +30,7 @@ _PROBES: dict[str, str] = {
 
 class Browser:
     def __init__(self, comparison: Comparison, evidence: Evidence, include_sensitive: bool) -> None:
-        baseline, flags = evidence.baseline, comparison.non_answers.flags
-        self._pairs = pairs = Pairs(
-            baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method, baseline.decisions
-        )
+        self._pairs = pairs = Pairs.of(evidence.baseline, evidence.candidate, METHODS[comparison.method])
         self._include_sensitive = include_sensitive
         runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
         self._disclosure = Disclosure(runs)

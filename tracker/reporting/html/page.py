@@ -32,7 +32,7 @@ def report(
     return _render(
         "report.html.j2",
         c=comparison,
-        reasons=phrases.ordered_reasons(comparison),
+        reasons=[reason.text for reason in phrases.ordered_reasons(comparison)],
         curves=figures.psr_curves(comparison),
         trends=figures.trends(comparison, history) if comparison.evaluated else {},
         diff=prompt_diff(*(prompts if include_sensitive else public_prompts(comparison))),

@@ -31,6 +31,7 @@ class Views(StorePart):
 
     def show_pair(self, evidence: Evidence, comparison: Comparison | None = None) -> None:
         """Describe two runs, and add their suites and cases. Where there is only one, it is given as both."""
+        from tracker.analysis.methods import CURRENT, METHODS
         from tracker.analysis.pairs import Pairs
         from tracker.analysis.verdict.changes import changed_cases  # These load pandas.
         from tracker.store.mlflow_ui.case_traces import CaseTraces
@@ -42,10 +43,7 @@ class Views(StorePart):
             self._describe_pair(old.run, new, comparison)
         if not (limit := _traced_cases()):
             return
-        if comparison:
-            pairs = Pairs(old.run, new, None, comparison.non_answers.flags, comparison.method)
-        else:
-            pairs = Pairs(old.run, new)
+        pairs = Pairs.of(old, new, METHODS[comparison.method] if comparison else CURRENT)
         changes = comparison.changes if comparison else changed_cases(pairs, ())[1]
         disclosure = Disclosure([old.run, new, *([evidence.anchor.run] if evidence.anchor else [])])
         if not self.connection.is_databricks:  # There a dataset is a table in Unity Catalog.

@@ -1,12 +1,15 @@
-"""Tests every check on the samples that a recheck has drawn so far. Each such time is a look.
+"""The interim analyses of a group-sequential test of every check, on the samples that a recheck has drawn so far.
 
-Two sign-flip tests share alpha. Both take their variance between cases, so cases that change either way do not block.
+The unit is the case, and its outcome the paired difference, candidate minus baseline. Two one-sided sign-flip tests
+divide the rates' alpha. Both take their variance between cases, so cases that change either way do not block.
 
-- The flips test counts the cases that changed and stayed changed. Noise leaves few of those, so min-P costs it little.
-- The shift test takes each case's mean over as many samples as all of the check's cases have, which is its depth.
-  Each check and each depth has a fixed share of alpha.
+- The flips test is a sign test on the cases that changed and stayed changed, under Westfall and Young's min-P.
+  Noise leaves few of those, so the correction costs it little.
+- The shift test takes each case's mean difference. Its alpha spending is a Bonferroni split over the checks and over
+  five planned analyses, after 1, 2, 4, 8 and 16 fresh samples of every case. That number is a check's depth.
 
 A check regresses only if its fresh samples show the worsening by themselves, so a burst of bad replies cannot block.
+Constants that are called tuned were chosen on `benchmarks/verdict.py --only recheck`.
 """
 
 import math
@@ -35,9 +38,13 @@ TESTS_SHARE = 0.2
 FLIPS_SHARE = 0.65
 """Of the rates' alpha. At 0.05, this lets five cases that broke for good block."""
 FLIP = 1.6
-"""A case has flipped if its mean difference over n samples is above FLIP / sqrt(n). That of two coins seldom is."""
+"""Tuned. A case has flipped if its mean difference over n samples is above FLIP / sqrt(n). Two fair coins seldom
+differ by this much, so noise rarely counts as a flip."""
 NOTABLE_CHANGE = 0.25
-"""A case that moved by less of its metric's range is not followed, or with scores nearly every case would be."""
+"""Tuned. A case that moved by less of its metric's range is not followed, or with scores nearly every case would be."""
+MANY_FLIPS = 3
+"""Tuned. Above this multiple of the flips that can block, they are another set at each analysis. That gives chance
+more tries, so their test gets half of its alpha."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +95,10 @@ class Family:
         self.weights = 1 / np.bincount(self.cells)[self.cells]
 
         self.is_overall = np.array([part.category is None for part in self.parts])
-        self.shares = shift_share(np.where(self.is_overall, self.is_overall.sum(), (~self.is_overall).sum()))
-        self.shares *= self.rates_share
+        self.alpha_spent = alpha_spent_on_shift(
+            np.where(self.is_overall, self.is_overall.sum(), (~self.is_overall).sum())
+        )
+        self.alpha_spent *= self.rates_share
         self.covered = covered_shares(self.parts)
         self.tolerances = np.array(
             [policy.tolerance_of(p.metric, p.category, n) for p, n in zip(self.parts, self.covered, strict=True)]
@@ -105,7 +114,7 @@ class Family:
         return cells[self.first_cells[number] :][: self.sizes[number]]
 
 
-class Look:
+class InterimAnalysis:
     """An array has a value for each check, unless its name says otherwise. A difference above zero is a worsening.
 
     A row has `held` while over half of a change is left, and is `settled` once every sample has shown the same change.
@@ -113,7 +122,7 @@ class Look:
     """
 
     def __init__(self, family: Family, fresh: Fresh, last: Flags | None = None) -> None:
-        """A check whose `last` look this is takes every sample that its cases share, and the alpha that it has left."""
+        """A check whose `last` analysis this is takes every sample that its cases share, and its unspent alpha."""
         self.family, self.fresh, repeats = family, fresh, family.repeats
         first = family.first.candidate - family.first.baseline
         differences = (fresh.candidate - fresh.baseline)[: len(first)]
@@ -217,26 +226,25 @@ class Look:
             test = SignFlipTest(family.parts[number].units, family.of_check(number, self._flips))
             tests[key := (test.units.tobytes(), test.steps.tobytes())] = test
             checks[key].append(number)
-        # Many flips are a different set at each look, which gives chance more tries.
-        share = family.rates_share * FLIPS_SHARE / (2 if flips.max() > 3 * flips_needed(alpha) else 1)
+        share = family.rates_share * FLIPS_SHARE / (2 if flips.max() > MANY_FLIPS * flips_needed(alpha) else 1)
         for key, p in zip(tests, adjust([*tests.values()], alpha, family.policy.seed)[0], strict=True):
             found[checks[key]] = p / share
         return found
 
     def _shift_p(self) -> Floats:
-        """Where replies never vary, later looks would only repeat this one, so it has their share too."""
+        """Where replies never vary, later analyses would only repeat this one, so it has their share too."""
         family, found = self.family, np.ones(len(self.total))
         is_last = self._last | ((self.depth > 0) & (self.noise < ROUNDING))
-        looks = np.where(is_last, (family.depths >= self.depth[:, None]).sum(axis=1), self.depth > 0)
-        for number in np.flatnonzero((looks > 0) & (self.total > np.sqrt(self.square))).tolist():
+        analyses = np.where(is_last, (family.depths >= self.depth[:, None]).sum(axis=1), self.depth > 0)
+        for number in np.flatnonzero((analyses > 0) & (self.total > np.sqrt(self.square))).tolist():
             part, cells = family.parts[number], family.of_check(number, self._cells)
             p = SignFlipTest(part.units, rounded(cells) if part.metric.range else cells).p
-            found[number] = p / (family.shares[number] * looks[number])
+            found[number] = p / (family.alpha_spent[number] * analyses[number])
         return found
 
 
-def shift_share(checks: "Integers | int") -> Floats:
-    """Of alpha, for one look at one check. The overall checks share half, and the categories the other half."""
+def alpha_spent_on_shift(checks: "Integers | int") -> Floats:
+    """Of alpha, for one analysis of one check. The overall checks share half, and the categories the other half."""
     return np.asarray((1 - FLIPS_SHARE) / 2 / len(DEPTHS) / checks)
 
 
