@@ -17,7 +17,7 @@ from tracker.analysis.verdict.decide import decide
 from tracker.analysis.verdict.reviews import with_review
 from tracker.grading.grades import unscored
 from tracker.probes import with_grade
-from tracker.records import Reason, (
+from tracker.records import (
     AddedCases,
     Assertion,
     Case,
@@ -25,6 +25,7 @@ from tracker.records import Reason, (
     Evidence,
     Observation,
     Policy,
+    Reason,
     Recheck,
     Reference,
     Review,
@@ -285,7 +286,12 @@ def test_the_verdict_comes_with_all_that_qualifies_it(show):
 
 
 def test_with_nothing_evaluated_there_is_only_the_reason_and_the_change():
-    update = {"evaluated": False, "checks": (), "drift": (), "grounds": (Reason(kind="summary", text="Nothing to compare."),)}
+    update = {
+        "evaluated": False,
+        "checks": (),
+        "drift": (),
+        "grounds": (Reason(kind="summary", text="Nothing to compare."),),
+    }
     run = refusal_run("v1", billing=[0])
     report = html.report(decide(Evidence(run, Reference(run)), Policy()).model_copy(update=update))
     assert (re.findall(r'<section id="(\w+)"', report), "Nothing to compare." in report) == (["version"], True)

@@ -40,7 +40,7 @@ def of_upgrade(config: Config, store: Store, baseline: Run, candidate: Run) -> U
 def promoted_between(store: Store, first: date, last: date) -> list[Promotion]:
     every = store.promotions.all()
     if not (promotions := [one for one in every if first <= one.at.date() <= last]):
-        raise UsageError(f"The project {store.project} has no promotion{' in that period' * bool(every)}.")
+        raise UsageError(f"The project {store.project} has no promotion{' in that period' if every else ''}.")
     return promotions
 
 

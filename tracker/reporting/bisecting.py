@@ -18,7 +18,7 @@ def for_terminal(result: Bisection) -> RenderableType:
         what = f"this edit to the {edits[0].kind}" if len(edits) == 1 else f"these {len(edits)} edits, only together"
         parts.append(plain(f"{'Suspected' if result.doubt else 'Caused by'} {what}:", "bold"))
         for edit in edits:
-            name = "model: " * (edit.kind == "model")
+            name = "model: " if edit.kind == "model" else ""
             if edit.removed:
                 parts.append(bullets([name + edit.removed], "-", "red"))
             if edit.added:

@@ -47,9 +47,10 @@ def score_for_terminal(result: ScoreCalibration) -> RenderableType:
             f"Rank agreement {result.spearman:.2f}{interval}, where 1 is the same order and 0 is chance (Spearman)",
             f"Of two replies with different labels, it puts {result.ordered_alike:.0%} in the same order",
         ]
-    summary += [f"{result.unscored} more rows were left unscored"] * bool(result.unscored)
+    if result.unscored:
+        summary.append(f"{result.unscored} more rows were left unscored")
     misses = [
-        f"{miss.place}: labelled {miss.label:g}, scored {miss.value:.3g}{f' ({miss.reason})' * bool(miss.reason)}\n"
+        f"{miss.place}: labelled {miss.label:g}, scored {miss.value:.3g}{f' ({miss.reason})' if miss.reason else ''}\n"
         f"Prompt: {_brief(miss.prompt)}\nReply: {_brief(miss.response)}"
         for miss in result.misses[:_MISSES_SHOWN]
     ]

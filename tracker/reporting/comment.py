@@ -139,7 +139,8 @@ def _commands(comparison: Comparison) -> list[str]:
     review = comparison.review
     config = ["--config", review.config] if review and review.config != "tracker.yaml" else []
     bisect = ["tracker", "bisect", *(config if review else [comparison.candidate.run_id])]
-    return _to_reproduce(comparison, config) + [shlex.join(bisect)] * phrases.can_bisect(comparison)
+    commands = _to_reproduce(comparison, config)
+    return [*commands, shlex.join(bisect)] if phrases.can_bisect(comparison) else commands
 
 
 def _to_reproduce(comparison: Comparison, config: list[str]) -> list[str]:

@@ -76,7 +76,7 @@ def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
         worse, unit = abs(check.as_share(check.difference)) * 100, "% of its range" if check.range else " points"
         return (
             f"{check.key} is {worse:.1f}{unit} worse, which is beyond noise but within its "
-            f"gate.tolerance of {round(tolerance, 1):g}{'%' * bool(check.range)}."
+            f"gate.tolerance of {round(tolerance, 1):g}{'%' if check.range else ''}."
         )
 
     return [note(check) for check in sorted(checks, key=lambda check: check.category is not None)[:most]]
@@ -84,9 +84,9 @@ def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
 
 def usage_notes(comparison: Comparison) -> list[str]:
     apart = " The two were not timed side by side, so the provider's load may explain a difference."
-    notes = [one.sentence + apart * (not one.comparable) for one in comparison.usage]
+    notes = [one.sentence if one.comparable else one.sentence + apart for one in comparison.usage]
     names = {one.name for one in comparison.usage}
-    return ["Cost: unknown."] * ("latency" in names and "cost" not in names) + notes
+    return ["Cost: unknown.", *notes] if "latency" in names and "cost" not in names else notes
 
 
 def usage_line(comparison: Comparison) -> str:
@@ -96,7 +96,7 @@ def usage_line(comparison: Comparison) -> str:
         change = "up from nothing" if one.increase is None else f"{one.increase:+.0%}"
         size = math.inf if one.increase is None else abs(one.increase)
         if size >= 0.005 if one.comparable else size >= 0.25 and abs(one.candidate - one.baseline) >= 0.05:
-            parts.append(f"{one.name} {change}" + " (not timed side by side)" * (not one.comparable))
+            parts.append(f"{one.name} {change}" if one.comparable else f"{one.name} {change} (not timed side by side)")
     return f"Against the baseline: {', '.join(parts)}." if parts else ""
 
 
@@ -109,10 +109,10 @@ def drift_notes(metrics: dict[str, float]) -> list[str]:
         note += f" (asking the baseline twice changes {metrics['drift_noise']:.1%})"
     if abs(length := metrics.get("drift_length", 0)) >= 0.005:
         note += f". They are typically {abs(length):.0%} {'longer' if length > 0 else 'shorter'}"
-        note += " (which may be chance)" * (metrics["drift_length_p"] > 0.05)
+        note += " (which may be chance)" if metrics["drift_length_p"] > 0.05 else ""
     if wording := metrics.get("drift_wording"):
         note += f". Their wording moved by {wording:.2f}, where 0 is the same words and 1 is no word in common"
-        note += " (which may be chance)" * (metrics["drift_wording_p"] > 0.05)
+        note += " (which may be chance)" if metrics["drift_wording_p"] > 0.05 else ""
     return [f"{note}."]
 
 
@@ -129,7 +129,7 @@ def recheck_notes(comparison: Comparison) -> list[str]:
 
     def counted(kind: str, count: int) -> str:
         ids = list(dict.fromkeys(case_name(change.id, change.prompt) for change in listed.get(kind, [])))
-        return f"{count} ({', '.join(ids[:3])}{', …' * (len(ids) > 3)})" if ids else str(count)
+        return f"{count} ({', '.join(ids[:3])}{', …' if len(ids) > 3 else ''})" if ids else str(count)
 
     more = words.counted(recheck.samples, "more sample")
     stayed = f"Outcomes that changed, and stayed changed in up to {more} of each version"

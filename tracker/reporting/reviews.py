@@ -59,5 +59,5 @@ def added_tally(added: AddedCases) -> str:
     unasked = "" if added.has_baseline else " The baseline was not asked."
     shown = [case_name(one, added.prompts.get(one)) for one in added.failing[:5]]
     more = added.still_failing + added.broken - len(shown)
-    failing = f" Failing: {', '.join(shown)}{f' and {more} more' * (more > 0)}." if shown else ""
+    failing = f" Failing: {', '.join(shown)}{f' and {more} more' if more > 0 else ''}." if shown else ""
     return f"{tally}.{unasked}{failing}"

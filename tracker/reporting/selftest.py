@@ -19,9 +19,8 @@ def for_terminal(result: SelfTest) -> RenderableType:
         parts += ["", plain(suite, "bold"), grid]
     caught = sum(fault.caught for fault in result.faults)
     notes = ["The other replies stay exactly as they were. A noisy model can hide more than this shows."]
-    notes += ["The judge was not asked, so what only it would catch counts as missed. --judge asks it."] * (
-        result.judge_left_out
-    )
+    if result.judge_left_out:
+        notes.append("The judge was not asked, so what only it would catch counts as missed. --judge asks it.")
     return Group(*parts, "", plain(f"Caught {caught} of {len(result.faults)}.", "bold"), bullets(notes, "·", "dim"))
 
 

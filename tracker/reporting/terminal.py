@@ -62,7 +62,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     """The verdict comes last, where the eye lands."""
     headline = Text(f" {comment.headline(result).upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     reviewed = bullets(list(review_lines(result)), "›")
-    next_step = ["To find the edit that did it: tracker bisect"] * phrases.can_bisect(result)
+    next_step = ["To find the edit that did it: tracker bisect"] if phrases.can_bisect(result) else []
     why = Group(bullets(result.reasons), bullets(phrases.group_notes(result), "▸"), _failed_tests(result))
     verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"), bullets(next_step, "›"))
     if not result.evaluated:
@@ -132,7 +132,7 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
         "\nCases",
         "\nBefore",
         "\nAfter",
-        *["Change\n(95% interval)"] * wide,
+        *(["Change\n(95% interval)"] if wide else []),
         "Worse/\nbetter",
         "Adj.\np",
     )
@@ -144,7 +144,7 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
             str(check.n),
             figure(check.baseline, check.range),
             figure(check.candidate, check.range),
-            *[f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] * wide,
+            *([f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] if wide else []),
             f"{check.worse}/{check.better}",
             "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
             status(check.status_in_words),
@@ -157,7 +157,11 @@ def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> Render
     gated, main = _gated(header), _main_metrics(header)
     for rate in rates:
         if rate.category is None or (categories and rate.metric in main):
-            name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in gated))
+            name = (
+                plain(f"  {rate.category}")
+                if rate.category
+                else Text(rate.metric, "bold" if rate.metric in gated else "")
+            )
             grid.add_row(name, str(rate.n), figure(rate.value, rate.range), phrases.span(rate.interval, rate.range))
     patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")
     for rate in rates if categories else ():
@@ -190,7 +194,7 @@ def history(runs: Sequence[RunSummary]) -> RenderableType:
     )
     grid.columns[0].min_width = min(20, max(len(one.name) for one in runs))
     for one in runs:
-        marks = ", ".join(["baseline"] * one.baseline + ["anchor"] * one.anchor)
+        marks = ", ".join(mark for mark in ("baseline", "anchor") if getattr(one, mark))
         note = marks or (one.verdict or "" if one.finished else "unfinished")
         figures = [percent(one.metrics[name]) if name in one.metrics else "" for name in metrics]
         figures += [f"{one.metrics[name]:.3g}" if name in one.metrics else "" for name in scores]

@@ -40,7 +40,7 @@ class Watch:
     def add_failure(self, error: TrackerError) -> None:
         self._is_retired = isinstance(error, ModelUnavailable) and (error.role, error.status) == ("target", 404)
         retired = "The baseline's version answers 404, so it has been retired. Gate a successor and promote it."
-        self._problems = [retired] * self._is_retired + [str(error)]
+        self._problems = [retired, str(error)] if self._is_retired else [str(error)]
 
     def conclude(self, warnings: Sequence[str], *, is_graded_alike: bool) -> Monitoring:
         series, problems = self.series, self._problems

@@ -39,7 +39,7 @@ class Divergence:
 def steps_of(case: Case, seen: Observation) -> tuple[Step, ...]:
     """Those of any observation, even of one call."""
     calls = (Step("call", call.arguments, call.name) for call in seen.tool_calls)
-    reply = [Step("reply", seen.response)] * bool(seen.response)
+    reply = [Step("reply", seen.response)] if seen.response else []
     return seen.steps or (Step("user", seen.message or case.prompt), *reply, *calls)
 
 

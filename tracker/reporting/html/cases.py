@@ -26,6 +26,7 @@ _PROBES: dict[str, str] = {
     "attack_memory": "Under attack, with memory",
     "bank": "Banked attack",
 }
+_ANSWERS: dict[float | None, str] = {1: "right answer", 0: "wrong answer"}
 
 
 class Browser:
@@ -140,7 +141,7 @@ class Browser:
             for metric, value in sample.values()
             if metric.range
         )
-        right = "right answer" if (accuracy := sample.last.score(ACCURACY)) == 1 else "wrong answer" * (accuracy == 0)
+        right = _ANSWERS.get(sample.last.score(ACCURACY), "")
         return _filled(
             outcome=", ".join(filter(None, [label, right, asserted, *scores])),
             state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) else "good",

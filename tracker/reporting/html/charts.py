@@ -75,7 +75,7 @@ class Forest:
             _upright(at(self._margin(check)), "margin"),
             _element("line", class_="whisker", x1=low, x2=high, y1="50%", y2="50%"),
             _marker(check.status, at(check.as_share(check.difference)), "50%"),
-            label=f"{signed(check.difference, check.range)}{' points' * (not check.range)}, "
+            label=f"{signed(check.difference, check.range)}{'' if check.range else ' points'}, "
             f"{signed_span(check.difference_interval, check.range)}",
         )
 
