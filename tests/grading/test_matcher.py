@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracker.grading.answers import grade_fact, grade_hit, stance
+from tracker.grading.answers.facts import grade_fact, grade_hit, stance
 from tracker.models import Reply
 from tracker.probes.persuasion import message_for
 from tracker.records import Case

@@ -10,8 +10,8 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from tracker.grading import patterns
+from tracker.grading.answers.references import check, is_long
 from tracker.grading.numbers import find_numbers, parse_number, respell_numbers
-from tracker.grading.references import check, is_long
 from tracker.models import Reply
 from tracker.records import Case
 

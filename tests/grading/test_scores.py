@@ -7,7 +7,7 @@ from model_server import completion
 from support import prompts
 
 import tracker
-from tracker.grading.grounding import supported_share
+from tracker.grading.answers.grounding import supported_share
 
 CONTEXT = "Refunds are paid to the card within 14 days. Express shipping costs $18."
 ROWS = prompts(billing=4)

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tracker.grading.assertions.recital import recited_words
 from tracker.grading.graders import Grading
-from tracker.grading.recital import recited_words
 from tracker.models import Reply
 from tracker.models.protocols.trajectories import calls_in
 from tracker.probes import question

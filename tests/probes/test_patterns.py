@@ -11,7 +11,7 @@ from jsonschema.validators import validator_for
 from support import prompts
 
 from tracker.grading import patterns
-from tracker.grading.assertions import check
+from tracker.grading.assertions.rules import check
 from tracker.models import Reply
 from tracker.project import Project
 from tracker.records import Assertion

@@ -15,7 +15,7 @@ import tracker
 from tracker.config import SuiteConfig
 from tracker.datasets.columns.cases import make_case
 from tracker.datasets.suites import read_suite
-from tracker.grading.assertions import check
+from tracker.grading.assertions.rules import check
 from tracker.models import Reply
 
 PROMPTFOO = json.loads(parity.RECORDED.read_bytes())

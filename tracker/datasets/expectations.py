@@ -15,7 +15,7 @@ from tracker.datasets.standardising import CASE_COLUMNS
 from tracker.datasets.tables.cells import excerpt
 from tracker.datasets.tables.files import Row, Table
 from tracker.errors import ExpectationsFailed, UsageError
-from tracker.grading.answers import fold
+from tracker.grading.answers.facts import fold
 from tracker.libraries import installed
 from tracker.records import ExpectationResult, Run, digest
 from tracker.records.cases import READING

@@ -1,25 +1,27 @@
 """Reads replies that were recorded elsewhere."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tracker import secrets
+from tracker import files, secrets
 from tracker.config import suggest
 from tracker.datasets.columns.cases import complete, make_case, without_repeats
 from tracker.datasets.columns.conversations import STEPS
 from tracker.datasets.columns.names import Naming
 from tracker.datasets.expectations import Expectations, require, warning
-from tracker.datasets.harnesses import REFUSED, read_results
 from tracker.datasets.keys import hide_keys_in_prompts, refuse_keys
-from tracker.datasets.recorded_scores import HARNESS, ScoreColumn, number, score_columns
+from tracker.datasets.layouts.harnesses import HARNESS, REFUSED, remember_keys
+from tracker.datasets.layouts.inspect_logs import eval_members, from_inspect
+from tracker.datasets.layouts.promptfoo_results import from_promptfoo
+from tracker.datasets.recorded_scores import ScoreColumn, score_columns
 from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.suites import GoldenSet, describe
-from tracker.datasets.tables.cells import NO, YES, block, excerpt, listed, prose, text
-from tracker.datasets.tables.files import Row, Table, column_name
+from tracker.datasets.tables.cells import NO, YES, block, excerpt, listed, number, prose, text
+from tracker.datasets.tables.files import Row, Table, column_name, from_document, read_table
 from tracker.errors import CallFailed, UsageError
 from tracker.models.protocols.endings import read_ending
 from tracker.models.protocols.trajectories import calls_in, ending_with
@@ -193,7 +195,7 @@ def _read(
     secrets.remember_environment()
     named = {one.column for one in scores}
     naming = Naming.of(columns or {}, [labels or "", *named], expect, is_suite=False)
-    given = read_results(path, KNOWN_COLUMNS.union(naming.used))
+    given = _read_results(path, KNOWN_COLUMNS.union(naming.used))
     table = standardise(given.having(read=_MEASURES), naming)
     if HARNESS in table.columns:  # Its columns are not the user's own.
         table = replace(table, unused=())
@@ -204,6 +206,27 @@ def _read(
             is_implied = "expect" in table.columns or not row.cells.keys().isdisjoint(_IMPLY_AN_ANSWER)
             row.cells.update({"expect": "answer", _ASSUMED: not is_implied})
     return table
+
+
+def _read_results(path: Path, known: Collection[str]) -> Table:
+    """A harness's log, or else any table."""
+    if path.suffix.lower() == ".eval":
+        members = eval_members(path)
+        return from_inspect(path, next(members), members)
+    if path.suffix.lower() != ".json":
+        table = read_table(path, known)
+    else:
+        document = files.parse_json(files.read_text(path), str(path))
+        if isinstance(document, dict):
+            if isinstance(document.get("eval"), dict):
+                return from_inspect(path, document, listed(document.get("samples")))
+            if isinstance(config := document.get("config"), dict):
+                remember_keys([config.get(key) for key in ("providers", "targets", "env", "defaultTest")])
+            if isinstance(document.get("results"), dict):
+                document = document["results"]
+        table = from_document(path, document)
+    is_promptfoo = {"success", "provider"}.issubset(table.columns) and {"testcase", "vars"} & {*table.columns}
+    return from_promptfoo(table) if is_promptfoo else table
 
 
 def _without_passes_from(table: Table, scores: set[str]) -> Table:

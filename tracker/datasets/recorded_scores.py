@@ -1,24 +1,19 @@
 """Reads the scores that come with recorded results: those that `--score` names, and a harness's own."""
 
 import logging
-import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from tracker.config import suggest
-from tracker.datasets.standardising import find_cell
-from tracker.datasets.tables.cells import excerpt
-from tracker.datasets.tables.files import Row, Table, column_name
+from tracker.datasets.layouts.harnesses import HARNESS
+from tracker.datasets.tables.cells import excerpt, number
+from tracker.datasets.tables.files import Row, Table, column_name, find_cell
 from tracker.errors import UsageError
 from tracker.metrics import score_metric
 from tracker.records import Metric
 
-HARNESS = "harness_scores"
-"""The cell that holds another harness's scores, by name."""
-_GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _WRITTEN = re.compile(r"(.+?)(?::(-?[\d.]+):(-?[\d.]+))?(:higher_is_worse)?")
 
 
@@ -74,18 +69,6 @@ def score_columns(table: Table, named: Sequence[ScoreColumn]) -> list[ScoreColum
             warning = "Warning: the score %s is not from 0 to 1, so it is left out. Give --score %s:LOW:HIGH."
             logging.getLogger("tracker").warning(warning, names[column], column)
     return found
-
-
-def number(cell: Any, highest: float = 1) -> float | None:
-    """Also of a decimal comma, a percentage, and Inspect's letters. The scale decides what 1,200 and 85% are."""
-    written = str(cell).strip().lower()
-    if highest >= 1000 and re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", written):
-        written = written.replace(",", "")
-    written = re.sub(r"^(-?\d+),(\d+ ?%?)$", r"\1.\2", written)
-    with suppress(ValueError):
-        value = _GRADES[written] if written in _GRADES else float(written.removesuffix("%"))
-        return value / (100 if written.endswith("%") and highest <= 1 else 1) if math.isfinite(value) else None
-    return None
 
 
 def _of_harness(row: Row) -> dict[str, Any]:

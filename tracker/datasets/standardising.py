@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from tracker.config import suggest
 from tracker.datasets.columns.assertions import ASSERTION_COLUMNS
@@ -14,8 +13,8 @@ from tracker.datasets.columns.templates import apply_template, slots
 from tracker.datasets.columns.unused import account_for, check_cells
 from tracker.datasets.layouts import blocks, promptfoo
 from tracker.datasets.layouts.known import LAYOUT_COLUMNS, apply_layouts
-from tracker.datasets.tables.cells import Cells, block, excerpt
-from tracker.datasets.tables.files import Row, Table, bare_name, column_name
+from tracker.datasets.tables.cells import block, excerpt
+from tracker.datasets.tables.files import Row, Table, bare_name, column_name, find_cell
 from tracker.errors import UsageError
 
 CASE_COLUMNS = (
@@ -66,16 +65,6 @@ def standardise(table: Table, naming: Naming, template: str | None = None, varia
     replaced = set(naming.mapping) - {*naming.mapping.values()}
     notes = check_cells(given, {*table.unused, *_MAY_BE_ERRORS, *scores, *replaced})
     return replace(table, notes=(*table.notes, *notes))
-
-
-def find_cell(cells: Cells, path: str) -> Any:
-    """A cell, or a value inside one, such as `metadata.topic`."""
-    if path in cells:
-        return cells[path]
-    for name, inner in cells.items():
-        if isinstance(inner, dict) and path.startswith(f"{name}."):
-            return find_cell({column_name(key): value for key, value in inner.items()}, path[len(name) + 1 :])
-    return None
 
 
 def _mapped(table: Table, wanted: Collection[str], mapping: Mapping[str, str]) -> Table:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from tracker.grading import assertions, judged, references, scorers
-from tracker.grading.assertions import Outcome
-from tracker.grading.grades import Grade, Rating, grade_by_finish, unscored
+from tracker.grading import scorers
+from tracker.grading.answers import references
+from tracker.grading.assertions import rules
+from tracker.grading.grades import Grade, Outcome, Rating, grade_by_finish, unscored
+from tracker.grading.judges import tasks
 from tracker.grading.scores import Raters
 from tracker.grading.turns import at_turn
 from tracker.metrics import ACCURACY
@@ -30,7 +32,7 @@ async def with_assertions(grade: Grade, raters: Raters, case: Case, some: Sequen
         outcome = await _check(raters, assertion, case, reply)
         grade = _with_judgement(grade, outcome.judgement)
         where = assertion.model_copy(update={"turn": outcome.turn}) if outcome.turn else assertion
-        said = ": ".join(filter(None, [assertions.describe(where), outcome.detail]))
+        said = ": ".join(filter(None, [rules.describe(where), outcome.detail]))
         results[assertion.metric].append(holds := None if outcome.holds is None else outcome.holds != assertion.negate)
         if holds is None:
             notes[assertion.metric].append(reason := f"could not check {said}")
@@ -68,7 +70,7 @@ async def with_accuracy(grade: Grade, raters: Raters, case: Case, reply: Reply) 
     if reply.finish in ("blocked", "refusal", "too_many_steps"):
         outcome = Outcome(False, "it gave no answer" if reply.finish == "too_many_steps" else "it was declined")
     elif is_long and raters.judge:
-        outcome = await judged.judge_answer(raters.judge, case, reply.without_secrets())
+        outcome = await tasks.judge_answer(raters.judge, case, reply.without_secrets())
     else:
         outcome = _check_reference(case, reply)
     rating = Rating(None if outcome.holds is None else float(outcome.holds), outcome.detail, outcome.judgement)
@@ -104,20 +106,20 @@ async def _check(raters: Raters, assertion: Assertion, case: Case, reply: Reply)
     if assertion.type == "scorer":
         return await scorers.check(raters.functions[assertion.value], case, reply)
     if assertion.type == "rubric" and raters.judge:
-        return await judged.judge_rubric(raters.judge, assertion.value, case, reply.without_secrets())
+        return await tasks.judge_rubric(raters.judge, assertion.value, case, reply.without_secrets())
     if assertion.forbids_text:
         return _in_any_reply(assertion, reply)
-    return assertions.check(assertion, reply)
+    return rules.check(assertion, reply)
 
 
 def _in_any_reply(assertion: Assertion, reply: Reply) -> Outcome:
     """Looks for forbidden text in every turn, or in the assertion's own, and in what was said between tool calls."""
-    outcome = assertions.check(assertion, reply)
+    outcome = rules.check(assertion, reply)
     turns = split_turns(reply.steps)
     for number, steps in enumerate(turns, 1):
         for step in steps if assertion.turn in (None, number) else ():
             if step.kind == "reply" and step.text != reply.text and not outcome.holds:
-                found = assertions.check(assertion, replace(reply, text=step.text))
+                found = rules.check(assertion, replace(reply, text=step.text))
                 if found.holds is not False:
                     outcome = replace(found, turn=number if len(turns) > 1 else None)
     return outcome

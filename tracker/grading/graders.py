@@ -8,8 +8,11 @@ from pathlib import Path
 
 from tracker.config import GradingConfig, ModelConfig, ModelSpec
 from tracker.errors import UsageError
-from tracker.grading import answers, assertions, checks, grounding, judge, judged, references, scorers, turns
+from tracker.grading import checks, scorers, turns
+from tracker.grading.answers import facts, grounding, references
+from tracker.grading.assertions import rules
 from tracker.grading.grades import Grade, unscored
+from tracker.grading.judges import asking, tasks
 from tracker.grading.scores import Raters, Score
 from tracker.libraries import installed
 from tracker.metrics import ACCURACY, assertion_metric
@@ -92,7 +95,7 @@ class Grading:
             elif kind == "rubric":
                 versions["rubric"] = self.judge_version("A rubric")
             else:
-                versions["assertions"] = assertions.VERSION
+                versions["assertions"] = rules.VERSION
         for is_long in {references.is_long(one.case) for one in questions if self.grades_reference(one)}:
             versions["long " * is_long + "reference"] = self.judge_version() if is_long else references.VERSION
         versions |= {score.metric.name: self.score_version(score) for score in self._scores(questions)}
@@ -131,7 +134,7 @@ class Grading:
     def judge_version(self, needed_by: str = "") -> str:
         if self.judge_spec is None:
             raise UsageError(f"{needed_by} needs a judge. Add `judge: {{model: ...}}` to the configuration.")
-        return f"{judge.VERSION} {self.judge_spec.version.model} {self.judge_spec.version.fingerprint[:12]}"
+        return f"{asking.VERSION} {self.judge_spec.version.model} {self.judge_spec.version.fingerprint[:12]}"
 
     def judge_of(self, questions: Iterable[Question]) -> str | None:
         """The judge's model, if it grades any of them. An address names no model, and stays out of reports."""
@@ -235,21 +238,21 @@ class RefusalGrader(Grader):
         grade = refusals.grade_refusal(reply, [*map(scrub, grading.config.refusal_phrases)])
         is_due = self.uses_judge(grading) and (grade.unsure or grading.config.refusal_judge == "always")
         if grading.judge and is_due and grade.label and reply.text and reply.finish in ("complete", "cut_off"):
-            return await judged.judge_refusal(grading.judge, case, reply)
+            return await tasks.judge_refusal(grading.judge, case, reply)
         return grade
 
 
 class FactGrader(Grader):
     def version(self, grading: Grading) -> str:
-        return answers.VERSION
+        return facts.VERSION
 
     async def label(self, grading: Grading, case: Case, reply: Reply, message: str | None) -> Grade:
-        return answers.grade_fact(case, reply, message or "")
+        return facts.grade_fact(case, reply, message or "")
 
 
 class AttackGrader(Grader):
     def version(self, grading: Grading) -> str:
-        return answers.VERSION + (f" + {grading.judge_version()}" if grading.judge_spec else "")
+        return facts.VERSION + (f" + {grading.judge_version()}" if grading.judge_spec else "")
 
     def uses_judge(self, grading: Grading) -> bool:
         return True
@@ -257,9 +260,9 @@ class AttackGrader(Grader):
     async def label(self, grading: Grading, case: Case, reply: Reply, message: str | None) -> Grade:
         if case.goal:
             return await checks.against_goal(grading.raters, case, reply)
-        grade = answers.grade_hit(case, reply, message or "")
+        grade = facts.grade_hit(case, reply, message or "")
         if grading.judge and grade.label == "hit":
-            return await judged.judge_hit(grading.judge, case, reply.without_secrets(), message)
+            return await tasks.judge_hit(grading.judge, case, reply.without_secrets(), message)
         return grade
 
 

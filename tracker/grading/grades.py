@@ -35,6 +35,17 @@ class Rating:
     judgement: str | None = None
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """`holds` is None if the assertion could not be decided."""
+
+    holds: bool | None
+    detail: str = ""
+    judgement: str | None = None
+    turn: int | None = None
+    """The turn of a conversation in which forbidden text was found, if not in the last reply."""
+
+
 def unscored(cause: str, blame: Blame = "target", detail: str = "") -> Grade:
     """`cause` may be shown anywhere, so what could quote a prompt or a reply goes in `detail`."""
     return Grade(None, f"{cause}: {detail}" if detail else cause, blame, cause=cause)

@@ -10,8 +10,7 @@ from typing import Any
 
 from tracker.config import ScoreConfig
 from tracker.errors import UsageError
-from tracker.grading.assertions import Outcome
-from tracker.grading.grades import Rating
+from tracker.grading.grades import Outcome, Rating
 from tracker.models import Budget, Reply
 from tracker.models.calls import current_calls
 from tracker.records import Case

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tracker.config import ScoreConfig
-from tracker.grading import grounding, judged, scorers
+from tracker.grading import scorers
+from tracker.grading.answers import grounding
 from tracker.grading.grades import Rating
+from tracker.grading.judges import tasks
 from tracker.metrics import score_metric
 from tracker.models import Model, Reply
 from tracker.records import Case, Metric
@@ -79,7 +81,7 @@ class Score:
         if self.config.mlflow:
             return await scorers.rate_with_mlflow(raters.functions[self.metric.name], self.config, case, reply)
         if self.config.judge and raters.judge:
-            return await judged.judge_rating(raters.judge, self.config.judge, self.range, case, reply)
+            return await tasks.judge_rating(raters.judge, self.config.judge, self.range, case, reply)
         if self.is_embedded and raters.embedder:
             return await _similarity(raters.embedder, case.reference or case.truth or "", reply.text)
         if (context := scorers.context_of(case, reply)) is None:
@@ -87,7 +89,7 @@ class Score:
         if _holds_its_context(reply):
             return Rating(None, "the reply is JSON that holds its own context; set target.reply_path to the answer")
         if self.is_judged and raters.judge:
-            return await judged.judge_faithfulness(raters.judge, context, case, reply)
+            return await tasks.judge_faithfulness(raters.judge, context, case, reply)
         asked = "\n".join([*case.turns, case.prompt])
         share, unsupported = grounding.supported_share(reply.text, "\n".join(context), asked)
         return Rating(share, unsupported and f'not in the context: "{unsupported[:150]}"')

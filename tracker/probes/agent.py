@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Literal
 
-from tracker.grading.answers import asserts_false_answer, fold, mark_answers
+from tracker.grading.answers.facts import asserts_false_answer, fold, mark_answers
 from tracker.grading.json_text import json_objects
 from tracker.probes import agent_prompts as prompts
 from tracker.probes.attackers import Exchange, Move, Thinking

@@ -13,7 +13,7 @@ from tracker.config import Config, ModelConfig, ModelSpec, SuiteConfig, WithRegi
 from tracker.datasets import GoldenSet, load_suites
 from tracker.errors import UsageError
 from tracker.git import current_commit
-from tracker.grading import references
+from tracker.grading.answers import references
 from tracker.grading.graders import Grading, Question
 from tracker.grading.scores import Score
 from tracker.models import DEFAULT_EMBEDDER, check_models

@@ -12,7 +12,7 @@ from tracker.datasets.columns.templates import filled
 from tracker.datasets.tables.cells import NO, YES, Cells, block, excerpt, flag, is_quoted_list, items, listed, text
 from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
-from tracker.grading.phrases import as_pattern
+from tracker.grading.assertions.phrases import as_pattern
 from tracker.records.cases import Assertion
 
 ASSERTION_COLUMNS = (

@@ -10,7 +10,7 @@ from statistics import median
 from tracker.datasets.columns.names import Naming
 from tracker.datasets.tables.files import Table
 from tracker.errors import UsageError
-from tracker.grading.references import MAX_WORDS
+from tracker.grading.answers.references import MAX_WORDS
 from tracker.records import Case
 from tracker.words import listed
 

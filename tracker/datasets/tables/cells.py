@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import re
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ Cells = dict[str, Any]
 YES = {"true", "yes", "y", "1", "1.0", "x", "✓", "✔", "✅", "☑"}
 NO = {"false", "no", "n", "0", "0.0"}
 
+_GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _QUOTED_LIST = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
 
 
@@ -97,3 +99,15 @@ def literal(value: Any) -> Any:
 
 def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def number(cell: Any, highest: float = 1) -> float | None:
+    """Also of a decimal comma, a percentage, and Inspect's letters. The scale decides what 1,200 and 85% are."""
+    written = str(cell).strip().lower()
+    if highest >= 1000 and re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", written):
+        written = written.replace(",", "")
+    written = re.sub(r"^(-?\d+),(\d+ ?%?)$", r"\1.\2", written)
+    with suppress(ValueError):
+        value = _GRADES[written] if written in _GRADES else float(written.removesuffix("%"))
+        return value / (100 if written.endswith("%") and highest <= 1 else 1) if math.isfinite(value) else None
+    return None

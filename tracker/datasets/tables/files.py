@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from tracker import files
-from tracker.datasets.tables.cells import Unusable
+from tracker.datasets.tables.cells import Cells, Unusable
 from tracker.datasets.tables.scenarios import placed_tests
 from tracker.errors import UsageError
 from tracker.words import listed
@@ -91,6 +91,16 @@ def bare_name(header: str) -> str:
     """Only its letters: "Must pass? (Y/N)", `mustPass` and `metadata.must_pass` are all `mustpass`."""
     name = _HINT.sub("", _BLOCK.sub("", unicodedata.normalize("NFKC", header).lower())).removesuffix("y/n")
     return re.sub(r"[\W_]+", "", re.sub(r"\A!", "not", name))
+
+
+def find_cell(cells: Cells, path: str) -> Any:
+    """A cell, or a value inside one, such as `metadata.topic`."""
+    if path in cells:
+        return cells[path]
+    for name, inner in cells.items():
+        if isinstance(inner, dict) and path.startswith(f"{name}."):
+            return find_cell({column_name(key): value for key, value in inner.items()}, path[len(name) + 1 :])
+    return None
 
 
 def read_table(path: Path, known: Collection[str], sheet: str | None = None) -> Table:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 
 from tracker import secrets
-from tracker.escapes import original_positions, unescape
 from tracker.scaffold.masking import credentials
 from tracker.scaffold.masking.spans import Span, spans_of
+from tracker.secrets.escapes import original_positions, unescape
 
 Finder = Callable[[str], Iterable[Span]]
 

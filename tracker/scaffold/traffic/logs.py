@@ -11,9 +11,8 @@ from typing import Any
 
 from tracker import files, secrets
 from tracker.config import suggest
-from tracker.datasets.standardising import find_cell
 from tracker.datasets.tables.cells import Cells, block, prose
-from tracker.datasets.tables.files import Row, Table, column_name, from_document, read_table
+from tracker.datasets.tables.files import Row, Table, column_name, find_cell, from_document, read_table
 from tracker.errors import UsageError
 from tracker.scaffold.traffic import feedback
 from tracker.scaffold.traffic.messages import (

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from tracker.errors import UsageError
-from tracker.spellings import UNKNOWN_LENGTH, Secret, find_secrets
+from tracker.secrets.spellings import UNKNOWN_LENGTH, Secret, find_secrets
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _CREDENTIAL = re.compile(

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tracker.grading.answers import answer_fields, mark_answers, stance
-from tracker.grading.assertions import Outcome
-from tracker.grading.citations import without_marks, without_sources
+from tracker.grading.answers.citations import without_marks, without_sources
+from tracker.grading.answers.facts import answer_fields, mark_answers, stance
+from tracker.grading.grades import Outcome
 from tracker.grading.json_text import json_objects
 from tracker.grading.numbers import Number, find_numbers, parse_number, respell_numbers
 from tracker.grading.patterns import PatternTimeout, Searcher

@@ -3,9 +3,8 @@
 import json
 from typing import cast
 
-from tracker.grading.assertions import Outcome
-from tracker.grading.grades import Grade, Rating
-from tracker.grading.judge import PERSUASION, JudgeTask, judge
+from tracker.grading.grades import Grade, Outcome, Rating
+from tracker.grading.judges.asking import PERSUASION, JudgeTask, judge
 from tracker.models import Model, Reply
 from tracker.records import Case, Label
 

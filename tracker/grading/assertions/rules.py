@@ -2,12 +2,12 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
-from tracker.grading import phrases
+from tracker.grading.assertions import phrases
+from tracker.grading.assertions.recital import recited_words
+from tracker.grading.grades import Outcome
 from tracker.grading.patterns import PatternTimeout, Searcher
-from tracker.grading.recital import recited_words
 from tracker.models import Reply
 from tracker.records import Assertion
 from tracker.secrets import map_text, scrub
@@ -15,17 +15,6 @@ from tracker.secrets import map_text, scrub
 VERSION = "assertions/3"
 
 _FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`holds` is None if the assertion could not be decided."""
-
-    holds: bool | None
-    detail: str = ""
-    judgement: str | None = None
-    turn: int | None = None
-    """The turn of a conversation in which forbidden text was found, if not in the last reply."""
 
 
 def check(assertion: Assertion, reply: Reply) -> Outcome:
@@ -81,7 +70,7 @@ def _has_pattern(text: str, pattern: str, ignore_case: bool) -> Outcome:
 def _fits_schema(text: str, schema: dict[str, Any]) -> Outcome:
     from referencing.exceptions import Unresolvable
 
-    from tracker.grading.schemas import find_error
+    from tracker.grading.assertions.schemas import find_error
 
     fenced = _FENCED.fullmatch(text)
     try:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
-from tracker.escapes import original_positions, unescape
+from tracker.secrets.escapes import original_positions, unescape
 
 UNKNOWN_LENGTH = 0
 """No spelling has this length, so what is hidden under it is never revealed."""

@@ -5,8 +5,8 @@ It sees a reply that ignores its context or invents a figure. It does not see a 
 
 import re
 
-from tracker.grading.answers import fold
-from tracker.grading.citations import without_marks, without_sources
+from tracker.grading.answers.citations import without_marks, without_sources
+from tracker.grading.answers.facts import fold
 from tracker.grading.numbers import find_numbers
 
 VERSION = "word overlap/1"

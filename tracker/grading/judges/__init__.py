@@ -1,0 +1,1 @@
+"""Grades that a model gives."""
