@@ -14,7 +14,7 @@ import numpy as np
 
 from tracker.analysis.monitor.outcomes import WatchedOutcomes
 from tracker.records import Case, Observation, Run, Version
-from tracker.records.monitoring import MonitorPolicy
+from tracker.records.commands.monitor import MonitorPolicy
 
 POLICY = MonitorPolicy()
 REFERENCE = POLICY.reference_passes

@@ -17,7 +17,7 @@ from tracker.analysis.verdict.decide import decide
 from tracker.config import ModelConfig, ModelSpec
 from tracker.models import Replies
 from tracker.records import digest
-from tracker.records.audits import Promotion
+from tracker.records.commands.audits import Promotion
 from tracker.runner.setup import Setup
 from tracker.store import layout
 

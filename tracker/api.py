@@ -26,15 +26,23 @@ from tracker.github.publishing import Publication, publish
 from tracker.probes.agent import MODES
 from tracker.project import Project, checking_project
 from tracker.records import Case, Check, Comparison, Evidence, Observation, Run, RunSummary
-from tracker.records.audits import Verification
+from tracker.records.commands.audits import Verification
+from tracker.records.commands.monitor import Monitoring
+from tracker.records.commands.scaffolds import DrawnSuite, MovedProject
+from tracker.records.commands.studies import (
+    Ablation,
+    Bisection,
+    Calibration,
+    ExportedBank,
+    Plan,
+    ScoreCalibration,
+    SelfTest,
+)
 from tracker.records.comparisons import GateResult
 from tracker.records.decisions import Accepted
-from tracker.records.monitoring import Monitoring
-from tracker.records.scaffolds import DrawnSuite, MovedProject
-from tracker.records.studies import Ablation, Bisection, Calibration, ExportedBank, Plan, ScoreCalibration, SelfTest
 from tracker.reporting import files as reports
 from tracker.reporting.files import File
-from tracker.reporting.monitoring import write_monitor_reports
+from tracker.reporting.monitor_report import write_monitor_reports
 from tracker.runner import importing, regrading, running, setup, shards
 from tracker.runner.schedule import Progress, silent
 from tracker.scaffold import promptfoo, traffic

@@ -11,7 +11,7 @@ from repository import obedient
 from support import prompts, refusal_run
 
 import tracker
-from tracker.records.audits import Promotion
+from tracker.records.commands.audits import Promotion
 from tracker.store import Store
 
 

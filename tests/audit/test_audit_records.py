@@ -32,7 +32,7 @@ from tracker.records import (
     ToolCall,
     Waiver,
 )
-from tracker.records.audits import Attempt, Promotion
+from tracker.records.commands.audits import Attempt, Promotion
 from tracker.records.comparisons import Flag, NonAnswers, Rechecked
 
 WAIVER = Waiver(check="over_refusal", max_worsening=1, reason="On purpose", approver="lead", expires=date(2020, 1, 1))

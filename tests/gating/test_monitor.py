@@ -11,7 +11,7 @@ from model_server import ANSWER, REFUSAL, completion, failure
 from support import facts, prompts, refusal_run
 
 from tracker.analysis.monitor.outcomes import WatchedOutcomes, tail
-from tracker.records.monitoring import MonitorPolicy
+from tracker.records.commands.monitor import MonitorPolicy
 from tracker.store.runs import Runs
 
 POLICY = MonitorPolicy()

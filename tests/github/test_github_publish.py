@@ -7,9 +7,9 @@ from comparisons import LEAD, changed, compared, filled, reviewed
 from github_server import BOT, TOKEN
 from support import Workspace
 
-from tracker.records.monitoring import Monitoring, MonitorPolicy
+from tracker.records.commands.monitor import Monitoring, MonitorPolicy
 from tracker.reporting.files import write_failure, write_reports
-from tracker.reporting.monitoring import write_monitor_reports
+from tracker.reporting.monitor_report import write_monitor_reports
 
 STATUS = "tracker/test (info)"
 

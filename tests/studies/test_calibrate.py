@@ -13,7 +13,7 @@ from model_server import ANSWER, REFUSAL
 from sklearn import metrics
 from support import prompts
 
-from tracker.records.studies import Graded
+from tracker.records.commands.studies import Graded
 from tracker.studies.agreement import agreement
 
 LABELS = st.sampled_from(["answered", "partial", "refused"])

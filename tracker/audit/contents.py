@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from tracker.audit.formats import FORMATS
 from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Record, Reference, Run
-from tracker.records.audits import Attempt, Promotion
+from tracker.records.commands.audits import Attempt, Promotion
 from tracker.records.evidence import SIDES
 
 MANIFEST = "manifest.json"

@@ -18,7 +18,7 @@ from tracker.errors import StoreError, UsageError
 from tracker.gating.comparing import compare, save_comparison
 from tracker.libraries import installed
 from tracker.records import Comparison, Run
-from tracker.records.audits import Attempt, Promotion
+from tracker.records.commands.audits import Attempt, Promotion
 from tracker.reporting.files import File, write_bytes
 from tracker.store import Store
 

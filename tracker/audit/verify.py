@@ -19,7 +19,7 @@ from tracker.audit.recomputing import recompute, taken_as_stated
 from tracker.audit.views import views
 from tracker.errors import BundleUnsound
 from tracker.records import Comparison
-from tracker.records.audits import Attempt, Promotion, Recomputed, Verification
+from tracker.records.commands.audits import Attempt, Promotion, Recomputed, Verification
 from tracker.reporting.files import File
 
 # The figures that a verdict rests on. Its wording may improve from release to release.

@@ -102,8 +102,9 @@ def demo(
     model: Annotated[str | None, Option(help="Another model than SmolLM2-360M-Instruct.")] = None,
 ) -> None:
     """Catch a real regression on a small local model. Needs no key."""
-    from tracker.reporting import bisecting, terminal
-    from tracker.reporting.selftest import for_terminal
+    from tracker.reporting import terminal
+    from tracker.reporting.studies import bisecting
+    from tracker.reporting.studies.selftest import for_terminal
 
     model = model or starter.DEMO_MODEL
     cli.show(f"Running {model} live under three system prompts:", "")

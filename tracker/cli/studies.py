@@ -18,7 +18,7 @@ def selftest(
     judge: Annotated[bool, Option("--judge", help="Also ask the judge, which costs calls.")] = False,
 ) -> None:
     """Damage the baseline's replies, and list the faults that the gate would miss."""
-    from tracker.reporting import selftest as shown
+    from tracker.reporting.studies import selftest as shown
 
     result = tracker.selftest(cli.project(), run, judge=judge, progress=cli.progress)
     cli.result(result, shown.for_terminal(result))
@@ -31,7 +31,7 @@ def bisect(
     budget: Annotated[int | None, Option(min=1, help="The most samples to draw.")] = None,
 ) -> None:
     """Find which edits to the prompt, parameters, tools or model caused a regression."""
-    from tracker.reporting import bisecting as shown
+    from tracker.reporting.studies import bisecting as shown
 
     result = tracker.bisect(cli.project(), run, budget=budget, progress=cli.progress, announce=cli.note)
     cli.result(result, shown.for_terminal(result))
@@ -45,7 +45,7 @@ def plan(
     noise: Annotated[float, Option(min=0, max=0.5, help="Assumed where no noise was measured.")] = 0.1,
 ) -> None:
     """Estimate a run's cost, and what each check can detect. Calls no model."""
-    from tracker.reporting import planning as shown
+    from tracker.reporting.studies import planning as shown
 
     result = tracker.plan(cli.project(), effect=effect, run=run, noise=noise)
     cli.result(result, shown.for_terminal(result))
@@ -61,7 +61,7 @@ def calibrate(
     size: Annotated[int, Option(min=1, help="The sheet's number of replies.")] = 100,
 ) -> None:
     """Measure the grader against labels."""
-    from tracker.reporting import calibration
+    from tracker.reporting.studies import calibration
 
     project = cli.project()
     if sheet_from:
@@ -88,7 +88,7 @@ def ablate(
     out: Annotated[Path, Option(metavar="DIR", help="Where the tables and figures go.")] = Path("ablation"),
 ) -> None:
     """Set attack modes side by side on one target."""
-    from tracker.reporting import ablation
+    from tracker.reporting.studies import ablation
 
     project = cli.project()
     if runs:

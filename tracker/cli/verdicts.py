@@ -116,7 +116,7 @@ def monitor(
 ) -> None:
     """Run the baseline's version again; exit 1 if the model has changed."""
     with placeholder_reports(out, MONITOR_REPORTS):
-        from tracker.reporting.monitoring import terminal
+        from tracker.reporting.monitor_report import terminal
 
         result = tracker.monitor(cli.project(), reset=reset, progress=cli.progress)
         written = tracker.write_monitor_reports(result, out) if out else []

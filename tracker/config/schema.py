@@ -11,7 +11,7 @@ from pydantic import Field, InstanceOf, field_validator, model_validator
 from tracker.errors import UsageError
 from tracker.metrics import check_policy
 from tracker.records import Attack, Policy, Settings
-from tracker.records.monitoring import MonitorPolicy
+from tracker.records.commands.monitor import MonitorPolicy
 from tracker.templates import placeholders
 
 _ONLY_FOR = {

@@ -10,7 +10,7 @@ from tracker.errors import ModelUnavailable, Outage, UsageError
 from tracker.gating.pipeline import Versions, run_gate
 from tracker.gating.reuse import NotCallable, prompt_setting, restore_in_place
 from tracker.records import Evidence, Run, digest
-from tracker.records.monitoring import Monitoring, Series
+from tracker.records.commands.monitor import Monitoring, Series
 from tracker.runner.edits import are_same_suites
 from tracker.runner.footprints.checking import is_current
 from tracker.runner.running import RunRequest

@@ -20,10 +20,10 @@ from tracker.errors import GitHubError, UsageError
 from tracker.github.client import Client, Forbidden, Json, author, retried
 from tracker.github.context import Job, add_to_summary, current_pull_request
 from tracker.records import Comparison, PullRequest, Record, digest
-from tracker.records.monitoring import Monitoring
+from tracker.records.commands.monitor import Monitoring
 from tracker.reporting import comment, markdown
 from tracker.reporting.files import File
-from tracker.reporting.monitoring import HEADLINES
+from tracker.reporting.monitor_report import HEADLINES
 from tracker.words import printable
 
 _MARKER = re.compile(r"<!-- tracker project=(\w*) config=(\w+) run=(\d+)\.(\d+) -->")

@@ -18,8 +18,8 @@ from tracker.git import local_changes
 from tracker.models import Budget
 from tracker.probes import plan_jobs
 from tracker.records import Observation, Role, Run, Usage, Version, digest
+from tracker.records.commands.shards import SHARD_FORMAT, Shard
 from tracker.records.runs import UNSTEADY
-from tracker.records.shards import SHARD_FORMAT, Shard
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.footprints.checking import with_footprint
 from tracker.runner.footprints.recording import merged

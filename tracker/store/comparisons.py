@@ -9,7 +9,7 @@ from typing import Any
 from tracker.analysis.verdict.blocks import is_pinned
 from tracker.errors import StoreError
 from tracker.records import Comparison, Recheck, Run, RunHeader, Version
-from tracker.records.audits import PROMOTION_FORMAT, Promotion
+from tracker.records.commands.audits import PROMOTION_FORMAT, Promotion
 from tracker.records.comparisons import COMPARISON_FORMAT
 from tracker.store import index, layout
 from tracker.store.connection import StorePart

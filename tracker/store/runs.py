@@ -13,7 +13,7 @@ from typing import Any
 from tracker.config import suggest
 from tracker.errors import StoreError, UsageError
 from tracker.records import Comparison, Purpose, Run, RunHeader, RunSummary, digest
-from tracker.records.monitoring import SERIES_FORMAT, Series
+from tracker.records.commands.monitor import SERIES_FORMAT, Series
 from tracker.store import index, layout
 from tracker.store.connection import StorePart
 from tracker.store.mlflow_ui import display

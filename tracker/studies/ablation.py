@@ -18,7 +18,7 @@ from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
 from tracker.metrics import samples
 from tracker.records import Policy, Run, Sample
-from tracker.records.studies import Ablation, AblationMode, AblationTest, Estimate
+from tracker.records.commands.studies import Ablation, AblationMode, AblationTest, Estimate
 
 
 def ablation(runs: Mapping[str, Run], policy: Policy) -> Ablation:

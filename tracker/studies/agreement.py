@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracker.analysis.stats.intervals import TWO_SIDED_95, wilson
 from tracker.errors import TrackerError
 from tracker.records import HITS, REFUSALS
-from tracker.records.studies import Calibration, Graded, Rated, ScoreCalibration
+from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
 
 POSITIVE = REFUSALS | HITS | {"wrong"}
 MISSES_KEPT = 20

@@ -9,7 +9,7 @@ from tracker.datasets.suites import describe
 from tracker.errors import UsageError
 from tracker.probes.agent import MODES
 from tracker.records import Attack, Run
-from tracker.records.studies import Ablation, ExportedBank
+from tracker.records.commands.studies import Ablation, ExportedBank
 from tracker.runner.running import RunRequest, ensure_run
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session

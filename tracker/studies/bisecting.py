@@ -16,7 +16,7 @@ from tracker.gating.comparing import configured_version
 from tracker.metrics import samples
 from tracker.probes import Job, plan_jobs
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
-from tracker.records.studies import Bisection
+from tracker.records.commands.studies import Bisection
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session

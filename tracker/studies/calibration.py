@@ -12,7 +12,7 @@ from tracker.errors import UsageError
 from tracker.grading.grades import Grade
 from tracker.metrics import SCORE
 from tracker.records import ATTACKS, Case, Observation, Run, digest
-from tracker.records.studies import Calibration, Graded, Rated, ScoreCalibration
+from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.importing import ungraded
 from tracker.runner.regrading import grade_all

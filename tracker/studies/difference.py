@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
-from tracker.records.studies import Edit
+from tracker.records.commands.studies import Edit
 from tracker.secrets import hide_in_url, scrub
 
 Block = dict[str, Any]

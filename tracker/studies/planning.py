@@ -14,7 +14,7 @@ from tracker.metrics import declared, samples
 from tracker.probes import Job
 from tracker.probes.agent import MODES
 from tracker.records import Case, Metric, Observation, Role, Run, Sample, metric_key
-from tracker.records.studies import Outlook, Plan, Spending
+from tracker.records.commands.studies import Outlook, Plan, Spending
 from tracker.runner.setup import Setup
 from tracker.store import Store
 from tracker.studies.power import Forecast, Profile, recheck_share

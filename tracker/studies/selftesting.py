@@ -8,7 +8,7 @@ from tracker.config import Config
 from tracker.errors import TrackerError, UsageError
 from tracker.metrics import samples
 from tracker.records import Case, Comparison, Evidence, Observation, Policy, Reference, Run
-from tracker.records.studies import FaultResult, SelfTest
+from tracker.records.commands.studies import FaultResult, SelfTest
 from tracker.runner.regrading import grade_again, graders_for, regraded
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session

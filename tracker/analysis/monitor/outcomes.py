@@ -22,7 +22,7 @@ from tracker.analysis.stats.intervals import Floats
 from tracker.analysis.stats.signflip import Integers
 from tracker.metrics import NON_ANSWER, declared, samples
 from tracker.records import Policy, Reference, Run, digest
-from tracker.records.monitoring import MonitorPolicy, Move, Pass, Sighting
+from tracker.records.commands.monitor import MonitorPolicy, Move, Pass, Sighting
 
 Bits = NDArray[np.bool_]
 """One pass's outcomes, or passes x outcomes."""

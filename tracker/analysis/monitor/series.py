@@ -10,7 +10,7 @@ from tracker.analysis.monitor.outcomes import WatchedOutcomes, served, sightings
 from tracker.analysis.verdict.validity import run_problems
 from tracker.errors import ModelUnavailable, TrackerError
 from tracker.records import Policy, Run
-from tracker.records.monitoring import Monitoring, MonitorPolicy, MonitorStatus, Move, Series, Shift, Sighting
+from tracker.records.commands.monitor import Monitoring, MonitorPolicy, MonitorStatus, Move, Series, Shift, Sighting
 from tracker.words import some, utc_time
 
 

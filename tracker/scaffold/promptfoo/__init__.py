@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tracker import secrets
 from tracker.errors import UsageError
-from tracker.records.scaffolds import MovedProject
+from tracker.records.commands.scaffolds import MovedProject
 from tracker.reporting.files import write_bytes
 from tracker.scaffold.promptfoo.conversion import Conversion
 from tracker.scaffold.promptfoo.credentials import hidden

@@ -12,7 +12,7 @@ from tracker import secrets
 from tracker.datasets.tables.files import Table, from_records
 from tracker.errors import UsageError
 from tracker.records import digest
-from tracker.records.scaffolds import DrawnSuite
+from tracker.records.commands.scaffolds import DrawnSuite
 from tracker.reporting.files import write_bytes
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.scaffold import masking

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from rich.console import Group, RenderableType
 
-from tracker.records.studies import Bisection
+from tracker.records.commands.studies import Bisection
 from tracker.reporting.terminal import bullets, plain
 from tracker.words import counted
 

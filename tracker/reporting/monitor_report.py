@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from tracker.metrics import declared
-from tracker.records.monitoring import Monitoring, Move, Sighting
+from tracker.records.commands.monitor import Monitoring, Move, Sighting
 from tracker.reporting import markdown
 from tracker.reporting.files import MONITOR_REPORTS, File, write_files
 from tracker.reporting.phrases import percent, signed

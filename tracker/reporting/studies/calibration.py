@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 
 from tracker.records import HITS, REFUSALS
-from tracker.records.studies import Calibration, ScoreCalibration
+from tracker.records.commands.studies import Calibration, ScoreCalibration
 from tracker.reporting import phrases
 from tracker.reporting.terminal import bullets, plain, table
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from tracker.records.studies import FaultResult, SelfTest
+from tracker.records.commands.studies import FaultResult, SelfTest
 from tracker.reporting.terminal import bullets, plain, table
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from tracker.records.studies import Ablation, AblationMode, Estimate
+from tracker.records.commands.studies import Ablation, AblationMode, Estimate
 from tracker.reporting import markdown, phrases, terminal
 from tracker.reporting.files import write_files
 

@@ -2,7 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from tracker.records.studies import Plan
+from tracker.records.commands.studies import Plan
 from tracker.reporting.phrases import figure, money
 from tracker.reporting.terminal import bullets, plain, table
 

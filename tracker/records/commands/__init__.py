@@ -1,0 +1,1 @@
+"""What the commands other than `run`, `compare` and `gate` return and store."""

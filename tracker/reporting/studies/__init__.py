@@ -1,0 +1,1 @@
+"""Shows what `plan`, `calibrate`, `selftest`, `ablate` and `bisect` found."""
