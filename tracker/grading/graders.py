@@ -19,7 +19,7 @@ from tracker.metrics import ACCURACY, assertion_metric
 from tracker.models import Calls, Model, Reply, open_model
 from tracker.records import ATTACKS, QUESTIONS, Assertion, Case, Metric, Role, Usage, digest
 from tracker.secrets import scrub
-from tracker.workers.functions import Function
+from tracker.workers.functions import Function, IdleWorkers
 
 
 class Grader:
@@ -170,7 +170,7 @@ class Grading:
             if self.embedder_spec and any(score.is_embedded for score in scores):
                 opening = open_model("embedder", self.embedder_spec, calls, embeds=True)
                 embedder = await stack.enter_async_context(opening)
-            functions = self._functions(questions, scores)
+            functions = self._functions(questions, scores, calls.idle if calls else None)
             for function in functions.values():
                 stack.callback(function.close)
                 await function.parameters()  # One that cannot load stops the run before any reply is paid for.
@@ -206,12 +206,15 @@ class Grading:
     def _scores(self, questions: Sequence[Question]) -> list[Score]:
         return [s for s in self.scores if any(one.probe in QUESTIONS and s.applies(one.case) for one in questions)]
 
-    def _functions(self, questions: Sequence[Question], scores: Sequence[Score]) -> Mapping[str, Function]:
+    def _functions(
+        self, questions: Sequence[Question], scores: Sequence[Score], idle: IdleWorkers | None
+    ) -> Mapping[str, Function]:
+        own = partial(Function, root=self.root, interpreter=self.config.interpreter, idle=idle)
         names = {assertion.value for assertion in _assertions(questions) if assertion.type == "scorer"}
-        functions = {name: Function(name, self.root, self.config.interpreter) for name in names}
+        functions = {name: own(name) for name in names}
         for score in scores:
             if name := score.config.python:
-                functions[score.metric.name] = Function(name, self.root, self.config.interpreter, score.config.function)
+                functions[score.metric.name] = own(name, in_memory=score.config.function)
             elif score.config.mlflow:
                 functions[score.metric.name] = Function(scorers.MLFLOW_ADAPTER, self.root)
         return functions

@@ -36,7 +36,7 @@ async def open_model(
     elif calls.executor == "ray":
         transport = await RayTransport(config, spec.root, calls.workers, spec.on_reads).start()
     else:
-        transport = await open_transport(config, spec.root, spec.on_reads)
+        transport = await open_transport(config, spec.root, spec.on_reads, calls.idle)
     try:
         yield Model(role, spec, config, transport, calls, embeds)
     finally:

@@ -15,6 +15,7 @@ from tracker.models.replies import CACHE, Replies
 from tracker.models.throttle import Throttle
 from tracker.records import Role, digest
 from tracker.records.runs import Blame
+from tracker.workers.functions import IdleWorkers
 
 _GIVE_A_PRICE = (
     "Give it `price: {input: ..., output: ...}` in dollars a million tokens, if it reports its tokens, or use"
@@ -88,8 +89,6 @@ class Slot:
     key: str
     role: Role
     request: str
-    former_key: str
-    """Format 1 named a sample by all of its case, expectations included."""
 
 
 @dataclass
@@ -97,7 +96,8 @@ class SampleCalls:
     """The calls of one sample. The same request twice in a sample, or in two samples, is two draws."""
 
     name: str
-    former_name: str
+    format_1_name: str | None
+    """Format 1 named a sample by all of its case, expectations included."""
     cache: bool
     slots: list[Slot] = field(default_factory=list)
     asked: Counter[str] = field(default_factory=Counter)
@@ -125,6 +125,7 @@ class Calls:
     """Where the replies go that the cache may not have."""
     executor: Literal["local", "ray"] = "local"
     workers: int | None = None
+    idle: IdleWorkers | None = None
     retiring: set[str] = field(default_factory=set)
     """The models whose retirement this command has warned of."""
     scorer_calls: dict[str, int] = field(default_factory=dict)
@@ -138,8 +139,8 @@ class Calls:
         return self._throttles.setdefault(key, Throttle(*rates))
 
     @contextmanager
-    def sample(self, name: str, former_name: str = "", *, cache: bool = True) -> Iterator[SampleCalls]:
-        token = _current.set(sample := SampleCalls(name, former_name or name, cache))
+    def sample(self, name: str, format_1_name: str | None = None, *, cache: bool = True) -> Iterator[SampleCalls]:
+        token = _current.set(sample := SampleCalls(name, format_1_name, cache))
         calls_token = _current_calls.set(self)
         try:
             yield sample
@@ -154,14 +155,16 @@ class Calls:
         asked = digest([role, request])
         sample.asked[asked] += 1
         scope = CACHE if self.cache and sample.cache and is_identified else self.journal
-        key, former = (digest([asked, name, sample.asked[asked]]) for name in (sample.name, sample.former_name))
-        sample.slots.append(slot := Slot(scope, key, role, asked, former))
+        key = digest([asked, sample.name, sample.asked[asked]])
+        if scope == CACHE and sample.format_1_name and self.replies.has_format_1_replies:
+            self.replies.migrate(digest([asked, sample.format_1_name, sample.asked[asked]]), key)
+        sample.slots.append(slot := Slot(scope, key, role, asked))
         return slot
 
     def recall(self, slot: Slot | None) -> Reply | None:
         if not (self.replies and slot):
             return None
-        reply = self.replies.get(slot.scope, slot.key) or self.replies.get(slot.scope, slot.former_key)
+        reply = self.replies.get(slot.scope, slot.key)
         return replace(reply, cached=True) if reply and slot.scope == CACHE else reply
 
     def keep(self, slot: Slot | None, reply: Reply) -> None:
@@ -183,4 +186,3 @@ class Calls:
                 return
             if slot.role == blame:
                 self.replies.forget(slot.scope, slot.key)
-                self.replies.forget(slot.scope, slot.former_key)

@@ -53,6 +53,19 @@ class Replies:
         with self._translating():
             self._database.execute("DELETE FROM replies WHERE key = ? AND scope = ?", (key, scope))
 
+    @cached_property
+    def has_format_1_replies(self) -> bool:
+        """Every later reply says what was hidden in it."""
+        with self._translating():
+            query = """SELECT 1 FROM replies WHERE scope = '' AND instr(reply, CAST('"hidden":' AS BLOB)) = 0 LIMIT 1"""
+            return self._database.execute(query).fetchone() is not None
+
+    def migrate(self, format_1_key: str, key: str) -> None:
+        """Move a cached reply to today's key. Keys are digests, so that waits until the request is made again."""
+        with self._translating():
+            query = "UPDATE OR IGNORE replies SET key = ? WHERE key = ? AND scope = ''"
+            self._database.execute(query, (key, format_1_key))
+
     def keys(self, scope: str) -> set[str]:
         with self._translating():
             return {key for (key,) in self._database.execute("SELECT key FROM replies WHERE scope = ?", [scope])}

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -16,6 +16,7 @@ from tracker.records import Version, digest
 from tracker.runner.footprints.recording import Recorder
 from tracker.runner.schedule import Progress, silent
 from tracker.store.disk import make_home
+from tracker.workers.functions import IdleWorkers
 
 NEEDS_RESUME = (
     "The replies so far are kept. To go on from here, run the same command with --resume (in Python, `resume: true`). "
@@ -38,7 +39,8 @@ class Session:
         self._replies = Replies(self.home, days)
         # A cache that forgets sooner than a journal could not resume a run.
         cache, budget = config.cache and days >= JOURNAL_DAYS, budget or Budget(config.max_calls, config.max_cost)
-        self._calls = Calls(budget, self._replies, cache, executor=config.executor, workers=config.workers)
+        self._idle = idle = IdleWorkers()
+        self._calls = Calls(budget, self._replies, cache, executor=config.executor, workers=config.workers, idle=idle)
         self._journals: dict[str, str] = {}
         """Each that is in use, with the scope that lists the journals kept for a retry of its version."""
         self._unscored: Counter[bool] = Counter()
@@ -54,7 +56,7 @@ class Session:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        with self._cleanup:
+        with self._cleanup, closing(self._idle):  # Workers end before their scratch folders go.
             if error is None:
                 self.drop_journals()
             elif isinstance(error, Outage):

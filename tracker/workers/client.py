@@ -31,6 +31,7 @@ class Worker:
 
     def __init__(self) -> None:
         self.is_alive = True
+        self.has_abandoned_call = False
         self.waiting: dict[int, Future[Outcome]] = {}
         self.load = 0.0
         """The share of a core that it used lately."""
@@ -69,6 +70,7 @@ class Worker:
     def _forget(self, number: int, future: Future[Outcome]) -> None:
         del self.waiting[number]
         if future.cancelled():
+            self.has_abandoned_call = True
             self._requests.put(json.dumps({"id": number}).encode())
 
     def _forward(self, deliver: Callable[[bytes], object]) -> None:

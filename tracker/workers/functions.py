@@ -16,6 +16,8 @@ from tracker.workers.client import Outcome, ProcessWorker, Reads, ThreadWorker, 
 MAX_REPLY_BYTES = 10_000_000
 TOO_LARGE = f"the reply is larger than the limit of {MAX_REPLY_BYTES // 10**6} MB. Make the model send less"
 _LOAD_SECONDS = 600
+_MOST_IDLE = 6
+"""Three versions and their scorers. `bisect` tries many more, each of them briefly."""
 
 
 def interpreter_path(interpreter: str | None, root: Path) -> str:
@@ -23,6 +25,33 @@ def interpreter_path(interpreter: str | None, root: Path) -> str:
     if interpreter and Path(interpreter).name != interpreter:
         return str(root.absolute() / interpreter)
     return interpreter or sys.executable
+
+
+class IdleWorkers:
+    """The workers that a command is not using at the moment. The next round takes them again, so that an application
+    starts once however often it is asked."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[object, Worker]] = []
+
+    def take(self, key: object) -> Worker | None:
+        for entry in self._idle:
+            if entry[0] == key and entry[1].is_alive:
+                self._idle.remove(entry)
+                return entry[1]
+        return None
+
+    def keep(self, key: object, worker: Worker) -> None:
+        self._idle.append((key, worker))
+        if len(self._idle) > _MOST_IDLE:
+            self._idle.pop(0)[1].close()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop()[1].close()
+
+    def __len__(self) -> int:
+        return len(self._idle)
 
 
 class Function:
@@ -33,12 +62,14 @@ class Function:
         interpreter: str | None = None,
         in_memory: Callable[..., Any] | None = None,
         on_reads: Callable[[Reads], None] | None = None,
+        idle: IdleWorkers | None = None,
     ) -> None:
         """`on_reads` is told what the code has read, before each outcome is given."""
         if not all(reference.rpartition(":")):
             raise UsageError(f"{reference} should name a module and a function, such as app.bot:reply.")
         self.reference, self._root, self._in_memory = reference, root, in_memory
         self._interpreter, self._on_reads = interpreter_path(interpreter, root), on_reads
+        self._idle, self._key = idle, (reference, root, interpreter, in_memory, on_reads)
         self._starting = asyncio.Lock()
         self._worker: Worker | None = None
         self._parameters: dict[str, str] = {}
@@ -47,13 +78,13 @@ class Function:
         """The function's parameters and their annotations. Starts its worker, also after a crash."""
         async with self._starting:
             if not (self._worker and self._worker.is_alive):
-                self._worker = worker = self._start()
                 try:
-                    self._parameters = await self._load(worker)
-                    self._tell_reads(worker)
-                except BaseException:
-                    worker.close()
-                    raise
+                    await self._open()
+                except UsageError:
+                    if not self._idle:
+                        raise
+                    self._idle.close()  # The other version may hold a port or a lock that this one needs.
+                    await self._open()
         return self._parameters
 
     async def call(self, /, *args: Any, **kwargs: Any) -> Outcome:
@@ -68,8 +99,22 @@ class Function:
         return {"error": "its process ended", "message": ""} if "ended" in outcome else outcome
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.close()
+        """A call that was given up may still be running, and only the end of its process stops it."""
+        worker, self._worker = self._worker, None
+        if worker and self._idle is not None and not worker.has_abandoned_call:
+            self._idle.keep(self._key, worker)
+        elif worker:
+            worker.close()
+
+    async def _open(self) -> None:
+        self._worker = worker = (self._idle.take(self._key) if self._idle else None) or self._start()
+        try:
+            self._parameters = await self._load(worker)
+            self._tell_reads(worker)
+        except BaseException:
+            self._worker = None
+            worker.close()
+            raise
 
     def _tell_reads(self, worker: Worker) -> None:
         if self._on_reads:

@@ -22,10 +22,13 @@ from tracker.models.local import LocalTransport
 from tracker.models.transports.functions import PythonTransport
 from tracker.templates import fill
 from tracker.workers.client import Reads
+from tracker.workers.functions import IdleWorkers
 from tracker.workers.libraries import LITELLM
 
 
-async def open_transport(config: ModelConfig, root: Path, on_reads: Callable[[Reads], None] | None = None) -> Transport:
+async def open_transport(
+    config: ModelConfig, root: Path, on_reads: Callable[[Reads], None] | None = None, idle: IdleWorkers | None = None
+) -> Transport:
     """`on_reads` is told what a Python function reads."""
     match config.kind:
         case "url":
@@ -33,7 +36,7 @@ async def open_transport(config: ModelConfig, root: Path, on_reads: Callable[[Re
 
             return HttpTransport(config)
         case "python":
-            await (transport := PythonTransport(config, root, on_reads)).ready()
+            await (transport := PythonTransport(config, root, on_reads, idle)).ready()
             return transport
         case "local":
             return LocalTransport(_local_name(config, root), config.params)

@@ -19,15 +19,17 @@ from tracker.models.base import (
 from tracker.models.protocols import wire
 from tracker.models.protocols.failures import parse_body
 from tracker.workers.client import Reads
-from tracker.workers.functions import Function
+from tracker.workers.functions import Function, IdleWorkers
 
 
 class PythonTransport(Transport):
     """Gives the function the conversation if its first parameter asks for one, and otherwise the prompt."""
 
-    def __init__(self, config: ModelConfig, root: Path, on_reads: Callable[[Reads], None] | None = None) -> None:
+    def __init__(
+        self, config: ModelConfig, root: Path, on_reads: Callable[[Reads], None] | None, idle: IdleWorkers | None
+    ) -> None:
         self._config = config
-        self._function = Function(config.python or "", root, config.interpreter, config.function, on_reads)
+        self._function = Function(config.python or "", root, config.interpreter, config.function, on_reads, idle)
 
     async def ready(self) -> None:
         await self._function.parameters()

@@ -76,7 +76,7 @@ class Recorder:
         return with_footprint(earlier, footprint)
 
     def finish(self) -> None:
-        """Once its worker has ended. A file that it both reads and writes is its memory, and no part of its code."""
+        """Once its calls have ended. A file that it both reads and writes is its memory, and no part of its code."""
         files, tree = self.footprint.files, self._tree
         changed = {name for name in self._databases if tree.state(name) != files.get(name)}
         memory = changed | {name for name in self._written & self._opened if tree.path(name).is_file()}
