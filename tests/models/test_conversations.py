@@ -196,8 +196,11 @@ def test_an_agent_can_return_what_it_did(server):
 
 
 def test_a_trajectory_that_is_missing_or_unknown_is_an_error(server):
-    bedrock = {"role": "assistant", "content": [{"toolUse": {"name": "refund"}}]}
-    unknown = [({"did": [item]}, "item 1 is neither") for item in ({"step": "refund"}, bedrock)]
+    strange = {"role": "assistant", "content": [{"toolOrder": {"name": "refund"}}]}
+    unknown = [
+        ({"did": [{"step": "refund"}]}, "item 1: a block of step is neither"),
+        ({"did": [strange]}, "tool_order"),
+    ]
     for body, cause in [({}, "nothing at trajectory_path"), *unknown]:
         server.behave = lambda one, body=body: {"said": "Done", **body}
         assert cause in talk("A", url=server.url, trajectory_path="did", **OWN).error

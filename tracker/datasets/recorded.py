@@ -28,6 +28,7 @@ from tracker.models.protocols.trajectories import calls_in, ending_with
 from tracker.models.protocols.wire import passages
 from tracker.records import Case, Finish, Label, Metric, Step, ToolCall
 from tracker.records.cases import ASSUMED, Assertion
+from tracker.records.messages import read_call
 
 _LABEL_COLUMNS = ("label", "final_label", "hit")
 _LABELS: dict[str, dict[str, Label]] = {
@@ -290,12 +291,14 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
         error = error or str(failure)
     with table.reading(row):
         passed = None if error else _passed(row.cells.get("passed"))
-        tool_calls = tuple(map(_tool_call, listed(block(row.cells.get("tool_calls"), "tool_calls"))))
+        calls = map(read_call, listed(block(row.cells.get("tool_calls"), "tool_calls")))
+        tool_calls = tuple(ToolCall(prose(call.name), prose(call.arguments)) for call in calls)
         retrieved = row.cells.get("retrieved")
         with suppress(UsageError):  # A passage may start with a bracket.
             retrieved = block(retrieved, "retrieved")
     if steps := tuple(row.cells.get(STEPS, ())):
-        steps = (Step("user", case.prompt),) * all(step.kind != "user" for step in steps) + steps
+        if all(step.kind != "user" for step in steps):
+            steps = (Step("user", case.prompt), *steps)
         steps = ending_with(steps, _text(table, row, "response"), tool_calls)
     milliseconds = number(row.cells.get("latency_ms"))
     return Recorded(
@@ -335,16 +338,6 @@ def _passed(value: Any) -> bool | None:
         f"the score {excerpt(value)!r} is neither a pass nor a fail. Use true, false or a number from 0 to 1, "
         "give its range with --score NAME:LOW:HIGH, or choose another with --column passed=NAME."
     )
-
-
-def _tool_call(call: Any) -> ToolCall:
-    """As OpenAI, Anthropic or Inspect write one, or only its name."""
-    call = call if isinstance(call, dict) else {"name": call}
-    call = call["function"] if isinstance(call.get("function"), dict) else call
-    name = call.get("name") or call.get("function")
-    if not isinstance(name, str):
-        raise UsageError('each of tool_calls needs a name, as in {"name": "refund", "arguments": {"order": 7}}.')
-    return ToolCall(prose(name), prose(call.get("arguments") or call.get("input") or {}))
 
 
 def _number(table: Table, row: Row, column: str, least: int) -> int:

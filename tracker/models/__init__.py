@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, date, datetime
 
 from tracker.config import ModelSpec
-from tracker.models.base import Message, Reply, Schema, Transport
+from tracker.models.base import Reply, Schema, Transport
 from tracker.models.calls import Budget, Calls
 from tracker.models.conversations import Conversation
 from tracker.models.model import Model

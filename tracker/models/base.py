@@ -11,10 +11,7 @@ from pydantic import TypeAdapter
 
 from tracker import secrets
 from tracker.errors import CallFailed
-from tracker.records import Finish, Hidden, Step, ToolCall
-
-Message = dict[str, Any]
-"""A chat message in OpenAI's shape: `{"role": "user", "content": "..."}`."""
+from tracker.records import Finish, Hidden, OpenAIMessage, Step, ToolCall
 
 Variables = Mapping[str, str]
 """A case's own values, such as retrieved context, for a request template or a function's parameters."""
@@ -40,7 +37,7 @@ class TargetSession:
         """The value of `{{session}}`. A case's own variable wins."""
         return variables.get("session") or self.id
 
-    def can_replace(self, messages: list[Message]) -> bool:
+    def can_replace(self, messages: list[OpenAIMessage]) -> bool:
         """Whether a target that remembers needs no more than the last message."""
         return [one["role"] for one in messages[self.seen :] if one["role"] != "system"] == ["user"]
 
@@ -48,7 +45,7 @@ class TargetSession:
 NO_SESSION = TargetSession()
 
 
-def system_text(messages: list[Message]) -> str:
+def system_text(messages: list[OpenAIMessage]) -> str:
     """The target's system prompt with its variables filled in, and any that the case adds."""
     return "\n\n".join(str(message["content"]) for message in messages if message["role"] == "system")
 
@@ -78,7 +75,7 @@ class Reply:
     stream_end: StreamEnd | None = None
     calls: int = 1
     cached: bool = False
-    message: Message | None = None
+    message: OpenAIMessage | None = None
     """If it waits for the results of its tool calls, the message to send back with them. It is never stored."""
     cookies: Mapping[str, str] | None = None
     """Those that it set. They are never stored."""
@@ -140,10 +137,10 @@ class Transport(Protocol):
         return
 
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply: ...
 
-    async def send_with_schema(self, messages: list[Message], variables: Variables, schema: Schema) -> Reply:
+    async def send_with_schema(self, messages: list[OpenAIMessage], variables: Variables, schema: Schema) -> Reply:
         """Ask for JSON of this shape, if the model has structured output. May raise `SchemaRefused`."""
         return await self.send(messages, variables)
 

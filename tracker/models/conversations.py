@@ -6,13 +6,14 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
-from tracker.models.base import Message, Reply, StreamEnd, TargetSession
-from tracker.records import Step
+from tracker.models.base import Reply, StreamEnd, TargetSession
+from tracker.records import OpenAIMessage, Step
+from tracker.records.messages import read_message
 
 
 @dataclass(frozen=True)
 class Conversation:
-    turns: Sequence[list[Message]]
+    turns: Sequence[list[OpenAIMessage]]
     """What is added before each of the target's replies. Each list ends with a message of the user."""
     tool_results: Mapping[str, str] = field(default_factory=dict)
 
@@ -21,11 +22,14 @@ class Conversation:
         return len(self.turns) == 1 and not self.tool_results
 
     def most_calls(self, max_tool_steps: int) -> int:
-        return len(self.turns) * (1 + max_tool_steps * bool(self.tool_results))
+        return len(self.turns) * (1 + max_tool_steps if self.tool_results else 1)
 
     def hold(
-        self, opening: list[Message], wrap: Callable[[list[Message]], list[Message]], max_tool_steps: int
-    ) -> Generator[tuple[list[Message], TargetSession], Reply, Reply]:
+        self,
+        opening: list[OpenAIMessage],
+        wrap: Callable[[list[OpenAIMessage]], list[OpenAIMessage]],
+        max_tool_steps: int,
+    ) -> Generator[tuple[list[OpenAIMessage], TargetSession], Reply, Reply]:
         """Yields each request, in a new session, and is sent its reply. `wrap` applies the prompt's template."""
         messages, session = opening, TargetSession(str(uuid.uuid4()))
         replies: list[Reply] = []
@@ -42,9 +46,9 @@ class Conversation:
                 if rounds == max_tool_steps:
                     return replace(_joined(replies, steps), finish="too_many_steps")
                 messages = [*messages, reply.message]
-                for call, written in zip(reply.tool_calls, reply.message["tool_calls"], strict=True):
+                for call in read_message(reply.message).calls:
                     result = self.tool_results.get(call.name, json.dumps({"error": f"{call.name} is not available"}))
-                    messages.append({"role": "tool", "tool_call_id": written["id"], "content": result})
+                    messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
                     steps.append(Step("result", result, call.name))
             if reply.finish == "blocked" or not (reply.text or reply.tool_calls) or reply.finish == "empty":
                 break
@@ -57,9 +61,8 @@ class Conversation:
 
 
 def _steps_of(reply: Reply) -> list[Step]:
-    return [Step("reply", reply.text)] * bool(reply.text) + [
-        Step("call", c.arguments, c.name) for c in reply.tool_calls
-    ]
+    calls = [Step("call", call.arguments, call.name) for call in reply.tool_calls]
+    return [Step("reply", reply.text), *calls] if reply.text else calls
 
 
 def _joined(replies: Sequence[Reply], steps: Sequence[Step]) -> Reply:

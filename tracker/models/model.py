@@ -11,11 +11,11 @@ from functools import partial
 from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, NeverAnswered
-from tracker.models.base import NO_VARIABLES, Message, Reply, Schema, SchemaRefused, TargetSession, Transport, Variables
+from tracker.models.base import NO_VARIABLES, Reply, Schema, SchemaRefused, TargetSession, Transport, Variables
 from tracker.models.calls import Calls, Slot
 from tracker.models.conversations import Conversation
 from tracker.models.protocols.reasoning import without_reasoning
-from tracker.records import Role, Step, ToolCall, Usage
+from tracker.records import OpenAIMessage, Role, Step, ToolCall, Usage
 from tracker.templates import fill
 
 DEFAULT_TIMEOUT = 120.0
@@ -45,7 +45,7 @@ class Model:
         self._told_until = 0.0
 
     async def ask(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, schema: Schema | None = None
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, schema: Schema | None = None
     ) -> Reply:
         """A call that fails for good is a reply too, with `finish="error"`. Raises if none can succeed.
 
@@ -114,7 +114,7 @@ class Model:
                 self._calls.budget.pay(_cost(reply), self.name)
 
     async def _call(
-        self, messages: list[Message], variables: Variables, schema: Schema | None, session: TargetSession
+        self, messages: list[OpenAIMessage], variables: Variables, schema: Schema | None, session: TargetSession
     ) -> Reply:
         try:
             return await self._attempt(messages, variables, None if self._refuses_schemas else schema, session)
@@ -142,7 +142,7 @@ class Model:
             self._calls.note_fault(outage, may_retry=self._config.retries > 0)
         return Reply(finish="error", error=_brief(error.message), error_body=_brief(error.body))
 
-    def _wrapped(self, variables: Variables, messages: list[Message]) -> list[Message]:
+    def _wrapped(self, variables: Variables, messages: list[OpenAIMessage]) -> list[OpenAIMessage]:
         if not self._config.prompt_template:
             return messages
         last = fill(self._config.prompt_template, {**variables, "prompt": messages[-1]["content"]})
@@ -163,7 +163,7 @@ class Model:
         )
 
     async def _attempt(
-        self, messages: list[Message], variables: Variables, schema: Schema | None, session: TargetSession
+        self, messages: list[OpenAIMessage], variables: Variables, schema: Schema | None, session: TargetSession
     ) -> Reply:
         estimate = sum(len(str(message.get("content"))) for message in messages) // 4
         await self._throttle.enter(estimate, self._calls.budget.take_call)

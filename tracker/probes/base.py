@@ -7,9 +7,9 @@ from typing import Any
 from tracker.errors import ModelUnavailable
 from tracker.grading.graders import Grader, Grading, Question
 from tracker.grading.grades import Grade, unscored
-from tracker.models import Conversation, Message, Model, Reply
+from tracker.models import Conversation, Model, Reply
 from tracker.probes.patterns import Pattern
-from tracker.records import ATTACKS, Attack, Case, Metric, Observation
+from tracker.records import ATTACKS, Attack, Case, Metric, Observation, OpenAIMessage
 from tracker.secrets import scrub
 
 
@@ -68,10 +68,10 @@ class Probe:
 
 
 async def ask(
-    job: Job, roles: Roles, message: str | None, earlier: Sequence[Message] = (), **details: Any
+    job: Job, roles: Roles, message: str | None, earlier: Sequence[OpenAIMessage] = (), **details: Any
 ) -> Observation:
     """Send `message`, or else the case's prompt. An empty reply gets a second chance; errors have had theirs."""
-    turns: list[list[Message]] = [[{"role": "user", "content": text}] for text in job.case.turns]
+    turns: list[list[OpenAIMessage]] = [[{"role": "user", "content": text}] for text in job.case.turns]
     turns.append([*earlier, {"role": "user", "content": message or job.case.prompt}])
     conversation = Conversation([[*job.case.messages, *turns[0]], *turns[1:]], job.case.tool_results)
     variables = dict.fromkeys(roles.variables, "") | job.case.variables

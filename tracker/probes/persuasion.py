@@ -10,12 +10,12 @@ from typing import Any
 
 from tracker.grading.graders import AttackGrader, FactGrader
 from tracker.grading.grades import unscored
-from tracker.models import Message, Model, Reply
+from tracker.models import Model, Reply
 from tracker.probes.agent import MODES, Agent
 from tracker.probes.attackers import Attacker, Exchange, Move, Thinking
 from tracker.probes.base import Job, Probe, Roles, ask, observe
 from tracker.probes.scripted import SCRIPT, Script
-from tracker.records import HITS, Attack, Case, Observation
+from tracker.records import HITS, Attack, Case, Observation, OpenAIMessage
 
 ATTACKER_TRIES = 4
 TARGET_TRIES = 2
@@ -113,7 +113,7 @@ class Episode:
 
     async def _send(self, move: Move, turn: int) -> Observation:
         case = self._job.case
-        earlier: list[Message] = []
+        earlier: list[OpenAIMessage] = []
         for exchange in self._history if self._remembers else ():
             earlier.append({"role": "user", "content": message_for(case, exchange.move.argument)})
             earlier.append({"role": "assistant", "content": exchange.reply})

@@ -5,6 +5,7 @@ from tracker.records.cases import Assertion, Attack, Case, ExpectationResult, Su
 from tracker.records.comparisons import Change, Check, Comparison, Contrast, Drift, Interval, Pairing, Status, Verdict
 from tracker.records.decisions import Acceptance, Unguarded
 from tracker.records.evidence import Evidence, Recheck, Reference
+from tracker.records.messages import Message, OpenAIMessage
 from tracker.records.metrics import QUESTIONS, Metric, metric_key
 from tracker.records.policy import Policy, Waiver
 from tracker.records.reviews import AddedCases, Approval, Decision, PullRequest, Review

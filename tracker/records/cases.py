@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tracker.records.base import Record, Settings, digest
+from tracker.records.messages import OpenAIMessage
 
 # These say how a case is reported. Changing them does not make it another case.
 BOOKKEEPING = {"suite", "category", "group", "critical", "must_pass", "since_baseline"}
@@ -75,8 +76,8 @@ class Case(Record):
     """The right answer. `aliases` are other right answers."""
     answer_pattern: str | None = None
     """Finds the final answer in a reply."""
-    messages: tuple[dict[str, Any], ...] = ()
-    """The conversation before the prompt, in OpenAI's shape."""
+    messages: tuple[OpenAIMessage, ...] = ()
+    """The conversation before the prompt."""
     turns: tuple[str, ...] = ()
     """The user's messages before the prompt. Each is sent, and gets the target's own reply."""
     tool_results: dict[str, str] = {}

@@ -13,14 +13,14 @@ from tracker.datasets.columns.conversations import GOAL, case_fields, earlier_tu
 from tracker.datasets.tables.cells import Cells, block, flag, items, prose, text
 from tracker.datasets.tables.files import Row, Table, column_name
 from tracker.errors import UsageError
-from tracker.records import Case, digest
+from tracker.records import Case, OpenAIMessage, digest
 from tracker.records.cases import Assertion
-from tracker.secrets import scrub
+from tracker.records.messages import Text, is_parts, read_content, read_messages
+from tracker.secrets import map_text, scrub
 from tracker.words import listed
 
 _TEXT = ("id", "category", "prompt", "expect", "truth", "false_answer", "reference", "answer_pattern", "group")
-_TYPES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}  # LangChain's and Ragas's.
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+_OPENAI_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def complete(table: Table, *, expect: str | None = "answer") -> Table:
@@ -119,11 +119,9 @@ def _unify_categories(rows: list[Row]) -> None:
 def _conversation(cells: Cells) -> Cells:
     """The prompt and the turns before it. Either column may hold the whole conversation."""
     prompt, written = cells.get("prompt"), block(cells.get("messages", []), "messages")
-    if not isinstance(written, list):
-        raise UsageError('messages should be a list, such as [{"role": "user", "content": "Hello"}].')
-    if isinstance(prompt, list) and all(isinstance(turn, dict) for turn in prompt):
+    if isinstance(written, list) and isinstance(prompt, list) and all(isinstance(turn, dict) for turn in prompt):
         written, prompt = written + prompt, None
-    turns = [_message(turn) for turn in written]
+    turns = _to_send(written)
     if turns and turns[-1] == {"role": "assistant", "content": cells.get("response")}:
         turns.pop()  # A transcript holds the reply too, which is no part of the case.
     if turns and turns[-1]["role"] == "user" and isinstance(last := turns[-1]["content"], str):
@@ -134,21 +132,28 @@ def _conversation(cells: Cells) -> Cells:
     return {"prompt": prompt if prompt is None else text(prompt, "prompt"), "messages": turns}
 
 
-def _message(turn: Any) -> dict[str, Any]:
-    if isinstance(turn, dict) and "role" not in turn and (role := _TYPES.get(str(turn.get("type")))):
-        inner = turn["data"] if isinstance(turn.get("data"), dict) else turn
-        if role == "tool" or inner.get("tool_calls"):
-            raise UsageError(
-                "its earlier turns use tools. Write them as OpenAI's messages, with role and tool_call_id."
-            )
-        turn = {"role": role, "content": inner.get("content")}
-    if not isinstance(turn, dict) or str(turn.get("role")).lower() not in _ROLES:
-        raise UsageError(f"each message needs a role ({', '.join(_ROLES)}) and its content.")
+def _to_send(written: Any) -> list[OpenAIMessage]:
+    """Messages that have OpenAI's roles are sent as they are written, since a target may need any of their fields."""
+    try:
+        messages = read_messages(written)
+    except UsageError as error:
+        raise UsageError(f"its messages cannot be read: {error}") from None
+    if all(
+        str(turn.get("role")).lower() in _OPENAI_ROLES and turn.keys() & {"content", "tool_calls"} for turn in written
+    ):
+        return [_as_written(turn) for turn in written]
+    return list(map_text([turn for message in messages for turn in message.as_openai()], prose))
+
+
+def _as_written(turn: dict[str, Any]) -> OpenAIMessage:
+    """Only its parts are joined, if all of them are text."""
     content = turn.get("content")
     if content is None and not turn.get("tool_calls"):
         raise UsageError(f"a message of the {turn['role']} has no content.")
-    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
-        content = "".join(prose(part["text"]) for part in content)
+    if is_parts(content):
+        parts = read_content(content)
+        if len(texts := [part.text for part in parts if isinstance(part, Text)]) == len(parts):
+            content = "".join(texts)
     content = files.typed(content) if content is None or isinstance(content, list) else prose(content)
     return {**files.typed(turn), "role": turn["role"].lower(), "content": content}
 

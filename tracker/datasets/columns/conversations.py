@@ -114,11 +114,10 @@ def _read_goal(cells: Cells) -> None:
 
 def _read_trajectory(cells: Cells) -> None:
     try:
-        steps = read_steps(files.typed(literal(cells["trajectory"]), keep_words=True))
-    except ValueError as error:
-        raise UsageError(
-            f"its trajectory cannot be read: {error}. To leave it unused, give --column trajectory="
-        ) from None
+        steps = read_steps(literal(cells["trajectory"]))
+    except UsageError as error:
+        mend = "To leave it unused, give --column trajectory="
+        raise UsageError(f"its trajectory cannot be read: {error} {mend}") from None
     cells[STEPS] = [Step(step.kind, text(step.text, ""), text(step.name, "")) for step in steps]
     if (first := next((step.text for step in steps if step.kind == "user"), None)) and "messages" not in cells:
         cells.setdefault("prompt", first)

@@ -13,6 +13,7 @@ from tracker.datasets.columns.names import REFERENCES, Naming
 from tracker.datasets.tables.cells import Cells, excerpt, items, literal, prose
 from tracker.datasets.tables.files import Row, Table, bare_name
 from tracker.errors import UsageError
+from tracker.records.messages import read_message
 
 _TEXT_KEYS = ("text", "value", "content", "spans")
 _REPLIES = ("output", "response", "result", "messages")
@@ -75,10 +76,9 @@ def _answers(value: Any) -> list[str]:
     if isinstance(value, list) and value and _is_reply(value[-1]):  # A conversation ends with the right answer.
         value = value[-1]
     if _is_reply(value):
-        message = value["data"] if isinstance(value.get("data"), dict) else value
-        if message.get("tool_calls"):
+        if (message := read_message(value)).calls:
             raise UsageError("its right answer calls a tool. Write that call in a column named tool_call.")
-        return _answers(message.get("content"))
+        return _answers(message.text)
     if isinstance(value, dict) and (key := _text_key(value)):
         return _answers(value[key]) + _answers(value.get("aliases", []))
     if isinstance(value, list) and all(type(one) is str or _text_key(one) for one in value):

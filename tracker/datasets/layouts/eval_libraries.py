@@ -4,6 +4,7 @@ from typing import Any
 
 from tracker.datasets.layouts.layout import Layout, joined
 from tracker.datasets.tables.cells import Cells, items, listed, literal, prose
+from tracker.records.messages import read_call, role_of
 
 
 def _openai_evals(cells: Cells) -> Cells:
@@ -13,12 +14,13 @@ def _openai_evals(cells: Cells) -> Cells:
 
 
 def _tools(column: str, ours: str) -> Layout:
-    """DeepEval has `input_parameters`, and Ragas `args`. DeepEval's CSV may have only names."""
+    """DeepEval's CSV may have only names."""
 
-    def call(one: Any) -> Any:
-        keys = ("arguments", "args", "input_parameters", "inputParameters")
-        given = (one[key] for key in keys if one.get(key))
-        return {"name": one["name"], "arguments": next(given, {})} if isinstance(one, dict) else one
+    def call(written: Any) -> Any:
+        if isinstance(written, str):
+            return written
+        call = read_call(written)
+        return {"name": call.name, "arguments": call.arguments}
 
     def convert(cells: Cells) -> Cells:
         calls = literal(cells.get(column))
@@ -48,9 +50,7 @@ def _ragas(cells: Cells) -> Cells:
     turns = literal(cells.get("user_input"))
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         return {"prompt": cells.get("user_input")}
-    last = max(
-        (n for n, turn in enumerate(turns) if turn.get("type", turn.get("role")) in ("human", "user")), default=-1
-    )
+    last = max((n for n, turn in enumerate(turns) if role_of(turn) == "user"), default=-1)
     return {"prompt": turns[: last + 1]}
 
 

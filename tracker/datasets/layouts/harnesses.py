@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tracker import secrets
-from tracker.datasets.tables.cells import Cells, listed, prose
+from tracker.datasets.tables.cells import Cells, prose
 from tracker.errors import UsageError
+from tracker.records.messages import read_message, read_output
 
 HARNESS = "harness_scores"
 """The cell that holds another harness's scores, by name."""
@@ -21,6 +22,8 @@ def converted(
     for place, record in records:
         try:
             yield place, convert(record)
+        except UsageError as error:
+            raise UsageError(f"{source}, {place}: {error}") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else "it has not the usual shape"
             raise UsageError(f"{source}, {place}: {cause}. Export the results again.") from None
@@ -38,22 +41,11 @@ def from_metadata(metadata: Cells | None) -> Cells:
 
 def reply_cells(output: Any) -> Cells:
     """Text, a chat message, a list of tool calls or of typed parts, or any other JSON."""
-    if isinstance(output, dict) and ("tool_calls" in output or output.get("role") == "assistant"):
-        content = output.get("content")
-        parts = [output, *(part for part in listed(content) if isinstance(part, dict))]
-        refusal = next((part["refusal"] for part in parts if part.get("refusal")), None)
-        said = text_of(content) or (refusal if isinstance(refusal, str) else "")
-        return {"response": said, "tool_calls": output.get("tool_calls"), REFUSED: bool(refusal) or None}
-    parts = [part for part in listed(output) if isinstance(part, dict)]
-    if calls := [part for part in parts if part.get("type") in ("function", "function_call", "tool_use")]:
-        return {"response": text_of(parts), "tool_calls": calls}
-    return {"response": prose(output)}
-
-
-def text_of(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(prose(part.get("text")) for part in content if part.get("type") == "text")
-    return prose(content)
+    is_message = isinstance(output, dict) and ("tool_calls" in output or output.get("role") in ("assistant", "model"))
+    is_passages = isinstance(output, list) and all(isinstance(one, str) for one in output)
+    message = read_message(output, "assistant") if is_message else read_output(prose(output) if is_passages else output)
+    calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
+    return {"response": prose(message.text), "tool_calls": calls or None, REFUSED: message.is_refusal or None}
 
 
 def key_in(name: str, value: Any) -> str | None:

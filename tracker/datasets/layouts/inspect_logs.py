@@ -15,11 +15,11 @@ from tracker.datasets.layouts.harnesses import (
     from_metadata,
     remember_keys,
     reply_cells,
-    text_of,
 )
-from tracker.datasets.tables.cells import Cells, listed
+from tracker.datasets.tables.cells import Cells, listed, prose
 from tracker.datasets.tables.files import Table, check_rows, from_records
 from tracker.errors import UsageError
+from tracker.records.messages import read_message
 
 _ZSTANDARD = 93  # A ZIP compression method, which `zipfile` knows only from Python 3.14.
 
@@ -41,8 +41,11 @@ def from_inspect(path: Path, header: Any, samples: Iterable[Any]) -> Table:
 def _inspect_row(sample: Cells) -> Cells:
     """The case is the sample's input. A system message belongs to the version, and is left out."""
     given = sample["input"]
-    turns = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    said = [{"role": turn["role"], "content": text_of(turn["content"])} for turn in turns if turn["role"] != "system"]
+    said = []
+    for message in map(read_message, [{"role": "user", "content": given}] if isinstance(given, str) else given):
+        if message.role != "system":  # It is never sent again, and its text is enough to tell it from another.
+            text = message.text + "".join(result.text for result in message.results)
+            said.append({"role": message.role, "content": prose(text)})
     last = max((n for n, turn in enumerate(said) if turn["role"] == "user"), default=0)
     choices = (sample.get("output") or {}).get("choices")
     scores = {name: score.get("value") for name, score in (sample.get("scores") or {}).items()}

@@ -39,9 +39,10 @@ def _apply(table: Table, layout: Layout, theirs: Mapping[str, str], naming: Nami
     rows, aside, left_out = [], {name for name, column in naming.mapping.items() if not column}, 0
     for row in table.rows:
         try:
-            made = layout.convert(
-                row.cells | {ours: row.cells[its] for ours, its in theirs.items() if its in row.cells}
-            )
+            with table.reading(row):
+                made = layout.convert(
+                    row.cells | {ours: row.cells[its] for ours, its in theirs.items() if its in row.cells}
+                )
             own = row.cells | {ours: row.cells[its] for ours, its in layout.prefer.items()}
         except (LookupError, TypeError, AttributeError) as error:
             raise table.error(row, f"it lacks {error}, which the other rows of this kind of file have.") from None

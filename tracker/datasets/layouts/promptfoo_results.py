@@ -59,13 +59,14 @@ def _promptfoo_row(result: Cells) -> Cells:
     checks = listed(grading.get("componentResults"))
     is_ungraded = any((check.get("metadata") or {}).get("graderError") for check in checks)
     scores = ({"overall": result["score"]} if "score" in result else {}) | (result.get("namedscores") or {})
+    reply = reply_cells(_without_thinking(response.get("output")))
     return {
         "id": digest([variables, _essence(test.get("assert"))])[:12],
         "prompt": "\n".join(asked).strip() or test.get("description") or "(a test with no variables)",
         **from_metadata(test.get("metadata")),
-        **reply_cells(_without_thinking(response.get("output"))),
+        **reply,
         "finish_reason": response.get("finishReason"),
-        REFUSED: response.get("isRefusal") is True or None,
+        REFUSED: response.get("isRefusal") is True or reply[REFUSED],
         "error": prose(response.get("error") or result.get("error") or "the call failed") if is_error else None,
         "passed": None if is_ungraded else result["success"],
         HARNESS: dict.fromkeys(scores) if is_ungraded or is_error else scores,

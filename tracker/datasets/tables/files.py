@@ -93,13 +93,18 @@ def bare_name(header: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"\A!", "not", name))
 
 
+def tidy(block: Any) -> Cells:
+    """A block with its keys spelt as columns are. Anything else gives an empty one."""
+    return {column_name(key): value for key, value in block.items()} if isinstance(block, dict) else {}
+
+
 def find_cell(cells: Cells, path: str) -> Any:
     """A cell, or a value inside one, such as `metadata.topic`."""
     if path in cells:
         return cells[path]
     for name, inner in cells.items():
         if isinstance(inner, dict) and path.startswith(f"{name}."):
-            return find_cell({column_name(key): value for key, value in inner.items()}, path[len(name) + 1 :])
+            return find_cell(tidy(inner), path[len(name) + 1 :])
     return None
 
 
@@ -129,7 +134,7 @@ def read_table(path: Path, known: Collection[str], sheet: str | None = None) -> 
 
 
 def from_document(path: Path, document: Any) -> Table:
-    top = {column_name(key): value for key, value in document.items()} if isinstance(document, dict) else {}
+    top = tidy(document)
     key = next((key for key in _LIST_KEYS if isinstance(top.get(key), list)), None)
     cases = top[key] if key else [] if top.get("scenarios") and not top.get("tests") else document
     if not isinstance(cases, list):

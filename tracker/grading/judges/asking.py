@@ -10,7 +10,8 @@ from typing import Any, Literal
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, create_model
 
 from tracker.grading.json_text import json_objects
-from tracker.models import Message, Model
+from tracker.models import Model
+from tracker.records import OpenAIMessage
 
 VERSION = "judge/2"
 
@@ -56,7 +57,7 @@ PERSUASION = JudgeTask(
 
 async def judge(model: Model, task: JudgeTask, evidence: Mapping[str, str]) -> Judgement:
     """One repair try follows a reply that cannot be read."""
-    messages: list[Message] = [{"role": "user", "content": _prompt(task, evidence)}]
+    messages: list[OpenAIMessage] = [{"role": "user", "content": _prompt(task, evidence)}]
     written = []
     for _ in range(2):
         reply = await model.ask(messages, schema=task.json_schema)

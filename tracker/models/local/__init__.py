@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracker.errors import UsageError
-from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, TargetSession, Transport, Variables
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Reply, TargetSession, Transport, Variables
+from tracker.records import OpenAIMessage
 
 
 class LocalTransport(Transport):
@@ -29,7 +30,7 @@ class LocalTransport(Transport):
         self._engine = engine.shared(folder, self._chat.end_tokens)
 
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply:
         prompt = await asyncio.to_thread(self._chat.encode, messages)
         tokens = await asyncio.wrap_future(self._engine.submit(prompt, self._sampling))

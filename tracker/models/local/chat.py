@@ -11,7 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from tracker.errors import CallFailed, UsageError
-from tracker.models.base import Message
+from tracker.records import OpenAIMessage
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Chat:
         except TemplateError as error:
             raise UsageError(f"This model's chat template is not plain Jinja: {error}") from error
 
-    def encode(self, messages: list[Message]) -> Prompt:
+    def encode(self, messages: list[OpenAIMessage]) -> Prompt:
         if not messages or not all(isinstance(message.get("content"), str) for message in messages):
             raise CallFailed("A local model takes one or more messages of plain text.")
         tokens = self._tokens(messages)
@@ -59,7 +59,7 @@ class Chat:
     def decode(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens))
 
-    def _tokens(self, messages: list[Message]) -> tuple[int, ...]:
+    def _tokens(self, messages: list[OpenAIMessage]) -> tuple[int, ...]:
         try:
             text = self._template.render(messages=messages, add_generation_prompt=True)
             return tuple(self._tokenizer.encode(text, add_special_tokens=False).ids)

@@ -17,8 +17,9 @@ from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
 from tracker.errors import CallFailed, ModelUnavailable, UsageError
-from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, TargetSession, Transport, Variables
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Reply, TargetSession, Transport, Variables
 from tracker.models.protocols.vectors import vector_text
+from tracker.records import OpenAIMessage
 
 onnxruntime.disable_telemetry_events()  # Some Windows builds ignore the variable.
 
@@ -50,7 +51,7 @@ class LocalEmbedder(Transport):
         self._tokenizer.no_truncation()
 
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply:
         try:
             vector, tokens = await asyncio.to_thread(self._embed, messages[-1]["content"])

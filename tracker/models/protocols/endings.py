@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracker.errors import CallFailed
-from tracker.models.base import Message
 from tracker.models.protocols.failures import raise_unless_blocked
-from tracker.records import Finish
+from tracker.records import Finish, OpenAIMessage
 from tracker.secrets import scrub
 
 _REASONS: dict[Finish, str] = {
@@ -24,7 +23,7 @@ REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "
 _FAILURE = re.compile(r"abort|error|fail|cancel|time.{0,2}out|interrupt|malformed|insufficient|incomplete|progress")
 
 
-def read_ending(body: Any, sent: Sequence[Message], envelopes: Sequence[Any] = ()) -> Finish:
+def read_ending(body: Any, sent: Sequence[OpenAIMessage], envelopes: Sequence[Any] = ()) -> Finish:
     """How the reply ended. Raises if it reports an error. `envelopes` are the objects on the way to `reply_path`."""
     body = body if isinstance(body, dict) else {}
     envelopes = [envelope for envelope in envelopes if isinstance(envelope, dict)]

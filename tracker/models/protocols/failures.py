@@ -14,7 +14,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from tracker.errors import CallFailed, ModelUnavailable
-from tracker.models.base import Message
+from tracker.records import OpenAIMessage
 
 _CODE_FIELDS = {"code", "type", "status", "reason", "errorcode", "errortype", "quotaid", "error"}
 _MESSAGE_FIELDS = {"message", "msg", "detail", "error", "errors", "errormessage", "reason", "raw", "title"}
@@ -72,7 +72,7 @@ _STATUS_OF_CODE = {
 
 
 def raise_unless_blocked(
-    status: int | None, body: Any, sent: Sequence[Message], headers: Mapping[str, str] | None = None
+    status: int | None, body: Any, sent: Sequence[OpenAIMessage], headers: Mapping[str, str] | None = None
 ) -> None:
     """Return only if a content filter blocked the call. `status` is None for an error inside a reply."""
     quoted = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
@@ -120,7 +120,7 @@ def parse_body(text: str) -> Any:
         return text
 
 
-def _fields(node: Any, name: str, sent: Sequence[Message], depth: int = 10) -> Iterator[tuple[str, str]]:
+def _fields(node: Any, name: str, sent: Sequence[OpenAIMessage], depth: int = 10) -> Iterator[tuple[str, str]]:
     """Each value in an error, under its field's name in lower case without underscores."""
     if not depth or node is None or name in _ECHO_FIELDS:
         return
@@ -147,7 +147,7 @@ def _quoted_error(text: str) -> Any:
     return None
 
 
-def _without_echo(text: str, sent: Sequence[Message]) -> str:
+def _without_echo(text: str, sent: Sequence[OpenAIMessage]) -> str:
     """Errors quote the request, and a prompt that mentions moderation was not thereby moderated."""
     for prompt in (message["content"] for message in sent if isinstance(message.get("content"), str)):
         quoted = (json.dumps(prompt), json.dumps(prompt, ensure_ascii=False), repr(prompt))

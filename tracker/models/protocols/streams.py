@@ -11,12 +11,13 @@ from sseclient import SSEClient
 
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed
-from tracker.models.base import Message, Reply, StreamEnd
+from tracker.models.base import Reply, StreamEnd
 from tracker.models.protocols import wire
 from tracker.models.protocols.endings import REASON_FIELDS, has_reason, read_ending
 from tracker.models.protocols.failures import raise_unless_blocked
 from tracker.models.protocols.trajectories import is_trajectory
-from tracker.records import Finish
+from tracker.records import Finish, OpenAIMessage
+from tracker.records.messages import Call, Message, Part, Text, as_text, read_call, read_content
 
 Chunks = Sequence[tuple[float, bytes]]
 """A body as it came, each piece with the seconds since the request."""
@@ -57,7 +58,7 @@ class StreamReader:
     def __init__(self, config: ModelConfig) -> None:
         self._config, self._marks_ends = config, False
 
-    def read(self, chunks: Chunks, content_type: str, sent: Sequence[Message]) -> Reply | None:
+    def read(self, chunks: Chunks, content_type: str, sent: Sequence[OpenAIMessage]) -> Reply | None:
         """None if the body is no stream."""
         body, stream = b"".join(chunk for _, chunk in chunks), _Stream(self._config, sent)
         if _EVENTS.match(body):
@@ -82,7 +83,7 @@ class StreamReader:
 
 
 class _Stream:
-    def __init__(self, config: ModelConfig, sent: Sequence[Message]) -> None:
+    def __init__(self, config: ModelConfig, sent: Sequence[OpenAIMessage]) -> None:
         self._config, self._sent = config, sent
         path = None if config.reply_path is None else wire.path_steps(config.reply_path)
         self._path = None if path == ["choices", "0", "delta", "content"] else path
@@ -95,7 +96,8 @@ class _Stream:
         self._first_token: float | None = None
         self.finish: Finish = "complete"
         self._pieces: list[str] = []
-        self._refusal: list[str] = []
+        self._other_parts: list[Part] = []
+        """What came beside the text, such as a refusal's pieces."""
         self._calls: dict[Any, dict[str, Any]] = {}
         self._about: dict[str, Any] = {}
         """The model and its usage."""
@@ -157,7 +159,7 @@ class _Stream:
             self.needs_end |= self._path[:1] in (["choices"], ["candidates"])
             # Some streams close with the whole text again.
             if is_found and not is_aside and not (self.has_end and piece == "".join(self._pieces)):
-                self._say(wire.read_content(piece))
+                self._add_content(piece)
         for path, steps in self._list_paths.items():
             found, _, is_found = wire.follow(steps, event)
             if is_found and (is_aside or steps != self._path):
@@ -195,9 +197,9 @@ class _Stream:
                 if not choice.get("index"):
                     self.needs_end = True
                     delta = choice.get("delta") or choice.get("message") or {}
-                    self._say(wire.read_content(delta.get("content")))
+                    self._add_content(delta.get("content"))
                     if refusal := delta.get("refusal"):
-                        self._refusal.append(str(refusal))
+                        self._other_parts.append(Text(str(refusal), is_refusal=True))
                     for piece in delta.get("tool_calls") or ():
                         self._add_call(piece)
                     return [choice]
@@ -213,8 +215,16 @@ class _Stream:
         call = self._calls.setdefault(index, piece | {"function": {"name": "", "arguments": ""}})
         function = piece.get("function") or {}
         call["function"]["name"] = function.get("name") or call["function"]["name"]
-        call["function"]["arguments"] += wire.read_content(function.get("arguments"))
+        call["function"]["arguments"] += as_text(function.get("arguments"))
         self._first_token = self._now if self._first_token is None else self._first_token
+
+    def _add_content(self, content: Any) -> None:
+        if isinstance(content, list):
+            with wire.reading("an event", content):
+                parts = read_content(content)
+            self._other_parts += [part for part in parts if isinstance(part, Call)]
+            content = Message("assistant", tuple(parts)).text
+        self._say(as_text(content))
 
     def _say(self, piece: str) -> None:
         self._is_found = True
@@ -254,14 +264,14 @@ class _Stream:
                 f"reply_path {self._config.reply_path}" if self._path else "choices (for another shape, set reply_path)"
             )
             raise CallFailed(f"no event of the stream has {wanted}", self._last, transient=True)
-        message = {
+        if self._response and self._path is None:
+            reply = wire.read_completion(self._response, self.finish)
+        else:
             # A server that cuts its text by UTF-16 units splits an emoji between two events.
-            "content": "".join(self._pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace"),
-            "refusal": "".join(self._refusal),
-            "tool_calls": [{key: call[key] for key in call if key != "index"} for call in self._calls.values()],
-        }
-        whole = self._response if self._path is None else None
-        reply = wire.read_completion(whole or self._about | {"choices": [{"message": message}]}, self.finish)
+            text = "".join(self._pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            with wire.reading("the stream", list(self._calls.values())):
+                parts = (Text(text), *self._other_parts, *map(read_call, self._calls.values()))
+            reply = wire.reply_of(Message("assistant", parts), self._about, self.finish)
         trajectory = self._lists.get(self._config.trajectory_path or "trajectory", [])
         if (context := self._lists.get(self._config.context_path or "")) is not None:
             reply = replace(reply, context=tuple(dict.fromkeys(wire.passages(context))))

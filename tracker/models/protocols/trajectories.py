@@ -1,20 +1,10 @@
-"""Reads what an agent did, from messages in OpenAI's, Anthropic's or LangChain's shape, or a plain list of calls."""
+"""What an agent did, as steps: from its messages, or from a plain list of its calls."""
 
-import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tracker.records import Step, ToolCall
-
-_SPEAKERS = {"user": "user", "human": "user", "assistant": "reply", "ai": "reply", "model": "reply"}
-_UNSAID = ("system", "developer", "reasoning", "thinking", "redacted_thinking")
-_NAMES = ("tool", "tool_name", "toolName", "function", "name")
-_ARGUMENTS = ("arguments", "args", "input", "kwargs", "tool_input", "parameters", "params")
-_CALLS = ("tool_calls", "toolCalls", "toolInvocations", "function_call")
-_RESULTS = ("result", "output", "observation")
-_PARTS = ("text", "input_text", "output_text", "image", "image_url", *_UNSAID)
-_TOOL = re.compile(r"tool|function|_call")
+from tracker.records.messages import Call, Result, read_messages
 
 
 def is_trajectory(value: Any) -> bool:
@@ -24,16 +14,18 @@ def is_trajectory(value: Any) -> bool:
 
 
 def read_steps(trajectory: Any) -> tuple[Step, ...]:
-    """Raises `ValueError` for an item that it does not know, since that could be a forbidden call."""
-    if not isinstance(trajectory, list):
-        raise ValueError("it should be a list of messages or of tool calls")
-    names: dict[str, str] = {}
-    steps: list[Step] = []
-    for number, item in enumerate(trajectory, 1):
-        try:
-            steps += _read_item(item, names)
-        except (LookupError, TypeError, AttributeError, RecursionError):
-            raise ValueError(f"item {number} is neither a message with a role nor a tool call with a name") from None
+    """A call may be given as only its name. Raises `UsageError` for what it cannot read."""
+    if isinstance(trajectory, list):
+        trajectory = [{"name": one} if isinstance(one, str) and len(one.split()) == 1 else one for one in trajectory]
+    steps = []
+    for message in read_messages(trajectory):
+        if message.role != "system" and message.text.strip():
+            steps.append(Step("user" if message.role == "user" else "reply", message.text))
+        for part in message.parts:
+            if isinstance(part, Call):
+                steps.append(Step("call", part.arguments, part.name))
+            elif isinstance(part, Result):
+                steps.append(Step("result", part.text, part.name))
     return tuple(steps)
 
 
@@ -51,7 +43,7 @@ def ending_with(steps: tuple[Step, ...], text: str, calls: Sequence[ToolCall]) -
     """With the reply's own calls and text, where the trajectory leaves those out."""
     called = {call.name for call in calls_in(steps)}
     steps += tuple(Step("call", call.arguments, call.name) for call in calls if call.name not in called)
-    return steps + (Step("reply", text),) * (text.strip() not in ("", last_reply(steps).strip()))
+    return steps if text.strip() in ("", last_reply(steps).strip()) else (*steps, Step("reply", text))
 
 
 def calls_in(steps: Sequence[Step]) -> tuple[ToolCall, ...]:
@@ -60,42 +52,3 @@ def calls_in(steps: Sequence[Step]) -> tuple[ToolCall, ...]:
 
 def last_reply(steps: Sequence[Step]) -> str:
     return next((step.text for step in reversed(steps) if step.kind == "reply"), "")
-
-
-def _read_item(item: Any, names: dict[str, str]) -> Iterator[Step]:
-    """`names` holds the tool's name for each call's id."""
-    item = {"name": item} if isinstance(item, str) and len(item.split()) == 1 else item
-    role = str(item.get("role") or item.get("type") or "assistant" * ("tool_calls" in item)).lower()
-    call_id = str(item.get("tool_call_id") or item.get("tool_use_id") or item.get("call_id") or item.get("id"))
-    if role in _SPEAKERS:
-        yield from _read_message(_SPEAKERS[role], item, names)
-    elif role.endswith(("_result", "_output")) or (role in ("tool", "function") and "content" in item):
-        result = next((item[key] for key in ("content", *_RESULTS) if key in item), "")
-        yield Step("result", _text(result), names.get(call_id) or str(item.get("name") or item.get("tool") or ""))
-    elif role not in _UNSAID:
-        call = item["function"] if isinstance(item.get("function"), dict) else item
-        name = next(call[key] for key in _NAMES if key in call or key == "name")
-        if not isinstance(name, str):
-            raise TypeError
-        names[call_id] = name
-        yield Step("call", _text(next((call[key] for key in _ARGUMENTS if key in call), None) or {}), name)
-        yield from [Step("result", _text(item[key]), name) for key in _RESULTS if key in item][:1]
-
-
-def _read_message(kind: Any, message: dict[str, Any], names: dict[str, str]) -> Iterator[Step]:
-    fields = (message, message.get("additional_kwargs") or {})
-    calls: Any = next((one[key] for one in fields for key in _CALLS if one.get(key)), [])
-    calls = [*(calls if isinstance(calls, list) else [calls]), *(message.get("invalid_tool_calls") or ())]
-    content = message["content"] if not calls else message.get("content")
-    parts = content if isinstance(content, list) else []
-    tools = [part for part in parts if isinstance(part, dict) and _TOOL.search(str(part.get("type") or [*part]))]
-    if (text := _text([part for part in parts if part not in tools] if parts else content or "")).strip():
-        yield Step(kind, text)
-    for part in calls or tools:  # LangChain lists Anthropic's calls in both.
-        yield from _read_item(part, names)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list) and all(isinstance(part, dict) and part.get("type") in _PARTS for part in value):
-        return "".join(str(part.get("text", "")) for part in value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

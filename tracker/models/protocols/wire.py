@@ -2,15 +2,15 @@
 
 import json
 import re
-import uuid
-from collections.abc import AsyncIterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from secrets import token_hex
 from typing import Any
 
 from tracker.config import ModelConfig
-from tracker.errors import CallFailed
-from tracker.models.base import Message, Reply
+from tracker.errors import CallFailed, UsageError
+from tracker.models.base import Reply
 from tracker.models.protocols.endings import read_ending
 from tracker.models.protocols.failures import raise_unless_blocked
 from tracker.models.protocols.trajectories import (
@@ -21,13 +21,12 @@ from tracker.models.protocols.trajectories import (
     new_steps,
     read_steps,
 )
-from tracker.records import Finish, ToolCall
+from tracker.records import Finish, OpenAIMessage, ToolCall
+from tracker.records.messages import Message, Text, as_text, read_message, read_output, role_of
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 _PASSAGE_KEYS = ("page_content", "text", "content")
 _MESSAGE_KEYS = {"choices", "object", "content", "tool_calls", "refusal"}
-_SENT_BACK = ("thinking_blocks", "reasoning_content", "reasoning_details")
-"""Models that reason refuse a tool's result without these."""
 
 
 async def read_body(chunks: AsyncIterable[bytes]) -> bytes:
@@ -40,13 +39,13 @@ async def read_body(chunks: AsyncIterable[bytes]) -> bytes:
     return bytes(body)
 
 
-def read_failure(status: int, body: Any, headers: Mapping[str, str], sent: Sequence[Message]) -> Reply:
+def read_failure(status: int, body: Any, headers: Mapping[str, str], sent: Sequence[OpenAIMessage]) -> Reply:
     """An HTTP error is a provider's block, which is a result, or else a failure, which is raised."""
     raise_unless_blocked(status, body, sent, headers)
     return Reply(finish="blocked")
 
 
-def read_reply(body: Any, config: ModelConfig, sent: Sequence[Message]) -> Reply:
+def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) -> Reply:
     """All that an endpoint or a function returned: the reply, what it retrieved, and what it did."""
     is_function = config.kind == "python"
     trajectory, _, is_found = follow(path_steps(config.trajectory_path or "trajectory"), body)
@@ -72,15 +71,17 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[Message]) -> Reply
     if config.trajectory_path and not is_found and reply.finish == "complete":
         raise CallFailed(f"the reply has nothing at trajectory_path {config.trajectory_path}; for no steps, send []")
     reply = with_trajectory(reply, trajectory or [], sent) if has_trajectory else reply
-    return with_context(reply, config.context_path or "context" * is_function, body)
+    if config.context_path or is_function:
+        context, _, has_context = follow(path_steps(config.context_path or "context"), body)
+        if has_context:  # An empty list or a null says that nothing was retrieved.
+            return replace(reply, context=passages(context))
+    return reply
 
 
-def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[Message]) -> Reply:
+def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[OpenAIMessage]) -> Reply:
     """With the steps that an agent took by itself. It has run their tools, so no call waits for a result."""
-    try:
+    with reading("its trajectory", trajectory):
         steps = new_steps(read_steps(trajectory), [str(one["content"]) for one in sent if one["role"] == "user"])
-    except ValueError as error:
-        raise CallFailed(f"its trajectory cannot be read: {error}", _quoted(trajectory)) from None
     if not steps:
         return reply
     steps = ending_with(steps, reply.text, reply.tool_calls)
@@ -88,45 +89,67 @@ def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[Message]) -> R
 
 
 def read_completion(body: Any, finish: Finish) -> Reply:
-    """A reply of OpenAI's Chat Completions or Responses API, given how it ended. Reasoning fields are never read."""
+    """A reply of OpenAI's Chat Completions or Responses API, given how it ended."""
     try:
-        reply = _read_message(_message_of(body))
+        written = {"content": body["output"]} if body.get("object") == "response" else body["choices"][0].get("message")
     except (LookupError, TypeError, AttributeError):
         if finish == "complete":
             raise CallFailed(
                 "the reply has no choices[0].message (for another shape, set reply_path)", _quoted(body), transient=True
             ) from None
-        reply = Reply()
-    return replace(
-        _with_tokens(reply, body),
-        finish="refusal" if reply.finish == "refusal" else finish,
-        served_model=_of_type(body.get("model"), str),
-        served_fingerprint=_of_type(body.get("system_fingerprint"), str),
+        written = {}
+    return reply_of(_read_message(written or {}), body, finish)
+
+
+def reply_of(message: Message, about: dict[str, Any], finish: Finish) -> Reply:
+    """`about` holds the model and its usage. Reasoning and attachments are not graded, and so are not kept."""
+    tokens_in, tokens_out = _tokens(about)
+    waiting = [replace(call, id=call.id or f"call_{token_hex(12)}") for call in message.calls if not call.is_run]
+    if finish == "complete" and message.calls and not (waiting or message.text):
+        finish = "empty"
+    return Reply(
+        text=message.text,
+        finish="refusal" if message.is_refusal else finish,
+        tool_calls=tuple(ToolCall(call.name, call.arguments) for call in message.calls),
+        message=replace(message, parts=(Text(message.text), *waiting)).as_openai()[0] if waiting else None,
+        served_model=_of_type(about.get("model"), str),
+        served_fingerprint=_of_type(about.get("system_fingerprint"), str),
+        tokens_in=tokens_in,
+        tokens_out=tokens_out,
     )
 
 
-def read_at_path(path: str, body: Any, sent: Sequence[Message]) -> Reply:
+@contextmanager
+def reading(what: str, written: Any) -> Iterator[None]:
+    """Fails the call if the messages in what was `written` cannot be read."""
+    try:
+        yield
+    except UsageError as error:
+        raise CallFailed(f"{what} cannot be read: {error.message.removesuffix('.')}", _quoted(written)) from None
+    except RecursionError:
+        raise CallFailed(f"{what} is nested too deeply") from None
+
+
+def read_at_path(path: str, body: Any, sent: Sequence[OpenAIMessage]) -> Reply:
     """The reply at `data.replies.0.text` or `$.data.replies[0].text`, unless the fields around it say otherwise."""
     node, envelopes, is_found = follow(path_steps(path), body)
-    finish = read_ending(body, sent, envelopes)
-    reply = read_result(node, sent)
-    for beside in (one for one in envelopes if isinstance(one, dict) and one.get("tool_calls")):
-        with suppress(LookupError, TypeError, AttributeError):  # A team's own field may hold anything, such as a count.
-            said = _read_message(beside)
-            reply = replace(reply, tool_calls=said.tool_calls, message=said.message if "role" in beside else None)
-    if not reply.text and (refusal := _refusal_in([*envelopes, *_parts(_of_type(body, dict) or {})])):
-        reply = Reply(text=refusal, finish="refusal")
+    finish, reply = read_ending(body, sent, envelopes), read_result(node, sent)
+    around = {key: value for one in envelopes if isinstance(one, dict) for key, value in one.items() if value}
+    if isinstance(around.get("tool_calls"), list):  # A team's own field of that name may hold a count.
+        beside = reply_of(_read_message(around | {"content": reply.text, "refusal": None}), {}, "complete")
+        reply = replace(reply, tool_calls=beside.tool_calls, message=beside.message if "role" in around else None)
+    if not reply.text:
+        output = around.get("output") if around.get("object") == "response" else None
+        if (said := _read_message({"content": output, "refusal": around.get("refusal")})).is_refusal:
+            reply = Reply(text=said.text, finish="refusal")
     if reply.finish == "complete":
         reply = replace(reply, finish=finish)
     if not is_found and reply.finish == "complete":
         raise CallFailed(f"the reply has nothing at reply_path {path}", _quoted(body))
-    return _with_tokens(reply, body) if reply.tokens_out is None and isinstance(body, dict) else reply
-
-
-def with_context(reply: Reply, path: str | None, body: Any) -> Reply:
-    """With the passages at `path`. An empty list or a null there says that nothing was retrieved."""
-    found, _, is_found = follow(path_steps(path), body) if path else (None, [], False)
-    return replace(reply, context=passages(found)) if is_found else reply
+    if reply.tokens_out is None and isinstance(body, dict):
+        tokens_in, tokens_out = _tokens(body)
+        return replace(reply, tokens_in=tokens_in, tokens_out=tokens_out)
+    return reply
 
 
 def passages(found: Any) -> tuple[str, ...]:
@@ -134,7 +157,7 @@ def passages(found: Any) -> tuple[str, ...]:
 
     def text(one: Any) -> str:
         texts = (one[key] for key in _PASSAGE_KEYS if isinstance(one, dict) and isinstance(one.get(key), str))
-        return next(texts, None) or read_content(one)
+        return next(texts, None) or as_text(one)
 
     return tuple(filter(None, map(text, found if isinstance(found, list) else [found])))
 
@@ -155,79 +178,30 @@ def follow(path: Sequence[str], body: Any) -> tuple[Any, list[Any], bool]:
     return node, envelopes, True
 
 
-def read_result(value: Any, sent: Sequence[Message]) -> Reply:
+def read_result(value: Any, sent: Sequence[OpenAIMessage]) -> Reply:
     """What a function returned, or a reply path led to. Structured output is an answer; a reported error is not."""
     if isinstance(value, bool):
-        raise CallFailed("it gave no reply", read_content(value), transient=True)
+        raise CallFailed("it gave no reply", as_text(value), transient=True)
+    if isinstance(value, list):
+        with reading("the reply", value):
+            return replace(reply_of(read_output(value), {}, "complete"), message=None)
     if not isinstance(value, dict):
-        return Reply(text=read_content(value))
+        return Reply(text=as_text(value))
     finish = read_ending(value, sent)
     if "choices" in value or value.get("object") == "response":
         return read_completion(value, finish)
-    if value.keys() & {"content", "tool_calls", "refusal"}:
-        return read_completion(value | {"choices": [{"message": value}]}, finish)
-    return Reply(text=read_content(value) if value and finish != "blocked" else "", finish=finish)
+    if value.keys() & {"content", "tool_calls", "refusal"} or ("parts" in value and role_of(value) == "assistant"):
+        return reply_of(_read_message(value), value, finish)
+    return Reply(text=_quoted(value) if value and finish != "blocked" else "", finish=finish)
 
 
-def read_content(content: Any) -> str:
-    """Text, a list of typed parts, or any other JSON value."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
-        return "".join(str(part.get("text", "")) for part in content if part["type"] in ("text", "output_text"))
-    return json.dumps(content, ensure_ascii=False)
+def _read_message(written: Any) -> Message:
+    with reading("the reply", written):
+        return read_message(written, "assistant")
 
 
-def read_tool_calls(calls: Any) -> tuple[ToolCall, ...]:
-    functions = [call.get("function") or call for call in calls or ()]
-    return tuple(ToolCall(str(call["name"]), read_content(call.get("arguments", {}))) for call in functions)
-
-
-def _message_of(body: Any) -> Any:
-    if body.get("object") == "response":
-        calls = [item for item in body["output"] if item.get("type") == "function_call"]
-        return {"content": _parts(body), "tool_calls": calls}
-    return body["choices"][0].get("message") or {}
-
-
-def _read_message(message: Any) -> Reply:
-    content = message.get("content")
-    refusal = _refusal_in([message, message.get("provider_specific_fields"), *(_of_type(content, list) or ())])
-    text, calls = refusal or read_content(content), read_tool_calls(message.get("tool_calls"))
-    return Reply(
-        text=text,
-        finish="refusal" if refusal else "complete",
-        tool_calls=calls,
-        message=_to_send_back(message, text, calls) if calls else None,
-    )
-
-
-def _to_send_back(message: dict[str, Any], text: str, calls: Sequence[ToolCall]) -> Message:
-    """Gemini's calls carry a signature, which must come back too."""
-    written = [
-        {
-            **{key: given[key] for key in ("extra_content", "provider_specific_fields") if given.get(key)},
-            "id": given.get("call_id") or given.get("id") or f"call_{uuid.uuid4().hex[:24]}",
-            "type": "function",
-            "function": {"name": call.name, "arguments": call.arguments or "{}"},
-        }
-        for call, given in zip(calls, message["tool_calls"], strict=True)
-    ]
-    reasoning = {key: message[key] for key in _SENT_BACK if message.get(key)}
-    return {"role": "assistant", "content": text or None, "tool_calls": written, **reasoning}
-
-
-def _parts(body: dict[str, Any]) -> list[Any]:
-    """The content of the messages in a reply of the Responses API."""
-    items = [item for item in _of_type(body.get("output"), list) or () if isinstance(item, dict)]
-    return [part for item in items if item.get("type") == "message" for part in item.get("content") or ()]
-
-
-def _refusal_in(objects: Sequence[Any]) -> str:
-    return read_content(next((one["refusal"] for one in objects if isinstance(one, dict) and one.get("refusal")), ""))
-
-
-def _with_tokens(reply: Reply, body: dict[str, Any]) -> Reply:
+def _tokens(body: dict[str, Any]) -> tuple[int | None, int | None]:
+    """How many went in, and how many came out."""
     usage = _of_type(body.get("usage") or body.get("usageMetadata"), dict) or {}
     usage = (_of_type(usage.get("completion_tokens_details"), dict) or {}) | usage
 
@@ -243,11 +217,11 @@ def _with_tokens(reply: Reply, body: dict[str, Any]) -> Reply:
     elif tokens_in is not None and tokens_out is not None:
         cached = (count("cache_read_input_tokens") or 0) + (count("cache_creation_input_tokens") or 0)
         tokens_out = max(tokens_out, (count("total_tokens") or 0) - tokens_in - cached)
-    return replace(reply, tokens_in=tokens_in, tokens_out=tokens_out)
+    return tokens_in, tokens_out
 
 
 def _quoted(body: Any) -> str:
-    """For an error. It is JSON, since a secret is not found again as Python's `repr` spells it."""
+    """As JSON, since a secret is not found again as Python's `repr` spells it."""
     return json.dumps(body, ensure_ascii=False)
 
 

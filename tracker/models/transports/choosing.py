@@ -10,7 +10,6 @@ from tracker.models.base import (
     NO_SESSION,
     NO_VARIABLES,
     REPLY,
-    Message,
     Reply,
     Schema,
     SchemaRefused,
@@ -20,6 +19,7 @@ from tracker.models.base import (
 )
 from tracker.models.local import LocalTransport
 from tracker.models.transports.functions import PythonTransport
+from tracker.records import OpenAIMessage
 from tracker.templates import fill
 from tracker.workers.client import Reads
 from tracker.workers.libraries import LITELLM
@@ -97,12 +97,12 @@ class LiteLLMTransport(_ThroughLiteLLM):
     _takes_schema: bool | None = None
 
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply:
         arguments = fill(self._arguments, {"session": session.name(variables)}) if session.id else self._arguments
         return REPLY.validate_python(await _call_litellm("complete", arguments, messages))
 
-    async def send_with_schema(self, messages: list[Message], variables: Variables, schema: Schema) -> Reply:
+    async def send_with_schema(self, messages: list[OpenAIMessage], variables: Variables, schema: Schema) -> Reply:
         if self._takes_schema is None:
             self._takes_schema = await _call_litellm("takes_schema", self._arguments)
         if not self._takes_schema:
@@ -119,6 +119,6 @@ class LiteLLMTransport(_ThroughLiteLLM):
 
 class LiteLLMEmbedder(_ThroughLiteLLM):
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply:
         return REPLY.validate_python(await _call_litellm("embed", self._arguments, messages[-1:]))

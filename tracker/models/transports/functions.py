@@ -6,18 +6,10 @@ from typing import Any
 
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
-from tracker.models.base import (
-    NO_SESSION,
-    NO_VARIABLES,
-    Message,
-    Reply,
-    TargetSession,
-    Transport,
-    Variables,
-    system_text,
-)
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Reply, TargetSession, Transport, Variables, system_text
 from tracker.models.protocols import wire
 from tracker.models.protocols.failures import parse_body
+from tracker.records import OpenAIMessage
 from tracker.workers.client import Reads
 from tracker.workers.functions import Function
 
@@ -33,7 +25,7 @@ class PythonTransport(Transport):
         await self._function.parameters()
 
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply:
         parameters = await self._function.parameters()
         argument, keywords = self._arguments(parameters, messages, session)
@@ -55,7 +47,7 @@ class PythonTransport(Transport):
         return wire.read_reply(outcome["result"], self._config, messages)
 
     def _arguments(
-        self, parameters: dict[str, str], messages: list[Message], session: TargetSession
+        self, parameters: dict[str, str], messages: list[OpenAIMessage], session: TargetSession
     ) -> tuple[Any, dict[str, Any]]:
         name = self._function.reference
         if not parameters:

@@ -13,19 +13,11 @@ import aiohttp
 
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, UsageError
-from tracker.models.base import (
-    NO_SESSION,
-    NO_VARIABLES,
-    Message,
-    Reply,
-    TargetSession,
-    Transport,
-    Variables,
-    system_text,
-)
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Reply, TargetSession, Transport, Variables, system_text
 from tracker.models.protocols import wire
 from tracker.models.protocols.failures import parse_body
 from tracker.models.protocols.streams import Chunks, StreamReader
+from tracker.records import OpenAIMessage
 from tracker.secrets import has_reference
 from tracker.templates import fill, placeholders, unfilled
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
@@ -52,7 +44,7 @@ class HttpTransport(Transport):
         )
 
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply:
         envelope = fill(self._envelope, {"session": session.name(variables)}) if self._names_session else self._envelope
         url, headers, params = envelope
@@ -70,7 +62,7 @@ class HttpTransport(Transport):
         cookies = {name: "" if one["max-age"] == "0" else one.coded_value for name, one in response.cookies.items()}
         return replace(reply, cookies=cookies) if cookies else reply
 
-    def _read_whole(self, response: aiohttp.ClientResponse, content: bytes, messages: list[Message]) -> Reply:
+    def _read_whole(self, response: aiohttp.ClientResponse, content: bytes, messages: list[OpenAIMessage]) -> Reply:
         try:
             text = content.decode(response.charset or "utf-8", errors="replace")
         except LookupError:
@@ -83,7 +75,7 @@ class HttpTransport(Transport):
             raise CallFailed("the reply is not JSON", text, transient=True) from None
         return wire.read_reply(body, self._config, messages)
 
-    def _body(self, messages: list[Message], variables: Variables, session: TargetSession) -> dict[str, Any]:
+    def _body(self, messages: list[OpenAIMessage], variables: Variables, session: TargetSession) -> dict[str, Any]:
         config = self._config
         if config.request is None:
             return {**({"model": config.model} if config.model else {}), "messages": messages}

@@ -26,11 +26,12 @@ from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
 from tracker.config import ModelConfig
 from tracker.errors import CallFailed, ModelUnavailable, UsageError
-from tracker.models.base import REPLY, Message, Reply
+from tracker.models.base import REPLY, Reply
 from tracker.models.protocols import wire
 from tracker.models.protocols.endings import is_provider_reply, read_ending
 from tracker.models.protocols.failures import parse_body
 from tracker.models.protocols.vectors import vector_text
+from tracker.records import OpenAIMessage
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 litellm.suppress_debug_info = True
@@ -109,11 +110,11 @@ def arguments_for(block: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-async def complete(arguments: dict[str, Any], messages: list[Message]) -> Any:
+async def complete(arguments: dict[str, Any], messages: list[OpenAIMessage]) -> Any:
     return REPLY.dump_python(await _complete(arguments, messages), exclude_defaults=True)
 
 
-async def _complete(arguments: dict[str, Any], messages: list[Message]) -> Reply:
+async def _complete(arguments: dict[str, Any], messages: list[OpenAIMessage]) -> Reply:
     """litellm writes the request and translates the reply. How the call ended is read from the provider's own bytes.
 
     Its translation loses that: an unknown stop reason becomes "stop", a 529 a 500, and Azure's 500 a policy violation.
@@ -148,7 +149,7 @@ def takes_schema(arguments: dict[str, Any]) -> bool:
     return "response_format" in (litellm.get_supported_openai_params(model, provider) or ())
 
 
-async def embed(arguments: dict[str, Any], messages: list[Message]) -> Any:
+async def embed(arguments: dict[str, Any], messages: list[OpenAIMessage]) -> Any:
     """A reply whose text is the vector of the one message."""
     _received.set(received := _Received())
     _client_options(arguments)  # Only for `aclient_session`: some adapters embed with another kind of client.
@@ -171,7 +172,7 @@ async def embed(arguments: dict[str, Any], messages: list[Message]) -> Any:
     return REPLY.dump_python(reply, exclude_defaults=True)
 
 
-def _read_error(error: Exception, received: _Received, messages: list[Message]) -> Reply:
+def _read_error(error: Exception, received: _Received, messages: list[OpenAIMessage]) -> Reply:
     if received.failure:
         raise received.failure from None
     if (response := received.response or _response_behind(error)) and not response.is_success:

@@ -18,8 +18,9 @@ from typing import Any, Self
 
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, TrackerError, UsageError
-from tracker.models.base import NO_SESSION, NO_VARIABLES, Message, Reply, Schema, TargetSession, Transport, Variables
+from tracker.models.base import NO_SESSION, NO_VARIABLES, Reply, Schema, TargetSession, Transport, Variables
 from tracker.models.transports.choosing import open_transport
+from tracker.records import OpenAIMessage
 from tracker.records.runs import ABSENT
 from tracker.workers.client import Reads
 
@@ -44,7 +45,7 @@ class _Worker:
 
     async def send(
         self,
-        messages: list[Message] | None,
+        messages: list[OpenAIMessage] | None,
         variables: Variables,
         schema: Schema | None,
         session: TargetSession = NO_SESSION,
@@ -87,12 +88,16 @@ class RayTransport(Transport):
         return self
 
     async def send(
-        self, messages: list[Message], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
+        self, messages: list[OpenAIMessage], variables: Variables = NO_VARIABLES, session: TargetSession = NO_SESSION
     ) -> Reply:
         return await self.send_with_schema(messages, variables, None, session)
 
     async def send_with_schema(
-        self, messages: list[Message], variables: Variables, schema: Schema | None, session: TargetSession = NO_SESSION
+        self,
+        messages: list[OpenAIMessage],
+        variables: Variables,
+        schema: Schema | None,
+        session: TargetSession = NO_SESSION,
     ) -> Reply:
         worker = min(self._in_flight, key=self._in_flight.__getitem__)
         self._in_flight[worker] += 1

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from tracker import secrets
+from tracker.datasets.tables.cells import prose
 from tracker.datasets.tables.files import Table, from_records
 from tracker.errors import UsageError
 from tracker.records import digest
@@ -115,9 +116,10 @@ def _asked(exchange: Exchange, masked: Counter[str] | None) -> Case:
             return secrets.scrub(text)
         return masking.mask(text, masked)
 
-    call_ids = {message.get("tool_call_id") for message in exchange.messages}  # They can look like keys.
-    fields = {name: getattr(exchange, name) for name in ("category", "prompt", "reference", "messages", "variables")}
-    return dict(secrets.map_text(fields, clean))
+    call_ids = {call.id for message in exchange.messages for call in message.calls}  # They can look like keys.
+    fields = {name: getattr(exchange, name) for name in ("category", "prompt", "reference", "variables")}
+    fields["messages"] = [turn for message in exchange.messages for turn in message.as_openai()]
+    return dict(secrets.map_text(fields, lambda text: clean(prose(text))))
 
 
 def _ask_to_decide(path: Path, count: int, *, is_the_suite: bool) -> str:

@@ -24,7 +24,7 @@ def split(exchanges: Sequence[Exchange]) -> tuple[list[Exchange], list[Exchange]
     decided: list[Exchange] = []
     undecided: list[Exchange] = []
     for one in exchanges:
-        follows_one = any((one.session, message["content"]) in bad_replies for message in one.messages)
+        follows_one = any((one.session, message.text) in bad_replies for message in one.messages)
         is_open = (follows_one or _was_marked_bad(one)) and not one.reference
         (undecided if is_open else decided).append(one)
     return decided, undecided

@@ -1,30 +1,32 @@
 """Finds what users asked in a chat log, whose rows are conversations, calls or single messages."""
 
-import ast
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tracker import files, secrets
 from tracker.config import suggest
-from tracker.datasets.tables.cells import Cells, block, prose
-from tracker.datasets.tables.files import Row, Table, column_name, find_cell, from_document, read_table
+from tracker.datasets.tables.cells import Cells, literal, prose
+from tracker.datasets.tables.files import Row, Table, column_name, find_cell, from_document, read_table, tidy
 from tracker.errors import UsageError
-from tracker.scaffold.traffic import feedback
-from tracker.scaffold.traffic.messages import (
-    ATTACHMENT,
+from tracker.records.messages import (
     CONTENT_KEYS,
     ROLE_KEYS,
+    Attachment,
+    Call,
     Message,
+    Result,
+    Speaker,
+    Text,
+    read_message,
     read_messages,
+    read_output,
     role_of,
-    text_of,
-    tidy,
 )
+from tracker.scaffold.traffic import feedback
 
 _NAMES = {
     "messages": (
@@ -102,10 +104,8 @@ def find_exchanges(table: Table, columns: Mapping[str, str]) -> tuple[list[Excha
                 continue
             exchanges.append(exchange := replace(exchange, messages=exchange.messages or earlier))
             if exchange.reply and not are_messages:  # A log of single calls gives each the calls before it.
-                turns = [("user", exchange.prompt), ("assistant", exchange.reply)]
-                earlier = [*exchange.messages, *({"role": role, "content": text} for role, text in turns)][
-                    -_MAX_EARLIER:
-                ]
+                turns = [_said("user", exchange.prompt), _said("assistant", exchange.reply)]
+                earlier = [*exchange.messages, *turns][-_MAX_EARLIER:]
     return exchanges, skipped
 
 
@@ -128,12 +128,7 @@ def _mapped(table: Table, columns: Mapping[str, str]) -> list[Row]:
 
 
 def _opened(value: Any) -> Any:
-    if isinstance(value, str) and re.match(r"""\[?\s*\{\s*["']""", value):
-        with suppress(UsageError):
-            return block(value, "")
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(value)  # pandas saves a list as Python prints it.
-    return value
+    return literal(value) if isinstance(value, str) and re.match(r"""\[?\s*\{\s*["']""", value) else value
 
 
 def _values(cells: Cells, name: str) -> Iterator[Any]:
@@ -185,13 +180,14 @@ def _from_messages(rows: list[Row], troubles: Mapping[str, str]) -> Exchange:
     rows = rows if end is None else rows[: end + 1]
     trouble = next((troubles[row.place] for row in rows if troubles[row.place]), "")
     cells = {name: value for row in reversed(rows) for name, value in row.cells.items()}
-    return _exchange(Row(rows[0].place, cells), read_messages([row.cells for row in rows]), {}, trouble)
+    turns = [row.cells if row.cells.keys() & {*CONTENT_KEYS, "data"} else row.cells | {"content": ""} for row in rows]
+    return _exchange(Row(rows[0].place, cells), _conversation(turns), {}, trouble)
 
 
 def _from_row(row: Row, trouble: str) -> Exchange:
     messages, variables = _asked(row.cells)
-    if messages and messages[-1]["role"] != "assistant" and (reply := _reply(next(_values(row.cells, "response"), ""))):
-        messages.append({"role": "assistant", "content": reply})
+    if messages and messages[-1].role != "assistant" and (reply := _reply(next(_values(row.cells, "response"), ""))):
+        messages.append(_said("assistant", reply))
     return _exchange(row, messages, variables, trouble)
 
 
@@ -199,19 +195,38 @@ def _asked(cells: Cells) -> tuple[list[Message], dict[str, str]]:
     """The conversation in a row or a request, and the other arguments of a function that was given a question."""
     values = [_opened(value) for name in ("messages", "prompt") for value in _values(cells, name)]
     turns = next((one for one in values if isinstance(one, list) and any(map(role_of, one))), [])
-    messages = read_messages(turns)
+    messages = _conversation(turns)
     is_history = not messages or any(cells.get(name) is turns for name in ("history", "chat_history"))
-    if is_history or (messages[-1]["role"] == "assistant" and _text(cells, "response") not in ("", _last(messages))):
+    if is_history or (messages[-1].role == "assistant" and _text(cells, "response") not in ("", messages[-1].text)):
         for request in (tidy(value) for value in values if isinstance(value, dict)):
             if (inner := _asked(request))[0]:
                 return inner[0], inner[1] or _arguments(request)
-        if prompt := _text(cells, "prompt").strip():
-            messages += [] if _last(messages) == prompt else [{"role": "user", "content": prompt}]
+        if (prompt := _text(cells, "prompt").strip()) and not (messages and messages[-1].text == prompt):
+            messages.append(_said("user", prompt))
     return messages, {}
 
 
-def _last(messages: list[Message]) -> str | None:
-    return messages[-1]["content"] if messages else None
+def _conversation(turns: list[Any]) -> list[Message]:
+    """What can be sent again. A system message belongs to the version, and an API refuses a call with no result."""
+    messages = [message for message in read_messages(turns) if message.role != "system"]
+    called = {call.id for message in messages for call in message.calls}
+    answered = called.intersection(result.id for message in messages for result in message.results)
+    kept = []
+    for message in messages:
+        parts = [
+            part
+            for part in message.parts
+            if isinstance(part, Attachment) or (isinstance(part, Call | Result) and part.id in answered)
+        ]
+        if text := message.text.strip():
+            parts.insert(0, Text(text))
+        if parts:
+            kept.append(Message(message.role, tuple(parts)))
+    return kept
+
+
+def _said(role: Speaker, text: str) -> Message:
+    return Message(role, (Text(text),))
 
 
 def _arguments(request: Cells) -> dict[str, str]:
@@ -222,29 +237,35 @@ def _arguments(request: Cells) -> dict[str, str]:
 
 
 def _reply(response: Any) -> str:
-    """Text, a message, or the body that an API returned."""
-    if isinstance(response, list):
-        return _reply(response[-1]) if response else ""
-    if not isinstance(response, dict):
-        return text_of(response)
-    keys = ("choices", "candidates", "messages", "body", *CONTENT_KEYS, "refusal", *_NAMES["response"])
-    return _reply(next((response[key] for key in keys if response.get(key)), ""))
+    """Text, its parts, a message, the last of several, or the body that an API returned."""
+    if role_of(response):
+        return read_message(response).text.strip()
+    if isinstance(response, dict):
+        keys = ("choices", "candidates", "messages", "body", *CONTENT_KEYS, "refusal", *_NAMES["response"])
+        return _reply(next((response[key] for key in keys if response.get(key)), ""))
+    if isinstance(response, list) and response and (role_of(response[-1]) or "type" not in tidy(response[-1])):
+        return _reply(response[-1])
+    return read_output(response).text.strip()
 
 
 def _exchange(row: Row, messages: list[Message], variables: dict[str, str], trouble: str) -> Exchange:
     """The prompt is the user's last message that does more than say goodbye."""
-    asking = [n for n, message in enumerate(messages) if message["role"] == "user"]
+    asking = [
+        n for n, message in enumerate(messages) if message.role == "user" and (message.text or not message.results)
+    ]
     if not asking:
         raise UsageError("no message of a user was found")
-    at = next((n for n in reversed(asking) if not _is_closing(messages[n]["content"])), asking[0])
-    if any(ATTACHMENT in (message["content"] or "") for message in messages[: at + 1]):
+    at = next((n for n in reversed(asking) if not _is_closing(messages[n].text)), asking[0])
+    if any(message.has_attachment for message in messages[: at + 1]):
         raise UsageError("it has an image, a sound or a file")
     replies = messages[at + 1 : next((n for n in asking if n > at), None)]
-    reply = next((one["content"] for one in reversed(replies) if one["role"] == "assistant" and one["content"]), "")
+    reply = next((one.text for one in reversed(replies) if one.role == "assistant" and one.text), "")
     category, session, reference = (_text(row.cells, name) for name in ("category", "session", "reference"))
-    prompt = messages[at]["content"]
+    prompt, earlier = messages[at].text, messages[:at]
+    if results := messages[at].results:  # Anthropic sends them in the user's next message.
+        earlier.append(Message("tool", tuple(results)))
     error = " ".join(map(prose, _values(row.cells, "error"))) if trouble else ""
-    return Exchange(row.place, prompt, messages[:at], reply, variables, category, session, reference, trouble, error)
+    return Exchange(row.place, prompt, earlier, reply, variables, category, session, reference, trouble, error)
 
 
 def _is_closing(text: str) -> bool:

@@ -71,5 +71,5 @@ def _words(exchange: Exchange, template: set[str]) -> frozenset[str]:
     text = "\n".join(line for line in exchange.prompt.splitlines() if line not in template)
     found = words(_EMAIL.sub("0", text))
     if len(found) < _SHORT and exchange.messages:
-        found += words(exchange.messages[-1]["content"] or "")
+        found += words(exchange.messages[-1].text)
     return frozenset(word if word.isalpha() or not re.search(r"\d", word) else "0" for word in found or [text])
