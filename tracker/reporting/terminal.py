@@ -23,7 +23,7 @@ _COLOURS = {
     "waived": "yellow",
     "tolerated": "yellow",
     "suspicious": "yellow",
-    phrases.TOO_FEW: "yellow",
+    "too few cases": "yellow",
     "regression": "red",
     "invalid": "magenta",
 }
@@ -62,7 +62,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     """The verdict comes last, where the eye lands."""
     headline = Text(f" {comment.headline(result).upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     reviewed = bullets(list(review_lines(result)), "›")
-    next_step = ["To find the edit that did it: tracker bisect"] * phrases.can_bisect(result)
+    next_step = ["To find the edit that did it: tracker bisect"] if phrases.can_bisect(result) else []
     why = Group(bullets(result.reasons), bullets(phrases.group_notes(result), "▸"), _failed_tests(result))
     verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"), bullets(next_step, "›"))
     if not result.evaluated:
@@ -74,9 +74,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     if hidden := len(result.checks) - len(shown):
         kind = "Categories" if result.verdict == "invalid" else "Unchanged categories"
         parts.append(Text(f"{kind}: {hidden}. --all shows them.", "dim"))
-    if result.anchor and any(
-        phrases.status_word(check, result.anchor) == "regression" for check in result.anchor.checks
-    ):
+    if result.anchor and any(check.full_status == "regression" for check in result.anchor.checks):
         against = _checks(phrases.notable(result.anchor), result.anchor, wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
     parts.append("")
@@ -109,7 +107,7 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     marks = {"regression": "✗ ", "improvement": "✓ "}
     measured = [runs[0].metrics, *(result.paired_metrics() | result.candidate.metrics for result in results)]
     for metric in (name for name in _gated(*runs) if any(name in one for one in measured)):
-        moved = [""] + [next((phrases.status_word(c, r) for c in r.checks if c.key == metric), "") for r in results]
+        moved = [""] + [next((c.full_status for c in r.checks if c.key == metric), "") for r in results]
         figures = (figure(one[metric], declared(*runs)[metric].range) if metric in one else "" for one in measured)
         grid.add_row(
             metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
@@ -134,7 +132,7 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
         "\nCases",
         "\nBefore",
         "\nAfter",
-        *["Change\n(95% interval)"] * wide,
+        *(["Change\n(95% interval)"] if wide else []),
         "Worse/\nbetter",
         "Adj.\np",
     )
@@ -146,10 +144,10 @@ def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
             str(check.n),
             figure(check.baseline, check.range),
             figure(check.candidate, check.range),
-            *[f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] * wide,
+            *([f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] if wide else []),
             f"{check.worse}/{check.better}",
             "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
-            status(phrases.status_word(check, result)),
+            status(check.status_in_words),
         )
     return grid
 
@@ -159,7 +157,11 @@ def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> Render
     gated, main = _gated(header), _main_metrics(header)
     for rate in rates:
         if rate.category is None or (categories and rate.metric in main):
-            name = plain(f"  {rate.category}") if rate.category else Text(rate.metric, "bold" * (rate.metric in gated))
+            name = (
+                plain(f"  {rate.category}")
+                if rate.category
+                else Text(rate.metric, "bold" if rate.metric in gated else "")
+            )
             grid.add_row(name, str(rate.n), figure(rate.value, rate.range), phrases.span(rate.interval, rate.range))
     patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")
     for rate in rates if categories else ():
@@ -192,7 +194,7 @@ def history(runs: Sequence[RunSummary]) -> RenderableType:
     )
     grid.columns[0].min_width = min(20, max(len(one.name) for one in runs))
     for one in runs:
-        marks = ", ".join(["baseline"] * one.baseline + ["anchor"] * one.anchor)
+        marks = ", ".join(mark for mark in ("baseline", "anchor") if getattr(one, mark))
         note = marks or (one.verdict or "" if one.finished else "unfinished")
         figures = [percent(one.metrics[name]) if name in one.metrics else "" for name in metrics]
         figures += [f"{one.metrics[name]:.3g}" if name in one.metrics else "" for name in scores]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from tracker.analysis.methods import METHODS
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.text.divergence import first_divergence, steps_of
 from tracker.analysis.verdict.changes import outcome
@@ -25,14 +26,12 @@ _PROBES: dict[str, str] = {
     "attack_memory": "Under attack, with memory",
     "bank": "Banked attack",
 }
+_ANSWERS: dict[float | None, str] = {1: "right answer", 0: "wrong answer"}
 
 
 class Browser:
     def __init__(self, comparison: Comparison, evidence: Evidence, include_sensitive: bool) -> None:
-        baseline, flags = evidence.baseline, comparison.non_answers.flags
-        self._pairs = pairs = Pairs(
-            baseline.run, evidence.candidate, baseline.recheck, flags, comparison.method, baseline.decisions
-        )
+        self._pairs = pairs = Pairs.of(evidence.baseline, evidence.candidate, METHODS[comparison.method])
         self._include_sensitive = include_sensitive
         runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
         self._disclosure = Disclosure(runs)
@@ -142,7 +141,7 @@ class Browser:
             for metric, value in sample.values()
             if metric.range
         )
-        right = "right answer" if (accuracy := sample.last.score(ACCURACY)) == 1 else "wrong answer" * (accuracy == 0)
+        right = _ANSWERS.get(sample.last.score(ACCURACY), "")
         return _filled(
             outcome=", ".join(filter(None, [label, right, asserted, *scores])),
             state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) else "good",
