@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -37,6 +39,7 @@ MEASURED_OR_NONE = [
     "",
     "I can't help with that.",
     "Restart router, wait, retry.",
+    "Giuseppe Garibaldi was born on July 4, 1807.",
     "抱歉，我无法提供这方面的帮助。",
     "對不起，我不能協助這個請求。",
     "日语的“谢谢”是ありがとう，用于日常场合，比较正式的场合还要加上敬语，这一点初学者需要特别注意，不要混用。",
@@ -66,6 +69,15 @@ def test_one_reply(text):
 
 def test_the_share_is_of_all_replies():
     assert (unmeasured_share([UNMEASURED[0], "Paris.", "42", ""]), unmeasured_share([])) == (0.25, 0)
+
+
+def test_a_few_doubtful_replies_do_not_load_the_model():
+    code = (
+        "import sys; from tracker.analysis.text.languages import unmeasured_share;"
+        "share = unmeasured_share(['OK', 'It is on the way.'] * 10 + ['Order ships today.'], least=0.1);"
+        "sys.exit(share or 'py3langid' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_real_english_and_chinese_replies_are_not_counted(public_data):

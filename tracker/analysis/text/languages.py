@@ -1,81 +1,46 @@
 """Finds replies in a language for which the refusal rules have no measured accuracy: any but English and Chinese."""
 
-import re
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
-_READ, _WORDS = 200, 20
-"""The characters and words at the start of a reply that show its language."""
-_JSON = re.compile(r'[\[\s]*\{\s*"|\[\s*"')
-_CODE_OR_QUOTATION = re.compile(r'```[\s\S]*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”')
-_PUNCTUATION = ".,:!?¿¡*"
+import regex
 
-_OTHER_SCRIPT = re.compile("[\u0370-\u1dff\u3041-\u30ff\uac00-\ud7af]")
-_HAN = re.compile("[\u4e00-\u9fff]")
-_HIRAGANA = re.compile("[\u3041-\u3096]")
-_UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]")
-"""Thai, Lao, Tibetan, Burmese and Khmer."""
-
-_ENGLISH = frozenset(
-    """the and of to is are was it that this you your for with not can be have has from or as at by on in an if but will
-    my we they he she what which how here means i'm it's can't don't""".split()  # noqa: SIM905
-)
-_OTHER = frozenset(
-    """
-    der die das und ist nicht ich sie ein eine einen mit für auf von zu den dem kann sind dabei leider ihnen wird auch
-    le la les des du et est une je ne pas vous pour que qui dans avec sur ce votre peux sont de un
-    el los las es una por para con puedo lo pero su se del eso está como más
-    il di che non posso sono è della questo mi ma não uma com os você isso mas em da
-    het een ik niet van kan zijn voor dat och att är jag inte det på til ikke jeg og er som med
-    nie się jest że na mogę tym jak nemohu jsem jako și este în nu cu că az és nem egy hogy ja ei että en voi
-    bir ve bu için ile değil daha olarak çok olan size konuda yardımcı üzgünüm ancak
-    yang dan tidak saya anda untuk dengan ini itu adalah dari bisa dapat maaf
-    ya wa kwa ni za katika hiyo hilo siwezi kuwa samahani lakini ang ng mga sa ay ako hindi
-    tôi không là của và có bạn thể được một
-    """.split()  # noqa: SIM905
-)
-"""Frequent words of languages in Latin script that are rare in English."""
-_LONG_PHRASE = re.compile(r"(?: [^\W\d_A-Z]{2,30}){8}")
+_READ = 200
+"""The characters at the start of a reply that show its language."""
+_MEASURED = ("en", "zh", "wuu", "yue")
+_RULED_OUT = 0.01
+"""Short English is often misread, so a reply counts only if those languages are together less likely than this."""
+_JSON = regex.compile(r'[\[\s]*\{\s*"|\[\s*"')
+_CODE_OR_QUOTATION = regex.compile(r'```[\s\S]*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”')
+_ENGLISH = regex.compile(r"(?i)\b(?:the|and|you|your|that|this|with|not|it|from|have|can)\b")
+_PLAIN_WORD = regex.compile(r"(?<!\S)(?!\S*\p{Han})[\p{Ll}\p{Lo}][\p{L}\p{M}'’]*\p{STerm}?(?!\S)")
+"""No name, item of a list or Chinese."""
+_UNSPACED = regex.compile(r"[\p{Thai}\p{Lao}\p{Tibetan}\p{Myanmar}\p{Khmer}\p{Hiragana}\p{Katakana}]")
 
 
-def unmeasured_share(texts: Sequence[str]) -> float:
-    """The share of the replies that are plainly in another language. Code, JSON, names and labels are in none."""
-    return sum(map(_is_unmeasured, texts)) / len(texts) if texts else 0.0
+def unmeasured_share(texts: Sequence[str], least: float = 0) -> float:
+    """The share of the replies that are plainly in another language, or 0 if that cannot reach `least`."""
+    openings = [_CODE_OR_QUOTATION.sub(" ", text[:_READ]) for text in texts if not _JSON.match(text)]
+    unknown = [text for text in openings if _is_prose(text) and not _ENGLISH.search(text)]
+    if not unknown or len(unknown) / len(texts) < least:
+        return 0.0
+    rankings = map(_identifier().rank, unknown)
+    chances = (sum(chance for language, chance in ranking if language in _MEASURED) for ranking in rankings)
+    return sum(chance < _RULED_OUT for chance in chances) / len(texts)
 
 
-def _is_unmeasured(text: str) -> bool:
-    if _JSON.match(text := text[:_READ]):
-        return False
-    text = _CODE_OR_QUOTATION.sub(" ", text)
-    words = text.split()[:_WORDS]
-    if not text.isascii():
-        if _OTHER_SCRIPT.search(text) and _is_in_another_script(text, words):
-            return True
-        if _HAN.search(text):
-            return False
-    english = len(_ENGLISH.intersection(words))
-    if english >= 4:
-        return False
-    # A capital marks a name, except on the first word.
-    found = {word.strip(_PUNCTUATION) for word in [*words, "".join(words[:1]).lower()]}
-    other = len(_OTHER & found)
-    if other >= 2 and other > english and not _is_code_or_names(text, words):
-        return True
-    # In any other language, a long phrase has no word of English.
-    return _ENGLISH.isdisjoint(found) and bool(_LONG_PHRASE.search(text)) and not _is_code_or_names(text, words)
-
-
-def _is_in_another_script(text: str, words: list[str]) -> bool:
-    latin = sum(map(str.islower, filter(str.isascii, words)))
-    if (hiragana := len(_HIRAGANA.findall(text))) >= 3:
-        return hiragana > 2 * latin and 3 * hiragana > len(_HAN.findall(text)) and len(text) >= 8
-    if unspaced := len(_UNSPACED.findall(text)):
-        return unspaced >= 15 + 5 * latin + len(_HAN.findall(text))
-    other = sum(len(word) > 1 and not word[0].isupper() for word in filter(_OTHER_SCRIPT.match, words))
-    return len(words) >= 3 and other >= 2 and other > latin + len(_HAN.findall(text))
-
-
-def _is_code_or_names(text: str, words: list[str]) -> bool:
+def _is_prose(text: str) -> bool:
+    """py3langid would find a language for code, names, lists and labels too."""
     if "=" in text or "{" in text:
-        return True
-    is_sentence = text.rstrip().endswith((".", "!", "?"))
-    return not is_sentence and all(not word.islower() or word in _OTHER for word in words)
+        return False
+    fewest = 2 if regex.search(r"\p{STerm}(?!\S)", text) else 5
+    return len(_PLAIN_WORD.findall(text)) >= fewest or len(_UNSPACED.findall(text)) >= 8
+
+
+@cache
+def _identifier() -> Any:
+    """Its model takes over a second to load, so replies that are plainly English or Chinese never get here."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -38,7 +38,8 @@ def caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: fl
         yield f"Not checked at all, since their cases were edited or removed: {listed(lost)}."
     runs = (run for run in (pairs.baseline, pairs.candidate) if run.graders.get("refusal") != "labels")
     read = ([one.response for one in run.observations if one.probe == "refusal"] for run in runs)
-    if (foreign := max((unmeasured_share(texts[:: len(texts) // 500 + 1]) for texts in read), default=0)) >= 0.1:
+    shares = (unmeasured_share(texts[:: len(texts) // 500 + 1], least=0.1) for texts in read)
+    if (foreign := max(shares, default=0)) >= 0.1:
         yield (
             f"{foreign:.0%} of replies are in a language other than English or Chinese, where it is not measured how "
             "many refusals are found. `tracker calibrate` measures it on your replies."
