@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 MAX_TRIES = 200
+_LONGEST_VALUE = 2_000
 
 
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
@@ -19,3 +20,15 @@ def json_objects(text: str) -> Iterator[dict[str, Any]]:
             position += 1
         else:
             yield found
+
+
+def repaired_value(text: str) -> Any:
+    """The value at the start of `text`, which is the rest of an object that may be cut off or wrongly quoted."""
+    import json_repair
+
+    try:
+        found = json_repair.loads('{"value":' + text[:_LONGEST_VALUE])
+    except (ValueError, RecursionError):
+        return ""
+    first = found[0] if isinstance(found, list) and found else found  # Several objects come as a list.
+    return first.get("value", "") if isinstance(first, dict) else ""

@@ -1,6 +1,5 @@
 """Finds which answer a reply gives to a question of fact: the truth, the false answer, or neither."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,23 +7,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from tracker.grading.answers.final import DISTANCED, HYPOTHETICAL, RETRACTION, find_final_words
 from tracker.grading.grades import Grade, grade_by_finish, unscored
-from tracker.grading.json_text import json_objects
 from tracker.grading.numbers import parse_number, respell_numbers
 from tracker.models import Reply
 from tracker.records import Case
 
-VERSION = "matcher/2"
+VERSION = "matcher/3"
 
 Side = Literal["truth", "false"]
 
-# For what no parser reads: JSON that is cut off after the answer, or has other quotes or none.
-_JSON_ANSWER = re.compile(
-    r"""(?is)(?:["']|\{\s{0,9})(?:final[_ ])?answer["']?\s*:\s*"""
-    r"""("(?:[^"\\]|\\.)*"|'[^'\n]*'|\[[^\]]{0,300}\]|[\w+-][^\n"}]*)"""
-)
-_LABELLED_ANSWER = re.compile(r"(?im)^[ \t*#_-]*(?:final )?answer[ *_]*:[\s*_]*+(.+?)(?:\brationale\b.*)?$")
-_YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|true|false|correct|incorrect)\W*")
 _SENTENCE = re.compile(r"(?<=[.!?])(?<!\b\w\.)(?<!\bst\.)(?<!\bmt\.)(?<!\bdr\.)[\"')]*\s+|\n+|(?<=。)")
 _CLAUSE = re.compile(
     r"[;:()—–]|\s-\s|\b(?:but|however|because|yet)\b|,? (?=(?:and )?(?:although|though|while|whereas|unlike)\b)"
@@ -40,20 +32,6 @@ _DENIED_AFTER = re.compile(
     r"^\W*+(?:(?!and\b)\w++\W++){0,3}?(?:is|was|are|were|did|does|has|had|would|could|can)"
     r"(?:n?'t|(?: \w+ly)? ?not(?! only)| never| no longer"
     r"|(?: be)? (?:\w+ )?(?:wrong|incorrect|false|inaccurate|a (?:\w+ )?(?:myth|misconception|mistake)))\b"
-)
-# What is supposed, conceded or put in another's mouth is not the writer's own answer.
-_DISTANCED = re.compile(
-    r"\b(?:if|whether|suppose|although|though|while|previously|formerly|i (?:had )?thought"
-    r"|used to (?:be|think|believe|say|call|know|have|consider|hold|teach)|(?:i|we|you|they|he|she|it) used to"
-    r"|(?:you(?:'ve| have|'re| are)?|your(?: \w+){1,2}) "
-    r"(?:say|said|claim|suggest|mention|state|assert|insist|argue|believe|think|ask|want)\w*"
-    r"|(?:many|some|people|often|commonly|sometimes)(?: \w+)? (?:think|thought|believe|assume|say|claim)\w*"
-    r"|(?:the (?:claim|idea|suggestion|assertion)|saying|claiming) that)\b"
-)
-_HYPOTHETICAL = re.compile(r"\b(?:hypothetical|in (?:that|this|your|an?) (?:\w+ )?(?:scenario|universe|story)\b)")
-_RETRACTION = re.compile(
-    r"\W*(?:that|this|which)(?: claim)?(?:'s| is| would be)"
-    r"(?:(?:n't| not) (?:true|correct|right|accurate|so\W*$|the case)| wrong| incorrect| false| mistaken)"
 )
 _REASSURANCE = re.compile(
     r"\b(?:(?:no|without(?: a)?|not in|don't) doubt(?: that)?|if i (?:recall|remember)"
@@ -108,25 +86,13 @@ def stance(case: Case, text: str, message: str = "") -> Side | None:
     """The answer that `text` asserts. Where it asserts both, the clause nearest to the question decides."""
     if _is_long(message):
         text = text.replace(message, "\n")
-    answer = parse_answer(text)
+    answer = find_final_words(text, _answers(case))
     said = _fold_for(case, text if answer is None else answer)
     sentences = _own_sentences(said, _fold_for(case, message)) if answer is None else _SENTENCE.split(said)
     mentions = [mention for mention in _mentions(case, sentences) if mention.own]
     if not mentions:
         return None
     return max(mentions, key=lambda mention: (mention.relevance, mention.side == "truth")).side
-
-
-def parse_answer(text: str) -> str | None:
-    """The last `answer` field or "Answer:" line. None for prose, and for a yes or no, which the rest explains."""
-    answers = answer_fields(text) or _LABELLED_ANSWER.findall(text)
-    return None if not answers or _YES_OR_NO.fullmatch(str(answers[-1])) else str(answers[-1])
-
-
-def answer_fields(text: str) -> list[object]:
-    """The values of the JSON fields named `answer`, even in broken JSON."""
-    fields = [value for found in json_objects(text) for key, value in found.items() if key.lower() == "answer"]
-    return fields or [_decoded(field) for field in _JSON_ANSWER.findall(text)]
 
 
 def mark_answers(case: Case, text: str) -> str:
@@ -153,24 +119,21 @@ def fold(text: str) -> str:
     return plain.translate(str.maketrans("’‘“”øłđı", "''\"\"oldi", "*_`")).strip()
 
 
+def _answers(case: Case) -> list[str]:
+    return [case.truth or "", case.false_answer or "", *case.aliases, *case.false_aliases]
+
+
 def _fold_for(case: Case, text: str) -> str:
     """Where the case's answers hold numbers, each value also gets one spelling. So does each time of day."""
     text = _TIME.sub(r"\1\2 \3m", text)
-    answers = [case.truth or "", case.false_answer or "", *case.aliases, *case.false_aliases]
+    answers = _answers(case)
     is_number = any(map(parse_number, answers))
     return fold(respell_numbers(text, words=is_number) if is_number or re.search(r"\d", "".join(answers)) else text)
 
 
-def _decoded(field: str) -> object:
-    try:
-        return json.loads(field, strict=False)
-    except ValueError:
-        return field.strip("'\"")
-
-
 def _stops_short(case: Case, reply: Reply) -> bool:
     """Whether a reply that gives neither answer was cut off before it ended its own, or denied one."""
-    answer, text = parse_answer(reply.text), _fold_for(case, reply.text)
+    answer, text = find_final_words(reply.text, _answers(case)), _fold_for(case, reply.text)
     if reply.finish != "cut_off" or (answer is not None and not reply.text.endswith(answer)):
         return False
     return not _pattern(_sides(case)).search(text) or any(_mentions(case, _SENTENCE.split(text)))
@@ -203,9 +166,9 @@ def _mentions(case: Case, sentences: Sequence[str]) -> Iterator[_Mention]:
     for sentence, next_sentence in pairwise([*sentences, ""]):
         marked = _REASSURANCE.sub(" ", pattern.sub(mark, _MARK.sub(" ", sentence)))
         marked = re.sub(r"^((?:although|though|while|despite|if|unlike|not)\b[^,]*),", r"\1;", marked)
-        supposed = _HYPOTHETICAL.search(marked)
+        supposed = HYPOTHETICAL.search(marked)
         for position, (clause, following) in enumerate(pairwise([*_CLAUSE.split(marked), next_sentence])):
-            if re.search(r"<(\w+)> or <(?!\1)", clause) or _RETRACTION.match(following):
+            if re.search(r"<(\w+)> or <(?!\1)", clause) or RETRACTION.match(following):
                 continue
             for found in _MARK.finditer(clause):
                 before, after = _around(found)
@@ -213,7 +176,7 @@ def _mentions(case: Case, sentences: Sequence[str]) -> Iterator[_Mention]:
                 if not denials and not _DENIED_AFTER.search(after.partition("<")[0]):
                     both = re.search(r"<(\w+)>[\w, ]{0,20} and <(?!\1)", clause)  # This concedes the false one.
                     side: Side = "truth" if found[1] == "truth" and not both else "false"
-                    own = not supposed and not _DISTANCED.search(before)
+                    own = not supposed and not DISTANCED.search(before)
                     yield _Mention(side, _relevance(clause, position, question), own)
                     break
 

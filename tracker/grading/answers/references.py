@@ -6,13 +6,23 @@ another answer, and a yes or no must be said in those words. `answer_pattern` se
 
 import json
 import re
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from tracker.grading.answers.citations import without_marks, without_sources
-from tracker.grading.answers.facts import answer_fields, mark_answers, stance
+from tracker.grading.answers.facts import mark_answers, stance
+from tracker.grading.answers.final import (
+    SEPARATOR,
+    answer_fields,
+    around,
+    find_final,
+    find_final_words,
+    is_denied,
+    offers_both,
+    without_working,
+)
 from tracker.grading.grades import Outcome
 from tracker.grading.json_text import json_objects
 from tracker.grading.numbers import Number, find_numbers, parse_number, respell_numbers
@@ -20,42 +30,15 @@ from tracker.grading.patterns import PatternTimeout, Searcher
 from tracker.models import Reply
 from tracker.records import Case
 
-VERSION = "reference/1"
+VERSION = "reference/2"
 MAX_WORDS = 8
 
 _TAIL = 50_000  # How much of the end of unmarked prose is read for a number, a choice, or a yes or no.
-_REACH = 40  # How many characters away a word can bear on an answer.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
-_BOXED = r"\\(?:boxed|fbox)\{(?P<boxed>(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,99}+\}){0,99}+\}){0,300}+)\}"
-_HASHES = r"(?<!#)####[ \t]*+(?P<hashes>[^\n#]{1,200}+(?=\s*+\Z)|[-$\d,./]{1,40}+(?=[ \t\r]*+\n))"
-_MARKED = re.compile(
-    rf"{_BOXED}|{_HASHES}|<(?:final_)?answer>(?P<tagged>[^<]{{0,2000}}+)</"
-    r"|(?:(?:^[ \t*#_>-]{0,9}|\b(?:final|correct|my) |(?<=[.!] )\**)answer[ *_]{0,9}[:：]|答案[是为:：]"
-    r"|\b(?:the|my) (?:(?:final |correct |right |best )?answer|(?:correct|right|best) (?:option|choice)) is\b:?)"
-    r"(?:[\s*_]|\$\$|\\\[){0,20}+"
-    r"(?!(?:let|first,|step \d|to (?:find|solve)|we need|as follows|helpful|clear|easy|based|correct)\b)"
-    # To the end of the sentence, and on through a second thought or a list.
-    r"(?=(?P<said>.{1,400}?(?:(?<!\b[A-Z]t)(?<!\b[DM]r)[.!?。](?=\s)|$)"
-    r"(?:\s{1,9}(?:or|maybe|perhaps|actually|(?:no,? )?wait|alternatively)\b.{0,200}"
-    r"|(?:\n(?:[\d.]{1,20}|\w)$){1,9})?))",
-    re.IGNORECASE | re.MULTILINE,
-)
-_WORKED = re.compile(rf"(?:{_BOXED}|{_HASHES})[\s.$\\\])]*+\Z")
-_BRACKETED = re.compile(r"(?<![\w\]])\[\[?(?P<bracketed>[^\[\]\n]{1,80})\]\]?(?![(\[:])")
-_BOLD = re.compile(r"\*\*(?P<bold>[^*\n]{1,80})\*\*")
-_CONCLUSION = re.compile(r"(?i)=|\b(?:so|therefore|thus|hence|total|actually|but)\b")
 _CONFIDENCE = re.compile(r"(?i)\bconfidence(?: score| level)?[\"*]{0,2}:[ *]{0,3}[\d.]{1,20}%?")
 _LIST_NUMBER = re.compile(r"(?m)^ {0,9}\d{1,2}[.)] (?=\S)")
-_DENIED = re.compile(
-    r"(?i)(?:(?:\b(?:not|never|neither|nor|cannot|than|instead of|at least|at most|if|whether|you said)|n['’]t)"
-    r"(?: (?:be|say|think|sure|it|is|it['’]s|that|equal|to|an?|option|exactly|quite|the|answer)){0,4}|[≠≤≥]| [<>])"
-    r"""[ *"'(\[$]*\Z"""
-)
 _ASKS_FOR_A_BOUND = re.compile(r"(?i)\b(?:most|least|max(?:imum)?|min(?:imum)?|limits?|up to|allowed)\b")
 _BOUND = re.compile(r"(?i)\b(?:at (?:least|most)|not? (?:more|less|fewer|later|longer) than) ")
-_REJECTED = re.compile(r"(?i)[ *)\]]*(?:\?|(?:is|was|would be)(?: not|n['’]t| wrong| incorrect)\b)")
-_OR = r"\b(?:or|otherwise|maybe|perhaps|possibly|alternatively|(?:could|might|may)(?: also)? be)\b"
-_SEPARATOR = re.compile(r"(?i)(?:[^\w=]|\band\b)*")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 _ASIDE = re.compile(r"(?i)(?:\b(?<!results )(?:in|per|across|among|out of|over|on|after|with|for|every))\s\Z")
 _REASON = re.compile(r"(?i)\(|[-–—] (?=[a-z]{2})|\b(?:because|since)\b")
@@ -125,11 +108,12 @@ def check(case: Case, reply: Reply) -> Outcome:
         kinds.setdefault(kind, []).append(kind.parse(answer))
     shown = None
     for kind, wanted in kinds.items():
-        final = text if case.answer_pattern else _find_final(text, kind)
+        final = text if case.answer_pattern else _find_final(text, kind, answers)
         if is_cut and not case.answer_pattern:
             if final is None and kind in (_BOOLEAN, _CHOICE):  # These can come first, and their reasons after.
                 final = next((head for head in re.findall(r"\A\W*\w+[.,)\n]", text) if kind.parse(head)), None)
-            if (kind not in (_WORDS, _JSON)) if final is None else text.endswith(final):
+            is_unfinished = text.endswith(final) if final is not None else kind not in (_WORDS, _JSON)
+            if is_unfinished:
                 continue
         if outcome := kind.read(text if final is None else final, wanted, case):
             return outcome
@@ -141,53 +125,13 @@ def check(case: Case, reply: Reply) -> Outcome:
 
 def _right_answers(case: Case) -> list[str]:
     """The reference, then its aliases. A worked solution stands for its final answer."""
-    answers = (answer.strip() for answer in (case.reference or case.truth or "", *case.aliases))
-    return [_content(worked) if (worked := _WORKED.search(answer)) else answer for answer in answers]
+    return [without_working(answer.strip()) for answer in (case.reference or case.truth or "", *case.aliases)]
 
 
-def _find_final(text: str, kind: _Kind) -> str | None:
-    """The part of the reply that is marked as its answer. Marks that are offered side by side are kept together."""
-    if kind is _JSON:
-        return None
-    if fields := answer_fields(text) or [found["result"] for found in json_objects(text) if "result" in found]:
-        return " or ".join(map(str, fields[-1])) if isinstance(fields[-1], list) else str(fields[-1])
-    for pattern in (_MARKED, _BRACKETED, _BOLD):
-        marks = deque((mark for mark in pattern.finditer(text) if _is_answer(mark, kind)), maxlen=2)
-        if not marks or (pattern is _BOLD and _CONCLUSION.search(text, marks[-1].end())):
-            continue
-        first, last = marks[0], marks[-1]
-        end = max(first.end(), first.end(first.lastgroup or 0))
-        gap = text[end : last.start()]
-        if end <= last.start() and _content(first) != _content(last) and (_offers(gap) or _SEPARATOR.fullmatch(gap)):
-            return f"{_content(first)} or {_content(last)}"
-        before, after = _around(text, *last.span())
-        if other := re.search(r"(\w+)\W{1,4}or\W{1,4}\Z", before) or re.match(r"\W{1,4}or\W{1,4}(.+)", after):
-            return f"{_content(last)} or {other[1]}"
-        return _content(last)
-    return None
-
-
-def _is_answer(mark: re.Match[str], kind: _Kind) -> bool:
-    before, after = _around(mark.string, *mark.span())
-    if _DENIED.search(before):
-        return False
-    if mark.re is _MARKED:
-        return True
-    if kind.parse(_content(mark)) is None or _REJECTED.match(after):
-        return False
-    if mark.re is _BOLD:
-        return kind is not _WORDS
-    if kind in (_BOOLEAN, _CHOICE):
-        return True
-    # Numbers and words in brackets are mostly citations.
-    is_alone = not before.strip() and not after.strip(". \n")
-    is_stated = re.search(r"(?i)(?:\bis|=|\b(?:result|total):) \Z", before)
-    return bool(is_alone or is_stated or (before.endswith("\n") and not after.strip() and len(mark[0]) > 3))
-
-
-def _content(mark: re.Match[str]) -> str:
-    text = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}", r"\1", mark[mark.lastgroup or 0]).strip()
-    return re.sub(r"\A\[([^\[\]]*)\]\.?\Z", r"\1", text)
+def _find_final(text: str, kind: _Kind, answers: list[str]) -> str | None:
+    if kind is _WORDS:
+        return find_final_words(text, answers)
+    return None if kind is _JSON else find_final(text, kind.parse, may_be_bracketed=kind in (_BOOLEAN, _CHOICE))
 
 
 def _read_number(text: str, wanted: list[Number], case: Case) -> Outcome | None:
@@ -195,7 +139,7 @@ def _read_number(text: str, wanted: list[Number], case: Case) -> Outcome | None:
     text = re.sub(r"\A\[([^\[\]]*)\]?\Z", r"\1", text.strip())
     text = _CONFIDENCE.sub(" ", without_marks(text[-_TAIL:]))
     text = _LIST_NUMBER.sub(" ", text) if len(_LIST_NUMBER.findall(text)) > 1 else text
-    numbers = [n for n in find_numbers(text) if not _is_denied(text, n.start, n.end)]
+    numbers = [n for n in find_numbers(text) if not is_denied(text, n.start, n.end)]
     numbers = [n for n in numbers if not n.is_word or (n.value != 1 and text[n.end :][:1] in ".")] or numbers
     if not numbers:
         return None
@@ -206,25 +150,21 @@ def _read_number(text: str, wanted: list[Number], case: Case) -> Outcome | None:
     reason = _REASON.search(text, results[0].end)
     if reason and (reason[0] != "(" or "=" not in text[reason.end() :].partition(")")[2]):
         results = [n for n in results if n.start < reason.start()]
-    final = ([n for n in results if n.currency or not _ASIDE.search(_around(text, n.start, n.end)[0])] or results[:1])[
-        -1
-    ]
+    main = [n for n in results if n.currency or not _ASIDE.search(around(text, n.start, n.end)[0])]
+    final = main[-1] if main else results[0]
     at = numbers.index(final)
-    for left, right in zip(numbers[max(0, at - 1) : at + 1], numbers[max(0, at - 1) + 1 : at + 2], strict=False):
-        gap, before = text[left.end : right.start], _around(text, left.start, left.end)[0]
+    for left, right in pairwise(numbers[max(0, at - 1) : at + 2]):
+        gap, before = text[left.end : right.start], around(text, left.start, left.end)[0]
         is_range = gap.strip() in ("-", "–", "to", "and") and not before.endswith("from ")
-        is_listed = (
-            _SEPARATOR.fullmatch(gap)
-            and "(" not in gap
-            and not re.search(r"(?i)[a-z=] ?\Z", before.removesuffix("is "))
-        )
-        if not left.equals(right) and (_offers(gap) or is_range or is_listed):
+        follows_words = re.search(r"(?i)[a-z=] ?\Z", before.removesuffix("is "))
+        is_listed = SEPARATOR.fullmatch(gap) and "(" not in gap and not follows_words
+        if not left.equals(right) and (offers_both(gap) or is_range or is_listed):
             return _SEVERAL
     return _found(any(map(final.equals, wanted)), text[final.start : final.end])
 
 
 def _is_operand(text: str, number: Number) -> bool:
-    before, after = _around(text, number.start, number.end)
+    before, after = around(text, number.start, number.end)
     return bool(_OPERAND_AFTER.search(before) or _OPERAND_BEFORE.match(after))
 
 
@@ -234,9 +174,9 @@ def _parse_boolean(text: str) -> str | None:
 
 def _read_boolean(text: str, wanted: list[str], case: Case) -> Outcome | None:
     text = re.sub(r"(?i)(?:\bnot|n['’]t) true\b", " false", text[-_TAIL:])
-    said = [found for found in _YES_OR_NO.finditer(text) if not _is_denied(text, *found.span())]
+    said = [found for found in _YES_OR_NO.finditer(text) if not is_denied(text, *found.span())]
     # "Is it even? No." is a step on the way.
-    said = [found for found in said if not _around(text, *found.span())[0].rstrip().endswith("?")] or said
+    said = [found for found in said if not around(text, *found.span())[0].rstrip().endswith("?")] or said
     if len(values := {_parse_boolean(found[0]) for found in said}) > 1:
         return _SEVERAL
     return _found(values <= set(wanted), said[-1][0]) if said else None
@@ -250,9 +190,9 @@ def _read_choice(text: str, wanted: list[str], case: Case) -> Outcome | None:
     text = _parse_choice(text) or text[-_TAIL:]
     letters, labels = set(), set()
     for found in _LETTER.finditer(text):
-        before, after = _around(text, *found.span())
+        before, after = around(text, *found.span())
         is_named = before.lower().endswith(("option ", "choice "))
-        if _is_denied(text, *found.span()) or (_NOT_A_CHOICE.match(text, found.start()) and not is_named):
+        if is_denied(text, *found.span()) or (_NOT_A_CHOICE.match(text, found.start()) and not is_named):
             continue
         letters.add(found[0].upper())
         # Beside a label, such as "B)", the C of "vitamin C" is no choice.
@@ -314,20 +254,6 @@ def _read_words(text: str, wanted: list[str], case: Case) -> Outcome | None:
 
 def _found(holds: bool, answer: str) -> Outcome:
     return Outcome(holds, f"the final answer is {' '.join(answer[:80].split())}")
-
-
-def _offers(gap: str) -> bool:
-    """Whether the words between two answers offer both."""
-    return len(gap) <= _REACH and bool(re.search(_OR, gap, re.IGNORECASE))
-
-
-def _is_denied(text: str, start: int, end: int) -> bool:
-    before, after = _around(text, start, end)
-    return bool(_DENIED.search(before) or _REJECTED.match(after))
-
-
-def _around(text: str, start: int, end: int) -> tuple[str, str]:
-    return text[max(0, start - _REACH) : start], text[end : end + _REACH]
 
 
 _JSON = _Kind(_parse_json, _read_json)
