@@ -25,7 +25,7 @@ from tracker.gating.pull_request.gate import gate_against
 from tracker.github.publishing import Publication, publish
 from tracker.probes.agent import MODES
 from tracker.project import Project, checking_project
-from tracker.records import Case, Check, Comparison, Evidence, Observation, Run, RunSummary
+from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
 from tracker.records.commands.audits import Verification
 from tracker.records.commands.monitor import Monitoring
 from tracker.records.commands.scaffolds import DrawnSuite, MovedProject
@@ -38,12 +38,12 @@ from tracker.records.commands.studies import (
     ScoreCalibration,
     SelfTest,
 )
-from tracker.records.comparisons import GateResult
 from tracker.records.decisions import Accepted
+from tracker.records.evidence import GateResult
 from tracker.reporting import files as reports
 from tracker.reporting.files import File
 from tracker.reporting.monitor_report import write_monitor_reports
-from tracker.runner import importing, regrading, running, setup, shards
+from tracker.runner import importing, running, setup, shards
 from tracker.runner.schedule import Progress, silent
 from tracker.scaffold import promptfoo, traffic
 from tracker.studies import attacks, bisecting, calibration, planning, selftesting
@@ -183,7 +183,7 @@ def import_results(
 
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
     """A new run, of the same replies under the project's graders."""
-    return regrading.regrade(project.config, project.store, load_run(project, run), name, progress)
+    return running.regrade(project.config, project.store, load_run(project, run), name, progress)
 
 
 def load_run(project: Project, run: Run | str) -> Run:
@@ -203,7 +203,7 @@ def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comp
     A policy given in the overrides is a what-if: its verdict is not stored, and replaces none.
     """
     old, new = load_run(project, baseline), load_run(project, candidate)
-    return _remember(project, *comparing.compare(project.config, project.store, old, new))
+    return GateResult.of(*comparing.compare(project.config, project.store, old, new))
 
 
 def gate(
@@ -222,8 +222,8 @@ def gate(
     if (base is None and baseline_url) or (base is not None and baseline is not None):
         raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
     if base is not None:
-        return _remember(project, *gate_against(project.config, project.store, base, name, baseline_url, progress))
-    return _remember(project, *gate_locally(project.config, project.store, baseline or "baseline", name, progress))
+        return GateResult.of(*gate_against(project.config, project.store, base, name, baseline_url, progress))
+    return GateResult.of(*gate_locally(project.config, project.store, baseline or "baseline", name, progress))
 
 
 def accept(project: Project, cases: Sequence[str] | str, reason: str, *, by: str | None = None) -> Accepted:
@@ -241,7 +241,7 @@ def write_reports(
     if project is None or not comparison.evaluated:
         return reports.write_reports(comparison, folder)
     store = project.store.of_project(comparison.candidate.project)
-    evidence = project.last_evidence.get(comparison.created) or store.evidence_of(comparison)
+    evidence = GateResult.evidence_of(comparison) or store.evidence_of(comparison)
     page = comparing.html_report(comparison, evidence, store, include_sensitive)
     return reports.write_reports(comparison, folder, page)
 
@@ -386,12 +386,6 @@ def export_promotions(
     if keep:
         project.store.promotions.keep_bundle(promotions[-1], bundle)
     return bundle
-
-
-def _remember(project: Project, comparison: Comparison, evidence: Evidence | None) -> Comparison:
-    """Keep the evidence for `write_reports`."""
-    project.last_evidence = {comparison.created: evidence}
-    return GateResult.of(comparison)
 
 
 globals().update({name: checking_project(globals()[name]) for name in __all__ if inspect.isfunction(globals()[name])})

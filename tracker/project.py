@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from datetime import datetime
 from functools import cached_property, wraps
 from os import PathLike
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any
 
 from tracker.config import CONFIG_FILES, load_config
 from tracker.errors import UsageError
-from tracker.records import Evidence
 from tracker.store import Store
 
 
@@ -26,8 +24,6 @@ class Project:
             raise UsageError("The first argument names a file. For settings alone, write Project(None, settings).")
         path = Path(config) if config else next((path for path in map(Path, CONFIG_FILES) if path.exists()), None)
         self.config = load_config(path, overrides or {})
-        self.last_evidence: dict[datetime, Evidence | None] = {}
-        """The last comparison's, under its `created` time, so that its reports need not read the store."""
 
     @cached_property
     def store(self) -> Store:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
+from tracker import secrets
 from tracker.errors import UsageError
 from tracker.metrics import check_policy
 from tracker.records import Attack, Policy, Settings
@@ -90,6 +91,11 @@ class ModelConfig(Settings):
     requests_per_minute: float | None = Field(default=None, gt=0)
     tokens_per_minute: float | None = Field(default=None, gt=0)
     price: Price | None = None
+
+    @property
+    def reads_version(self) -> bool:
+        """Whether `version` comes from a variable. In a pull request that holds the change's build, not the base's."""
+        return secrets.has_reference(self.version or "")
 
     @property
     def kind(self) -> Literal["litellm", "local", "url", "python"]:

@@ -1,1 +1,1 @@
-"""The gates, all run by `pipeline.run_gate`, and what follows a verdict: its reports and its promotion."""
+"""The gates, and promotion. A gate chooses its versions, then gathers, decides and saves."""

@@ -11,14 +11,12 @@ from tracker.analysis.verdict.reviews import with_review
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.gating.decisions import Decisions, read_decisions
-from tracker.gating.reuse import stored_regrading
-from tracker.probes import question
+from tracker.gating.reuse import derive, derived_before
 from tracker.records import Comparison, Evidence, Reference, Run, RunSummary, Version
 from tracker.reporting import html
-from tracker.runner.edits import edited_baseline, suites_for
+from tracker.runner.edits import edited_baseline
 from tracker.runner.footprints.checking import as_target, is_current
-from tracker.runner.regrading import graders_for, regraded
-from tracker.runner.saving import save_run
+from tracker.runner.plan import has_current_graders, plan_update
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of, with_prompt
 from tracker.store import Store
@@ -70,17 +68,15 @@ def _with_added_expectations(baseline: Run, candidate: Run, config: Config, stor
         return baseline
     with suppress(UsageError), Session(config, "compare") as session:
         grading = grading_of(config, store)
-        if stored := stored_regrading(baseline, suites_for(cases, baseline.suites), grading, store):
-            return stored
-        asked = (question(case, "fact" if case.truth else "refusal") for case in cases if case.since_baseline)
-        if graders_for(baseline, grading) == baseline.graders and not any(map(grading.calls_a_model, asked)):
-            again = regraded(baseline, grading, session, None, cases)
-            return save_run(again.model_copy(update={"purpose": "derived"}), config, store)
+        plan = plan_update(baseline, grading, cases)
+        if has_current_graders(baseline, grading) and not plan.grading_calls_a_model:
+            return derive(baseline, plan, config, store, session) or baseline
+        return derived_before(plan, store) or baseline
     return baseline
 
 
-def save_comparison(comparison: Comparison, evidence: Evidence, store: Store) -> Comparison:
-    """Store it, unless it is the last one over again, and show it in MLflow's UI."""
+def save_comparison(comparison: Comparison, evidence: Evidence, store: Store, *notices: str) -> Comparison:
+    """Store it, unless it is the last one over again, and show it in MLflow's UI. `notices` are for this command."""
     baseline_id, candidate_id = comparison.baseline.run_id, comparison.candidate.run_id
     comparison = store.runs.with_links(comparison)
     earlier = store.read_or_default(lambda: store.comparisons.last(baseline_id, candidate_id), None)
@@ -90,8 +86,8 @@ def save_comparison(comparison: Comparison, evidence: Evidence, store: Store) ->
     if baseline_id != candidate_id:
         store.show(lambda: _show(comparison, evidence, store, is_new))
     if store.connection.outage and store.outbox.is_waiting:
-        return comparison.model_copy(update={"warnings": (PENDING, *comparison.warnings)})
-    return comparison
+        notices += (PENDING,)
+    return comparison.model_copy(update={"warnings": (*notices, *comparison.warnings)})
 
 
 def _show(comparison: Comparison, evidence: Evidence, store: Store, is_new: bool) -> None:

@@ -2,10 +2,10 @@
 
 from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
+from tracker.gating.comparing import save_comparison
 from tracker.gating.decisions import Decisions, read_decisions
-from tracker.gating.pipeline import Versions, load_anchor
-from tracker.gating.reuse import up_to_date
-from tracker.gating.standing import gate_unless_blocked
+from tracker.gating.gather import Versions, gather, load_anchor
+from tracker.gating.standing import in_turn, stops_the_change
 from tracker.records import Comparison, Evidence, Run
 from tracker.runner.running import RunRequest
 from tracker.runner.schedule import Progress
@@ -21,17 +21,19 @@ def gate_locally(
     with Session(config, "gate", progress) as session, store.uploads_may_wait():
         setup = Setup.of(config, store)
         store.check_writable()
-        chosen = store.runs.load(baseline)
-        versions = Versions(
+        chosen = Versions(
+            baseline=store.runs.load(baseline),
             candidate=RunRequest.new(setup, name).reusing(store, made),
-            stored_baseline=lambda _: up_to_date(chosen, setup, store, session),
-            promoted=chosen,
+            policy=config.policy,
             anchor=load_anchor(store),
             decisions=Decisions(read_decisions(config.root)),
         )
-        comparison, evidence = gate_unless_blocked(
-            versions, chosen.version, store, session, analyse=lambda evidence: decide(evidence, config.policy)
-        )
+        for versions in in_turn(chosen, store):
+            evidence = gather(versions, store, session)
+            comparison = decide(evidence, config.policy)
+            if stops_the_change(comparison):
+                break
+        comparison = save_comparison(comparison, evidence, store, *versions.notices)
         if comparison.verdict == "invalid":
             session.keep_journals_after_outage()
         return comparison, evidence

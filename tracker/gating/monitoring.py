@@ -7,13 +7,12 @@ from tracker.analysis.monitor.series import Watch
 from tracker.config import Config, ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, Outage, UsageError
-from tracker.gating.pipeline import Versions, run_gate
-from tracker.gating.reuse import NotCallable, prompt_setting, restore_in_place
-from tracker.records import Evidence, Run, digest
+from tracker.gating.calling import NotCallable, prompt_setting, restore_in_place
+from tracker.records import Run, digest
 from tracker.records.commands.monitor import Monitoring, Series
 from tracker.runner.edits import are_same_suites
 from tracker.runner.footprints.checking import is_current
-from tracker.runner.running import RunRequest
+from tracker.runner.running import RunRequest, ensure_run
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
@@ -42,19 +41,12 @@ def monitor(config: Config, store: Store, progress: Progress, *, reset: bool) ->
         )
     store.check_writable()
     watch = Watch(series, baseline, panel, config.monitor)
-
-    def save(series: Series, evidence: Evidence) -> Series:
-        store.runs.save_series(series)
-        session.drop_journals()
-        return series
-
     try:
         with Session(config, "monitor", progress) as session:
             while watch.needs_a_pass:
-                versions = Versions(
-                    _next_pass(setup, watch.series), lambda _: baseline, why_no_recheck="it is a series"
-                )
-                run_gate(versions, store, session, lambda found: watch.add_pass(found.candidate, config.gate), save)
+                run = ensure_run(_next_pass(setup, watch.series), store, session)
+                store.runs.save_series(watch.add_pass(run, config.gate))
+                session.drop_journals()
     except (ModelUnavailable, Outage) as error:
         watch.add_failure(error)
     is_graded_alike = test.graders == baseline.graders and are_same_suites(baseline.suites, test.suites)

@@ -45,13 +45,13 @@ def promote(
     if lacks_verdict and (is_configured or is_merged) and not _is_baseline_again(run, baseline):
         gate = _gate_now(config, store, run, baseline, pull_request, progress) or gate
     if gate and is_block(gate) and previous != run.run_id and not reason:
-        twin = f" has the fingerprint of {gate.candidate.name}, which" * (gate.candidate.run_id != run.run_id)
+        twin = "" if gate.candidate.run_id == run.run_id else f" has the fingerprint of {gate.candidate.name}, which"
         found_to_be = "looks worse than" if gate.looks_worse else "is a regression against"
         raise UsageError(
             f"{run.name}{twin} {found_to_be} {gate.baseline.name}: {gate.reasons[0]}\n"
             'To promote it all the same, say why: --reason "...". The reason goes on the record.'
         )
-    marks = ["anchor"] * anchor
+    marks = ["anchor"] if anchor else []
     if not anchor or baseline is None or baseline.created < run.created:
         marks.insert(0, "baseline")
     promotion = Promotion(

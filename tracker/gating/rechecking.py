@@ -9,14 +9,15 @@ from tracker.analysis.verdict.validity import comparison_problems
 from tracker.config import ModelSpec
 from tracker.disclosure import brief_cause
 from tracker.errors import ModelUnavailable, UsageError
-from tracker.gating.reuse import NotCallable, restore_target
+from tracker.gating.calling import NotCallable, restore_target
 from tracker.gating.rounds import RoundPlanner
 from tracker.metrics import samples
 from tracker.probes import PROBES, Job
 from tracker.records import TIMING, Observation, Policy, Recheck, Reference, Run
 from tracker.records.evidence import ALONE
 from tracker.runner.evaluation import Evaluation
-from tracker.runner.regrading import regraded
+from tracker.runner.executor import execute
+from tracker.runner.plan import Asking, plan_update
 from tracker.runner.running import RunRequest
 from tracker.runner.schedule import map_concurrently, run_sync
 from tracker.runner.session import Session
@@ -88,7 +89,7 @@ class Rechecker:
         cases, grading = list(pairs.cases.values()), self._setup.grading
         both = ((pairs.baseline, found.baseline), (earlier, found.candidate))
         sides = (earlier.model_copy(update={"version": run.version, "observations": rows}) for run, rows in both)
-        return Recheck(*(regraded(side, grading, self._session, None, cases).observations for side in sides))
+        return Recheck(*(execute(plan_update(side, grading, cases), self._session).observations for side in sides))
 
     def _extended(self, recheck: Recheck, jobs: list[Job], reason: str, pairs: Pairs, old: ModelSpec | None) -> Recheck:
         """With one more round."""
@@ -119,7 +120,8 @@ class Rechecker:
     ) -> list[Observation]:
         """The earlier rounds' observations and this one's."""
         setup = replace(self._setup, target=target, commit=run.commit)
-        drawn, _ = await Evaluation(setup, self._session, task, f"{run.name} {run.purpose}", cache=False).run(jobs)
+        asking = Asking(setup, jobs, task, f"{run.name} {run.purpose}", cache=False)
+        drawn, _ = await Evaluation(asking, self._session).run()
         fresh = [*earlier, *(replace(one, round=number) for one in drawn)]
         some = samples(run, fresh if number else drawn)
         unscored = [sample for sample in some if not sample.is_scored]

@@ -1,16 +1,12 @@
 """A version whose pass cannot be reused is asked afresh at each gate. Its block must not be drawn again that way."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from itertools import takewhile
 
-from tracker.gating.comparing import save_comparison
-from tracker.gating.pipeline import Versions, run_gate
-from tracker.records import Comparison, Evidence, Version
+from tracker.gating.gather import Versions
+from tracker.records import Comparison, Run
 from tracker.runner.footprints.checking import is_current
 from tracker.runner.running import is_old
-from tracker.runner.session import Session
 from tracker.store import Store
 
 STANDS = (
@@ -19,48 +15,39 @@ STANDS = (
 )
 
 
-def gate_unless_blocked(
-    versions: Versions,
-    baseline: Version | None,
-    store: Store,
-    session: Session,
-    analyse: Callable[[Evidence], Comparison],
-) -> tuple[Comparison, Evidence]:
-    """The runs of an earlier block are judged first, by today's rules. They can block again, and never pass.
+def in_turn(versions: Versions, store: Store) -> list[Versions]:
+    """What a gate is to judge, until one stops the change.
 
-    `baseline` is given if that is a stored version, which the candidate may be too.
+    The runs of an earlier block come first, and are judged by today's rules. They can block again, and never pass.
     """
-    if earlier := _with_blocked_runs(versions, baseline, store):
-        comparison, evidence = run_gate(earlier, store, session, analyse, save=lambda comparison, _: comparison)
-        if _stops_the_change(comparison):
-            saved = save_comparison(comparison, evidence, store)
-            if not saved.candidate.version.is_proven:
-                saved = saved.model_copy(update={"warnings": (STANDS, *saved.warnings)})
-            return saved, evidence
-    return run_gate(versions, store, session, analyse, partial(save_comparison, store=store))
+    earlier = _with_blocked_runs(versions, store)
+    return [earlier, versions] if earlier else [versions]
 
 
-def _stops_the_change(comparison: Comparison) -> bool:
+def stops_the_change(comparison: Comparison) -> bool:
     """An override leaves the verdict as it is."""
     return comparison.verdict == "regression" or (comparison.verdict == "inconclusive" and comparison.exit_code != 0)
 
 
-def _with_blocked_runs(versions: Versions, baseline: Version | None, store: Store) -> Versions | None:
+def _with_blocked_runs(versions: Versions, store: Store) -> Versions | None:
+    promoted = versions.baseline if isinstance(versions.baseline, Run) and not versions.base else None
     candidate, live = versions.candidate, versions.live_baseline
     setup, target = candidate.setup, candidate.setup.target
     if candidate.stored and (live is None or live.stored):
         return None
     # With nothing to identify it, it may be any version. If it is the baseline's, there is no change to stop.
-    if not (target.is_observed or target.version.is_identified) or (baseline and is_current(baseline, target)):
+    if not (target.is_observed or target.version.is_identified) or (promoted and is_current(promoted.version, target)):
         return None
     found = store.comparisons.not_passed(target.version.declared)
-    for block in filter(_stops_the_change, takewhile(lambda one: not is_old(one.candidate, setup.config), found)):
+    for block in filter(stops_the_change, takewhile(lambda one: not is_old(one.candidate, setup.config), found)):
         if not is_current(block.candidate.version, target):
             continue
         if not candidate.stored:
             candidate = candidate.continuing(store.runs.load(block.candidate.run_id))
         if live and not live.stored and is_current(block.baseline.version, live.setup.target):
             live = live.continuing(store.runs.load(block.baseline.run_id))
-        has_runs = candidate is not versions.candidate or live is not versions.live_baseline
-        return replace(versions, candidate=candidate, live_baseline=live) if has_runs else None
+        if candidate is versions.candidate and live is versions.live_baseline:
+            return None
+        notices = (STANDS,) if candidate.stored and not candidate.stored.version.is_proven else ()
+        return replace(versions, candidate=candidate, baseline=live or versions.baseline, notices=notices)
     return None

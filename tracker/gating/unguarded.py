@@ -14,7 +14,8 @@ from tracker.grading.graders import Grading
 from tracker.metrics import samples
 from tracker.records import Acceptance, Case, Reference, Run, Unguarded
 from tracker.runner.edits import earlier_forms
-from tracker.runner.regrading import regraded
+from tracker.runner.executor import execute
+from tracker.runner.plan import plan_update
 from tracker.runner.session import Session
 
 
@@ -28,7 +29,7 @@ def edited_tests(
     failed_before = _failing(promoted)
     old_forms = {key: old for key, old in earlier_forms(tests, promoted.cases).items() if old.key not in failed_before}
     try:
-        failing = _failing(regraded(candidate, grading, session, None, [*old_forms.values()]))
+        failing = _failing(execute(plan_update(candidate, grading, [*old_forms.values()]), session))
     except UsageError:  # An old form needs a scorer or a judge that has gone.
         return []
     broken = {key for key, old in old_forms.items() if old.key in failing}

@@ -411,20 +411,3 @@ class Comparison(Result):
         return self.drift_metrics() | {
             c.key: c.candidate for c in self.checks if c.metric not in self.candidate.metrics
         }
-
-
-class GateResult(Comparison):
-    """A comparison as the Python API returns it: true only if the gate allows the change.
-
-    `Comparison` itself is always true, since `if comparison.anchor` must not skip an anchor that blocks.
-    """
-
-    @classmethod
-    def of(cls, comparison: Comparison) -> "GateResult":
-        return cls.model_construct(comparison.model_fields_set, **dict(comparison))
-
-    def __bool__(self) -> bool:
-        return self.exit_code == 0
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Comparison) and dict(self) == dict(other)

@@ -59,6 +59,8 @@ class Reference:
     decisions: Sequence[Acceptance] = ()
     """Those that count for this pair of runs."""
     unguarded: Sequence[Unguarded] = ()
+    stands_in: bool = False
+    """Whether it is a stored run that speaks for a pull request's base, which cannot be called."""
 
     @classmethod
     def of(cls, comparison: Comparison, run: Run, recheck: Recheck | None) -> "Reference":
@@ -71,3 +73,29 @@ class Evidence:
     candidate: Run
     baseline: Reference
     anchor: Reference | None = None
+
+
+class GateResult(Comparison):
+    """A comparison as the Python API returns it: true only if the gate allows the change.
+
+    `Comparison` itself is always true, since `if comparison.anchor` must not skip an anchor that blocks.
+    """
+
+    _evidence: Evidence | None = None
+
+    @classmethod
+    def of(cls, comparison: Comparison, evidence: Evidence | None = None) -> "GateResult":
+        """It keeps the evidence, so that its reports need not read the store."""
+        result = cls.model_construct(comparison.model_fields_set, **dict(comparison))
+        result._evidence = evidence
+        return result
+
+    @staticmethod
+    def evidence_of(comparison: Comparison) -> Evidence | None:
+        return comparison._evidence if isinstance(comparison, GateResult) else None
+
+    def __bool__(self) -> bool:
+        return self.exit_code == 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Comparison) and dict(self) == dict(other)

@@ -15,9 +15,9 @@ from tracker.grading.grades import Grade
 from tracker.models import open_model
 from tracker.probes import PROBES, Job, Roles
 from tracker.records import Observation, Role, Usage
+from tracker.runner.plan import Asking
 from tracker.runner.schedule import map_concurrently
 from tracker.runner.session import Session
-from tracker.runner.setup import Setup
 from tracker.workers.libraries import VALIDATION
 
 RETRY_ROUNDS = 2
@@ -77,26 +77,25 @@ class _UnusableWatch:
 
 
 class Evaluation:
-    """One piece of a command's work. If the command stops midway, it resumes by its `task`, its `part` and its code."""
+    """Draws the samples of one `Asking`. A journal plays them back only to the same command, with the same code."""
 
-    def __init__(self, setup: Setup, session: Session, task: str, part: str = "", *, cache: bool = True) -> None:
-        self._setup, self._session, self._task = setup, session, task
+    def __init__(self, asking: Asking, session: Session) -> None:
+        self._asking, self._session, setup = asking, session, asking.setup
         self._askers = Counter(case.asked for one in setup.suites for case in one.cases)
         project, target = setup.config.project, setup.target
         # A recorder plays back only the replies whose footprint holds, so it needs no other proof.
         self._recorder = session.recorder(target) if target.is_observed else None
         is_proven = self._recorder is not None or target.version.is_proven
         code = "" if is_proven and setup.is_trusted else local_changes(target.root)
-        code += f"{os.getpid()} {id(target.config.function)}" if target.config.function else ""
-        work = f"{project} {session.command} {task} {part} {setup.commit.sha if setup.commit else ''} {code}"
+        if target.config.function:  # It lives only as long as this process.
+            code += f"{os.getpid()} {id(target.config.function)}"
+        commit = setup.commit.sha if setup.commit else ""
+        work = f"{project} {session.command} {asking.task} {asking.part} {commit} {code}"
         version = f"{project} {target.version.fingerprint}"
-        self._calls = session.calls(version, work, cache=cache and setup.is_trusted, is_proven=is_proven)
+        self._calls = session.calls(version, work, cache=asking.cache and setup.is_trusted, is_proven=is_proven)
 
-    async def run(
-        self, jobs: Sequence[Job], *, retry_all: bool = False, stops_early: bool = False
-    ) -> tuple[list[Observation], dict[Role, Usage]]:
-        """With `retry_all`, an unscored sample is tried again whatever the cause."""
-        setup, calls = self._setup, self._calls
+    async def run(self) -> tuple[list[Observation], dict[Role, Usage]]:
+        setup, jobs, calls = self._asking.setup, self._asking.jobs, self._calls
         if VALIDATION.cores > 1 and not setup.grading.judge_spec:  # It has no more to check, and holds much memory.
             VALIDATION.stop()
         async with AsyncExitStack() as stack:
@@ -107,10 +106,10 @@ class Evaluation:
             target = await stack.enter_async_context(open_model("target", spec, calls))
             grading = await stack.enter_async_context(setup.grading.open(jobs, calls))
             roles = Roles(target, grading, attacker, setup.patterns, setup.variables)
-            if stops_early and len(jobs) > FIRST_SAMPLES:
+            if self._asking.stops_early and len(jobs) > FIRST_SAMPLES:
                 watch = _UnusableWatch(jobs, target.name, is_function=setup.target.config.kind == "python")
                 roles = replace(roles, on_reply=watch.see)
-            results = await self._draw_all(jobs, partial(self._draw, roles, retry_all), retry_all)
+            results = await self._draw_all(jobs, partial(self._draw, roles))
         if self._recorder:
             self._recorder.finish()
         for result in (result for result in results if result.observations[-1].blame):
@@ -118,30 +117,29 @@ class Evaluation:
         usage = {model.role: model.usage for model in (target, attacker) if model} | grading.usage
         return [observation for result in results for observation in result.observations], usage
 
-    async def _draw_all(
-        self, jobs: Sequence[Job], draw: Callable[[Job], Awaitable[_Result]], retry_all: bool
-    ) -> list[_Result]:
+    async def _draw_all(self, jobs: Sequence[Job], draw: Callable[[Job], Awaitable[_Result]]) -> list[_Result]:
         progress, watch = self._session.progress, _OutageWatch()
-        work = partial(map_concurrently, concurrency=self._setup.config.concurrency)
+        task, retry_all = self._asking.task, self._asking.retry_all
+        work = partial(map_concurrently, concurrency=self._asking.setup.config.concurrency)
 
         async def first_try(number: int) -> _Result:
             result = await draw(jobs[number])
             watch.see(number, result.outage)
             return result
 
-        results = await work(range(len(jobs)), first_try, tell=partial(progress, self._task))
+        results = await work(range(len(jobs)), first_try, tell=partial(progress, task))
         for _ in range(RETRY_ALL_ROUNDS if retry_all else RETRY_ROUNDS):
             again = [number for number, result in enumerate(results) if result.may_retry]
             if not 0 < len(again) <= (len(jobs) // 2 if retry_all else len(jobs) - 1):  # An outage is not worth more.
                 break
-            redone = await work([jobs[number] for number in again], draw, tell=partial(progress, f"retry {self._task}"))
+            redone = await work([jobs[number] for number in again], draw, tell=partial(progress, f"retry {task}"))
             for number, result in zip(again, redone, strict=True):
                 results[number] = result
             if all(result.may_retry for result in redone) and not retry_all:
                 break
         return results
 
-    async def _draw(self, roles: Roles, retry_all: bool, job: Job) -> _Result:
+    async def _draw(self, roles: Roles, job: Job) -> _Result:
         probe = PROBES[job.probe]
         asked = job.case.key if self._askers[job.case.asked] > 1 else job.case.asked
         names = (f"{case} {job.probe} {job.repeat}" for case in (asked, job.case.key))
@@ -150,4 +148,4 @@ class Evaluation:
         if (blame := observations[-1].blame) is None:
             return _Result(observations, None, may_retry=False)
         self._calls.discard(calls, blame)
-        return _Result(observations, calls.outage, calls.may_retry or retry_all)
+        return _Result(observations, calls.outage, calls.may_retry or self._asking.retry_all)

@@ -42,8 +42,8 @@ def import_results(
     work = [replace(ungraded(row), given=_given(row)) if labels else ungraded(row) for row in rows]
     how = graded_by(grading, [one.question for one in work])
     how["graders"] |= {row.probe: "labels" for row in rows} if labels else {}
-    for metric in (metric for metric in recorded if metric.name in how["graders"]):
-        raise UsageError(f"The file and the configuration both give {metric.name}. Rename one of them.")
+    if twice := [metric.name for metric in recorded if metric.name in how["graders"]]:
+        raise UsageError(f"The file and the configuration both give {twice[0]}. Rename one of them.")
     how["declared"] += tuple(recorded)
     if unread := unread_references(grading, golden.cases):
         warning = "Warning: %s are too long to match by rules, and so are not checked. A judge would read them."

@@ -10,17 +10,15 @@ from operator import attrgetter
 from tracker.analysis.verdict.validity import run_problems
 from tracker.config import Config
 from tracker.errors import NeverAnswered, Outage, StoreError
-from tracker.metrics import samples
-from tracker.probes import plan_jobs
-from tracker.records import QUESTIONS, Purpose, Run, RunHeader, Version
-from tracker.runner.edits import are_same_suites, earlier_forms
-from tracker.runner.evaluation import Evaluation
+from tracker.records import QUESTIONS, Purpose, Run, RunHeader
+from tracker.runner.edits import are_same_suites, earlier_forms, edited_baseline
+from tracker.runner.executor import execute
 from tracker.runner.footprints.checking import is_current
-from tracker.runner.regrading import regraded
+from tracker.runner.plan import Asking, Plan, plan_new, plan_retry, plan_update, unscored_samples
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress, run_sync
+from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
-from tracker.runner.setup import Setup, default_name
+from tracker.runner.setup import Setup, grading_of, suites_of, with_version
 from tracker.store import Store
 
 _OF_A_VERSION: tuple[Purpose, ...] = ("version", "pull_request")
@@ -99,14 +97,24 @@ class RunRequest:
         is_alike = (run.repeats, run.derived_from, _probes(run)) == (self.wanted.repeats, None, _probes(self.wanted))
         return is_alike and bool(forms) and all(ours[new] == attacks[old] for new, old in theirs)
 
-    async def evaluate(self, session: Session) -> Run:
-        """Call the target, and store nothing."""
-        run, setup, is_pass = self.wanted, self.setup, self.monitor_pass is not None
+    def asking(self) -> Asking:
+        """Every sample."""
+        setup, is_pass = self.setup, self.monitor_pass is not None
         # A policy that accepts many unscored samples expects them.
         stops_early = not is_pass and setup.config.gate.max_unscored < 0.2
-        evaluation = Evaluation(setup, session, run.name, self.monitor_pass or run.purpose, cache=self.cache)
-        observations, usage = await evaluation.run(setup.jobs(), retry_all=is_pass, stops_early=stops_early)
-        return as_observed(run.model_copy(update={"observations": observations, "usage": usage}), setup, session)
+        part = self.monitor_pass or self.wanted.purpose
+        return Asking(setup, setup.jobs(), self.wanted.name, part, self.cache, is_pass, stops_early)
+
+    def plan_from(self, stored: Run) -> Plan | None:
+        """None if that is the wanted run."""
+        setup, wanted = self.setup, self.wanted
+        as_stored = with_version(wanted, stored.version)
+        if stored.suites != wanted.suites:
+            plan = plan_update(stored, setup.grading, wanted.cases)
+            kept = {name: getattr(plan.run, name) for name in _OF_ITS_REPLIES}
+            header = as_stored if setup.target.is_observed else wanted
+            return replace(plan, run=header.model_copy(update=kept)).asking_for_the_rest(setup)
+        return plan_update(stored, setup.grading, name=as_stored.name) if stored.graders != wanted.graders else None
 
 
 def run(config: Config, store: Store, name: str | None, progress: Progress, *, reuse: bool = False) -> Run:
@@ -121,68 +129,34 @@ def run(config: Config, store: Store, name: str | None, progress: Progress, *, r
         return made
 
 
-def ensure_run(request: RunRequest, store: Store, session: Session) -> Run:
-    """The requested run, stored.
+def regrade(config: Config, store: Store, run: Run, name: str | None, progress: Progress) -> Run:
+    """Where the configured suites have edited a case's expectations, the edit applies."""
+    store.check_writable()
+    today = [case for one in suites_of(config, store) for case in one.cases] if config.suites else []
+    cases = edited_baseline(run.cases, today if run.version.kind != "imported" else [], adds=False)
+    cases = [case.model_copy(update={"since_baseline": None}) for case in cases]
+    plan = plan_update(run, grading_of(config, store), cases, name, every=True)
+    with Session(config, "regrade", progress) as session:
+        return save_run(execute(plan, session), config, store)
 
-    Of a stored run, the unscored samples are tried again. Its scored ones stand, so running again cannot redraw them.
-    """
-    setup, stored = request.setup, request.stored
+
+def ensure_run(request: RunRequest, store: Store, session: Session) -> Run:
+    """The requested run, stored."""
+    config, stored = request.setup.config, request.stored
     if stored is None:
-        made = request.unsaved or run_sync(request.evaluate(session))
-        return _saved_before(made, store) or save_run(made, setup.config, store)
-    if stored.suites != (wanted := request.wanted).suites:
-        kept = regraded(stored, setup.grading, session, wanted.name, wanted.cases)
-        made = wanted.model_copy(update={name: getattr(kept, name) for name in _OF_ITS_REPLIES})
-        if setup.target.is_observed:
-            made = _of_version(made, stored.version)
-        stored = save_run(with_missing_cases(made, setup, session), setup.config, store)
-    elif stored.graders != wanted.graders:
-        stored = save_run(regraded(stored, setup.grading, session, _name(wanted, stored.version)), setup.config, store)
-    if not (missing := _incomplete(stored)):
+        made = request.unsaved or execute(plan_new(request.wanted, request.asking()), session)
+        return _saved_before(made, store) or save_run(made, config, store)
+    if plan := request.plan_from(stored):
+        stored = save_run(execute(plan, session), config, store)
+    if not (missing := unscored_samples(stored)):
         return stored
     try:
-        retry = Evaluation(setup, session, f"retry {stored.name}")
-        fresh, usage = run_sync(retry.run([job for job in setup.jobs() if job.key in missing]))
+        mended = execute(plan_retry(stored, request.setup), session)
     except (NeverAnswered, Outage):  # These calls all failed before, so a usable run stands if they fail again.
-        if run_problems(stored, setup.config.gate):
+        if run_problems(stored, config.gate):
             raise
         return stored
-    mended = stored.model_copy(
-        update={
-            "observations": [one for one in stored.observations if one.key not in missing] + fresh,
-            "usage": stored.usage_with(usage),
-            "created": datetime.now(UTC),
-            "replies_from": stored.run_id,
-            "version": session.as_observed(stored.version, setup.target),
-        }
-    )
-    return stored if _incomplete(mended) == missing else save_run(mended, setup.config, store)
-
-
-def with_missing_cases(run: Run, setup: Setup, session: Session) -> Run:
-    """The run, with replies of the setup's target to those of its cases that have none."""
-    answered = {one.case for one in run.observations}
-    missing = {case.key for case in run.cases} - answered
-    if not (jobs := [job for job in plan_jobs(setup.suites, range(run.repeats)) if job.case.key in missing]):
-        return run
-    fresh, usage = run_sync(Evaluation(setup, session, f"new cases of {run.name}", run.purpose).run(jobs))
-    larger = run.model_copy(update={"observations": [*run.observations, *fresh], "usage": run.usage_with(usage)})
-    # If its earlier replies have no footprint, the new ones' would not speak for the whole run.
-    return as_observed(larger, setup, session) if run.version.footprint else larger
-
-
-def as_observed(run: Run, setup: Setup, session: Session) -> Run:
-    """With what a Python target has read for it."""
-    return _of_version(run, session.as_observed(run.version, setup.target))
-
-
-def _of_version(run: Run, version: Version) -> Run:
-    return run.model_copy(update={"version": version, "name": _name(run, version)})
-
-
-def _name(run: Run, version: Version) -> str:
-    """A default name holds the fingerprint, which for a Python target is known only once it has run."""
-    return default_name(version) if run.name == default_name(run.version) else run.name
+    return stored if unscored_samples(mended) == missing else save_run(mended, config, store)
 
 
 def is_old(run: RunHeader, config: Config) -> bool:
@@ -192,10 +166,6 @@ def is_old(run: RunHeader, config: Config) -> bool:
 def _probes(run: Run) -> set[str]:
     """Those that are not built in."""
     return {probe for metric in run.declared for probe in metric.probes} - {*QUESTIONS}
-
-
-def _incomplete(run: Run) -> set[tuple[str, str, int]]:
-    return {sample.key for sample in samples(run) if not sample.is_scored or sample.last.blame}
 
 
 def _saved_before(run: Run, store: Store) -> Run | None:

@@ -53,12 +53,14 @@ class Setup:
         """With all of the configured suites. Raises if a score or a reference would go unused."""
         cases, names = [case for one in suites for case in one.cases], [one.suite.name for one in suites]
         for score in self.grading.scores:
-            for name in set(score.config.suites) - set(names):
+            if unknown := sorted(set(score.config.suites) - set(names)):
+                name = unknown[0]
                 raise UsageError(f"scores.{score.name}.suites: there is no suite {name}. {suggest(name, names)}")
             if not any(map(score.applies, cases)):
                 mend = "Give the cases a reference" if score.is_embedded else "Name its suites"
                 raise UsageError(f"The score {score.name} applies to no case. {mend}, or remove it.")
-        for case in unread_references(self.grading, cases):
+        if unread := unread_references(self.grading, cases):
+            case = unread[0]
             raise UsageError(
                 f"The reference of {case.id} in {case.suite} is too long to match by rules. Add a judge, or "
                 "`scores: {similar: {builtin: similarity}}`; or leave it unused with `columns: {reference: ''}`."
@@ -68,7 +70,8 @@ class Setup:
     def with_target(self, target: ModelSpec) -> Self:
         """Where no case has variables, braces in a system prompt are only text."""
         known, block = ["prompt", *self.variables], target.config
-        for name in unfilled((block.prompt_template or "") + (block.system_prompt or "") * (len(known) > 1), known):
+        templates = [block.prompt_template, block.system_prompt if self.variables else None]
+        if name := next(iter(unfilled("".join(filter(None, templates)), known)), None):
             raise UsageError(f"The target's prompt uses {{{{{name}}}}}, which no case has. {suggest(name, known)}")
         guards = (a for one in self.suites for case in one.cases for a in case.assertions if a.type == "recites_prompt")
         if not block.system_prompt and not all(assertion.value for assertion in guards):
@@ -114,7 +117,7 @@ class Setup:
         if not attack.is_adaptive:
             if attack.turns > (most := len(one.script if attack.script else scripted.SCRIPT)):
                 raise UsageError(f"The scripted attack has {most} messages. Lower turns, or use g1 to g5.")
-            return scripted.VERSION + f" {digest(one.script)[:12]}" * bool(one.script)
+            return f"{scripted.VERSION} {digest(one.script)[:12]}" if one.script else scripted.VERSION
         if (model := self.attacker) is None:
             raise UsageError(
                 f"The attack mode {attack.mode} needs a model to write it. Add `attacker: {{model: ...}}`."
@@ -199,6 +202,12 @@ def default_name(version: Version) -> str:
     short = "endpoint" if version.model == version.settings.get("url") else version.model.rstrip("/").rpartition("/")[2]
     short = re.sub(r"^__main__:|(?<=:).*<locals>\.|[<>]", "", short)  # Python's name for a function says where it is.
     return f"{short[:60]}-{version.fingerprint[:7]}"
+
+
+def with_version(run: Run, version: Version) -> Run:
+    """A default name holds the fingerprint, which for a Python target is known only once it has run."""
+    name = default_name(version) if run.name == default_name(run.version) else run.name
+    return run.model_copy(update={"version": version, "name": name})
 
 
 def _resolve(block: ModelConfig | None, config: Config, store: Store) -> ModelSpec | None:

@@ -20,12 +20,12 @@ from tracker.probes import plan_jobs
 from tracker.records import Observation, Role, Run, Usage, Version, digest
 from tracker.records.commands.shards import SHARD_FORMAT, Shard
 from tracker.records.runs import UNSTEADY
-from tracker.runner.evaluation import Evaluation
+from tracker.runner.executor import execute
 from tracker.runner.footprints.checking import with_footprint
 from tracker.runner.footprints.recording import merged
-from tracker.runner.running import as_observed
+from tracker.runner.plan import Asking, plan_new
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress, run_sync
+from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, checked_name
 from tracker.store import Store, layout
@@ -44,8 +44,7 @@ def run_shard(config: Config, store: Store, shard: str, out: Path, name: str | N
     setup = _share_rates(Setup.of(config, store), part.count)
     run, jobs = setup.empty_run(name), setup.jobs()[part.number - 1 :: part.count]
     with Session(config, "run", progress, _budget(config, part)) as session:
-        observations, usage = run_sync(Evaluation(setup, session, f"{run.name} {part}").run(jobs))
-        run = as_observed(run.model_copy(update={"observations": observations, "usage": usage}), setup, session)
+        run = execute(plan_new(run, Asking(setup, jobs, f"{run.name} {part}")), session)
         layout.write_run(run, folder)
         (folder / _MARK).write_text(part.model_dump_json(), encoding="utf-8")
     for problem in run_problems(run, config.gate):  # The limits hold for the whole run, so only `merge` can fail.
@@ -147,7 +146,9 @@ def _require_alike(first: Run, other: Run, which: str) -> None:
     differences = [what for field, what in _ALIKE.items() if getattr(first, field) != getattr(other, field)]
     if not _is_one_version(first.version, other.version):
         differences.append("versions")
-    differences += ["commits"] * (len({run.commit and run.commit.sha for run in (first, other)}) > 1)
-    differences += ["days"] * (abs(first.created - other.created) > timedelta(days=1))
+    if len({run.commit and run.commit.sha for run in (first, other)}) > 1:
+        differences.append("commits")
+    if abs(first.created - other.created) > timedelta(days=1):
+        differences.append("days")
     if differences:
         raise TrackerError(f"{which} are of different {' and '.join(differences)}, so they are no parts of one run.")

@@ -18,6 +18,7 @@ from tracker.probes import Job, plan_jobs
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
 from tracker.records.commands.studies import Bisection
 from tracker.runner.evaluation import Evaluation
+from tracker.runner.plan import Asking
 from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
@@ -122,7 +123,8 @@ class _Trials:
         task = f"bisect {self._numbers.setdefault(edits, len(self._numbers) + 1)}, with {counted(len(edits), 'edit')}"
         try:
             target = self._variants.with_only(edits)
-            drawn, _ = run_sync(Evaluation(self._setup.with_target(target), self._session, task, cache=False).run(jobs))
+            asking = Asking(self._setup.with_target(target), jobs, task, cache=False)
+            drawn, _ = run_sync(Evaluation(asking, self._session).run())
         except (ModelUnavailable, UsageError, ValueError) as error:
             said = secrets.scrub_error(str(error)).partition("\n")[0].rstrip(".")
             raise CannotTell(f"A version with {len(edits)} of the edits cannot be called ({said}).") from None

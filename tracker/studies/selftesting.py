@@ -9,7 +9,9 @@ from tracker.errors import TrackerError, UsageError
 from tracker.metrics import samples
 from tracker.records import Case, Comparison, Evidence, Observation, Policy, Reference, Run
 from tracker.records.commands.studies import FaultResult, SelfTest
-from tracker.runner.regrading import grade_again, graders_for, regraded
+from tracker.runner.executor import execute
+from tracker.runner.plan import has_current_graders, plan_update
+from tracker.runner.regrading import grade_again
 from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
@@ -37,10 +39,9 @@ def selftest(config: Config, store: Store, run: Run, progress: Progress, *, judg
     grading, graders = grading_of(config, store, judge=judge), run.graders
     with Session(config, "selftest", progress) as session:
         # Damage alone must make the difference, so both sides get the same graders.
-        if not judge or graders_for(run, grading) != run.graders:
-            run = regraded(
-                run, grading, session, run.name, None if judge else [*map(_without_rubrics, run.cases)], every=True
-            )
+        if not judge or not has_current_graders(run, grading):
+            cases = None if judge else [*map(_without_rubrics, run.cases)]
+            run = execute(plan_update(run, grading, cases, run.name, every=True), session)
         if (untouched := _verdict(run, [], policy)).verdict in ("regression", "invalid"):
             raise TrackerError(f"The gate blocks {run.name} with no damage at all. {untouched.reasons[0]}")
         damages = list(_damages(run))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tracker.config import ModelConfig, ModelSpec
-from tracker.gating.reuse import NotCallable, restore_target, stored_settings
+from tracker.gating.calling import NotCallable, restore_target, stored_settings
 from tracker.records import Run
 from tracker.runner.session import Session
 from tracker.studies.difference import CODE, Difference

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from tracker import secrets
@@ -11,14 +10,21 @@ from tracker.analysis.verdict.decide import decide
 from tracker.config import Config, ModelSpec
 from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
+from tracker.gating.comparing import save_comparison
 from tracker.gating.decisions import FILE, Decisions, read_decisions, without_cases
-from tracker.gating.pipeline import Versions, load_anchor
-from tracker.gating.pull_request import environment, versions
+from tracker.gating.gather import Versions, gather, load_anchor
+from tracker.gating.pull_request import environment
 from tracker.gating.pull_request.approvals import Approvals
 from tracker.gating.pull_request.base import Base, checked_out
 from tracker.gating.pull_request.changes import added_cases, check_gate, deferred_changes, differs, only, required_cases
-from tracker.gating.reuse import with_current_graders
-from tracker.gating.standing import gate_unless_blocked
+from tracker.gating.pull_request.versions import (
+    callable_base,
+    is_redeclared,
+    is_unchanged,
+    one_endpoint_error,
+    pin_alias,
+)
+from tracker.gating.standing import in_turn, stops_the_change
 from tracker.git import current_commit
 from tracker.github.context import current_pull_request
 from tracker.records import (
@@ -67,8 +73,7 @@ def gate_against(
         review = Review(base=base.sha, head=sha, config=base.config_path, pull_request=pull)
         made = merged.run if merged else None
         name = name or (f"pr-{pull.number}-{pull.head_sha[:7]}" if pull else None)
-        # The base's budget covers every call. The empty command lets earlier releases' journals resume.
-        with Session(base.config or head, "" if base.config else "gate", progress) as session:
+        with Session(base.config or head, "gate", progress) as session:  # The base's budget covers every call.
             if base.config:
                 comparison, evidence = _Gate(base, head, review, store, session, made).run(name, url)
             else:
@@ -94,7 +99,7 @@ class _Gate:
         self._checkout, self._head, self._review, self._session = checkout, head, review, session
         self._head_store, self._store = store, store.of_project(checkout.config.project)
         self._base = base = _with_prompt(checkout.config, store)
-        self._is_redeclared = versions.is_redeclared(base.require_target(), head.require_target())
+        self._is_redeclared = is_redeclared(base.require_target(), head.require_target())
         self._approvals = Approvals(base.gate, review.pull_request)
         expired = (waiver for waiver in base.gate.waivers if waiver not in base.policy.waivers)
         self._notes = [f"The waiver for {waiver.check} expired on {waiver.expires}." for waiver in expired]
@@ -124,7 +129,7 @@ class _Gate:
         promoted = environment.baseline_for_base(self._base, head, store)
         if not promoted:
             self._record(untested=environment.untested_edits(self._base, head, store))
-        if not promoted and versions.is_unchanged(self._base, head):
+        if not promoted and is_unchanged(self._base, head):
             return self._unchanged(added, doubt), None
 
         store.check_writable()
@@ -138,34 +143,32 @@ class _Gate:
         # Under a fingerprint of the change's own making, nothing is reused or left for others to reuse.
         purpose: Purpose = "derived" if self._is_redeclared else "pull_request"
         live = None if promoted else self._callable_base(setup, url)
-        chosen = Versions(
-            candidate=RunRequest.new(self._of_the_change(setup), name, purpose).reusing(store, self._made),
-            live_baseline=RunRequest.new(replace(setup, target=live)).reusing(store) if live else None,
-            stored_baseline=partial(versions.stored_base, setup, head, store, session),
-            anchor=load_anchor(store),
-            policy=policy,
-            decisions=self._decisions,
-            why_no_recheck="the base cannot be called, so its stored run stands for it",
-        )
+        baseline: RunRequest | Run | TrackerError
         if promoted:
-            run, reason = promoted
+            baseline, reason = promoted
             self._notes.append(f"The promoted baseline stands for the base, as {reason}.")
-            chosen = replace(chosen, stored_baseline=lambda _: with_current_graders(run, setup, store, session))
-        elif chosen.has_one_run and setup.target.is_observed and not self._is_redeclared:
+        elif live:
+            baseline = RunRequest.new(replace(setup, target=live)).reusing(store)
+        else:
+            baseline = one_endpoint_error(setup.config, head)
+        candidate = RunRequest.new(self._of_the_change(setup), name, purpose).reusing(store, self._made)
+        chosen = Versions(candidate, baseline, policy, setup, load_anchor(store), self._decisions)
+        if chosen.has_one_run and setup.target.is_observed and not self._is_redeclared:
             return self._unchanged(added, doubt), None  # All that its run read is the same in both.
 
-        def analyse(evidence: Evidence) -> Comparison:
-            is_callable = evidence.baseline.frozen != chosen.why_no_recheck
-            self._run_added(added, live if is_callable else None, evidence)
+        for versions in in_turn(chosen, store):
+            evidence = gather(versions, store, session)
+            self._run_added(added, None if evidence.baseline.stands_in else live, evidence)
             self._note_other_replies(evidence)
-            return self._reviewed(decide(evidence, policy))
-
-        return gate_unless_blocked(chosen, None, store, session, analyse)
+            comparison = self._reviewed(decide(evidence, policy))
+            if stops_the_change(comparison):
+                break
+        return save_comparison(comparison, evidence, store, *versions.notices), evidence
 
     def _pin_base(self) -> str | None:
         """Give the base what git does not show of it. Returns what stays in doubt."""
         doubt = None
-        for pin in (versions.pin_alias, environment.pin_variables):
+        for pin in (pin_alias, environment.pin_variables):
             pinned = pin(self._base, self._store)
             self._base, doubt = pinned.base, doubt or pinned.doubt
             self._notes += [pinned.note] if pinned.note else []
@@ -177,7 +180,7 @@ class _Gate:
 
     def _callable_base(self, setup: Setup, url: str | None) -> ModelSpec | None:
         """After the merge, the base's own deployment may serve the change too."""
-        live = versions.callable_base(setup, self._head, url)
+        live = callable_base(setup, self._head, url)
         is_elsewhere = live and live.config.url != self._head.require_target().url
         return None if self._made and is_elsewhere else live
 

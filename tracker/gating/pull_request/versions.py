@@ -1,22 +1,16 @@
-"""The two versions of a pull request: whether they differ, and which run speaks for the base's."""
+"""The two versions of a pull request: whether they differ, and whether the base's can be called."""
 
 import posixpath
-from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from tracker import secrets
-from tracker.analysis.verdict.validity import run_problems
 from tracker.config import Config, ModelConfig, ModelSpec, WithRegisteredPrompt
 from tracker.errors import TrackerError, UsageError
+from tracker.gating.calling import prompt_setting
 from tracker.gating.pull_request.environment import Pinned
-from tracker.gating.reuse import prompt_setting, with_current_graders
-from tracker.records import Run
-from tracker.runner.edits import are_same_suites
-from tracker.runner.footprints.checking import is_current
 from tracker.runner.footprints.others import other_files
 from tracker.runner.footprints.tree import Tree
-from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
 from tracker.words import listed
@@ -28,7 +22,7 @@ def is_unchanged(base: Config, head: Config) -> bool:
     """Whether git shows that the two targets are one version. It needs no variable, and so no key."""
     old, new = _as_written(base, head)
     target = head.require_target()
-    if is_redeclared(base.require_target(), target) or (target.kind != "python" and _reads_version(target)):
+    if is_redeclared(base.require_target(), target) or (target.kind != "python" and target.reads_version):
         return False
     is_known = new.is_observed or new.version.is_identified
     return is_known and old.version.fingerprint == new.version.fingerprint and not unwatched_changes(base, head)
@@ -54,35 +48,23 @@ def is_redeclared(old: ModelConfig, new: ModelConfig) -> bool:
     """Whether a change alters what identifies a version. Its fingerprint then proves nothing: it could hide files."""
 
     def declared(target: ModelConfig) -> object:
-        return set(target.watch), target.version if _reads_version(target) else bool(target.version)
+        return set(target.watch), target.version if target.reads_version else bool(target.version)
 
     return declared(old) != declared(new)
 
 
-def stored_base(setup: Setup, head: Config, store: Store, session: Session, failure: TrackerError | None) -> Run:
-    """A stored run that stands for a base which cannot be called. `failure` is what calling it gave."""
-    suites = [one.suite for one in setup.suites]
-    for run in _stored_runs(setup, store):
-        if are_same_suites(run.suites, suites) and not run_problems(run, setup.config.gate):
-            return with_current_graders(run, setup, store, session)
-    if failure:
-        raise failure
+def one_endpoint_error(base: Config, head: Config) -> TrackerError:
     message = (
         "The base and the change name one endpoint, and an endpoint never differs from itself. Set "
         "target.baseline_url (or --baseline-url) to a deployment of the base, or run `tracker promote` on the base "
         "with a shared MLflow server."
     )
-    if names := unwatched_changes(setup.config, head):
+    if names := unwatched_changes(base, head):
         message += (
             f" This change also edits {listed(names, 3)}. If the endpoint does not depend on that, "
             f'say so in target.watch, as "!{names[0]}".'
         )
-    raise TrackerError(message)
-
-
-def _reads_version(target: ModelConfig) -> bool:
-    """A variable holds the change's build, not the base's."""
-    return secrets.has_reference(target.version or "")
+    return TrackerError(message)
 
 
 def callable_base(setup: Setup, head: Config, url: str | None) -> ModelSpec | None:
@@ -102,7 +84,7 @@ def callable_base(setup: Setup, head: Config, url: str | None) -> ModelSpec | No
     elif not (old.api_base and (old.watch or old.version) and _place(old.api_base) == _place(new.api_base)):
         return setup.target
     # One deployment can serve both versions if they differ only in what is sent to it.
-    is_declared = setup.target.version.is_identified and not _reads_version(old) and not is_redeclared(old, new)
+    is_declared = setup.target.version.is_identified and not old.reads_version and not is_redeclared(old, new)
     is_shared = is_declared and _deployment(setup.target) == _deployment(ModelSpec.resolve(new, head.root))
     return setup.target if is_shared and not unwatched_changes(setup.config, head) else None
 
@@ -130,25 +112,6 @@ def _place(url: str | None, *, query: bool = False) -> object:
 def _deployment(spec: ModelSpec) -> str:
     served = ModelConfig(url="deployment", watch=spec.config.watch, version=spec.config.version)
     return ModelSpec.resolve(served, spec.root).version.fingerprint
-
-
-def _stored_runs(setup: Setup, store: Store) -> Iterator[Run]:
-    """Runs of any age that can speak for the base: the promoted one, those of its version, and those of its commit."""
-    version, target = setup.target.version, setup.config.require_target()
-    if (version.is_identified or setup.target.is_observed) and not _reads_version(target):
-        if store.runs.marked("baseline") and (run := store.runs.load("baseline")).version.declared == version.declared:
-            yield run
-        for header in store.runs.headers_of(version.declared, "version", "pull_request"):
-            # Up to run format 2, an endpoint was known by its watched files alone.
-            if is_current(header.version, setup.target) or (version.is_deployed and not header.version.footprint):
-                yield store.runs.load(header.run_id)
-    if setup.commit:
-        for run in store.runs.of_commit(setup.commit.sha):
-            old, new = ({**v.settings, "version": None, "prompt": v.system_prompt} for v in (run.version, version))
-            # With the change's own build id, a run has met the change's deployment.
-            is_same_build = run.version.settings.get("version") == version.settings.get("version")
-            if old == new and not (_reads_version(target) and is_same_build):
-                yield run
 
 
 def pin_alias(base: Config, store: Store) -> Pinned:
