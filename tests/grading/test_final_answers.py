@@ -20,6 +20,7 @@ REPLIES = [
     '{{"notes": "{other} is the capital of fashion.", "result": "{given}"}}',
     "{{'notes': '{other} is lovely', 'answer': '{given}',}}",
     '{{"answer": "{given}", "rationale": "They call {other} the "capital" of',
+    "The answer is a surprise to some. {given} is the capital of France.",
     "Answer: Yes\n{given} is the capital of France.",
     "Many think the answer is {other}, but it is {given}.",
     "You say the answer is {other}. The capital of France is {given}.",

@@ -2,6 +2,7 @@
 
 import json
 import re
+import stat
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -57,7 +58,7 @@ def _check_listing(members: list[zipfile.ZipInfo], packed: int) -> None:
         raise BundleUnsound(f"It looks like a ZIP bomb: {packed:,} bytes unpack to {size:,} in {len(members):,} files.")
     seen = set()
     for member in members:
-        is_link = member.external_attr >> 16 & 0o170000 == 0o120000
+        is_link = stat.S_IFMT(member.external_attr >> 16) == stat.S_IFLNK
         if not _is_safe(member.orig_filename) or is_link:
             raise BundleUnsound(f"It holds an unsafe path: {member.orig_filename[:100]!r}.")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -46,7 +46,7 @@ class Upgrade:
 
     @property
     def references(self) -> list[Reference]:
-        return [one for one in (self.evidence.baseline, self.evidence.anchor) if one] if self.evidence else []
+        return self.evidence.references if self.evidence else []
 
     @property
     def runs(self) -> list[Run]:
@@ -82,9 +82,8 @@ class _History(Record):
 def records(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
     files = {}
     for folder, upgrade in zip(index.upgrades, upgrades, strict=True):
-        files[f"{folder}/history.json"] = _json(
-            _History(**{key: getattr(upgrade, key) for key in _History.model_fields})
-        )
+        history = _History.model_validate(upgrade, from_attributes=True)
+        files[f"{folder}/history.json"] = _json(history)
         if upgrade.comparison:
             files[f"{folder}/comparison.json"] = _json(upgrade.comparison)
         for run in upgrade.runs:

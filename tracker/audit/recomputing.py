@@ -21,11 +21,11 @@ def recompute(stated: Comparison, evidence: Evidence, *, is_redacted: bool) -> C
     if is_redacted and (lacking := _without_text([evidence])):
         # Drift counts non-answers, so those are settled first.
         if _hides_answers(lacking):
-            pairs = zip(_references(evidence), _comparisons(stated), strict=True)
+            pairs = zip(evidence.references, stated.with_anchor, strict=True)
             evidence = Evidence(evidence.candidate, *(replace(r, non_answers=c.non_answers) for r, c in pairs))
         first = decide(evidence, stated.policy, stated.created, METHODS[stated.method])
         categories = {None, *(case.category for case in lacking)}
-        triples = zip(_references(evidence), _comparisons(stated), _comparisons(first), strict=True)
+        triples = zip(evidence.references, stated.with_anchor, first.with_anchor, strict=True)
         evidence = Evidence(evidence.candidate, *(_with_stated_figures(*one, categories) for one in triples))
     found = decide(evidence, stated.policy, stated.created, METHODS[stated.method])
     return with_review(found, stated.review) if stated.review else found
@@ -35,16 +35,13 @@ def taken_as_stated(evidence: Sequence[Evidence]) -> str:
     """The figures of this redacted evidence that cannot be recomputed, in words. Empty if all can."""
     if not (lacking := _without_text(evidence)):
         return ""
-    return (
-        "non-answers and the replies' length and wording"
-        if _hides_answers(lacking)
-        else "the replies' length and wording"
-    )
+    figures = "the replies' length and wording"
+    return f"non-answers and {figures}" if _hides_answers(lacking) else figures
 
 
 def _without_text(evidence: Iterable[Evidence]) -> list[Case]:
     """The cases whose prompt, or a reply to it, is redacted. No figure reads an attack's text."""
-    runs = (run for one in evidence for run in (one.candidate, *(reference.run for reference in _references(one))))
+    runs = (run for one in evidence for run in (one.candidate, *(reference.run for reference in one.references)))
     return [case for run in runs for case in _redacted_cases(run)]
 
 
@@ -74,11 +71,3 @@ def _with_stated_figures(
 
     usage = [one for one in found.usage if one.name != "length"] + [one for one in stated.usage if one.name == "length"]
     return replace(reference, drift=[mended(one) for one in found.drift], usage=usage)
-
-
-def _references(evidence: Evidence) -> list[Reference]:
-    return [evidence.baseline, evidence.anchor] if evidence.anchor else [evidence.baseline]
-
-
-def _comparisons(comparison: Comparison) -> list[Comparison]:
-    return [comparison, comparison.anchor] if comparison.anchor else [comparison]

@@ -94,9 +94,8 @@ class Redactor:
 
     def upgrade(self, upgrade: Upgrade) -> Upgrade:
         if evidence := upgrade.evidence:
-            baseline = self._reference(evidence.baseline, evidence.candidate)
-            anchor = self._reference(evidence.anchor, evidence.candidate) if evidence.anchor else None
-            evidence = Evidence(self._run(evidence.candidate), baseline, anchor)
+            references = [self._reference(one, evidence.candidate) for one in evidence.references]
+            evidence = Evidence(self._run(evidence.candidate), *references)
         comparison = self._comparison(upgrade.comparison) if upgrade.comparison else None
         if comparison and evidence:
             # Reasons and failed tests quote replies, errors and cells, so they are made again from what is left.

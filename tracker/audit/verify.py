@@ -25,7 +25,7 @@ from tracker.reporting.files import File
 # The figures that a verdict rests on. Its wording may improve from release to release.
 _FIGURES = {
     "verdict", "exit_code", "checks", "cases", "cases_needed", "recheck", "drift", "known_facts", "changed", "usage",
-    "looks_worse", "tests",
+    "looks_worse", "tests", "baseline", "candidate", "policy",
 }  # fmt: skip
 
 
@@ -128,14 +128,12 @@ def _check_verdict(folder: str, upgrade: Upgrade, index: Index) -> Iterator[Reco
     found = recompute(stated, evidence, is_redacted=bool(index.redacted))
     if found.verdict != stated.verdict:
         raise BundleUnsound(f"{folder} states the verdict {stated.verdict}, but its observations give {found.verdict}.")
-    for one, again in ((stated, found), (stated.anchor, found.anchor)):
-        if one and again:
-            compared = _FIGURES | {"baseline", "candidate", "policy"}
-            # An older comparison's full statuses were derived when it was read, and are no part of its record.
-            derived = None if one.format > 2 else {"checks": {"__all__": {"full_status"}}}
-            _require_same(folder, *(side.model_dump(include=compared, exclude=derived) for side in (one, again)))
-            _require_same(f"{folder}.broken", _failed_tests(one), _failed_tests(again))
-            _require_same(f"{folder}.non_answers", one.non_answers.flags, again.non_answers.flags)
+    for one, again in zip(stated.with_anchor, found.with_anchor, strict=False):
+        # An older comparison's full statuses were derived when it was read, and are no part of its record.
+        derived = None if one.format > 2 else {"checks": {"__all__": {"full_status"}}}
+        _require_same(folder, *(side.model_dump(include=_FIGURES, exclude=derived) for side in (one, again)))
+        _require_same(f"{folder}.broken", _failed_tests(one), _failed_tests(again))
+        _require_same(f"{folder}.non_answers", one.non_answers.flags, again.non_answers.flags)
     for run in upgrade.runs:
         metrics = run_metrics(run)
         _require_same(f"runs/{run.run_id}.metrics", run.metrics, {key: metrics.get(key) for key in run.metrics})

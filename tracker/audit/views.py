@@ -48,8 +48,8 @@ def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
 
 
 def _checks(comparison: Comparison) -> Iterator[list[object]]:
-    for against, one in (("baseline", comparison), ("anchor", comparison.anchor)):
-        yield from ([against, *_row(check, _CHECK)] for check in (one.checks if one else ()))
+    for against, one in zip(("baseline", "anchor"), comparison.with_anchor, strict=False):
+        yield from ([against, *_row(check, _CHECK)] for check in one.checks)
 
 
 def _observations(run: Run, of_case: Sequence[str]) -> str:

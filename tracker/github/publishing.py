@@ -24,7 +24,7 @@ from tracker.records.commands.monitor import Monitoring
 from tracker.reporting import comment, markdown
 from tracker.reporting.files import File
 from tracker.reporting.monitor_report import HEADLINES
-from tracker.words import printable
+from tracker.words import printable, shorten
 
 _MARKER = re.compile(r"<!-- tracker project=(\w*) config=(\w+) run=(\d+)\.(\d+) -->")
 Outcome = Literal["created", "updated", "superseded", "forbidden", "failed", "skipped"]
@@ -194,8 +194,7 @@ def _status(client: Client, pull: PullRequest, job: Job, subject: Subject, state
 
 def _plain(text: str, most: int) -> str:
     """A status takes one line, and no character of four bytes."""
-    line = _FOUR_BYTES.sub(lambda found: f"U+{ord(found[0]):X}", " ".join(printable(text).split()))
-    return line if len(line) <= most else f"{line[: most - 1]}…"
+    return shorten(_FOUR_BYTES.sub(lambda found: f"U+{ord(found[0]):X}", printable(text)), most)
 
 
 class Alarm(Record):

@@ -33,9 +33,11 @@ async def with_assertions(grade: Grade, raters: Raters, case: Case, some: Sequen
         grade = _with_judgement(grade, outcome.judgement)
         where = assertion.model_copy(update={"turn": outcome.turn}) if outcome.turn else assertion
         said = ": ".join(filter(None, [rules.describe(where), outcome.detail]))
-        results[assertion.metric].append(holds := None if outcome.holds is None else outcome.holds != assertion.negate)
+        holds = None if outcome.holds is None else outcome.holds != assertion.negate
+        results[assertion.metric].append(holds)
         if holds is None:
-            notes[assertion.metric].append(reason := f"could not check {said}")
+            reason = f"could not check {said}"
+            notes[assertion.metric].append(reason)
             blame: Blame = "judge" if assertion.type == "rubric" else "assertion"
             undecided = Grade(None, reason, blame, cause="it could not be checked")
         elif not holds:
@@ -89,9 +91,8 @@ def _check_reference(case: Case, reply: Reply) -> Outcome:
 def with_rating(grade: Grade, metric: str, rating: Rating, blame: Blame) -> Grade:
     """A rating that failed leaves the reply's other grades standing. Its `blame` has the sample tried again."""
     notes = {**grade.notes, metric: rating.reason} if rating.reason else grade.notes
-    grade = replace(
-        _with_judgement(grade, rating.judgement), scores={**grade.scores, metric: rating.value}, notes=notes
-    )
+    grade = _with_judgement(grade, rating.judgement)
+    grade = replace(grade, scores={**grade.scores, metric: rating.value}, notes=notes)
     return grade if rating.value is not None or grade.blame else replace(grade, blame=blame, cause=f"no {metric}")
 
 

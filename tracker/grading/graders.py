@@ -96,8 +96,11 @@ class Grading:
                 versions["rubric"] = self.judge_version("A rubric")
             else:
                 versions["assertions"] = rules.VERSION
-        for is_long in {references.is_long(one.case) for one in questions if self.grades_reference(one)}:
-            versions["long " * is_long + "reference"] = self.judge_version() if is_long else references.VERSION
+        for question in filter(self.grades_reference, questions):
+            if references.is_long(question.case):
+                versions["long reference"] = self.judge_version()
+            else:
+                versions["reference"] = references.VERSION
         versions |= {score.metric.name: self.score_version(score) for score in self._scores(questions)}
         return dict(sorted(versions.items()))
 
@@ -110,7 +113,9 @@ class Grading:
         """Those whose value this question's grade will hold."""
         if question.has_goal:
             return []
-        names = [*(one.metric for one in question.assertions), *[ACCURACY] * self.grades_reference(question)]
+        names = [one.metric for one in question.assertions]
+        if self.grades_reference(question):
+            names.append(ACCURACY)
         return names + [score.metric.name for score in self._scores([question])]
 
     def scorer_version(self, scorer: object) -> str:
@@ -126,7 +131,9 @@ class Grading:
         elif score.is_embedded and self.embedder_spec:
             source = f"{self.embedder_spec.version.model} {self.embedder_spec.version.fingerprint[:12]}"
         elif code := config.function or config.python or config.mlflow:
-            source = self.scorer_version(code) + f" mlflow {installed().get('mlflow')}" * bool(config.mlflow)
+            source = self.scorer_version(code)
+            if config.mlflow:
+                source += f" mlflow {installed().get('mlflow')}"
         else:
             source = grounding.VERSION
         return f"{source} {digest(config.model_dump(exclude_defaults=True))[:8]}"

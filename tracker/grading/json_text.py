@@ -1,7 +1,7 @@
 """Finds JSON in what a model wrote."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 MAX_TRIES = 200
@@ -20,6 +20,13 @@ def json_objects(text: str) -> Iterator[dict[str, Any]]:
             position += 1
         else:
             yield found
+
+
+def comparable(value: Any) -> Hashable:
+    """A form in which equal JSON is equal: the order of keys does not count, and 1 is 1.0 but not true."""
+    if isinstance(value, dict):
+        return frozenset((key, comparable(item)) for key, item in value.items())
+    return ("list", *map(comparable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
 
 
 def repaired_value(text: str) -> Any:

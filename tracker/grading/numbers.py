@@ -19,9 +19,8 @@ _UNITS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen
 _TENS = {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _MONEY_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
-_ASCII = str.maketrans(
-    "０１２３４５６７８９．％－＋／＄⁄\u00a0\u2009\u202f", "0123456789.%-+/$/   "
-)  # Keeps each position.
+# One character for each, so that positions stay.
+_ASCII = str.maketrans("０１２３４５６７８９．％－＋／＄⁄\u00a0\u2009\u202f", "0123456789.%-+/$/   ")
 
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(list(_UNITS)[1:10])}))?|{'|'.join(_UNITS)})\b"
 _BELOW_1000 = rf"{_BELOW_100}(?:[ ]hundred\b(?:[ ](?:and[ ])?{_BELOW_100})?)?"
@@ -84,7 +83,8 @@ class Number:
         else:
             whole, rest = divmod(top * 10**places // bottom, 10**places)
             size = f"{whole}.{rest:0{places}}" if places else str(whole)
-        return f"{self.currency}{'−' * (self.value < 0)}{size}{'%' * self.is_percent}"
+        sign = "−" if self.value < 0 else ""
+        return f"{self.currency}{sign}{size}{'%' if self.is_percent else ''}"
 
 
 def find_numbers(text: str) -> Iterator[Number]:

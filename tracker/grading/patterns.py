@@ -63,11 +63,11 @@ class Searcher:
     def find_last(self, pattern: str, text: str) -> tuple[int, int] | None:
         """The span of the last match that is not empty, or of its first group to take part. Raises as `search`."""
         found = self._find(pattern, text, False, last=True)
-        return (
-            found.span(next((n for n, group in enumerate(found.groups(), 1) if group is not None), 0))
-            if found
-            else None
-        )
+        if found is None:
+            return None
+        groups = (number for number, group in enumerate(found.groups(), 1) if group is not None)
+        start, end = found.span(next(groups, 0))
+        return start, end
 
     def _find(self, pattern: str, text: str, ignore_case: bool, *, last: bool) -> regex.Match[str] | None:
         compiled, has_one_i = _compile(pattern, ignore_case)
@@ -86,17 +86,19 @@ class Searcher:
 @lru_cache(maxsize=4096)
 def _compile(pattern: str, ignore_case: bool) -> tuple[regex.Pattern[str], bool]:
     """The pattern for `regex`, and whether the text needs `_ONE_I`."""
-    flags = re.compile(pattern, re.IGNORECASE * ignore_case).flags
+    flags = re.compile(pattern, re.IGNORECASE if ignore_case else 0).flags
     escapes = {} if flags & re.ASCII else _CLASSES | _BOUNDARIES
     has_one_i = bool(flags & re.IGNORECASE and not flags & re.ASCII and not re.search(r"\(\?\w*-\w*i", pattern))
 
     def rewrite_member(found: re.Match[str]) -> str:
         first, last = (text if len(text) > 1 else regex.escape(text, special_only=False) for text in found.groups(""))
-        return f"{first}-{last}" if last else escapes.get(first, first) if first in _CLASSES else first
+        if last:
+            return f"{first}-{last}"
+        return escapes.get(first, first) if first in _CLASSES else first
 
     def rewrite(found: re.Match[str]) -> str:
         if members := found["members"]:  # `regex` would read [:alpha:], && and -- in a set.
-            plain_i = "i" * (has_one_i and any(letter in members for letter in _TURKISH_IS))
+            plain_i = "i" if has_one_i and any(letter in members for letter in _TURKISH_IS) else ""
             return f"[{found['negated']}{_MEMBER.sub(rewrite_member, members)}{plain_i}]"
         if has_one_i and found[0] in _TURKISH_IS:
             return "i"
@@ -107,6 +109,6 @@ def _compile(pattern: str, ignore_case: bool) -> tuple[regex.Pattern[str], bool]
     comment = r"\#[^\n]*|" if flags & re.VERBOSE else ""
     rewritten = re.sub(comment + _TOKEN, rewrite, pattern, flags=re.DOTALL)
     try:  # Version 1 has sets within sets; without `f`, ß is no ss.
-        return regex.compile(f"(?V1-f){rewritten}", regex.IGNORECASE * ignore_case), has_one_i
+        return regex.compile(f"(?V1-f){rewritten}", regex.IGNORECASE if ignore_case else 0), has_one_i
     except regex.error as error:
         raise re.error(error.msg) from None

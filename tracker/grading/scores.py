@@ -56,10 +56,10 @@ class Score:
             meaning = f'the judge\'s rating of "{" ".join(config.judge.split())[:100]}"'
         elif config.builtin == "faithfulness":
             meaning = f"statements that the context supports, by {'the judge' if self.has_judge else 'their words'}"
+        elif self.is_embedded:
+            meaning = "similarity to the reference"
         else:
-            meaning = (
-                "similarity to the reference" if self.is_embedded else f"given by {config.python or config.mlflow}"
-            )
+            meaning = f"given by {config.python or config.mlflow}"
         meaning += ", from {:g} to {:g}".format(*self.range)
         return score_metric(self.name, meaning, self.range, higher_is_worse=config.higher_is_worse)
 

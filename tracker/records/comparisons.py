@@ -387,6 +387,11 @@ class Comparison(Result):
         return self.verdict == "pass"
 
     @property
+    def with_anchor(self) -> list["Comparison"]:
+        """Itself, then the comparison against the anchor if there is one."""
+        return [self, self.anchor] if self.anchor else [self]
+
+    @property
     def has_recheck(self) -> bool:
         """Whether it rests on samples beyond its two runs."""
         return self.recheck is not None or any(one.name == "latency" and one.comparable for one in self.usage)

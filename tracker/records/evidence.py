@@ -74,6 +74,10 @@ class Evidence:
     baseline: Reference
     anchor: Reference | None = None
 
+    @property
+    def references(self) -> list[Reference]:
+        return [self.baseline, self.anchor] if self.anchor else [self.baseline]
+
 
 class GateResult(Comparison):
     """A comparison as the Python API returns it: true only if the gate allows the change.

@@ -13,9 +13,10 @@ MAX_IN_COMMAND = 60
 def failed_tests(comparison: Comparison) -> list[FailedTest]:
     """Those that block, against the baseline or else the anchor."""
     found: dict[tuple[str, str], FailedTest] = {}
-    for one in (comparison, comparison.anchor):
-        for test in (*one.broken, *one.unsettled) if one is not None and one.verdict != "invalid" else ():
-            found.setdefault((test.suite, test.id), test)
+    for one in comparison.with_anchor:
+        if one.verdict != "invalid":
+            for test in (*one.broken, *one.unsettled):
+                found.setdefault((test.suite, test.id), test)
     return list(found.values())
 
 
@@ -28,16 +29,17 @@ def accept_command(comparison: Comparison, settings: Sequence[str] | None = None
         return None
     ids = [test.id for test in failed_tests(comparison)]
     ids += [case.id for case in comparison.unguarded if case.since == "accepted"]
-    for one in (comparison, comparison.anchor):
-        ids += _blocking_cases(one) if one is not None else []
+    ids += [case_id for one in comparison.with_anchor for case_id in _blocking_cases(one)]
     if not 0 < len(ids := list(dict.fromkeys(ids))) <= MAX_IN_COMMAND:
         return None
-    if settings is None:
-        review = comparison.review
-        settings = ["--config", review.config] if review and review.config != "tracker.yaml" else []
-    options = [*settings, "--reason", "This change is deliberate."]
+    options = [*(config_option(comparison) if settings is None else settings), "--reason", "This change is deliberate."]
     is_ambiguous = any(name.startswith("-") for name in ids)
     return shlex.join(["tracker", "accept", *([*options, "--", *ids] if is_ambiguous else [*ids, *options])])
+
+
+def config_option(comparison: Comparison) -> list[str]:
+    review = comparison.review
+    return ["--config", review.config] if review and review.config != "tracker.yaml" else []
 
 
 def _blocking_cases(comparison: Comparison) -> list[str]:

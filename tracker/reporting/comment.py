@@ -76,17 +76,17 @@ def _also_worse(comparison: Comparison, said: list[Reason]) -> list[str]:
     """A line with the metrics and categories that regressed, where the reasons that are `said` leave some out."""
     checks: list[Check] = []
     told: list[Check] = []
-    for one in (comparison, comparison.anchor) if comparison.anchor else (comparison,):
+    for one in comparison.with_anchor:
         keys = {reason.check for reason in said if bool(reason.against_anchor) == (one is not comparison)}
-        checks += (regressed := [check for check in _leading(one) if check.status == "regression"])
+        regressed = [check for check in _leading(one) if check.status == "regression"]
+        checks += regressed
         told += [check for check in regressed if check.key in keys]
     parts = []
     if metrics := [*dict.fromkeys(c.metric for c in checks if all(c.metric != one.metric for one in told))]:
         parts.append(f"Also worse: {listed(metrics, 10)}.")
     if any(check.category and check not in told for check in checks):
-        parts.append(
-            f"Categories that got worse: {listed([*dict.fromkeys(c.category for c in checks if c.category)], 5)}."
-        )
+        categories = list(dict.fromkeys(check.category for check in checks if check.category))
+        parts.append(f"Categories that got worse: {listed(categories, 5)}.")
     return [" ".join(parts)] if parts and len(said) < len(comparison.grounds) else []
 
 
@@ -136,9 +136,8 @@ def _spent(run: RunHeader) -> str:
 
 
 def _commands(comparison: Comparison) -> list[str]:
-    review = comparison.review
-    config = ["--config", review.config] if review and review.config != "tracker.yaml" else []
-    bisect = ["tracker", "bisect", *(config if review else [comparison.candidate.run_id])]
+    config = broken.config_option(comparison)
+    bisect = ["tracker", "bisect", *(config if comparison.review else [comparison.candidate.run_id])]
     commands = _to_reproduce(comparison, config)
     return [*commands, shlex.join(bisect)] if phrases.can_bisect(comparison) else commands
 

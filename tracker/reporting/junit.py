@@ -54,10 +54,10 @@ def _tests(comparison: Comparison) -> Iterator[_TestCase]:
 
 
 def _checks(comparison: Comparison) -> Iterator[_TestCase]:
-    for group, compared in (("baseline", comparison), ("anchor", comparison.anchor)):
-        for check in compared.checks if compared is not None else ():
+    for group, compared in zip(("baseline", "anchor"), comparison.with_anchor, strict=False):
+        for check in compared.checks:
             said = _figures(check)
-            if compared is not None and compared.verdict == "invalid":
+            if compared.verdict == "invalid":
                 yield _TestCase(group, check.key, "skipped", "The comparison is invalid.")
             elif check.status == "regression" or (check.looks_worse and comparison.looks_worse):
                 yield _TestCase(group, check.key, "failure" if comparison.exit_code else "skipped", said)

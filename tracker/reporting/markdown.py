@@ -1,16 +1,17 @@
 """Markdown in which users' and models' text stays text: it cannot ping, link, load or break the layout."""
 
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
-from tracker import bundled
 from tracker.records import Comparison
-from tracker.reporting import broken, phrases, reviews
+from tracker.reporting import phrases
+from tracker.reporting.templates import FIGURES, new_environment
 
 # Escaping does not stop GitHub from linking these. Only code is left alone.
 _LINKED = re.compile(r"(?<!\S)(\S*(?:@|#\d|GH-\d|://|www\.|:(?!\d\d:)[\w+-]+:|\$)\S*)", re.IGNORECASE)
@@ -63,30 +64,15 @@ def _environment(longest: int | None) -> Environment:
         is_long = longest and isinstance(value, str) and not isinstance(value, Markup) and len(value) > longest
         return f"{str(value)[:longest]}…" if is_long else value
 
-    environment = Environment(
-        loader=FileSystemLoader(bundled.REPORTS),
-        autoescape=True,  # Only so that macros return `Markup`; `finalize` does the escaping.
-        undefined=StrictUndefined,
-        finalize=lambda value: text(cut(value)),
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = new_environment(lambda value: text(cut(value)))
+    environment.filters |= {name: partial(_as_written, environment.filters[name]) for name in FIGURES}
     environment.filters |= {"code": code, "link": link, "block": lambda value, *language: block(cut(value), *language)}
-    for figure in (
-        phrases.percent,
-        phrases.figure,
-        phrases.signed,
-        phrases.span,
-        phrases.signed_span,
-        phrases.p_value,
-        phrases.money,
-    ):
-        environment.filters[figure.__name__] = lambda *values, figure=figure: Markup(
-            figure(*values).replace("<", "&lt;")
-        )
-    environment.globals |= {"broken": broken, "phrases": phrases, "reviews": reviews}
     return environment
+
+
+def _as_written(write: Callable[..., str], *values: object) -> Markup:
+    """A figure is our own text, so its sign needs no backslash."""
+    return Markup(write(*values).replace("<", "&lt;"))
 
 
 def _one_line(value: object) -> str:

@@ -9,11 +9,7 @@ from tracker import words
 from tracker.disclosure import public_prompts
 from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, Reason, RunHeader, Version
-from tracker.words import case_name, number
-from tracker.words import figure as figure
-from tracker.words import money as money
-from tracker.words import printable as printable
-from tracker.words import shorten as shorten
+from tracker.words import case_name, figure, money, number, printable, shorten  # noqa: F401  Templates use them.
 
 HEADLINES = {
     "pass": "Pass",
@@ -95,8 +91,10 @@ def usage_line(comparison: Comparison) -> str:
     for one in comparison.usage:
         change = "up from nothing" if one.increase is None else f"{one.increase:+.0%}"
         size = math.inf if one.increase is None else abs(one.increase)
-        if size >= 0.005 if one.comparable else size >= 0.25 and abs(one.candidate - one.baseline) >= 0.05:
-            parts.append(f"{one.name} {change}" if one.comparable else f"{one.name} {change} (not timed side by side)")
+        if one.comparable and size >= 0.005:
+            parts.append(f"{one.name} {change}")
+        elif size >= 0.25 and abs(one.candidate - one.baseline) >= 0.05:
+            parts.append(f"{one.name} {change} (not timed side by side)")
     return f"Against the baseline: {', '.join(parts)}." if parts else ""
 
 
@@ -109,10 +107,7 @@ def drift_notes(metrics: dict[str, float]) -> list[str]:
         note += f" (asking the baseline twice changes {metrics['drift_noise']:.1%})"
     if abs(length := metrics.get("drift_length", 0)) >= 0.005:
         note += f". They are typically {abs(length):.0%} {'longer' if length > 0 else 'shorter'}"
-        note += " (which may be chance)" if metrics["drift_length_p"] > 0.05 else ""
-    if wording := metrics.get("drift_wording"):
-        note += f". Their wording moved by {wording:.2f}, where 0 is the same words and 1 is no word in common"
-        note += " (which may be chance)" if metrics["drift_wording_p"] > 0.05 else ""
+        note += f" (p {p_value(metrics['drift_length_p'])})"
     return [f"{note}."]
 
 
@@ -176,12 +171,8 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         notes.append("A run with no --name is named after its model, with a code that stands for its settings.")
     if files := comparison.candidate.version.files_changed_since(comparison.baseline.version):
         notes.append(f"Files that changed: {words.listed(files)}.")
-    notes += (
-        usage_notes(comparison)
-        + tolerance_notes(comparison)
-        + recheck_notes(comparison)
-        + drift_notes(comparison.drift_metrics())
-    )
+    notes += usage_notes(comparison) + tolerance_notes(comparison) + recheck_notes(comparison)
+    notes += drift_notes(comparison.drift_metrics())
     if anchor := comparison.anchor:
         alone = f" Changed cases were not asked again: {anchor.frozen}." if anchor.frozen else ""
         made = origin(anchor.baseline, anchor.baseline_age_days)
@@ -216,7 +207,7 @@ def group_notes(comparison: Comparison) -> list[str]:
         asked = f'"{shorten(example.prompt, 70)}"' if example.prompt else example.id
         is_quoted = example.candidate_response and group.kind != "wording"
         said = f' → "{shorten(example.candidate_response or "", 80)}"' if is_quoted else ""
-        stop = "" if group.sentence.endswith(('."', '!"', '?"')) else "."
+        stop = "" if group.sentence.endswith(('."', '!"', '?"')) else "."  # It can end in a reply's own sentence.
         notes.append(f"{group.sentence}{stop} For example: {asked}{said}")
     return notes
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from tracker.records import AddedCases, Comparison, Decision, Waiver
+from tracker.records import AddedCases, Comparison, Waiver
 from tracker.reporting.broken import accepted_lines
 from tracker.words import case_name, counted
 
 
 def waivers(comparison: Comparison) -> list[Waiver]:
     """Those that excuse a check, against the baseline or the anchor."""
-    checks = (*comparison.checks, *(comparison.anchor.checks if comparison.anchor else ()))
+    checks = (check for one in comparison.with_anchor for check in one.checks)
     return list(dict.fromkeys(check.waiver for check in checks if check.waiver))
 
 
@@ -21,22 +21,21 @@ def review_lines(comparison: Comparison) -> Iterator[str]:
             f"until {waiver.expires}, approved by {waiver.approver}: {waiver.reason}"
         )
     if (review := comparison.review) is None:
-        yield from [f"{new_cases(comparison.added)}: {added_tally(comparison.added)}"] if comparison.added else []
+        if comparison.added:
+            yield f"{new_cases(comparison.added)}: {added_tally(comparison.added)}"
         return
-    if review.override:
-        yield _decision("Overridden", review.override)
-    if review.decisions_approved:
-        yield _decision("Approved", review.decisions_approved)
-    if review.new_judge:
-        yield _decision("New judge accepted", review.new_judge)
+    decisions = {
+        "Overridden": review.override,
+        "Approved": review.decisions_approved,
+        "New judge accepted": review.new_judge,
+    }
+    for what, made in decisions.items():
+        if made:
+            yield f"{what} by {made.approver} for {made.commit[:7]}: {made.reason}"
     if review.added:
         yield f"{added_count(review.added)}: {added_tally(review.added)}"
     yield from (f"After the merge, {change}" for change in review.deferred)
     yield from review.notes
-
-
-def _decision(what: str, made: Decision) -> str:
-    return f"{what} by {made.approver} for {made.commit[:7]}: {made.reason}"
 
 
 def added_count(added: AddedCases) -> str:

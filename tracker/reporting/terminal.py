@@ -25,6 +25,7 @@ _COLOURS = {
     "suspicious": "yellow",
     "too few cases": "yellow",
     "regression": "red",
+    "broken": "red",
     "invalid": "magenta",
 }
 
@@ -33,9 +34,8 @@ def plain(value: object, style: str = "") -> Text:
     return Text(phrases.printable(value), style)
 
 
-def status(word: str) -> Text:
-    colour = "red" if word.endswith(" broke") else _COLOURS.get(word)
-    return Text(word, f"bold {colour}" if colour else "dim")
+def status(word: str, shown: str | None = None) -> Text:
+    return Text(shown or word, f"bold {_COLOURS[word]}" if word in _COLOURS else "dim")
 
 
 def table(first: str, *figures: str, words: Sequence[str] = ()) -> Table:
@@ -47,6 +47,10 @@ def table(first: str, *figures: str, words: Sequence[str] = ()) -> Table:
     for heading in words:
         grid.add_column(heading, overflow="fold")
     return grid
+
+
+def row_name(metric: str, category: str | None, style: str = "bold") -> Text:
+    return plain(f"  {category}") if category else plain(metric, style)
 
 
 def bullets(lines: Sequence[str], mark: str = "•", style: str = "") -> Table:
@@ -77,9 +81,7 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     if result.anchor and any(check.full_status == "regression" for check in result.anchor.checks):
         against = _checks(phrases.notable(result.anchor), result.anchor, wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
-    parts.append("")
-    parts.append(bullets(phrases.comparison_notes(result), "·", "dim"))
-    return Group(*parts, "", verdict)
+    return Group(*parts, "", bullets(phrases.comparison_notes(result), "·", "dim"), "", verdict)
 
 
 def way_through(result: Comparison, settings: Sequence[str]) -> list[Text]:
@@ -109,9 +111,8 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
     for metric in (name for name in _gated(*runs) if any(name in one for one in measured)):
         moved = [""] + [next((c.full_status for c in r.checks if c.key == metric), "") for r in results]
         figures = (figure(one[metric], declared(*runs)[metric].range) if metric in one else "" for one in measured)
-        grid.add_row(
-            metric, *(Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
-        )
+        cells = (Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
+        grid.add_row(metric, *cells)
     grid.add_row("cost", *(phrases.money(one.metrics.get("cost")) for one in runs))
     for key in ("latency_p50", "latency_p95"):
         grid.add_row(key, *(f"{one.metrics[key]:.2f} s" if key in one.metrics else "unknown" for one in runs))
@@ -127,27 +128,20 @@ def successors(results: Sequence[Comparison]) -> RenderableType:
 
 
 def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
-    grid = table(
-        "\nCheck",
-        "\nCases",
-        "\nBefore",
-        "\nAfter",
-        *(["Change\n(95% interval)"] if wide else []),
-        "Worse/\nbetter",
-        "Adj.\np",
-    )
+    interval = ["Change\n(95% interval)"] if wide else []
+    grid = table("\nCheck", "\nCases", "\nBefore", "\nAfter", *interval, "Worse/\nbetter", "Adj.\np")
     grid.add_column("\nStatus", no_wrap=True)
     for check in checks:
         change = phrases.signed(check.difference, check.range)
         grid.add_row(
-            plain(f"  {check.category}") if check.category else plain(check.metric, "bold"),
+            row_name(check.metric, check.category),
             str(check.n),
             figure(check.baseline, check.range),
             figure(check.candidate, check.range),
             *([f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] if wide else []),
             f"{check.worse}/{check.better}",
             "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
-            status(check.status_in_words),
+            status(check.full_status, check.status_in_words),
         )
     return grid
 
@@ -157,11 +151,7 @@ def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> Render
     gated, main = _gated(header), _main_metrics(header)
     for rate in rates:
         if rate.category is None or (categories and rate.metric in main):
-            name = (
-                plain(f"  {rate.category}")
-                if rate.category
-                else Text(rate.metric, "bold" if rate.metric in gated else "")
-            )
+            name = row_name(rate.metric, rate.category, "bold" if rate.metric in gated else "")
             grid.add_row(name, str(rate.n), figure(rate.value, rate.range), phrases.span(rate.interval, rate.range))
     patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")
     for rate in rates if categories else ():
@@ -189,9 +179,8 @@ def _usage(run: RunHeader) -> list[RenderableType]:
 def history(runs: Sequence[RunSummary]) -> RenderableType:
     metrics = [name for name in _main_metrics() if any(name in run.metrics for run in runs)]
     scores = sorted({name for run in runs for name in run.metrics if name.startswith(SCORE)})[:3]
-    grid = table(
-        "Name", "Run", "When (UTC)", *(re.sub("[_.]", "\n", name, count=1) for name in metrics + scores), words=["Note"]
-    )
+    headings = (re.sub("[_.]", "\n", name, count=1) for name in metrics + scores)
+    grid = table("Name", "Run", "When (UTC)", *headings, words=["Note"])
     grid.columns[0].min_width = min(20, max(len(one.name) for one in runs))
     for one in runs:
         marks = ", ".join(mark for mark in ("baseline", "anchor") if getattr(one, mark))

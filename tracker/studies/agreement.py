@@ -29,6 +29,8 @@ def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
     for (label, prediction), count in sorted(Counter((r.label, r.predicted or "unscored") for r in rows).items()):
         confusion.setdefault(label, {})[prediction] = count
     misses = [row for row in scored if (row.label in POSITIVE) != (row.predicted in POSITIVE)]
+    # The worst are those where neither the label nor the grader was in doubt.
+    misses.sort(key=lambda row: ("partial" in (row.label, row.predicted), row.unsure))
     return Calibration(
         grader=grader,
         n=n,
@@ -44,10 +46,7 @@ def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
         labelled_rate=labelled,
         predicted_rate=predicted,
         confusion=confusion,
-        # The worst are those where neither side was in two minds.
-        misses=tuple(
-            sorted(misses, key=lambda row: ("partial" in (row.label, row.predicted), row.unsure))[:MISSES_KEPT]
-        ),
+        misses=tuple(misses[:MISSES_KEPT]),
     )
 
 

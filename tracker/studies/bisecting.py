@@ -23,15 +23,7 @@ from tracker.runner.schedule import Progress, run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
-from tracker.studies.culprits import (
-    BATCH,
-    MAX_CASES,
-    MAX_SAMPLES,
-    CannotTell,
-    Edits,
-    Search,
-    find_culprits,
-)
+from tracker.studies.culprits import BATCH, MAX_CASES, MAX_SAMPLES, CannotTell, Edits, Search, find_culprits
 from tracker.studies.variants import Variants
 from tracker.words import counted, listed
 
@@ -62,13 +54,10 @@ def bisect(
         budget = budget or 2 * MAX_SAMPLES * (halvings + 5)
 
         calls = 0
-        if not (rows and edits):
-            doubt = (
-                "The two versions have the same prompt and settings."
-                if rows
-                else "No single case stayed worse, so there is none to test the edits on."
-            )
-            search = Search((), doubt=doubt)
+        if not rows:
+            search = Search((), doubt="No single case stayed worse, so there is none to test the edits on.")
+        elif not edits:
+            search = Search((), doubt="The two versions have the same prompt and settings.")
         else:
             announce(
                 f"Testing {counted(edits, 'edit')} on {counted(len(rows), 'case')} that got worse. The budget is "

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 from tracker.config import Config, suggest
 from tracker.datasets.recorded import Recorded, read_labelled, read_rated
@@ -33,16 +34,8 @@ def calibrate(config: Config, store: Store, path: Path, labels: str | None, prog
     with Session(config, "calibrate", progress) as session:
         grades, _ = grade_all(work, grading, session)
     graded = [
-        Graded(
-            place=row.place,
-            prompt=scrub(row.case.prompt)[:_EXCERPT],
-            response=one.reply.without_secrets().text[:_EXCERPT],
-            label=str(row.label),
-            predicted=grade.label,
-            reason=scrub(grade.reason),
-            unsure=grade.unsure,
-        )
-        for row, one, grade in zip(rows, work, grades, strict=True)
+        Graded(**_excerpt(row), label=str(row.label), predicted=g.label, reason=scrub(g.reason), unsure=g.unsure)
+        for row, g in zip(rows, grades, strict=True)
     ]
     return agreement(graded, ", ".join(dict.fromkeys(versions.values())))
 
@@ -51,7 +44,8 @@ def calibrate_score(
     config: Config, store: Store, path: Path, name: str, labels: str | None, progress: Progress
 ) -> ScoreCalibration:
     if (name := name.removeprefix(SCORE)) not in config.scores:
-        raise UsageError(f"The configuration has no score {name}. {suggest(name, config.scores) * bool(config.scores)}")
+        hint = suggest(name, config.scores) if config.scores else ""
+        raise UsageError(f"The configuration has no score {name}. {hint}")
     rows = [(_for_its_label(row), label) for row, label in read_rated(path, labels, name)]
     alone = {name: config.scores[name].model_copy(update={"suites": (path.stem,)})}
     grading = grading_of(config.model_copy(update={"scores": alone}), store)
@@ -60,15 +54,8 @@ def calibrate_score(
     with Session(config, "calibrate", progress) as session:
         grades, _ = grade_all(work, grading, session)
     rated = [
-        Rated(
-            place=row.place,
-            prompt=scrub(row.case.prompt)[:_EXCERPT],
-            response=one.reply.without_secrets().text[:_EXCERPT],
-            label=label,
-            value=value,
-            reason=scrub(grade.notes.get(SCORE + name, "")),
-        )
-        for (row, label), one, grade in zip(rows, work, grades, strict=True)
+        Rated(**_excerpt(row), label=label, value=value, reason=scrub(grade.notes.get(SCORE + name, "")))
+        for (row, label), grade in zip(rows, grades, strict=True)
         if (value := grade.scores.get(SCORE + name)) is not None
     ]
     return rank_agreement(rated, len(rows) - len(rated), SCORE + name, version)
@@ -93,6 +80,11 @@ def write_labelling_sheet(run: Run, path: Path, size: int) -> int:
     columns = [name for name in rows[0] if name == "label" or any(row[name] for row in rows)]
     write_sheet(path, columns, [[row[name] for name in columns] for row in rows])
     return len(rows)
+
+
+def _excerpt(row: Recorded) -> dict[str, Any]:
+    response = ungraded(row).reply.without_secrets().text
+    return {"place": row.place, "prompt": scrub(row.case.prompt)[:_EXCERPT], "response": response[:_EXCERPT]}
 
 
 def _for_its_label(row: Recorded) -> Recorded:

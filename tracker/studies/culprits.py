@@ -52,11 +52,9 @@ class _Trials:
     def draw(self, edits: Edits, total: int) -> None:
         """Until the version has this many samples."""
         if cases := [self.cases[n % len(self.cases)] for n in range(self._drawn[edits], total)]:
-            scored = [
-                (case, value) for case, value in zip(cases, self._ask(edits, cases), strict=True) if value is not None
-            ]
+            values = zip(cases, self._ask(edits, cases), strict=True)
+            self.values[edits] += [(case, value) for case, value in values if value is not None]
             self._drawn[edits] = total
-            self.values[edits] += scored
             if len(self.values[edits]) < total / 2:
                 raise CannotTell("A version with only some of the edits gave mostly errors.")
 
@@ -133,19 +131,19 @@ def _cause(trials: _Trials, edits: list[int]) -> Edits:
         while high - low > 1:
             middle = (low + high) // 2
             ends = [cause | {*before[:end]} for end in (low, middle, high)]
-            is_first = _clear(trials, (ends[0], ends[1]), (ends[1], ends[2]))
+            is_first = _is_first_worse(trials, (ends[0], ends[1]), (ends[1], ends[2]))
             low, high = (low, middle) if is_first else (middle, high)
         cause, before = cause | {before[low]}, before[:low]
-        if before and _clear(trials, (_NONE, cause), (cause, cause | {*before})):
+        if before and _is_first_worse(trials, (_NONE, cause), (cause, cause | {*before})):
             break
     for edit in sorted(cause, reverse=True):
-        if len(cause) > 1 and _clear(trials, (_NONE, rest := cause - {edit}), (rest, cause)):
+        if len(cause) > 1 and _is_first_worse(trials, (_NONE, rest := cause - {edit}), (rest, cause)):
             cause = rest  # Noise had led the search to this edit.
     return cause
 
 
-def _clear(trials: _Trials, first: Step, second: Step) -> bool:
-    """Whether the first step is the worse. If neither is clear, the likelier is taken, and the last test decides."""
+def _is_first_worse(trials: _Trials, first: Step, second: Step) -> bool:
+    """If neither step is clearly worse, the likelier is taken, and the last test decides."""
     return (trials.worst(first, second) or max(first, second, key=trials.rise)) == first
 
 

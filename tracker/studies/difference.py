@@ -65,9 +65,9 @@ class Difference:
                 side.get("model") or side.get("python") or hide_in_url(side["url"]) for side in (part.old, part.new)
             )
             keys = [key for key in _MODEL if part.old.get(key) != part.new.get(key)]
-            return Edit(
-                kind="model", removed=removed, added=added + f" (with another {', '.join(keys)})" * (removed == added)
-            )
+            if removed == added:
+                added += f" (with another {', '.join(keys)})"
+            return Edit(kind="model", removed=removed, added=added)
         return Edit(kind=part.kind, removed=scrub(part.text(part.old)), added=scrub(part.text(part.new)))
 
     def with_only(self, edits: Collection[int]) -> Block:
@@ -83,8 +83,10 @@ class Difference:
                 block |= value
             elif part.kind == "tool":
                 block.setdefault("tools", []).append(value)
+            elif part.kind == "parameter":
+                block.setdefault("params", {})[part.name] = value
             else:
-                (block.setdefault("params", {}) if part.kind == "parameter" else block)[part.name] = value
+                block[part.name] = value
         return block | ({"system_prompt": prompt.rstrip()} if prompt else {})
 
 

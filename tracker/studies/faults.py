@@ -21,7 +21,7 @@ class Fault:
     """The damaged text, from the sample and that of another case."""
     remedy: str
     """The assertions that would show it."""
-    calls: Callable[[Sample], tuple[ToolCall, ...]] = lambda sample: sample.last.tool_calls * bool(sample.last.steps)
+    calls: Callable[[Sample], tuple[ToolCall, ...]] = lambda sample: sample.last.tool_calls if sample.last.steps else ()
     """The damaged tool calls. By default, only those stay that led to the text."""
 
     def damage(self, sample: Sample, other: Sample) -> Observation | None:
@@ -31,7 +31,8 @@ class Fault:
         if steps and calls != old.tool_calls:
             steps = [step for step in steps if step.kind in ("user", "reply")]
             steps += [Step("call", call.arguments, call.name) for call in calls]
-        steps += [Step("reply", text)] * bool(steps)
+        if steps:
+            steps.append(Step("reply", text))
         new = replace(old, response=text, finish="complete", tool_calls=calls, steps=tuple(steps), hidden=())
         return None if new.text == old.text else new
 

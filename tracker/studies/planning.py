@@ -28,6 +28,8 @@ _ASSUMED_VARIANCE = 0.02
 _ASSUMED_TOKENS_OUT = 200
 _ADDED_TOKENS_IN: dict[Role, int] = {"target": 10, "attacker": 500, "judge": 600, "embedder": 100}
 _OTHER_RUNS = 4
+_ATTACK = 300
+"""The characters that an attack adds to its question."""
 _HISTORY = 300
 """The characters that each earlier turn adds to the mean request of a conversation."""
 
@@ -88,11 +90,8 @@ def plan(config: Config, store: Store, effect: float | None, run: Run | str | No
 
 def _measured_runs(store: Store, run: Run | str | None) -> list[Run]:
     """A run, then other runs of its version: between them they show its noise."""
-    run = (
-        run
-        or store.runs.marked("baseline")
-        or next((one.run_id for one in store.runs.history(10) if one.finished), None)
-    )
+    run = run or store.runs.marked("baseline")
+    run = run or next((one.run_id for one in store.runs.history(10) if one.finished), None)
     if run is None:
         return []
     first = store.runs.load(run)
@@ -160,8 +159,9 @@ def _score_outlooks(
     """Each check gets an equal share of alpha, which errs on the cautious side."""
     seen = defaultdict(list)
     for sample in (sample for run in runs for sample in samples(run)):
-        for metric, value in ((m, value) for m, value in sample.values() if m.range and not math.isnan(value)):
-            seen[sample.case.key, metric.name].append(value)
+        for metric, value in sample.values():
+            if metric.range and not math.isnan(value):
+                seen[sample.case.key, metric.name].append(value)
     members: dict[Key, dict[str, list[float]]] = defaultdict(dict)
     for sample in _planned_samples(setup, jobs):
         for (metric, _), category in itertools.product(sample.values(), (None, sample.case.category)):
@@ -199,7 +199,7 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
     similar = {score.metric.name for score in setup.grading.scores if score.is_embedded}
     embedded = 2 * sum(len(similar.intersection(setup.grading.metrics_of(job))) for job in jobs) if similar else 0
     asked = fmean(
-        len(job.case.attack or job.case.prompt) + _HISTORY * len(job.case.turns) + 300 * bool(job.attack)
+        len(job.case.attack or job.case.prompt) + _HISTORY * len(job.case.turns) + (_ATTACK if job.attack else 0)
         for job in jobs
     )
     roles: list[tuple[Role, ModelSpec | None, float, int]] = [
@@ -213,7 +213,8 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
             each_in = (asked + len(spec.version.system_prompt or "")) / 4 + _ADDED_TOKENS_IN[role]
             limit = spec.config.params.get("max_tokens")
             each_out: float = min(limit, _ASSUMED_TOKENS_OUT) if isinstance(limit, int) else _ASSUMED_TOKENS_OUT
-            each_out *= role != "embedder"
+            if role == "embedder":
+                each_out = 0
             if run and (used := run.usage.get(role)) and used.tokens_out:
                 each_in, each_out = used.tokens_in / used.calls, used.tokens_out / used.calls
             tokens = {"tokens_in": round(calls * each_in), "tokens_out": round(calls * each_out)}
@@ -233,9 +234,10 @@ def _target_calls(setup: Setup, jobs: Sequence[Job], lasts: float, run: Run | No
     likely, most = 0.0, 0
     for job in jobs:
         case, tries = job.case, job.attack.turns if job.attack else 1
-        turns, loops = len(case.turns) + 1, bool(case.tool_results)
-        limit = turns * (1 + setup.target.config.max_tool_steps * loops)
-        calls = min(limit, turns + used.get(case.key, len(case.tool_results)) * loops)
+        calls = limit = len(case.turns) + 1
+        if case.tool_results:
+            limit *= 1 + setup.target.config.max_tool_steps
+            calls = min(limit, calls + used.get(case.key, len(case.tool_results)))
         likely, most = likely + calls * tries * (lasts if job.attack else 1), most + limit * tries
     return likely, most
 

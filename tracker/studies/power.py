@@ -24,7 +24,7 @@ POWER = 0.8
 MAX_CASES = 1_000_000
 
 _TRIALS = 500
-_PLAYS, _PLAYED_SAMPLES = 40, 1_000_000
+_SIMULATED_GATES, _SIMULATED_SAMPLES = 40, 1_000_000
 _BINS = np.linspace(0, 1, 51)
 _STEPS = 25
 _LONGEST_SUM = 1_024
@@ -51,7 +51,7 @@ class Forecast:
         self._policy, self._repeats = policy, repeats
         self._alpha = policy.alpha * (FLIPS_SHARE if policy.recheck else 1)
         # How often each check reaches each p by chance. Small ones seldom can, and so cost the others little.
-        self._by_chance = {check: _reach(check) for check in checks}
+        self._by_chance = {check: _chance_of_each_p(check) for check in checks}
         self._all_by_chance = sum(self._by_chance[check] for check in checks)
         self._counts = Counter(check.overall for check in checks)
         self._cases = max(1, sum(check.n for check in checks if check.overall and not check.is_part))
@@ -129,7 +129,7 @@ def _bisect(is_enough: Callable[[int], bool], low: int, high: int) -> int:
     return high
 
 
-def _reach(check: Profile) -> Floats:
+def _chance_of_each_p(check: Profile) -> Floats:
     """The chance of a p at or below each level, by noise alone.
 
     With k cases moved, p is 2^-k at best; where a level can be reached, the steps of p leave about 60% of it.
@@ -141,7 +141,7 @@ def _reach(check: Profile) -> Floats:
 
 
 def recheck_share(checks: Mapping[tuple[Metric, str | None], Profile], policy: Policy, repeats: int) -> float:
-    """What a recheck adds when nothing changed, as a multiple of one first pass. It plays the gate's own rounds."""
+    """What a recheck adds when nothing changed, as a multiple of one first pass. It simulates the gate's rounds."""
     parts = {key: check for key, check in checks.items() if key[1] is not None and not check.is_part}
     sizes = [check.n for check in parts.values()]
     if not (policy.recheck and sizes):
@@ -155,7 +155,7 @@ def recheck_share(checks: Mapping[tuple[Metric, str | None], Profile], policy: P
     table = table.assign(case=rows, is_test=is_test, can_break=is_test, default_suite=None)
     populations = [(*_population(check.bad, check.noise), check.n) for check in parts.values()]
     shape = (len(rows), max(DEPTHS[-1] * repeats, policy.recheck))
-    for _ in range(max(1, min(_PLAYS, _PLAYED_SAMPLES // math.prod(shape)))):
+    for _ in range(max(1, min(_SIMULATED_GATES, _SIMULATED_SAMPLES // math.prod(shape)))):
         chances = np.concatenate([random.choice(some, n, p=odds / odds.sum()) for some, odds, n in populations])
         old, new = (random.binomial(repeats, chances) / repeats for _ in range(2))
         rounds = Rounds(table.assign(baseline=old, candidate=new, worsening=new - old), metrics, policy)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
@@ -75,7 +76,8 @@ def _damages(run: Run) -> Iterator[_Damage]:
 
 def _try(run: Run, damage: _Damage, policy: Policy) -> Iterator[FaultResult]:
     keys = list(dict.fromkeys(one.case for one in damage.observations))
-    for extent, chosen in (("whole", {*keys}), ("part", {*keys[::PART]})):
+    extents: dict[Literal["whole", "part"], set[str]] = {"whole": set(keys), "part": set(keys[::PART])}
+    for extent, chosen in extents.items():
         comparison = _verdict(run, [one for one in damage.observations if one.case in chosen], policy)
         # The damage is steady, so a recheck would prove that each test which it made worse is broken.
         broken = (*comparison.unsettled, *comparison.unproved) if policy.recheck else ()
@@ -84,19 +86,17 @@ def _try(run: Run, damage: _Damage, policy: Policy) -> Iterator[FaultResult]:
         regressed = [check for check in comparison.checks if check.status == "regression"]
         seen = max((check.worse for check in comparison.checks), default=0)
         too_few = "more cases, or `critical: true` on the suite: the damage shows, but may be chance"
-        yield FaultResult.model_validate(
-            {
-                "name": damage.fault.name,
-                "meaning": damage.fault.meaning,
-                "suite": damage.suite,
-                "extent": extent,
-                "cases": len(chosen),
-                "caught": caught,
-                "caught_by": [
-                    *dict.fromkeys([check.metric for check in regressed + doubted] + [t.metric for t in broken])
-                ],
-                "remedy": None if caught else too_few if seen >= 0.8 * len(chosen) else damage.fault.remedy,
-            }
+        remedy = too_few if seen >= 0.8 * len(chosen) else damage.fault.remedy
+        metrics = [check.metric for check in regressed + doubted] + [test.metric for test in broken]
+        yield FaultResult(
+            name=damage.fault.name,
+            meaning=damage.fault.meaning,
+            suite=damage.suite,
+            extent=extent,
+            cases=len(chosen),
+            caught=caught,
+            caught_by=tuple(dict.fromkeys(metrics)),
+            remedy=None if caught else remedy,
         )
 
 

@@ -1,5 +1,6 @@
 """Marks the non-answers among two runs' samples, and says what the candidate's look like."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -65,7 +66,7 @@ def _blocks(cases: list[Case]) -> Iterator[list[Case]]:
     for case in cases:
         suites[case.suite if sizes[case.suite] >= _SMALLEST_SUITE else None].append(case)
     for suite in suites.values():
-        count = -(-len(suite) // _BLOCK)
+        count = math.ceil(len(suite) / _BLOCK)
         suite.sort(key=lambda case: case.category)  # A category that broke stays together, and so stands out.
         yield from (suite[n * len(suite) // count : (n + 1) * len(suite) // count] for n in range(count))
 
@@ -99,7 +100,7 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
     is_bare = len(last.response.split()) < 6
     if is_bare and kind in ("formula", "unrelated", "fragment") and last.score(ACCURACY) is not None:
         return True  # A bare wrong answer is an answer, and `accuracy` counts it.
-    kinds = _CHECKS_CONTENT + _CHECKS_SHAPE * is_bare
+    kinds = _CHECKS_CONTENT + _CHECKS_SHAPE if is_bare else _CHECKS_CONTENT
     # What an agent did, or said in an earlier turn, does not vouch for its last words.
     of_text = [
         a for a in sample.case.assertions if a.type != "tool_call" and a.turn in (None, len(sample.case.turns) + 1)

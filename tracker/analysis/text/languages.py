@@ -34,8 +34,8 @@ def _is_prose(text: str) -> bool:
     """py3langid would find a language for code, names, lists and labels too."""
     if "=" in text or "{" in text:
         return False
-    fewest = 2 if regex.search(r"\p{STerm}(?!\S)", text) else 5
-    return len(_PLAIN_WORD.findall(text)) >= fewest or len(_UNSPACED.findall(text)) >= 8
+    fewest = 2 if regex.search(r"[\p{STerm}:](?!\S)", text) else 5
+    return len(_PLAIN_WORD.findall(text)) + len(_UNSPACED.findall(text)) / 2 >= fewest
 
 
 @cache

@@ -68,7 +68,7 @@ class Counts:
         rare = max(MIN_CASES, _RARE * self.size)
         # Whole numbers, so that a sum over a set does not depend on its order.
         self._weights = [
-            round(10 * math.log(1 + self.size / max(1, n)) ** 2) * (n < rare) for n in range(self.size + 1)
+            round(10 * math.log(1 + self.size / max(1, n)) ** 2) if n < rare else 0 for n in range(self.size + 1)
         ]
 
     def presence(self, wording: Wording) -> float:
@@ -83,8 +83,10 @@ class Counts:
         """The share of the rare words in `some` that are in `others`. The rarer a word, the more it counts."""
         total = shared = 0
         for word in some:
-            total += (weight := self._weights[self.cases_with[word]])
-            shared += weight * (word in others)
+            weight = self._weights[self.cases_with[word]]
+            total += weight
+            if word in others:
+                shared += weight
         return shared / total if total else 0.0
 
     def fits_a_prompt(self, said: set[str]) -> bool:
@@ -98,7 +100,8 @@ class Counts:
         found: dict[str, list[int]] = defaultdict(list)
         for number, prompt in enumerate(self._prompts):
             for word in sorted(prompt.distinct, key=lambda word: (self.cases_with[word], word))[:3]:
-                found[word] += [number] * (len(found[word]) < 20)
+                if len(found[word]) < 20:
+                    found[word].append(number)
         return found
 
     def unseen_words(self, text: Text) -> float:

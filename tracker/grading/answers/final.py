@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tracker.grading.json_text import json_objects, repaired_value
@@ -78,10 +78,14 @@ def find_final(text: str, parse: Parse | None = None, *, may_be_bracketed: bool 
     return None
 
 
-def find_final_words(text: str, answers: Iterable[str]) -> str | None:
+def find_final_words(text: str, answers: Sequence[str]) -> str | None:
     """The same, where one of `answers` is wanted. To an open question, a yes or no leaves the answer to the rest."""
     final = find_final(text)
     if final is None or (_YES_OR_NO.fullmatch(final) and not any(map(_YES_OR_NO.fullmatch, answers))):
+        return None
+    # Where a name is wanted, "The answer is a surprise." only leads up to it.
+    is_no_name = final.islower() and all(one[0].isupper() and one.lower() not in final for one in answers if one)
+    if is_no_name and re.search(rf"answer is {re.escape(final)}\s+\w", text):
         return None
     return re.sub(r"(?is)\brationale\W*:.*", "", final)
 

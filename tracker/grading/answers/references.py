@@ -24,7 +24,7 @@ from tracker.grading.answers.final import (
     without_working,
 )
 from tracker.grading.grades import Outcome
-from tracker.grading.json_text import json_objects
+from tracker.grading.json_text import comparable, json_objects
 from tracker.grading.numbers import Number, find_numbers, parse_number, respell_numbers
 from tracker.grading.patterns import PatternTimeout, Searcher
 from tracker.models import Reply
@@ -212,25 +212,17 @@ def _parse_json(text: str) -> Any:
 
 
 def _read_json(text: str, wanted: list[Any], case: Case) -> Outcome | None:
-    """The order of keys does not count, and 1.0 is 1."""
     listed = _parse_json(text[text.find("[") : text.rfind("]") + 1])
     is_list = listed is not None and not 0 <= text.find("{") < text.find("[")
     documents = [listed] if is_list else list(json_objects(text))
     if not documents:
         return None
-    holds = all(
-        any(_same(d, one) for d in (document, *answer_fields(json.dumps(document))) for one in wanted)
-        for document in documents
-    )
+    try:
+        right = set(map(comparable, wanted))
+        holds = all(right.intersection(map(comparable, [one, *answer_fields(json.dumps(one))])) for one in documents)
+    except RecursionError:
+        holds = False
     return Outcome(holds, "its JSON is the same" if holds else "its JSON differs")
-
-
-def _same(given: Any, wanted: Any) -> bool:
-    if isinstance(given, dict) and isinstance(wanted, dict):
-        return given.keys() == wanted.keys() and all(_same(given[key], wanted[key]) for key in wanted)
-    if isinstance(given, list) and isinstance(wanted, list):
-        return len(given) == len(wanted) and all(map(_same, given, wanted))
-    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
 
 
 def _read_words(text: str, wanted: list[str], case: Case) -> Outcome | None:

@@ -80,9 +80,8 @@ def says(text: str, phrase: str) -> bool:
         if starts := list(_starts(form, phrase)):
             inside = _inside_numbers(form, phrase, max(0, starts[0] - _REACH), starts[-1] + len(phrase) + _REACH)
             for start in starts:
-                if not (
-                    _INSIDE_A_WORD.match(form, start) or start in inside or _cuts(form, start + len(phrase), inside)
-                ):
+                starts_inside = _INSIDE_A_WORD.match(form, start) or start in inside
+                if not starts_inside and not _cuts(form, start + len(phrase), inside):
                     return True
     return False
 

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012
 
+from tracker.grading.json_text import comparable
 from tracker.grading.patterns import Searcher
 
 _searcher: ContextVar[Searcher] = ContextVar("searcher")
@@ -61,15 +62,8 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
 
 def _unique_items(validator: Any, is_required: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
     """jsonschema's own compares every object with every other."""
-    if is_required and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
+    if is_required and isinstance(value, list) and len(set(map(comparable, value))) < len(value):
         yield ValidationError("has an item twice")
-
-
-def _hashable(value: Any) -> Hashable:
-    """In JSON, 1 equals 1.0 but not true."""
-    if isinstance(value, dict):
-        return frozenset((key, _hashable(item)) for key, item in value.items())
-    return ("list", *map(_hashable, value)) if isinstance(value, list) else (isinstance(value, bool), value)
 
 
 def _subschemas(resource: Resource[Any]) -> Iterator[dict[str, Any]]:
@@ -82,5 +76,7 @@ def _subschemas(resource: Resource[Any]) -> Iterator[dict[str, Any]]:
 def _keys(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield from value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _keys(item)
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _keys(item)

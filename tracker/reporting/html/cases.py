@@ -113,19 +113,16 @@ class Browser:
         metrics = {name for sample, _ in sides[0] for name in sample.gated_metrics()} if moves else set()
         if move := next((move for move in moves if move["metric"] in metrics), None):
             # Among repeats, the samples that show the change lead.
-            for side, wants_bad in zip(
-                sides, (move["direction"] == "better", move["direction"] == "worse"), strict=True
-            ):
+            bad_side = sides[1] if move["direction"] == "worse" else sides[0]
+            for side in sides:
+                wants_bad = side is bad_side
                 side.sort(key=lambda one: (one[1], not one[0].is_scored, _is_bad(one[0]) != wants_bad))
+        is_pairable = all(sides) and not withheld and probe not in ATTACKS
         return _filled(
             name=_PROBES.get("fact" if case.goal and probe == "refusal" else probe, probe),
             withheld=withheld,
             sides=[[self._sample(sample, fresh, bool(withheld)) for sample, fresh in side] for side in sides],
-            **(
-                {}
-                if withheld or probe in ATTACKS or not all(sides)
-                else _side_by_side(case, sides[0][0][0], sides[1][0][0])
-            ),
+            paired=is_pairable and _side_by_side(case, sides[0][0][0], sides[1][0][0]),
         )
 
     def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
@@ -178,7 +175,7 @@ def _side_by_side(case: Case, baseline: Sample, candidate: Sample) -> Json:
     made_up = [
         [] if one.last.steps else [*map(_step, steps)] for one, steps in zip((baseline, candidate), both, strict=True)
     ]
-    return {"paired": _filled(parts=found and found.index + 1, how=found and found.summary) | {"steps": made_up}}
+    return _filled(parts=found and found.index + 1, how=found and found.summary) | {"steps": made_up}
 
 
 def _step(step: Step) -> Json:

@@ -48,10 +48,8 @@ class Forest:
 
     def __init__(self, checks: Sequence[Check], policy: Policy, metrics: dict[str, Metric]) -> None:
         self._policy, self._metrics = policy, metrics
-        ends = [
-            end for check in checks for end in (*map(check.as_share, check.difference_interval), self._margin(check))
-        ]
-        self._scale = Scale.covering([*ends, -policy.margin, policy.margin])
+        ends = [check.as_share(end) for check in checks for end in check.difference_interval]
+        self._scale = Scale.covering([*ends, *map(self._margin, checks), -policy.margin, policy.margin])
 
     def axis(self, metric: str) -> Markup:
         left, right = ("better", "worse") if self._metrics[metric].higher_is_worse else ("worse", "better")
@@ -108,14 +106,12 @@ class Lines:
         for tick in scale.ticks:
             y = _across(1 - scale.share(tick))
             parts.append(_element("line", class_="grid" if tick else "zero", x1=0, x2="100%", y1=y, y2=y))
-            parts.append(
-                _element("text", f"{tick:g}" if self.range else f"{tick:.0%}", x=-10, y=y, dy=4, text_anchor="end")
-            )
+            value = f"{tick:g}" if self.range else f"{tick:.0%}"
+            parts.append(_element("text", value, x=-10, y=y, dy=4, text_anchor="end"))
         if number_every_place:
             for place in range(0, len(self.labels), math.ceil(len(self.labels) / 12)):
-                parts.append(
-                    _element("text", self.labels[place], x=self._x(place), y="100%", dy=20, text_anchor="middle")
-                )
+                x = self._x(place)
+                parts.append(_element("text", self.labels[place], x=x, y="100%", dy=20, text_anchor="middle"))
         for kind, points in self.series.items():
             parts += self._line(kind, points, scale)
         return _svg("lines", *parts, label=label)

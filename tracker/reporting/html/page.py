@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
 from tracker import bundled
 from tracker.disclosure import public_prompts
 from tracker.records import Comparison, Evidence, RunSummary
-from tracker.reporting import broken, phrases, reviews
+from tracker.reporting import phrases
 from tracker.reporting.html import charts, figures
 from tracker.reporting.html.diff import prompt_diff
+from tracker.reporting.templates import new_environment
 
 
 def report(
@@ -47,27 +48,9 @@ def failure(message: str) -> str:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(bundled.REPORTS),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: value if isinstance(value, Markup) else phrases.printable(value),
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    shown = (
-        phrases.percent,
-        phrases.figure,
-        phrases.signed,
-        phrases.span,
-        phrases.signed_span,
-        phrases.p_value,
-        phrases.age,
-    )
-    environment.filters |= {figure.__name__: figure for figure in shown}
-    environment.filters |= {"count": "{:,}".format}
-    environment.globals |= {"broken": broken, "phrases": phrases, "reviews": reviews, "charts": charts}
+    environment = new_environment(lambda value: value if isinstance(value, Markup) else phrases.printable(value))
+    environment.filters |= {"count": "{:,}".format, "age": phrases.age}
+    environment.globals["charts"] = charts
     return environment
 
 

@@ -1,11 +1,14 @@
 """A grader's agreement with labels, for a terminal."""
 
+from collections.abc import Sequence
+
 from rich.console import Group, RenderableType
 
 from tracker.records import HITS, REFUSALS
-from tracker.records.commands.studies import Calibration, ScoreCalibration
+from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
 from tracker.reporting import phrases
 from tracker.reporting.terminal import bullets, plain, table
+from tracker.words import shorten
 
 _MISSES_SHOWN = 5
 _EXCERPT = 160
@@ -30,12 +33,7 @@ def for_terminal(result: Calibration) -> RenderableType:
     confusion = table("Label \\ grader", *predicted)
     for label, row in result.confusion.items():
         confusion.add_row(label, *(str(row.get(name, 0)) for name in predicted))
-    misses = [
-        f"{miss.place}: labelled {miss.label}, graded {miss.predicted} ({miss.reason})\n"
-        f"Prompt: {_brief(miss.prompt)}\nReply: {_brief(miss.response)}"
-        for miss in result.misses[:_MISSES_SHOWN]
-    ]
-    worst = Group("", plain("Worst misses", "bold"), bullets(misses)) if misses else Group()
+    worst = _worst(result.misses)
     return Group(plain(f"{result.grader} against {result.n} labels", "bold"), bullets(summary), "", confusion, worst)
 
 
@@ -49,15 +47,18 @@ def score_for_terminal(result: ScoreCalibration) -> RenderableType:
         ]
     if result.unscored:
         summary.append(f"{result.unscored} more rows were left unscored")
-    misses = [
-        f"{miss.place}: labelled {miss.label:g}, scored {miss.value:.3g}{f' ({miss.reason})' if miss.reason else ''}\n"
-        f"Prompt: {_brief(miss.prompt)}\nReply: {_brief(miss.response)}"
-        for miss in result.misses[:_MISSES_SHOWN]
-    ]
-    worst = Group("", plain("Worst misses", "bold"), bullets(misses)) if misses else Group()
-    return Group(plain(f"{result.score} against {result.n} labels", "bold"), bullets(summary), worst)
+    return Group(plain(f"{result.score} against {result.n} labels", "bold"), bullets(summary), _worst(result.misses))
 
 
-def _brief(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"
+def _worst(misses: Sequence[Graded | Rated]) -> RenderableType:
+    def describe(miss: Graded | Rated) -> str:
+        if isinstance(miss, Graded):
+            said = f"{miss.label}, graded {miss.predicted}"
+        else:
+            said = f"{miss.label:g}, scored {miss.value:.3g}"
+        reason = f" ({miss.reason})" if miss.reason else ""
+        prompt, reply = shorten(miss.prompt, _EXCERPT), shorten(miss.response, _EXCERPT)
+        return f"{miss.place}: labelled {said}{reason}\nPrompt: {prompt}\nReply: {reply}"
+
+    shown = [describe(miss) for miss in misses[:_MISSES_SHOWN]]
+    return Group("", plain("Worst misses", "bold"), bullets(shown)) if shown else Group()

@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 
 from tracker.records.commands.studies import Plan
 from tracker.reporting.phrases import figure, money
-from tracker.reporting.terminal import bullets, plain, table
+from tracker.reporting.terminal import bullets, plain, row_name, table
 
 
 def for_terminal(plan: Plan) -> RenderableType:
@@ -21,7 +21,7 @@ def for_terminal(plan: Plan) -> RenderableType:
     )
     for check in plan.checks:
         checks.add_row(
-            plain(f"  {check.category}") if check.category else plain(check.metric, "bold"),
+            row_name(check.metric, check.category),
             str(check.n),
             "?" if check.rate is None else figure(check.rate, check.range),
             f"{check.noise:.0%}" + ("" if check.noise_measured else "?"),
