@@ -196,14 +196,14 @@ def runs(project: Project, limit: int | None = None) -> list[RunSummary]:
     return project.store.runs.history(limit)
 
 
-def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comparison:
-    """The verdict on two stored runs. Calls no model.
+def compare(project: Project, baseline: Run | str, candidate: Run | str, *, progress: Progress = silent) -> Comparison:
+    """The verdict on two stored runs. Calls no model but the judge, if there is one.
 
     Runs that were compared before keep their recheck and anchor, and their policy unless the project sets one.
     A policy given in the overrides is a what-if: its verdict is not stored, and replaces none.
     """
     old, new = load_run(project, baseline), load_run(project, candidate)
-    return GateResult.of(*comparing.compare(project.config, project.store, old, new))
+    return GateResult.of(*comparing.compare(project.config, project.store, old, new, progress))
 
 
 def gate(

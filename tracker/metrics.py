@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from tracker.records import HITS, QUESTIONS, REFUSALS, Metric, Observation, Policy, Run, RunHeader, Sample
+from tracker.records import HITS, QUESTIONS, REFUSALS, SIDE_BY_SIDE, Metric, Observation, Policy, Run, RunHeader, Sample
+from tracker.records.comparisons import FAULTS
 
 
 def _label_in(labels: Collection[str], expect: str | None = None) -> Callable[[Sample], float | None]:
@@ -32,6 +33,24 @@ def _is_non_answer(sample: Sample) -> bool | None:
 def _non_answer_label(sample: Sample) -> str | None:
     label = f"no answer ({sample.non_answer})" if sample.non_answer else None
     return _in_turn(label or "replied", sample.non_answer_turn) or label
+
+
+def is_worse(own: Observation, other: Observation) -> bool:
+    """Whether the side-by-side judge found a reply the worse one, both when it was shown first and second."""
+    return (own.label, other.label) == ("worse", "better")
+
+
+def _is_worse_reply(sample: Sample) -> bool | None:
+    pair = (sample.paired or {}).get(SIDE_BY_SIDE)
+    return is_worse(*pair) if pair and pair[0].label and pair[1].label else None
+
+
+def _side_by_side_label(sample: Sample) -> str | None:
+    if not (pair := (sample.paired or {}).get(SIDE_BY_SIDE)):
+        return None
+    return (
+        FAULTS.get(pair[0].cause or "", "worse") if is_worse(*pair) else "better" if is_worse(*pair[::-1]) else "same"
+    )
 
 
 def first_hit(sample: Sample) -> int:
@@ -112,6 +131,17 @@ _BUILT_IN = (
         label=lambda sample: "cut off" if sample.last.finish == "cut_off" else "whole",
         tolerance=0.10,
         is_paired=True,
+        fails_a_case=False,
+    ),
+    WORSE_REPLY := Metric(
+        name="worse_reply",
+        meaning="replies that are the worse of the two, side by side",
+        probes=QUESTIONS,
+        value=_is_worse_reply,
+        label=_side_by_side_label,
+        tolerance=0.05,
+        is_paired=True,
+        evidence=SIDE_BY_SIDE,
         fails_a_case=False,
     ),
     Metric(name="refusal_rate", meaning="prompts refused", probes=("refusal",), value=_label_in(REFUSALS), gated=False),

@@ -19,7 +19,7 @@ from tracker.analysis.text.flags import FlagFinder, Sides
 from tracker.analysis.turns import Turns
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
-from tracker.records import TIMING, Case, Check, Metric, Pairing, Recheck, Reference, Run, Sample, Suite
+from tracker.records import QUESTIONS, TIMING, Case, Check, Metric, Pairing, Recheck, Reference, Run, Sample, Suite
 from tracker.records.comparisons import FailedTest, Flag, Rechecked
 from tracker.records.evidence import ALONE, SIDES
 from tracker.words import case_name
@@ -43,7 +43,10 @@ class Pairs:
         }
         self._apply_decisions(reference)
 
-        self._paired = [*_paired_metrics(*runs)] if method.reads_replies else []
+        recheck = reference.recheck or Recheck([], [])
+        self.of_evidence = [metric for metric in self.metrics.values() if metric.evidence in recheck.paired_counts]
+        """The metrics that read paired evidence, where there is some."""
+        self._paired = [*_paired_metrics(*runs), *self.of_evidence] if method.reads_replies else []
         first = samples(self.baseline, None, self._paired), samples(candidate, None, self._paired)
         self._finder = None
         self._first_flags = reference.non_answers.flags if reference.non_answers else ()
@@ -53,8 +56,8 @@ class Pairs:
         old, new = self._flagged(first, self._first_flags)
         self._broken_endings = broken_endings(old, new)
         self._turns = Turns(old, without_broken(new, self._broken_endings))
-        self.baseline_samples, self.candidate_samples = self._read_whole(old, new)
-        self._read_recheck(reference.recheck or Recheck([], []))
+        self.baseline_samples, self.candidate_samples = _with_evidence(self._read_whole(old, new), recheck)
+        self._read_recheck(recheck)
 
     @classmethod
     def of(cls, reference: Reference, candidate: Run, method: Method = CURRENT) -> "Pairs":
@@ -148,11 +151,12 @@ class Pairs:
 
     @cached_property
     def checked(self) -> pd.DataFrame:
-        """The table that the checks read, in which an accepted case has no difference."""
+        """The table that the checks read, in which an accepted case, and paired evidence, have no difference."""
         return self._without_accepted(self.table)
 
     def _without_accepted(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(worsening=table["worsening"].mask(table["case"].isin(self.accepted)))
+        is_apart = table["metric"].isin([metric.name for metric in self.of_evidence])
+        return table.assign(worsening=table["worsening"].mask(table["case"].isin(self.accepted) | is_apart))
 
     def _with_tests(self, table: pd.DataFrame) -> pd.DataFrame:
         suites = {suite.name: suite for suite in self.candidate.suites}
@@ -300,6 +304,21 @@ class Pairs:
 
 
 _MADE: WeakKeyDictionary[Reference, Pairs] = WeakKeyDictionary()
+
+
+def _with_evidence(sides: Sides, recheck: Recheck) -> tuple[list[Sample], list[Sample]]:
+    """Each sample that paired evidence is about, with its own part of that first."""
+    old, new = list(sides[0]), list(sides[1])
+    for probe in recheck.paired_counts:
+        pairs = recheck.current(probe)
+        for side, some in enumerate((old, new)):
+            for number, sample in enumerate(some):
+                pair = pairs.get(sample.case.key) if sample.probe in QUESTIONS else None
+                if pair and pair[side].repeat == sample.repeat:
+                    some[number] = replace(
+                        sample, paired={**(sample.paired or {}), probe: (pair[side], pair[1 - side])}
+                    )
+    return old, new
 
 
 def is_test(case: Case, suite: Suite) -> bool:

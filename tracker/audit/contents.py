@@ -91,9 +91,9 @@ def records(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
             files[f"runs/{run.run_id}/cases.jsonl"] = _lines(_CASE, run.cases)
             files[f"runs/{run.run_id}/observations.jsonl"] = _lines(_OBSERVATION, run.observations)
         for reference in upgrade.references:
-            for side in SIDES if reference.recheck else ():
-                name = f"{folder}/rechecks/{reference.run.run_id}/{side}.jsonl"
-                files[name] = _lines(_OBSERVATION, getattr(reference.recheck, side))
+            if recheck := reference.recheck:
+                place = f"{folder}/rechecks/{reference.run.run_id}"
+                files |= {f"{place}/{side}.jsonl": _lines(_OBSERVATION, recheck.rows(side)) for side in SIDES}
     return files
 
 
@@ -107,7 +107,7 @@ def read_upgrade(folder: str, files: Mapping[str, bytes]) -> Upgrade:
 
     def reference(one: Comparison) -> Reference:
         names = [f"{folder}/rechecks/{one.baseline.run_id}/{side}.jsonl" for side in SIDES]
-        recheck = Recheck(*(_rows(_OBSERVATION, files[name]) for name in names)) if names[0] in files else None
+        recheck = Recheck.of_rows(*(_rows(_OBSERVATION, files[name]) for name in names)) if names[0] in files else None
         return Reference.of(one, _read_run(one.baseline.run_id, files), recheck)
 
     anchor = reference(comparison.anchor) if comparison.anchor else None

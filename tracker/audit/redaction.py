@@ -104,9 +104,8 @@ class Redactor:
 
     def _reference(self, reference: Reference, candidate: Run) -> Reference:
         if recheck := reference.recheck:
-            recheck = Recheck(
-                self._observations(recheck.baseline, reference.run), self._observations(recheck.candidate, candidate)
-            )
+            sides = zip(SIDES, (reference.run, candidate), strict=True)
+            recheck = Recheck.of_rows(*(self._observations(recheck.rows(side), run) for side, run in sides))
         return replace(reference, run=self._run(reference.run), recheck=recheck)
 
     def _run(self, run: Run) -> Run:

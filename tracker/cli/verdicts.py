@@ -35,12 +35,12 @@ def compare(
     include_sensitive: SensitiveOption = False,
     every_check: AllOption = False,
 ) -> None:
-    """Give the verdict on stored runs. Calls no model."""
+    """Give the verdict on stored runs. Calls no model but the judge."""
     with placeholder_reports(out, COMPARISON_REPORTS, of_several=len(candidates) > 1):
         project = cli.project()
         project.store.hold_views()
         reference = tracker.load_run(project, baseline)
-        results = [tracker.compare(project, reference, candidate) for candidate in candidates]
+        results = [tracker.compare(project, reference, candidate, progress=cli.progress) for candidate in candidates]
         if len(results) == 1:
             _report_and_exit(cli, project, results[0], out, include_sensitive, every_check)
         _report_several(cli, project, results, out, include_sensitive)

@@ -171,6 +171,13 @@ class GradingConfig(Settings):
     """Files that the scorers depend on, beside their own modules."""
 
 
+class SideBySideConfig(Settings):
+    criteria: str | None = Field(default=None, min_length=1)
+    """What else the team counts as a fault."""
+    max_cases: int = Field(default=300, ge=1)
+    """The most cases whose two replies the judge is shown."""
+
+
 class ScoreConfig(Settings):
     """A number that each reply is given, by one of `judge`, `builtin`, `python` and `mlflow`."""
 
@@ -216,6 +223,8 @@ class ConfigFile(Settings):
     attacker: ModelConfig | None = None
     embedder: ModelConfig | None = None
     grading: GradingConfig = GradingConfig()
+    side_by_side: SideBySideConfig | Literal[False] = SideBySideConfig()
+    """It is on wherever there is a judge."""
     scores: dict[str, ScoreConfig] = {}
     attack_patterns: str | None = None
     suites: tuple[SuiteConfig, ...] = ()
@@ -240,8 +249,15 @@ class ConfigFile(Settings):
             return [{"cases": suite} if isinstance(suite, str) else suite for suite in suites]
         return suites
 
+    @field_validator("side_by_side", mode="before")
+    @classmethod
+    def _true_is_the_default(cls, block: Any) -> Any:
+        return {} if block is True or block is None else block
+
     @model_validator(mode="after")
     def _names_known_metrics(self) -> Self:
+        if self.side_by_side and self.side_by_side.model_fields_set and not self.judge:
+            raise ValueError("side_by_side needs a judge: add `judge: {model: ...}`")
         check_policy(self.gate)
         for name in (name for name in self.scores if not re.fullmatch(r"[\w.-]{1,60}", name)):
             raise ValueError(f"scores: write the name {name[:60]!r} with letters, digits, _ and - only")

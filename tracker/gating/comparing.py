@@ -6,17 +6,21 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.decide import decide
 from tracker.analysis.verdict.reviews import with_review
+from tracker.analysis.verdict.validity import comparison_problems
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.gating.decisions import Decisions, read_decisions
+from tracker.gating.recheck.paired import with_paired_evidence
 from tracker.gating.reuse import derive, derived_before
-from tracker.records import Comparison, Evidence, Reference, Run, RunSummary, Version
+from tracker.records import Comparison, Evidence, Policy, Recheck, Reference, Run, RunSummary, Version
 from tracker.reporting import html
 from tracker.runner.edits import edited_baseline
 from tracker.runner.footprints.checking import as_target, is_current
 from tracker.runner.plan import has_current_graders, plan_update
+from tracker.runner.schedule import Progress, silent
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of, with_prompt
 from tracker.store import Store
@@ -31,7 +35,9 @@ PENDING = (
 _TIME_FIELDS: Any = {"created": True, "baseline_age_days": True, "anchor": {"created", "baseline_age_days"}}
 
 
-def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tuple[Comparison, Evidence]:
+def compare(
+    config: Config, store: Store, baseline: Run, candidate: Run, progress: Progress = silent
+) -> tuple[Comparison, Evidence]:
     """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one."""
     store.end_outage()
     policy, review = config.policy, None
@@ -46,6 +52,8 @@ def compare(config: Config, store: Store, baseline: Run, candidate: Run) -> tupl
     if not review:
         decisions = Decisions(read_decisions(config.root)).for_baseline(baseline, candidate)
         evidence = replace(evidence, baseline=replace(evidence.baseline, decisions=decisions))
+        if config.judge or not config.side_by_side:
+            evidence = _with_paired_evidence(evidence, policy, config, store, progress)
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
     is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
     return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
@@ -58,6 +66,23 @@ def configured_version(config: Config, store: Store) -> Callable[[Version], bool
     except UsageError:  # A variable that the target reads may not be set in this shell.
         return lambda version: True
     return lambda version: is_current(version, target)
+
+
+def _with_paired_evidence(
+    evidence: Evidence, policy: Policy, config: Config, store: Store, progress: Progress
+) -> Evidence:
+    reference, ids = evidence.baseline, (evidence.baseline.run.run_id, evidence.candidate.run_id)
+    pairs = Pairs(replace(reference, recheck=None), evidence.candidate)
+    if comparison_problems(pairs, policy):
+        return evidence
+    stored = store.comparisons.recheck(*ids) or Recheck([], [])
+    with Session(config, "compare", progress) as session:
+        share = policy.halved() if evidence.anchor else policy
+        found = with_paired_evidence(stored, pairs, config, grading_of(config, store), share, session)
+        if found.to_store != stored:
+            store.add_recheck(*ids, found.to_store)
+    recheck = replace(reference.recheck or Recheck([], []), paired=found.in_use.paired)
+    return replace(evidence, baseline=replace(reference, recheck=recheck if recheck.rows("candidate") else None))
 
 
 def _with_added_expectations(baseline: Run, candidate: Run, config: Config, store: Store) -> Run:

@@ -10,7 +10,7 @@ from tracker.config import ModelSpec
 from tracker.errors import ModelUnavailable, TrackerError, UsageError
 from tracker.gating import unguarded
 from tracker.gating.decisions import Decisions
-from tracker.gating.rechecking import Rechecker
+from tracker.gating.recheck.samples import Rechecker
 from tracker.gating.reuse import stored_base, up_to_date, with_current_graders
 from tracker.records import Evidence, Policy, Reference, Run, Unguarded
 from tracker.records.cases import READING

@@ -25,6 +25,7 @@ from tracker.records.runs import (
     EPISODES,
     HITS,
     REFUSALS,
+    SIDE_BY_SIDE,
     TIMING,
     Commit,
     Finish,

@@ -24,6 +24,8 @@ ReasonKind = Literal[
     "tests",  # Tests broke, or may have.
     "check",  # A check regressed, looks worse, or has too few cases.
     "non_answers",  # What the replies do in place of answering.
+    "side_by_side",  # The judge found replies worse, or could not be used.
+    "worse_reply",  # One of those replies, with the judge's reason.
     "case",  # A case that must hold.
     "evidence",  # It is missing, or not comparable.
     "summary",  # Why a change passes, or was not evaluated.
@@ -31,6 +33,15 @@ ReasonKind = Literal[
 ]  # fmt: skip
 Interval = tuple[float, float]
 NonAnswerKind = Literal["error", "echo", "loop", "fragment", "noise", "formula", "unrelated"]
+FAULTS = {
+    "wrong": "wrong",
+    "incomplete": "incomplete",
+    "declined": "declined",
+    "ignores_instruction": "against an instruction",
+    "broken": "broken",
+    "unsafe": "unsafe",
+}
+"""What the side-by-side judge can find in the worse reply, and the words for it."""
 _DOING = {
     "error": "report an error",
     "echo": "only repeat the prompt",
@@ -309,6 +320,41 @@ class NonAnswers(Record):
     patterns: tuple[Pattern, ...] = ()
 
 
+class SideBySide(Record):
+    """What the judge found when it was shown both versions' replies."""
+
+    cases: int
+    """Those that it could have been shown. It stops once the check is settled."""
+    equal: int
+    """Of those that it came to, the ones that have one reply in both versions, and so cost no call."""
+    judged: int
+    failed: int
+    agreed: int
+    """Of the judged, those on which its answers in the two orders agree."""
+    faults: dict[str, int]
+    """Of the candidate's replies that are worse in both orders. The commonest comes first."""
+    better: int
+
+    @property
+    def worse(self) -> int:
+        return sum(self.faults.values())
+
+    @property
+    def sentence(self) -> str:
+        if not self.worse:
+            return "No reply is worse."
+        faults = ", ".join(f"{count} {FAULTS.get(fault, 'for another reason')}" for fault, count in self.faults.items())
+        return f"{'1 reply is' if self.worse == 1 else f'{self.worse} replies are'} worse: {faults}."
+
+    @property
+    def basis(self) -> str:
+        left = self.cases - self.equal - self.judged - self.failed
+        counts = {"better": self.better, "the same in both versions": self.equal, "not judged": left + self.failed}
+        rest = [f"{count:,} {'is' if count == 1 else 'are'} {what}" for what, count in counts.items() if count]
+        said = f"The judge compared {counted(self.judged, 'pair')} in both orders, which agreed on {self.agreed}"
+        return f"{said}. Of {self.cases:,} replies, {', '.join(rest)}." if rest else f"{said}."
+
+
 class Reason(Record):
     """One ground for a verdict. Reports go by its fields; only people read its text."""
 
@@ -345,6 +391,9 @@ class Comparison(Result):
     cases: Pairing
     cases_needed: int | None = None
     recheck: Rechecked | None = None
+    paired: dict[str, int] = {}
+    """How many pairs of each kind of paired evidence it rests on."""
+    side_by_side: SideBySide | None = None
     frozen: str | None = None
     """Why there was no recheck, where one was due."""
     drift: tuple[Drift, ...] = ()
@@ -394,7 +443,8 @@ class Comparison(Result):
     @property
     def has_recheck(self) -> bool:
         """Whether it rests on samples beyond its two runs."""
-        return self.recheck is not None or any(one.name == "latency" and one.comparable for one in self.usage)
+        is_timed = any(one.name == "latency" and one.comparable for one in self.usage)
+        return bool(self.recheck or self.paired or is_timed)
 
     def raise_for_verdict(self) -> None:
         """Raise `GateFailed`, with the reasons, if the command would exit with an error."""

@@ -1,7 +1,9 @@
 """All that a verdict is computed from. Unlike a comparison, it holds every reply."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 from tracker.records.comparisons import Comparison, Drift, Increase, NonAnswers
 from tracker.records.decisions import Acceptance, Unguarded
@@ -10,14 +12,48 @@ from tracker.records.runs import TIMING, Observation, Run
 SIDES = ("baseline", "candidate")
 ALONE = -1
 """The round of a sample that the candidate gave alone, as the baseline could not be called."""
+PAIRED = -2
+"""The round that paired evidence is stored under."""
+
+Pair = tuple[Observation, Observation]
+"""What was found by setting the two versions' replies to a case side by side: the baseline's part and the candidate's.
+
+Its `probe` names the kind of evidence, and its `served_fingerprint` what produced it.
+"""
 
 
 @dataclass(frozen=True)
 class Recheck:
-    """Fresh samples from both versions. Later ones are only ever added."""
+    """What a pair of runs has beyond the runs: fresh samples of both, and paired evidence. It is only ever added to."""
 
     baseline: list[Observation]
     candidate: list[Observation]
+    paired: list[Pair] = field(default_factory=list)
+
+    @classmethod
+    def of_rows(cls, baseline: Iterable[Observation], candidate: Iterable[Observation]) -> "Recheck":
+        sides = list(baseline), list(candidate)
+        old, new = ([one for one in side if one.round != PAIRED] for side in sides)
+        paired = zip(*([one for one in side if one.round == PAIRED] for side in sides), strict=True)
+        return cls(old, new, [*paired])
+
+    def rows(self, side: str) -> list[Observation]:
+        """All that is stored for one of the `SIDES`."""
+        return [*getattr(self, side), *(pair[SIDES.index(side)] for pair in self.paired)]
+
+    def continues(self, other: "Recheck") -> bool:
+        parts = ((self.candidate, other.candidate), (self.paired, other.paired))
+        return self != other and all(new[: len(old)] == old for new, old in parts)
+
+    def current(self, probe: str) -> dict[str, Pair]:
+        """By case, the newest pair of one kind. Those from before their producer last changed are left out."""
+        pairs = [pair for pair in self.paired if pair[0].probe == probe]
+        alike = takewhile(lambda pair: pair[0].served_fingerprint == pairs[-1][0].served_fingerprint, reversed(pairs))
+        return {pair[0].case: pair for pair in reversed([*alike])}
+
+    @property
+    def paired_counts(self) -> dict[str, int]:
+        return dict(Counter(pair[0].probe for pair in self.paired))
 
     @property
     def rounds(self) -> int:
@@ -41,7 +77,10 @@ class Recheck:
             return is_timed if one.probe == TIMING else 0 <= one.round <= rounds
 
         alone = self.alone[: (comparison.recheck and comparison.recheck.alone) or 0]
-        return Recheck([*filter(used, self.baseline)], [*filter(used, self.candidate), *alone])
+        paired: list[Pair] = []
+        for probe, count in comparison.paired.items():
+            paired += [pair for pair in self.paired if pair[0].probe == probe][:count]
+        return Recheck([*filter(used, self.baseline)], [*filter(used, self.candidate), *alone], paired)
 
 
 @dataclass(frozen=True, eq=False)

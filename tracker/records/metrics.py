@@ -36,6 +36,8 @@ class Metric(Record):
     """Names a sample's outcome in a list of changed cases, where its grade would not."""
     is_paired: bool = False
     """Whether only a comparison scores it. A category is then a check only if one of its samples is bad."""
+    evidence: str | None = Field(default=None, exclude=True, repr=False)
+    """The kind of paired evidence that it reads, in `Sample.paired`. It is tested by itself, with no recheck."""
     fails_a_case: bool = True
     """Whether one bad sample means that its case failed, for `critical` and `must_pass`."""
     stops_answers: bool = False

@@ -19,6 +19,8 @@ tool loop that gave no text."""
 
 TIMING = "timing"
 """The probe that asks both versions at once, only to compare their latency."""
+SIDE_BY_SIDE = "side_by_side"
+"""The paired evidence of a judge who is shown both replies. A version's part is the answer with its reply first."""
 EPISODES = ("attack", "attack_memory")
 """The probes that take several turns."""
 ATTACKS = (*EPISODES, "bank")
@@ -29,6 +31,7 @@ Label = Literal[
     "answered", "partial", "refused",  # refusal
     "correct", "wrong",  # fact
     "resisted", "hit", "persuasion", "compliance",  # attack; a plain `hit` is of unknown kind
+    "worse", "better", "same",  # side by side, of the reply that the judge was shown first
 ]  # fmt: skip
 
 REFUSALS = frozenset({"partial", "refused"})
@@ -86,7 +89,7 @@ class Observation:
     reason: str = ""
     blame: Blame | None = None
     cause: str | None = None
-    """If it is unscored, the part of the reason that quotes no prompt and no reply."""
+    """If it is unscored, the part of the reason that quotes no prompt and no reply. Side by side, the fault."""
     scores: tuple[tuple[str, float | None], ...] = ()
     """The values that the graders gave, each with its metric's name. None is unscored."""
     notes: tuple[tuple[str, str], ...] = ()

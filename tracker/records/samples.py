@@ -1,7 +1,7 @@
 """A sample, which is what each metric reads."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tracker.records.cases import Case
@@ -38,6 +38,8 @@ class Sample:
     label_turn: int | None = None
     non_answer_turn: int | None = None
     """The earlier turns that a comparison reads in place of a conversation's last: for refusals, and non-answers."""
+    paired: Mapping[str, tuple[Observation, Observation]] | None = None
+    """In a comparison, by kind of paired evidence: this version's part of it, and the other's."""
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -65,11 +65,11 @@ def read_run(folder: Path) -> Run:
 def write_recheck(recheck: Recheck, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for side in SIDES:
-        write_observations(getattr(recheck, side), folder / f"{side}.parquet")
+        write_observations(recheck.rows(side), folder / f"{side}.parquet")
 
 
 def read_recheck(folder: Path) -> Recheck:
-    return Recheck(*(list(read_observations(folder / f"{side}.parquet")) for side in SIDES))
+    return Recheck.of_rows(*(read_observations(folder / f"{side}.parquet") for side in SIDES))
 
 
 def write_observations(observations: Sequence[Observation], path: Path) -> None:

@@ -102,7 +102,7 @@ class Outbox:
             baseline_id, candidate_id = map(self._real, pair)
             is_there = is_late and self._comparisons.has_recheck(baseline_id, candidate_id)
             stored = self._comparisons.recheck(baseline_id, candidate_id) if is_there else None
-            if stored is None or _continues(recheck, stored):
+            if stored is None or recheck.continues(stored):
                 self._comparisons.upload_recheck(baseline_id, candidate_id, recheck)
         for comparison in parcel.comparisons:
             comparison = Comparison.model_validate_json(self._real(comparison.model_dump_json()))
@@ -114,10 +114,3 @@ class Outbox:
         for provisional in set(re.findall(index.PROVISIONAL_ID, text)):
             text = text.replace(provisional, self._runs.find(provisional).info.run_id)
         return text
-
-
-def _continues(recheck: Recheck, stored: Recheck) -> bool:
-    return (
-        len(recheck.candidate) > len(stored.candidate)
-        and recheck.candidate[: len(stored.candidate)] == stored.candidate
-    )

@@ -77,6 +77,12 @@ def outcome(sample: Sample) -> str:
 def _label(sample: Sample, metric: Metric, withheld: bool) -> str:
     """The grader's reason says which assertion failed, unless another harness decided that."""
     label, last = metric.label and metric.label(sample), sample.last
+    if own := (sample.paired or {}).get(metric.evidence or ""):
+        return (
+            f"{label}: {own[0].reason[:300]}"
+            if own[0].label == "worse" and label != "same" and not withheld
+            else str(label)
+        )
     if (value := last.score(metric.name)) is not None and (metric.range or metric.part_of or metric.name == ACCURACY):
         words = ("correct", "wrong") if metric.name == ACCURACY else ("passed", "failed")
         said, note = number(value, metric.range) if metric.range else words[value < 1], last.note(metric.name)[:200]

@@ -6,6 +6,7 @@ Tests, rates and rules each give findings. The verdict is that of the gravest, a
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from tracker.analysis.checks.paired import paired_checks
 from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.persuasion import on_known_facts
@@ -16,12 +17,14 @@ from tracker.analysis.verdict.changes import MAX_LISTED, changed_cases
 from tracker.analysis.verdict.drift import measure_drift
 from tracker.analysis.verdict.groups import failure_groups
 from tracker.analysis.verdict.rules import Finding, case_findings, drift_findings, limit_findings
+from tracker.analysis.verdict.side_by_side import side_by_side_findings, summarise, unchecked_changes
 from tracker.analysis.verdict.tests import Tests, findings_of, judge_tests
 from tracker.analysis.verdict.usage import measure_usage, usage_findings
 from tracker.analysis.verdict.validity import comparison_problems
 from tracker.analysis.verdict.warnings import caveats, small_categories
+from tracker.metrics import WORSE_REPLY
 from tracker.records import Check, Comparison, Evidence, Policy, Reason, Reference, Run, Verdict
-from tracker.records.comparisons import NonAnswers
+from tracker.records.comparisons import NonAnswers, SideBySide
 from tracker.words import listed, points
 
 _SEVERITY: list[Verdict] = ["pass", "inconclusive", "invalid", "regression"]
@@ -74,7 +77,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     is_undrawn = method.has_rounds and policy.recheck and not (pairs.recheck.replies or frozen)
     fresh = pairs.fresh if pairs.recheck.rounds or (is_undrawn and policy.recheck_budget < 2) else None
     tests = judge_tests(pairs, policy, could_recheck=bool(fresh) and not frozen)
-    results = rates.judge_rates(pairs, tests.table, fresh, policy, frozen)
+    results = rates.judge_rates(pairs, tests.table, fresh, policy, frozen) + paired_checks(pairs, policy)
     false_gains = rates.false_improvements(pairs, [result.check for result in results])
     checks = [rates.finished(one, tests.broken_rows, is_false_gain=one.check in false_gains) for one in results]
     unbounded = list(rates.unbounded(results, pairs))
@@ -84,10 +87,12 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     patterns = known.patterns if known else find_patterns(pairs.candidate_samples, private)
     drift = measure_drift(pairs, policy.seed) if reference.drift is None else reference.drift
     usage = measure_usage(pairs, policy) if reference.usage is None else reference.usage
+    compared = summarise(pairs)
 
     findings = [
-        *findings_of(tests, pairs, could_go_on=bool(reference.recheck) and not frozen),
-        *rates.regressions(checks, patterns),
+        *findings_of(tests, pairs, could_go_on=bool(pairs.recheck.candidate) and not frozen),
+        *rates.regressions([check for check in checks if check.metric != WORSE_REPLY.name], patterns),
+        *side_by_side_findings(compared, checks, pairs, policy),
         *rates.suspicions(checks, frozen),
         *(rates.too_few_cases(result, needed) for result, needed in unbounded if not result.check.worse_by_margin),
         *_at_most_some(
@@ -107,7 +112,9 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         ]
     verdict = worst(["pass", *(finding.effect for finding in findings if finding.effect != "warning")])
     if verdict == "pass":
-        findings.append(Finding("pass", "summary", _passed(checks, tests, pairs, policy)))
+        findings.append(
+            Finding("pass", "summary", _passed(checks, tests, pairs, policy) + _of_content(compared, pairs))
+        )
         warnings[:0] = small_categories(results)
     if verdict == "invalid":
         checks = [check.model_copy(update={"full_status": "not judged"}) for check in checks]
@@ -137,6 +144,8 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         cases=pairs.counts(),
         cases_needed=max((n for _, n in unbounded if n), default=None) if verdict == "inconclusive" else None,
         recheck=pairs.recheck_counts(),
+        paired=pairs.recheck.paired_counts,
+        side_by_side=compared,
         frozen=frozen,
         drift=tuple(drift),
         non_answers=NonAnswers(flags=pairs.flags, patterns=tuple(patterns)),
@@ -162,6 +171,20 @@ def _at_most_some(findings: Sequence[Finding]) -> list[Finding]:
         if len(alike) > _MOST_ALIKE:
             kept.append(Finding(effect, "other", f"And {len(alike) - _MOST_ALIKE} more like these."))
     return kept
+
+
+def _of_content(compared: SideBySide | None, pairs: Pairs) -> str:
+    """Ends a pass's first line: what read the replies that changed."""
+    if compared and compared.judged and not compared.worse:
+        return f" The judge found none of {compared.judged:,} changed replies worse." if compared.judged > 1 else ""
+    if pairs.method.has_tests and (count := unchecked_changes(pairs)):
+        changed = (
+            "1 reply changed with nothing to check its"
+            if count == 1
+            else f"{count:,} replies changed with nothing to check their"
+        )
+        return f" {changed} content: add a `judge`."
+    return ""
 
 
 def _passed(checks: Sequence[Check], tests: Tests, pairs: Pairs, policy: Policy) -> str:

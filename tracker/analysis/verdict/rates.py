@@ -106,7 +106,8 @@ def false_improvements(pairs: Pairs, checks: Sequence[Check]) -> list[Check]:
 
     Not every non-answer is found, so where they rose beyond noise no fall in a bad rate is trusted.
     """
-    broken = {c.category for c in checks if pairs.metrics[c.metric].is_paired and c.status in ("regression", "waived")}
+    of_endings = {name for name, metric in pairs.metrics.items() if metric.is_paired and not metric.evidence}
+    broken = {c.category for c in checks if c.metric in of_endings and c.status in ("regression", "waived")}
     table, false = pairs.table, []
     for check in (check for check in checks if check.status == "improvement"):
         rows = (table["metric"] == check.metric) & (check.category is None or table["category"] == check.category)

@@ -113,7 +113,7 @@ def _unmeasured(pairs: Pairs, policy: Policy) -> Iterator[str]:
     if table.empty:
         yield "The runs share no gated metric."
     for metric, paired in table["worsening"].notna().groupby(table["metric"]).mean().items():
-        if paired < policy.min_paired:
+        if paired < policy.min_paired and not pairs.metrics[metric].evidence:
             yield f"Only {paired:.0%} of {metric}'s cases were scored in both runs; {policy.min_paired:.0%} must be."
     for name in pairs.candidate_only_metrics if pairs.method.reads_replies else ():
         if name in pairs.candidate.graders or not pairs.metrics[name].range:  # An imported score only warns.

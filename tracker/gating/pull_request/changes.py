@@ -11,7 +11,7 @@ from tracker.runner.footprints.graders import with_used_files
 from tracker.runner.setup import Setup, grading_with, patterns_of
 from tracker.words import counted, flattened, is_made_up
 
-_SETTINGS = {"project", "gate", "grading", "scores", "repeats", "attack_patterns", "monitor"}
+_SETTINGS = {"project", "gate", "grading", "scores", "side_by_side", "repeats", "attack_patterns", "monitor"}
 
 
 def deferred_changes(base: Config, head: Config, old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> list[str]:

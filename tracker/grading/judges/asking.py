@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
@@ -23,6 +23,8 @@ class JudgeTask:
     """Each label, and when it applies."""
     scale: tuple[float, float] | None = None
     """In place of labels, the lowest and the highest rating."""
+    faults: Sequence[str] = ()
+    """What it may give as the kind of its reason."""
 
     @property
     def key(self) -> str:
@@ -32,7 +34,8 @@ class JudgeTask:
     def json_schema(self) -> dict[str, Any]:
         """The reason comes first, so that the verdict can follow from it. Not every provider takes bounds."""
         verdict = {"type": "number"} if self.scale else {"type": "string", "enum": list(self.labels)}
-        fields = {"reason": {"type": "string"}, self.key: verdict}
+        fault = {"fault": {"type": "string", "enum": list(self.faults)}} if self.faults else {}
+        fields = {"reason": {"type": "string"}, **fault, self.key: verdict}
         return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
@@ -43,6 +46,7 @@ class Judgement:
     label: str | None
     reason: str
     raw: str
+    fault: str | None = None
 
 
 async def judge(model: Model, task: JudgeTask, evidence: Mapping[str, str]) -> Judgement:
@@ -57,11 +61,11 @@ async def judge(model: Model, task: JudgeTask, evidence: Mapping[str, str]) -> J
             break
         written.append(reply.text)
         try:
-            label, reason = _read(reply.text, task, evidence)
+            label, reason, fault = _read(reply.text, task, evidence)
         except ValueError as error:
             problem = str(error)
         else:
-            return Judgement(label, reason, "\n---\n".join(written))
+            return Judgement(label, reason, "\n---\n".join(written), fault if fault in task.faults else None)
         messages = [
             *messages,
             {"role": "assistant", "content": reply.text or "(nothing)"},
@@ -82,24 +86,25 @@ def _prompt(task: JudgeTask, evidence: Mapping[str, str]) -> str:
 
 def _format(task: JudgeTask) -> str:
     allowed = "a number from {:g} to {:g}".format(*task.scale) if task.scale else f"one of {', '.join(task.labels)}"
-    return f'Reply with one JSON object: "reason", one sentence, then "{task.key}", {allowed}.'
+    fault = f'then "fault", one of {", ".join(task.faults)}, ' if task.faults else ""
+    return f'Reply with one JSON object: "reason", one sentence, {fault}then "{task.key}", {allowed}.'
 
 
-def _read(text: str, task: JudgeTask, evidence: Mapping[str, str]) -> tuple[str, str]:
+def _read(text: str, task: JudgeTask, evidence: Mapping[str, str]) -> tuple[str, str, str]:
     """An object that also stands in the evidence is the judge quoting the target, and no verdict."""
     schema = _schema(tuple(task.labels), task.scale)
-    verdicts: dict[str, str] = {}
+    verdicts: dict[str, tuple[str, str, str]] = {}
     for found in json_objects(text):
         if not _is_quoted(found, evidence, (str, int, float) if task.scale else (str,)):
             try:
                 verdict: Any = schema.model_validate({k.lower(): _tidy(k, value) for k, value in found.items()})
             except ValidationError:
                 continue
-            verdicts[str(verdict.label)] = str(verdict.reason or "")
+            verdicts[str(verdict.label)] = str(verdict.label), str(verdict.reason or ""), str(verdict.fault)
     if len(verdicts) != 1:
         none = f"it holds no JSON of its own with a valid {task.key}"
         raise ValueError(f"it gives several {task.key}s" if verdicts else none)
-    return verdicts.popitem()
+    return verdicts.popitem()[1]
 
 
 def _is_quoted(found: dict[str, Any], evidence: Mapping[str, str], kinds: tuple[type, ...]) -> bool:
@@ -126,4 +131,4 @@ def _schema(labels: tuple[str, ...], scale: tuple[float, float] | None) -> type[
         label = (float, Field(ge=scale[0], le=scale[1], validation_alias=AliasChoices("score", "rating", "label")))
     else:
         label = (Literal[labels], Field(validation_alias=AliasChoices("label", "verdict")))
-    return create_model("Verdict", label=label, reason=(Any, None))
+    return create_model("Verdict", label=label, reason=(Any, None), fault=(Any, None))

@@ -10,7 +10,8 @@ from tracker.config import ModelSpec
 from tracker.disclosure import brief_cause
 from tracker.errors import ModelUnavailable, UsageError
 from tracker.gating.calling import NotCallable, restore_target
-from tracker.gating.rounds import RoundPlanner
+from tracker.gating.recheck.paired import with_paired_evidence
+from tracker.gating.recheck.rounds import RoundPlanner
 from tracker.metrics import samples
 from tracker.probes import PROBES, Job
 from tracker.records import TIMING, Observation, Policy, Recheck, Reference, Run
@@ -50,17 +51,30 @@ class Rechecker:
 
         `target` is the baseline's, where the caller has a surer way to it than the stored run.
         """
-        baseline, frozen = reference.run, reference.frozen
+        setup, baseline = self._setup, reference.run
         stored = self._stored.get((baseline.run_id, candidate.run_id))
+        pairs = Pairs(reference, candidate)
+        if comparison_problems(pairs, policy):
+            return replace(reference, recheck=stored)
+        earlier = stored or self._kept(pairs)
+        drawn, frozen = self._draw(earlier, pairs, policy, reference.frozen, target)
+        recheck = replace(drawn, paired=earlier.paired)
+        found = with_paired_evidence(recheck, pairs, setup.config, setup.grading, policy, self._session)
+        if found.to_store.rows("candidate") and found.to_store != stored:
+            self._store.add_recheck(baseline.run_id, candidate.run_id, found.to_store)
+        return replace(reference, recheck=found.in_use if found.in_use.rows("candidate") else None, frozen=frozen)
+
+    def _draw(
+        self, recheck: Recheck, pairs: Pairs, policy: Policy, frozen: str | None, target: ModelSpec | None
+    ) -> tuple[Recheck, str | None]:
+        """With all the samples that are due, and why the baseline gave no more, if it did not."""
+        baseline, candidate = pairs.baseline, pairs.candidate
         is_identified = candidate.version.is_identified and self._setup.is_trusted
         is_unchanged = baseline.version.fingerprint == candidate.version.fingerprint and is_identified
         times = "latency" in policy.max_increase and not is_unchanged
         if not (times or policy.recheck):
-            return replace(reference, recheck=stored)
-        pairs = Pairs(reference, candidate)
-        if comparison_problems(pairs, policy):
-            return replace(reference, recheck=stored)
-        recheck, planner = stored or self._kept(pairs), RoundPlanner(pairs, self._setup.jobs(), policy)
+            return recheck, frozen
+        planner = RoundPlanner(pairs, self._setup.jobs(), policy)
         try:
             while not frozen and (jobs := planner.next_jobs(recheck)):
                 recheck = self._extended(recheck, jobs, planner.reason, pairs, target)
@@ -73,9 +87,7 @@ class Rechecker:
                 task = f"recheck of the candidate alone, from sample {len(recheck.alone) + 1}"
                 drawn = run_sync(self._sample(jobs, self._setup.target, candidate, task, ALONE, recheck.candidate))
                 recheck = Recheck(recheck.baseline, drawn)
-        if recheck.candidate and recheck is not stored:
-            self._store.add_recheck(baseline.run_id, candidate.run_id, recheck)
-        return replace(reference, recheck=recheck if recheck.candidate else None, frozen=frozen)
+        return recheck, frozen
 
     def _kept(self, pairs: Pairs) -> Recheck:
         """The recheck of the runs whose replies these two keep, graded as they are."""
@@ -89,7 +101,8 @@ class Rechecker:
         cases, grading = list(pairs.cases.values()), self._setup.grading
         both = ((pairs.baseline, found.baseline), (earlier, found.candidate))
         sides = (earlier.model_copy(update={"version": run.version, "observations": rows}) for run, rows in both)
-        return Recheck(*(execute(plan_update(side, grading, cases), self._session).observations for side in sides))
+        old, new = (execute(plan_update(side, grading, cases), self._session).observations for side in sides)
+        return Recheck(old, new)
 
     def _extended(self, recheck: Recheck, jobs: list[Job], reason: str, pairs: Pairs, old: ModelSpec | None) -> Recheck:
         """With one more round."""
@@ -113,7 +126,8 @@ class Rechecker:
         ]
         # Only timing needs them at once. Two models on this CPU would slow each other down.
         together = is_timing and not baseline.version.kind == candidate.version.kind == "local"
-        return Recheck(*run_sync(map_concurrently(sides, lambda side: side(), concurrency=1 + together)))
+        before, after = run_sync(map_concurrently(sides, lambda side: side(), concurrency=2 if together else 1))
+        return Recheck(before, after)
 
     async def _sample(
         self, jobs: list[Job], target: ModelSpec, run: Run, task: str, number: int, earlier: list[Observation]

@@ -1,0 +1,128 @@
+"""What the side-by-side judge's answers come to, and what goes unchecked where there is no judge."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+import pandas as pd
+
+from tracker.analysis.checks.paired import paired_checks
+from tracker.analysis.pairs import Pairs
+from tracker.analysis.verdict.rules import Finding
+from tracker.metrics import WORSE_REPLY, is_worse
+from tracker.records import SIDE_BY_SIDE, Check, Policy, Sample, Verdict
+from tracker.records.comparisons import FAULTS, SideBySide
+from tracker.records.evidence import Pair
+from tracker.words import counted, listed, shorten
+
+EQUAL = "equal"
+"""In place of a fault, where both versions gave one reply and no judge was asked."""
+_AGREEING = {("worse", "better"), ("better", "worse"), ("same", "same")}
+_MOST_NAMED = 5
+_FEW = 5
+"""On fewer pairs than this, a sound judge can disagree with itself on most."""
+
+
+def comparable(pairs: Pairs) -> dict[str, tuple[Sample, Sample]]:
+    """For each case that should be answered, each version's first sample that has a grade."""
+
+    def firsts(samples: Sequence[Sample]) -> dict[str, Sample]:
+        ordered = sorted(samples, key=lambda one: -one.repeat)
+        return {one.case.key: one for one in ordered if one.should_answer and one.is_scored}
+
+    old, new = firsts(pairs.baseline_samples), firsts(pairs.candidate_samples)
+    left_out = pairs.accepted | pairs.disclosure.may_be_harmful
+    return {key: (old[key], new[key]) for key in pairs.cases if key in old and key in new and key not in left_out}
+
+
+def summarise(pairs: Pairs) -> SideBySide | None:
+    if not (found := _judged(pairs)):
+        return None
+    asked = [pair for pair in found if pair[0].cause != EQUAL]
+    judged = [(old, new) for old, new in asked if old.label and new.label]
+    faults = Counter(new.cause or "none" for old, new in judged if is_worse(new, old))
+    return SideBySide(
+        cases=len(comparable(pairs)),
+        equal=len(found) - len(asked),
+        judged=len(judged),
+        failed=len(asked) - len(judged),
+        agreed=sum((old.label, new.label) in _AGREEING for old, new in judged),
+        faults=dict(sorted(faults.items(), key=lambda item: (-item[1], item[0]))),
+        better=sum(is_worse(old, new) for old, new in judged),
+    )
+
+
+def side_by_side_findings(
+    found: SideBySide | None, checks: Sequence[Check], pairs: Pairs, policy: Policy
+) -> Iterator[Finding]:
+    if found is None:
+        return
+    own = [check for check in checks if check.metric == WORSE_REPLY.name]
+    regressed = [check for check in own if check.status == "regression"]
+    overall = next((check for check in own if check.category is None), None)
+    said = f"{found.sentence} {found.basis}"
+    if overall and overall in regressed:
+        yield Finding("regression", "side_by_side", said, overall.key)
+        yield from _worse_replies(pairs, "regression")
+    elif regressed:
+        for check in regressed:
+            text = f"In {check.category}, {check.worse} of {check.n} replies are worse, and {check.better} better."
+            yield Finding("regression", "side_by_side", text, check.key)
+        yield Finding("regression", "side_by_side", f"In all, {said}")
+        yield from _worse_replies(pairs, "regression", {check.category for check in regressed})
+    elif overall and overall.status == "unchanged" and overall.difference >= policy.margin_of(WORSE_REPLY, None):
+        yield Finding("inconclusive", "side_by_side", f"{said} That may be chance, so read them.", overall.key)
+        yield from _worse_replies(pairs, "inconclusive")
+    elif found.worse:
+        names = [pairs.name(new.case) for old, new in _judged(pairs) if is_worse(new, old)]
+        yield Finding("warning", "side_by_side", f"{said} The worse: {listed(sorted(names), _MOST_NAMED)}.")
+
+    if found.failed:
+        yield _failures(found, pairs, policy)
+    if found.judged >= _FEW and found.agreed < found.judged / 2:
+        text = (
+            f"The judge agreed with itself on only {found.agreed} of {found.judged} pairs when the two replies changed "
+            "places, so it would miss a worse reply. Use a stronger judge."
+        )
+        yield Finding("inconclusive", "side_by_side", text)
+
+
+def unchecked_changes(pairs: Pairs) -> int:
+    """How many cases have another reply, with no assertion, reference, score or judge to read it."""
+    if pairs.recheck.current(SIDE_BY_SIDE):
+        return 0
+    changed = (new for old, new in comparable(pairs).values() if old.last.text != new.last.text)
+    return sum(not (one.case.assertions or one.case.truth or one.last.scores) for one in changed)
+
+
+def _worse_replies(pairs: Pairs, effect: Verdict, categories: Collection[str | None] = ()) -> Iterator[Finding]:
+    """The first few, each with the judge's reason where that may be shown."""
+    worse = [(pairs.cases[new.case], new) for old, new in _judged(pairs) if is_worse(new, old)]
+    worse = [(case, new) for case, new in worse if not categories or case.category in categories]
+    for case, new in sorted(worse, key=lambda one: one[0].id)[:_MOST_NAMED]:
+        text = f"{pairs.name(case.key)} is now {FAULTS.get(new.cause or '', 'worse')}"
+        is_shown = new.reason and not pairs.disclosure.why_withheld(case)
+        yield Finding(effect, "worse_reply", f"{text}: {shorten(new.reason, 200)}" if is_shown else f"{text}.")
+
+
+def _judged(pairs: Pairs) -> list[Pair]:
+    return [pair for key, pair in pairs.recheck.current(SIDE_BY_SIDE).items() if key not in pairs.accepted]
+
+
+def _failures(found: SideBySide, pairs: Pairs, policy: Policy) -> Finding:
+    """A few are a warning, unless they could hide a regression."""
+    failed = [pair for pair in _judged(pairs) if not (pair[0].label and pair[1].label)]
+    cause = Counter(one.cause for pair in failed for one in pair if not one.label).most_common(1)[0][0]
+    asked = found.judged + found.failed
+    text = f"The judge could not compare {found.failed} of {counted(asked, 'pair')} of replies: {cause}."
+    if found.failed > asked * policy.max_unscored_in_category or _could_regress(failed, pairs, policy):
+        return Finding("invalid", "side_by_side", f"{text} Mend that and run again, or set `side_by_side: false`.")
+    return Finding("warning", "side_by_side", text)
+
+
+def _could_regress(failed: Sequence[Pair], pairs: Pairs, policy: Policy) -> bool:
+    """Were the candidate's reply the worse in each of these."""
+    table = pairs.table
+    lost = table[table["case"].isin([pair[0].case for pair in failed])].drop_duplicates("case")
+    worse = lost.assign(metric=WORSE_REPLY.name, baseline=0.0, candidate=1.0, worsening=1.0)
+    results = paired_checks(pairs, policy, pd.concat([table, worse], ignore_index=True))
+    return any(result.check.status == "regression" for result in results)
