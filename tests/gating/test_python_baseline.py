@@ -202,3 +202,13 @@ def test_with_no_baseline_a_change_to_libraries_or_variables_is_no_pass(project,
     project.tracker("promote")
     project.git("switch", "-q", "change")
     assert gate(project, "--base=main")["verdict"] == "pass"
+
+
+def test_a_gate_starts_each_version_once_however_many_rounds_it_takes(project, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("STARTS", str(starts := tmp_path_factory.mktemp("starts") / "log"))
+    project.write("bot.py", BOT + '\nwith open(os.environ["STARTS"], "a") as log:\n    log.write(f"{REFUSED}\\n")\n')
+    commit(project)
+    project.write("rules.py", "REFUSED = ['billing']")
+    found = gate(project, "--base", "main")
+    assert found["recheck"]["rounds"] > 1
+    assert sorted(starts.read_text().splitlines()) == ["['billing']", "[]"]

@@ -101,7 +101,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         *drift_findings(drift, policy),
         *usage_findings(pairs, usage, policy),
     ]
-    warnings = [finding.text for finding in findings if finding.effect == "warning"]
+    warnings = [f.text for f in sorted(findings, key=lambda one: one.kind == "tests") if f.effect == "warning"]
     if problems := comparison_problems(pairs, policy):
         findings = [Finding("invalid", "evidence", text) for text in problems]
         if method.has_tests:  # Evidence that gives no verdict shows no improvement either.
