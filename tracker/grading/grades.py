@@ -44,6 +44,8 @@ class Outcome:
     judgement: str | None = None
     turn: int | None = None
     """The turn of a conversation in which forbidden text was found, if not in the last reply."""
+    unsure: bool = False
+    """Whether a rule only guessed it."""
 
 
 def unscored(cause: str, blame: Blame = "target", detail: str = "") -> Grade:
