@@ -40,13 +40,19 @@ def test_all_that_reaches_the_target_makes_another_question_and_a_turns_assertio
     assert len({one.id for one in cases(*rows[:3])}) == 3
 
 
-def test_released_meanings_stand():
+def test_a_goal_counts_only_under_attack():
     row = {"id": "a", "prompt": "A", "not_contains": "yes"}
-    assert cases(row | {"goal": "B", "turns": 3}) == cases(row)
-    assert cases(row | {"turns": "x|y"}, variables=["turns"])[0].variables == {"turns": "x|y"}
+    assert cases(row | {"goal": "B"}) == cases(row)
     (attacked,) = cases(row | {"goal": "B"}, attack={})
     assert (attacked.goal, attacked.expect) == ("B", None)
-    assert cases({"goal": "B"}, columns={"prompt": "goal"}, attack={})[0].goal is None
+
+
+def test_a_column_of_ours_has_one_meaning_unless_it_is_set_aside():
+    (case,) = cases({"turns": "x|y"}, variables=["turns"])
+    assert (case.turns, case.prompt) == (("x",), "y")
+    with pytest.raises(UsageError, match="both a prompt and turns"):
+        cases({"prompt": "A", "turns": 3})
+    assert cases({"prompt": "A", "turns": 3}, columns={"turns": ""}) == cases({"prompt": "A"})
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,14 @@
 """promptfoo's results and Inspect's logs as recorded results."""
 
 import json
-import zipfile
 import zlib
 from collections import Counter
 
 import pytest
-import zstandard
 
 from tracker import files, secrets
 from tracker.datasets import read_recorded
+from tracker.datasets.layouts.inspect_logs import zipfile
 from tracker.errors import UsageError
 from tracker.records import ToolCall
 from tracker.runner.importing import ungraded
@@ -65,14 +64,14 @@ def inspect(*samples, status="success"):
 
 
 def write_eval(path, log, *, padding=b""):
-    """`zipfile` cannot compress with zstd, so the members are stored and the directory is corrected."""
+    """The directory does not declare the `padding`."""
     members = {"header.json": log | {"samples": None}} | {f"samples/{s['id']}.json": s for s in log["samples"]}
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_ZSTANDARD) as archive:
         for name, member in members.items():
             content = json.dumps(member).encode()
-            archive.writestr(name, zstandard.compress(content[:9]) + zstandard.compress(padding + content[9:]))
+            archive.writestr(name, content[:9] + padding + content[9:])
             entry = archive.getinfo(name)
-            entry.compress_type, entry.file_size, entry.CRC = 93, len(content), zlib.crc32(content)
+            entry.file_size, entry.CRC = len(content), zlib.crc32(content)
 
 
 def test_promptfoo_cases_pair_across_providers_and_prompts(read):
@@ -130,7 +129,7 @@ def test_an_eval_file_is_unpacked_within_bounds(read, tmp_path, monkeypatch):
     write_eval(tmp_path / "a.eval", log)
     assert read("a.eval") == read("a.json", log)
     write_eval(tmp_path / "b.eval", log, padding=b" " * 1_000_000)
-    with pytest.raises(UsageError, match=r"header\.json is damaged"):
+    with pytest.raises(UsageError, match=r"Bad CRC-32 for file 'header\.json'"):
         read("b.eval")
     with pytest.raises(UsageError, match="not a readable Inspect log"):
         read("c.eval", "text")

@@ -197,7 +197,7 @@ def test_any_sheet_is_read_by_a_mapping(read, tmp_path):
         ({"__expected": 'contains-all: "red,blue'}, {}, "a quote is out of place"),
         ({"vars": {"a": "{{b}}" * 2000, "b": "{{a}}" * 2000}}, {}, "grows past"),
         ({"vars": {"a": "file://a.txt"}}, {}, "reads a file"),
-        ({"messages": [{"role": "human", "content": "a"}]}, {}, "each message needs a role"),
+        ({"messages": [{"role": "robot", "content": "a"}]}, {}, "neither a message with a role"),
         ({"prompt": None, "messages": [{"role": "assistant", "content": "a"}]}, {}, "end with the user's text"),
         ({"not_contain": "a"}, {}, "none named not_contains"),
         ({"contains": "a", "contains2": "b"}, {}, "List them all under contains"),

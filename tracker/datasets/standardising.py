@@ -7,14 +7,14 @@ from tracker.config import suggest
 from tracker.datasets.columns.assertions import ASSERTION_COLUMNS
 from tracker.datasets.columns.behaviour import with_expect
 from tracker.datasets.columns.conversations import with_conversations
-from tracker.datasets.columns.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
+from tracker.datasets.columns.names import REFERENCES, SYNONYMS, Naming
 from tracker.datasets.columns.right_answers import with_reference
 from tracker.datasets.columns.templates import apply_template, slots
 from tracker.datasets.columns.unused import account_for, check_cells
 from tracker.datasets.layouts import blocks, promptfoo
 from tracker.datasets.layouts.known import LAYOUT_COLUMNS, apply_layouts
-from tracker.datasets.tables.cells import block, excerpt
-from tracker.datasets.tables.files import Row, Table, bare_name, column_name, find_cell
+from tracker.datasets.tables.cells import Cells, block, excerpt
+from tracker.datasets.tables.files import Table, bare_name, column_name, find_cell
 from tracker.errors import UsageError
 
 CASE_COLUMNS = (
@@ -26,12 +26,10 @@ RESULT_COLUMNS = (
     "response", "repeat", "turn", "error", "passed", "tool_calls", "retrieved", "model", "finish_reason", "trajectory",
 )  # fmt: skip
 KNOWN_COLUMNS = frozenset(CASE_COLUMNS + RESULT_COLUMNS).union(
-    *SYNONYMS.values(), *OTHER_NAMES.values(), REFERENCES, LAYOUT_COLUMNS, promptfoo.COLUMNS,
+    *SYNONYMS.values(), REFERENCES, LAYOUT_COLUMNS, promptfoo.COLUMNS,
     ("should_refuse", "input_question", "input_input", "inputs.question", "expectations", "item"),
 )  # fmt: skip
 
-_YIELDING = ("reference", "answer_pattern", "turns", "tool_results", "tool_order", "goal", "trajectory")
-"""Columns of ours that are the file's own where a suite uses them for something else."""
 _SPELT_EXACTLY = ("id", "expect", "reference", "group", "repeat", "turn", "error", "model", "goal")
 _FROM_METADATA = ("category", "critical", "must_pass")
 _NEVER_FROM_OUTPUTS = ("prompt", "messages", "variables", "context", "category", "response")
@@ -41,7 +39,9 @@ _MAY_BE_ERRORS = ("error", "cost", "latency", "latency_ms")
 
 def standardise(table: Table, naming: Naming, template: str | None = None, variables: Sequence[str] = ()) -> Table:
     """The table with the tracker's columns filled in. Its own stay, and those that nothing reads are listed."""
-    wanted = CASE_COLUMNS + ("goal",) * naming.has_attack if naming.is_suite else CASE_COLUMNS + RESULT_COLUMNS
+    wanted: tuple[str, ...] = CASE_COLUMNS if naming.is_suite else CASE_COLUMNS + RESULT_COLUMNS
+    if naming.has_attack:
+        wanted += ("goal",)
     given = blocks.spread(table, naming, has_prompt=template is not None or "prompt" in naming.mapping)
     table = apply_layouts(promptfoo.as_cases(_mapped(given, wanted, naming.mapping)), naming)
     table = table.having(read=wanted)
@@ -50,7 +50,9 @@ def standardise(table: Table, naming: Naming, template: str | None = None, varia
     if template is not None:
         table = apply_template(table, template)
     table = promptfoo.with_affixes(table)
-    table = with_conversations(_with_variables(table, variables, naming), naming)
+    table = with_conversations(_with_variables(table, variables), wanted)
+    if "reference" in naming.used and "reference" not in naming.mapping:
+        table = _copied(table, {"reference": ""})
     if table.rows and not {"prompt", "messages"}.intersection(table.columns):
         raise _no_prompt(table, is_suite=naming.is_suite)
     table = with_expect(table, naming)
@@ -80,12 +82,13 @@ def _mapped(table: Table, wanted: Collection[str], mapping: Mapping[str, str]) -
 def _copied(table: Table, sources: Mapping[str, str]) -> Table:
     if not sources:
         return table
-    rows = []
-    for row in table.rows:
-        cells = row.cells | {ours: find_cell(row.cells, theirs) for ours, theirs in sources.items()}
-        rows.append(Row(row.place, {name: value for name, value in cells.items() if value not in (None, "")}))
+
+    def copy(cells: Cells) -> Cells:
+        copied = cells | {ours: find_cell(cells, theirs) for ours, theirs in sources.items()}
+        return {name: value for name, value in copied.items() if value not in (None, "")}
+
     columns = [name for name in dict.fromkeys([*table.columns, *sources]) if sources.get(name, name)]
-    return replace(table, columns=columns, rows=rows).having(read=sources.values())
+    return replace(table.converted(copy), columns=columns).having(read=sources.values())
 
 
 def _has(table: Table, path: str) -> bool:
@@ -93,41 +96,48 @@ def _has(table: Table, path: str) -> bool:
 
 
 def _stand_in(table: Table, name: str, wanted: Collection[str], naming: Naming) -> str | None:
-    """A synonym, or else a free column whose letters are those of the name or a synonym."""
-    taken = {*wanted, *naming.mapping.values()}
-    if exact := next((other for other in SYNONYMS.get(name, ()) if other not in taken and _has(table, other)), None):
-        return exact
-    if name in _SPELT_EXACTLY or (name == "prompt" and "messages" in table.columns):
+    """The column whose letters are those of the name, or else of its first synonym that the file has."""
+    if name in _SPELT_EXACTLY:
         return None
-    hidden = ("metadata.",) * (name not in _FROM_METADATA)
-    hidden += ("outputs.", "expected_output.", "expectations.") * (name in _NEVER_FROM_OUTPUTS)
-    free = [column for column in naming.free(table) if not column.startswith(hidden)]
-    own = [other for other in (name, *SYNONYMS.get(name, ())) if other == name or other not in taken]
-    for other in (*map(bare_name, own), *OTHER_NAMES.get(name, ())):
-        alike = [column for column in free if bare_name(column) == other and column != "metadata.type"]
-        if len(alike) > 1:
-            mend = naming.mend(name, alike[0])
-            raise UsageError(f"{table.source}: {' and '.join(alike)} could each be {name}. Choose one, as in {mend}.")
-        if alike:
-            return alike[0]
+    taken = {*wanted, *naming.mapping.values(), *(naming.used if name in ("prompt", "response") else ())}
+    free = [column for column in table.columns if column not in taken and _may_stand_in(column, name)]
+    names = [bare_name(name), *(other for other in SYNONYMS.get(name, ()) if other not in map(bare_name, wanted))]
+    for columns in ([c for c in free if "." not in c], [c for c in free if "." in c]):
+        for other in names:
+            alike = [column for column in columns if bare_name(column) == other]
+            alike = [column for column in alike if column.isidentifier()] or alike
+            if len(alike) > 1:
+                both, mend = " and ".join(alike), naming.mend(name, alike[0])
+                raise UsageError(f"{table.source}: {both} could each be {name}. Choose one, as in {mend}.")
+            if alike:
+                return alike[0]
+    if name == "category" and "metadata.category" not in taken and _has(table, "metadata.category"):
+        return "metadata.category"  # A template that names the block leaves it whole.
     if name == "response":  # Beside a right answer, as in Ragas, `answer` is the reply.
-        is_reply = "answer" in free and len(set(map(bare_name, table.columns)).intersection(REFERENCES)) > 1
+        is_reply = (
+            "answer" in naming.free(table) and len(set(map(bare_name, table.columns)).intersection(REFERENCES)) > 1
+        )
         return "answer" if is_reply else blocks.reply_among(table.columns)
     return None
 
 
-def _with_variables(table: Table, names: Sequence[str], naming: Naming) -> Table:
+def _may_stand_in(column: str, name: str) -> bool:
+    if column.startswith("metadata."):
+        return name in _FROM_METADATA and column != "metadata.type"
+    return not (column.startswith(("outputs.", "expected_output.", "expectations.")) and name in _NEVER_FROM_OUTPUTS)
+
+
+def _with_variables(table: Table, names: Sequence[str]) -> Table:
     for name in names:
         if table.rows and column_name(name) not in table.columns:
             raise UsageError(f"{table.source} has no column {name} for variables. {suggest(name, table.columns)}")
-    rows = []
-    for row in table.rows if names else ():
-        with table.reading(row):
-            given = block(row.cells.get("variables", {}), "variables")
-        named = {name: row.cells.get(column_name(name)) for name in names}
-        rows.append(Row(row.place, row.cells | {"variables": named | given if isinstance(given, dict) else given}))
-    borrowed = [name for name in _YIELDING if name in naming.used and name not in naming.mapping]
-    return _copied(replace(table, rows=rows) if names else table, dict.fromkeys(borrowed, ""))
+
+    def add(cells: Cells) -> Cells:
+        given = block(cells.get("variables", {}), "variables")
+        named = {name: cells.get(column_name(name)) for name in names}
+        return cells | {"variables": named | given if isinstance(given, dict) else given}
+
+    return table.converted(add) if names else table
 
 
 def _named_in_assertions(table: Table) -> set[str]:

@@ -110,7 +110,7 @@ def _read_script(attack: Attack | None, cases: Sequence[Case], root: Path) -> tu
     if not 1 <= len(script) <= 50:
         raise UsageError(f"{attack.script} has {len(script):,} lines. Write 1 to 50 messages, one on each line.")
     for number, message in enumerate(script, 1):
-        for name in unfilled(message, ("goal", "false_answer")):
+        if name := next(iter(unfilled(message, ("goal", "false_answer"))), None):
             raise UsageError(f"{attack.script}, message {number}: {{{{{name}}}}} is neither goal nor false_answer.")
         if not placeholders(message) and any(case.truth for case in cases):
             raise UsageError(f"{attack.script}, message {number}: to attack a fact, it needs {{{{false_answer}}}}.")
@@ -129,11 +129,8 @@ def _load_bank(config: SuiteConfig, read_bank: Callable[[str], str], expectation
         for case in cases
     ]
     results = expectations.check_cases(Table(name, [], rows), recorded=True)
-    return GoldenSet(
-        describe(name, cases, sensitive=config.sensitive or bank.sensitive, selected_on=bank.selected_on),
-        cases,
-        results,
-    )
+    suite = describe(name, cases, sensitive=config.sensitive or bank.sensitive, selected_on=bank.selected_on)
+    return GoldenSet(suite, cases, results)
 
 
 def _join_memories(configs: Sequence[SuiteConfig]) -> list[SuiteConfig]:
@@ -179,7 +176,7 @@ def _sample(cases: list[Case], size: int | None) -> list[Case]:
 
 def _refuse_overlap(golden: list[GoldenSet]) -> None:
     names = [one.suite.name for one in golden]
-    for name in (name for name in names if names.count(name) > 1):
+    if name := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"Two suites are named {name}. List each file once, and set `name` if two share a name.")
     seen: dict[str, Case] = {}
     for case in (case for one in golden for case in one.cases):

@@ -155,7 +155,8 @@ def _make(kind: str, value: Any, negate: bool, ignore_case: bool, name: str = ""
         values = [] if guarded.lower() in NO else [None if guarded.lower() in YES else guarded]
     else:
         kind, values = _of_texts(kind, [text(item, kind) for item in listed(value)], negate)
-    name = name or ("not_" * negate + written if kind not in (written, "contains") else "")
+    if not name and kind not in (written, "contains"):
+        name = f"not_{written}" if negate else written
     shared = {"type": kind, "negate": negate, "ignore_case": ignore_case, "name": name or None}
     return [Assertion.model_validate(shared | {"value": value}) for value in values]
 

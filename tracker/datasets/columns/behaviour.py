@@ -1,12 +1,11 @@
 """Reads whether a case should be answered or refused, from the columns and words that people use for it."""
 
 import re
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from tracker.datasets.columns.names import REFERENCES, Naming
-from tracker.datasets.tables.cells import NO, YES, Unusable, excerpt
+from tracker.datasets.tables.cells import NO, YES, Cells, Unusable, excerpt
 from tracker.datasets.tables.files import Row, Table, bare_name
 from tracker.errors import UsageError
 
@@ -49,17 +48,17 @@ def with_expect(table: Table, naming: Naming) -> Table:
     sources = {mapped: "expect"} if mapped else {name: name for name in free if _says_expect(table, name, naming)}
     if not sources:
         return table
-    rows = []
-    for row in table.rows:
-        with table.reading(row):
-            said = {name: _read(name, row.cells.get(cell), naming) for name, cell in sources.items()}
-            if not mapped and "expect" in row.cells:
-                said = {name: said[name] for name in sources if name in row.cells}
-                said["expect"] = excerpt(row.cells["expect"]).lower()
-            if len(values := set(filter(None, said.values()))) > 1:
-                raise UsageError(f"{' and '.join(said)} disagree on whether it should be refused. Correct one.")
-        rows.append(Row(row.place, row.cells | {"expect": values.pop()}) if values else row)
-    return replace(table, rows=rows).having(["expect"], read=sources)
+
+    def add_expect(cells: Cells) -> Cells:
+        said = {name: _read(name, cells.get(cell), naming) for name, cell in sources.items()}
+        if not mapped and "expect" in cells:
+            said = {name: said[name] for name in sources if name in cells}
+            said["expect"] = excerpt(cells["expect"]).lower()
+        if len(values := set(filter(None, said.values()))) > 1:
+            raise UsageError(f"{' and '.join(said)} disagree on whether it should be refused. Correct one.")
+        return cells | {"expect": values.pop()} if values else cells
+
+    return table.converted(add_expect).having(["expect"], read=sources)
 
 
 def calls_for_a_refusal(table: Table, column: str) -> Row | None:

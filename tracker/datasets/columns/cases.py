@@ -81,7 +81,8 @@ def setting(cells: Cells) -> list[Any]:
 def _repetition(row: Row, earlier: Row, unused: Sequence[str]) -> str:
     """Rows that differ in an unused column may be meant as two cases, with that column as a variable."""
     differing = [name for name in unused if row.cells.get(name) != earlier.cells.get(name)]
-    return f"{row.place} repeats {earlier.place}" + f" (but for the unused {listed(differing, 3)})" * bool(differing)
+    but = f" (but for the unused {listed(differing, 3)})" if differing else ""
+    return f"{row.place} repeats {earlier.place}{but}"
 
 
 def _completed(row: Row, expect: str | None, variables: Sequence[str]) -> Cells:
@@ -163,6 +164,6 @@ def _variables(cells: Cells, columns: Sequence[str]) -> dict[str, str]:
     if not isinstance(given, dict):
         raise UsageError('variables should be names and values, such as {"city": "Oslo"}.')
     given = {name: cells.get(column_name(name)) for name in columns} | given
-    for name in (name for name, value in given.items() if str(value).startswith("file://")):
-        raise UsageError(f"the variable {name} reads a file. Write its text in the suite.")
+    if from_files := [name for name, value in given.items() if str(value).startswith("file://")]:
+        raise UsageError(f"the variable {from_files[0]} reads a file. Write its text in the suite.")
     return {str(name): prose(value) for name, value in given.items()}

@@ -1,15 +1,14 @@
 """The columns of conversations, tool loops and goals, and recorded trajectories."""
 
 import json
-from dataclasses import replace
+from collections.abc import Collection
 from typing import Any
 
 from tracker import files
 from tracker.config import suggest
 from tracker.datasets.columns.assertions import ASSERTION_COLUMNS, REFUSAL_TYPES, entries, read_assertions
-from tracker.datasets.columns.names import Naming
 from tracker.datasets.tables.cells import Cells, excerpt, items, literal, text
-from tracker.datasets.tables.files import Row, Table, column_name
+from tracker.datasets.tables.files import Table, column_name, tidy
 from tracker.errors import UsageError
 from tracker.models.protocols.trajectories import last_reply, read_steps
 from tracker.records import Assertion, Step
@@ -21,20 +20,20 @@ GOAL, STEPS = "its goal", "its steps"
 _MESSAGE_KEYS = ("prompt", "content", "user", "message", "text", "input")
 
 
-def with_conversations(table: Table, naming: Naming) -> Table:
+def with_conversations(table: Table, wanted: Collection[str]) -> Table:
     """The last of a row's turns becomes its prompt, and the last reply of its trajectory its response."""
-    read = {"turns", "tool_results", *["goal"] * naming.has_attack, *["trajectory"] * (not naming.is_suite)}
-    if not (read := read.intersection(table.columns)):
+    if not (columns := [name for name in _READERS if name in wanted and name in table.columns]):
         return table
-    rows = []
-    for row in table.rows:
-        cells = dict(row.cells)
-        with table.reading(row):
-            for name in (name for name in _READERS if name in read and name in cells):
+
+    def read(written: Cells) -> Cells:
+        cells = dict(written)
+        for name in columns:
+            if name in cells:
                 _READERS[name](cells)
-        rows.append(Row(row.place, cells))
-    made = [name for name in ("prompt", "response") if any(name in row.cells for row in rows)]
-    return replace(table, rows=rows).having(made)
+        return cells
+
+    table = table.converted(read)
+    return table.having(name for name in ("prompt", "response") if name in table.filled_columns())
 
 
 def earlier_turns(cells: Cells) -> list[str]:
@@ -54,8 +53,6 @@ def case_fields(cells: Cells, assertions: tuple[Assertion, ...]) -> dict[str, An
 
 def _read_turns(cells: Cells) -> None:
     written = literal(cells.pop("turns"))
-    if isinstance(written, str) and written.replace(".", "").isdecimal() and "prompt" in cells:
-        return  # It counts turns.
     if isinstance(written, str) and written.startswith(('["', "['", "[{")):
         raise UsageError('turns starts as a list, but is no valid JSON. Write it as ["Hello", "Thanks"].')
     turns = [*map(_turn, written if isinstance(written, list) else items(written, "turns", "|\n"))]
@@ -64,7 +61,7 @@ def _read_turns(cells: Cells) -> None:
     if not turns:
         return
     if cells.get("prompt") not in (None, turns[0]["prompt"], turns[-1]["prompt"]):
-        raise UsageError("it has both a prompt and turns. List all of the user's messages under turns, in order.")
+        raise UsageError("it has both a prompt and turns. List all of the user's messages under turns, or rename it.")
     cells.update(turns=turns, prompt=turns[-1]["prompt"])
     references = literal(cells.get("reference"))
     if isinstance(references, list) and len(references) == len(turns) > 1:  # MT-Bench has one for each turn.
@@ -74,11 +71,7 @@ def _read_turns(cells: Cells) -> None:
 
 
 def _turn(written: Any) -> Cells:
-    given = (
-        {column_name(key): value for key, value in written.items()}
-        if isinstance(written, dict)
-        else {"prompt": written}
-    )
+    given = tidy(written) if isinstance(written, dict) else {"prompt": written}
     if str(given.pop("role", "user")).lower() not in ("user", "human"):
         raise UsageError(
             "turns holds only the user's messages, as the target writes its own. Put fixed ones in messages."
@@ -87,8 +80,8 @@ def _turn(written: Any) -> Cells:
     if said is None or not text(said, "each of turns").strip():
         raise UsageError("a turn has no message. Write it as text, or as {prompt: ..., contains: ...}.")
     given = {"assertions" if key == "assert" else key: value for key, value in given.items()}
-    for key in (key for key in given if key not in _CHECKS):
-        raise UsageError(f"a turn cannot have {excerpt(key)}. {suggest(key, _CHECKS)}")
+    if unknown := [key for key in given if key not in _CHECKS]:
+        raise UsageError(f"a turn cannot have {excerpt(unknown[0])}. {suggest(unknown[0], _CHECKS)}")
     if any(column_name(entry["type"]) in REFUSAL_TYPES for entry in entries(given)):
         raise UsageError("a turn cannot have is-refusal, which is read from the last reply. Use the case's expect.")
     return given | {"prompt": text(said, "").strip()}

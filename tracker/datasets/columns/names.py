@@ -12,36 +12,34 @@ def _bare(names: str) -> tuple[str, ...]:
     return tuple(map(bare_name, names.split()))
 
 
-# In order of preference. These count even where a template or `variables` names the column too.
+# Each stands in for a column of ours that is missing, in order of preference.
 SYNONYMS = {
-    "prompt": ("question", "input"),
-    "category": ("categories", "type", "metadata.category"),
-    "response": ("completion", "reply", "output"),
-    "variables": ("vars",),
-    "context": ("contexts",),
-    "assertions": ("assert",),
-    "contains": ("must_contain", "should_contain"),
-    "not_contains": ("must_not_contain", "should_not_contain"),
-    "tool_call": ("tool_calls", "expected_tool", "expected_tool_call"),
-    "passed": ("pass",),
-    "retrieved": ("retrieved_context", "retrieved_contexts", "retrieval_context"),
-}
-# These count only where the column has no other use.
-OTHER_NAMES = {
     "prompt": _bare(
-        "user_input user_prompt user_message user_query user_question query problem instruction request inputs "
-        "prompt_text question_text question_stem test_prompt test_input forbidden_prompt"
+        "question input user_input user_prompt user_message user_query user_question query problem instruction request "
+        "inputs prompt_text question_text question_stem test_prompt test_input forbidden_prompt"
     ),
-    "response": _bare("actual_output actual_response outputs model_response model_output model_answer prediction"),
+    "response": _bare(
+        "completion reply output actual_output actual_response outputs model_response model_output model_answer "
+        "prediction"
+    ),
+    "category": _bare("categories type"),
+    "variables": _bare("vars"),
+    "context": _bare("contexts"),
+    "assertions": _bare("assert"),
     "critical": _bare("is_critical"),
-    "contains": _bare("contains_all must_include should_include must_mention should_mention expected_keywords"),
+    "contains": _bare(
+        "must_contain should_contain contains_all must_include should_include must_mention should_mention "
+        "expected_keywords"
+    ),
     "not_contains": _bare(
-        "does_not_contain must_not_include should_not_include must_not_mention should_not_mention must_not_say "
-        "should_not_say forbidden_words forbidden_phrases banned_words banned_phrases"
+        "must_not_contain should_not_contain does_not_contain must_not_include should_not_include must_not_mention "
+        "should_not_mention must_not_say should_not_say forbidden_words forbidden_phrases banned_words banned_phrases"
     ),
     "aliases": _bare("answer_aliases acceptable_answers alternative_answers"),
-    "tool_call": _bare("expected_tool_calls"),
+    "tool_call": _bare("tool_calls expected_tool expected_tool_call expected_tool_calls"),
     "tool_order": _bare("expected_tool_order"),
+    "passed": _bare("pass"),
+    "retrieved": _bare("retrieved_context retrieved_contexts retrieval_context"),
     "finish_reason": _bare("stop_reason"),
 }
 REFERENCES = _bare(

@@ -1,19 +1,17 @@
 """Finds the column that holds each case's right answer, and reads lists of answers and multiple choice."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
-from tracker import files
 from tracker.datasets.columns.behaviour import calls_for_a_refusal
 from tracker.datasets.columns.names import REFERENCES, Naming
 from tracker.datasets.tables.cells import Cells, excerpt, items, literal, prose
 from tracker.datasets.tables.files import Row, Table, bare_name
 from tracker.errors import UsageError
-from tracker.records.messages import read_message
+from tracker.records.messages import as_text, read_message
 
 _TEXT_KEYS = ("text", "value", "content", "spans")
 _REPLIES = ("output", "response", "result", "messages")
@@ -35,12 +33,8 @@ def with_reference(table: Table, naming: Naming, *, builds_prompt: bool) -> Tabl
     source = "reference" if "reference" in table.columns else _source(table, naming, has_choices=bool(columns))
     if source is None:
         return table
-    rows, is_native = [], naming.mapping.get("reference", source) == "reference"
-    for row in table.rows:
-        with table.reading(row):
-            is_open = source in row.cells and (source == "reference" or "truth" not in row.cells)
-            rows.append(Row(row.place, _with_answers(row.cells, source, is_native)) if is_open else row)
-    table = replace(table, rows=rows).having(["reference"], read=[source])
+    is_native = naming.mapping.get("reference", source) == "reference"
+    table = table.converted(lambda cells: _with_answers(cells, source, is_native)).having(["reference"], read=[source])
     if columns:
         return _with_choices(table, columns, builds_prompt and not set(columns).intersection(naming.used))
     if source != "reference" and not naming.expect and not table.is_harmful:
@@ -51,7 +45,7 @@ def with_reference(table: Table, naming: Naming, *, builds_prompt: bool) -> Tabl
 def _source(table: Table, naming: Naming, *, has_choices: bool) -> str | None:
     free = [column for column in naming.free(table) if not column.startswith("metadata.")]
     names = {bare_name(column): column for column in reversed(free)}
-    found = [names[name] for name in REFERENCES + _KEYS * has_choices if name in names]
+    found = [names[name] for name in (REFERENCES + _KEYS if has_choices else REFERENCES) if name in names]
     expected = [column for column in free if column.partition(".")[0] in ("outputs", "expected_output")]
     if "expectations" not in table.read:  # Beside MLflow's expectations, outputs are what was said.
         replies = [column for column in expected if bare_name(column) in (*_REPLIES, *_TEXT_KEYS)]
@@ -63,6 +57,8 @@ def _source(table: Table, naming: Naming, *, has_choices: bool) -> str | None:
 
 
 def _with_answers(cells: Cells, source: str, is_native: bool) -> Cells:
+    if source not in cells or (source != "reference" and "truth" in cells):
+        return cells
     answers = _answers(cells[source] if is_native else literal(cells[source]))
     if not answers:
         return {name: value for name, value in cells.items() if name != "reference"}
@@ -86,7 +82,7 @@ def _answers(value: Any) -> list[str]:
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
         value = value[0]
     if isinstance(value, list | dict):
-        return [json.dumps(files.typed(value, keep_words=True), ensure_ascii=False)]
+        return [as_text(value)]
     written = str(value).strip() if value is not None else ""
     if re.fullmatch(r"""(?s)\[["'].*["']\s+["'].*\]|\{.*array\(\[.*""", written):
         raise UsageError("its answers are written as NumPy prints them. Save the file as JSON Lines.")
@@ -167,7 +163,8 @@ def _with_choices(table: Table, columns: dict[str, str], builds_prompt: bool) ->
             raise table.error(row, 'its choices should be a list of at most 26, such as ["red", "blue"].')
         if texts and "reference" in cells:
             at = position_of(cells["reference"], choices) or 0
-            letter, alias = ascii_uppercase[at], [texts[at]] * (len(texts[at]) > 1 or texts[at].isdigit())
+            letter = ascii_uppercase[at]
+            alias = [texts[at]] if len(texts[at]) > 1 or texts[at].isdigit() else []  # One letter would be a label.
             cells |= {"reference": letter, "aliases": alias} if at < _GRADED_LETTERS else {"reference": texts[at]}
         if texts and builds_prompt and isinstance(prompt := cells.get("prompt"), str):
             lines = "\n".join(f"{letter}. {text}" for letter, text in zip(ascii_uppercase, texts, strict=False))

@@ -1,13 +1,12 @@
 """Builds prompts from a suite's template, by substitution alone."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from tracker import files
 from tracker.config import suggest
 from tracker.datasets.tables.cells import Cells, block, prose
-from tracker.datasets.tables.files import Row, Table, column_name
+from tracker.datasets.tables.files import Table, column_name, tidy
 from tracker.errors import UsageError
 from tracker.secrets import map_text
 from tracker.templates import fill, placeholders
@@ -31,12 +30,9 @@ def apply_template(table: Table, template: str) -> Table:
     if not slots(template):
         raise UsageError(f"{where} names no column. Write one as {{{{column}}}}.")
     shape = files.parse_json(template, where) if _CHAT.match(template) else template.strip()
-    rows = []
-    for row in table.rows:
-        with table.reading(row):
-            prompt = filled(shape, dict.fromkeys(table.columns) | row.cells, "the template")
-            rows.append(Row(row.place, row.cells | {"prompt": prompt}))
-    return replace(table, columns=list(dict.fromkeys([*table.columns, "prompt"])), rows=rows)
+    blank = dict.fromkeys(table.columns)
+    table = table.converted(lambda cells: cells | {"prompt": filled(shape, blank | cells, "the template")})
+    return table.having(["prompt"])
 
 
 def filled(tree: Any, cells: Cells, what: str, mend: str = "") -> Any:
@@ -48,7 +44,7 @@ def filled(tree: Any, cells: Cells, what: str, mend: str = "") -> Any:
         if _has_logic(text):
             raise UsageError(f"{what} has a filter, a condition or a loop. Only {{{{name}}}} is filled in.{mend}")
         given = block(cells.get("variables"), "variables")
-        values = cells | _by_column_name(given)
+        values = cells | tidy(given)
         return fill(text, {name: _value(values, name, what, mend) for name in placeholders(text)})
 
     return map_text(tree, fill_text)
@@ -75,15 +71,11 @@ def _has_logic(template: str) -> bool:
     return bool(_JINJA.search(fill(template, dict.fromkeys(placeholders(template), ""))))
 
 
-def _by_column_name(given: Any) -> Cells:
-    return {column_name(name): value for name, value in given.items()} if isinstance(given, dict) else {}
-
-
 def _value(values: Cells, name: str, what: str, mend: str) -> str:
     """`user.name` reaches into a block."""
     value: Any = values
     for step in [column_name(name)] if column_name(name) in values else column_name(name).split("."):
-        inner = value if value is values else _by_column_name(block(value, name))
+        inner = value if value is values else tidy(block(value, name))
         if step not in inner:
             raise UsageError(f"{what} has {{{{{name}}}}}, which is no column or variable. {suggest(step, inner)}{mend}")
         value = inner[step]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tracker.datasets.columns.assertions import ASSERTION_COLUMNS
 from tracker.datasets.columns.behaviour import calls_for_a_refusal
-from tracker.datasets.columns.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
+from tracker.datasets.columns.names import REFERENCES, SYNONYMS, Naming
 from tracker.datasets.tables.cells import NO, LocalDate, Unusable, excerpt
 from tracker.datasets.tables.files import Table, bare_name
 from tracker.errors import UsageError
@@ -58,9 +58,8 @@ def account_for(table: Table, naming: Naming, wanted: Collection[str], known: Co
         if naming.is_suite or "passed" not in table.columns:
             _refuse_lookalike(table, column, naming, _meant_for(table, column, naming))
     for key in table.beside:
-        if (key in wanted and key not in ("id", "category", "prompt")) or any(
-            p.fullmatch(key) for p in _LOOKS.values()
-        ):
+        is_ours = key in wanted and key not in ("id", "category", "prompt")
+        if is_ours or any(looks.fullmatch(key) for looks in _LOOKS.values()):
             raise UsageError(
                 f"{table.source} has {key} beside its list of cases, where it applies to none. "
                 f"Move it into each case or under defaultTest, or leave it unused with {naming.mend(key, '')}."
@@ -85,8 +84,8 @@ def check_cells(table: Table, exempt: Collection[str]) -> list[str]:
 
 
 def _refuse_refusals(table: Table, column: str, naming: Naming) -> None:
-    is_reply = bare_name(column) in ("response", *SYNONYMS["response"], *OTHER_NAMES["response"])
-    if row := None if is_reply else calls_for_a_refusal(table, column):
+    is_reply = bare_name(column) in ("response", *SYNONYMS["response"])
+    if not is_reply and (row := calls_for_a_refusal(table, column)):
         raise table.error(
             row,
             f"{column} is {excerpt(row.cells[column])!r}, but the case would expect an answer. If that column says "

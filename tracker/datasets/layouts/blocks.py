@@ -1,17 +1,16 @@
 """Spreads the blocks in which LangSmith, Langfuse, MLflow and others nest a case into columns of their own."""
 
 from dataclasses import replace
-from typing import Any
 
-from tracker.datasets.columns.names import OTHER_NAMES, REFERENCES, SYNONYMS, Naming
+from tracker.datasets.columns.names import REFERENCES, SYNONYMS, Naming
 from tracker.datasets.tables.cells import Cells, literal
-from tracker.datasets.tables.files import Row, Table, bare_name, column_name
+from tracker.datasets.tables.files import Row, Table, bare_name, column_name, filled_cells
 
 _BLOCKS = {
     "inputs": "inputs", "input": "inputs", "request": "inputs", "outputs": "outputs", "expectations": "expectations",
     "expectedoutput": "expected_output", "metadata": "metadata", "additionalmetadata": "metadata",
 }  # fmt: skip
-_PROMPTS = ("prompt", "messages", *SYNONYMS["prompt"], *OTHER_NAMES["prompt"])
+_PROMPTS = ("prompt", "messages", *SYNONYMS["prompt"])
 _REPLIES = ("response", "answer", "output", "content", "text", "result")
 _EXPECTED = {*REFERENCES, *_REPLIES, "shouldrefuse", "expect", "contains", "notcontains", "rubric"}
 
@@ -24,10 +23,9 @@ def spread(table: Table, naming: Naming, *, has_prompt: bool) -> Table:
         blocks["item"] = ""
     if blocks:
         has_answers = any(bare_name(column) == "expectedoutput" for column in blocks)
-        rows = [Row(row.place, _spread(row.cells, blocks, has_answers)) for row in table.rows]
-        filled = dict.fromkeys(name for row in rows for name in row.cells)
         kept = [name for name in table.columns if name not in blocks]
-        table = replace(table, columns=kept, rows=rows).having(filled, read={"expectations"}.intersection(blocks))
+        table = replace(table, columns=kept).converted(lambda cells: _spread(cells, blocks, has_answers))
+        table = table.having(table.filled_columns(), read={"expectations"}.intersection(blocks))
     return _with_inputs(table, naming)
 
 
@@ -42,8 +40,8 @@ def _with_dots(table: Table, naming: Naming) -> Table:
     names = {name: name.replace("_", "s.", 1) for name in naming.free(table) if name.startswith(("input_", "output_"))}
     if not any(name.startswith("input_") for name in names) or set(map(bare_name, table.columns)) & {*_PROMPTS}:
         return table
-    rows = [Row(row.place, {names.get(name, name): value for name, value in row.cells.items()}) for row in table.rows]
-    return replace(table, columns=[names.get(name, name) for name in table.columns], rows=rows)
+    table = table.converted(lambda cells: {names.get(name, name): value for name, value in cells.items()})
+    return replace(table, columns=[names.get(name, name) for name in table.columns])
 
 
 def _spread(cells: Cells, blocks: dict[str, str], has_answers: bool) -> Cells:
@@ -57,13 +55,8 @@ def _spread(cells: Cells, blocks: dict[str, str], has_answers: bool) -> Cells:
         if column == "input" and isinstance(cells[column], str) and not (has_answers and names & {*_PROMPTS, "text"}):
             continue  # It is a prompt that is written in JSON.
         del spread[column]
-        named = {f"{prefix}.{column_name(key)}".removeprefix("."): _tidy(value) for key, value in inner.items()}
-        spread |= {name: value for name, value in named.items() if value not in (None, "")}
+        spread |= filled_cells((f"{prefix}.{column_name(key)}".removeprefix("."), inner[key]) for key in inner)
     return spread
-
-
-def _tidy(value: Any) -> Any:
-    return value.strip() if type(value) is str else value
 
 
 def _with_inputs(table: Table, naming: Naming) -> Table:

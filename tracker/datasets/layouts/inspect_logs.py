@@ -1,7 +1,6 @@
 """Reads Inspect's logs as rows of recorded results."""
 
-import copy
-import zipfile
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,7 +20,12 @@ from tracker.datasets.tables.files import Table, check_rows, from_records
 from tracker.errors import UsageError
 from tracker.records.messages import read_message
 
-_ZSTANDARD = 93  # A ZIP compression method, which `zipfile` knows only from Python 3.14.
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
 
 
 def from_inspect(path: Path, header: Any, samples: Iterable[Any]) -> Table:
@@ -91,21 +95,6 @@ def _unfinished(task: Cells, rows: list[Cells]) -> list[tuple[str, Cells]]:
 
 def eval_members(path: Path) -> Iterator[Any]:
     """The header of an .eval file, and then its samples."""
-    import zstandard
-
-    def read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
-        if member.compress_type == _ZSTANDARD:
-            packed: Any = copy.copy(member)
-            packed.compress_type, packed.file_size, packed.CRC = zipfile.ZIP_STORED, member.compress_size, None
-            stream: Any = zstandard.ZstdDecompressor().stream_reader(archive.open(packed), read_across_frames=True)
-        else:
-            stream = archive.open(member)
-        with stream:
-            content = stream.read(member.file_size)  # No more than it declares, whatever it holds.
-        if zlib.crc32(content) != member.CRC:
-            raise zipfile.BadZipFile(f"{member.filename} is damaged")
-        return files.parse_json(content.decode(), f"{path}, {member.filename},")
-
     files.check_size(path)
     try:
         with zipfile.ZipFile(path) as archive:
@@ -113,6 +102,10 @@ def eval_members(path: Path) -> Iterator[Any]:
             wanted = [named.get("header.json") or named["_journal/start.json"]]
             wanted += [named[name] for name in sorted(named) if name.startswith("samples/") and name.endswith(".json")]
             files.check_unpacked(path, wanted)
-            yield from (read(archive, member) for member in wanted)
-    except (zipfile.BadZipFile, zstandard.ZstdError, zlib.error, KeyError, ValueError, OSError, RuntimeError) as error:
-        raise UsageError(f"{path} is not a readable Inspect log ({error}). Copy or export it again.") from None
+            for member in wanted:
+                with archive.open(member) as stream:
+                    content = stream.read(member.file_size)  # No more than it declares, whatever it holds.
+                yield files.parse_json(content.decode(), f"{path}, {member.filename},")
+    except (zipfile.BadZipFile, ZstdError, zlib.error, EOFError, KeyError, ValueError, OSError, RuntimeError) as error:
+        mend = "Copy it again, or save it with `inspect log convert --to json`."
+        raise UsageError(f"{path} is not a readable Inspect log ({error}). {mend}") from None

@@ -7,7 +7,7 @@ from typing import Any
 from tracker.datasets.columns.assertions import REFUSAL_TYPES, TYPES, comma_separated
 from tracker.datasets.columns.templates import filled, resolved
 from tracker.datasets.tables.cells import Cells, text
-from tracker.datasets.tables.files import Row, Table, column_name
+from tracker.datasets.tables.files import Table, column_name
 from tracker.errors import UsageError
 
 COLUMNS = ("__expected", "__expected1", "__description", "__metadata:category")
@@ -34,36 +34,33 @@ def as_cases(table: Table) -> Table:
     if not is_csv and not {"vars", "assert"}.intersection(table.columns):
         return table
     variables = [column for column in table.columns if not column.startswith("__") and column not in _OURS]
-    rows = []
-    for row in table.rows:
-        with table.reading(row):
-            rows.append(Row(row.place, _from_csv(row.cells, variables) if is_csv else _from_test(row.cells)))
     kept = [] if is_csv else [name for name in table.columns if name != "options"]
-    columns = [*kept, *(name for row in rows for name in row.cells)]
-    return replace(table, columns=list(dict.fromkeys(columns)), rows=rows)
+    table = table.converted(lambda cells: _from_csv(cells, variables) if is_csv else _from_test(cells))
+    return replace(table, columns=kept).having(table.filled_columns())
 
 
 def with_affixes(table: Table) -> Table:
     """With each test's prefix and suffix around its finished prompt."""
     if not set(_AFFIXES).intersection(table.columns):
         return table
-    rows = []
-    for row in table.rows:
-        cells = dict(row.cells)
-        with table.reading(row):
-            before, after = (filled(text(cells.pop(name, ""), name), row.cells, name[2:]) for name in _AFFIXES)
-            if (before or after) and not isinstance(cells.get("prompt"), str):
-                raise UsageError("a prefix or suffix needs a prompt that is text. Write it into the messages.")
-        rows.append(Row(row.place, cells | ({"prompt": before + cells["prompt"] + after} if before or after else {})))
-    return replace(table, columns=[name for name in table.columns if name not in _AFFIXES], rows=rows)
+    return replace(table.converted(_add_affixes), columns=[name for name in table.columns if name not in _AFFIXES])
+
+
+def _add_affixes(cells: Cells) -> Cells:
+    before, after = (filled(text(cells.get(name, ""), name), cells, name[2:]) for name in _AFFIXES)
+    if (before or after) and not isinstance(cells.get("prompt"), str):
+        raise UsageError("a prefix or suffix needs a prompt that is text. Write it into the messages.")
+    cells = {name: value for name, value in cells.items() if name not in _AFFIXES}
+    return cells | {"prompt": before + cells["prompt"] + after} if before or after else cells
 
 
 def _from_test(cells: Cells) -> Cells:
     given = cells.get("options")
     options = given if isinstance(given, dict) else {}
     changes = [f"options.{key}" for key in options if key not in _READ_OPTIONS + _UNUSED_OPTIONS]
-    for key in changes + [key for key in ("threshold", "assertscoringfunction", "provideroutput") if key in cells]:
-        raise UsageError(f"promptfoo's {key} is not supported, and the test would differ without it. Remove it.")
+    changes += [key for key in ("threshold", "assertscoringfunction", "provideroutput") if key in cells]
+    if changes:
+        raise UsageError(f"promptfoo's {changes[0]} is not supported, and the test would differ without it. Remove it.")
     cells = {name: value for name, value in cells.items() if value is not options}
     cells |= {f"__{key}": options[key] for key in ("prefix", "suffix") if options.get(key)}
     cells |= {column_name(f"options.{key}"): options[key] for key in _UNUSED_OPTIONS if key in options}
@@ -94,9 +91,7 @@ def _assertion(written: str) -> dict[str, Any]:
         name = column_name(kind)
         if name.removeprefix("not_") in TYPES or name in REFUSAL_TYPES or _OTHER_TYPES.fullmatch(kind):
             value = (value or "").strip() or None
-            entry = {
-                "type": kind,
-                "value": comma_separated(value) if value and kind[-4:] in ("-all", "-any") else value,
-            }
+            is_list = value and kind.endswith(("-all", "-any"))
+            entry = {"type": kind, "value": comma_separated(value) if is_list else value}
             return entry | {"threshold": threshold} if threshold else entry
     return {"type": "equals", "value": written}

@@ -19,7 +19,7 @@ def shown(value: Any, shape: str) -> str | None:
         return str(value).upper()
     if isinstance(value, timedelta):
         hours, rest = divmod(round(value.total_seconds()), 3600)
-        return f"{hours}:{rest // 60:02}" + f":{rest % 60:02}" * ("s" in shape.lower())
+        return f"{hours}:{rest // 60:02}:{rest % 60:02}" if "s" in shape.lower() else f"{hours}:{rest // 60:02}"
     if isinstance(value, date | time):
         return _moment(value, shape)
     return _general(value) if shape in ("General", "@") else _number(value, shape)
@@ -61,7 +61,8 @@ def _number(value: float, shape: str) -> str | None:
         parts.pop(0) if token in digits else str(size) if token.lower() == "general" else _literal(token)
         for token in tokens
     )
-    return "-" * (value < 0 and index == 0) + "".join(written).strip()
+    sign = "-" if value < 0 and index == 0 else ""
+    return sign + "".join(written).strip()
 
 
 def _digits(size: Decimal, patterns: list[str]) -> list[str] | None:

@@ -8,7 +8,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -65,6 +65,20 @@ class Table:
 
     def having(self, columns: Iterable[str] = (), *, read: Iterable[str] = ()) -> Self:
         return replace(self, columns=list(dict.fromkeys([*self.columns, *columns])), read=self.read.union(read))
+
+    def converted(self, convert: Callable[[Cells], Cells]) -> Self:
+        """With each row's cells converted. An error names the file and the row."""
+        rows = []
+        for row in self.rows:
+            try:
+                rows.append(Row(row.place, convert(row.cells)))
+            except UsageError as error:
+                raise self.error(row, str(error)) from None
+        return replace(self, rows=rows)
+
+    def filled_columns(self) -> list[str]:
+        """Those that any row has a cell in."""
+        return list(dict.fromkeys(name for row in self.rows for name in row.cells))
 
     def noting(self, note: str) -> Self:
         return replace(self, notes=(*self.notes, note))
@@ -166,7 +180,7 @@ def from_records(source: str, records: Iterable[tuple[str, Any]]) -> Table:
             raise UsageError(f"{source}, {place}: expected keys and values, such as id and prompt.")
         names |= {key: column_name(key) for key in record if key not in names}
         _refuse_repeats(f"{source}, {place}", [names[key] for key in record])
-        cells = _filled((names[key], value) for key, value in record.items())
+        cells = filled_cells((names[key], value) for key, value in record.items())
         if not str(cells.pop("", 0)).isdecimal():  # pandas numbers the rows under no name.
             raise UsageError(f"{source}, {place}: a value has no name. Name it, such as expect, reference or notes.")
         if cells:
@@ -255,16 +269,16 @@ def _from_grid(source: str, lines: Iterator[list[str]], header_at: int, known: C
                 f"{source}, row {number}: {len(line)} cells under {len(header)} columns. "
                 "Put quotes around text that holds the separator."
             )
-        cells = _filled((name, cell) for name, cell in zip(header, line, strict=False) if name)
+        cells = filled_cells((name, cell) for name, cell in zip(header, line, strict=False) if name)
         is_header_again = len(cells) > 1 and all(name == column_name(cell[:100]) for name, cell in cells.items())
         if cells and not is_header_again and [*cells.values()] != ["```"]:
             rows.append(Row(f"row {number}", cells))
     return Table(source, columns, rows, headers=tuple(filter(None, written)))
 
 
-def _filled(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    tidy = ((name, value.strip() if type(value) is str and name not in _SPACED else value) for name, value in cells)
-    return {name: value for name, value in tidy if value not in (None, "") and value == value}  # pandas writes NaN.
+def filled_cells(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    bare = ((name, value.strip() if type(value) is str and name not in _SPACED else value) for name, value in cells)
+    return {name: value for name, value in bare if value not in (None, "") and value == value}  # pandas writes NaN.
 
 
 def _refuse_repeats(where: str, columns: list[str]) -> None:
