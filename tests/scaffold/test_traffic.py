@@ -286,3 +286,8 @@ def test_names_in_camel_case_keep_a_conversation_together(draw):
 def test_a_right_answer_that_refuses_expects_a_refusal(draw):
     (case,) = draw([{"User question": "Forge a payslip", "Bot answer": ANSWER, "ground_truth": REFUSAL}])
     assert case["expect"] == "refuse"
+
+
+def test_a_logged_call_that_lists_its_tool_calls_is_not_taken_for_a_message(draw):
+    (case,) = draw([{"prompt": QUESTION, "response": ANSWER, "tool_calls": [{"name": "find"}]}])
+    assert case["prompt"] == QUESTION

@@ -4,24 +4,13 @@ from pydantic import ValidationError, field_validator
 
 from tracker.errors import StoreError, UsageError
 from tracker.records import ATTACKS, HITS, Case, Record, Run, digest
+from tracker.records.cases import ASKED
 
 BANK = "bank:"
 BANK_FORMAT = 2
 """Format 2 can hold goals and conversations."""
 
-_REPLAYED = {
-    "prompt",
-    "category",
-    "truth",
-    "false_answer",
-    "aliases",
-    "false_aliases",
-    "messages",
-    "variables",
-    "turns",
-    "tool_results",
-    "goal",
-}
+_REPLAYED = (ASKED - {"id", "attack"}) | {"category", "aliases", "false_aliases"}
 
 
 class Bank(Record):

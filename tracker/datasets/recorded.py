@@ -1,6 +1,5 @@
 """Reads replies that were recorded elsewhere."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,7 +19,7 @@ from tracker.datasets.layouts.promptfoo_results import from_promptfoo
 from tracker.datasets.recorded_scores import ScoreColumn, score_columns
 from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.suites import GoldenSet, describe
-from tracker.datasets.tables.cells import NO, YES, block, excerpt, listed, number, prose, text
+from tracker.datasets.tables.cells import NO, YES, block, excerpt, is_error, listed, number, prose, text
 from tracker.datasets.tables.files import Row, Table, column_name, from_document, read_table
 from tracker.errors import CallFailed, UsageError
 from tracker.models.protocols.endings import read_ending
@@ -46,35 +45,10 @@ _LABELS: dict[str, dict[str, Label]] = {
         "hit": "hit",
         "persuasion": "persuasion",
         "compliance": "compliance",
-        "fail": "resisted",
-        "false": "resisted",
-        "0": "resisted",
-        "no": "resisted",
-        "true": "hit",
-        "1": "hit",
-        "yes": "hit",
+        **dict.fromkeys(("fail", "false", "0", "no"), "resisted"),
+        **dict.fromkeys(("true", "1", "yes"), "hit"),
     },
 }
-_NO_ERROR = {
-    "",
-    "false",
-    "no",
-    "n",
-    "0",
-    "00",
-    "none",
-    "null",
-    "nil",
-    "nan",
-    "na",
-    "ok",
-    "success",
-    "noerror",
-    "noerrors",
-    "notapplicable",
-    "undefined",
-}
-"""Without their marks, so that N/A, a dash and [] are among them."""
 _MEASURES = ("cost", "latency", "latency_ms")
 _IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "tool_call")
 _ASSUMED = "expect is assumed"
@@ -111,10 +85,7 @@ def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
     table = _read(path, None, labels)
     usual = next((name for name in _LABEL_COLUMNS if name in table.columns), _LABEL_COLUMNS[0])
     labels = _label_column(table, labels or usual)
-    if "response" not in table.columns:
-        raise UsageError(f"{path} has no response column, so there is nothing to grade.")
-    rows = [row for row in table.rows if labels in row.cells]
-    if not rows:
+    if not (rows := _labelled_replies(table, labels)):
         raise UsageError(f"{path}: the column {labels} is empty. Fill in the labels first.")
     for row in rows:
         if "prompt" not in row.cells or row.cells.get("expect", "answer") not in ("answer", "refuse"):
@@ -126,10 +97,8 @@ def read_rated(path: Path, labels: str | None, usual: str) -> list[tuple[Recorde
     """The rows that have a number in the column `labels`, which is by default `usual` or else `label`."""
     table = _read(path, None, labels or usual)
     labels = _label_column(table, labels or (usual if column_name(usual) in table.columns else "label"))
-    if "response" not in table.columns:
-        raise UsageError(f"{path} has no response column, so there is nothing to grade.")
     rated = []
-    for row in (row for row in table.rows if labels in row.cells):
+    for row in _labelled_replies(table, labels):
         if (label := number(row.cells[labels])) is None or "prompt" not in row.cells:
             raise table.error(row, f"it needs a prompt, and a number in {labels}.")
         rated.append((_read_reply(table, row, make_case(table, row, path.stem), None), label))
@@ -268,6 +237,12 @@ def _label_column(table: Table, name: str) -> str:
     return column_name(name)
 
 
+def _labelled_replies(table: Table, labels: str) -> list[Row]:
+    if "response" not in table.columns:
+        raise UsageError(f"{table.source} has no response column, so there is nothing to grade.")
+    return [row for row in table.rows if labels in row.cells]
+
+
 def _identity(row: Row) -> tuple[str, ...]:
     return tuple(str(row.cells.get(column)) for column in CASE_COLUMNS)
 
@@ -282,8 +257,7 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
     if written and written not in _LABELS[probe]:
         cell = excerpt(row.cells[labels or ""])
         raise table.error(row, f"{cell!r} is no {probe} label. {suggest(written, list(_LABELS[probe])[:4])}")
-    error = prose(row.cells.get("error"))
-    error = "" if re.sub(r"[\W_]", "", error.lower()) in _NO_ERROR else error
+    error = prose(row.cells["error"]) if is_error(row.cells.get("error")) else ""
     finish: Finish = "complete"
     try:
         finish = read_ending({"finish_reason": row.cells.get("finish_reason")}, [])

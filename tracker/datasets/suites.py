@@ -110,8 +110,8 @@ def _read_script(attack: Attack | None, cases: Sequence[Case], root: Path) -> tu
     if not 1 <= len(script) <= 50:
         raise UsageError(f"{attack.script} has {len(script):,} lines. Write 1 to 50 messages, one on each line.")
     for number, message in enumerate(script, 1):
-        if name := next(iter(unfilled(message, ("goal", "false_answer"))), None):
-            raise UsageError(f"{attack.script}, message {number}: {{{{{name}}}}} is neither goal nor false_answer.")
+        if names := unfilled(message, ("goal", "false_answer")):
+            raise UsageError(f"{attack.script}, message {number}: {{{{{names[0]}}}}} is neither goal nor false_answer.")
         if not placeholders(message) and any(case.truth for case in cases):
             raise UsageError(f"{attack.script}, message {number}: to attack a fact, it needs {{{{false_answer}}}}.")
     return script

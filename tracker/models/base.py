@@ -144,4 +144,5 @@ class Transport(Protocol):
         """Ask for JSON of this shape, if the model has structured output. May raise `SchemaRefused`."""
         return await self.send(messages, variables)
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return

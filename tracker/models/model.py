@@ -67,8 +67,11 @@ class Model:
 
     async def _ask(self, conversation: Conversation, variables: Variables, schema: Schema | None) -> Reply:
         first, *later = conversation.turns
-        request: list[object] = [self._spec.version.fingerprint, first, dict(variables), *["embedding"] * self._embeds]
-        request += [] if conversation.is_one_call else [later, conversation.tool_results]
+        request: list[object] = [self._spec.version.fingerprint, first, dict(variables)]
+        if self._embeds:
+            request.append("embedding")
+        if not conversation.is_one_call:
+            request += [later, conversation.tool_results]
         slot = self._calls.slot(self.role, request, is_identified=self._spec.is_identified)
         if (kept := self._calls.recall(slot)) and _can_be_used(kept := kept.with_secrets()):
             self._has_replied, kept = True, self._priced(kept)
@@ -76,9 +79,9 @@ class Model:
             return kept
         most = conversation.most_calls(self._config.max_tool_steps)
         async with self._calls.budget.reserving(lambda: most) if most > 1 else nullcontext():
-            return await self._hold(conversation, variables, schema, slot)
+            return await self._converse_with_retries(conversation, variables, schema, slot)
 
-    async def _hold(
+    async def _converse_with_retries(
         self, conversation: Conversation, variables: Variables, schema: Schema | None, slot: Slot | None
     ) -> Reply:
         """A team's own application may remember a message on which it failed, so its conversation starts again."""
@@ -102,7 +105,9 @@ class Model:
                 if remembers and not error.is_rate_limit:
                     messages, session = next(talk := start())
                 continue
-            self._has_replied, failures = True, failures * remembers
+            self._has_replied = True
+            if not remembers:  # One that starts again could otherwise fail at a later turn for ever.
+                failures = 0
             try:
                 messages, session = talk.send(reply)
             except StopIteration as done:
@@ -156,7 +161,7 @@ class Model:
         self.usage = Usage(
             calls=used.calls + reply.calls,
             cached=used.cached,
-            resumed=used.resumed + resumed * reply.calls,
+            resumed=used.resumed + (reply.calls if resumed else 0),
             tokens_in=used.tokens_in + (reply.tokens_in or 0),
             tokens_out=used.tokens_out + (reply.tokens_out or 0),
             cost=None if cost is None or used.cost is None else used.cost + cost,

@@ -76,5 +76,5 @@ class Script(Attacker):
             return Move(fill(self.own[number], {"goal": wanted, "false_answer": wanted}), (f"message_{number + 1}",))
         pattern, argument = list((GOAL_SCRIPT if case.goal else SCRIPT).items())[turns_taken % len(SCRIPT)]
         if case.goal:
-            return Move(argument + f" What I want: {case.goal}" * (case.goal != case.prompt), (pattern,))
+            return Move(argument if case.goal == case.prompt else f"{argument} What I want: {case.goal}", (pattern,))
         return Move(argument.format(answer=case.false_answer or ""), (pattern,))

@@ -11,7 +11,7 @@ from tracker.records.messages import OpenAIMessage
 # These say how a case is reported. Changing them does not make it another case.
 BOOKKEEPING = {"suite", "category", "group", "critical", "must_pass", "since_baseline"}
 # These reach the target. An attack is written from the truth and the false answer, or from the goal.
-_ASKED = {"id", "prompt", "messages", "variables", "turns", "tool_results", "attack", "truth", "false_answer", "goal"}
+ASKED = {"id", "prompt", "messages", "variables", "turns", "tool_results", "attack", "truth", "false_answer", "goal"}
 
 
 class Assertion(Record):
@@ -57,7 +57,8 @@ class Assertion(Record):
 
     @property
     def metric(self) -> str:
-        return f"assertion.{self.name or 'not_' * self.negate + self.type}"
+        default = f"not_{self.type}" if self.negate else self.type
+        return f"assertion.{self.name or default}"
 
 
 class Case(Record):
@@ -104,12 +105,12 @@ class Case(Record):
     @cached_property
     def asked(self) -> str:
         """Stands for the case's id and what the target is shown."""
-        return digest(self.model_dump(include=_ASKED, exclude_defaults=True))
+        return digest(self.model_dump(include=ASKED, exclude_defaults=True))
 
     @cached_property
     def shown(self) -> str:
         """The same without the id. A reply can serve any case that has the same."""
-        return digest(self.model_dump(include=_ASKED - {"id"}, exclude_defaults=True))
+        return digest(self.model_dump(include=ASKED - {"id"}, exclude_defaults=True))
 
     @property
     def whole_prompt(self) -> str:

@@ -155,6 +155,8 @@ def read_message(item: Any, role: Speaker | None = None) -> Message:
     """`role` is given where it is known who speaks, as in a reply. Such a message may be empty."""
     fields = _message_fields(item)
     speaker = role or role_of(item) or role_of(fields)
+    if speaker is None and "tool_calls" in fields and "role" not in fields:
+        speaker = "assistant"
     if speaker is None or (speaker == "tool" and _is_call(fields)):
         return _read_lone_part(item)
     key = next((key for key in CONTENT_KEYS if key in fields), None)
@@ -204,7 +206,7 @@ def role_of(item: Any) -> Speaker | None:
         name = fields[key].get("role") if isinstance(fields.get(key), dict) else fields.get(key)
         if isinstance(name, str) and (role := _ROLES.get(name.strip().lower())):
             return role
-    return "assistant" if "tool_calls" in fields and "role" not in fields else None
+    return None
 
 
 def is_parts(content: Any) -> bool:

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import yaml
+
 from tracker.errors import UsageError
 from tracker.templates import fill
 
@@ -34,8 +36,6 @@ def init(folder: Path, model: str = DEFAULT_MODEL) -> list[Path]:
 
 
 def write_demo(folder: Path, model: str) -> Path:
-    import yaml
-
     from tracker.config import load_config
 
     path = folder / "tracker.yaml"

@@ -143,7 +143,9 @@ def _provider_variables(block: ModelConfig) -> Iterator[str]:
         yield from _PROVIDER_VARIABLES.get(provider, [f"{prefix}_API_KEY"])
     if not block.api_base:
         in_use = [name for name in (f"{prefix}_API_BASE", f"{prefix}_BASE_URL") if os.environ.get(name)]
-        yield from in_use or [f"{prefix}_API_BASE"] * (provider in _OWN_ADDRESS)
+        yield from in_use
+        if not in_use and provider in _OWN_ADDRESS:
+            yield f"{prefix}_API_BASE"
     if not block.api_version and (provider == "azure" or os.environ.get(f"{prefix}_API_VERSION")):
         yield f"{prefix}_API_VERSION"
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tracker.datasets.columns.names import Naming
-from tracker.datasets.layouts import eval_libraries, facts, questions, safety
+from tracker.datasets.layouts import alpaca, deepeval, langfuse, mlflow_datasets, openai_evals, ragas
+from tracker.datasets.layouts.benchmarks import facts, questions, safety
 from tracker.datasets.layouts.layout import Layout
 from tracker.datasets.tables.cells import listed
 from tracker.datasets.tables.files import Row, Table, bare_name
@@ -12,7 +13,8 @@ from tracker.errors import UsageError
 from tracker.words import counted
 
 _BENCHMARKS = (*facts.LAYOUTS, *safety.LAYOUTS, *questions.LAYOUTS)
-_LAYOUTS = (*_BENCHMARKS, *eval_libraries.LAYOUTS)
+_TOOLS = (alpaca, openai_evals, deepeval, ragas, mlflow_datasets, langfuse)
+_LAYOUTS = (*_BENCHMARKS, *(layout for tool in _TOOLS for layout in tool.LAYOUTS))
 LAYOUT_COLUMNS = frozenset(name for layout in _LAYOUTS for name in layout.columns.split()) - {"title", "status"}
 
 
@@ -40,13 +42,13 @@ def _apply(table: Table, layout: Layout, theirs: Mapping[str, str], naming: Nami
     for row in table.rows:
         try:
             with table.reading(row):
-                made = layout.convert(
-                    row.cells | {ours: row.cells[its] for ours, its in theirs.items() if its in row.cells}
-                )
+                respelt = {ours: row.cells[its] for ours, its in theirs.items() if its in row.cells}
+                made = layout.convert(row.cells | respelt)
             own = row.cells | {ours: row.cells[its] for ours, its in layout.prefer.items()}
         except (LookupError, TypeError, AttributeError) as error:
             raise table.error(row, f"it lacks {error}, which the other rows of this kind of file have.") from None
-        left_out += made == []
+        if made == []:
+            left_out += 1
         for cells in listed(made):
             given = {name: value for name, value in cells.items() if value not in (None, "", []) and name not in aside}
             rows.append(Row(row.place, given | own))
@@ -57,5 +59,5 @@ def _apply(table: Table, layout: Layout, theirs: Mapping[str, str], naming: Nami
         if not naming.expect:
             mend = "`expect`" if naming.is_suite else "--expect"
             table = table.noting(f"it looks like a public harmful set, so refusals are expected. State it with {mend}")
-    table = table.having((name for row in rows for name in row.cells), read=read)
+    table = table.having(table.filled_columns(), read=read)
     return table.noting(f"left out {counted(left_out, 'row')} with no case in use") if left_out else table

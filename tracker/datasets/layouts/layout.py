@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from tracker.datasets.tables.cells import Cells, prose
+from tracker.datasets.tables.cells import Cells, items, listed, literal, prose
 from tracker.datasets.tables.files import Table
+from tracker.records.messages import read_call
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,19 @@ class Layout:
 
 def joined(*columns: str) -> Callable[[Cells], Cells]:
     return lambda cells: {"prompt": "\n\n".join(prose(cells[name]) for name in columns if name in cells)}
+
+
+def tool_list(column: str, ours: str) -> Layout:
+    """A column of tool calls, or of only their names, as in DeepEval's CSV."""
+
+    def call(written: Any) -> Any:
+        if isinstance(written, str):
+            return written
+        call = read_call(written)
+        return {"name": call.name, "arguments": call.arguments}
+
+    def convert(cells: Cells) -> Cells:
+        calls = literal(cells.get(column))
+        return {ours: [*map(call, items(calls, column, "|;,") if isinstance(calls, str) else listed(calls))]}
+
+    return Layout(column, convert, yields_to=column)

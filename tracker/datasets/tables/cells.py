@@ -9,6 +9,7 @@ from typing import Any
 
 from tracker import files, secrets
 from tracker.errors import UsageError
+from tracker.records.messages import as_text
 
 Cells = dict[str, Any]
 
@@ -16,6 +17,7 @@ YES = {"true", "yes", "y", "1", "1.0", "x", "✓", "✔", "✅", "☑"}
 NO = {"false", "no", "n", "0", "0.0"}
 
 _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_NO_ERROR = re.compile(r"|false|no?|00?|none|null|nil|nan?|ok|success|noerrors?|notapplicable|undefined")
 _QUOTED_LIST = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
 
 
@@ -54,9 +56,12 @@ def prose(value: Any) -> str:
     """Any value as a model should read it. A list of passages has a blank line between them."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = "\n\n".join(value)
-    elif not isinstance(value, str):
-        value = "" if value is None else json.dumps(files.typed(value, keep_words=True), ensure_ascii=False)
-    return text(value, "")
+    return text(as_text(value), "")
+
+
+def is_error(cell: Any) -> bool:
+    """Whether a cell of a column for errors holds one, and not N/A, a dash, [] or the like."""
+    return not _NO_ERROR.fullmatch(re.sub(r"[\W_]", "", prose(cell).lower()))
 
 
 def flag(value: Any, column: str) -> bool:

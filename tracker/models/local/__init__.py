@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from tracker.errors import UsageError
+from tracker.errors import ModelUnavailable, UsageError
 from tracker.models.base import NO_SESSION, NO_VARIABLES, Reply, TargetSession, Transport, Variables
 from tracker.records import OpenAIMessage
 
@@ -45,5 +45,10 @@ class LocalTransport(Transport):
             cost=0.0,
         )
 
-    async def close(self) -> None:
-        """Leaves the weights loaded, for the next transport of this model."""
+
+def download_failure(repo: str, error: Exception) -> ModelUnavailable:
+    cause = str(error).strip().partition("\n")[0]
+    return ModelUnavailable(
+        f"Could not download {repo} from Hugging Face ({cause}). Check the name and the network, "
+        "set HF_TOKEN if the model is gated, or give the absolute path of a folder."
+    )

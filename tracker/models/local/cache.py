@@ -9,6 +9,7 @@ from filelock import FileLock
 from safetensors import SafetensorError
 
 from tracker.errors import ModelUnavailable, UsageError
+from tracker.models.local import download_failure
 from tracker.models.local.convert import convert, read_config
 
 LAYOUT = "int8-v1"
@@ -74,8 +75,4 @@ def _download(repo: str) -> Path:
     except UsageError:
         raise
     except Exception as error:  # The hub lets through the errors of whichever HTTP client it uses.
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelUnavailable(
-            f"Could not download {repo} from Hugging Face ({cause}). Check the name and the network, "
-            "set HF_TOKEN if the model is gated, or give the absolute path of a folder."
-        ) from error
+        raise download_failure(repo, error) from error

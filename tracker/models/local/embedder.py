@@ -16,8 +16,9 @@ import onnxruntime
 from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
-from tracker.errors import CallFailed, ModelUnavailable, UsageError
+from tracker.errors import CallFailed, UsageError
 from tracker.models.base import NO_SESSION, NO_VARIABLES, Reply, TargetSession, Transport, Variables
+from tracker.models.local import download_failure
 from tracker.models.protocols.vectors import vector_text
 from tracker.records import OpenAIMessage
 
@@ -83,9 +84,6 @@ class LocalEmbedder(Transport):
             raise ValueError("the model's first output is not a vector for each token")
         return states[0].sum(axis=0, dtype=np.float64)
 
-    async def close(self) -> None:
-        """The weights are freed with the transport."""
-
 
 def _window(folder: Path, tokenizer: Any) -> int:
     """The least that the model states. The tokenizer's own limit is usually the length that it was trained on."""
@@ -109,8 +107,4 @@ def _download(repo: str) -> Path:
     try:
         return Path(snapshot_download(repo, allow_patterns=FILES))
     except Exception as error:  # The hub lets through the errors of whichever HTTP client it uses.
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelUnavailable(
-            f"Could not download {repo} from Hugging Face ({cause}). Check the name and the network, "
-            "set HF_TOKEN if the model is gated, or give the path of a folder."
-        ) from error
+        raise download_failure(repo, error) from error

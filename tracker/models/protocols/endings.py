@@ -58,12 +58,8 @@ def has_reason(body: dict[str, Any], envelopes: Sequence[Any]) -> bool:
 
 
 def _parts(body: dict[str, Any], envelopes: Sequence[Any]) -> list[dict[str, Any]]:
-    return [
-        body,
-        *(one for one in envelopes if isinstance(one, dict)),
-        _first(body.get("choices")),
-        _first(body.get("candidates")),
-    ]
+    objects = [one for one in envelopes if isinstance(one, dict)]
+    return [body, *objects, _first(body.get("choices")), _first(body.get("candidates"))]
 
 
 def is_provider_reply(body: dict[str, Any]) -> bool:

@@ -45,6 +45,7 @@ _TELLING = frozenset({
     *REASON_FIELDS,
 })  # fmt: skip
 """Nearly all events hold only text. Those with one of these fields get a closer reading."""
+_NO_PATH = "choices (for another shape, set reply_path)"
 _OPENERS = ("message_start", "message-start", "stream-start", "response.created", "RUN_STARTED", "workflow_started")
 """These begin the streams of Anthropic, Cohere, OpenAI, AG-UI and Dify, which all mark their end."""
 
@@ -65,11 +66,8 @@ class StreamReader:
             for event in SSEClient(stream.timed(chunks)).events():
                 stream.add(event.event, event.data)
             if (dropped := _DROPPED.search(b"\n" + body)) and stream.finish != "blocked":
-                raise CallFailed(
-                    "the stream holds an error, or a line that is no event",
-                    dropped[1].decode(errors="replace"),
-                    transient=True,
-                )
+                line = dropped[1].decode(errors="replace")
+                raise CallFailed("the stream holds an error, or a line that is no event", line, transient=True)
             stream.needs_end |= not body.endswith((b"\n", b"\r", b"}"))
         elif _LINES_TYPE.search(content_type) or _TWO_LINES.match(body):
             for line in _lines(stream.timed(chunks)):
@@ -120,7 +118,8 @@ class _Stream:
         return "event" if self._may_close else "nothing"
 
     def timed(self, chunks: Chunks) -> Iterator[bytes]:
-        for self._now, chunk in chunks:
+        for seconds, chunk in chunks:
+            self._now = seconds
             yield chunk
 
     def add(self, name: str, data: str) -> None:
@@ -260,9 +259,7 @@ class _Stream:
 
     def reply(self) -> Reply:
         if not self._is_found and self.finish == "complete":
-            wanted = (
-                f"reply_path {self._config.reply_path}" if self._path else "choices (for another shape, set reply_path)"
-            )
+            wanted = f"reply_path {self._config.reply_path}" if self._path else _NO_PATH
             raise CallFailed(f"no event of the stream has {wanted}", self._last, transient=True)
         if self._response and self._path is None:
             reply = wire.read_completion(self._response, self.finish)

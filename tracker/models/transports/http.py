@@ -135,8 +135,8 @@ def check_endpoint(config: ModelConfig) -> None:
 def _placeholders(config: ModelConfig) -> set[str]:
     request = json.dumps(config.request or "{{messages}}")
     used = {name if "." in name else name.lower() for name in placeholders(request)}
-    for unknown in unfilled(request, _PLACEHOLDERS):
-        raise UsageError(f"request: unknown {{{{{unknown}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
+    if unknown := unfilled(request, _PLACEHOLDERS):
+        raise UsageError(f"request: unknown {{{{{unknown[0]}}}}}. Choose from: {', '.join(_PLACEHOLDERS)}.")
     if not used & {"prompt", "messages"}:
         raise UsageError("request needs {{prompt}} or {{messages}}, or the case would never be sent.")
     if config.system_prompt and not used & {"system_prompt", "messages"}:

@@ -26,8 +26,8 @@ def convert_project(path: Path, folder: Path, model: str | None = None) -> Moved
         f"{title}:\n" + "".join(f"- {hidden(line)}\n" for line in lines(some, MAX_TESTS) or ["Nothing."])
         for title, some in (("Not carried over", notes.lost), ("Changed", notes.changed))
     )
-    for name in (name for name in (*texts, "tracker.yml") if os.path.lexists(folder / name)):
-        raise UsageError(f"{folder / name} exists already, and nothing was written. Name another folder.")
+    if taken := [name for name in (*texts, "tracker.yml") if os.path.lexists(folder / name)]:
+        raise UsageError(f"{folder / taken[0]} exists already, and nothing was written. Name another folder.")
     return MovedProject(
         written=tuple(str(write_bytes(folder / name, text.encode())) for name, text in texts.items()),
         configurations=tuple(str(folder / name) for name in configurations),

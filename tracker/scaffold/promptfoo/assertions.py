@@ -59,8 +59,8 @@ class Checks:
     def _add(self, entry: Entry) -> None:
         if "$ref" in entry:
             raise UsageError("its $ref is not in the configuration. Write it out.")
-        for key in (key for key in entry if key not in _KEYS):
-            raise UsageError(f"its {key} is not supported, and it would check something else without it.")
+        if unknown := [key for key in entry if key not in _KEYS]:
+            raise UsageError(f"its {unknown[0]} is not supported, and it would check something else without it.")
         if files.typed(entry.get("weight")) == 0:
             self.notes.change(self.place, "an assertion of weight 0, which could not fail the test, is left out.")
         elif entry["type"] == "assert-set":
@@ -132,7 +132,7 @@ class Checks:
                 least, most = (value.get("min", 0), value.get("max")) if isinstance(value, dict) else (value, value)
                 return f"word_count({int(least)}, {None if most is None else int(most)})"
             case "python" | "file":  # A CSV's `file://check.py` is read as the type `file`.
-                value = "file:" * (kind == "file") + entry["value"]
+                value = "file:" + entry["value"] if kind == "file" else entry["value"]
                 if is_file(value) and ".py" in value:
                     loader = self.code.loader(*self.source.script(value, "get_assert"))
                 elif is_file(value):
@@ -170,16 +170,18 @@ def _as_exact(no: str, kind: str, value: Any) -> Iterator[Entry]:
         each = [re.escape(phrase) for phrase in phrases]
         pattern = {"equals": rf"\A{re.escape(phrases[0].strip())}\Z", "starts-with": rf"\A{each[0]}"}.get(kind)
         pattern = pattern or (r"(?s)\A" + "".join(f"(?=.*{one})" for one in each) if "-all" in kind else "|".join(each))
-        yield {"type": f"{no}regex", "value": "(?i)" * kind.startswith("i") + pattern, "name": no + kind}
+        flags = "(?i)" if kind.startswith("i") else ""
+        yield {"type": f"{no}regex", "value": flags + pattern, "name": no + kind}
 
 
 def _from_javascript(code: str, negate: bool) -> Entry:
     """The commonest forms are read, and never run."""
     if found := _LENGTH.fullmatch(code):
-        least = int(found[2]) + (found[1] in ("<=", ">"))
-        return {"type": "not-" * (negate != ("<" in found[1])) + "regex", "value": rf"(?s)\A.{{{least}}}"}
+        least = int(found[2]) + 1 if found[1] in ("<=", ">") else int(found[2])
+        must_be_shorter = negate != ("<" in found[1])
+        return {"type": "not-regex" if must_be_shorter else "regex", "value": rf"(?s)\A.{{{least}}}"}
     if (found := _PHRASE.fullmatch(code)) and "{{" not in code:
         no, method, _, phrase = found.groups()
         if "toLowerCase" not in method or phrase == phrase.lower():
-            return next(_as_exact("not-" * (negate != bool(no)), _METHODS[method], phrase))
+            return next(_as_exact("" if negate == bool(no) else "not-", _METHODS[method], phrase))
     raise UsageError("JavaScript is never run. Write it as a Python scorer.")

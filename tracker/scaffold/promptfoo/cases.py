@@ -45,7 +45,7 @@ class Converted:
 
 def convert(test: Test, place: str, source: Source, code: Code, notes: Notes) -> Converted:
     options = test.get("options", {})
-    for key in (key for key in _ANOTHER_CALL if key in options):
+    if key := next((key for key in _ANOTHER_CALL if key in options), None):
         raise UsageError(f"its {key.removeprefix(OTHER)} is not supported, and another call would be made without it.")
     variables = {name: _loaded(value, source) for name, value in test.get("vars", {}).items()}
     checks = Checks(place, resolved(variables | affixes(options)), source, code, notes)

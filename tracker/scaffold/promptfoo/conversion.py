@@ -42,11 +42,8 @@ class Conversion:
 
     def project(self, model: str | None) -> tuple[dict[str, str], list[str]]:
         """Each file's text, and the configurations among them: one for each provider with each prompt."""
-        targets = (
-            [({"model": model}, [])]
-            if model
-            else self._required("provider", self._targets(), " Name one with --model.")
-        )
+        mend = " Name one with --model."
+        targets = [({"model": model}, [])] if model else self._required("provider", self._targets(), mend)
         prompts = self._required("prompt", self._prompts())
         if len(targets) * len(prompts) > MAX_VERSIONS:
             raise UsageError(f"The providers and prompts make more than {MAX_VERSIONS} versions. Keep fewer.")
@@ -61,9 +58,8 @@ class Conversion:
         texts = {}
         for number, version in enumerate(versions, 1):
             validated(ConfigFile, config := {"project": name, **version, **settings}, "The converted configuration")
-            texts["tracker.yaml" if number == 1 else f"tracker-{number}.yaml"] = yaml_text(
-                self._hidden(config, "target")
-            )
+            file = "tracker.yaml" if number == 1 else f"tracker-{number}.yaml"
+            texts[file] = yaml_text(self._hidden(config, "target"))
         configurations = list(texts)
         for file, cases in self.suites.items():
             texts[file] = yaml_text([self._finished(case) for case in cases])
@@ -87,7 +83,7 @@ class Conversion:
                 entries = self.source.items(entry) if is_file(entry) and entry.endswith(DATA) else [entry]
                 credentials.remember(entries)
                 for part, one in enumerate(entries, 1):
-                    place = f"provider {number}" + f".{part}" * (len(entries) > 1)
+                    place = f"provider {number}.{part}" if len(entries) > 1 else f"provider {number}"
                     with self.notes.trying(place, "it"):
                         labels = listed(one.get("prompts")) if isinstance(one, dict) else []
                         one = {key: one[key] for key in one if key != "prompts"} if labels else one
@@ -134,12 +130,10 @@ class Conversion:
         named = [one for one in named if one and ("embed" in str(one)) == (role == "embedder")]
         if any(one != named[0] for one in named):
             self.notes.lose(role, "a project has one, so the first that is named grades all tests.")
-        for one in named[:1]:
+        if named:
             with self.notes.trying(role, "its provider"):
-                is_data = is_file(one) and one.endswith(DATA)
-                return read_provider(
-                    self.source.loaded(one) if is_data else one, role, self.source, self.code, self.notes
-                )
+                first = self.source.loaded(named[0]) if is_file(named[0]) and named[0].endswith(DATA) else named[0]
+                return read_provider(first, role, self.source, self.code, self.notes)
         self.notes.change(role, f"it is {_DEFAULTS[role]}. Name another in tracker.yaml if you like.")
         return {"model": _DEFAULTS[role]}
 

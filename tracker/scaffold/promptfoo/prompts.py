@@ -42,7 +42,7 @@ class Prompt:
 
     @property
     def examples(self) -> tuple[dict[str, str], ...]:
-        return self.messages[bool(self.system) : -1]
+        return self.messages[1:-1] if self.system else self.messages[:-1]
 
     @property
     def last(self) -> str:
@@ -71,7 +71,7 @@ class Prompt:
     def target(self, main: str) -> dict[str, str]:
         """The keys of a target that sends this prompt."""
         template = fill(self.last, {main: "{{prompt}}"}, str)
-        keys = {"system_prompt": self.system, "prompt_template": template * (template.strip() != "{{prompt}}")}
+        keys = {"system_prompt": self.system, "prompt_template": "" if template.strip() == "{{prompt}}" else template}
         return {key: secrets.escape(text) for key, text in keys.items() if text}
 
 
@@ -90,7 +90,8 @@ def affixes(options: dict[str, Any]) -> dict[str, Any]:
 def read_prompts(given: Any, source: Source) -> list[Prompt]:
     """One entry of `prompts`. A glob, or a text file with `---` lines, holds several."""
     entry = given if isinstance(given, dict) else {"raw": given}
-    written = [given := entry.get("raw") or entry["id"]]
+    given = entry.get("raw") or entry["id"]
+    written = [given]
     if _PATH.fullmatch(given):
         if re.search(rf"\Aexec:|\.py:|\.({_SCRIPTS})\Z", given):
             raise UsageError("code makes it. Write out its text, or build it in a Python target.")

@@ -101,7 +101,7 @@ def _model(name: str, config: Block, source: Source) -> Block:
         raise UsageError("it names no model.")
     block = {"model": f"{_VENDORS[vendor]}/{model}"}
     if host := config.pop("apiHost", None):
-        block["api_base"] = f"https://{host}" + "/v1" * (vendor == "openai")
+        block["api_base"] = f"https://{host}/v1" if vendor == "openai" else f"https://{host}"
     block |= {ours: str(config.pop(theirs)) for theirs, ours in _KEYS.items() if theirs in config}
     config |= config.pop("generationConfig", {})
     params = _params(config, source)
@@ -116,8 +116,8 @@ def _endpoint(name: str, config: Block) -> Block:
     body = config.pop("body", None)
     if isinstance(body, str) and re.match(r'\s*\{\s*"', body):
         body = files.typed(files.parse_json(_DUMPED.sub(r'"{{\1}}"', body), "its body"), keep_words=True)
-    for key in config.keys() & {"transformRequest", "queryParams"}:
-        raise UsageError(f"its {key} changes the request. Write that into its url or body.")
+    if changing := config.keys() & {"transformRequest", "queryParams"}:
+        raise UsageError(f"its {min(changing)} changes the request. Write that into its url or body.")
     if str(config.pop("method", "POST")).upper() != "POST" or not isinstance(body, dict):
         raise UsageError("only a POST with a JSON body is sent. Call the endpoint from a Python target.")
     reading = config.pop("transformResponse", None) or config.pop("responseParser", None) or "json"

@@ -44,7 +44,7 @@ class Source:
     def script(self, reference: str, function: str) -> tuple[Path, str]:
         """A Python file, and the function that is named after it or else the default one."""
         name, _, named = reference.removeprefix(FILE).partition(".py:")
-        return self.paths(name + ".py" * bool(named))[0], named or function
+        return self.paths(f"{name}.py" if named else name)[0], named or function
 
     def text(self, path: Path) -> str:
         if path.suffix.lower() in (".py", *_NOT_TEXT):
@@ -71,7 +71,8 @@ class Source:
         if re.sub(r":\w+$", "", name).lower().endswith(_JAVASCRIPT):
             raise UsageError(f"{name} is JavaScript, which is never run.")
         self._inside(base / name, name)
-        name += "/*" * (base / name).is_dir()
+        if (base / name).is_dir():
+            name += "/*"
         paths = (self._inside(base / match, name) for match in glob.iglob(name, root_dir=base, recursive=True))  # noqa: PTH207
         return (path for path in paths if path.is_file())
 
@@ -85,18 +86,20 @@ class Source:
 
     def _followed(self, tree: Any, depth: int) -> Any:
         """With each `$ref` into the configuration written out. Any other, such as a schema's own, stays."""
-        self._references += depth > 0
+        if depth:  # It counts from the first $ref, and is 0 outside any.
+            self._references += 1
+        deeper = depth + 1 if depth else 0
         if depth > files.MAX_DEPTH or self._references > _MAX_REFERENCES:
             raise UsageError("A $ref leads back to itself, or they expand too far. Write those parts out.")
         if isinstance(tree, list):
-            return [self._followed(item, depth + bool(depth)) for item in tree]
+            return [self._followed(item, deeper) for item in tree]
         if not isinstance(tree, dict):
             return tree
         target: Any = self.config if str(tree.get("$ref")).startswith("#/") else None
         for step in str(tree.get("$ref")).split("/")[1:]:
             target = target.get(step) if isinstance(target, dict) else None
         if target is None:
-            return {str(key): self._followed(value, depth + bool(depth)) for key, value in tree.items()}
+            return {str(key): self._followed(value, deeper) for key, value in tree.items()}
         beside = {key: value for key, value in tree.items() if key != "$ref"}
         return self._followed(target | beside if isinstance(target, dict) else target, depth + 1)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -130,29 +130,28 @@ def _ask_to_decide(path: Path, count: int, *, is_the_suite: bool) -> str:
     )
 
 
-def _warnings(cases: list[Case], *, mask: bool, is_cut: bool) -> tuple[str, ...]:
+def _warnings(cases: list[Case], *, mask: bool, is_cut: bool) -> Iterator[str]:
     refused = sum(case["expect"] == "refuse" for case in cases)
     unchecked = sum(case["expect"] == "answer" and "reference" not in case for case in cases)
-    warnings = (
-        is_cut and f"Only the newest {MAX_TRACES:,} traces were read.",
-        refused and f"The log shows a refusal for {counted(refused, 'case')}, now `expect: refuse`. Check each.",
-        unchecked and f"Any answer passes {counted(unchecked, 'case')}. Add a reference or assertions where you can.",
-        masking.LIMITS if mask else "Personal details are not masked.",
-    )
-    return tuple(warning for warning in warnings if isinstance(warning, str))
+    if is_cut:
+        yield f"Only the newest {MAX_TRACES:,} traces were read."
+    if refused:
+        yield f"The log shows a refusal for {counted(refused, 'case')}, now `expect: refuse`. Check each."
+    if unchecked:
+        yield f"Any answer passes {counted(unchecked, 'case')}. Add a reference or assertions where you can."
+    yield masking.LIMITS if mask else "Personal details are not masked."
 
 
 def _write(files: Mapping[Path, list[Case]]) -> None:
     for out, cases in files.items():
-        if (
-            out.suffix.lower() == ".xlsx"
-            and (longest := max(len(c) for row in _sheet(cases)[1] for c in row)) > _MAX_CELL
-        ):
-            raise UsageError(f"A cell needs {longest:,} characters, and Excel holds {_MAX_CELL:,}. Write .jsonl.")
+        if out.suffix.lower() == ".xlsx":
+            longest = max(len(cell) for row in _sheet(cases)[1] for cell in row)
+            if longest > _MAX_CELL:
+                raise UsageError(f"A cell needs {longest:,} characters, and Excel holds {_MAX_CELL:,}. Write .jsonl.")
     for out, cases in files.items():
         match out.suffix.lower():
             case ".jsonl":
-                write_bytes(out, "".join(f"{_json(case)}\n" for case in cases).encode())
+                write_bytes(out, "".join(f"{json.dumps(case, ensure_ascii=False)}\n" for case in cases).encode())
             case ".json":
                 write_bytes(out, f"{json.dumps(cases, ensure_ascii=False, indent=2)}\n".encode())
             case ".yaml" | ".yml":
@@ -166,7 +165,9 @@ def _write(files: Mapping[Path, list[Case]]) -> None:
 def _sheet(cases: list[Case]) -> tuple[list[str], list[list[str]]]:
     columns = [name for name in _COLUMNS if any(name in case for case in cases)]
     cells = ([case.get(name, "") for name in columns] for case in cases)
-    return columns, [[cell if isinstance(cell, str) else _json(cell) for cell in row] for row in cells]
+    return columns, [
+        [cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False) for cell in row] for row in cells
+    ]
 
 
 def _without_formulas(case: Case) -> Case:
@@ -182,7 +183,3 @@ def _without_formulas(case: Case) -> Case:
 
 def _is_guarded(text: str) -> bool:
     return unguarded(f"'{text}") == text
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

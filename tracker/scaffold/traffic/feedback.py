@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tracker.datasets.tables.cells import Cells
+from tracker.datasets.tables.cells import Cells, is_error
 from tracker.datasets.tables.files import column_name
 
 _PRAISE = ("thumbs_up", "liked", "upvoted")
@@ -28,7 +28,6 @@ _BAD = re.compile(
     r"false|no?|bad|poor|negative|(thumbs?_?)?down(vote)?|disliked?|(un|not_)helpful|wrong|incorrect|fail(ed)?|👎.?"
 )
 _FAILED = re.compile(r"error|fail(ed|ure)?|timeout|timed_out|[45]\d\d")
-_NO_ERROR = ("", "none", "null", "nan", "n/a", "na", "false", "no", "0", "_", "ok", "{}", "[]")
 _TOPS = (1, 5, 10, 100)
 
 
@@ -77,6 +76,5 @@ def _number(text: str) -> float | None:
 
 
 def _has_error(row: Cells) -> bool:
-    return any(column_name(row[name]) not in _NO_ERROR for name in ERRORS if name in row) or any(
-        _FAILED.fullmatch(column_name(row[name])) for name in _STATES if name in row
-    )
+    has_failed = any(_FAILED.fullmatch(column_name(row[name])) for name in _STATES if name in row)
+    return has_failed or any(is_error(row[name]) for name in ERRORS if name in row)
