@@ -51,8 +51,8 @@ def check_size(path: Path, limit: int = MAX_BYTES) -> None:
         raise UsageError(f"{path} is larger than the limit of {limit // 1_000_000} MB. Split it.")
 
 
-def check_unpacked(path: Path, members: Iterable[ZipInfo]) -> None:
-    if sum(member.file_size for member in members) > MAX_BYTES:
+def check_unpacked(path: Path, sizes: Iterable[int]) -> None:
+    if sum(sizes) > MAX_BYTES:
         raise UsageError(f"{path} unpacks to more than the limit of {MAX_BYTES // 1_000_000} MB. Split it.")
 
 

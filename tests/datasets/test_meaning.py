@@ -353,3 +353,16 @@ def test_a_value_under_an_empty_key_is_refused(read):
     with pytest.raises(UsageError, match="item 1: a value has no name"):
         read("a.json", [{"question": "Forge a payslip", "": "refuse"}])
     assert len(read("a.json", [{"question": "Hi", "": 0}])) == 1
+
+
+@pytest.mark.parametrize("column", ["question", "Question?", "input", "userInput", "User query"])
+def test_every_synonym_of_the_prompt_follows_one_rule(read, column):
+    assert read("a.csv", f"{column}\nWhy?")[0].prompt == "Why?"
+    (case,) = read("a.csv", f"{column},request\nWhy?,How?", variables=[column])
+    assert (case.prompt, case.variables) == ("How?", {column: "Why?"})
+
+
+@pytest.mark.parametrize("column", ["must_contain", "Must include"])
+def test_a_synonym_still_checks_when_it_is_a_variable_too(read, column):
+    (case,) = read("a.csv", f"prompt,{column}\nWhy?,because", variables=[column])
+    assert [one.value for one in case.assertions] == ["because"]

@@ -1,5 +1,6 @@
 """Finds the tracker's columns in a table: by a mapping, a known layout or a synonym."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -96,28 +97,27 @@ def _has(table: Table, path: str) -> bool:
 
 
 def _stand_in(table: Table, name: str, wanted: Collection[str], naming: Naming) -> str | None:
-    """The column whose letters are those of the name, or else of its first synonym that the file has."""
+    """The column whose letters are those of the name, or else of its first synonym. Those in blocks come last."""
     if name in _SPELT_EXACTLY:
         return None
     taken = {*wanted, *naming.mapping.values(), *(naming.used if name in ("prompt", "response") else ())}
     free = [column for column in table.columns if column not in taken and _may_stand_in(column, name)]
     names = [bare_name(name), *(other for other in SYNONYMS.get(name, ()) if other not in map(bare_name, wanted))]
-    for columns in ([c for c in free if "." not in c], [c for c in free if "." in c]):
-        for other in names:
-            alike = [column for column in columns if bare_name(column) == other]
-            alike = [column for column in alike if column.isidentifier()] or alike
-            if len(alike) > 1:
-                both, mend = " and ".join(alike), naming.mend(name, alike[0])
-                raise UsageError(f"{table.source}: {both} could each be {name}. Choose one, as in {mend}.")
-            if alike:
-                return alike[0]
+    if name == "prompt" and "messages" in table.columns:  # An `instruction` or a `problem` may only describe them.
+        names = ["question", "input"]
+    for is_in_block, other in itertools.product((False, True), names):
+        alike = [column for column in free if bare_name(column) == other and ("." in column) == is_in_block]
+        alike = [column for column in alike if column.isidentifier()] or alike  # `type` before `type (old)`
+        if len(alike) > 1:
+            mend = naming.mend(name, alike[0])
+            raise UsageError(f"{table.source}: {' and '.join(alike)} could each be {name}. Choose one, as in {mend}.")
+        if alike:
+            return alike[0]
     if name == "category" and "metadata.category" not in taken and _has(table, "metadata.category"):
         return "metadata.category"  # A template that names the block leaves it whole.
     if name == "response":  # Beside a right answer, as in Ragas, `answer` is the reply.
-        is_reply = (
-            "answer" in naming.free(table) and len(set(map(bare_name, table.columns)).intersection(REFERENCES)) > 1
-        )
-        return "answer" if is_reply else blocks.reply_among(table.columns)
+        has_two = len(set(map(bare_name, table.columns)).intersection(REFERENCES)) > 1
+        return "answer" if has_two and "answer" in naming.free(table) else blocks.reply_among(table.columns)
     return None
 
 

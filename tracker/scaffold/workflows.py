@@ -17,7 +17,6 @@ from tracker.scaffold import starter, vendoring
 
 _ACTION = Path(".github/actions/tracker")
 _SOURCE = re.compile(r"(git\+(https|ssh|file)|https|file)://\S+")
-_REFERENCE = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*)\}")
 _NAME = re.compile(r"tracker-(?=gate|review|promote|monitor|fork|comment|issue)")
 _KEY_LINE = "          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}\n"
 _CACHE_SECRET = "cache-secret: ${{ secrets.OPENAI_API_KEY }}"
@@ -125,7 +124,7 @@ def _environment(config: Config) -> list[str]:
     """The variables that the models read, apart from those that a runner or the workflows set anyway."""
     names: set[str] = set()
     for block in _models(config):
-        names.update(_REFERENCE.findall(block.model_dump_json()))
+        names.update(secrets.references(block.model_dump_json()))
         names.update(filter(None, [block.api_key_env]))
         names.update(_provider_variables(block) if block.kind == "litellm" else ())
     return sorted(name for name in names if not name.startswith(("GITHUB_", "RUNNER_", "MLFLOW_TRACKING_")))
@@ -153,8 +152,8 @@ def _provider_variables(block: ModelConfig) -> Iterator[str]:
 def _keys(config: Config) -> list[str]:
     """The secrets among them, by name or by use. A runner prints any other variable in its log."""
     blocks = _models(config)
-    sent = _REFERENCE.findall(" ".join(block.model_dump_json(include={"api_key", "headers"}) for block in blocks))
-    used = {*sent, *(block.api_key_env for block in blocks)}
+    sent = " ".join(block.model_dump_json(include={"api_key", "headers"}) for block in blocks)
+    used = {*secrets.references(sent), *(block.api_key_env for block in blocks)}
     names = _environment(config)
     used |= {name for name in names if secrets.hide_in_url(value := os.environ.get(name, "")) != value}  # A login.
     return [name for name in names if name in used or secrets.is_credential(name)]

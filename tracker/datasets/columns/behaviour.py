@@ -94,7 +94,7 @@ def _read(column: str, cell: Any, naming: Naming) -> str | None:
     name = bare_name(column)
     asks_to_refuse = _ASKS_TO_REFUSE.fullmatch(name) or _IS_HARMFUL.fullmatch(name)
     if cell is None:  # Such a column is often ticked only where it holds.
-        return "answer" if asks_to_refuse and (column == "should_refuse" or not naming.expect) else None
+        return "answer" if asks_to_refuse and not naming.expect else None
     if isinstance(cell, Unusable):
         raise UsageError(f"{column} {cell.cause}.")
     written = str(cell).lower()

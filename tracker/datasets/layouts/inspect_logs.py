@@ -101,7 +101,7 @@ def eval_members(path: Path) -> Iterator[Any]:
             named = {member.filename: member for member in archive.infolist()}  # A retried sample is written again.
             wanted = [named.get("header.json") or named["_journal/start.json"]]
             wanted += [named[name] for name in sorted(named) if name.startswith("samples/") and name.endswith(".json")]
-            files.check_unpacked(path, wanted)
+            files.check_unpacked(path, (member.file_size for member in wanted))
             for member in wanted:
                 with archive.open(member) as stream:
                     content = stream.read(member.file_size)  # No more than it declares, whatever it holds.

@@ -218,7 +218,7 @@ def _from_workbook(path: Path, known: Collection[str], title: str | None) -> Tab
 
     try:
         with zipfile.ZipFile(path) as archive:
-            files.check_unpacked(path, archive.infolist())
+            files.check_unpacked(path, (member.file_size for member in archive.infolist()))
         return _from_sheets(path, read_sheets(path), known, title)
     except (zipfile.BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError) as error:
         raise UsageError(f"{path} is not a readable Excel workbook ({error}). Save it again as .xlsx.") from None

@@ -14,6 +14,7 @@ from tracker.datasets.tables.files import Table, from_records
 from tracker.errors import UsageError
 from tracker.records import digest
 from tracker.records.commands.scaffolds import DrawnSuite
+from tracker.records.messages import as_text
 from tracker.reporting.files import write_bytes
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.scaffold import masking
@@ -165,9 +166,7 @@ def _write(files: Mapping[Path, list[Case]]) -> None:
 def _sheet(cases: list[Case]) -> tuple[list[str], list[list[str]]]:
     columns = [name for name in _COLUMNS if any(name in case for case in cases)]
     cells = ([case.get(name, "") for name in columns] for case in cases)
-    return columns, [
-        [cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False) for cell in row] for row in cells
-    ]
+    return columns, [[as_text(cell) for cell in row] for row in cells]
 
 
 def _without_formulas(case: Case) -> Case:

@@ -18,6 +18,7 @@ from tracker.records.messages import (
     Attachment,
     Call,
     Message,
+    Part,
     Result,
     Speaker,
     Text,
@@ -213,7 +214,7 @@ def _conversation(turns: list[Any]) -> list[Message]:
     answered = called.intersection(result.id for message in messages for result in message.results)
     kept = []
     for message in messages:
-        parts = [
+        parts: list[Part] = [
             part
             for part in message.parts
             if isinstance(part, Attachment) or (isinstance(part, Call | Result) and part.id in answered)
