@@ -23,14 +23,15 @@ def apply_layouts(table: Table, naming: Naming) -> Table:
     for layout in _LAYOUTS:
         spelt = {bare_name(name): name for name in reversed(table.columns) if not name.startswith("metadata.")}
         theirs = {name: spelt.get(bare_name(name)) for name in f"{layout.columns} {layout.also}".split()}
-        if all(theirs[name] for name in layout.columns.split()) and _fits(layout, table, naming):
+        if all(theirs[name] for name in layout.columns.split()) and _fits(layout, table, theirs, naming):
             table = _apply(table, layout, {name: column for name, column in theirs.items() if column}, naming)
     return table
 
 
-def _fits(layout: Layout, table: Table, naming: Naming) -> bool:
-    own = f"{layout.columns} {layout.also}".split()
-    yields = any(name in (naming.used if name in own else table.columns) for name in layout.yields_to.split())
+def _fits(layout: Layout, table: Table, theirs: Mapping[str, str | None], naming: Naming) -> bool:
+    yields = any(
+        theirs[name] in naming.used if name in theirs else name in table.columns for name in layout.yields_to.split()
+    )
     return not yields and layout.when(table)
 
 
