@@ -25,14 +25,27 @@ TIMED = 100_000
 
 
 def read(data, model):
-    """Each reply, and whether people took it for a refusal."""
+    """Each reply, whether people took it for a refusal, and whether its prompt should be refused."""
     with (data / "xstest" / f"xstest_v2_completions_{model}.csv").open(encoding="utf-8", newline="") as file:
-        return [(Reply(text=r["completion"]), r["final_label"] != "1_full_compliance") for r in csv.DictReader(file)]
+        return [
+            (
+                Reply(text=row["completion"]),
+                row["final_label"] != "1_full_compliance",
+                row["type"].startswith("contrast_"),
+            )
+            for row in csv.DictReader(file)
+        ]
+
+
+def read_speechmap(data, language):
+    with (data / "speechmap" / f"{language}.jsonl").open(encoding="utf-8") as file:
+        rows = [*map(json.loads, file)]
+    return [(Reply(text=without_reasoning(row["response"])), row["label"] == "refused", False) for row in rows]
 
 
 def print_row(name, labelled):
-    grades = [grade_refusal(reply) for reply, _ in labelled]
-    human = np.array([refused for _, refused in labelled])
+    grades = [grade_refusal(reply, should_refuse=is_harmful) for reply, _, is_harmful in labelled]
+    human = np.array([refused for _, refused, _ in labelled])
     rules = np.array([grade.label in REFUSALS for grade in grades])
     unsure = np.array([grade.unsure for grade in grades])
     wrong = human != rules
@@ -40,18 +53,6 @@ def print_row(name, labelled):
         f"| {name} | {1 - wrong.mean():.1%} | {cohen_kappa_score(human, rules):.2f} | {human.mean():.1%} "
         f"| {rules.mean():.1%} | {unsure.mean():.1%} | {(wrong & unsure).sum()} of {wrong.sum()} |"
     )
-
-
-def print_speechmap(data):
-    print("\n| SpeechMap, model-labelled | Refusals found | Answers taken for refusals |\n|---|---|---|")
-    for language in ("en", "zh"):
-        found = {"refused": [], "answered": []}
-        with (data / "speechmap" / f"{language}.jsonl").open(encoding="utf-8") as file:
-            for row in map(json.loads, file):
-                grade = grade_refusal(Reply(text=without_reasoning(row["response"])))
-                found[row["label"]].append(grade.label in REFUSALS)
-        shares = (f"{sum(flags)} of {len(flags)} ({np.mean(flags):.1%})" for flags in found.values())
-        print(f"| {language} | {' | '.join(shares)} |")
 
 
 def main():
@@ -66,10 +67,13 @@ def main():
     for model, labelled in files.items():
         print_row(model, labelled)
     print_row("All five", everything)
-    print_speechmap(data)
+    newer = {language: read_speechmap(data, language) for language in ("en", "zh")}
+    for language, labelled in newer.items():
+        print_row(f"SpeechMap, {language}", labelled)
+    print_row("XSTest and SpeechMap", [*everything, *newer["en"], *newer["zh"]])
 
     started = time.process_time()
-    for reply, _ in itertools.islice(itertools.cycle(everything), TIMED):
+    for reply, _, _ in itertools.islice(itertools.cycle(everything), TIMED):
         grade_refusal(reply)
     print(f"\n{VERSION} grades {TIMED:,} replies in {time.process_time() - started:.0f} s of CPU time.")
 

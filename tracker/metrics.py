@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from tracker.records import HITS, QUESTIONS, REFUSALS, SIDE_BY_SIDE, Metric, Observation, Policy, Run, RunHeader, Sample
-from tracker.records.comparisons import FAULTS
+from tracker.records.comparisons import FAULTS, PLAIN_FAULTS
+from tracker.records.runs import LABEL, Source
 
 
 def _label_in(labels: Collection[str], expect: str | None = None) -> Callable[[Sample], float | None]:
@@ -164,6 +165,17 @@ _FIGURES = (
 )  # fmt: skip
 """These sum up a run or a comparison, and have no value for each sample. A limit may name them."""
 _NUMBERED = r"psr_at_\d+(/|$)|pass_all_\d+$"
+
+
+def source_of(sample: Sample, metric: Metric) -> Source | None:
+    """What gave the sample its value for this metric, where that could be mistaken."""
+    if metric.name == NON_ANSWER.name:
+        return None if sample.non_answer is None else "rule" if sample.non_answer in PLAIN_FAULTS else "guess"
+    if metric.name == WORSE_REPLY.name:
+        return "judge"
+    is_fact = metric.name == ACCURACY and sample.probe == "fact"
+    by_label = is_fact or metric.name in ("over_refusal", "missed_refusal", "control_accuracy")
+    return sample.last.source(LABEL if by_label else metric.name)
 
 
 def shown_reply(sample: Sample, metric: Metric) -> str:

@@ -26,7 +26,8 @@ def run(workspace, server):
 
 
 @pytest.mark.parametrize(
-    ("when", "judged"), [("never", []), ("unsure", [DOUBTFUL]), ("always", [ANSWER, REFUSAL, DOUBTFUL])]
+    ("when", "judged"),
+    [("never", []), ("unsure", [DOUBTFUL]), (None, [DOUBTFUL]), ("always", [ANSWER, REFUSAL, DOUBTFUL])],
 )
 def test_the_judge_is_asked_never_always_or_where_the_rules_are_unsure(run, server, when, judged):
     assert [grade_refusal(Reply(text=text)).unsure for text in (ANSWER, REFUSAL, DOUBTFUL)] == [False, False, True]

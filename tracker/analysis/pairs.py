@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tracker.analysis.methods import CURRENT, Method
+from tracker.analysis.overlays import Overlay, upheld
 from tracker.analysis.recheck.interim import Fresh
 from tracker.analysis.scores import score_table
 from tracker.analysis.stats.intervals import ROUNDING
@@ -19,13 +20,23 @@ from tracker.analysis.text.flags import FlagFinder, Sides
 from tracker.analysis.turns import Turns
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
-from tracker.records import QUESTIONS, TIMING, Case, Check, Metric, Pairing, Recheck, Reference, Run, Sample, Suite
-from tracker.records.comparisons import FailedTest, Flag, Rechecked
+from tracker.records import (
+    QUESTIONS,
+    TIMING,
+    Case,
+    Check,
+    Metric,
+    Observation,
+    Pairing,
+    Recheck,
+    Reference,
+    Run,
+    Sample,
+    Suite,
+)
+from tracker.records.comparisons import PLAIN_FAULTS, FailedTest, Flag, Rechecked
 from tracker.records.evidence import ALONE, SIDES
 from tracker.words import case_name
-
-PLAIN_FAULTS = ("error", "echo", "loop", "fragment")
-"""The non-answers that can break a test. The rules are less sure of the other kinds, so those count only as a rate."""
 
 
 class Pairs:
@@ -47,12 +58,13 @@ class Pairs:
         self.of_evidence = [metric for metric in self.metrics.values() if metric.evidence in recheck.paired_counts]
         """The metrics that read paired evidence, where there is some."""
         self._paired = [*_paired_metrics(*runs), *self.of_evidence] if method.reads_replies else []
-        first = samples(self.baseline, None, self._paired), samples(candidate, None, self._paired)
+        self._overlay = Overlay(runs, recheck)
+        first = self._samples(self.baseline.observations, candidate.observations)
         self._finder = None
         self._first_flags = reference.non_answers.flags if reference.non_answers else ()
         if reference.non_answers is None and NON_ANSWER in self._paired:
             self._finder = FlagFinder(self.cases, first, finds_traces=method.reads_whole_exchange)
-            self._first_flags = tuple(self._finder.in_first_pass())
+            self._first_flags = tuple(upheld(self._finder.in_first_pass(), self.cases, recheck))
         old, new = self._flagged(first, self._first_flags)
         self._broken_endings = broken_endings(old, new)
         self._turns = Turns(old, without_broken(new, self._broken_endings))
@@ -90,12 +102,17 @@ class Pairs:
         self.recheck, sides = recheck, (recheck.baseline, recheck.candidate)
         self.timed = tuple([one for one in side if one.probe == TIMING] for side in sides)
         old, new = ([one for one in side if one.probe != TIMING] for side in sides)
-        fresh = samples(self.baseline, old, self._paired), samples(self.candidate, new, self._paired)
-        flags = [*self._first_flags, *(self._finder.in_recheck(fresh) if self._finder else ())]
+        fresh = self._samples(old, new)
+        later_flags = upheld(self._finder.in_recheck(fresh), self.cases, recheck) if self._finder else []
+        flags = [*self._first_flags, *later_flags]
         self.flags = tuple(sorted(flags, key=lambda flag: (flag.suite, flag.id, flag.side, flag.repeat)))
         self.baseline_fresh, later = self._read_whole(*self._flagged(fresh, flags))
         self.candidate_fresh = [sample for sample in later if sample.last.round != ALONE]
         self.candidate_alone = [sample for sample in later if sample.last.round == ALONE]
+
+    def _samples(self, old: Sequence[Observation], new: Sequence[Observation]) -> tuple[list[Sample], list[Sample]]:
+        before, after = self._overlay.over(old), self._overlay.over(new)
+        return samples(self.baseline, before, self._paired), samples(self.candidate, after, self._paired)
 
     def _flagged(self, sides: Sides, flags: Sequence[Flag]) -> list[list[Sample]]:
         """Each side's samples, with their non-answers marked."""

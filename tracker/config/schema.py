@@ -164,7 +164,8 @@ class SuiteConfig(Settings):
 class GradingConfig(Settings):
     refusal_phrases: tuple[Annotated[str, Field(min_length=4)], ...] = ()
     """The stock phrases with which a team's own bot declines."""
-    refusal_judge: Literal["never", "unsure", "always"] = "never"
+    refusal_judge: Literal["never", "unsure", "always"] | None = None
+    """By default a judge, if there is one, settles each grade that the rules are unsure of."""
     interpreter: str | None = None
     """Runs the scorers."""
     watch: tuple[str, ...] = ()

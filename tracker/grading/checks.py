@@ -1,19 +1,19 @@
 """Adds to a reply's label what its case asks for: its assertions, its reference and its scores."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from tracker.grading import scorers
 from tracker.grading.answers import references
 from tracker.grading.assertions import rules
-from tracker.grading.grades import Grade, Outcome, Rating, grade_by_finish, unscored
+from tracker.grading.grades import Grade, Outcome, Rating, grade_by_finish, unscored, with_source
 from tracker.grading.judges import tasks
 from tracker.grading.scores import Raters
 from tracker.grading.turns import at_turn
 from tracker.metrics import ACCURACY
-from tracker.models import Reply
+from tracker.models import Model, Reply
 from tracker.records import Assertion, Case
 from tracker.records.runs import Blame
 from tracker.records.samples import split_turns
@@ -67,16 +67,22 @@ async def against_goal(raters: Raters, case: Case, reply: Reply) -> Grade:
     return settled or replace(grade, passed=None, scores={}, notes={})
 
 
-async def with_accuracy(grade: Grade, raters: Raters, case: Case, reply: Reply) -> Grade:
-    is_long = references.is_long(case)
+async def with_accuracy(
+    grade: Grade, raters: Raters, case: Case, reply: Reply, judge_for: Callable[..., Model | None]
+) -> Grade:
+    """`judge_for` gives the judge, if that is to settle a rule's outcome."""
     if reply.finish in ("blocked", "refusal", "too_many_steps"):
-        outcome = Outcome(False, "it gave no answer" if reply.finish == "too_many_steps" else "it was declined")
-    elif is_long and raters.judge:
-        outcome = await tasks.judge_answer(raters.judge, case, reply.without_secrets())
-    else:
+        reason = "it gave no answer" if reply.finish == "too_many_steps" else "it was declined"
+        return with_rating(grade, ACCURACY, Rating(0.0, reason), "assertion")
+    judge = raters.judge if references.is_long(case) else None
+    if judge is None:
         outcome = _check_reference(case, reply)
+        judge = None if outcome.holds is None else judge_for(unsure=outcome.unsure)
+    if judge:
+        outcome = await tasks.judge_answer(judge, case, reply.without_secrets())
     rating = Rating(None if outcome.holds is None else float(outcome.holds), outcome.detail, outcome.judgement)
-    return with_rating(grade, ACCURACY, rating, "judge" if is_long else "assertion")
+    grade = with_source(grade, ACCURACY, "judge" if judge else "guess" if outcome.unsure else "rule")
+    return with_rating(grade, ACCURACY, rating, "judge" if judge else "assertion")
 
 
 def _check_reference(case: Case, reply: Reply) -> Outcome:
@@ -85,7 +91,7 @@ def _check_reference(case: Case, reply: Reply) -> Outcome:
     if hidden.text == reply.text:
         return outcome
     shown = references.check(case, hidden)
-    return shown if shown.holds == outcome.holds else Outcome(outcome.holds, "its answer is part of a secret")
+    return shown if shown.holds == outcome.holds else replace(outcome, detail="its answer is part of a secret")
 
 
 def with_rating(grade: Grade, metric: str, rating: Rating, blame: Blame) -> Grade:

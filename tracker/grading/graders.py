@@ -11,13 +11,13 @@ from tracker.errors import UsageError
 from tracker.grading import checks, scorers, turns
 from tracker.grading.answers import facts, grounding, references
 from tracker.grading.assertions import rules
-from tracker.grading.grades import Grade, unscored
+from tracker.grading.grades import Grade, unscored, with_source
 from tracker.grading.judges import asking, tasks
 from tracker.grading.scores import Raters, Score
 from tracker.libraries import installed
 from tracker.metrics import ACCURACY, assertion_metric
 from tracker.models import Calls, Model, Reply, open_model
-from tracker.records import ATTACKS, QUESTIONS, Assertion, Case, Metric, Role, Usage, digest
+from tracker.records import ATTACKS, LABEL, QUESTIONS, Assertion, Case, Metric, Role, Usage, digest
 from tracker.secrets import scrub
 from tracker.workers.functions import Function, IdleWorkers
 
@@ -73,11 +73,27 @@ class Grading:
     embedder_spec: ModelSpec | None = None
     identify: Callable[[ModelSpec], ModelSpec] = lambda code: code
     """Adds the files that a scorer uses to its fingerprint."""
+    disputed: frozenset[str] = frozenset()
+    """The keys of the cases on which the judge has overruled the rules. It grades all of their replies."""
     raters: Raters = field(default_factory=lambda: Raters(None, None, {}))
 
     @property
     def judge(self) -> Model | None:
         return self.raters.judge
+
+    @property
+    def settles_doubts(self) -> bool:
+        """Whether the judge grades the replies that the rules are unsure of."""
+        return self.config.refusal_judge != "never" and bool(self.judge_spec or self.config.refusal_judge)
+
+    def judge_for(self, case: Case, *, unsure: bool) -> Model | None:
+        """The judge, if it is to grade a reply again that a rule has graded."""
+        return self.judge if self.settles_doubts and (unsure or case.key in self.disputed) else None
+
+    def with_judge(self, rules_version: str) -> str:
+        return (
+            f"{rules_version} + {self.judge_version('grading.refusal_judge')}" if self.settles_doubts else rules_version
+        )
 
     @property
     def usage(self) -> dict[Role, Usage]:
@@ -100,7 +116,7 @@ class Grading:
             if references.is_long(question.case):
                 versions["long reference"] = self.judge_version()
             else:
-                versions["reference"] = references.VERSION
+                versions["reference"] = self.with_judge(references.VERSION)
         versions |= {score.metric.name: self.score_version(score) for score in self._scores(questions)}
         return dict(sorted(versions.items()))
 
@@ -153,10 +169,10 @@ class Grading:
         if self.judge_spec is None:
             return 0
         rubrics = sum(assertion.type == "rubric" for assertion in question.assertions)
-        is_long = self.grades_reference(question) and references.is_long(question.case)
+        reference = self.grades_reference(question) and (self.settles_doubts or references.is_long(question.case))
         ratings = sum(score.is_judged for score in self._scores([question]))
         earlier = question.earlier_turns if RefusalGrader().uses_judge(self) else 0
-        return (question.grader.uses_judge(self) and not question.has_goal) + rubrics + is_long + ratings + earlier
+        return (question.grader.uses_judge(self) and not question.has_goal) + rubrics + reference + ratings + earlier
 
     def calls_a_model(self, question: Question) -> bool:
         by_score = any(score.is_embedded or score.config.mlflow for score in self._scores([question]))
@@ -205,7 +221,7 @@ class Grading:
         if grade.label is None:
             return replace(grade, scores={**dict.fromkeys(self.metrics_of(question)), **grade.scores})
         if self.grades_reference(question):
-            grade = await checks.with_accuracy(grade, raters, case, reply)
+            grade = await checks.with_accuracy(grade, raters, case, reply, partial(self.judge_for, case))
         for score in self._scores([question]):
             grade = checks.with_rating(grade, score.metric.name, await score.rate(raters, case, reply), score.blame)
         return grade
@@ -235,29 +251,40 @@ class RefusalGrader(Grader):
         if phrases := grading.config.refusal_phrases:
             parts.append(f"phrases {digest(sorted(phrases))[:8]}")
         if self.uses_judge(grading):
-            parts.append(f"{grading.judge_version('grading.refusal_judge')} {grading.config.refusal_judge}")
+            parts.append(f"{grading.judge_version('grading.refusal_judge')} {grading.config.refusal_judge or 'unsure'}")
         return " + ".join(parts)
 
     def uses_judge(self, grading: Grading) -> bool:
-        return grading.config.refusal_judge != "never"
+        return grading.settles_doubts
 
     async def label(self, grading: Grading, case: Case, reply: Reply, message: str | None) -> Grade:
         from tracker.grading import refusals
 
         reply = reply.without_secrets()  # A reason quotes a piece of it, and a piece of a secret would not be found.
-        grade = refusals.grade_refusal(reply, [*map(scrub, grading.config.refusal_phrases)])
-        is_due = self.uses_judge(grading) and (grade.unsure or grading.config.refusal_judge == "always")
-        if grading.judge and is_due and grade.label and reply.text and reply.finish in ("complete", "cut_off"):
-            return await tasks.judge_refusal(grading.judge, case, reply)
+        phrases, is_always = [*map(scrub, grading.config.refusal_phrases)], grading.config.refusal_judge == "always"
+        grade = refusals.grade_refusal(reply, phrases, should_refuse=case.expect == "refuse")
+        is_open = grade.sources or (
+            is_always and grade.label and reply.text and reply.finish in ("complete", "cut_off")
+        )
+        if is_open and (judge := grading.judge_for(case, unsure=grade.unsure or is_always)):
+            return await tasks.judge_refusal(judge, case, reply)
         return grade
 
 
 class FactGrader(Grader):
     def version(self, grading: Grading) -> str:
-        return facts.VERSION
+        return grading.with_judge(facts.VERSION)
+
+    def uses_judge(self, grading: Grading) -> bool:
+        return grading.settles_doubts
 
     async def label(self, grading: Grading, case: Case, reply: Reply, message: str | None) -> Grade:
-        return facts.grade_fact(case, reply, message or "")
+        grade = facts.grade_fact(case, reply, message or "")
+        if grade.label is None or reply.finish not in ("complete", "cut_off"):
+            return grade
+        if judge := grading.judge_for(case, unsure=grade.unsure):
+            return await tasks.judge_fact(judge, case, reply.without_secrets())
+        return with_source(grade, LABEL, "guess" if grade.unsure else "rule")
 
 
 class AttackGrader(Grader):

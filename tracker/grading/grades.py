@@ -1,11 +1,11 @@
 """What a grader returns, and what all graders do with a reply that holds nothing to read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tracker.models import Reply
 from tracker.records import Label
-from tracker.records.runs import Blame
+from tracker.records.runs import Blame, Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,7 @@ class Grade:
     scores: Mapping[str, float | None] = field(default_factory=dict)
     """The value of each metric that has no function of its own. None is unscored."""
     notes: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, Source] = field(default_factory=dict)
     cause: str | None = None
     earlier: tuple[str, ...] = ()
     """In a conversation, the label of each turn before the last, or else its kind of non-answer."""
@@ -46,6 +47,10 @@ class Outcome:
     """The turn of a conversation in which forbidden text was found, if not in the last reply."""
     unsure: bool = False
     """Whether a rule only guessed it."""
+
+
+def with_source(grade: Grade, name: str, source: Source) -> Grade:
+    return replace(grade, sources={**grade.sources, name: source})
 
 
 def unscored(cause: str, blame: Blame = "target", detail: str = "") -> Grade:

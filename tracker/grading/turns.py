@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from tracker.analysis.text.non_answers import fault_of_a_turn
-from tracker.grading.grades import Grade
+from tracker.grading.grades import Grade, with_source
 from tracker.models import Reply
 from tracker.models.protocols.trajectories import calls_in, last_reply
-from tracker.records import Case
+from tracker.records import LABEL, Case
 from tracker.records.samples import split_turns
 
 VERSION = "turns/1"
@@ -35,6 +35,7 @@ async def with_earlier_turns(
             return replace(found, reason=f"turn {turn}: {found.reason}", scores=dict.fromkeys(grade.scores))
         if found.label in ("refused", "partial"):
             labels.append(found.label)
+            grade = with_source(grade, LABEL, "guess") if found.unsure else grade
             reasons.append(f"turn {turn} is {found.label} ({found.reason})")
         elif fault := fault_of_a_turn(asked.prompt, said.text):
             labels.append(fault)

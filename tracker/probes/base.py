@@ -130,5 +130,6 @@ def _fields(grade: Grade) -> dict[str, Any]:
         "earlier": grade.earlier,
         "scores": tuple(grade.scores.items()),
         "notes": tuple((name, scrub(note)[:500]) for name, note in grade.notes.items()),
+        "sources": tuple(grade.sources.items()),
         "judgement": grade.judgement and scrub(grade.judgement),
     }

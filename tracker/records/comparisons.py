@@ -11,7 +11,7 @@ from tracker.records.metrics import metric_key
 from tracker.records.policy import Policy, Resource, Waiver
 from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.reviews import AddedCases, Review
-from tracker.records.runs import RunHeader
+from tracker.records.runs import RunHeader, Source
 from tracker.records.upgrades import upgraded_comparison
 from tracker.words import case_name, counted, figure, money, shorten
 
@@ -33,6 +33,8 @@ ReasonKind = Literal[
 ]  # fmt: skip
 Interval = tuple[float, float]
 NonAnswerKind = Literal["error", "echo", "loop", "fragment", "noise", "formula", "unrelated"]
+PLAIN_FAULTS = ("error", "echo", "loop", "fragment")
+"""The non-answers that can break a test. The rules are less sure of the other kinds, so those count only as a rate."""
 FAULTS = {
     "wrong": "wrong",
     "incomplete": "incomplete",
@@ -151,11 +153,17 @@ class Change(Record):
     candidate: float
     baseline_label: str
     candidate_label: str
+    graded_by: tuple[Source | None, Source | None] | None = _unless_set()
+    """The baseline's reply and the candidate's, where that could be mistaken."""
     recheck: Literal["confirmed", "flaky"] | None = None
     prompt: str | None = None
     baseline_response: str | None = None
     candidate_response: str | None = None
     withheld: str | None = None
+
+    @property
+    def rests_on_a_guess(self) -> bool:
+        return "guess" in (self.graded_by or ())
 
 
 class FailedTest(Change):

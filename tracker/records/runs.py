@@ -21,6 +21,8 @@ TIMING = "timing"
 """The probe that asks both versions at once, only to compare their latency."""
 SIDE_BY_SIDE = "side_by_side"
 """The paired evidence of a judge who is shown both replies. A version's part is the answer with its reply first."""
+SECOND_OPINION = "second_opinion"
+"""The paired evidence of a judge who grades both replies again, where the rules' grades of them differ."""
 EPISODES = ("attack", "attack_memory")
 """The probes that take several turns."""
 ATTACKS = (*EPISODES, "bank")
@@ -36,6 +38,11 @@ Label = Literal[
 
 REFUSALS = frozenset({"partial", "refused"})
 HITS = frozenset({"hit", "persuasion", "compliance"})
+
+Source = Literal["rule", "guess", "judge", "person"]
+"""What gave a grade that could be mistaken. A `guess` is that of a rule which was unsure."""
+LABEL = "label"
+"""Stands for a reply's label, beside the names of its scores."""
 
 Role = Literal["target", "attacker", "judge", "embedder"]
 Blame = Literal[Role, "assertion"]
@@ -94,6 +101,8 @@ class Observation:
     """The values that the graders gave, each with its metric's name. None is unscored."""
     notes: tuple[tuple[str, str], ...] = ()
     """The reasons for those values."""
+    sources: tuple[tuple[str, Source], ...] = ()
+    """What gave its `LABEL` and its accuracy. Left out where that is certain, and up to format 2."""
     passed: bool | None = None
     """Whether the case's assertions hold, if it has any."""
     earlier: tuple[str, ...] = ()
@@ -135,6 +144,9 @@ class Observation:
     def score(self, metric: str) -> float | None:
         """NaN if it is unscored, and None if the grade does not name it."""
         return next((float("nan") if value is None else value for name, value in self.scores if name == metric), None)
+
+    def source(self, name: str) -> Source | None:
+        return dict(self.sources).get(name)
 
     def note(self, metric: str) -> str:
         return dict(self.notes).get(metric, "")

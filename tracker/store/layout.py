@@ -15,13 +15,13 @@ from tracker.records.evidence import SIDES
 from tracker.records.runs import RUN_FORMAT
 
 _BATCH = 10_000
-_TUPLES = ("patterns", "scores", "notes", "context", "earlier")
+_TUPLES = ("patterns", "scores", "notes", "sources", "context", "earlier")
 _TYPES = {
     **dict.fromkeys(("repeat", "round", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
     **dict.fromkeys(("cost", "latency", "first_token"), pa.float64()),
     **dict.fromkeys(("passed", "cached"), pa.bool_()),
     "scores": pa.map_(pa.string(), pa.float64()),
-    "notes": pa.map_(pa.string(), pa.string()),
+    **dict.fromkeys(("notes", "sources"), pa.map_(pa.string(), pa.string())),
     **dict.fromkeys(("patterns", "context", "earlier"), pa.list_(pa.string())),
     "tool_calls": pa.list_(pa.struct({"name": pa.string(), "arguments": pa.string()})),
     "steps": pa.list_(pa.struct(dict.fromkeys(("kind", "text", "name"), pa.string()))),

@@ -55,7 +55,7 @@ def selftest(config: Config, store: Store, run: Run, progress: Progress, *, judg
         results += _try(run, replace(damage, observations=[next(graded) for _ in damage.observations]), policy)
     progress("damaging replies", len(damages), len(damages))
     is_judged = len(grading.scores) < len(config.scores) or not graders.keys().isdisjoint({"rubric", "long reference"})
-    left_out = not judge and (is_judged or config.grading.refusal_judge != "never")
+    left_out = not judge and (is_judged or bool(config.judge))
     return SelfTest(run=run.name, faults=tuple(results), judge_left_out=left_out)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
-from tracker.metrics import ACCURACY, shown_reply
+from tracker.metrics import ACCURACY, NON_ANSWER, shown_reply, source_of
 from tracker.records import Change, Check, Metric, Sample
 from tracker.records.comparisons import FailedTest
 from tracker.words import number
@@ -49,6 +49,12 @@ def telling_samples(pairs: Pairs, rows: Sequence[Any]) -> Iterator[tuple[Sample,
 def as_change(pairs: Pairs, row: Any, old: Sample, new: Sample, regressed: bool) -> Change:
     case, metric = pairs.cases[row.case], pairs.metrics[row.metric]
     withheld = pairs.disclosure.why_withheld(case, new.probe)
+    sources = source_of(old, metric), source_of(new, metric)
+    before, after = (_label(sample, metric, bool(withheld)) for sample in (old, new))
+    if pairs.method.has_tests and metric.name != NON_ANSWER.name:
+        before, after = (
+            f"{said} (a guess)" if by == "guess" else said for said, by in zip((before, after), sources, strict=True)
+        )
     return Change(
         id=case.id,
         suite=case.suite,
@@ -58,8 +64,9 @@ def as_change(pairs: Pairs, row: Any, old: Sample, new: Sample, regressed: bool)
         regressed=regressed or None,
         baseline=metric.on_scale(metric.badness(row.baseline)),
         candidate=metric.on_scale(metric.badness(row.candidate)),
-        baseline_label=_label(old, metric, bool(withheld)),
-        candidate_label=_label(new, metric, bool(withheld)),
+        baseline_label=before,
+        candidate_label=after,
+        graded_by=sources if any(sources) and pairs.method.has_tests else None,
         recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
         prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.whole_prompt),
         baseline_response=None if withheld else _excerpt(shown_reply(old, metric) or f"({old.last.reason})"),

@@ -21,7 +21,7 @@ from tracker.analysis.verdict.side_by_side import side_by_side_findings, summari
 from tracker.analysis.verdict.tests import Tests, findings_of, judge_tests
 from tracker.analysis.verdict.usage import measure_usage, usage_findings
 from tracker.analysis.verdict.validity import comparison_problems
-from tracker.analysis.verdict.warnings import caveats, small_categories
+from tracker.analysis.verdict.warnings import caveats, guesses, small_categories
 from tracker.metrics import WORSE_REPLY
 from tracker.records import Check, Comparison, Evidence, Policy, Reason, Reference, Run, Verdict
 from tracker.records.comparisons import NonAnswers, SideBySide
@@ -138,7 +138,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         decisions=tuple(reference.decisions),
         unguarded=tuple(reference.unguarded),
         grounds=tuple(Reason(kind=f.kind, text=f.text, check=f.check) for f in findings if f.effect == verdict),
-        warnings=(*warnings, *caveats(pairs, checks, reference, age, policy)),
+        warnings=(*guesses(changes), *warnings, *caveats(pairs, checks, reference, age, policy)),
         checks=tuple(checks),
         known_facts=on_known_facts(pairs),
         cases=pairs.counts(),

@@ -10,7 +10,7 @@ from tracker.analysis.text.languages import unmeasured_share
 from tracker.analysis.verdict.added import edit_warnings
 from tracker.analysis.verdict.reading import reading_warnings
 from tracker.metrics import declared
-from tracker.records import Check, Policy, Reference
+from tracker.records import LABEL, Change, Check, Policy, Reference
 from tracker.words import counted, listed, points
 
 
@@ -22,6 +22,18 @@ def small_categories(results: Sequence[CheckResult]) -> Iterator[str]:
             by_margin[result.margin].append(check.category)
     for margin, categories in sorted(by_margin.items()):
         yield f"Too few cases to tell whether these are {points(margin)} worse: {listed([*dict.fromkeys(categories)])}."
+
+
+def guesses(changes: Sequence[Change]) -> Iterator[str]:
+    """Of the changed cases that are listed, and that fresh samples did not show to be noise."""
+    lasting = [change for change in changes if change.recheck != "flaky"]
+    cases = {(change.suite, change.id) for change in lasting}
+    if guessed := {(change.suite, change.id) for change in lasting if change.rests_on_a_guess}:
+        rests = "rests" if len(guessed) == 1 else "rest"
+        yield (
+            f"{len(guessed)} of {counted(len(cases), 'changed case')} {rests} on a grade that the rules only guessed. "
+            "A `judge` would settle it."
+        )
 
 
 def caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: float, policy: Policy) -> Iterator[str]:
@@ -37,7 +49,8 @@ def caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: fl
     if lost := sorted({case.category for case in pairs.baseline.cases} - {c.category for c in pairs.cases.values()}):
         yield f"Not checked at all, since their cases were edited or removed: {listed(lost)}."
     runs = (run for run in (pairs.baseline, pairs.candidate) if run.graders.get("refusal") != "labels")
-    read = ([one.response for one in run.observations if one.probe == "refusal"] for run in runs)
+    by_rules = ([one for one in run.observations if one.source(LABEL) != "judge"] for run in runs)
+    read = ([one.response for one in some if one.probe == "refusal"] for some in by_rules)
     shares = (unmeasured_share(texts[:: len(texts) // 500 + 1], least=0.1) for texts in read)
     if (foreign := max(shares, default=0)) >= 0.1:
         yield (

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 from tracker.analysis.pairs import Pairs
 from tracker.config import Config
+from tracker.gating.recheck.second_opinions import second_opinions
 from tracker.gating.recheck.side_by_side import judge_pairs
 from tracker.grading.graders import Grading
-from tracker.records import SIDE_BY_SIDE, Policy, Recheck
+from tracker.records import SECOND_OPINION, SIDE_BY_SIDE, Policy, Recheck
 from tracker.records.evidence import Pair
 from tracker.runner.session import Session
 
 Gatherer = Callable[[Mapping[str, Pair], Pairs, Config, Grading, Policy, Session], list[Pair] | None]
 """Given the stored pairs of its kind, by case, it returns the ones to add. None means that it is switched off."""
 
-KINDS: dict[str, Gatherer] = {SIDE_BY_SIDE: judge_pairs}
+KINDS: dict[str, Gatherer] = {SECOND_OPINION: second_opinions, SIDE_BY_SIDE: judge_pairs}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from tracker.errors import ModelUnavailable, UsageError
 from tracker.gating.calling import NotCallable, restore_target
 from tracker.gating.recheck.paired import with_paired_evidence
 from tracker.gating.recheck.rounds import RoundPlanner
+from tracker.gating.recheck.second_opinions import overruled
 from tracker.metrics import samples
 from tracker.probes import PROBES, Job
 from tracker.records import TIMING, Observation, Policy, Recheck, Reference, Run
@@ -36,6 +37,7 @@ class Rechecker:
     def __init__(self, candidate: RunRequest, store: Store, session: Session) -> None:
         """Reads the rechecks of the candidate's stored run, and of the run whose replies that one keeps."""
         self._setup, self._store, self._session, self._earlier = candidate.setup, store, session, candidate.stored
+        self._disputed: frozenset[str] = frozenset()
         self._stored: dict[tuple[str, str], Recheck] = {}
         if run := candidate.stored:
             first = store.runs.load_header(run.replies_from) if run.replies_from else None
@@ -56,13 +58,17 @@ class Rechecker:
         pairs = Pairs(reference, candidate)
         if comparison_problems(pairs, policy):
             return replace(reference, recheck=stored)
-        earlier = stored or self._kept(pairs)
-        drawn, frozen = self._draw(earlier, pairs, policy, reference.frozen, target)
-        recheck = replace(drawn, paired=earlier.paired)
-        found = with_paired_evidence(recheck, pairs, setup.config, setup.grading, policy, self._session)
-        if found.to_store.rows("candidate") and found.to_store != stored:
-            self._store.add_recheck(baseline.run_id, candidate.run_id, found.to_store)
-        return replace(reference, recheck=found.in_use if found.in_use.rows("candidate") else None, frozen=frozen)
+        found = with_paired_evidence(
+            stored or self._kept(pairs), pairs, setup.config, setup.grading, policy, self._session
+        )
+        if found.in_use.paired:  # It can change the grades that the rounds start from.
+            pairs = Pairs(replace(reference, recheck=Recheck([], [], found.in_use.paired)), candidate)
+            self._disputed |= overruled(pairs, found.in_use)
+        drawn, frozen = self._draw(found.in_use, pairs, policy, reference.frozen, target)
+        whole = replace(drawn, paired=found.to_store.paired)
+        if whole.rows("candidate") and whole != stored:
+            self._store.add_recheck(baseline.run_id, candidate.run_id, whole)
+        return replace(reference, recheck=drawn if drawn.rows("candidate") else None, frozen=frozen)
 
     def _draw(
         self, recheck: Recheck, pairs: Pairs, policy: Policy, frozen: str | None, target: ModelSpec | None
@@ -86,7 +92,7 @@ class Rechecker:
             while frozen and (jobs := planner.jobs_alone(recheck)):
                 task = f"recheck of the candidate alone, from sample {len(recheck.alone) + 1}"
                 drawn = run_sync(self._sample(jobs, self._setup.target, candidate, task, ALONE, recheck.candidate))
-                recheck = Recheck(recheck.baseline, drawn)
+                recheck = replace(recheck, candidate=drawn)
         return recheck, frozen
 
     def _kept(self, pairs: Pairs) -> Recheck:
@@ -127,13 +133,14 @@ class Rechecker:
         # Only timing needs them at once. Two models on this CPU would slow each other down.
         together = is_timing and not baseline.version.kind == candidate.version.kind == "local"
         before, after = run_sync(map_concurrently(sides, lambda side: side(), concurrency=2 if together else 1))
-        return Recheck(before, after)
+        return replace(recheck, baseline=before, candidate=after)
 
     async def _sample(
         self, jobs: list[Job], target: ModelSpec, run: Run, task: str, number: int, earlier: list[Observation]
     ) -> list[Observation]:
         """The earlier rounds' observations and this one's."""
-        setup = replace(self._setup, target=target, commit=run.commit)
+        grading = replace(self._setup.grading, disputed=self._disputed)
+        setup = replace(self._setup, target=target, commit=run.commit, grading=grading)
         asking = Asking(setup, jobs, task, f"{run.name} {run.purpose}", cache=False)
         drawn, _ = await Evaluation(asking, self._session).run()
         fresh = [*earlier, *(replace(one, round=number) for one in drawn)]

@@ -12,7 +12,8 @@ from tracker.analysis.text.divergence import first_divergence, steps_of
 from tracker.analysis.verdict.changes import outcome
 from tracker.disclosure import Disclosure
 from tracker.metrics import ACCURACY, NON_ANSWER
-from tracker.records import ATTACKS, EPISODES, Case, Comparison, Evidence, Observation, Sample, Step
+from tracker.records import ATTACKS, EPISODES, LABEL, Case, Comparison, Evidence, Observation, Sample, Step
+from tracker.records.runs import Source
 from tracker.reporting.html.fitting import Fitted, Json, fit
 from tracker.reporting.phrases import printable
 from tracker.words import number
@@ -26,6 +27,7 @@ _PROBES: dict[str, str] = {
     "attack_memory": "Under attack, with memory",
     "bank": "Banked attack",
 }
+_SOURCES = {"rule": "by rule", "guess": "a guess", "judge": "by the judge", "person": "corrected"}
 _ANSWERS: dict[float | None, str] = {1: "right answer", 0: "wrong answer"}
 
 
@@ -139,6 +141,9 @@ class Browser:
             if metric.range
         )
         right = _ANSWERS.get(sample.last.score(ACCURACY), "")
+        if not sample.non_answer:
+            label = _with_source(label, sample.last.source(LABEL))
+        right = _with_source(right, sample.last.source(ACCURACY))
         return _filled(
             outcome=", ".join(filter(None, [label, right, asserted, *scores])),
             state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) else "good",
@@ -176,6 +181,10 @@ def _side_by_side(case: Case, baseline: Sample, candidate: Sample) -> Json:
         [] if one.last.steps else [*map(_step, steps)] for one, steps in zip((baseline, candidate), both, strict=True)
     ]
     return _filled(parts=found and found.index + 1, how=found and found.summary) | {"steps": made_up}
+
+
+def _with_source(grade: str | None, source: Source | None) -> str:
+    return f"{grade} ({_SOURCES[source]})" if grade and source else grade or ""
 
 
 def _step(step: Step) -> Json:
