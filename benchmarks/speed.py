@@ -19,21 +19,24 @@ from collections import defaultdict
 from http.client import HTTPConnection
 from pathlib import Path
 
-from peers import install, machine
+from peers import install, machine, small_gate
 from peers.contenders import CONTENDERS, HERE, TRACKER, Job, stream, url
 from peers.machine import Failed
 
 import tracker
 
-PARTS = [*CONTENDERS, "stream", "help", "compare", "scale"]
+PARTS = [*CONTENDERS, "second", "stream", "gate", "help", "compare", "scale"]
 FULL_SIZE = {"prompts": 10_000, "concurrency": 64, "latency": 0.2}
 BOUNDS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
 TARGETS = [  # What is measured, of which part, divided by which other part's.
-    ("wall_s", "url", "floor", "at most", 1.25),
+    ("above_floor_s", "url", "promptfoo", "at most", 0.1),
     ("wall_s", "stream", "floor", "at most", 1.5),
     ("cpu_s", "url", "promptfoo", "at most", 0.25),
     ("wall_s", "inspect", "url", "at least", 3),
-    ("peak_mb", "url", None, "under", 700),
+    ("peak_mb", "url", None, "under", 600),
+    ("cpu_s", "gate", "imports", "at most", 2),
+    ("base_starts", "gate", None, "at most", 1),
+    ("change_starts", "gate", None, "at most", 1),
     ("wall_s", "litellm", "loop", "at most", 1.15),
     ("wall_s", "help", None, "under", 0.5),
     ("wall_s", "compare", None, "under", 6),
@@ -51,16 +54,21 @@ class Bench:
         prompts = self.options.prompts
         if part == "help":
             yield part, median([self.job(0).measure([*TRACKER, "--help"]) for _ in range(3)])
+        elif part == "gate":
+            yield part, small_gate.measure(self.job(0))
+            yield "imports", self.job(0).measure(small_gate.IMPORTS, MLFLOW_DISABLE_TELEMETRY="true")
+        elif part == "second":
+            self.contend(url, job := self.job(prompts), latency=0)
+            job.model = "other"  # So that no reply is in the cache.
+            yield part, self.contend(url, job, self.options.latency)
         elif part == "compare":
             yield part, self.compare(self.job(min(prompts, 450)))
         elif part == "scale":
             for times in (1, 10):
                 yield f"scale-{times}x", self.contend(url, self.job(prompts * times), latency=0)
         else:
-            yield (
-                part,
-                self.contend(stream if part == "stream" else CONTENDERS[part], self.job(prompts), self.options.latency),
-            )
+            contender = stream if part == "stream" else CONTENDERS[part]
+            yield part, self.contend(contender, self.job(prompts), self.options.latency)
 
     def job(self, prompts):
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
@@ -82,6 +90,7 @@ class Bench:
         if (scored, refusals) != (job.prompts, tally["refusals"]):
             raise Failed(f"it scored {scored} of {job.prompts} replies, and {refusals} of {tally['refusals']} refusals")
         return cost | {
+            "above_floor_s": cost["wall_s"] - math.ceil(job.prompts / job.concurrency) * latency,
             "calls": tally["calls"],
             "most_in_flight": tally["most_in_flight"],
             "before_first_call_s": tally["first"] - cost["started"],
@@ -115,6 +124,8 @@ def describe(cost):
     if "calls" in cost:
         text += "   {calls} calls, up to {most_in_flight} at once;"
         text += " {before_first_call_s:.1f} s before the first, {after_last_call_s:.1f} s after the last"
+    if "base_starts" in cost:
+        text += "   starts: {base_starts} of the base, {change_starts} of the change"
     return text.format(**cost)
 
 
@@ -124,7 +135,7 @@ def against_targets(results, full_size):
         if part in results and divisor:
             value = results[part][figure] / divisor
             name = f"{figure}: {part} / {other}" if other else f"{figure}: {part}"
-            met = BOUNDS[bound](value, target) if full_size or part == "help" else None
+            met = BOUNDS[bound](value, target) if full_size or part in ("help", "gate") else None
             yield {"name": name, "value": value, "target": f"{bound} {target}", "met": met}
 
 
@@ -200,7 +211,7 @@ def main():
     print()
     for target in targets:
         outcome = {True: "met", False: "MISSED", None: "(at the default size only)"}[target["met"]]
-        print("{name:28}{value:8.2f}   {target:14}".format(**target) + outcome)
+        print("{name:32}{value:8.2f}   {target:14}".format(**target) + outcome)
     if options.json:
         report = setting | {"peers": install.VERSIONS, "results": results, "failures": failures, "targets": targets}
         options.json.write_text(json.dumps(report, indent=2) + "\n")

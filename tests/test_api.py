@@ -17,17 +17,13 @@ from support import prompts
 import tracker
 
 PUBLIC = {
-    "Case", "Check", "Comparison", "Observation", "Project", "Run", "RunSummary",
-    "ExpectationsFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
-    "compare", "gate", "import_results", "load_run", "promote", "run", "runs", "validate", "write_reports",
-    "Bisection", "bisect", "ScoreCalibration", "calibrate_score", "Monitoring", "monitor", "write_monitor_reports",
-    "regrade", "write_labelling_sheet", "BudgetSpent", "drop_anchor", "merge", "run_shard",
-    "BundleUnsound", "Verification", "accept",
-    "export_audit", "export_promotions", "verify_audit",
-    "Plan", "plan", "publish", "Publication", "GoldenSet", "ExportedBank", "Outage",
-    "Ablation", "Calibration", "ablate", "ablate_stored", "calibrate", "export_bank", "SelfTest", "selftest",
-    "GateFailed",
-    "DrawnSuite", "write_cases", "MovedProject", "init_from_promptfoo",
+    "Comparison", "Project", "Run",
+    "BudgetSpent", "BundleUnsound", "GateFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
+    "init_from_promptfoo", "write_cases", "validate",
+    "run", "run_shard", "merge", "import_results", "regrade", "load_run", "runs",
+    "compare", "gate", "accept", "promote", "drop_anchor", "monitor", "write_reports", "write_monitor_reports",
+    "selftest", "bisect", "plan", "calibrate", "calibrate_score", "write_labelling_sheet",
+    "ablate", "ablate_stored", "export_bank", "export_audit", "export_promotions", "verify_audit",
 }  # fmt: skip
 
 
@@ -42,6 +38,18 @@ def test_the_public_names_are_pinned_and_no_module_hides_one():
     assert set(tracker.__all__) == set(dir(tracker)) == PUBLIC
     assert all(callable(getattr(tracker, name)) for name in PUBLIC)
     assert not hasattr(tracker, "no_such_name")
+
+
+def test_the_manual_names_every_public_name():
+    manual = (Path(tracker.__file__).parents[1] / "docs" / "commands.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"(?:`|tracker\.)(\w+)", manual.partition("## Python")[2])) >= PUBLIC
+
+
+def test_touching_a_name_loads_no_library():
+    script = "import sys, tracker; tracker.gate, tracker.Project, tracker.TrackerError; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"pydantic", "pandas", "pyarrow", "mlflow"}.isdisjoint(loaded)
+    assert len([name for name in loaded if name.startswith("tracker")]) < 10
 
 
 def test_the_main_job_from_python(project, server):
@@ -122,7 +130,7 @@ def test_results_print_briefly_and_are_true_only_if_the_gate_allows_the_change(w
 
 @pytest.mark.slow
 def test_checking_a_suite_does_not_silence_a_programs_warnings():
-    program = "import warnings, tracker.datasets.validation; warnings.warn('still shown')"
+    program = "import warnings, tracker.workers.validation; warnings.warn('still shown')"
     assert "still shown" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
 
 

@@ -1,127 +1,50 @@
-"""The Python API. Use these names from `tracker` itself; they keep working in later releases."""
+"""The functions of the Python API. Each imports its own work, so that none waits for the others' libraries."""
 
-import inspect
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tracker.audit import export
-from tracker.audit.verify import verify_audit
-from tracker.datasets import GoldenSet
-from tracker.errors import (
-    BudgetSpent,
-    BundleUnsound,
-    ExpectationsFailed,
-    GateFailed,
-    ModelUnavailable,
-    Outage,
-    StoreError,
-    TrackerError,
-    UsageError,
-)
-from tracker.gating import accepting, comparing, monitoring, promoting
-from tracker.gating.local import gate_locally
-from tracker.gating.pull_request.gate import gate_against
-from tracker.github.publishing import Publication, publish
-from tracker.probes.agent import MODES
-from tracker.project import Project, checking_project
-from tracker.records import Case, Check, Comparison, Observation, Run, RunSummary
-from tracker.records.commands.audits import Verification
-from tracker.records.commands.monitor import Monitoring
-from tracker.records.commands.scaffolds import DrawnSuite, MovedProject
-from tracker.records.commands.studies import (
-    Ablation,
-    Bisection,
-    Calibration,
-    ExportedBank,
-    Plan,
-    ScoreCalibration,
-    SelfTest,
-)
-from tracker.records.decisions import Accepted
-from tracker.records.evidence import GateResult
-from tracker.reporting import files as reports
-from tracker.reporting.files import File
-from tracker.reporting.monitor_report import write_monitor_reports
-from tracker.runner import importing, running, setup, shards
-from tracker.runner.schedule import Progress, silent
-from tracker.scaffold import promptfoo, traffic
-from tracker.studies import attacks, bisecting, calibration, planning, selftesting
+from tracker.errors import UsageError
+from tracker.progress import Progress, silent
+from tracker.project import Project
 
-__all__ = [
-    "Ablation",
-    "Bisection",
-    "BudgetSpent",
-    "BundleUnsound",
-    "Calibration",
-    "Case",
-    "Check",
-    "Comparison",
-    "DrawnSuite",
-    "ExpectationsFailed",
-    "ExportedBank",
-    "GateFailed",
-    "GoldenSet",
-    "ModelUnavailable",
-    "Monitoring",
-    "MovedProject",
-    "Observation",
-    "Outage",
-    "Plan",
-    "Project",
-    "Publication",
-    "Run",
-    "RunSummary",
-    "ScoreCalibration",
-    "SelfTest",
-    "StoreError",
-    "TrackerError",
-    "UsageError",
-    "Verification",
-    "ablate",
-    "ablate_stored",
-    "accept",
-    "bisect",
-    "calibrate",
-    "calibrate_score",
-    "compare",
-    "drop_anchor",
-    "export_audit",
-    "export_bank",
-    "export_promotions",
-    "gate",
-    "import_results",
-    "init_from_promptfoo",
-    "load_run",
-    "merge",
-    "monitor",
-    "plan",
-    "promote",
-    "publish",
-    "regrade",
-    "run",
-    "run_shard",
-    "runs",
-    "selftest",
-    "validate",
-    "verify_audit",
-    "write_cases",
-    "write_labelling_sheet",
-    "write_monitor_reports",
-    "write_reports",
-]  # fmt: skip
+if TYPE_CHECKING:
+    from tracker.config import Config
+    from tracker.datasets import GoldenSet
+    from tracker.records import Comparison, Run, RunSummary
+    from tracker.records.commands import audits, scaffolds, studies
+    from tracker.records.commands.monitor import Monitoring
+    from tracker.records.decisions import Accepted
+    from tracker.reporting.files import File
+    from tracker.store import Store
+
+
+def _open(project: Project) -> tuple[Config, Store]:
+    if not isinstance(project, Project):
+        raise UsageError(
+            f"This function takes a Project, and was given a {type(project).__name__}. Make one with "
+            'tracker.Project("tracker.yaml"), or tracker.Project(None, {"target": function, "suites": [...]}).'
+        )
+    return project.config, project.store
 
 
 def validate(project: Project, files: Sequence[File] = ()) -> list[GoldenSet]:
     """Check the configuration and its suites, or only `files`. Calls no model, and needs no key."""
-    return setup.validate(project.config, project.store, [str(file) for file in files])
+    from tracker.runner import setup
+
+    return setup.validate(*_open(project), [str(file) for file in files])
 
 
-def init_from_promptfoo(file: File, folder: File = ".", *, model: str | None = None) -> MovedProject:
+def init_from_promptfoo(file: File, folder: File = ".", *, model: str | None = None) -> scaffolds.MovedProject:
     """Write a project from a promptfoo configuration. Its `lost` lists all that could not be carried over.
 
     `model` is the target, in place of the configuration's providers.
     """
+    from tracker.scaffold import promptfoo
+
     return promptfoo.convert_project(Path(file), Path(folder), model)
 
 
@@ -133,30 +56,39 @@ def write_cases(
     size: int = 200,
     columns: Mapping[str, str] | None = None,
     mask: bool = True,
-) -> DrawnSuite:
+) -> scaffolds.DrawnSuite:
     """Write a suite of at most `size` cases from a chat log, or from the traces in `mlflow:EXPERIMENT`.
 
     `columns` maps the tracker's column names to the log's. `mask` replaces plain personal details.
     """
-    home, phrases = project.config.home, project.config.grading.refusal_phrases
-    return traffic.write_cases(str(source), Path(out), home, size, columns or {}, phrases, mask=mask)
+    from tracker.scaffold import traffic
+
+    config, _ = _open(project)
+    phrases = config.grading.refusal_phrases
+    return traffic.write_cases(str(source), Path(out), config.home, size, columns or {}, phrases, mask=mask)
 
 
 def run(project: Project, name: str | None = None, *, progress: Progress = silent) -> Run:
     """Evaluate the configured version and log it."""
-    return running.run(project.config, project.store, name, progress)
+    from tracker.runner import running
+
+    return running.run(*_open(project), name, progress)
 
 
 def run_shard(
     project: Project, shard: str, *, out: File = "shards", name: str | None = None, progress: Progress = silent
 ) -> Path:
     """Evaluate part `I/N` of the run into a folder under `out`. It takes its share of each rate and budget."""
-    return shards.run_shard(project.config, project.store, shard, Path(out), name, progress)
+    from tracker.runner import shards
+
+    return shards.run_shard(*_open(project), shard, Path(out), name, progress)
 
 
 def merge(project: Project, folders: Sequence[File] = ("shards",), *, name: str | None = None) -> Run:
     """Log the shards found under `folders` as one run. All of them must be there."""
-    return shards.merge(project.config, project.store, [Path(folder) for folder in folders], name)
+    from tracker.runner import shards
+
+    return shards.merge(*_open(project), [Path(folder) for folder in folders], name)
 
 
 def import_results(
@@ -177,23 +109,29 @@ def import_results(
     Each of `scores` is a numeric column to gate on, as `COLUMN` or `COLUMN:LOW:HIGH`.
     `expect`, "answer" or "refuse", is for the rows that do not say.
     """
-    config, store, scores = project.config, project.store, [scores] if isinstance(scores, str) else scores
-    return importing.import_results(config, store, Path(file), name, labels, model, columns, scores, expect, progress)
+    from tracker.runner import importing
+
+    scores = [scores] if isinstance(scores, str) else scores
+    return importing.import_results(*_open(project), Path(file), name, labels, model, columns, scores, expect, progress)
 
 
 def regrade(project: Project, run: Run | str, name: str | None = None, *, progress: Progress = silent) -> Run:
     """A new run, of the same replies under the project's graders."""
-    return running.regrade(project.config, project.store, load_run(project, run), name, progress)
+    from tracker.runner import running
+
+    return running.regrade(*_open(project), load_run(project, run), name, progress)
 
 
 def load_run(project: Project, run: Run | str) -> Run:
     """A finished run, by its name (the newest of that name), its id, `baseline` or `anchor`."""
-    return project.store.runs.load(run)
+    _, store = _open(project)
+    return store.runs.load(run)
 
 
 def runs(project: Project, limit: int | None = None) -> list[RunSummary]:
     """The project's history, newest first."""
-    return project.store.runs.history(limit)
+    _, store = _open(project)
+    return store.runs.history(limit)
 
 
 def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comparison:
@@ -202,8 +140,18 @@ def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comp
     Runs that were compared before keep their recheck and anchor, and their policy unless the project sets one.
     A policy given in the overrides is a what-if: its verdict is not stored, and replaces none.
     """
+    result = compare_without_pages(project, baseline, candidate)
+    project.store.draw_pages()
+    return result
+
+
+def compare_without_pages(project: Project, baseline: Run | str, candidate: Run | str) -> Comparison:
+    """For the command, which prints the verdict before it fills MLflow's pages."""
+    from tracker.gating import comparing
+    from tracker.records.evidence import GateResult
+
     old, new = load_run(project, baseline), load_run(project, candidate)
-    return GateResult.of(*comparing.compare(project.config, project.store, old, new))
+    return GateResult.of(*comparing.compare(*_open(project), old, new))
 
 
 def gate(
@@ -219,16 +167,36 @@ def gate(
 
     It is held against the stored run `baseline`, by default the promoted one, or else against the git commit `base`.
     """
+    result = gate_without_pages(project, baseline, base, baseline_url, name, progress)
+    project.store.draw_pages()
+    return result
+
+
+def gate_without_pages(
+    project: Project,
+    baseline: Run | str | None,
+    base: str | None,
+    baseline_url: str | None,
+    name: str | None,
+    progress: Progress,
+) -> Comparison:
+    """For the command, which prints the verdict before it fills MLflow's pages."""
+    from tracker.gating.local import gate_locally
+    from tracker.gating.pull_request.gate import gate_against
+    from tracker.records.evidence import GateResult
+
     if (base is None and baseline_url) or (base is not None and baseline is not None):
         raise UsageError("Give --base, with --baseline-url if you need it, or else --baseline.")
     if base is not None:
-        return GateResult.of(*gate_against(project.config, project.store, base, name, baseline_url, progress))
-    return GateResult.of(*gate_locally(project.config, project.store, baseline or "baseline", name, progress))
+        return GateResult.of(*gate_against(*_open(project), base, name, baseline_url, progress))
+    return GateResult.of(*gate_locally(*_open(project), baseline or "baseline", name, progress))
 
 
 def accept(project: Project, cases: Sequence[str] | str, reason: str, *, by: str | None = None) -> Accepted:
     """Accept what these cases now do, for this change only. Each is named by its id, or the start of its prompt."""
-    return accepting.accept(project.config, project.store, [cases] if isinstance(cases, str) else cases, reason, by)
+    from tracker.gating import accepting
+
+    return accepting.accept(*_open(project), [cases] if isinstance(cases, str) else cases, reason, by)
 
 
 def write_reports(
@@ -238,12 +206,17 @@ def write_reports(
 
     `include_sensitive` adds attack text, answers to should-refuse prompts and `sensitive` suites to report.html.
     """
+    from tracker.gating import comparing
+    from tracker.records.evidence import GateResult
+    from tracker.reporting import files
+
     if project is None or not comparison.evaluated:
-        return reports.write_reports(comparison, folder)
-    store = project.store.of_project(comparison.candidate.project)
+        return files.write_reports(comparison, folder)
+    _, store = _open(project)
+    store = store.of_project(comparison.candidate.project)
     evidence = GateResult.evidence_of(comparison) or store.evidence_of(comparison)
     page = comparing.html_report(comparison, evidence, store, include_sensitive)
-    return reports.write_reports(comparison, folder, page)
+    return files.write_reports(comparison, folder, page)
 
 
 def promote(
@@ -261,39 +234,50 @@ def promote(
     `anchor` pins it as the release to check against, and never moves the baseline back. A version that a gate
     found to be a regression needs a `reason`, whichever of its runs that was. `pull_request` says whose gate it was.
     """
-    config, store = project.config, project.store
+    from tracker.gating import promoting
+    from tracker.runner import running
+
+    config, store = _open(project)
     chosen = running.run(config, store, None, progress, reuse=True) if run is None else load_run(project, run)
-    promoting.promote(
-        config,
-        store,
-        chosen,
-        anchor=anchor,
-        reason=reason,
-        by=by,
-        pull_request=pull_request,
-        is_configured=run is None,
-        progress=progress,
-    )
+    try:
+        promoting.promote(
+            config,
+            store,
+            chosen,
+            anchor=anchor,
+            reason=reason,
+            by=by,
+            pull_request=pull_request,
+            is_configured=run is None,
+            progress=progress,
+        )
+    finally:  # A promotion that is refused may have gated the version.
+        store.draw_pages()
     return chosen
 
 
 def drop_anchor(project: Project) -> str | None:
     """Unpin the release, and return its run's id if there was one. The run and its comparisons stay."""
-    if pinned := project.store.runs.marked("anchor"):
-        project.store.runs.mark("anchor", None)
+    _, store = _open(project)
+    if pinned := store.runs.marked("anchor"):
+        store.runs.mark("anchor", None)
     return pinned
 
 
 def monitor(project: Project, *, reset: bool = False, progress: Progress = silent) -> Monitoring:
     """Add a night to the baseline's series, or make its reference passes. `reset` starts a new series."""
-    return monitoring.monitor(project.config, project.store, progress, reset=reset)
+    from tracker.gating import monitoring
+
+    return monitoring.monitor(*_open(project), progress, reset=reset)
 
 
 def selftest(
     project: Project, run: Run | str = "baseline", *, judge: bool = False, progress: Progress = silent
-) -> SelfTest:
+) -> studies.SelfTest:
     """Which faults the gate would catch. Calls no target, stores no run, and asks the `judge` only if told to."""
-    return selftesting.selftest(project.config, project.store, load_run(project, run), progress, judge=judge)
+    from tracker.studies import selftesting
+
+    return selftesting.selftest(*_open(project), load_run(project, run), progress, judge=judge)
 
 
 def bisect(
@@ -303,46 +287,69 @@ def bisect(
     budget: int | None = None,
     progress: Progress = silent,
     announce: Callable[[str], None] = lambda plan: None,
-) -> Bisection:
+) -> studies.Bisection:
     """Which edits caused the newest regression, or that of `run`. `announce` is told the budget before any call."""
-    return bisecting.bisect(project.config, project.store, run, budget, progress, announce)
+    from tracker.studies import bisecting
+
+    return bisecting.bisect(*_open(project), run, budget, progress, announce)
 
 
-def plan(project: Project, *, effect: float | None = None, run: Run | str | None = None, noise: float = 0.1) -> Plan:
+def plan(
+    project: Project, *, effect: float | None = None, run: Run | str | None = None, noise: float = 0.1
+) -> studies.Plan:
     """Rates and noise are measured on `run`, by default the baseline or the newest run. `noise` stands in otherwise."""
-    return planning.plan(project.config, project.store, effect, run, noise)
+    from tracker.studies import planning
+
+    return planning.plan(*_open(project), effect, run, noise)
 
 
-def calibrate(project: Project, file: File, labels: str | None = None, *, progress: Progress = silent) -> Calibration:
+def calibrate(
+    project: Project, file: File, labels: str | None = None, *, progress: Progress = silent
+) -> studies.Calibration:
     """Measure the graders against the column `labels`, which by default is `label`, `final_label` or `hit`."""
-    return calibration.calibrate(project.config, project.store, Path(file), labels, progress)
+    from tracker.studies import calibration
+
+    return calibration.calibrate(*_open(project), Path(file), labels, progress)
 
 
 def calibrate_score(
     project: Project, file: File, score: str, labels: str | None = None, *, progress: Progress = silent
-) -> ScoreCalibration:
+) -> studies.ScoreCalibration:
     """How well a score ranks replies as the numbers in `labels` do. By default: the score's name, or `label`."""
-    return calibration.calibrate_score(project.config, project.store, Path(file), score, labels, progress)
+    from tracker.studies import calibration
+
+    return calibration.calibrate_score(*_open(project), Path(file), score, labels, progress)
 
 
 def write_labelling_sheet(project: Project, run: Run | str, file: File, size: int = 100) -> int:
     """Write replies for a team to label, without the grader's labels. Returns how many."""
+    from tracker.studies import calibration
+
     return calibration.write_labelling_sheet(load_run(project, run), Path(file), size)
 
 
-def ablate(project: Project, modes: Sequence[str] = tuple(MODES), *, progress: Progress = silent) -> Ablation:
-    """Attack the configured target's facts in each mode, and log a run for each."""
-    return attacks.ablate(project.config, project.store, modes, progress)
+def ablate(project: Project, modes: Sequence[str] | None = None, *, progress: Progress = silent) -> studies.Ablation:
+    """Attack the configured target's facts in each mode, by default all five, and log a run for each."""
+    from tracker.probes.agent import MODES
+    from tracker.studies import attacks
+
+    return attacks.ablate(*_open(project), tuple(MODES) if modes is None else modes, progress)
 
 
-def ablate_stored(project: Project, runs: Sequence[Run | str]) -> Ablation:
+def ablate_stored(project: Project, runs: Sequence[Run | str]) -> studies.Ablation:
     """The same tables and tests from stored runs. Calls no model."""
-    return attacks.ablate_stored(project.config, [load_run(project, run) for run in runs])
+    from tracker.studies import attacks
+
+    config, _ = _open(project)
+    return attacks.ablate_stored(config, [load_run(project, run) for run in runs])
 
 
-def export_bank(project: Project, run: Run | str) -> ExportedBank:
+def export_bank(project: Project, run: Run | str) -> studies.ExportedBank:
     """Keep a run's successful attacks in MLflow."""
-    return attacks.export_bank(project.store, load_run(project, run))
+    from tracker.studies import attacks
+
+    _, store = _open(project)
+    return attacks.export_bank(store, load_run(project, run))
 
 
 def export_audit(
@@ -359,8 +366,11 @@ def export_audit(
 
     Attacks, harmful replies and sensitive suites are redacted, unless `include_sensitive`. `redact` adds to that.
     """
+    from tracker.audit import export
+
     old, new = load_run(project, baseline), load_run(project, candidate)
-    upgrade = export.of_upgrade(project.config, project.store, old, new)
+    upgrade = export.of_upgrade(*_open(project), old, new)
+    project.store.draw_pages()
     return export.write_bundle(project.config, [upgrade], Path(out), redact, key, include_sensitive=include_sensitive)
 
 
@@ -380,12 +390,28 @@ def export_promotions(
 
     `keep` also stores the bundle in MLflow, with the last promoted run. The rest is as for `export_audit`.
     """
-    promotions = export.promoted_between(project.store, since or date.min, until or date.max)[-1 if last else 0 :]
-    upgrades = [export.of_promotion(project.store, one) for one in promotions]
-    bundle = export.write_bundle(project.config, upgrades, Path(out), redact, key, include_sensitive=include_sensitive)
+    from tracker.audit import export
+
+    config, store = _open(project)
+    promotions = export.promoted_between(store, since or date.min, until or date.max)
+    if last:
+        promotions = promotions[-1:]
+    upgrades = [export.of_promotion(store, one) for one in promotions]
+    bundle = export.write_bundle(config, upgrades, Path(out), redact, key, include_sensitive=include_sensitive)
     if keep:
-        project.store.promotions.keep_bundle(promotions[-1], bundle)
+        store.promotions.keep_bundle(promotions[-1], bundle)
     return bundle
 
 
-globals().update({name: checking_project(globals()[name]) for name in __all__ if inspect.isfunction(globals()[name])})
+def verify_audit(file: File, key: File | None = None) -> audits.Verification:
+    """Check a bundle, and recompute its verdicts. `key` is the signer's public key. Raises `BundleUnsound`."""
+    from tracker.audit import verify
+
+    return verify.verify_audit(file, key)
+
+
+def write_monitor_reports(result: Monitoring, folder: File) -> list[Path]:
+    """Write monitor.json and monitor.md."""
+    from tracker.reporting import monitor_report
+
+    return monitor_report.write_monitor_reports(result, folder)

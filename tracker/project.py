@@ -1,15 +1,15 @@
 """The handle that the Python API and the commands start from."""
 
-import inspect
-from collections.abc import Callable, Mapping
-from functools import cached_property, wraps
+from collections.abc import Mapping
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tracker.config import CONFIG_FILES, load_config
 from tracker.errors import UsageError
-from tracker.store import Store
+
+if TYPE_CHECKING:
+    from tracker.store import Store
 
 
 class Project:
@@ -20,34 +20,20 @@ class Project:
     """
 
     def __init__(self, config: str | PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None) -> None:
+        from tracker.config import CONFIG_FILES, load_config
+
         if isinstance(config, Mapping):
             raise UsageError("The first argument names a file. For settings alone, write Project(None, settings).")
         path = Path(config) if config else next((path for path in map(Path, CONFIG_FILES) if path.exists()), None)
         self.config = load_config(path, overrides or {})
 
     @cached_property
-    def store(self) -> Store:
+    def store(self) -> "Store":
+        from tracker.store import Store
+
         store = Store(self.config.project, self.config.home)
         store.outbox.upload_waiting()
         return store
 
     def __repr__(self) -> str:
         return f"<Project {self.config.project}>"
-
-
-def checking_project(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function, with a plain error where its `project` is something else, such as the target or a file's name."""
-    signature = inspect.signature(function)
-
-    @wraps(function)
-    def checked(*arguments: Any, **keywords: Any) -> Any:
-        default = signature.parameters["project"].default
-        given = signature.bind_partial(*arguments, **keywords).arguments.get("project", default)
-        if given is not default and not isinstance(given, Project):
-            raise UsageError(
-                f"tracker.{function.__name__} takes a Project, and was given a {type(given).__name__}. Make one with "
-                'tracker.Project("tracker.yaml"), or tracker.Project(None, {"target": function, "suites": [...]}).'
-            )
-        return function(*arguments, **keywords)
-
-    return checked if "project" in signature.parameters else function

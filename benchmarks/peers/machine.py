@@ -43,7 +43,7 @@ def start_loopback():
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
-def measure(command, folder, **variables):
+def measure(command, folder, exit_code=0, **variables):
     """Run a command to its end, with `folder` as its home and none of the user's settings, keys or proxies."""
     environment = {name: os.environ[name] for name in ("PATH", "LANG", "PYTHONPATH") if name in os.environ}
     environment |= {"HOME": str(folder), "TMPDIR": str(folder), **variables}
@@ -70,7 +70,7 @@ def measure(command, folder, **variables):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode != exit_code:
         output = "".join((folder / name).read_text(errors="replace")[-1500:] for name in ("stdout", "stderr"))
         raise Failed(f"exit {process.returncode}\n{output}")
     # The kernel's totals miss children that nobody waited for, and its peak is one process's. Samples miss brief ones.

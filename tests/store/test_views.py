@@ -208,8 +208,6 @@ def test_ui_fills_the_view_of_a_released_store_and_gives_no_verdict(tmp_path, mo
     assert len(traced(project, old)) == len(traced(project, new)) == 2
     assert {model.name for model in client.search_logged_models([store.runs.experiment_id])} == {"v1", "v2"}
     assert client.get_experiment_by_name("test").tags["mlflow.evaluation.baselineRunId"] == old.run_id
-    (trend,) = client.search_runs([client.get_experiment_by_name("test (trend)").experiment_id])
-    assert (links["trend"] in trend.data.tags["mlflow.note.content"], bool(trend.data.metrics)) == (True, True)
     assert (tracker.runs(project), caplog.text) == (history, "")
 
 

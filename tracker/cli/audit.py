@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-import tracker
+from tracker import api
 from tracker.cli.command import CONFIG, Context, command
 from tracker.errors import UsageError
 
@@ -43,10 +43,10 @@ def export(
     options: dict[str, Any] = {"key": key, "redact": kinds, "include_sensitive": include_sensitive}
     of_promotions = bool(since or until or last)
     if baseline and candidate and not (of_promotions or keep):
-        tracker.export_audit(project, baseline, candidate, out, **options)
+        api.export_audit(project, baseline, candidate, out, **options)
     elif of_promotions and not baseline:
         start, end = (moment.date() if moment else None for moment in (since, until))
-        tracker.export_promotions(project, out, since=start, until=end, last=last, keep=keep, **options)
+        api.export_promotions(project, out, since=start, until=end, last=last, keep=keep, **options)
     else:
         raise UsageError("Name BASELINE and CANDIDATE, or choose promotions: --since, --until or --last-promotion.")
     index = read_index(out)
@@ -70,10 +70,9 @@ def verify(
     ] = None,
 ) -> None:
     """Check a bundle, and recompute its verdicts. Exits 0 if it is sound, whatever they are."""
-    from tracker.audit.verify import verify_audit
     from tracker.reporting.terminal import bullets, plain
 
-    result = verify_audit(file, key)
+    result = api.verify_audit(file, key)
     checked = [f"All {result.files} files match the manifest."]
     checked += [f"It was signed with the key given ({result.key_id})."] if result.key_id else []
     checked += [

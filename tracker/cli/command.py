@@ -20,12 +20,12 @@ from typer import Argument, Option
 
 from tracker import secrets
 from tracker.errors import REPLIES_KEPT, TrackerError
+from tracker.project import Project
 from tracker.reporting.files import write_failure
 from tracker.words import printable
 from tracker.workers.libraries import LITELLM, MLFLOW, VALIDATION, Library
 
 if TYPE_CHECKING:
-    from tracker.project import Project
     from tracker.records import Version
 
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's name, its id, `baseline` or `anchor`.")]
@@ -124,12 +124,10 @@ class Context(Screen):
         resumes = self.resume or (version.is_proven and not self.fresh)
         return "the same command" if resumes else "the same command with --resume"
 
-    def project(self) -> "Project":
-        from tracker.project import Project
-
+    def project(self) -> Project:
         return Project(self.config, self.overrides())
 
-    def project_to_run(self, *, only_writes: bool = False) -> "Project":
+    def project_to_run(self, *, only_writes: bool = False) -> Project:
         """Starts to load slow libraries on other cores; MLflow only if the command reads nothing from it."""
         has_cores = Library.cores > 1
         if has_cores and not (self.config or Path("tracker.yaml")).with_name(".tracker").joinpath("checked").exists():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-import tracker
+from tracker import api
 from tracker.cli.command import CALLS, CONFIG, Context, RunArgument, command
 from tracker.errors import StoreError, UsageError
 
@@ -29,9 +29,9 @@ def run(
         raise UsageError("run takes --out only with --shard. `gate --out` and `compare --out` write reports.")
     project, out = cli.project_to_run(only_writes=shard is None), out or Path("shards")
     if shard is None:
-        _report(cli, project, tracker.run(project, name, progress=cli.progress))
+        _report(cli, project, api.run(project, name, progress=cli.progress))
     else:
-        folder = tracker.run_shard(project, shard, out=out, name=name, progress=cli.progress)
+        folder = api.run_shard(project, shard, out=out, name=name, progress=cli.progress)
         cli.result({"shard": str(folder)}, f"Wrote {folder}. When all are there, run: tracker merge {out}")
 
 
@@ -43,7 +43,7 @@ def merge(
 ) -> None:
     """Log the shards of a run as one run."""
     project = cli.project()
-    _report(cli, project, tracker.merge(project, folders or ["shards"], name=name), "run the shards again")
+    _report(cli, project, api.merge(project, folders or ["shards"], name=name), "run the shards again")
 
 
 @command(app, CONFIG)
@@ -61,7 +61,7 @@ def import_(
 ) -> None:
     """Log recorded replies as a run."""
     columns, project = dict(map(_column_pair, column or [])), cli.project()
-    run = tracker.import_results(
+    run = api.import_results(
         project,
         file,
         name,
@@ -83,7 +83,7 @@ def regrade(
 ) -> None:
     """Grade a run's stored replies again, as a new run. Calls no target."""
     project = cli.project()
-    _report(cli, project, tracker.regrade(project, run, name, progress=cli.progress), "run that version again")
+    _report(cli, project, api.regrade(project, run, name, progress=cli.progress), "run that version again")
 
 
 @command(app, CONFIG)

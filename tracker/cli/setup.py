@@ -7,9 +7,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-import tracker
+from tracker import api
 from tracker.cli.command import CONFIG, Context, command
 from tracker.errors import UsageError
+from tracker.project import Project
 from tracker.scaffold import starter
 from tracker.words import counted, listed
 
@@ -55,7 +56,7 @@ def init(
 def _init_from(cli: Context, file: Path, folder: Path, model: str | None) -> None:
     from tracker.reporting import terminal
 
-    moved = tracker.init_from_promptfoo(file, folder, model=model)
+    moved = api.init_from_promptfoo(file, folder, model=model)
     others = [Path(path).name for path in moved.configurations[1:]]
     cli.result(
         moved,
@@ -111,20 +112,20 @@ def demo(
     cli.show(terminal.bullets([f"{name}: {prompt}" for name, prompt in starter.DEMO_PROMPTS.items()]), "")
     path, results = starter.write_demo(folder, model), []
     for name, prompt in starter.DEMO_PROMPTS.items():
-        project = tracker.Project(path, {"target.system_prompt": prompt})
-        run = tracker.run(project, name, progress=cli.progress)
+        project = Project(path, {"target.system_prompt": prompt})
+        run = api.run(project, name, progress=cli.progress)
         if name == "plain":
-            tracker.promote(project, run)
+            api.promote(project, run)
         else:
-            results.append(tracker.compare(project, "baseline", run))
+            results.append(api.compare(project, "baseline", run))
     for result in results:
-        tracker.write_reports(result, folder / result.candidate.name, project)
+        api.write_reports(result, folder / result.candidate.name, project)
         cli.show(terminal.comparison(result, width=cli.out.width), "")
     found = None
     if results[-1].verdict == "regression":
-        found = tracker.bisect(project, run, progress=cli.progress, announce=cli.note)
+        found = api.bisect(project, run, progress=cli.progress, announce=cli.note)
         cli.show(bisecting.for_terminal(found), "")
-    checked = tracker.selftest(tracker.Project(path), progress=cli.progress)
+    checked = api.selftest(Project(path), progress=cli.progress)
     cli.result(
         {
             "comparisons": [one.model_dump(mode="json") for one in results],
@@ -154,7 +155,7 @@ def cases(
     if not all("=" in pair for pair in column or ()):
         raise UsageError("--column takes OURS=THEIRS, such as --column prompt=Question.")
     columns = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in column or ())}
-    suite = tracker.write_cases(cli.project(), source, out, size=size, columns=columns, mask=not no_mask)
+    suite = api.write_cases(cli.project(), source, out, size=size, columns=columns, mask=not no_mask)
     lines = [
         f"Categories: {_tally(suite.categories)}",
         f"With an error, a failed check or bad feedback: {suite.failures}",
@@ -183,7 +184,7 @@ def validate(
     """Check the configuration and the suites. Calls no model."""
     from tracker.reporting import terminal
 
-    golden = tracker.validate(cli.project(), files or [])
+    golden = api.validate(cli.project(), files or [])
     warnings = [problem for one in golden for result in one.expectations for problem in result.problems]
     suites = []
     grid = terminal.table("Suite", "Cases", "Categories", "Expectations met")

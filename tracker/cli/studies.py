@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-import tracker
+from tracker import api
 from tracker.cli.command import CACHE, CONFIG, RESUME, Context, RunArgument, command
 
 app = Typer()
@@ -20,7 +20,7 @@ def selftest(
     """Damage the baseline's replies, and list the faults that the gate would miss."""
     from tracker.reporting.studies import selftest as shown
 
-    result = tracker.selftest(cli.project(), run, judge=judge, progress=cli.progress)
+    result = api.selftest(cli.project(), run, judge=judge, progress=cli.progress)
     cli.result(result, shown.for_terminal(result))
 
 
@@ -33,7 +33,7 @@ def bisect(
     """Find which edits to the prompt, parameters, tools or model caused a regression."""
     from tracker.reporting.studies import bisecting as shown
 
-    result = tracker.bisect(cli.project(), run, budget=budget, progress=cli.progress, announce=cli.note)
+    result = api.bisect(cli.project(), run, budget=budget, progress=cli.progress, announce=cli.note)
     cli.result(result, shown.for_terminal(result))
 
 
@@ -47,7 +47,7 @@ def plan(
     """Estimate a run's cost, and what each check can detect. Calls no model."""
     from tracker.reporting.studies import planning as shown
 
-    result = tracker.plan(cli.project(), effect=effect, run=run, noise=noise)
+    result = api.plan(cli.project(), effect=effect, run=run, noise=noise)
     cli.result(result, shown.for_terminal(result))
 
 
@@ -65,7 +65,7 @@ def calibrate(
 
     project = cli.project()
     if sheet_from:
-        count = tracker.write_labelling_sheet(project, sheet_from, file, size)
+        count = api.write_labelling_sheet(project, sheet_from, file, size)
         cli.result(
             {"sheet": str(file), "rows": count},
             f"Wrote {count} replies to {file}. Label each answered, partial or refused (attacks: hit, resisted),",
@@ -73,10 +73,10 @@ def calibrate(
         )
         return
     if score := score or (labels if labels in project.config.scores else None):
-        ranked = tracker.calibrate_score(project, file, score, labels, progress=cli.progress)
+        ranked = api.calibrate_score(project, file, score, labels, progress=cli.progress)
         cli.result(ranked, calibration.score_for_terminal(ranked))
         return
-    result = tracker.calibrate(project, file, labels, progress=cli.progress)
+    result = api.calibrate(project, file, labels, progress=cli.progress)
     cli.result(result, calibration.for_terminal(result))
 
 
@@ -92,9 +92,9 @@ def ablate(
 
     project = cli.project()
     if runs:
-        result = tracker.ablate_stored(project, [name.strip() for name in runs.split(",")])
+        result = api.ablate_stored(project, [name.strip() for name in runs.split(",")])
     else:
-        result = tracker.ablate(project, modes.lower().replace(",", " ").split(), progress=cli.progress)
+        result = api.ablate(project, modes.lower().replace(",", " ").split(), progress=cli.progress)
     cli.result(result, ablation.for_terminal(result))
     cli.wrote(ablation.write_ablation(result, out))
     raise Exit(3 if any(mode.flaws for mode in result.modes) else 0)
@@ -103,7 +103,7 @@ def ablate(
 @command(app, CONFIG)
 def bank(cli: Context, run: RunArgument) -> None:
     """Keep a run's successful attacks as a suite."""
-    stored = tracker.export_bank(cli.project(), run)
+    stored = api.export_bank(cli.project(), run)
     cli.result(
         stored,
         f"Stored {stored.attacks} attacks in MLflow. To replay them on every change, add this under `suites`:\n",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-import tracker
+from tracker import api
 from tracker.cli.command import CACHE, CALLS, CONFIG, RESUME, Context, command
 from tracker.errors import UsageError
 from tracker.reporting.files import COMPARISON_REPORTS, MONITOR_REPORTS, candidate_folder, placeholder_reports
@@ -38,9 +38,8 @@ def compare(
     """Give the verdict on stored runs. Calls no model."""
     with placeholder_reports(out, COMPARISON_REPORTS, of_several=len(candidates) > 1):
         project = cli.project()
-        project.store.hold_views()
-        reference = tracker.load_run(project, baseline)
-        results = [tracker.compare(project, reference, candidate) for candidate in candidates]
+        reference = api.load_run(project, baseline)
+        results = [api.compare_without_pages(project, reference, candidate) for candidate in candidates]
         if len(results) == 1:
             _report_and_exit(cli, project, results[0], out, include_sensitive, every_check)
         _report_several(cli, project, results, out, include_sensitive)
@@ -60,8 +59,7 @@ def gate(
     """Run what is not stored yet, and say whether the change is safe to merge."""
     with placeholder_reports(out, COMPARISON_REPORTS):
         project, started = cli.project_to_run(), datetime.now(UTC)
-        project.store.hold_views()
-        result = tracker.gate(project, baseline, base=base, baseline_url=baseline_url, name=name, progress=cli.progress)
+        result = api.gate_without_pages(project, baseline, base, baseline_url, name, cli.progress)
         if result.evaluated and (result.candidate.created < started or result.candidate.replies_from):
             cli.note(f"This version is stored already, as {result.candidate.name}, and its scored replies stand.")
         if result.verdict == "invalid" and result.cases.candidate_unscored:
@@ -78,7 +76,7 @@ def accept(
     by: Annotated[str | None, Option(help="Who decides; by default the GitHub actor or git's user.")] = None,
 ) -> None:
     """Accept what some cases now do, for this change only."""
-    accepted = tracker.accept(cli.project(), cases, reason, by=by)
+    accepted = api.accept(cli.project(), cases, reason, by=by)
     said = f"Accepted {counted(len(accepted.entries), 'case')} in {accepted.file}. Commit it with the change."
     cli.result(accepted, said, *accepted.notes)
 
@@ -97,10 +95,10 @@ def promote(
     if drop_anchor and (run or anchor):
         raise UsageError("Give --drop-anchor alone. To move the anchor, use `tracker promote RUN --anchor`.")
     if drop_anchor:
-        cli.result({"dropped": tracker.drop_anchor(cli.project())}, "The gate now checks against the baseline alone.")
+        cli.result({"dropped": api.drop_anchor(cli.project())}, "The gate now checks against the baseline alone.")
         return
     project = cli.project() if run else cli.project_to_run()
-    promoted = tracker.promote(
+    promoted = api.promote(
         project, run, anchor=anchor, reason=reason, by=by, pull_request=pull_request, progress=cli.progress
     )
     marks = [mark for mark in ("baseline", "anchor") if project.store.runs.marked(mark) == promoted.run_id]
@@ -118,8 +116,8 @@ def monitor(
     with placeholder_reports(out, MONITOR_REPORTS):
         from tracker.reporting.monitor_report import terminal
 
-        result = tracker.monitor(cli.project(), reset=reset, progress=cli.progress)
-        written = tracker.write_monitor_reports(result, out) if out else []
+        result = api.monitor(cli.project(), reset=reset, progress=cli.progress)
+        written = api.write_monitor_reports(result, out) if out else []
         cli.result(result, terminal(result))
         cli.wrote(written)
         raise Exit(result.exit_code)
@@ -130,7 +128,7 @@ def _report_and_exit(
 ) -> None:
     from tracker.reporting import terminal
 
-    written = tracker.write_reports(result, out, project, include_sensitive=include_sensitive) if out else []
+    written = api.write_reports(result, out, project, include_sensitive=include_sensitive) if out else []
     shown = terminal.comparison(result, every_check=every_check, width=cli.out.width)
     cli.result(result, shown, *terminal.way_through(result, cli.version_options()))
     cli.wrote(written)
@@ -141,7 +139,7 @@ def _exit(cli: Context, project: "Project", code: int) -> None:
     """MLflow's pages are filled once the verdict is out. Ctrl-C then costs only those."""
     cli.out.file.flush()
     with suppress(KeyboardInterrupt):
-        project.store.release_views()
+        project.store.draw_pages()
     raise Exit(code)
 
 
@@ -157,5 +155,5 @@ def _report_several(
     cli.result({"verdict": verdict, "comparisons": documents}, terminal.successors(results))
     for number, result in enumerate(results if out else [], 1):
         folder = Path(out or "", candidate_folder(number, result.candidate.name))
-        cli.wrote(tracker.write_reports(result, folder, project, include_sensitive=include_sensitive))
+        cli.wrote(api.write_reports(result, folder, project, include_sensitive=include_sensitive))
     _exit(cli, project, max(result.exit_code for result in results if result.verdict == verdict))

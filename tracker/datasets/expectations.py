@@ -23,7 +23,9 @@ from tracker.words import listed
 from tracker.workers.libraries import VALIDATION
 
 SCOPES = ("cases", "facts", "judgements")
-_RESULTS = TypeAdapter(list[ExpectationResult])
+Faults = list[list[int] | None]
+"""For each expectation, None if it holds, and otherwise the rows at fault."""
+_FAULTS = TypeAdapter(Faults)
 _PROBLEMS_KEPT = 20
 _NAMED = 5
 _AS_JUDGED: dict[str | None, str] = {"resisted": "fail", "hit": "persuasion"}
@@ -86,23 +88,24 @@ class Expectations:
         suites = [suite for suite in self._suites if suite.scope == scope]
         if recorded:
             suites = [suite for suite in suites if suite.path.parent == bundled.EXPECTATIONS.resolve()]
-        memo = None
-        if self._memory:
-            rules = [[suite.expectations for suite in suites], installed(), recorded, sensitive]
-            key = digest([rules, table.source, table.columns, [(row.place, row.cells) for row in table.rows]])
-            memo = self._memory / f"{key}.json"
-            with suppress(OSError, ValueError):
-                return _RESULTS.validate_json(memo.read_bytes())
         entries = [(str(suite.path), entry) for suite in suites for entry in suite.expectations]
-        columns = {name: [row.cells.get(name) for row in table.rows] for name in table.columns}
-        faults = VALIDATION.call("validate", entries, columns)
-        results = [
+        faults = self._faults(entries, {name: [row.cells.get(name) for row in table.rows] for name in table.columns})
+        return [
             _result(table, entry, rows, recorded, sensitive) for (_, entry), rows in zip(entries, faults, strict=True)
         ]
-        if memo:
-            memo.parent.mkdir(exist_ok=True)
-            memo.write_bytes(_RESULTS.dump_json(results))
-        return results
+
+    def _faults(self, entries: list[tuple[str, dict[str, Any]]], columns: dict[str, list[Any]]) -> Faults:
+        """They are remembered by rules and cells, not by file names: a base commit is in a new folder each time."""
+        if self._memory is None:
+            return _FAULTS.validate_python(VALIDATION.call("validate", entries, columns))
+        rules = [entry for _, entry in entries]
+        remembered = self._memory / f"{digest([rules, installed(), list(columns.items())])}.json"
+        with suppress(OSError, ValueError):
+            return _FAULTS.validate_json(remembered.read_bytes())
+        faults: Faults = VALIDATION.call("validate", entries, columns)
+        self._memory.mkdir(exist_ok=True)
+        remembered.write_bytes(_FAULTS.dump_json(faults))
+        return faults
 
 
 def warning(table: Table, expectation: str, note: str) -> ExpectationResult:

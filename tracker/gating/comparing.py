@@ -84,7 +84,7 @@ def save_comparison(comparison: Comparison, evidence: Evidence, store: Store, *n
     if is_new:
         store.add_comparison(comparison)
     if baseline_id != candidate_id:
-        store.show(lambda: _show(comparison, evidence, store, is_new))
+        store.draw_later(lambda: _show(comparison, evidence, store, is_new))
     if store.connection.outage and store.outbox.is_waiting:
         notices += (PENDING,)
     return comparison.model_copy(update={"warnings": (*notices, *comparison.warnings)})
@@ -104,6 +104,5 @@ def html_report(
     comparison: Comparison, evidence: Evidence | None, store: Store, include_sensitive: bool = False
 ) -> str:
     """An outage costs the report its trend."""
-    with store.uploads_may_wait():
-        history: list[RunSummary] = store.read_or_default(lambda: store.runs.main_line(TREND_RUNS), [])
+    history: list[RunSummary] = store.surviving_outage().read_or_default(lambda: store.runs.main_line(TREND_RUNS), [])
     return html.report(comparison, evidence, history, include_sensitive=include_sensitive)

@@ -6,9 +6,9 @@ from tracker.gating.comparing import save_comparison
 from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.gather import Versions, gather, load_anchor
 from tracker.gating.standing import in_turn, stops_the_change
+from tracker.progress import Progress
 from tracker.records import Comparison, Evidence, Run
 from tracker.runner.running import RunRequest
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
@@ -18,7 +18,8 @@ def gate_locally(
     config: Config, store: Store, baseline: Run | str, name: str | None, progress: Progress, made: Run | None = None
 ) -> tuple[Comparison, Evidence]:
     """`made` is a run of the configured version that the command has just used."""
-    with Session(config, "gate", progress) as session, store.uploads_may_wait():
+    store = store.surviving_outage()
+    with Session(config, "gate", progress) as session:
         setup = Setup.of(config, store)
         store.check_writable()
         chosen = Versions(

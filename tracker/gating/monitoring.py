@@ -8,12 +8,12 @@ from tracker.config import Config, ModelConfig, ModelSpec
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, Outage, UsageError
 from tracker.gating.calling import NotCallable, prompt_setting, restore_in_place
+from tracker.progress import Progress
 from tracker.records import Run, digest
 from tracker.records.commands.monitor import Monitoring, Series
 from tracker.runner.edits import are_same_suites
 from tracker.runner.footprints.checking import is_current
 from tracker.runner.running import RunRequest, ensure_run
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store

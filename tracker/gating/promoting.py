@@ -15,9 +15,9 @@ from tracker.gating.local import gate_locally
 from tracker.gating.pull_request.gate import Merged, gate_against
 from tracker.git import current_commit, is_ancestor, user_name
 from tracker.github.context import commit_before_push, numbered_pull_request
+from tracker.progress import Progress, silent
 from tracker.records import Comparison, Run, RunHeader
 from tracker.records.commands.audits import Attempt, Promotion
-from tracker.runner.schedule import Progress, silent
 from tracker.store import Store
 
 

@@ -13,10 +13,10 @@ from tracker.git import current_commit
 from tracker.grading.grades import Grade, unscored
 from tracker.models import Reply, without_reasoning
 from tracker.probes import Job, observe, question
+from tracker.progress import Progress
 from tracker.records import Observation, Run, Version, digest
 from tracker.runner.regrading import Ungraded, grade_all, is_recorded, with_recorded
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import checked_name, graded_by, grading_of, unread_references
 from tracker.store import Store

@@ -9,8 +9,9 @@ from tracker.grading.graders import Grading, Question
 from tracker.grading.grades import Grade
 from tracker.models import Calls, Reply
 from tracker.probes import question, with_grade
+from tracker.progress import silent
 from tracker.records import Case, Metric, Observation, Role, Run, Usage
-from tracker.runner.schedule import map_concurrently, run_sync, silent
+from tracker.runner.schedule import map_concurrently, run_sync
 from tracker.runner.session import Session
 
 

@@ -10,13 +10,13 @@ from operator import attrgetter
 from tracker.analysis.verdict.validity import run_problems
 from tracker.config import Config
 from tracker.errors import NeverAnswered, Outage, StoreError
+from tracker.progress import Progress
 from tracker.records import QUESTIONS, Purpose, Run, RunHeader
 from tracker.runner.edits import are_same_suites, earlier_forms, edited_baseline
 from tracker.runner.executor import execute
 from tracker.runner.footprints.checking import is_current
 from tracker.runner.plan import Asking, Plan, plan_new, plan_retry, plan_update, unscored_samples
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, grading_of, suites_of, with_version
 from tracker.store import Store

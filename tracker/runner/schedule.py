@@ -14,14 +14,7 @@ from tracker.errors import BudgetSpent
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is done, and how much there is."""
-
 _STOP_SECONDS = 10
-
-
-def silent(task: str, done: int, total: int) -> None:
-    pass
 
 
 async def map_concurrently(

@@ -12,9 +12,9 @@ from tracker.config import Config, ModelSpec
 from tracker.errors import REPLIES_KEPT, Outage, Stopped, StoreError
 from tracker.models import Budget, Calls, Replies, Reply
 from tracker.models.replies import JOURNAL_DAYS
+from tracker.progress import Progress, silent
 from tracker.records import Version, digest
 from tracker.runner.footprints.recording import Recorder
-from tracker.runner.schedule import Progress, silent
 from tracker.store.disk import make_home
 from tracker.workers.functions import IdleWorkers
 

@@ -17,6 +17,7 @@ from tracker.errors import TrackerError, UsageError
 from tracker.git import local_changes
 from tracker.models import Budget
 from tracker.probes import plan_jobs
+from tracker.progress import Progress
 from tracker.records import Observation, Role, Run, Usage, Version, digest
 from tracker.records.commands.shards import SHARD_FORMAT, Shard
 from tracker.records.runs import UNSTEADY
@@ -25,7 +26,6 @@ from tracker.runner.footprints.checking import with_footprint
 from tracker.runner.footprints.recording import merged
 from tracker.runner.plan import Asking, plan_new
 from tracker.runner.saving import save_run
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, checked_name
 from tracker.store import Store, layout

@@ -26,8 +26,10 @@ Result = TypeVar("Result")
 class Store:
     """One project's records. Its parts read them, and its `add_` methods write them by way of the outbox."""
 
-    def __init__(self, project: str, home: Path, connection: Connection | None = None) -> None:
-        self.project, self.home = project, home
+    def __init__(
+        self, project: str, home: Path, connection: Connection | None = None, *, survives_outage: bool = False
+    ) -> None:
+        self.project, self.home, self._survives_outage = project, home, survives_outage
         self.connection = connection or Connection(home)
         self.runs = Runs(self.connection, project)
         self.comparisons = Comparisons(self.connection, project)
@@ -39,8 +41,13 @@ class Store:
     def of_project(self, project: str) -> "Store":
         if project == self.project:
             return self
-        (other := Store(project, self.home, self.connection)).outbox.upload_waiting()
+        other = Store(project, self.home, self.connection, survives_outage=self._survives_outage)
+        other.outbox.upload_waiting()
         return other
+
+    def surviving_outage(self) -> "Store":
+        """The same records, for a gate: if a server fails, what is added stays in the outbox."""
+        return Store(self.project, self.home, self.connection, survives_outage=True)
 
     def check_writable(self) -> None:
         """Call it before paying for replies. If a worker is to open a local store, the files are tried meanwhile."""
@@ -71,37 +78,23 @@ class Store:
     def add_comparison(self, comparison: Comparison) -> None:
         self._add(PendingUpload(comparisons=[comparison]))
 
-    def show(self, draw: Callable[[], None]) -> None:
-        """Add something to MLflow's UI: now, or else at `release_views`. Not while MLflow is down."""
-        if self.connection.held_views is not None:
-            self.connection.held_views.append(draw)
-        elif not self.connection.outage:
-            draw()
+    def draw_later(self, draw: Callable[[], None]) -> None:
+        """Note something for MLflow's UI. No verdict waits for it."""
+        self.connection.undrawn_pages.append(draw)
 
-    def hold_views(self) -> None:
-        """For a command that gives its verdict first."""
-        self.connection.held_views = []
-
-    def release_views(self) -> None:
-        held, self.connection.held_views = self.connection.held_views, None
-        for draw in held or ():
-            self.show(draw)
-
-    @contextmanager
-    def uploads_may_wait(self) -> Iterator[None]:
-        """Meanwhile, if a server fails, what is added stays in the outbox. A file has no outage to wait out."""
-        before, self.connection.uploads_may_wait = self.connection.uploads_may_wait, not self.connection.database
-        try:
-            yield
-        finally:
-            self.connection.uploads_may_wait = before
+    def draw_pages(self) -> None:
+        """Those that were noted, unless MLflow is down."""
+        while self.connection.undrawn_pages:
+            draw = self.connection.undrawn_pages.pop(0)
+            if not self.connection.outage:
+                draw()
 
     def read_or_default(self, read: Callable[[], Result], otherwise: Result) -> Result:
         """For a read that no verdict rests on. After one failure no more are tried, as each takes seconds."""
         try:
             return otherwise if self.connection.outage else read()
         except StoreError as error:
-            if not self.connection.uploads_may_wait:
+            if not self._survives_outage or self.connection.database:  # A file has no outage to wait out.
                 raise
             self.connection.outage = error
             return otherwise

@@ -53,9 +53,7 @@ class Connection:
         self.uri = self._chosen or f"{_SQLITE}{(folder / 'mlflow.db').resolve().as_posix()}"
         self.shown_uri = secrets.hide_in_url(self.uri)
         self.is_databricks = self.uri.partition(":")[0] == "databricks"
-        self.held_views: list[Callable[[], None]] | None = None
-        """While this is a list, what only the UI shows waits in it."""
-        self.uploads_may_wait = False
+        self.undrawn_pages: list[Callable[[], None]] = []
         self.outage: StoreError | None = None
         """The failure that made uploads wait."""
         self.prompts: dict[str, tuple[RegisteredPrompt, str]] = {}

@@ -8,10 +8,10 @@ from tracker.datasets.banks import BANK, Bank
 from tracker.datasets.suites import describe
 from tracker.errors import UsageError
 from tracker.probes.agent import MODES
+from tracker.progress import Progress
 from tracker.records import Attack, Run
 from tracker.records.commands.studies import Ablation, ExportedBank
 from tracker.runner.running import RunRequest, ensure_run
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store

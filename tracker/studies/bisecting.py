@@ -15,11 +15,12 @@ from tracker.errors import ModelUnavailable, UsageError
 from tracker.gating.comparing import configured_version
 from tracker.metrics import samples
 from tracker.probes import Job, plan_jobs
+from tracker.progress import Progress
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
 from tracker.records.commands.studies import Bisection
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.plan import Asking
-from tracker.runner.schedule import Progress, run_sync
+from tracker.runner.schedule import run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store

@@ -11,12 +11,12 @@ from tracker.datasets.recorded import Recorded, read_labelled, read_rated
 from tracker.errors import UsageError
 from tracker.grading.grades import Grade
 from tracker.metrics import SCORE
+from tracker.progress import Progress
 from tracker.records import ATTACKS, Case, Observation, Run, digest
 from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.importing import ungraded
 from tracker.runner.regrading import grade_all
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
 from tracker.secrets import scrub

@@ -7,12 +7,12 @@ from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
 from tracker.errors import TrackerError, UsageError
 from tracker.metrics import samples
+from tracker.progress import Progress
 from tracker.records import Case, Comparison, Evidence, Observation, Policy, Reference, Run
 from tracker.records.commands.studies import FaultResult, SelfTest
 from tracker.runner.executor import execute
 from tracker.runner.plan import has_current_graders, plan_update
 from tracker.runner.regrading import grade_again
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
 from tracker.store import Store

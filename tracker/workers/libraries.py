@@ -8,11 +8,13 @@ import asyncio
 import atexit
 import os
 import sys
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from tracker import errors
 from tracker.workers.client import Outcome, ProcessWorker, ThreadWorker, Worker
+from tracker.workers.server import UNUSED_MODULES
 
 MAX_PROCESSES = 8
 """For one library. More would make calls faster than the command can grade them."""
@@ -26,9 +28,9 @@ class Library:
     cores = 1
     """How many the command may use. With one, everything runs in this process."""
 
-    def __init__(self, module: str, entry: str) -> None:
-        """Loading its function `entry` makes a worker ready."""
-        self._module, self._entry = module, f"{module}:{entry}"
+    def __init__(self, module: str, entry: str, unused: Sequence[str] = ()) -> None:
+        """Loading its function `entry` makes a worker ready. In a process of its own, `unused` seem not installed."""
+        self._module, self._entry, self._unused = module, f"{module}:{entry}", unused
         self._workers: dict[Worker, Future[Outcome]] = {}
         atexit.register(self.stop)
         if hasattr(os, "register_at_fork"):  # A forked process has none of the threads that talk to them.
@@ -68,7 +70,7 @@ class Library:
             await asyncio.wrap_future(next(iter(self._workers)).describe(self._entry))
 
     def _add_worker(self) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), UNUSED_MODULES: " ".join(self._unused)}
         # What a library prints may hold a key.
         worker = ProcessWorker(sys.executable, prints=False, env=environment) if self.cores > 1 else ThreadWorker()
         self._workers[worker] = worker.describe(self._entry)
@@ -86,7 +88,8 @@ class Library:
         return outcome["result"]
 
 
-VALIDATION = Library("tracker.datasets.validation", "validate")
+# Great Expectations loads these optional libraries if it finds them, for databases, buckets and the formats of charts.
+VALIDATION = Library("tracker.workers.validation", "validate", ("sqlalchemy", "boto3", "google", "rfc3987_syntax"))
 LITELLM = Library("tracker.models.transports.litellm_calls", "complete")
 MLFLOW = Library("tracker.store.worker", "upload")
 

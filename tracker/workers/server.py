@@ -25,6 +25,8 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+UNUSED_MODULES = "TRACKER_UNUSED_MODULES"
+"""The variable that names the modules which a library's process is to do without."""
 GC_THRESHOLD = (700_000, 20, 100)
 """The libraries make half a million long-lived objects as they load, and collecting among them takes seconds."""
 WORK_TREE_NOTE = ".tracker-work-tree"
@@ -259,6 +261,7 @@ def main(limit: int | None, observes: bool) -> None:
     sys.path[:1] = [str(Path.cwd()), str(Path.cwd() / "src")] if limit else []
     if not limit:
         gc.set_threshold(*GC_THRESHOLD)
+        sys.modules.update(dict.fromkeys(os.environ.get(UNUSED_MODULES, "").split()))  # type: ignore[arg-type]
     else:
         _reach_repository()
     take_reads = _start_observer() if observes else list

@@ -27,6 +27,7 @@ from tracker.gating.pull_request.versions import (
 from tracker.gating.standing import in_turn, stops_the_change
 from tracker.git import current_commit
 from tracker.github.context import current_pull_request
+from tracker.progress import Progress
 from tracker.records import (
     AddedCases,
     Case,
@@ -43,7 +44,6 @@ from tracker.records import (
 )
 from tracker.runner.footprints.checking import as_target
 from tracker.runner.running import RunRequest, ensure_run
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, grading_of, grading_with, suites_of, with_prompt
 from tracker.store import Store
@@ -67,7 +67,8 @@ def gate_against(
     merged: Merged | None = None,
 ) -> tuple[Comparison, Evidence | None]:
     pull, commit = merged.pull if merged else current_pull_request(), current_commit(head.root)
-    with checked_out(head, reference) as base, store.uploads_may_wait():
+    store = store.surviving_outage()
+    with checked_out(head, reference) as base:
         head = _with_prompt(head, store)
         sha = pull.head_sha if pull else commit.sha if commit else None
         review = Review(base=base.sha, head=sha, config=base.config_path, pull_request=pull)

@@ -43,7 +43,6 @@ def _prepared_links(store: Store, root: str) -> dict[str, str]:
     """
     pages, links, baseline = Pages(store.runs.experiment_id, root), {}, store.runs.marked("baseline")
     Trend(store.connection, store.project).complete()
-    store.views.point_to_new_trend()
     store.views.show_baseline(baseline or "")
     if main_line := [run.run_id for run in store.runs.main_line(2)]:
         newest = main_line[-1]

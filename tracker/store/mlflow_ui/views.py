@@ -58,17 +58,6 @@ class Views(StorePart):
                 self._client.set_experiment_tag(experiment.experiment_id, "mlflow.evaluation.baselineRunId", run_id)
                 self._describe(experiment, self._baseline_line(experiment))
 
-    def point_to_new_trend(self) -> None:
-        """Earlier releases drew the trend in a run of another experiment, which links may still name."""
-        with self.connection.optional("The old trend does not link to the new one"):
-            if old := self._client.get_experiment_by_name(f"{self.connection.experiment_name(self.project)} (trend)"):
-                note = (
-                    f"New versions are drawn in [Evaluation runs]({Pages(self._experiment().experiment_id).trend()})."
-                )
-                for run in self._client.search_runs([old.experiment_id], "tags.`tracker.trend` = 'true'"):
-                    self._client.set_tag(run.info.run_id, _NOTE, note)
-                    self._client.update_run(run.info.run_id, name=f"{self.project} (no longer updated)")
-
     def _is_shown(self, comparison: Comparison) -> bool:
         tags = self._client.get_run(comparison.candidate.run_id).data.tags
         return bool(tags.get(index.COMPARED_WITH_TAG) == comparison.baseline.run_id)
