@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
@@ -19,7 +19,7 @@ from rich.text import Text
 from typer import Argument, Option
 
 from tracker import secrets
-from tracker.errors import REPLIES_KEPT, TrackerError
+from tracker.errors import REPLIES_KEPT, TrackerError, UsageError
 from tracker.project import Project
 from tracker.reporting.files import write_failure
 from tracker.words import printable
@@ -59,7 +59,9 @@ class Screen:
 
     def show(self, *shown: RenderableType) -> None:
         self.end_progress()
-        for part in () if self.as_json else shown:
+        if self.as_json:
+            return
+        for part in shown:
             self.out.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str | Text))
 
     def note(self, message: str, style: str = "dim") -> None:
@@ -76,7 +78,7 @@ class Screen:
                 self._bars.start()
                 self._tasks[task] = self._bars.add_task(task, total=total)
             self._bars.update(self._tasks[task], completed=done, total=total)
-        elif done and done * (parts := 4 if total >= 40 else 1) // total > (done - 1) * parts // total:
+        elif done and (done == total or (total >= 40 and done * 4 // total > (done - 1) * 4 // total)):
             self.note(f"{task}: {done}/{total}")
 
     def end_progress(self) -> None:
@@ -124,6 +126,10 @@ class Context(Screen):
         resumes = self.resume or (version.is_proven and not self.fresh)
         return "the same command" if resumes else "the same command with --resume"
 
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self.note(f"Warning: {warning}", "yellow")
+
     def project(self) -> Project:
         return Project(self.config, self.overrides())
 
@@ -150,6 +156,17 @@ class Context(Screen):
         banner = [Text(" INVALID: NO VERDICT ", "bold reverse magenta")] if gives_verdict and verdict else []
         self.result({"error": secrets.scrub_error(str(error))} | verdict, *banner)
         return typer.Exit(error.exit_code)
+
+
+def column_pairs(options: list[str] | None) -> dict[str, str]:
+    """The values of `--column`."""
+    pairs = {}
+    for option in options or ():
+        ours, equals, theirs = option.partition("=")
+        if not equals:
+            raise UsageError(f"--column takes OURS=THEIRS. Write {ours}=NAME, or {ours}= to set that column aside.")
+        pairs[ours] = theirs
+    return pairs
 
 
 class Interrupted(TrackerError):

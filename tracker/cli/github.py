@@ -27,8 +27,7 @@ def publish(
     from tracker.github import publishing
 
     done = publishing.publish(folder, cli.config, cli.overrides(), report_url=report_url, job_result=job_result)
-    for problem in done.problems:
-        cli.note(f"Warning: {problem}", "yellow")
+    cli.warn(done.problems)
     cli.result(done, f"Comment: {done.comment}. Status: {done.status}.")
 
 
@@ -46,10 +45,7 @@ def monitor(
 
 
 @command(app)
-def merged(
-    cli: Context,
-    commit: Annotated[str, Argument(help="A commit's full id.")],
-) -> None:
+def merged(cli: Context, commit: Annotated[str, Argument(help="A commit's full id.")]) -> None:
     """Find the pull request that was merged as a commit, for `promote --pull-request`."""
     from tracker.github.context import Job
     from tracker.github.pulls import merged_as

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from tracker import api
-from tracker.cli.command import CALLS, CONFIG, Context, RunArgument, command
+from tracker.cli.command import CALLS, CONFIG, Context, RunArgument, column_pairs, command
 from tracker.errors import StoreError, UsageError
+from tracker.project import Project
 
 if TYPE_CHECKING:
-    from tracker import Project, Run
+    from tracker import Run
 
 app = Typer()
 
@@ -60,7 +61,7 @@ def import_(
     expect: Annotated[str | None, Option(metavar="answer|refuse", help="For the rows that do not say.")] = None,
 ) -> None:
     """Log recorded replies as a run."""
-    columns, project = dict(map(_column_pair, column or [])), cli.project()
+    columns, project = column_pairs(column), cli.project()
     run = api.import_results(
         project,
         file,
@@ -133,17 +134,8 @@ def ui(
         raise StoreError(f"MLflow's server stopped. See {store.home / 'ui.log'}.")
 
 
-def _column_pair(written: str) -> tuple[str, str]:
-    ours, equals, theirs = written.partition("=")
-    if not equals:
-        raise UsageError(f"--column {ours} names no column of the file. Write {ours}=NAME, or {ours}= to set it aside.")
-    return ours, theirs
-
-
-def _report(cli: Context, project: "Project", run: "Run", retry: str | None = None) -> None:
-    for result in run.expectations:
-        for warning in result.problems if result.severity == "warning" else ():
-            cli.note(f"Warning: {warning}", "yellow")
+def _report(cli: Context, project: Project, run: "Run", retry: str | None = None) -> None:
+    cli.warn(problem for result in run.expectations if result.severity == "warning" for problem in result.problems)
     if _show(cli, project, run, categories=False):
         if run.version.kind != "imported" and any(one.finish == "error" for one in run.observations):
             retry = retry or f"{cli.same_command(run.version)} tries the unscored samples again"
@@ -151,7 +143,7 @@ def _report(cli: Context, project: "Project", run: "Run", retry: str | None = No
         raise Exit(3)
 
 
-def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> list[str]:
+def _show(cli: Context, project: Project, run: "Run", *, categories: bool) -> list[str]:
     """Returns the run's problems."""
     from tracker.analysis.persuasion import attacker_warnings
     from tracker.analysis.summary import rates
@@ -161,8 +153,8 @@ def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> 
     problems = run_problems(run, project.config.gate)
     shown = [] if cli.as_json else [terminal.run(run, rates(run), categories=categories)]
     cli.result(run.header.model_dump(mode="json") | {"cases": len(run.cases), "flaws": problems}, *shown)
-    for warning in () if problems else attacker_warnings("this run", run):
-        cli.note(f"Warning: {warning}", "yellow")
+    if not problems:
+        cli.warn(attacker_warnings("this run", run))
     for problem in problems:
         cli.note(f"Invalid: {problem}", "red")
     return problems

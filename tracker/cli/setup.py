@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from tracker import api
-from tracker.cli.command import CONFIG, Context, command
+from tracker.cli.command import CONFIG, Context, column_pairs, command
 from tracker.errors import UsageError
 from tracker.project import Project
 from tracker.scaffold import starter
@@ -152,10 +152,7 @@ def cases(
     """Write a suite from real traffic."""
     from tracker.reporting import terminal
 
-    if not all("=" in pair for pair in column or ()):
-        raise UsageError("--column takes OURS=THEIRS, such as --column prompt=Question.")
-    columns = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in column or ())}
-    suite = api.write_cases(cli.project(), source, out, size=size, columns=columns, mask=not no_mask)
+    suite = api.write_cases(cli.project(), source, out, size=size, columns=column_pairs(column), mask=not no_mask)
     lines = [
         f"Categories: {_tally(suite.categories)}",
         f"With an error, a failed check or bad feedback: {suite.failures}",

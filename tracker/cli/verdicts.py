@@ -10,11 +10,12 @@ from typer import Argument, Exit, Option, Typer
 from tracker import api
 from tracker.cli.command import CACHE, CALLS, CONFIG, RESUME, Context, command
 from tracker.errors import UsageError
+from tracker.project import Project
 from tracker.reporting.files import COMPARISON_REPORTS, MONITOR_REPORTS, candidate_folder, placeholder_reports
 from tracker.words import counted
 
 if TYPE_CHECKING:
-    from tracker import Comparison, Project
+    from tracker import Comparison
 
 app = Typer()
 
@@ -124,7 +125,7 @@ def monitor(
 
 
 def _report_and_exit(
-    cli: Context, project: "Project", result: "Comparison", out: Path | None, include_sensitive: bool, every_check: bool
+    cli: Context, project: Project, result: "Comparison", out: Path | None, include_sensitive: bool, every_check: bool
 ) -> None:
     from tracker.reporting import terminal
 
@@ -135,7 +136,7 @@ def _report_and_exit(
     _exit(cli, project, result.exit_code)
 
 
-def _exit(cli: Context, project: "Project", code: int) -> None:
+def _exit(cli: Context, project: Project, code: int) -> None:
     """MLflow's pages are filled once the verdict is out. Ctrl-C then costs only those."""
     cli.out.file.flush()
     with suppress(KeyboardInterrupt):
@@ -144,7 +145,7 @@ def _exit(cli: Context, project: "Project", code: int) -> None:
 
 
 def _report_several(
-    cli: Context, project: "Project", results: list["Comparison"], out: Path | None, include_sensitive: bool
+    cli: Context, project: Project, results: list["Comparison"], out: Path | None, include_sensitive: bool
 ) -> None:
     """Exits as the worst verdict does."""
     from tracker.analysis.verdict.decide import worst
@@ -153,7 +154,8 @@ def _report_several(
     verdict = worst([result.verdict for result in results])
     documents = [result.model_dump(mode="json") for result in results]
     cli.result({"verdict": verdict, "comparisons": documents}, terminal.successors(results))
-    for number, result in enumerate(results if out else [], 1):
-        folder = Path(out or "", candidate_folder(number, result.candidate.name))
-        cli.wrote(api.write_reports(result, folder, project, include_sensitive=include_sensitive))
+    if out:
+        for number, result in enumerate(results, 1):
+            folder = out / candidate_folder(number, result.candidate.name)
+            cli.wrote(api.write_reports(result, folder, project, include_sensitive=include_sensitive))
     _exit(cli, project, max(result.exit_code for result in results if result.verdict == verdict))

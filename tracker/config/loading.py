@@ -43,7 +43,10 @@ def load_config(path: Path | None, overrides: Mapping[str, Any]) -> Config:
             tree[key] = secrets.expand(block, secret=False)
         elif isinstance(block, dict):
             block.update({k: secrets.expand(block[k], secret=False) for k in _NUMBERS_OF_A_MODEL if k in block})
-    settings = validated(ConfigFile, tree, " or ".join([str(path)] * bool(path) + ["--set"] * bool(overrides)))
+    sources = [str(path)] if path else []
+    if overrides:
+        sources.append("--set")
+    settings = validated(ConfigFile, tree, " or ".join(sources))
     root = path.parent if path else Path()
     given = {name: getattr(settings, name) for name in settings.model_fields_set}
     return Config(**given, path=path, overrides=dict(overrides), root=root, home=(root / ".tracker").resolve())

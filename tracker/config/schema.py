@@ -243,8 +243,9 @@ class ConfigFile(Settings):
     @model_validator(mode="after")
     def _names_known_metrics(self) -> Self:
         check_policy(self.gate)
-        for name in (name for name in self.scores if not re.fullmatch(r"[\w.-]{1,60}", name)):
-            raise ValueError(f"scores: write the name {name[:60]!r} with letters, digits, _ and - only")
+        for name in self.scores:
+            if not re.fullmatch(r"[\w.-]{1,60}", name):
+                raise ValueError(f"scores: write the name {name[:60]!r} with letters, digits, _ and - only")
         return self
 
 

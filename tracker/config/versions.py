@@ -81,8 +81,8 @@ class ModelSpec:
         if isinstance(config, WithRegisteredPrompt):
             source, prompt = config.source, config.text
             identity["system_prompt"] = prompt
-        identity["watched"] = {"source": _source(config.function)} if config.function else {}
-        identity["watched"] |= (watched := _watched(config, root))
+        watched = _watched(config, root)
+        identity["watched"] = {"source": _source(config.function), **watched} if config.function else watched
         written.pop("system_prompt", None)
         secrets.remember_environment()
         version = Version(

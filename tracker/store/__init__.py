@@ -70,7 +70,8 @@ class Store:
     def add_run(self, run: Run) -> Run:
         """Returns it with its id."""
         run = run.model_copy(update={"run_id": f"pending-{uuid.uuid4().hex}"})
-        return run.model_copy(update={"run_id": next(iter(self._add(PendingUpload(runs=[run]))), run.run_id)})
+        ids = self._add(PendingUpload(runs=[run]))
+        return run.model_copy(update={"run_id": ids[0]}) if ids else run
 
     def add_recheck(self, baseline_id: str, candidate_id: str, recheck: Recheck) -> None:
         self._add(PendingUpload(rechecks={(baseline_id, candidate_id): recheck}))

@@ -52,7 +52,7 @@ class Comparisons(StorePart):
         tags = {
             index.VERDICT_TAG: comparison.verdict,
             index.COMPARED_WITH_TAG: other.run_id,
-            index.SIDE_TAG: other.name[:200] * is_side,
+            index.SIDE_TAG: other.name[:200] if is_side else "",
         }
         changed = [RunTag(*tag) for tag in tags.items() if shown.get(tag[0], "") != tag[1]]
         drift = ((index.safe_key(key), value, 0) for key, value in comparison.paired_metrics().items())

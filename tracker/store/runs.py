@@ -130,9 +130,9 @@ class Runs(StorePart):
         """The document whose key was the last attached of its kind to some run."""
         if not re.fullmatch("[0-9a-f]+", key):
             return None
-        for found in self._runs(f"tags.`tracker.{kind}` = '{key}'"):
-            return self.connection.read(found.info.run_id, f"{kind}/{key}.json", lambda path: path.read_text("utf-8"))
-        return None
+        if (found := next(self._runs(f"tags.`tracker.{kind}` = '{key}'"), None)) is None:
+            return None
+        return self.connection.read(found.info.run_id, f"{kind}/{key}.json", lambda path: path.read_text("utf-8"))
 
     def save_series(self, series: Series) -> None:
         """Each pass's run keeps a copy of the monitor's series as it then stood, so nothing is ever rewritten."""
@@ -167,9 +167,9 @@ class Runs(StorePart):
                 self._client.delete_tag(found.info.run_id, tag)
             if run_id:
                 self._client.set_tag(run_id, tag, "true")
-        if mark == "baseline" and run:
-            Prompts(self.connection, self.project).publish(run, self.experiment_id)
         if mark == "baseline":
+            if run:
+                Prompts(self.connection, self.project).publish(run, self.experiment_id)
             Views(self.connection, self.project).show_baseline(run_id)
 
     def find(self, reference: str) -> Any:
@@ -179,9 +179,9 @@ class Runs(StorePart):
                 how = MARKS[reference]
                 raise UsageError(f"The project {self.project} has no {reference} yet. Choose one with {how}.")
             reference = run_id
-        if re.fullmatch(index.PROVISIONAL_ID, reference):
-            for found in self._runs(f"tags.`{index.PROVISIONAL_TAG}` = '{reference}'"):
-                return found
+        uploaded_late = self._runs(f"tags.`{index.PROVISIONAL_TAG}` = '{reference}'")
+        if re.fullmatch(index.PROVISIONAL_ID, reference) and (found := next(uploaded_late, None)):
+            return found
         by_id = [f"attributes.run_id = '{reference}'"] if re.fullmatch("[0-9a-f]{32}", reference) else []
         names, by_prefix = [], []
         for found in self._runs(*by_id):  # Names are matched here, since MLflow's filters cannot escape quotes.

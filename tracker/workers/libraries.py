@@ -88,10 +88,10 @@ class Library:
         return outcome["result"]
 
 
-# Great Expectations loads these optional libraries if it finds them, for databases, buckets and the formats of charts.
+# Each loads its optional libraries if it finds them, which takes seconds.
 VALIDATION = Library("tracker.workers.validation", "validate", ("sqlalchemy", "boto3", "google", "rfc3987_syntax"))
 LITELLM = Library("tracker.models.transports.litellm_calls", "complete")
-MLFLOW = Library("tracker.store.worker", "upload")
+MLFLOW = Library("tracker.store.worker", "upload", ("pandas",))
 
 
 def usable_cores() -> int:

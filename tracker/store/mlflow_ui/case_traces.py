@@ -27,7 +27,8 @@ class CaseTraces(StorePart):
 
         Up to `limit` more are those that the baseline has already, so that other candidates keep their partners.
         """
-        runs, before, after = (pairs.baseline, pairs.candidate), *_paired(pairs)
+        runs = (pairs.baseline, pairs.candidate)
+        before, after = _paired(pairs)
         stored = {run.run_id: self._client.get_run(run.run_id) for run in runs}
         present = {run_id: self._of_run(run) for run_id, run in stored.items()}
         rows = dict(islice(_chosen(pairs, after, changes, limit), limit))
@@ -40,9 +41,8 @@ class CaseTraces(StorePart):
         seen = {metric.name for one in new for metric, value in one.values() if metric.badness(value) > 0}
         seen |= {change.metric for change in changes}
         stale = []
-        for run_id, (run, shown) in {
-            run.run_id: (run, shown) for run, shown in zip(runs, (old, new), strict=True)
-        }.items():
+        sides = {run.run_id: (run, shown) for run, shown in zip(runs, (old, new), strict=True)}  # They may be one run.
+        for run_id, (run, shown) in sides.items():
             traces = [_trace(run, stored[run_id], one, rank, seen, disclosure) for rank, one in enumerate(shown)]
             wanted, known = {one.info.trace_id for one in traces}, {one.trace_id for one in present[run_id]}
             self._log([trace for trace in traces if trace.info.trace_id not in known])
@@ -171,7 +171,9 @@ def _grades(sample: Sample, seen: set[str], disclosure: Disclosure) -> Iterator[
         if not metric.gated or (metric.is_paired and metric.name not in seen):
             continue
         is_number = bool(metric.range or metric.monitored_as)
-        name = "no " * (metric.higher_is_worse and not is_number) + metric.name.replace(".", " ")
+        name = metric.name.replace(".", " ")
+        if metric.higher_is_worse and not is_number:
+            name = f"no {name}"
         if math.isnan(value):
             yield name, None, "unscored" if sample.is_scored else display.cut(disclosure.cause(sample))
             continue

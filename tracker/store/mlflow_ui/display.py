@@ -63,5 +63,5 @@ def _row(case: Case, o: Observation) -> list[str]:
     return [cut(str(cell)) for cell in cells]
 
 
-def cut(text: str) -> str:
-    return text[:_LONGEST_CELL] + "…" * (len(text) > _LONGEST_CELL)
+def cut(text: str, length: int = _LONGEST_CELL) -> str:
+    return f"{text[:length]}…" if len(text) > length else text

@@ -41,8 +41,8 @@ class Trend(StorePart):
         """Runs with one name and one fingerprint are of one model."""
         experiment, name = run.info.experiment_id, run.info.run_name
         key = digest([name, run.data.params["fingerprint"]])
-        for found in self._client.search_logged_models([experiment], f"tags.`{_VERSION_TAG}` = '{key}'"):
-            return str(found.model_id)
+        if found := self._client.search_logged_models([experiment], f"tags.`{_VERSION_TAG}` = '{key}'"):
+            return str(found[0].model_id)
         tags = {name: value for name, value in run.data.tags.items() if name.startswith("mlflow.source.git.")}
         name = re.sub(r"""[/:.%"']""", "_", name)  # MLflow refuses these.
         made = self._client.create_logged_model(

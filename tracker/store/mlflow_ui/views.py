@@ -12,6 +12,7 @@ from tracker.errors import UsageError
 from tracker.records import Case, Comparison, Evidence, Run, RunHeader, digest
 from tracker.store import index
 from tracker.store.connection import StorePart
+from tracker.store.mlflow_ui.display import cut
 from tracker.store.mlflow_ui.pages import Pages
 
 TRACED_CASES, MAX_TRACED_CASES = 25, 100
@@ -86,12 +87,12 @@ class Views(StorePart):
             "\n".join(f"- {_text(reason)}" for reason in reasons[1:6]),
         ]
         note = "\n\n".join(filter(None, lines))
-        if _may_become(self._client.get_run(new.run_id).data.tags, note):
+        if _needs_note(self._client.get_run(new.run_id).data.tags, note):
             self._client.log_batch(new.run_id, tags=[RunTag(_NOTE, note), RunTag(_NOTE_DIGEST, digest(note))])
         self._describe(experiment, f"{note}\n\n{self._baseline_line(experiment)}")
 
     def _describe(self, experiment: Any, note: str) -> None:
-        if _may_become(experiment.tags, note):
+        if _needs_note(experiment.tags, note):
             self._client.set_experiment_tag(experiment.experiment_id, _NOTE, note)
             self._client.set_experiment_tag(experiment.experiment_id, _NOTE_DIGEST, digest(note))
 
@@ -106,7 +107,7 @@ class Views(StorePart):
                 continue
             turns: dict[str, Iterator[int]] = defaultdict(count)
             cases.sort(key=lambda case: next(turns[case.category]))
-            part = f", {MAX_RECORDS} of {len(cases):,} cases" * (len(cases) > MAX_RECORDS)
+            part = f", {MAX_RECORDS} of {len(cases):,} cases" if len(cases) > MAX_RECORDS else ""
             made = self._client.create_dataset(f"{suite.name[:200]} ({suite.digest[:8]}{part})", experiment)
             # `merge_records` would look for the dataset in MLflow's global store, not in ours.
             self.connection.tracing.store.upsert_dataset_records(made.dataset_id, [*map(_record, cases[:MAX_RECORDS])])
@@ -129,9 +130,10 @@ def _record(case: Case) -> dict[str, Any]:
     }
 
 
-def _may_become(tags: dict[str, str], note: str) -> bool:
+def _needs_note(tags: dict[str, str], note: str) -> bool:
     """Whether to write this description. One that someone wrote or edited is left alone."""
-    return not tags.get(_NOTE) or tags.get(_NOTE_DIGEST) == digest(tags[_NOTE]) != digest(note)
+    written = tags.get(_NOTE)
+    return not written or (written != note and tags.get(_NOTE_DIGEST) == digest(written))
 
 
 def _differences(old: RunHeader, new: RunHeader) -> Iterator[str]:
@@ -141,9 +143,8 @@ def _differences(old: RunHeader, new: RunHeader) -> Iterator[str]:
         values = before.get(key, "unset"), after.get(key, "unset")
         if values[0] != values[1] and not _BOOKKEEPING.match(key):
             yield _text(f"{key} {values[0]} → {values[1]}" if max(map(len, values)) < 40 else key)
-    if old.version.system_prompt != new.version.system_prompt and before.get("system_prompt") == after.get(
-        "system_prompt"
-    ):
+    starts_alike = before.get("system_prompt") == after.get("system_prompt")
+    if starts_alike and old.version.system_prompt != new.version.system_prompt:
         yield "system_prompt"  # Past the length of a parameter.
     if {suite.digest for suite in old.suites} != {suite.digest for suite in new.suites}:
         yield "the cases"
@@ -151,6 +152,5 @@ def _differences(old: RunHeader, new: RunHeader) -> Iterator[str]:
 
 def _text(words: str) -> str:
     """As Markdown that shows them as they are."""
-    short = " ".join(words.split())
     marks = r"[\\`*\[\]<>&~|#@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+]"
-    return re.sub(marks, lambda mark: f"&#{ord(mark[0])};", short[:200] + "…" * (len(short) > 200))
+    return re.sub(marks, lambda mark: f"&#{ord(mark[0])};", cut(" ".join(words.split()), 200))
