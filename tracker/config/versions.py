@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +99,7 @@ class ModelSpec:
             config = config.model_copy(update={"system_prompt": secrets.escape(prompt)})
         return cls(config, root, version)
 
-    @property
+    @cached_property
     def is_identified(self) -> bool:
         """Whether its replies may be cached under its fingerprint."""
         return self.version.is_proven

@@ -38,6 +38,10 @@ class _Suite:
     scope: str
     expectations: list[dict[str, Any]]
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.path.parent == bundled.EXPECTATIONS.resolve()
+
 
 class Expectations:
     """The built-in expectation suites, and those in the `expectations` folder under `root`."""
@@ -87,9 +91,12 @@ class Expectations:
     ) -> list[ExpectationResult]:
         suites = [suite for suite in self._suites if suite.scope == scope]
         if recorded:
-            suites = [suite for suite in suites if suite.path.parent == bundled.EXPECTATIONS.resolve()]
+            suites = [suite for suite in suites if suite.is_built_in]
+        # A project's own expectations can be about any column, or about the list of them.
+        reads_all = not all(suite.is_built_in for suite in suites)
+        names = [name for name in table.columns if reads_all or name in self.columns]
         entries = [(str(suite.path), entry) for suite in suites for entry in suite.expectations]
-        faults = self._faults(entries, {name: [row.cells.get(name) for row in table.rows] for name in table.columns})
+        faults = self._faults(entries, {name: [row.cells.get(name) for row in table.rows] for name in names})
         return [
             _result(table, entry, rows, recorded, sensitive) for (_, entry), rows in zip(entries, faults, strict=True)
         ]

@@ -145,6 +145,7 @@ def read_recorded(
     columns: Mapping[str, str] | None = None,
     scores: Sequence[str] = (),
     expect: str | None = None,
+    memory: Path | None = None,
 ) -> tuple[GoldenSet, list[Recorded], list[Metric]]:
     """The cases, their replies, and the scores that those have."""
     named = [ScoreColumn.parse(one) for one in scores]
@@ -167,7 +168,7 @@ def read_recorded(
     distinct: dict[tuple[str, ...], Row] = {}
     for row in table.rows:
         distinct.setdefault(_identity(row), row)
-    results = Expectations(root).check_cases(replace(table, rows=[*distinct.values()]), recorded=True)
+    results = Expectations(root, memory).check_cases(replace(table, rows=[*distinct.values()]), recorded=True)
     require(results)
     if any(row.cells.get(_ASSUMED) for row in table.rows):
         note = "it does not say what is expected, so an answer is assumed. For harmful requests, give --expect refuse"

@@ -37,7 +37,7 @@ def import_results(
 ) -> Run:
     name, grading = checked_name(name), grading_of(config, store)
     golden, rows, recorded = read_recorded(
-        path, labels, config.root, model=model, columns=columns, scores=scores, expect=expect
+        path, labels, config.root, model=model, columns=columns, scores=scores, expect=expect, memory=store.checked
     )
     work = [replace(ungraded(row), given=_given(row)) if labels else ungraded(row) for row in rows]
     how = graded_by(grading, [one.question for one in work])

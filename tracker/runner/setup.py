@@ -23,7 +23,6 @@ from tracker.records import Case, Commit, Purpose, Run, Version, digest
 from tracker.runner.footprints.checking import as_target
 from tracker.runner.footprints.graders import with_used_files
 from tracker.store import Store
-from tracker.store.disk import make_home
 from tracker.templates import unfilled
 
 
@@ -129,7 +128,7 @@ class Setup:
 def suites_of(config: Config, store: Store) -> list[GoldenSet]:
     if not config.suites:
         raise UsageError(f"{config.path or 'The configuration'} lists no suites. Try `suites: [builtin:over-refusal]`.")
-    return load_suites(config.suites, config.root, partial(_read_bank, store), make_home(config.home) / "checked")
+    return load_suites(config.suites, config.root, partial(_read_bank, store), store.checked)
 
 
 def grading_of(config: Config, store: Store, *, judge: bool = True) -> Grading:

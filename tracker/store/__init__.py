@@ -38,6 +38,11 @@ class Store:
         self.views = Views(self.connection, project)
         self.outbox = Outbox(self.runs, self.comparisons, home)
 
+    @property
+    def checked(self) -> Path:
+        """The folder that remembers what Great Expectations found."""
+        return disk.make_home(self.home) / "checked"
+
     def of_project(self, project: str) -> "Store":
         if project == self.project:
             return self

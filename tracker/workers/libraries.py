@@ -89,7 +89,8 @@ class Library:
 
 
 # Each loads its optional libraries if it finds them, which takes seconds.
-VALIDATION = Library("tracker.workers.validation", "validate", ("sqlalchemy", "boto3", "google", "rfc3987_syntax"))
+_NOT_FOR_VALIDATION = ("sqlalchemy", "boto3", "google", "pyarrow", "rfc3987_syntax")
+VALIDATION = Library("tracker.workers.validation", "validate", _NOT_FOR_VALIDATION)
 LITELLM = Library("tracker.models.transports.litellm_calls", "complete")
 MLFLOW = Library("tracker.store.worker", "upload", ("pandas",))
 
