@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tracker.api import *  # noqa: F403
     from tracker.errors import *  # noqa: F403
-    from tracker.project import Project
     from tracker.records import Comparison, Run
 
 __all__ = [  # noqa: F405

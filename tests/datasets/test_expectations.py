@@ -6,6 +6,7 @@ import pytest
 from support import facts, prompts
 
 import tracker
+from tracker.workers.libraries import VALIDATION
 
 
 @pytest.fixture
@@ -150,3 +151,16 @@ def test_the_built_in_suites_meet_every_expectation(workspace):
     for suite, (cases, categories) in zip(report["suites"], least.values(), strict=True):
         assert suite["cases"] >= cases
         assert suite["categories"] >= categories
+
+
+def test_rows_that_were_checked_are_not_checked_again_under_another_name(project, monkeypatch):
+    cases = prompts(billing=10)
+    cases[1]["id"] = cases[0]["id"]
+    project.write_csv("cases.csv", cases)
+    first = project.tracker("validate")
+    monkeypatch.setattr(VALIDATION, "call", lambda *arguments: pytest.fail("Great Expectations was asked again"))
+    project.write_csv("moved.csv", cases)
+    again = project.tracker("validate", "moved.csv")
+
+    assert (again.code, again.err) == (3, first.err.replace("cases.csv", "moved.csv"))
+    assert "the id is used more than once" in again.err

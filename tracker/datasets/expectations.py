@@ -92,8 +92,8 @@ class Expectations:
         suites = [suite for suite in self._suites if suite.scope == scope]
         if recorded:
             suites = [suite for suite in suites if suite.is_built_in]
-        # A project's own expectations can be about any column, or about the list of them.
-        reads_all = not all(suite.is_built_in for suite in suites)
+        # A project's own expectations, and the condition on judgements, can read columns that they do not name.
+        reads_all = scope == "judgements" or not all(suite.is_built_in for suite in suites)
         names = [name for name in table.columns if reads_all or name in self.columns]
         entries = [(str(suite.path), entry) for suite in suites for entry in suite.expectations]
         faults = self._faults(entries, {name: [row.cells.get(name) for row in table.rows] for name in names})

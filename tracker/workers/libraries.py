@@ -88,11 +88,10 @@ class Library:
         return outcome["result"]
 
 
-# Each loads its optional libraries if it finds them, which takes seconds.
-_NOT_FOR_VALIDATION = ("sqlalchemy", "boto3", "google", "pyarrow", "rfc3987_syntax")
-VALIDATION = Library("tracker.workers.validation", "validate", _NOT_FOR_VALIDATION)
+# Great Expectations loads these optional libraries if it finds them, which takes seconds.
+VALIDATION = Library("tracker.workers.validation", "validate", ("sqlalchemy", "boto3", "google", "rfc3987_syntax"))
 LITELLM = Library("tracker.models.transports.litellm_calls", "complete")
-MLFLOW = Library("tracker.store.worker", "upload", ("pandas",))
+MLFLOW = Library("tracker.store.worker", "upload")
 
 
 def usable_cores() -> int:
