@@ -160,7 +160,7 @@ def test_rows_that_were_checked_are_not_checked_again_under_another_name(project
     first = project.tracker("validate")
     monkeypatch.setattr(VALIDATION, "call", lambda *arguments: pytest.fail("Great Expectations was asked again"))
     project.write_csv("moved.csv", cases)
-    again = project.tracker("validate", "moved.csv")
+    again = project.tracker("validate", "--set", "suites=[moved.csv]")
 
     assert (again.code, again.err) == (3, first.err.replace("cases.csv", "moved.csv"))
     assert "the id is used more than once" in again.err
