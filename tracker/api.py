@@ -134,24 +134,26 @@ def runs(project: Project, limit: int | None = None) -> list[RunSummary]:
     return store.runs.history(limit)
 
 
-def compare(project: Project, baseline: Run | str, candidate: Run | str) -> Comparison:
-    """The verdict on two stored runs. Calls no model.
+def compare(project: Project, baseline: Run | str, candidate: Run | str, *, progress: Progress = silent) -> Comparison:
+    """The verdict on two stored runs. Calls no model but the judge, if there is one.
 
     Runs that were compared before keep their recheck and anchor, and their policy unless the project sets one.
     A policy given in the overrides is a what-if: its verdict is not stored, and replaces none.
     """
-    result = compare_without_pages(project, baseline, candidate)
+    result = compare_without_pages(project, baseline, candidate, progress)
     project.store.draw_pages()
     return result
 
 
-def compare_without_pages(project: Project, baseline: Run | str, candidate: Run | str) -> Comparison:
+def compare_without_pages(
+    project: Project, baseline: Run | str, candidate: Run | str, progress: Progress
+) -> Comparison:
     """For the command, which prints the verdict before it fills MLflow's pages."""
     from tracker.gating import comparing
     from tracker.records.evidence import GateResult
 
     old, new = load_run(project, baseline), load_run(project, candidate)
-    return GateResult.of(*comparing.compare(*_open(project), old, new))
+    return GateResult.of(*comparing.compare(*_open(project), old, new, progress))
 
 
 def gate(
