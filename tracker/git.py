@@ -69,6 +69,14 @@ def has_path(repository: Path, sha: str, path: Path) -> bool:
     return bool(file_names(repository, "ls-tree", "--end-of-options", sha, str(path)))
 
 
+def file_at(folder: Path, sha: str, name: str) -> bytes | None:
+    """What a commit holds under a path from `folder`."""
+    with suppress(FileNotFoundError, subprocess.CalledProcessError):
+        command = ["git", "cat-file", "blob", "--end-of-options", f"{sha}:./{name}"]
+        return subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+    return None
+
+
 def differs_from(repository: Path, sha: str, *paths: Path) -> bool:
     """Whether the work tree's tracked files, or only those under `paths`, are not the commit's."""
     return git(repository, "diff", "--quiet", "--end-of-options", sha, "--", *(f":(literal){p}" for p in paths)) is None

@@ -126,9 +126,9 @@ def test_a_change_in_code_is_blamed_and_the_prompts_edit_is_not(workspace):
     assert (
         "Files that changed: bot.py" in workspace.tracker("gate", "--out=out", "--set=target.system_prompt=Hello.").out
     )
-    assert "file bot.py" in (workspace.path / "out" / "comment.md").read_text()
+    assert "@@ bot.py:2 @@" in (workspace.path / "out" / "comment.md").read_text()
     result = workspace.tracker("bisect", "--json").json
-    assert [(one["kind"], one["added"]) for one in result["culprits"]] == [("code", "bot.py, as in the candidate")]
+    assert {(one["kind"], one["file"], one["line"]) for one in result["culprits"]} == {("text", "bot.py", 2)}
 
 
 def test_a_word_that_was_replaced_in_every_line_of_a_long_prompt_is_an_edit_in_each():

@@ -180,6 +180,8 @@ class Redactor:
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in SIDES}
         update["warnings"] = _with_ids(comparison.warnings, self._quoted)
         update["decisions"] = tuple(one.model_copy(update={"prompt": None}) for one in comparison.decisions)
+        if self._kinds & {"system-prompt", "prompts"}:
+            update["edits"] = ()
         if self._hides_examples:
             update["changes"] = ()
         elif self._shows_private_text(comparison):

@@ -13,6 +13,7 @@ from tracker.analysis.verdict.validity import comparison_problems
 from tracker.config import Config, ModelSpec
 from tracker.errors import UsageError
 from tracker.gating.decisions import Decisions, read_decisions
+from tracker.gating.edited_files import with_edits
 from tracker.gating.recheck.paired import with_paired_evidence
 from tracker.gating.reuse import derive, derived_before
 from tracker.progress import Progress, silent
@@ -55,6 +56,11 @@ def compare(
         if config.judge or not config.side_by_side:
             evidence = _with_paired_evidence(evidence, policy, config, store, progress)
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
+    comparison = (
+        comparison.model_copy(update={"edits": earlier.edits})
+        if earlier and earlier.edits
+        else with_edits(comparison, config)
+    )
     is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
     return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
 

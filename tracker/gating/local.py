@@ -4,6 +4,7 @@ from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
 from tracker.gating.comparing import save_comparison
 from tracker.gating.decisions import Decisions, read_decisions
+from tracker.gating.edited_files import with_edits
 from tracker.gating.gather import Versions, gather, load_anchor
 from tracker.gating.standing import in_turn, stops_the_change
 from tracker.progress import Progress
@@ -34,7 +35,7 @@ def gate_locally(
             comparison = decide(evidence, config.policy)
             if stops_the_change(comparison):
                 break
-        comparison = save_comparison(comparison, evidence, store, *versions.notices)
+        comparison = save_comparison(with_edits(comparison, config), evidence, store, *versions.notices)
         if comparison.verdict == "invalid":
             session.keep_journals_after_outage()
         return comparison, evidence

@@ -36,7 +36,14 @@ def folder_with_code(run: Run, current: ModelSpec, session: Session) -> Path:
     new = current.version.watched.keys() - run.version.watched.keys()
     if not (has_edits or new or any(changed_files(footprint, work))):
         return current.root
+    return copy_of_code(run, current, session)
 
+
+def copy_of_code(run: Run, current: ModelSpec, session: Session) -> Path:
+    """The same, and always outside the work tree."""
+    work, footprint = Tree(current.root), _footprint(run)
+    commit = run.commit if run.commit and git.has_commit(work.top, run.commit.sha) else None
+    new = current.version.watched.keys() - run.version.watched.keys()
     scratch = session.scratch_folder()
     (scratch / WORK_TREE_NOTE).write_text(str(work.top), encoding="utf-8")
     top = git.export(work.top, commit.sha, scratch) if commit else scratch / "tree"
@@ -105,7 +112,7 @@ def _footprint(run: Run) -> Footprint:
 def _put_back(copy: Tree, work: Tree, name: str, state: str, home: Path) -> None:
     """What this leaves out or wrong is found afterwards."""
     path = copy.path(name)
-    if state in (WRITTEN, FOLDER, copy.state(name)) or not _is_own(path, copy):
+    if state in (WRITTEN, FOLDER, copy.state(name)) or not is_own(path, copy):
         return
     with suppress(OSError):
         _remove(path)
@@ -139,7 +146,7 @@ def _lend(folder: Path, copy: Tree, work: Tree, absent: Collection[str]) -> None
 def _match_listing(copy: Tree, name: str, entries: Collection[str]) -> None:
     """An entry that has gone was never read, so an empty file stands for it."""
     folder = copy.path(name)
-    if listing(folder) == tuple(entries) or not _is_own(folder, copy):
+    if listing(folder) == tuple(entries) or not is_own(folder, copy):
         return
     if folder.is_symlink():
         lent = folder.resolve()
@@ -154,7 +161,7 @@ def _match_listing(copy: Tree, name: str, entries: Collection[str]) -> None:
         (folder / entry).touch()
 
 
-def _is_own(path: Path, copy: Tree) -> bool:
+def is_own(path: Path, copy: Tree) -> bool:
     """Whether it can be replaced with no link leading that into the work tree."""
     return path == copy.top or path.parent.resolve().is_relative_to(copy.top)
 

@@ -7,6 +7,7 @@ from pydantic import Field, computed_field, model_validator
 
 from tracker.records.base import Record
 from tracker.records.decisions import Acceptance, Unguarded
+from tracker.records.edits import Edit
 from tracker.records.metrics import metric_key
 from tracker.records.policy import Policy, Resource, Waiver
 from tracker.records.results import Result, raise_unless_allowed
@@ -412,6 +413,8 @@ class Comparison(Result):
     groups: tuple[FailureGroup, ...] = ()
     changed: int = 0
     changes: tuple[Change, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    """What changed in the target's files, as far as that may be shown."""
     baseline: RunHeader
     baseline_age_days: float
     candidate: RunHeader

@@ -230,14 +230,20 @@ def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
     for settings, version in ((old, before), (new, after)):
         if version.registered_prompt:
             settings["registered prompt"] = version.registered_prompt.uri
-    for name in after.files_changed_since(before):
+    shown = {edit.file for edit in comparison.edits}
+    for name in (name for name in after.files_changed_since(before) if name not in shown):
         old[f"file {name}"], new[f"file {name}"] = (side.watched.get(name, "absent") for side in (before, after))
     return [(key, old.get(key, "unset"), new.get(key, "unset")) for key in new | old if old.get(key) != new.get(key)]
 
 
 def prompt_diff(comparison: Comparison) -> list[str]:
+    """Of the system prompt, and then of the target's files."""
     old, new = (prompt.splitlines() for prompt in public_prompts(comparison))
-    return list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
+    lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
+    for edit in comparison.edits:
+        lines.append(f"@@ {edit.place} @@")
+        lines += [f"-{line}" for line in edit.removed.splitlines()] + [f"+{line}" for line in edit.added.splitlines()]
+    return lines
 
 
 def _settings(version: Version) -> dict[str, str]:

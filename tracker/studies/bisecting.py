@@ -24,7 +24,7 @@ from tracker.runner.schedule import run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
-from tracker.studies.culprits import BATCH, MAX_CASES, MAX_SAMPLES, CannotTell, Edits, Search, find_culprits
+from tracker.studies.culprits import BATCH, MAX_CASES, MAX_SAMPLES, CannotTell, DoesNotRun, Edits, Search, find_culprits
 from tracker.studies.variants import Variants
 from tracker.words import counted, listed
 
@@ -49,8 +49,7 @@ def bisect(
     setup = Setup.of(config, store).with_suites(golden_sets(pairs.candidate))
     with Session(config, "bisect") as session:
         variants = Variants(pairs.baseline, pairs.candidate, setup.target, session)
-        difference = variants.difference
-        rows, edits = _worse_rows(pairs, comparison), len(difference)
+        rows, edits = _worse_rows(pairs, comparison), len(variants)
         halvings = math.ceil(math.log2(max(edits, 1)))
         budget = budget or 2 * MAX_SAMPLES * (halvings + 5)
 
@@ -68,9 +67,10 @@ def bisect(
             search = find_culprits(edits, len(rows), trials.ask)
             calls = trials.spent
     found = [
-        difference.edit(n).model_copy(update={"cause": number})
+        edit.model_copy(update={"cause": number})
         for number, cause in enumerate(search.causes, 1)
         for n in sorted(cause)
+        for edit in variants.edits(n)
     ]
     files = variants.unsplit_files
     elsewhere = f" These files changed too, and bisect cannot take that back: {listed(files)}." if files else ""
@@ -117,7 +117,7 @@ class _Trials:
             drawn, _ = run_sync(Evaluation(asking, self._session).run())
         except (ModelUnavailable, UsageError, ValueError) as error:
             said = secrets.scrub_error(str(error)).partition("\n")[0].rstrip(".")
-            raise CannotTell(f"A version with {len(edits)} of the edits cannot be called ({said}).") from None
+            raise DoesNotRun(f"A version with {len(edits)} of the edits cannot be called ({said}).") from None
         self.spent += len(jobs)
         self._progress(task, len(jobs), len(jobs))
         graded = {sample.key: sample for sample in self._samples(drawn)}

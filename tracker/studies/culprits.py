@@ -32,6 +32,10 @@ class CannotTell(Exception):
     """Its message says why."""
 
 
+class DoesNotRun(CannotTell):
+    """A version with only some of the edits does not load, or gives mostly errors. The search passes over it."""
+
+
 @dataclass(frozen=True)
 class Search:
     causes: tuple[Edits, ...]
@@ -48,15 +52,27 @@ class _Trials:
         self._ask, self.cases, self._most = ask, cases, most
         self.values: dict[Edits, list[tuple[int, float]]] = defaultdict(list)
         self._drawn: dict[Edits, int] = defaultdict(int)
+        self._broken: dict[Edits, DoesNotRun] = {}
 
     def draw(self, edits: Edits, total: int) -> None:
         """Until the version has this many samples."""
+        if edits in self._broken:
+            raise self._broken[edits]
         if cases := [self.cases[n % len(self.cases)] for n in range(self._drawn[edits], total)]:
-            values = zip(cases, self._ask(edits, cases), strict=True)
-            self.values[edits] += [(case, value) for case, value in values if value is not None]
-            self._drawn[edits] = total
-            if len(self.values[edits]) < total / 2:
-                raise CannotTell("A version with only some of the edits gave mostly errors.")
+            try:
+                values = zip(cases, self._ask(edits, cases), strict=True)
+                self.values[edits] += [(case, value) for case, value in values if value is not None]
+                self._drawn[edits] = total
+                if len(self.values[edits]) < total / 2:
+                    raise DoesNotRun("A version with only some of the edits gave mostly errors.")
+            except DoesNotRun as error:
+                self._broken[edits] = error
+                raise
+
+    def runs(self, edits: Edits) -> bool:
+        with suppress(DoesNotRun):
+            self.draw(edits, BATCH)
+        return edits not in self._broken
 
     def mean(self, edits: Edits) -> float:
         return fmean(value for _, value in self.values[edits])
@@ -127,19 +143,30 @@ def _with_causes_apart(search: Search, cases: int, ask: Ask) -> Search:
 def _cause(trials: _Trials, edits: list[int]) -> Edits:
     cause, before = _NONE, edits
     while before:
-        low, high = 0, len(before)
-        while high - low > 1:
-            middle = (low + high) // 2
-            ends = [cause | {*before[:end]} for end in (low, middle, high)]
-            is_first = _is_first_worse(trials, (ends[0], ends[1]), (ends[1], ends[2]))
-            low, high = (low, middle) if is_first else (middle, high)
-        cause, before = cause | {before[low]}, before[:low]
+        low, high = _worst_step(trials, cause, before)
+        cause, before = cause | {*before[low:high]}, before[:low]
+        if before and not trials.runs(cause):  # It needs one of the earlier edits, so those are taken out one by one.
+            cause, before = cause | {*before}, []
         if before and _is_first_worse(trials, (_NONE, cause), (cause, cause | {*before})):
             break
     for edit in sorted(cause, reverse=True):
-        if len(cause) > 1 and _is_first_worse(trials, (_NONE, rest := cause - {edit}), (rest, cause)):
+        rest = cause - {edit}
+        if rest and trials.runs(rest) and _is_first_worse(trials, (_NONE, rest), (rest, cause)):
             cause = rest  # Noise had led the search to this edit.
     return cause
+
+
+def _worst_step(trials: _Trials, cause: Edits, edits: list[int]) -> tuple[int, int]:
+    """Its first edit and the one after its last. It has several only if no version between them runs."""
+    low, high = 0, len(edits)
+    while True:
+        half = (low + high) // 2
+        places = sorted(range(low + 1, high), key=lambda place: abs(place - half))
+        if (middle := next((place for place in places if trials.runs(cause | {*edits[:place]})), None)) is None:
+            return low, high
+        ends = [cause | {*edits[:end]} for end in (low, middle, high)]
+        is_first = _is_first_worse(trials, (ends[0], ends[1]), (ends[1], ends[2]))
+        low, high = (low, middle) if is_first else (middle, high)
 
 
 def _is_first_worse(trials: _Trials, first: Step, second: Step) -> bool:

@@ -12,6 +12,7 @@ from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
 from tracker.gating.comparing import save_comparison
 from tracker.gating.decisions import FILE, Decisions, read_decisions, without_cases
+from tracker.gating.edited_files import with_edits
 from tracker.gating.gather import Versions, gather, load_anchor
 from tracker.gating.pull_request import environment
 from tracker.gating.pull_request.approvals import Approvals
@@ -164,7 +165,7 @@ class _Gate:
             comparison = self._reviewed(decide(evidence, policy))
             if stops_the_change(comparison):
                 break
-        return save_comparison(comparison, evidence, store, *versions.notices), evidence
+        return save_comparison(with_edits(comparison, head), evidence, store, *versions.notices), evidence
 
     def _pin_base(self) -> str | None:
         """Give the base what git does not show of it. Returns what stays in doubt."""

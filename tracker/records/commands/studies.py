@@ -4,6 +4,7 @@ from typing import Literal
 
 from tracker.records.base import Record
 from tracker.records.comparisons import Interval
+from tracker.records.edits import Edit
 from tracker.records.results import Result
 
 
@@ -191,17 +192,6 @@ class SelfTest(Result):
 
     def _rows(self) -> tuple[FaultResult, ...]:
         return self.faults
-
-
-class Edit(Record):
-    """One difference between two versions, as text. A side that lacks it is empty."""
-
-    kind: str
-    """`prompt`, `parameter`, `tool`, `model` or `setting`."""
-    removed: str
-    added: str
-    cause: int = 0
-    """Edits with the same number do their harm only together."""
 
 
 class Bisection(Result):

@@ -37,6 +37,7 @@ def report(
         curves=figures.psr_curves(comparison),
         trends=figures.trends(comparison, history) if comparison.evaluated else {},
         diff=prompt_diff(*(prompts if include_sensitive else public_prompts(comparison))),
+        edits=[(edit.place, prompt_diff(edit.removed, edit.added)) for edit in comparison.edits],
         cases=browser.cases() if browser else None,
         include_sensitive=include_sensitive,
     )

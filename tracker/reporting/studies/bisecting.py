@@ -15,14 +15,16 @@ def for_terminal(result: Bisection) -> RenderableType:
         parts += [plain(f"Cannot tell which edit did it. {result.doubt}", "yellow"), ""]
     for _, some in groupby(result.culprits or result.suspects, lambda edit: edit.cause):
         edits = list(some)
-        what = f"this edit to the {edits[0].kind}" if len(edits) == 1 else f"these {len(edits)} edits, only together"
+        what = f"this edit to {edits[0].place}" if len(edits) == 1 else f"these {len(edits)} edits, only together"
         parts.append(plain(f"{'Suspected' if result.doubt else 'Caused by'} {what}:", "bold"))
         for edit in edits:
+            if edit.file and len(edits) > 1:
+                parts.append(plain(edit.place, "dim"))
             name = "model: " if edit.kind == "model" else ""
             if edit.removed:
-                parts.append(bullets([name + edit.removed], "-", "red"))
+                parts.append(bullets((name + edit.removed).splitlines(), "-", "red"))
             if edit.added:
-                parts.append(bullets([name + edit.added], "+", "green"))
+                parts.append(bullets((name + edit.added).splitlines(), "+", "green"))
         parts.append("")
     if result.culprits:
         reverted = "that" if len(result.culprits) == 1 else "those"
