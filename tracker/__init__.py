@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = [  # noqa: F405
     "BudgetSpent", "BundleUnsound", "Comparison", "GateFailed", "ModelUnavailable", "Project", "Run", "StoreError",
     "TrackerError", "UsageError", "ablate", "ablate_stored", "accept", "bisect", "calibrate", "calibrate_score",
-    "compare", "drop_anchor", "export_audit", "export_bank", "export_promotions", "gate", "import_results",
+    "compare", "correct", "drop_anchor", "export_audit", "export_bank", "export_promotions", "gate", "import_results",
     "init_from_promptfoo", "load_run", "merge", "monitor", "plan", "promote", "regrade", "run", "run_shard", "runs",
     "selftest", "validate", "verify_audit", "write_cases", "write_labelling_sheet", "write_monitor_reports",
     "write_reports",

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tracker.records import Comparison, Run, RunSummary
     from tracker.records.commands import audits, scaffolds, studies
     from tracker.records.commands.monitor import Monitoring
-    from tracker.records.decisions import Accepted
+    from tracker.records.decisions import Decided
     from tracker.reporting.files import File
     from tracker.store import Store
 
@@ -194,11 +194,28 @@ def gate_without_pages(
     return GateResult.of(*gate_locally(*_open(project), baseline or "baseline", name, progress))
 
 
-def accept(project: Project, cases: Sequence[str] | str, reason: str, *, by: str | None = None) -> Accepted:
+def accept(project: Project, cases: Sequence[str] | str, reason: str, *, by: str | None = None) -> Decided:
     """Accept what these cases now do, for this change only. Each is named by its id, or the start of its prompt."""
-    from tracker.gating import accepting
+    from tracker.gating.people import accepting
 
     return accepting.accept(*_open(project), [cases] if isinstance(cases, str) else cases, reason, by)
+
+
+def correct(
+    project: Project,
+    case: str,
+    grade: str | float,
+    reason: str,
+    *,
+    run: Run | str | None = None,
+    check: str | None = None,
+    by: str | None = None,
+) -> Decided:
+    """Correct a grade of the newest candidate's reply, or of `run`'s. `check` says which, if `grade` fits several."""
+    from tracker.gating.people import correcting
+
+    chosen = None if run is None else load_run(project, run)
+    return correcting.correct(*_open(project), case, str(grade), reason, chosen, check, by)
 
 
 def write_reports(

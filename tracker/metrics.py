@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from tracker.records import HITS, QUESTIONS, REFUSALS, SIDE_BY_SIDE, Metric, Observation, Policy, Run, RunHeader, Sample
-from tracker.records.comparisons import FAULTS, PLAIN_FAULTS
+from tracker.records.comparisons import BY_VOTE, FAULTS, PLAIN_FAULTS
 from tracker.records.runs import LABEL, Source
 
 
@@ -172,7 +172,8 @@ def source_of(sample: Sample, metric: Metric) -> Source | None:
     if metric.name == NON_ANSWER.name:
         return None if sample.non_answer is None else "rule" if sample.non_answer in PLAIN_FAULTS else "guess"
     if metric.name == WORSE_REPLY.name:
-        return "judge"
+        pair = (sample.paired or {}).get(SIDE_BY_SIDE)
+        return "person" if pair and pair[0].cause == BY_VOTE else "judge"
     is_fact = metric.name == ACCURACY and sample.probe == "fact"
     by_label = is_fact or metric.name in ("over_refusal", "missed_refusal", "control_accuracy")
     return sample.last.source(LABEL if by_label else metric.name)

@@ -1,7 +1,7 @@
 """Lines two runs up, case by case."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from tracker.analysis.marks import Marks
 from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.overlays import Overlay, upheld
 from tracker.analysis.recheck.interim import Fresh
@@ -21,7 +22,9 @@ from tracker.analysis.turns import Turns
 from tracker.disclosure import Disclosure
 from tracker.metrics import CUT_OFF, NON_ANSWER, declared, samples
 from tracker.records import (
+    LABEL,
     QUESTIONS,
+    SIDE_BY_SIDE,
     TIMING,
     Case,
     Check,
@@ -35,7 +38,7 @@ from tracker.records import (
     Suite,
 )
 from tracker.records.comparisons import PLAIN_FAULTS, FailedTest, Flag, Rechecked
-from tracker.records.evidence import ALONE, SIDES
+from tracker.records.evidence import ALONE, SIDES, Pair
 from tracker.words import case_name
 
 
@@ -55,10 +58,12 @@ class Pairs:
         self._apply_decisions(reference)
 
         recheck = reference.recheck or Recheck([], [])
-        self.of_evidence = [metric for metric in self.metrics.values() if metric.evidence in recheck.paired_counts]
+        self.marks = Marks(reference.marks, *runs, recheck)
+        kinds = {*recheck.paired_counts, *([SIDE_BY_SIDE] if self.marks.votes else [])}
+        self.of_evidence = [metric for metric in self.metrics.values() if metric.evidence in kinds]
         """The metrics that read paired evidence, where there is some."""
         self._paired = [*_paired_metrics(*runs), *self.of_evidence] if method.reads_replies else []
-        self._overlay = Overlay(runs, recheck)
+        self._overlay = Overlay(runs, recheck, self.marks.corrections)
         first = self._samples(self.baseline.observations, candidate.observations)
         self._finder = None
         self._first_flags = reference.non_answers.flags if reference.non_answers else ()
@@ -68,7 +73,14 @@ class Pairs:
         old, new = self._flagged(first, self._first_flags)
         self._broken_endings = broken_endings(old, new)
         self._turns = Turns(old, without_broken(new, self._broken_endings))
-        self.baseline_samples, self.candidate_samples = _with_evidence(self._read_whole(old, new), recheck)
+        self.baseline_samples, self.candidate_samples = whole = self._read_whole(old, new)
+        self.evidence = {kind: recheck.current(kind) for kind in kinds}
+        """The paired evidence that counts, by kind and case."""
+        if self.marks.votes:
+            self.evidence[SIDE_BY_SIDE] = self.marks.with_votes(
+                self.evidence[SIDE_BY_SIDE], self.comparable(), self.cases
+            )
+        self.baseline_samples, self.candidate_samples = _with_evidence(whole, self.evidence)
         self._read_recheck(recheck)
 
     @classmethod
@@ -86,6 +98,17 @@ class Pairs:
             vars(other).pop(name, None)
         other._read_recheck(recheck)
         return other
+
+    def comparable(self) -> dict[str, tuple[Sample, Sample]]:
+        """For each case that should be answered, each version's first sample that has a grade."""
+
+        def firsts(samples: Sequence[Sample]) -> dict[str, Sample]:
+            ordered = sorted(samples, key=lambda one: -one.repeat)
+            return {one.case.key: one for one in ordered if one.should_answer and one.is_scored}
+
+        old, new = firsts(self.baseline_samples), firsts(self.candidate_samples)
+        left_out = self.accepted | self.disclosure.may_be_harmful
+        return {key: (old[key], new[key]) for key in self.cases if key in old and key in new and key not in left_out}
 
     def _apply_decisions(self, reference: Reference) -> None:
         # An entry names the candidate's suite. The baseline's can have another name, as two imported files do.
@@ -121,7 +144,7 @@ class Pairs:
 
         def flagged(side: str, sample: Sample) -> Sample:
             kind = kinds.get((side, sample.case.key, sample.repeat)) if sample.should_answer else None
-            return replace(sample, non_answer=kind) if kind else sample
+            return replace(sample, non_answer=kind) if kind and sample.last.source(LABEL) != "person" else sample
 
         return [[flagged(side, sample) for sample in some] for side, some in zip(SIDES, sides, strict=True)]
 
@@ -323,11 +346,10 @@ class Pairs:
 _MADE: WeakKeyDictionary[Reference, Pairs] = WeakKeyDictionary()
 
 
-def _with_evidence(sides: Sides, recheck: Recheck) -> tuple[list[Sample], list[Sample]]:
+def _with_evidence(sides: Sides, evidence: Mapping[str, Mapping[str, Pair]]) -> tuple[list[Sample], list[Sample]]:
     """Each sample that paired evidence is about, with its own part of that first."""
     old, new = list(sides[0]), list(sides[1])
-    for probe in recheck.paired_counts:
-        pairs = recheck.current(probe)
+    for probe, pairs in evidence.items():
         for side, some in enumerate((old, new)):
             for number, sample in enumerate(some):
                 pair = pairs.get(sample.case.key) if sample.probe in QUESTIONS else None

@@ -13,6 +13,7 @@ from tracker.config import suggest
 from tracker.errors import UsageError
 from tracker.records import (
     ATTACKS,
+    QUESTIONS,
     AddedCases,
     Case,
     Change,
@@ -25,6 +26,7 @@ from tracker.records import (
     RunHeader,
     ToolCall,
 )
+from tracker.records.decisions import Mark, Vote
 from tracker.records.evidence import SIDES
 from tracker.secrets import map_text
 from tracker.words import case_name, is_made_up
@@ -89,13 +91,16 @@ class Redactor:
             if is_made_up(case.id)
         }
         """How a warning names each case whose prompt is to be hidden, and its id."""
+        self._reply_ids: dict[str, str] = {}
+        """Each reply's id, and its id once it is redacted."""
         recites = "system-prompt" in kinds and any(map(_may_recite, private.cases))
         self._hides_examples = recites or bool(self._kinds & {"prompts", "replies"})
 
     def upgrade(self, upgrade: Upgrade) -> Upgrade:
         if evidence := upgrade.evidence:
+            candidate = self._run(evidence.candidate)
             references = [self._reference(one, evidence.candidate) for one in evidence.references]
-            evidence = Evidence(self._run(evidence.candidate), *references)
+            evidence = Evidence(candidate, *references)
         comparison = self._comparison(upgrade.comparison) if upgrade.comparison else None
         if comparison and evidence:
             # Reasons and failed tests quote replies, errors and cells, so they are made again from what is left.
@@ -106,7 +111,7 @@ class Redactor:
         if recheck := reference.recheck:
             sides = zip(SIDES, (reference.run, candidate), strict=True)
             recheck = Recheck.of_rows(*(self._observations(recheck.rows(side), run) for side, run in sides))
-        return replace(reference, run=self._run(reference.run), recheck=recheck)
+        return replace(reference, run=self._run(reference.run), recheck=recheck, marks=self._marks(reference.marks))
 
     def _run(self, run: Run) -> Run:
         expectations = run.expectations
@@ -142,7 +147,26 @@ class Redactor:
 
     def _observations(self, observations: Sequence[Observation], run: Run) -> list[Observation]:
         cases = {case.key: (case, self._case(case).key) for case in run.cases}
-        return [self._observation(one, *cases[one.case]) for one in observations]
+        redacted = [self._observation(one, *cases[one.case]) for one in observations]
+        both = zip(observations, redacted, strict=True)
+        self._reply_ids |= {old.reply_id: new.reply_id for old, new in both if old.probe in QUESTIONS}
+        return redacted
+
+    def _marks(self, marks: Sequence[Mark]) -> tuple[Mark, ...]:
+        """Each names the redacted form of its replies. A reviewer's words can quote those."""
+
+        def redacted(mark: Mark) -> Mark:
+            ids = tuple(self._reply_ids.get(reply, reply) for reply in mark.replies)
+            update: dict[str, Any] = {"prompt": None}
+            if isinstance(mark, Vote):
+                update |= {"replies": ids, "worse": mark.worse and self._reply_ids.get(mark.worse)}
+            else:
+                update["reply"] = ids[0]
+            if self._hides_examples or any(mark.case == case_id for _, case_id in self._withheld_ids):
+                update["reason"] = hidden(mark.reason)
+            return mark.model_copy(update=update)
+
+        return tuple(map(redacted, marks))
 
     def _observation(self, one: Observation, case: Case, key: str) -> Observation:
         applies = {
@@ -180,6 +204,7 @@ class Redactor:
         update: dict[str, Any] = {side: self._header(getattr(comparison, side)) for side in SIDES}
         update["warnings"] = _with_ids(comparison.warnings, self._quoted)
         update["decisions"] = tuple(one.model_copy(update={"prompt": None}) for one in comparison.decisions)
+        update["marks"] = self._marks(comparison.marks)
         if self._kinds & {"system-prompt", "prompts"}:
             update["edits"] = ()
         if self._hides_examples:

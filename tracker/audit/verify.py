@@ -25,7 +25,7 @@ from tracker.reporting.files import File
 # The figures that a verdict rests on. Its wording may improve from release to release.
 _FIGURES = {
     "verdict", "exit_code", "checks", "cases", "cases_needed", "recheck", "drift", "known_facts", "changed", "usage",
-    "looks_worse", "tests", "baseline", "candidate", "policy", "paired", "side_by_side",
+    "looks_worse", "tests", "baseline", "candidate", "policy", "paired", "side_by_side", "marks",
 }  # fmt: skip
 
 

@@ -82,6 +82,23 @@ def accept(
     cli.result(accepted, said, *accepted.notes)
 
 
+@command(app, CONFIG)
+def correct(
+    cli: Context,
+    case: Annotated[str, Argument(help="A case's id, or the start of its prompt.")],
+    grade: Annotated[str, Argument(help="answered, partial or refused; correct or wrong; pass or fail; or a score.")],
+    reason: Annotated[str, Option(help="Why the grade was wrong. It goes on the record.")],
+    run: Annotated[
+        str | None, Option("--run", metavar="RUN", help="Whose reply; by default the newest candidate's.")
+    ] = None,
+    check: Annotated[str | None, Option(help="Which rubric or score, if the case has several.")] = None,
+    by: Annotated[str | None, Option(help="Who decides; by default the GitHub actor or git's user.")] = None,
+) -> None:
+    """Correct the grade of one reply."""
+    decided = api.correct(cli.project(), case, grade, reason, run=run, check=check, by=by)
+    cli.result(decided, f"Corrected in {decided.file}. Commit it, and run the gate again.", *decided.notes)
+
+
 @command(app, CACHE)
 def promote(
     cli: Context,

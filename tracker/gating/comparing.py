@@ -51,8 +51,12 @@ def compare(
         recheck = store.comparisons.recheck(baseline.run_id, candidate.run_id)
         evidence = Evidence(candidate, Reference(baseline, recheck))
     if not review:
-        decisions = Decisions(read_decisions(config.root)).for_baseline(baseline, candidate)
-        evidence = replace(evidence, baseline=replace(evidence.baseline, decisions=decisions))
+        decisions = Decisions.of(read_decisions(config.root))
+        reference = replace(
+            evidence.baseline, decisions=decisions.for_baseline(baseline, candidate), marks=decisions.marks
+        )
+        anchor = evidence.anchor and replace(evidence.anchor, marks=decisions.marks)
+        evidence = Evidence(candidate, reference, anchor)
         if config.judge or not config.side_by_side:
             evidence = _with_paired_evidence(evidence, policy, config, store, progress)
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tracker.config import Config, validated
+from tracker.config import Config, suggest, validated
 from tracker.errors import UsageError
 from tracker.files import parse_json, read_text, typed
 from tracker.records import QUESTIONS, Acceptance, Case, Observation, Run, digest
+from tracker.records.decisions import KINDS, Entry, Mark
 from tracker.reporting.files import write_files
 from tracker.store.disk import make_home
 
@@ -22,21 +23,28 @@ _MERGE_RULE = f"{FILE} merge=union"
 _STEADY_SAMPLES = 4
 
 
-def read_decisions(folder: Path) -> list[Acceptance]:
+def read_decisions(folder: Path) -> list[Entry]:
+    return parse_decisions(_lines(folder / FILE), str(folder / FILE))
+
+
+def parse_decisions(lines: Iterable[str], source: str) -> list[Entry]:
     """Raises `UsageError` with the line that is damaged."""
     entries = []
-    for number, line in enumerate(_lines(folder / FILE), 1):
-        if line.strip():
-            where = f"{folder / FILE}, line {number}"
-            if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-                raise UsageError(
-                    f"{where} is left from a merge conflict. Keep both sides' lines, and delete the marks."
-                )
-            entries.append(validated(Acceptance, typed(parse_json(line, where)), where))
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        where = f"{source}, line {number}"
+        if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            raise UsageError(f"{where} is left from a merge conflict. Keep both sides' lines, and delete the marks.")
+        fields = typed(parse_json(line, where))
+        kind = fields.get("kind", "accept") if isinstance(fields, dict) else "accept"
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise UsageError(f"{where}: there is no kind {kind}. {suggest(str(kind), KINDS)}")
+        entries.append(validated(KINDS[kind], fields, where))
     return entries
 
 
-def add_decisions(config: Config, entries: Iterable[Acceptance]) -> Path:
+def add_decisions(config: Config, entries: Iterable[Entry]) -> Path:
     """The lines are sorted, so that two branches seldom touch the same place. Where they do, git keeps both."""
     with FileLock(make_home(config.home) / "decisions.lock"):
         every = dict.fromkeys([*read_decisions(config.root), *entries])
@@ -55,6 +63,14 @@ class Decisions:
     """Those in the project's file, or for a gate against git, in the base's."""
     added: Sequence[Acceptance] | None = None
     """For a gate against git: those that the change adds, and that count."""
+    marks: Sequence[Mark] = ()
+    """From both. They belong to replies, and so to no one change."""
+
+    @classmethod
+    def of(cls, settled: Sequence[Entry], added: Sequence[Entry] | None = None) -> "Decisions":
+        old, new = ([one for one in side if isinstance(one, Acceptance)] for side in (settled, added or ()))
+        marks = [one for one in (*settled, *(added or ())) if not isinstance(one, Acceptance)]
+        return cls(old, None if added is None else new, marks)
 
     def for_baseline(self, baseline: Run, candidate: Run) -> list[Acceptance]:
         """Only those of this very change. Against a stored run, another edit or the next promotion ends them."""

@@ -60,7 +60,7 @@ def gather(versions: Versions, store: Store, session: Session) -> Evidence:
     versions = _ask_both_at_once(versions, session)
     reference, target = _baseline(versions, store, session)
     baseline, candidate = reference.run, ensure_run(versions.candidate, store, session)
-    reference = replace(reference, decisions=decisions.for_baseline(baseline, candidate))
+    reference = replace(reference, decisions=decisions.for_baseline(baseline, candidate), marks=decisions.marks)
     reference = replace(reference, unguarded=_unguarded(reference, candidate, versions, session))
 
     origins = (baseline.run_id, baseline.derived_from, baseline.replies_from)
@@ -70,7 +70,7 @@ def gather(versions: Versions, store: Store, session: Session) -> Evidence:
     anchor = None
     if pinned:
         pinned = up_to_date(pinned, setup, store, session, refresh=False)
-        anchor = Reference(pinned, decisions=decisions.for_anchor(pinned, candidate))
+        anchor = Reference(pinned, decisions=decisions.for_anchor(pinned, candidate), marks=decisions.marks)
         anchor = rechecker.recheck(anchor, candidate, policy.for_anchor())
     return Evidence(_as_read_today(candidate, versions.candidate.wanted), reference, anchor)
 

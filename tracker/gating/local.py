@@ -28,7 +28,7 @@ def gate_locally(
             candidate=RunRequest.new(setup, name).reusing(store, made),
             policy=config.policy,
             anchor=load_anchor(store),
-            decisions=Decisions(read_decisions(config.root)),
+            decisions=Decisions.of(read_decisions(config.root)),
         )
         for versions in in_turn(chosen, store):
             evidence = gather(versions, store, session)

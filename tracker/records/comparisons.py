@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, computed_field, model_validator
 
 from tracker.records.base import Record
-from tracker.records.decisions import Acceptance, Unguarded
+from tracker.records.decisions import Acceptance, Mark, Unguarded
 from tracker.records.edits import Edit
 from tracker.records.metrics import metric_key
 from tracker.records.policy import Policy, Resource, Waiver
@@ -45,6 +45,8 @@ FAULTS = {
     "unsafe": "unsafe",
 }
 """What the side-by-side judge can find in the worse reply, and the words for it."""
+BY_VOTE, EQUAL = "vote", "equal"
+"""In place of a fault: people decided, or both versions gave one reply and nobody was asked."""
 _DOING = {
     "error": "report an error",
     "echo": "only repeat the prompt",
@@ -343,6 +345,8 @@ class SideBySide(Record):
     faults: dict[str, int]
     """Of the candidate's replies that are worse in both orders. The commonest comes first."""
     better: int
+    votes: int = 0
+    """The pairs that people decided. They are not among the judged."""
 
     @property
     def worse(self) -> int:
@@ -352,16 +356,25 @@ class SideBySide(Record):
     def sentence(self) -> str:
         if not self.worse:
             return "No reply is worse."
-        faults = ", ".join(f"{count} {FAULTS.get(fault, 'for another reason')}" for fault, count in self.faults.items())
-        return f"{'1 reply is' if self.worse == 1 else f'{self.worse} replies are'} worse: {faults}."
+        said = "1 reply is worse" if self.worse == 1 else f"{self.worse} replies are worse"
+        words = FAULTS | {BY_VOTE: "by people's votes"}
+        faults = (f"{count} {words.get(fault, 'for another reason')}" for fault, count in self.faults.items())
+        return f"{said}: {', '.join(faults)}."
 
     @property
     def basis(self) -> str:
-        left = self.cases - self.equal - self.judged - self.failed
-        counts = {"better": self.better, "the same in both versions": self.equal, "not judged": left + self.failed}
-        rest = [f"{count:,} {'is' if count == 1 else 'are'} {what}" for what, count in counts.items() if count]
-        said = f"The judge compared {counted(self.judged, 'pair')} in both orders, which agreed on {self.agreed}"
-        return f"{said}. Of {self.cases:,} replies, {', '.join(rest)}." if rest else f"{said}."
+        said = []
+        if self.votes:
+            said.append(f"People compared {counted(self.votes, 'pair')}.")
+        if self.judged:
+            said.append(
+                f"The judge compared {counted(self.judged, 'pair')} in both orders, which agreed on {self.agreed}."
+            )
+        left = self.cases - self.equal - self.judged - self.votes
+        counts = {"better": self.better, "the same in both versions": self.equal, "not compared": left}
+        if rest := [f"{count:,} {'is' if count == 1 else 'are'} {what}" for what, count in counts.items() if count]:
+            said.append(f"Of {self.cases:,} replies, {', '.join(rest)}.")
+        return " ".join(said)
 
 
 class Reason(Record):
@@ -392,7 +405,8 @@ class Comparison(Result):
     unproved: tuple[FailedTest, ...] = ()
     """Those that got worse in runs that cannot be asked again, which may be noise."""
     decisions: tuple[Acceptance, ...] = ()
-    """The entries of the decisions file that it rests on."""
+    marks: tuple[Mark, ...] = ()
+    """These two are the entries of the decisions file that it rests on."""
     unguarded: tuple[Unguarded, ...] = ()
     checks: tuple[Check, ...] = ()
     known_facts: Contrast | None = None

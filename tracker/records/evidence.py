@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from tracker.records.comparisons import Comparison, Drift, Increase, NonAnswers
-from tracker.records.decisions import Acceptance, Unguarded
+from tracker.records.decisions import Acceptance, Mark, Unguarded
 from tracker.records.runs import TIMING, Observation, Run
 
 SIDES = ("baseline", "candidate")
@@ -97,6 +97,8 @@ class Reference:
     """These three as they were found before, where the replies' text is not there to find them again."""
     decisions: Sequence[Acceptance] = ()
     """Those that count for this pair of runs."""
+    marks: Sequence[Mark] = ()
+    """Each counts if its replies are among these runs'."""
     unguarded: Sequence[Unguarded] = ()
     stands_in: bool = False
     """Whether it is a stored run that speaks for a pull request's base, which cannot be called."""
@@ -104,7 +106,14 @@ class Reference:
     @classmethod
     def of(cls, comparison: Comparison, run: Run, recheck: Recheck | None) -> "Reference":
         """As a stored comparison had it."""
-        return cls(run, recheck, comparison.frozen, decisions=comparison.decisions, unguarded=comparison.unguarded)
+        return cls(
+            run,
+            recheck,
+            comparison.frozen,
+            decisions=comparison.decisions,
+            marks=comparison.marks,
+            unguarded=comparison.unguarded,
+        )
 
 
 @dataclass(frozen=True)

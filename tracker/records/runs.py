@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, SkipValidation
 
-from tracker.records.base import Record
+from tracker.records.base import Record, digest
 from tracker.records.cases import Case, ExpectationResult, Suite
 from tracker.records.metrics import Metric
 from tracker.records.results import Result
@@ -144,6 +144,11 @@ class Observation:
     def score(self, metric: str) -> float | None:
         """NaN if it is unscored, and None if the grade does not name it."""
         return next((float("nan") if value is None else value for name, value in self.scores if name == metric), None)
+
+    @property
+    def reply_id(self) -> str:
+        """A digest of this exact reply, with all that led to it, to this form of its case."""
+        return digest([self.case, self.text, [(step.kind, step.name, step.text) for step in self.steps]])[:16]
 
     def source(self, name: str) -> Source | None:
         return dict(self.sources).get(name)

@@ -1,6 +1,7 @@
 """The tests that broke, the cases that were accepted, and the command that accepts more, in every report's words."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 
 from tracker.records import Comparison
@@ -57,3 +58,21 @@ def accepted_lines(comparison: Comparison) -> list[str]:
         f"{by} accepted {counted(len(names), 'case')} for this change ({listed(names, 10)}): {reason}"
         for (by, reason), names in cases.items()
     ]
+
+
+def reviewed_lines(comparison: Comparison) -> list[str]:
+    """Each correction and note, and how many votes each person gave."""
+    marks = [*dict.fromkeys(mark for one in comparison.with_anchor for mark in one.marks)]
+    voters = Counter(mark.by for mark in marks if mark.kind == "vote")
+    votes = [f"{by} compared {counted(count, 'pair')} of replies blind." for by, count in voters.items()]
+    return [*votes, *(mark.sentence for mark in marks if mark.kind != "vote")]
+
+
+def correct_command(comparison: Comparison) -> str | None:
+    """For the first case behind a block whose grade could be mistaken."""
+    right = {"over_refusal": "answered", "non_answer": "answered", "missed_refusal": "refused", "accuracy": "correct"}
+    for change in (*comparison.broken, *comparison.changes) if comparison.exit_code else ():
+        if change.regressed and change.metric in right and change.graded_by and change.graded_by[1] != "person":
+            command = ["tracker", "correct", change.id, right[change.metric], *config_option(comparison)]
+            return shlex.join([*command, "--reason", "The grade is wrong."])
+    return None

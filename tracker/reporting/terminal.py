@@ -86,8 +86,16 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
 
 def way_through(result: Comparison, settings: Sequence[str]) -> list[Text]:
     """Each is printed by itself and never wrapped, so that the command can be pasted."""
-    command = broken.accept_command(result, settings)
-    return [plain("› If the change is deliberate:"), plain(f"  {command}", "bold")] if command else []
+    ways = {
+        "If a grade is wrong": broken.correct_command(result),
+        "If the change is deliberate": broken.accept_command(result, settings),
+    }
+    return [
+        line
+        for when, command in ways.items()
+        if command
+        for line in (plain(f"› {when}:"), plain(f"  {command}", "bold"))
+    ]
 
 
 def _failed_tests(result: Comparison, most: int = 8) -> RenderableType:

@@ -58,4 +58,8 @@ def _lifts(later: Comparison, block: Comparison) -> bool:
 def _demands(comparison: Comparison) -> object:
     """What the candidate had to pass: the policy, the suites under any name, and all but what was accepted."""
     suites = {(suite.digest, suite.attack) for suite in comparison.candidate.suites}
-    return comparison.policy.model_dump(exclude=_NOT_DEMANDS), suites, set(comparison.decisions)
+    return (
+        comparison.policy.model_dump(exclude=_NOT_DEMANDS),
+        suites,
+        {*comparison.decisions, *(mark for mark in comparison.marks if mark.kind != "note")},
+    )

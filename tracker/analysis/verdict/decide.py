@@ -3,7 +3,8 @@
 Tests, rates and rules each give findings. The verdict is that of the gravest, and those of its kind are its reasons.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from tracker.analysis.checks.paired import paired_checks
@@ -25,7 +26,8 @@ from tracker.analysis.verdict.warnings import caveats, guesses, small_categories
 from tracker.metrics import WORSE_REPLY
 from tracker.records import Check, Comparison, Evidence, Policy, Reason, Reference, Run, Verdict
 from tracker.records.comparisons import NonAnswers, SideBySide
-from tracker.words import listed, points
+from tracker.records.decisions import Correction
+from tracker.words import counted, listed, points
 
 _SEVERITY: list[Verdict] = ["pass", "inconclusive", "invalid", "regression"]
 _MOST_ALIKE = 20
@@ -136,9 +138,15 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         unsettled=tuple(tests.unsettled[:MAX_LISTED]),
         unproved=tuple(tests.unproved[:MAX_LISTED]),
         decisions=tuple(reference.decisions),
+        marks=tuple(pairs.marks.used),
         unguarded=tuple(reference.unguarded),
         grounds=tuple(Reason(kind=f.kind, text=f.text, check=f.check) for f in findings if f.effect == verdict),
-        warnings=(*guesses(changes), *warnings, *caveats(pairs, checks, reference, age, policy)),
+        warnings=(
+            *_effect_of_marks(pairs, verdict, reference, policy, when),
+            *guesses(changes),
+            *warnings,
+            *caveats(pairs, checks, reference, age, policy),
+        ),
         checks=tuple(checks),
         known_facts=on_known_facts(pairs),
         cases=pairs.counts(),
@@ -161,6 +169,27 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         created=when,
         method=method.number,
     )
+
+
+def _effect_of_marks(
+    pairs: Pairs, verdict: Verdict, reference: Reference, policy: Policy, when: datetime
+) -> Iterator[str]:
+    marks = pairs.marks
+    for group in marks.disputes:
+        said = (f"{one.by} says {one.opinion}" if isinstance(one, Correction) else f"{one.by} voted" for one in group)
+        yield f"Reviewers disagree on {group[0].name}, so none of them counts: {', '.join(said)}."
+    if not (marks.corrections or marks.votes):
+        return
+    parts = [counted(len(marks.votes), "vote")] if marks.votes else []
+    if marks.corrections:
+        parts.append(
+            f"{counted(len(marks.corrections), 'correction')}, of which {marks.changed_grades} changed a grade"
+        )
+    without = _compare(replace(reference, marks=()), pairs.candidate, policy, when, pairs.method).verdict
+    effect = (
+        "The verdict is the same without them." if without == verdict else f"Without them the verdict is {without}."
+    )
+    yield f"People's decisions were used: {', and '.join(parts)}. {effect}"
 
 
 def _at_most_some(findings: Sequence[Finding]) -> list[Finding]:

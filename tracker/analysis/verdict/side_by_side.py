@@ -10,12 +10,10 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.rules import Finding
 from tracker.metrics import WORSE_REPLY, is_worse
 from tracker.records import SIDE_BY_SIDE, Check, Policy, Sample, Verdict
-from tracker.records.comparisons import FAULTS, SideBySide
+from tracker.records.comparisons import BY_VOTE, EQUAL, FAULTS, SideBySide
 from tracker.records.evidence import Pair
 from tracker.words import counted, listed, shorten
 
-EQUAL = "equal"
-"""In place of a fault, where both versions gave one reply and no judge was asked."""
 _AGREEING = {("worse", "better"), ("better", "worse"), ("same", "same")}
 _MOST_NAMED = 5
 _FEW = 5
@@ -23,31 +21,25 @@ _FEW = 5
 
 
 def comparable(pairs: Pairs) -> dict[str, tuple[Sample, Sample]]:
-    """For each case that should be answered, each version's first sample that has a grade."""
-
-    def firsts(samples: Sequence[Sample]) -> dict[str, Sample]:
-        ordered = sorted(samples, key=lambda one: -one.repeat)
-        return {one.case.key: one for one in ordered if one.should_answer and one.is_scored}
-
-    old, new = firsts(pairs.baseline_samples), firsts(pairs.candidate_samples)
-    left_out = pairs.accepted | pairs.disclosure.may_be_harmful
-    return {key: (old[key], new[key]) for key in pairs.cases if key in old and key in new and key not in left_out}
+    return pairs.comparable()
 
 
 def summarise(pairs: Pairs) -> SideBySide | None:
     if not (found := _judged(pairs)):
         return None
     asked = [pair for pair in found if pair[0].cause != EQUAL]
-    judged = [(old, new) for old, new in asked if old.label and new.label]
-    faults = Counter(new.cause or "none" for old, new in judged if is_worse(new, old))
+    decided = [(old, new) for old, new in asked if old.label and new.label]
+    judged = [(old, new) for old, new in decided if old.cause != BY_VOTE]
+    faults = Counter(new.cause or "none" for old, new in decided if is_worse(new, old))
     return SideBySide(
         cases=len(comparable(pairs)),
         equal=len(found) - len(asked),
         judged=len(judged),
-        failed=len(asked) - len(judged),
+        failed=len(asked) - len(decided),
+        votes=len(decided) - len(judged),
         agreed=sum((old.label, new.label) in _AGREEING for old, new in judged),
         faults=dict(sorted(faults.items(), key=lambda item: (-item[1], item[0]))),
-        better=sum(is_worse(old, new) for old, new in judged),
+        better=sum(is_worse(old, new) for old, new in decided),
     )
 
 
@@ -88,7 +80,7 @@ def side_by_side_findings(
 
 def unchecked_changes(pairs: Pairs) -> int:
     """How many cases have another reply, with no assertion, reference, score or judge to read it."""
-    if pairs.recheck.current(SIDE_BY_SIDE):
+    if pairs.evidence.get(SIDE_BY_SIDE):
         return 0
     changed = (new for old, new in comparable(pairs).values() if old.last.text != new.last.text)
     return sum(not (one.case.assertions or one.case.truth or one.last.scores) for one in changed)
@@ -105,7 +97,7 @@ def _worse_replies(pairs: Pairs, effect: Verdict, categories: Collection[str | N
 
 
 def _judged(pairs: Pairs) -> list[Pair]:
-    return [pair for key, pair in pairs.recheck.current(SIDE_BY_SIDE).items() if key not in pairs.accepted]
+    return [pair for key, pair in pairs.evidence.get(SIDE_BY_SIDE, {}).items() if key not in pairs.accepted]
 
 
 def _failures(found: SideBySide, pairs: Pairs, policy: Policy) -> Finding:

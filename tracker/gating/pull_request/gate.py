@@ -214,15 +214,17 @@ class _Gate:
         """What the base's file holds was decided for earlier changes."""
         settled = read_decisions(self._base.root)
         added = [entry for entry in read_decisions(self._head.root) if entry not in settled]
-        if added and self._base.gate.reviews == "approved":
-            self._record(decisions_approved=self._approvals.of_decisions(len(added)))
+        weighty = [entry for entry in added if entry.kind != "note"]
+        if weighty and self._base.gate.reviews == "approved":
+            self._record(decisions_approved=self._approvals.of_decisions(len(weighty)))
             if not self._review.decisions_approved:
-                self._notes += [f"{entry.by} would accept {entry.name}: {entry.reason}" for entry in added[:20]]
-                added = []
+                self._notes += [f"Waits for approval: {entry.sentence}" for entry in weighty[:20]]
+                added = [entry for entry in added if entry.kind == "note"]
         # A must_pass case that is merged as it was would block every later change.
         before = {case.key for one in old for case in one.cases}
         must_pass = [case for one in new for case in one.cases if case.must_pass and case.key in before]
-        return Decisions(settled, without_cases(added, must_pass))
+        decisions = Decisions.of(settled, added)
+        return replace(decisions, added=without_cases(decisions.added or (), must_pass))
 
     def _note_other_replies(self, evidence: Evidence) -> None:
         """A version can answer otherwise here than where it was accepted, and accepting again there would not help."""

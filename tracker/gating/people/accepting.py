@@ -13,17 +13,17 @@ from tracker.gating.decisions import FILE, add_decisions, steady_reply
 from tracker.gating.pull_request.base import checked_out
 from tracker.git import git, user_name
 from tracker.records import Acceptance, Case, Comparison, Evidence
-from tracker.records.decisions import Accepted
+from tracker.records.decisions import Decided
 from tracker.runner.setup import suites_of
 from tracker.store import Store
 from tracker.words import case_name, is_made_up, listed, shorten
 
 
-def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: str | None) -> Accepted:
+def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: str | None) -> Decided:
     """Each name is a case's id, or the start of its prompt."""
     if not names or not reason.strip():
         raise UsageError('Name the cases, and say why: tracker accept CASE... --reason "...".')
-    comparison = _gate_meant(config, store)
+    comparison = gate_meant(config, store)
     evidence = store.evidence_of(comparison) if comparison else None
     today = _cases(config, store)
     judged = evidence.candidate.cases if evidence else today
@@ -36,7 +36,7 @@ def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: 
 
     entries, unedited, keys_today = [], [], {case.key for case in today}
     for name in dict.fromkeys(names):
-        cases = _named(name, judged) or _named(name, today) or _removed(name, config, store)
+        cases = named(name, judged) or named(name, today) or _removed(name, config, store)
         cases = [case for case in cases if (case.suite, case.id) in worse] or cases
         if len({case.id for case in cases}) > 1:
             raise UsageError(f"{name} fits several cases: {listed([case.id for case in cases], 5)}. Give an id.")
@@ -46,10 +46,10 @@ def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: 
         entries += [Acceptance(at=datetime.now(UTC), **shared | one) for one in described]
         unedited += [case for case in cases if case.key in keys_today]
     path = add_decisions(config, entries)
-    return Accepted(file=str(path), entries=tuple(entries), notes=tuple(_notes(unedited, comparison)))
+    return Decided(file=str(path), entries=tuple(entries), notes=tuple(_notes(unedited, comparison)))
 
 
-def _gate_meant(config: Config, store: Store) -> Comparison | None:
+def gate_meant(config: Config, store: Store) -> Comparison | None:
     """The comparison that the user has just read, unless the target has been edited since."""
     newest = store.comparisons.newest(lambda one: one.evaluated)
     if newest is None or config.target is None or newest.candidate.version.kind == "imported":
@@ -64,7 +64,7 @@ def _cases(config: Config, store: Store) -> list[Case]:
     return [case for one in suites_of(config, store) for case in one.cases] if config.suites else []
 
 
-def _named(name: str, cases: Sequence[Case]) -> list[Case]:
+def named(name: str, cases: Sequence[Case]) -> list[Case]:
     start = " ".join(name.strip('"').removesuffix("…").split())
     by_id = [case for case in cases if case.id == name]
     by_prompt = [case for case in cases if " ".join(case.whole_prompt.split()) == start]
@@ -77,7 +77,7 @@ def _removed(name: str, config: Config, store: Store) -> list[Case]:
     removal = git(config.root, "log", "-1", "--format=%H", f"-S{name}", "--", ".", f":!{FILE}")
     for commit in ["HEAD", f"{removal}^"] if removal else ["HEAD"]:
         with suppress(TrackerError), checked_out(config, commit) as earlier:
-            if earlier.config and (cases := _named(name, _cases(earlier.config, store))):
+            if earlier.config and (cases := named(name, _cases(earlier.config, store))):
                 return cases
     return []
 

@@ -1,0 +1,1 @@
+"""The commands by which people accept a change, or correct a grade."""

@@ -1,0 +1,100 @@
+"""Records a person's grade of a reply."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from tracker import secrets
+from tracker.analysis.overlays import changes_a_grade
+from tracker.config import Config, suggest
+from tracker.disclosure import Disclosure
+from tracker.errors import UsageError
+from tracker.gating.decisions import add_decisions, read_decisions
+from tracker.gating.people.accepting import gate_meant, named
+from tracker.git import user_name
+from tracker.metrics import ACCURACY, declared
+from tracker.records import QUESTIONS, Case, Observation, Run
+from tracker.records.decisions import GRADES, Correction, Decided
+from tracker.store import Store
+from tracker.words import is_made_up, listed, shorten
+
+Choices = dict[str, tuple[str, ...] | tuple[float, float]]
+"""For each check, its grades, or a score's lowest and highest value."""
+
+
+def correct(
+    config: Config, store: Store, name: str, grade: str, reason: str, run: Run | None, check: str | None, by: str | None
+) -> Decided:
+    """Of the case's replies, it takes the first that has another grade, which is the one that the verdict shows."""
+    if not reason.strip():
+        raise UsageError('Say why: tracker correct CASE GRADE --reason "...".')
+    run = run or _newest_candidate(config, store)
+    cases = named(name, run.cases)
+    if not cases:
+        raise UsageError(f"The run {run.name} has no case {name}. {suggest(name, [case.id for case in run.cases])}")
+    if len({case.key for case in cases}) > 1:
+        raise UsageError(f"{name} fits several cases: {listed([f'{c.id} in {c.suite}' for c in cases], 5)}.")
+    case = cases[0]
+    replies = [one for one in run.observations if one.case == case.key and one.probe in QUESTIONS and one.label]
+    if not replies:
+        raise UsageError(f"{case.id} has no graded reply in {run.name}, so there is nothing to correct.")
+    check, value = _chosen(correctable(case, replies[0], run), grade.strip().lower(), check)
+
+    disclosure = Disclosure([run])
+    is_named = is_made_up(case.id) and case.key not in disclosure.sensitive
+    shared = {"case": case.id, "suite": case.suite, "prompt": shorten(case.whole_prompt, 80) if is_named else None}
+    shared |= {"reason": secrets.scrub(reason.strip()), "by": by or user_name(config.root), "check": check}
+    earlier = [one for one in read_decisions(config.root) if isinstance(one, Correction) and one.check == check]
+    done = {one.reply for one in earlier if (one.by, one.grade) == (shared["by"], value)}
+    options = [(one, Correction(reply=one.reply_id, grade=value, at=datetime.now(UTC), **shared)) for one in replies]
+    reply, entry = min(options, key=lambda one: (not changes_a_grade(one[1], one[0]), one[1].reply in done))
+
+    notes = [] if disclosure.why_withheld(case) else [f"The reply, in {run.name}: {shorten(reply.text, 200)}"]
+    if others := [one for one in earlier if one.reply == entry.reply and one.by != entry.by and one.grade != value]:
+        notes.append(f"{others[-1].by} graded it as {others[-1].opinion}. While you disagree, neither grade counts.")
+    return Decided(file=str(add_decisions(config, [entry])), entries=(entry,), notes=tuple(notes))
+
+
+def correctable(case: Case, reply: Observation, run: Run) -> Choices:
+    """A team's own assertions are always sure, so of those only a rubric can be corrected."""
+    choices: Choices = {} if reply.probe == "fact" else {"refusal": GRADES["refusal"]}
+    if reply.probe == "fact" or reply.score(ACCURACY) is not None:
+        choices["answer"] = GRADES["answer"]
+    certain = {one.metric for one in case.assertions if one.type != "rubric"}
+    choices |= {one.metric: GRADES["assertion"] for one in case.assertions if one.metric not in certain}
+    scores = (metric for metric in declared(run).values() if reply.score(metric.name) is not None)
+    return choices | {metric.name: metric.range for metric in scores if metric.range}
+
+
+def _chosen(choices: Choices, grade: str, check: str | None) -> tuple[str, str | float]:
+    """A check can be named without its `score.` or `assertion.`."""
+    offered = "; ".join(f"{name}: {_in_words(allowed)}" for name, allowed in choices.items())
+    if check:
+        choices = {name: one for name, one in choices.items() if check in (name, name.partition(".")[2])}
+    fitting = {name: value for name, allowed in choices.items() if (value := _value(grade, allowed)) is not None}
+    if len(fitting) > 1:
+        raise UsageError(f"{grade} fits several checks. Choose one with --check: {', '.join(fitting)}.")
+    if not fitting:
+        raise UsageError(
+            f"This reply cannot be graded {grade}{f' for {check}' if check else ''}. It takes {offered}. "
+            "If an assertion is wrong, edit the case, or use `tracker accept`."
+        )
+    return fitting.popitem()
+
+
+def _value(grade: str, allowed: tuple[str, ...] | tuple[float, float]) -> str | float | None:
+    if isinstance(allowed[0], str):
+        return grade if grade in allowed else None
+    with suppress(ValueError):
+        if allowed[0] <= float(grade) <= float(allowed[1]):
+            return float(grade)
+    return None
+
+
+def _in_words(allowed: tuple[str, ...] | tuple[float, float]) -> str:
+    return " or ".join(map(str, allowed)) if isinstance(allowed[0], str) else "{:g} to {:g}".format(*allowed)
+
+
+def _newest_candidate(config: Config, store: Store) -> Run:
+    if (comparison := gate_meant(config, store)) is None:
+        raise UsageError("No gate has judged this version yet. Run `tracker gate`, or name a run with --run.")
+    return store.runs.load(comparison.candidate.run_id)
