@@ -1,6 +1,8 @@
 """Messages to tokens and tokens to text, by the model's own chat template."""
 
 import json
+import re
+import time
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +14,9 @@ from tokenizers import Tokenizer
 
 from tracker.errors import CallFailed, UsageError
 from tracker.records import OpenAIMessage
+
+_TRAINING_MARK = re.compile(r"\{%(-?)\s*(end)?generation\s*(-?)%\}")
+"""A block of transformers' own, which marks what a model is trained on. Jinja's `with` renders the same text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +41,11 @@ class Chat:
         jinja = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
+        # Thinking would take minutes a reply on a CPU, and use up `max_tokens`.
+        known = {"raise_exception": _reject, "strftime_now": time.strftime, "enable_thinking": False}
+        source = _TRAINING_MARK.sub(r"{%\1 \2with \3%}", settings["template"])
         try:
-            self._template = jinja.from_string(
-                settings["template"], globals=settings["special_tokens"] | {"raise_exception": _reject}
-            )
+            self._template = jinja.from_string(source, globals=settings["special_tokens"] | known)
         except TemplateError as error:
             raise UsageError(f"This model's chat template is not plain Jinja: {error}") from error
 

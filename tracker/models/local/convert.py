@@ -1,4 +1,4 @@
-"""Turns a Llama checkpoint in safetensors into a CTranslate2 model with int8 weights."""
+"""Turns a Llama or SmolLM3 checkpoint in safetensors into a CTranslate2 model with int8 weights."""
 
 import json
 from pathlib import Path
@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from ctranslate2.specs import Activation, TransformerDecoderModelSpec
+from ctranslate2.specs.attention_spec import MultiHeadAttentionSpec
 from numpy.typing import NDArray
 from safetensors import deserialize
 from tokenizers import Tokenizer
 
 from tracker.errors import UsageError
 
-Weights = dict[str, NDArray[np.float32]]
+Weights = dict[str, dict[str, Any]]
+"""As the file holds them. Each is widened only when it is used, which nearly halves the memory needed."""
 
 # CTranslate2 would load a model that differs in one of these, and then write nonsense.
 SUPPORTED = {
@@ -24,6 +26,7 @@ SUPPORTED = {
     "rope_type": "default",
     "rope_interleaved": False,
     "quantization_config": None,
+    "use_sliding_window": False,
 }
 
 
@@ -31,11 +34,13 @@ def read_config(source: Path) -> dict[str, Any]:
     """The checkpoint's `config.json`, if it describes a model that `convert` gets right."""
     config = _read_json(source / "config.json")
     config |= config.get("rope_parameters") or {}  # Where transformers 5 keeps rope_theta and rope_type.
+    if config.get("model_type") == "smollm3":  # It is Llama, except that some layers ignore positions.
+        config["model_type"] = "llama"
     head_dim = {"head_dim": config.get("hidden_size", 0) // config.get("num_attention_heads", 1)}
     for key, supported in (SUPPORTED | head_dim).items():
         if config.get(key) not in (supported, None):
             raise UsageError(
-                f"local/ runs plain Llama models only, and this one has {key}={config[key]!r}. "
+                f"local/ runs plain Llama and SmolLM3 models only, and this one has {key}={config[key]!r}. "
                 "Try HuggingFaceTB/SmolLM2-360M-Instruct, or run yours in an OpenAI-compatible server."
             )
     return config
@@ -89,11 +94,11 @@ def _chat_settings(source: Path, config: dict[str, Any], tokenizer: Any) -> dict
 
 def _spec(config: dict[str, Any], weights: Weights) -> Any:
     heads = config["num_attention_heads"]
-    key_value_heads = config.get("num_key_value_heads")
+    key_value_heads = None if config.get("num_key_value_heads") == heads else config.get("num_key_value_heads")
     spec = TransformerDecoderModelSpec.from_config(
         config["num_hidden_layers"],
         heads,
-        num_heads_kv=None if key_value_heads == heads else key_value_heads,
+        num_heads_kv=key_value_heads,
         activation=Activation.SWISH,
         ffn_glu=True,
         rms_norm=True,
@@ -104,7 +109,8 @@ def _spec(config: dict[str, Any], weights: Weights) -> Any:
     spec.config.layer_norm_epsilon = config["rms_norm_eps"]
 
     def take(name: str) -> NDArray[np.float32]:
-        return weights.pop(f"{name}.weight")
+        tensor = weights.pop(f"{name}.weight")
+        return _to_float32(tensor["dtype"], tensor["data"]).reshape(tensor["shape"])
 
     decoder = spec.decoder
     decoder.scale_embeddings = False
@@ -114,6 +120,10 @@ def _spec(config: dict[str, Any], weights: Weights) -> Any:
     decoder.layer_norm.gamma = take("model.norm")
     for index, layer in enumerate(decoder.layer):
         at = f"model.layers.{index}"
+        if "no_rope_layers" in config and not config["no_rope_layers"][index]:  # Despite the name, 1 is rotary.
+            layer.self_attention = MultiHeadAttentionSpec(
+                self_attention=True, rms_norm=True, num_heads_kv=key_value_heads
+            )
         attention, ffn = layer.self_attention, layer.ffn
         attention.layer_norm.gamma = take(f"{at}.input_layernorm")
         attention.linear[0].weight = np.concatenate([take(f"{at}.self_attn.{x}_proj") for x in "qkv"])
@@ -129,7 +139,7 @@ def _read_weights(source: Path) -> Weights:
     index = source / "model.safetensors.index.json"
     shards = set(_read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
     return {
-        name: _to_float32(tensor["dtype"], tensor["data"]).reshape(tensor["shape"])
+        name: tensor
         for shard in shards
         for name, tensor in deserialize((source / shard).read_bytes())  # type: ignore[no-untyped-call]
     }
