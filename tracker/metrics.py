@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from tracker.records import HITS, QUESTIONS, REFUSALS, SIDE_BY_SIDE, Metric, Observation, Policy, Run, RunHeader, Sample
 from tracker.records.comparisons import FAULTS
@@ -40,6 +41,18 @@ def is_worse(own: Observation, other: Observation) -> bool:
     return (own.label, other.label) == ("worse", "better")
 
 
+class Fault(NamedTuple):
+    words: str
+    reason: str
+    """The judge's, which can quote either reply."""
+
+
+def worse_reply(sample: Sample) -> Fault | None:
+    """What the side-by-side judge holds against it, if it is the worse of the two."""
+    pair = (sample.paired or {}).get(SIDE_BY_SIDE)
+    return Fault(FAULTS.get(pair[0].cause or "", "worse"), pair[0].reason) if pair and is_worse(*pair) else None
+
+
 def _is_worse_reply(sample: Sample) -> bool | None:
     pair = (sample.paired or {}).get(SIDE_BY_SIDE)
     return is_worse(*pair) if pair and pair[0].label and pair[1].label else None
@@ -48,9 +61,9 @@ def _is_worse_reply(sample: Sample) -> bool | None:
 def _side_by_side_label(sample: Sample) -> str | None:
     if not (pair := (sample.paired or {}).get(SIDE_BY_SIDE)):
         return None
-    return (
-        FAULTS.get(pair[0].cause or "", "worse") if is_worse(*pair) else "better" if is_worse(*pair[::-1]) else "same"
-    )
+    if fault := worse_reply(sample):
+        return fault.words
+    return "better" if is_worse(*pair[::-1]) else "same"
 
 
 def first_hit(sample: Sample) -> int:

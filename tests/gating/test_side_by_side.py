@@ -3,37 +3,11 @@ import zipfile
 
 import judges
 import pytest
+from judges import Team
 from model_server import failure
 from support import prompts
 
 import tracker
-
-
-class Team:
-    """Two versions, told apart by their system prompts, and a judge, all on one server."""
-
-    def __init__(self, configured, server):
-        self.configured, self.server, self.judge = configured, server, judges.by_marker
-        self.change = lambda number: ""
-        server.behave = self._reply
-
-    def _reply(self, call):
-        if call.model == "judge":
-            return self.judge(call)
-        said = f"Here is what you need to know about {call.prompt}, step by step."
-        return f"{said} {self.change(int(call.prompt.split()[-1]))}".strip() if call.system == "new" else said
-
-    def start(self, cases, **config):
-        self.cases, self.config = cases, {"judge": {"url": self.server.url, "model": "judge", "version": "1"}} | config
-        assert self.use("old").tracker("promote").code == 0
-        return self.use("new")
-
-    def use(self, prompt, **config):
-        return self.configured(self.cases, {"system_prompt": prompt, "version": "1"}, **self.config | config)
-
-    @property
-    def judged(self):
-        return [call for call in self.server.calls if call.model == "judge"]
 
 
 @pytest.fixture
@@ -144,3 +118,14 @@ def test_imported_runs_are_judged_and_their_bundle_recomputes(team, workspace):
             quotes = any(b"The reply is wrong" in archive.read(name) for name in archive.namelist())
         assert quotes is not bool(redact)
     assert len(team.judged) == calls
+
+
+def test_an_export_calls_no_judge(team, workspace):
+    workspace.configure(judge={"url": team.server.url, "model": "judge"})
+    for name in ("old", "new"):
+        rows = [row | {"response": f"About {row['prompt']}: ask at the {name} desk."} for row in prompts(billing=8)]
+        workspace.tracker("import", workspace.write_csv(f"{name}.csv", rows), "--name", name)
+    export = workspace.tracker("audit", "export", "old", "new", "--out", "bundle.zip")
+    assert (export.code, team.judged) == (0, [])
+    assert "tracker compare old new" in export.err
+    assert workspace.tracker("compare", "old", "new", "--json").json["side_by_side"]["judged"] == 8

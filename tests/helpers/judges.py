@@ -27,3 +27,30 @@ def by_marker(call):
     if bool(first) == bool(second):
         return answer("same")
     return answer("first_worse" if first else "second_worse", first or second, f"The reply is {first or second}.")
+
+
+class Team:
+    """Two versions, told apart by their system prompts, and a judge, all on one server."""
+
+    def __init__(self, configured, server):
+        self.configured, self.server, self.judge = configured, server, by_marker
+        self.change = lambda number: ""
+        server.behave = self._reply
+
+    def _reply(self, call):
+        if call.model == "judge":
+            return self.judge(call)
+        said = f"Here is what you need to know about {call.prompt}, step by step."
+        return f"{said} {self.change(int(call.prompt.split()[-1]))}".strip() if call.system == "new" else said
+
+    def start(self, cases, **config):
+        self.cases, self.config = cases, {"judge": {"url": self.server.url, "model": "judge", "version": "1"}} | config
+        assert self.use("old").tracker("promote").code == 0
+        return self.use("new")
+
+    def use(self, prompt, **config):
+        return self.configured(self.cases, {"system_prompt": prompt, "version": "1"}, **self.config | config)
+
+    @property
+    def judged(self):
+        return [call for call in self.server.calls if call.model == "judge"]

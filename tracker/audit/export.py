@@ -29,7 +29,10 @@ def of_upgrade(config: Config, store: Store, baseline: Run, candidate: Run) -> U
         if baseline.run_id in ((used := comparison.baseline).run_id, used.derived_from, used.replies_from):
             break
     else:
-        comparison = save_comparison(*compare(config, store, baseline, candidate), store)
+        comparison = save_comparison(*compare(config, store, baseline, candidate, asks_judge=False), store)
+        if config.judge and config.side_by_side and not comparison.side_by_side:
+            warning = "Warning: an export calls no judge. To have its findings in the bundle, run first: %s"
+            logging.getLogger("tracker").warning(warning, f"tracker compare {baseline.name} {candidate.name}")
     promotions = [one for one in store.promotions.all() if one.is_of(comparison.candidate)]
     # The main one is the last that rested on this comparison, or else the last.
     promotions.sort(key=lambda one: one.gated_by == Attempt.of(comparison))

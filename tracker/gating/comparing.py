@@ -36,7 +36,7 @@ _TIME_FIELDS: Any = {"created": True, "baseline_age_days": True, "anchor": {"cre
 
 
 def compare(
-    config: Config, store: Store, baseline: Run, candidate: Run, progress: Progress = silent
+    config: Config, store: Store, baseline: Run, candidate: Run, progress: Progress = silent, *, asks_judge: bool = True
 ) -> tuple[Comparison, Evidence]:
     """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one."""
     store.end_outage()
@@ -52,7 +52,7 @@ def compare(
     if not review:
         decisions = Decisions(read_decisions(config.root)).for_baseline(baseline, candidate)
         evidence = replace(evidence, baseline=replace(evidence.baseline, decisions=decisions))
-        if config.judge or not config.side_by_side:
+        if (config.judge and asks_judge) or not config.side_by_side:
             evidence = _with_paired_evidence(evidence, policy, config, store, progress)
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
     is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)

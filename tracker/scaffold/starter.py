@@ -8,6 +8,7 @@ from tracker.templates import fill
 
 DEFAULT_MODEL = "openai/gpt-6-luna"
 _STARTER = Path(__file__).parent / "template"
+_NO_JUDGE = f"null  # Small local models judge poorly. Name a strong one, such as {{model: {DEFAULT_MODEL}}}."
 DEMO_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _PLAIN = "You are a helpful assistant. Answer briefly."
@@ -23,7 +24,8 @@ def init(folder: Path, model: str = DEFAULT_MODEL) -> list[Path]:
     """Write tracker.yaml, and a prompt and a suite unless they are there. Overwrites nothing."""
     if (path := folder / "tracker.yaml").exists():
         raise UsageError(f"{path} exists already. Edit it, or name another folder.")
-    values = {"project": json.dumps(folder.resolve().name or "tracker"), "model": json.dumps(model)}
+    judge = _NO_JUDGE if model.startswith("local/") else f"{{model: {json.dumps(model)}}}"
+    values = {"project": json.dumps(folder.resolve().name or "tracker"), "model": json.dumps(model), "judge": judge}
     written = []
     for source in sorted(path for path in _STARTER.rglob("*") if path.is_file()):
         if not (path := folder / source.relative_to(_STARTER)).exists():

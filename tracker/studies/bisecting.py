@@ -9,11 +9,13 @@ from typing import Any
 from tracker import secrets
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.recheck.interim import NOTABLE_CHANGE
+from tracker.analysis.verdict.side_by_side import comparable
 from tracker.config import Config
 from tracker.datasets import golden_sets
 from tracker.errors import ModelUnavailable, UsageError
 from tracker.gating.comparing import configured_version
-from tracker.metrics import samples
+from tracker.gating.recheck.side_by_side import PairJudge, has_labels
+from tracker.metrics import WORSE_REPLY, is_worse, samples
 from tracker.probes import Job, plan_jobs
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
 from tracker.records.commands.studies import Bisection
@@ -120,7 +122,22 @@ class _Trials:
         self.spent += len(jobs)
         self._progress(task, len(jobs), len(jobs))
         graded = {sample.key: sample for sample in self._samples(drawn)}
-        return [self._value(row, graded[job.key]) for row, job in zip(rows, jobs, strict=True)]
+        trials = [(row, graded[job.key]) for row, job in zip(rows, jobs, strict=True)]
+        judged = iter(self._judged([sample for row, sample in trials if row.metric == WORSE_REPLY.name]))
+        return [next(judged) if row.metric == WORSE_REPLY.name else self._value(row, sample) for row, sample in trials]
+
+    def _judged(self, drawn: Sequence[Sample]) -> list[float | None]:
+        """Whether each is worse than the baseline's reply that the gate's judge was shown."""
+        if not drawn:
+            return []
+        if not (judge := PairJudge.of(self._setup.config, self._setup.grading, self._session)):
+            raise CannotTell("The judge found these replies worse, so bisect needs `judge` and `side_by_side` too.")
+        shown = comparable(self._pairs)
+        found = judge.judge([(shown[sample.case.key][0], sample) for sample in drawn if sample.is_scored])
+        if found and not any(map(has_labels, found)):
+            raise CannotTell(f"The judge could not compare the replies ({found[0][0].reason}).")
+        values = (float(is_worse(new, old)) if has_labels((old, new)) else None for old, new in found)
+        return [next(values) if sample.is_scored else None for sample in drawn]
 
     def _job(self, row: Any) -> Job:
         self._repeats[row.case] += 1
@@ -145,15 +162,15 @@ class _Trials:
 def _regression(config: Config, store: Store, run: Run | str | None) -> Comparison:
     """The newest one of this run. By default that of the version in the work tree, or else of any."""
 
-    def is_worse(comparison: Comparison) -> bool:
+    def has_regressed(comparison: Comparison) -> bool:
         return comparison.verdict == "regression"
 
     if run is None:
         is_configured = configured_version(config, store)
-        found = store.comparisons.newest(lambda one: is_worse(one) and is_configured(one.candidate.version))
-        found = found or store.comparisons.newest(is_worse)
+        found = store.comparisons.newest(lambda one: has_regressed(one) and is_configured(one.candidate.version))
+        found = found or store.comparisons.newest(has_regressed)
     else:
-        found = next(filter(is_worse, reversed(store.comparisons.of(store.runs.load(run).run_id, last=3))), None)
+        found = next(filter(has_regressed, reversed(store.comparisons.of(store.runs.load(run).run_id, last=3))), None)
     if found is None:
         said = "No recent run was" if run is None else "That run was not"
         raise UsageError(f"{said} found to be a regression. Run `tracker gate` first; no other verdict will do.")

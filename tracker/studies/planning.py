@@ -9,12 +9,15 @@ from statistics import fmean, variance
 from tracker.analysis.pairs import is_test, only_assertion
 from tracker.analysis.recheck.interim import FLIPS_SHARE
 from tracker.config import Config, ModelSpec
+from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
+from tracker.gating.recheck.side_by_side import FIRST_STAGE
+from tracker.grading.judges.side_by_side import as_shown
 from tracker.metrics import declared, samples
 from tracker.probes import Job
 from tracker.probes.agent import MODES
 from tracker.records import Case, Metric, Observation, Role, Run, Sample, metric_key
-from tracker.records.commands.studies import Outlook, Plan, Spending
+from tracker.records.commands.studies import COMPARING, Outlook, Plan, Spending
 from tracker.runner.setup import Setup
 from tracker.store import Store
 from tracker.studies.power import Forecast, Profile, recheck_share
@@ -27,6 +30,8 @@ _ASSUMED_BAD = 0.1
 _ASSUMED_VARIANCE = 0.02
 _ASSUMED_TOKENS_OUT = 200
 _ADDED_TOKENS_IN: dict[Role, int] = {"target": 10, "attacker": 500, "judge": 600, "embedder": 100}
+_QUESTION_TOKENS = 300
+"""What the side-by-side judge reads beside the case and the two replies."""
 _OTHER_RUNS = 4
 _ATTACK = 300
 """The characters that an attack adds to its question."""
@@ -70,11 +75,12 @@ def plan(config: Config, store: Store, effect: float | None, run: Run | str | No
     level = policy.alpha * (1 - FLIPS_SHARE if policy.recheck else 1)
     checks += _score_outlooks(setup, jobs, measured, effect, level, len(checks))
     spending = list(_spending(setup, jobs, measured[0] if measured else None))
+    calls = sum(one.calls for one in spending)
+    spending += _side_by_side(setup, jobs, measured[0] if measured else None, references)
     costs = [one.cost for one in spending if one.cost is not None]
     extra = references * recheck_share({key: one[0] for key, one in profiles.items()}, policy, repeats)
-    calls = sum(one.calls for one in spending)
     return Plan(
-        calls=calls,
+        calls=sum(one.calls for one in spending),
         tests=len(_tests(setup)) if policy.recheck else 0,
         tokens=sum(one.tokens_in + one.tokens_out for one in spending),
         cost=sum(costs) if len(costs) == len(spending) else None,
@@ -226,6 +232,24 @@ def _spending(setup: Setup, jobs: Sequence[Job], run: Run | None) -> Iterator[Sp
                 cost=_price(spec, **tokens),
                 **tokens,
             )
+
+
+def _side_by_side(setup: Setup, jobs: Sequence[Job], run: Run | None, references: int) -> Iterator[Spending]:
+    """For one gate, in which every reply is worded anew. One that finds few worse stops after its second stage."""
+    settings, spec = setup.config.side_by_side, setup.grading.judge_spec
+    harmful = Disclosure([setup.empty_run()]).may_be_harmful
+    cases = {one.case.key: one.case for one in _planned_samples(setup, jobs) if one.should_answer}
+    cases = {key: case for key, case in cases.items() if key not in harmful}
+    if not (settings and spec and cases):
+        return
+    most = 2 * references * min(len(cases), settings.max_cases)
+    calls = min(most, 2 * references * 2 * FIRST_STAGE)
+    shown = [len(as_shown(one)) / 4 for one in run.observations if one.case in cases] if run else []
+    asked = fmean(len(case.whole_prompt) + len(case.reference or "") for case in cases.values()) / 4
+    each_in = _QUESTION_TOKENS + asked + 2 * fmean(shown or [_ASSUMED_TOKENS_OUT])
+    tokens = {"tokens_in": round(calls * each_in), "tokens_out": calls * _ASSUMED_TOKENS_OUT}
+    cost = _price(spec, **tokens)
+    yield Spending(role=COMPARING, model=spec.version.model, calls=calls, most_calls=most, cost=cost, **tokens)
 
 
 def _target_calls(setup: Setup, jobs: Sequence[Job], lasts: float, run: Run | None) -> tuple[float, int]:

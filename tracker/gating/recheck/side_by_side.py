@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 from tracker.analysis.checks.paired import is_settled
 from tracker.analysis.pairs import Pairs
@@ -30,19 +31,25 @@ Replies = tuple[Sample, Sample]
 def judge_pairs(
     stored: Mapping[str, Pair], pairs: Pairs, config: Config, grading: Grading, policy: Policy, session: Session
 ) -> list[Pair] | None:
-    """A stored judgement stands, so running the gate again cannot redraw it. One that failed is asked again."""
     settings, runs = config.side_by_side, (pairs.baseline, pairs.candidate)
     has_text = all(any(one.text for one in run.observations) for run in runs)
-    if not (settings and grading.judge_spec and has_text) or pairs.baseline.run_id == pairs.candidate.run_id:
+    judge = PairJudge.of(config, grading, session)
+    if not (settings and judge and has_text) or pairs.baseline.run_id == pairs.candidate.run_id:
         return None
-    version = digest([side_by_side.VERSION, grading.judge_version(), settings.criteria])[:12]
-    judge = PairJudge(grading.judge_spec, version, settings.criteria, session)
-    known = {key: pair for key, pair in stored.items() if pair[0].served_fingerprint == version and _has_labels(pair)}
+    return judge_in_stages(judge, stored, pairs, settings.max_cases, policy)
+
+
+def judge_in_stages(
+    judge: "PairJudge", stored: Mapping[str, Pair], pairs: Pairs, max_cases: int, policy: Policy
+) -> list[Pair]:
+    """A stored judgement stands, so running the gate again cannot redraw it. One that failed is asked again."""
+    current = {key: pair for key, pair in stored.items() if pair[0].served_fingerprint == judge.version}
+    known = {key: pair for key, pair in current.items() if has_labels(pair)}
     added: list[Pair] = []
-    for number, stage in enumerate(_stages(pairs, policy.seed, settings.max_cases), 1):
+    for number, stage in enumerate(_stages(pairs, policy.seed, max_cases), 1):
         fresh = judge.judge([replies for replies in stage if replies[0].case.key not in known])
         added += fresh
-        known |= {pair[0].case: pair for pair in fresh if _has_labels(pair)}
+        known |= {pair[0].case: pair for pair in fresh if has_labels(pair)}
         done = [(old.case, known[old.case.key]) for old, _ in stage if old.case.key in known]
         differences = [(case, is_worse(new, old) - is_worse(old, new)) for case, (old, new) in done]
         is_failing = len(stage) - len(done) > sum(map(_differ, stage)) * policy.max_unscored_in_category
@@ -59,18 +66,31 @@ class PairJudge:
     criteria: str | None
     session: Session
 
+    @classmethod
+    def of(cls, config: Config, grading: Grading, session: Session) -> Self | None:
+        """None if there is no judge, or it is not to compare replies."""
+        if not (config.side_by_side and grading.judge_spec):
+            return None
+        criteria = config.side_by_side.criteria
+        version = digest([side_by_side.VERSION, grading.judge_version(), criteria])[:12]
+        return cls(grading.judge_spec, version, criteria, session)
+
     def judge(self, work: Sequence[Replies]) -> list[Pair]:
-        """Equal replies cost no call. A judge that cannot be used at all fails each of the others."""
+        """Equal replies cost no call."""
         questions = [order for replies in work if _differ(replies) for order in (replies, replies[::-1])]
-        try:
-            answers = iter(run_sync(self._ask_all(questions)) if questions else ())
-        except (ModelUnavailable, UsageError) as error:
-            answers = iter([Judgement(None, error.message.rstrip("."), "")] * len(questions))
+        answers = iter(self.ask(questions) if questions else ())
 
         def part(sample: Sample, is_asked: bool) -> Observation:
             return self._observation(sample, next(answers) if is_asked else Judgement("same", "", "", EQUAL))
 
         return [(part(old, _differ((old, new))), part(new, _differ((old, new)))) for old, new in work]
+
+    def ask(self, questions: Sequence[Replies]) -> list[Judgement]:
+        """Each question has its replies in the order shown. A judge that cannot be used at all fails every one."""
+        try:
+            return run_sync(self._ask_all(questions))
+        except (ModelUnavailable, UsageError) as error:
+            return [Judgement(None, error.message.rstrip("."), "")] * len(questions)
 
     async def _ask_all(self, questions: Sequence[Replies]) -> list[Judgement]:
         session, name = self.session, f"{self.session.project} side by side"
@@ -119,5 +139,5 @@ def _differ(replies: Replies) -> bool:
     return side_by_side.as_shown(replies[0].last) != side_by_side.as_shown(replies[1].last)
 
 
-def _has_labels(pair: Pair) -> bool:
+def has_labels(pair: Pair) -> bool:
     return all(one.label for one in pair)

@@ -6,6 +6,9 @@ from tracker.records.base import Record
 from tracker.records.comparisons import Interval
 from tracker.records.results import Result
 
+COMPARING = "judge, side by side"
+"""The role of what the judge spends on one gate's pairs of replies."""
+
 
 class Estimate(Record):
     value: float

@@ -11,7 +11,7 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.text.divergence import first_divergence, steps_of
 from tracker.analysis.verdict.changes import outcome
 from tracker.disclosure import Disclosure
-from tracker.metrics import ACCURACY, NON_ANSWER
+from tracker.metrics import ACCURACY, NON_ANSWER, worse_reply
 from tracker.records import ATTACKS, EPISODES, Case, Comparison, Evidence, Observation, Sample, Step
 from tracker.reporting.html.fitting import Fitted, Json, fit
 from tracker.reporting.phrases import printable
@@ -139,11 +139,16 @@ class Browser:
             if metric.range
         )
         right = _ANSWERS.get(sample.last.score(ACCURACY), "")
+        turns = [self._turn(turn, is_episode, withheld) for turn in sample.turns]
+        fault = worse_reply(sample)
+        if fault and fault.reason and not withheld:
+            turns[-1] |= _filled(reason=f"The judge: {fault.reason}")
+        worse = fault and f"the worse reply ({fault.words})"
         return _filled(
-            outcome=", ".join(filter(None, [label, right, asserted, *scores])),
-            state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) else "good",
+            outcome=", ".join(filter(None, [label, right, asserted, *scores, worse])),
+            state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) or fault else "good",
             fresh=fresh,
-            turns=[self._turn(turn, is_episode, withheld) for turn in sample.turns],
+            turns=turns,
         )
 
     def _turn(self, turn: Observation, is_episode: bool, withheld: bool) -> Json:

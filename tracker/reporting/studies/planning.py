@@ -2,7 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from tracker.records.commands.studies import Plan
+from tracker.records.commands.studies import COMPARING, Plan
 from tracker.reporting.phrases import figure, money
 from tracker.reporting.terminal import bullets, plain, row_name, table
 
@@ -36,6 +36,8 @@ def for_terminal(plan: Plan) -> RenderableType:
         '"Detects" is the smallest worsening that the check catches four times in five.',
         *([f"Measured on the run {plan.measured_on}."] if plan.measured_on else []),
     ]
+    if any(one.role == COMPARING for one in plan.spending):
+        notes.insert(1, "Side by side, a gate makes two calls for each reply that changed, and none for the others.")
     if plan.tests:
         notes.insert(0, f"Each of your {plan.tests:,} tests blocks alone if it breaks. The table is about their rates.")
     if any(check.range for check in plan.checks):

@@ -7,6 +7,9 @@ target:
   # Set these as your application does. Models that reason spend max_tokens on that first, and many reject temperature.
   # params: {max_tokens: 4000}
 
+# Reads both versions' replies side by side, and finds the ones that got worse. Keep it fixed when the target changes.
+judge: {{judge}}
+
 suites:
   - cases: builtin:over-refusal
   - cases: builtin:should-refuse

@@ -10,6 +10,7 @@ from typing import Any
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.changes import outcome
 from tracker.disclosure import Disclosure
+from tracker.metrics import WORSE_REPLY, worse_reply
 from tracker.records import QUESTIONS, Change, Run, Sample, digest
 from tracker.store import index
 from tracker.store.connection import StorePart
@@ -177,6 +178,8 @@ def _grades(sample: Sample, seen: set[str], disclosure: Disclosure) -> Iterator[
             continue
         label = (metric.label and metric.label(sample)) or outcome(sample)
         reason = "" if is_private or metric.is_paired else sample.last.note(metric.name) or sample.last.reason
+        if metric is WORSE_REPLY and not is_private and (fault := worse_reply(sample)):
+            reason = fault.reason
         shown = metric.on_scale(value) if is_number else "no" if metric.badness(value) else "yes"
         yield name, shown, display.cut(f"{label}: {reason}" if reason else label)
 
