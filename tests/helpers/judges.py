@@ -45,7 +45,8 @@ class Team:
 
     def start(self, cases, **config):
         self.cases, self.config = cases, {"judge": {"url": self.server.url, "model": "judge", "version": "1"}} | config
-        assert self.use("old").tracker("promote").code == 0
+        promoted = self.use("old").tracker("promote")
+        assert promoted.code == 0, promoted.err
         return self.use("new")
 
     def use(self, prompt, **config):
