@@ -44,7 +44,7 @@ def test_a_budget_stops_it_and_no_call_is_paid_twice(team):
     workspace = team.start(prompts(billing=10))
     stopped = workspace.tracker("gate", "--set", "max_calls=17")
     assert stopped.code == 3 and "max_calls" in stopped.err
-    assert len(team.judged) == 7
+    assert len(team.judged) == 7, [(c.system, c.prompt) for c in team.server.calls]
     assert workspace.tracker("gate").code == 1
     assert len(team.judged) == 20
 
@@ -95,7 +95,8 @@ def test_bisect_traces_worse_replies_to_their_edit(team):
 
 
 @pytest.mark.parametrize("sensitive", [False, True])
-def test_every_report_gives_the_reason_unless_the_text_is_withheld(team, sensitive):
+def test_every_report_gives_the_reason_unless_the_text_is_withheld(team, sensitive, monkeypatch):
+    monkeypatch.delenv("TRACKER_TRACES")
     team.change = wrong_in_first(6)
     workspace = team.start(prompts(billing=10), suites=[{"cases": "cases.csv", "sensitive": sensitive}])
     gate = workspace.tracker("gate", "--name", "new", "--out", "reports", "--json")
@@ -112,8 +113,9 @@ def test_every_report_gives_the_reason_unless_the_text_is_withheld(team, sensiti
 
     client, run_id = tracker.Project().store.connection.client, gate.json["candidate"]["run_id"]
     run = client.get_run(run_id)
-    print(run.data.metrics)
+    print([k for k in run.data.metrics if "worse" in k], run.data.tags)
     traces = client.search_traces(locations=[run.info.experiment_id], run_id=run_id)
+    print([(a.name) for t in traces for a in t.info.assessments], gate.json["warnings"])
     grades = [one for trace in traces for one in trace.info.assessments if one.name == "no worse_reply"]
     assert [(one.value, one.rationale) for one in grades] == [("no", "wrong" if sensitive else f"wrong: {REASON}")] * 6
     assert any("worse_reply" in key and value == pytest.approx(0.6) for key, value in run.data.metrics.items())

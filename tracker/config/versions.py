@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +82,8 @@ class ModelSpec:
         if isinstance(config, WithRegisteredPrompt):
             source, prompt = config.source, config.text
             identity["system_prompt"] = prompt
-        identity["watched"] = {"source": _source(config.function)} if config.function else {}
-        identity["watched"] |= (watched := _watched(config, root))
+        watched = _watched(config, root)
+        identity["watched"] = {"source": _source(config.function), **watched} if config.function else watched
         written.pop("system_prompt", None)
         secrets.remember_environment()
         version = Version(
@@ -98,7 +99,7 @@ class ModelSpec:
             config = config.model_copy(update={"system_prompt": secrets.escape(prompt)})
         return cls(config, root, version)
 
-    @property
+    @cached_property
     def is_identified(self) -> bool:
         """Whether its replies may be cached under its fingerprint."""
         return self.version.is_proven

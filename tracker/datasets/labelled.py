@@ -49,8 +49,8 @@ def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
             raise table.error(row, f"{written} is a label for a rubric. Put that in a column named rubric.")
         elif written in _PAIR_LABELS:
             raise table.error(row, f"{written} is a label for a pair. Name its columns {' and '.join(_PAIR_COLUMNS)}.")
-        else:
-            replies.append(read_reply(table, row, case, labels))
+        else:  # The file's own column of passes is no label.
+            replies.append(replace(read_reply(table, row, case, labels), passed=None))
     return replies
 
 

@@ -15,12 +15,12 @@ from tracker.errors import UsageError
 from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.recheck.paired import with_paired_evidence
 from tracker.gating.reuse import derive, derived_before
+from tracker.progress import Progress, silent
 from tracker.records import Comparison, Evidence, Policy, Recheck, Reference, Run, RunSummary, Version
 from tracker.reporting import html
 from tracker.runner.edits import edited_baseline
 from tracker.runner.footprints.checking import as_target, is_current
 from tracker.runner.plan import has_current_graders, plan_update
-from tracker.runner.schedule import Progress, silent
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of, with_prompt
 from tracker.store import Store
@@ -109,7 +109,7 @@ def save_comparison(comparison: Comparison, evidence: Evidence, store: Store, *n
     if is_new:
         store.add_comparison(comparison)
     if baseline_id != candidate_id:
-        store.show(lambda: _show(comparison, evidence, store, is_new))
+        store.draw_later(lambda: _show(comparison, evidence, store, is_new))
     if store.connection.outage and store.outbox.is_waiting:
         notices += (PENDING,)
     return comparison.model_copy(update={"warnings": (*notices, *comparison.warnings)})
@@ -129,6 +129,5 @@ def html_report(
     comparison: Comparison, evidence: Evidence | None, store: Store, include_sensitive: bool = False
 ) -> str:
     """An outage costs the report its trend."""
-    with store.uploads_may_wait():
-        history: list[RunSummary] = store.read_or_default(lambda: store.runs.main_line(TREND_RUNS), [])
+    history: list[RunSummary] = store.surviving_outage().read_or_default(lambda: store.runs.main_line(TREND_RUNS), [])
     return html.report(comparison, evidence, history, include_sensitive=include_sensitive)

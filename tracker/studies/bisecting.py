@@ -17,11 +17,12 @@ from tracker.gating.comparing import configured_version
 from tracker.gating.recheck.side_by_side import PairJudge, has_labels
 from tracker.metrics import WORSE_REPLY, is_worse, samples
 from tracker.probes import Job, plan_jobs
+from tracker.progress import Progress
 from tracker.records import Comparison, Observation, Recheck, Run, Sample
 from tracker.records.commands.studies import Bisection
 from tracker.runner.evaluation import Evaluation
 from tracker.runner.plan import Asking
-from tracker.runner.schedule import Progress, run_sync
+from tracker.runner.schedule import run_sync
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store

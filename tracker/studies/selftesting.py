@@ -11,13 +11,13 @@ from tracker.errors import TrackerError, UsageError
 from tracker.gating.recheck.side_by_side import judge_pairs
 from tracker.grading.graders import Grading
 from tracker.metrics import samples
+from tracker.progress import Progress
 from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Reference, Run
 from tracker.records.commands.studies import FaultResult, SelfTest
 from tracker.records.evidence import Pair
 from tracker.runner.executor import execute
 from tracker.runner.plan import has_current_graders, plan_update
 from tracker.runner.regrading import grade_again
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
 from tracker.store import Store
@@ -92,8 +92,7 @@ def selftest(config: Config, store: Store, run: Run, progress: Progress, *, judg
             results += _try(_Gate(run, config, grading, session), replace(damage, observations=observations))
     progress("damaging replies", len(damages), len(damages))
     is_judged = len(grading.scores) < len(config.scores) or not graders.keys().isdisjoint({"rubric", "long reference"})
-    is_judged |= bool(config.judge and config.side_by_side)
-    left_out = not judge and (is_judged or config.grading.refusal_judge != "never")
+    left_out = not judge and (is_judged or bool(config.judge))
     return SelfTest(run=run.name, faults=tuple(results), judge_left_out=left_out)
 
 

@@ -16,7 +16,7 @@ from tracker.words import counted, listed, shorten
 
 EQUAL = "equal"
 """In place of a fault, where both versions gave one reply and no judge was asked."""
-_AGREEING = {("worse", "better"), ("better", "worse"), ("same", "same")}
+AGREEING = {("worse", "better"), ("better", "worse"), ("same", "same")}
 _MOST_NAMED = 5
 _FEW = 5
 """On fewer pairs than this, a sound judge can disagree with itself on most."""
@@ -45,7 +45,7 @@ def summarise(pairs: Pairs) -> SideBySide | None:
         equal=len(found) - len(asked),
         judged=len(judged),
         failed=len(asked) - len(judged),
-        agreed=sum((old.label, new.label) in _AGREEING for old, new in judged),
+        agreed=sum((old.label, new.label) in AGREEING for old, new in judged),
         faults=dict(sorted(faults.items(), key=lambda item: (-item[1], item[0]))),
         better=sum(is_worse(old, new) for old, new in judged),
     )
