@@ -2,7 +2,7 @@
 
     python benchmarks/side_by_side.py DATA [--gates 1000]
 
-DATA holds llmbar.jsonl: pairs of replies from LLMBar, with the one that people chose and the one that each judge chose
+DATA holds side-by-side/llmbar.jsonl: pairs of replies, with the one that people chose and the one that each judge chose
 in each order. A gate draws its cases from those, and runs the product's own stages and `decide`, in memory. Every other
 check is kept quiet, so a block is the judge's alone. All cases are alike to `decide`, so gates whose judgements
 come to the same counts share one call of it.
@@ -99,11 +99,14 @@ def measure(rows, judge_name, size, worse, better, gates, decided):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?", default=Path("../shared/data"))
     parser.add_argument("--gates", type=int, default=1000)
     parser.add_argument("--cases", type=int, nargs="+", default=[100, 20], choices=[100, 20])
     options = parser.parse_args()
-    rows = [json.loads(line) for line in (options.data / "llmbar.jsonl").read_text(encoding="utf-8").splitlines()]
+    rows = [
+        json.loads(line)
+        for line in (options.data / "side-by-side/llmbar.jsonl").read_text(encoding="utf-8").splitlines()
+    ]
     for row in rows:  # MT-Bench has several pairs for one prompt, and each is a case of its own here.
         row["case"] = Case(id=row["id"], suite="llmbar", prompt=f"{row['id']}: {row['prompt']}", expect="answer")
     # A net quarter of the cases is worse. The rest are equal, or else as many are better as worse.

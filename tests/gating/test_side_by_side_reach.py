@@ -44,7 +44,7 @@ def test_a_budget_stops_it_and_no_call_is_paid_twice(team):
     workspace = team.start(prompts(billing=10))
     stopped = workspace.tracker("gate", "--set", "max_calls=17")
     assert stopped.code == 3 and "max_calls" in stopped.err
-    assert len(team.judged) == 7, [(c.system, c.prompt) for c in team.server.calls]
+    assert len(team.judged) == 7
     assert workspace.tracker("gate").code == 1
     assert len(team.judged) == 20
 
@@ -113,12 +113,10 @@ def test_every_report_gives_the_reason_unless_the_text_is_withheld(team, sensiti
 
     client, run_id = tracker.Project().store.connection.client, gate.json["candidate"]["run_id"]
     run = client.get_run(run_id)
-    print([k for k in run.data.metrics if "worse" in k], run.data.tags)
     traces = client.search_traces(locations=[run.info.experiment_id], run_id=run_id)
-    print([(a.name) for t in traces for a in t.info.assessments], gate.json["warnings"])
     grades = [one for trace in traces for one in trace.info.assessments if one.name == "no worse_reply"]
     assert [(one.value, one.rationale) for one in grades] == [("no", "wrong" if sensitive else f"wrong: {REASON}")] * 6
-    assert any("worse_reply" in key and value == pytest.approx(0.6) for key, value in run.data.metrics.items())
+    assert run.data.metrics["worse_reply"] == pytest.approx(0.6)
 
 
 def test_an_earlier_turn_and_a_tool_call_are_judged(team):
@@ -143,3 +141,14 @@ def test_an_earlier_turn_and_a_tool_call_are_judged(team):
     shown = [judges.evidence(call)["first_reply"] for call in team.judged]
     assert all("That is done" in one for one in shown)
     assert sum("call refund" in one for one in shown) == 6
+
+
+@pytest.mark.slow
+def test_a_pull_request_cannot_switch_it_off(team, repository):
+    team.change = wrong_in_first(6)
+    judge = {"url": team.server.url, "model": "judge", "version": "1"}
+    repository.start({"url": team.server.url, "version": "1"}, prompts(billing=10), judge=judge)
+    repository.change("new", side_by_side=False)
+    gate = repository.gate()
+    assert gate.code == 1
+    assert gate.json["reasons"][0].startswith("6 replies are worse")

@@ -64,6 +64,14 @@ def folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     return folder
 
 
+def test_smollm3_runs_with_thinking_off(folder: Path) -> None:
+    config = json.loads((folder / "config.json").read_text()) | {"model_type": "smollm3", "no_rope_layers": [0]}
+    template = "{% generation %}{{ strftime_now('%Y') if enable_thinking is false else fail() }}{% endgeneration %}"
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "chat_template.jinja").write_text(template)
+    assert ask("?", model=str(folder), max_tokens=1)[0].text == "Paris"
+
+
 @pytest.mark.slow
 def test_answers_a_known_question() -> None:
     [reply] = ask(CAPITAL)

@@ -26,7 +26,6 @@ def test_a_rubric_takes_pass_and_fail(judged, server):
     assert found["recall_interval"] == pytest.approx(tuple(binomtest(3, 4).proportion_ci(method="wilson")), abs=1e-3)
     assert found["kappa_interval"][0] < found["kappa"] < found["kappa_interval"][1] < 1
     screen = judged.tracker("calibrate", "labels.csv").out
-    print(screen)
     assert "recall 0.75 (0.30 to 0.95)" in " ".join(screen.split())
 
 
@@ -43,7 +42,6 @@ def test_pairs_are_judged_in_both_orders_as_a_gate_does(judged, server):
     assert (found["recall"], found["orders_agreed"]["value"], len(server.calls)) == (0.5, 0.75, 8)
     assert all(set(judges.evidence(call)) == {"user_message", "first_reply", "second_reply"} for call in server.calls)
     screen = judged.tracker("calibrate", "pairs.csv").out
-    print(screen)
     assert "Baseline: At nine. Candidate: At ten." in " ".join(screen.split())
 
 
@@ -51,7 +49,7 @@ def test_pairs_are_judged_in_both_orders_as_a_gate_does(judged, server):
     ("row", "said"),
     [
         (pair("A.", "B.", "wrose"), "Did you mean worse?"),
-        ({"prompt": "Why?", "baseline_response": "A.", "label": "same"}, "no column candidate_response"),
+        ({"prompt": "Why?", "baseline_response": "A.", "label": "same"}, "baseline_response and candidate_response"),
         ({"prompt": "Why?", "response": "A.", "label": "worse"}, "baseline_response and candidate_response"),
         ({"prompt": "Why?", "response": "A.", "label": "pass"}, "a column named rubric"),
         ({"prompt": "Why?", "response": "A.", "rubric": "It is polite.", "label": "pass"}, "needs a judge"),

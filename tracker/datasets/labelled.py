@@ -29,7 +29,7 @@ class LabelledPair:
 def holds_pairs(path: Path) -> bool:
     if path.suffix.lower() == ".eval":
         return False
-    return not set(_PAIR_COLUMNS).isdisjoint(read_table(path, KNOWN_COLUMNS.union(_PAIR_COLUMNS)).columns)
+    return set(_PAIR_COLUMNS).issubset(read_table(path, KNOWN_COLUMNS.union(_PAIR_COLUMNS)).columns)
 
 
 def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
@@ -95,7 +95,8 @@ def _labelled_rows(table: Table, labels: str | None) -> tuple[str, list[Row]]:
 
 def _require_replies(table: Table) -> None:
     if "response" not in table.columns:
-        raise UsageError(f"{table.source} has no response column, so there is nothing to grade.")
+        both = " and ".join(_PAIR_COLUMNS)
+        raise UsageError(f"{table.source} has no response column, so there is nothing to grade. A pair needs {both}.")
 
 
 def _written(row: Row, column: str) -> str:

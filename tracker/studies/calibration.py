@@ -33,7 +33,7 @@ from tracker.store import Store
 from tracker.studies.agreement import agreement, rank_agreement
 
 _EXCERPT = 300
-_PASS = {True: "pass", False: "fail", None: None}
+_PASS = {True: "pass", False: "fail"}
 
 
 def calibrate(config: Config, store: Store, path: Path, labels: str | None, progress: Progress) -> Calibration:
@@ -51,9 +51,11 @@ def calibrate(config: Config, store: Store, path: Path, labels: str | None, prog
 
 
 def _graded(row: Recorded, grade: Grade) -> Graded:
-    label, predicted = (row.label, grade.label) if row.passed is None else (_PASS[row.passed], _PASS[grade.passed])
-    is_unsure = grade.unsure and row.passed is None
-    return Graded(**_excerpt(row), label=str(label), predicted=predicted, reason=scrub(grade.reason), unsure=is_unsure)
+    reason = scrub(grade.reason)
+    if row.passed is None:
+        return Graded(**_excerpt(row), label=str(row.label), predicted=grade.label, reason=reason, unsure=grade.unsure)
+    predicted = None if grade.passed is None else _PASS[grade.passed]
+    return Graded(**_excerpt(row), label=_PASS[row.passed], predicted=predicted, reason="" if grade.passed else reason)
 
 
 def _calibrate_pairs(config: Config, store: Store, rows: Sequence[LabelledPair], progress: Progress) -> Calibration:
