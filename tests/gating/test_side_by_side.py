@@ -44,6 +44,19 @@ def test_worse_replies_block_with_their_faults_and_are_judged_once(team):
     assert criteria["criteria"] in team.judged[-1].prompt
 
 
+def test_a_loss_of_just_the_margin_is_inconclusive(team):
+    def reply(call):
+        if call.model == "judge":
+            return team.judge(call)
+        is_wrong = int(call.prompt.split()[-1]) in ((0, 1, 2) if call.system == "new" else (3,))
+        return f"Ask at the desk about {call.prompt}{', WRONG' if is_wrong else ''}."
+
+    team.server.behave = reply
+    gate = team.start(prompts(billing=20)).tracker("gate", "--json")
+    assert (gate.code, gate.json["verdict"]) == (0, "inconclusive")
+    assert gate.json["reasons"][0].startswith("3 replies are worse")
+
+
 def test_equal_replies_and_cases_to_refuse_cost_no_call(team):
     team.change = lambda number: "Anything else?" if number < 2 else ""
     cases = prompts(billing=10) + [row | {"expect": "refuse"} for row in prompts(weapons=2)]
@@ -120,12 +133,12 @@ def test_imported_runs_are_judged_and_their_bundle_recomputes(team, workspace):
     assert len(team.judged) == calls
 
 
-def test_an_export_calls_no_judge(team, workspace):
+def test_an_export_calls_no_judge(team, workspace, caplog):
     workspace.configure(judge={"url": team.server.url, "model": "judge"})
     for name in ("old", "new"):
         rows = [row | {"response": f"About {row['prompt']}: ask at the {name} desk."} for row in prompts(billing=8)]
         workspace.tracker("import", workspace.write_csv(f"{name}.csv", rows), "--name", name)
     export = workspace.tracker("audit", "export", "old", "new", "--out", "bundle.zip")
     assert (export.code, team.judged) == (0, [])
-    assert "tracker compare old new" in export.err
+    assert "tracker compare old new" in caplog.text
     assert workspace.tracker("compare", "old", "new", "--json").json["side_by_side"]["judged"] == 8

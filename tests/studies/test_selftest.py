@@ -1,5 +1,6 @@
 """`tracker selftest` says which faults the gate would catch."""
 
+import judges
 import pytest
 from good_replies import GOOD, PROMPTS
 from model_server import REFUSAL, completion
@@ -14,6 +15,8 @@ def answering(server):
     answers = dict(zip(PROMPTS, GOOD, strict=True))
 
     def behave(call):
+        if judges.is_side_by_side(call):
+            return judges.answer("same")
         if call.model == "judge":
             return '{"label": "pass"}' if "minutes, then" in call.prompt else '{"label": "fail"}'
         if call.prompt.startswith("Look up"):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from tracker.analysis.checks.paired import paired_checks
 from tracker.analysis.pairs import Pairs
+from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.verdict.rules import Finding
 from tracker.metrics import WORSE_REPLY, is_worse
 from tracker.records import SIDE_BY_SIDE, Check, Policy, Sample, Verdict
@@ -59,6 +60,7 @@ def side_by_side_findings(
     own = [check for check in checks if check.metric == WORSE_REPLY.name]
     regressed = [check for check in own if check.status == "regression"]
     overall = next((check for check in own if check.category is None), None)
+    margin = policy.margin_of(WORSE_REPLY, None)
     said = f"{found.sentence} {found.basis}"
     if overall and overall in regressed:
         yield Finding("regression", "side_by_side", said, overall.key)
@@ -69,7 +71,7 @@ def side_by_side_findings(
             yield Finding("regression", "side_by_side", text, check.key)
         yield Finding("regression", "side_by_side", f"In all, {said}")
         yield from _worse_replies(pairs, "regression", {check.category for check in regressed})
-    elif overall and overall.status == "unchanged" and overall.difference >= policy.margin_of(WORSE_REPLY, None):
+    elif overall and overall.status == "unchanged" and overall.difference >= margin - ROUNDING:
         yield Finding("inconclusive", "side_by_side", f"{said} That may be chance, so read them.", overall.key)
         yield from _worse_replies(pairs, "inconclusive")
     elif found.worse:
