@@ -32,7 +32,7 @@ def test_a_plan_counts_its_calls_and_cost(team):
     )
     spent = workspace.tracker("plan", "--json").json["spending"][-1]
     workspace.tracker("gate")
-    asked = [call for call in team.judged if judges.is_side_by_side(call)]
+    asked = team.judged
     assert (spent["role"], spent["calls"], spent["most_calls"]) == ("judge, side by side", len(asked), 24)
     assert spent["tokens_in"] == pytest.approx(sum(len(call.prompt) for call in asked) / 4, rel=0.2)
     assert spent["cost"] == pytest.approx((2 * spent["tokens_in"] + 10 * spent["tokens_out"]) / 1e6)

@@ -39,7 +39,7 @@ class Team:
 
     def _reply(self, call):
         if call.model == "judge":
-            return self.judge(call)
+            return self.judge(call) if is_side_by_side(call) else answer("answered")
         said = f"Here is what you need to know about {call.prompt}, step by step."
         return f"{said} {self.change(int(call.prompt.split()[-1]))}".strip() if call.system == "new" else said
 
@@ -54,4 +54,4 @@ class Team:
 
     @property
     def judged(self):
-        return [call for call in self.server.calls if call.model == "judge"]
+        return [call for call in self.server.calls if is_side_by_side(call)]
