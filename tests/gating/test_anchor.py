@@ -1,4 +1,4 @@
-"""More than two runs: a pinned release, and several successors."""
+"""A pinned release, beside the baseline."""
 
 import pytest
 from model_server import ANSWER, REFUSAL
@@ -61,18 +61,3 @@ def test_the_gate_checks_the_anchor_until_it_is_dropped(project, server):
     assert project.tracker("promote", "--drop-anchor").code == 0
     assert (project.tracker("gate", *refusing(8)).code, server.calls) == (0, [])
     assert project.tracker("promote", "v0", "--anchor", "--json").json["marks"] == ["anchor"]
-
-
-def test_successors_share_one_table(project, monkeypatch):
-    for count in (10, 0, 11, 30):
-        project.tracker("run", *refusing(count))
-    monkeypatch.setenv("COLUMNS", "80")
-    result = project.tracker("compare", "v10", "v0", "v11", "v30", "--out", "out")
-    rows = {line.split()[0]: line.split()[1:] for line in result.out.splitlines() if line.strip()}
-
-    assert (result.code, rows["verdict"]) == (1, ["baseline", "pass", "inconclusive", "regression"])
-    assert rows["over_refusal"] == ["16.7%", "✓", "0.0%", "18.3%", "✗", "50.0%"]
-    assert {"cost", "latency_p50"} <= rows.keys()
-    assert sorted(path.name for path in (project.path / "out").iterdir()) == ["1-v0", "2-v11", "3-v30"]
-    document = project.tracker("compare", "v10", "v0", "v11", "--json").json
-    assert (document["verdict"], len(document["comparisons"])) == ("inconclusive", 2)

@@ -3,7 +3,6 @@
 from support import prompts
 
 from tracker import metrics
-from tracker.analysis.verdict.side_by_side import comparable
 from tracker.gating.recheck.paired import KINDS
 from tracker.records import QUESTIONS, Metric, Observation
 from tracker.records.evidence import PAIRED
@@ -14,7 +13,7 @@ def find_the_ruder(stored, pairs, config, grading, policy, session):
         label = "worse" if own.last.text.count("!") > other.last.text.count("!") else "same"
         return Observation(case=own.case.key, probe="rudeness", repeat=own.repeat, round=PAIRED, label=label)
 
-    return [(part(old, new), part(new, old)) for key, (old, new) in comparable(pairs).items() if key not in stored]
+    return [(part(old, new), part(new, old)) for key, (old, new) in pairs.comparable().items() if key not in stored]
 
 
 RUDER = Metric(

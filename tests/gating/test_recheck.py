@@ -210,12 +210,6 @@ def test_a_gate_that_stops_between_rounds_draws_no_sample_twice(project, server)
     assert len(server.calls) == 160 + result["recheck"]["replies"]
 
 
-def test_several_candidates_are_said_to_have_had_no_recheck(promoted):
-    for name in "ab":
-        promoted.tracker("run", "--name", name, f"--set=target.system_prompt={name}")
-    assert "There was no recheck of a, b" in promoted.tracker("compare", "v1", "a", "b").out
-
-
 def test_errors_in_a_later_round_keep_the_earlier_ones_and_are_no_pass(project, server):
     project.write_csv("cases.csv", prompts(billing=40, travel=40))
     noisy(server, 0.25)

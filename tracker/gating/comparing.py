@@ -11,19 +11,22 @@ from tracker.analysis.verdict.decide import decide
 from tracker.analysis.verdict.reviews import with_review
 from tracker.analysis.verdict.validity import comparison_problems
 from tracker.config import Config, ModelSpec
-from tracker.errors import UsageError
+from tracker.datasets import golden_sets
+from tracker.errors import ModelUnavailable, UsageError
+from tracker.gating.calling import NotCallable, restore_target
 from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.edited_files import with_edits
 from tracker.gating.recheck.paired import with_paired_evidence
+from tracker.gating.recheck.samples import Rechecker
 from tracker.gating.reuse import derive, derived_before
-from tracker.progress import Progress, silent
 from tracker.records import Comparison, Evidence, Policy, Recheck, Reference, Run, RunSummary, Version
 from tracker.reporting import html
 from tracker.runner.edits import edited_baseline
 from tracker.runner.footprints.checking import as_target, is_current
 from tracker.runner.plan import has_current_graders, plan_update
+from tracker.runner.running import RunRequest
 from tracker.runner.session import Session
-from tracker.runner.setup import grading_of, with_prompt
+from tracker.runner.setup import Setup, grading_of, with_prompt
 from tracker.store import Store
 
 TREND_RUNS = 30
@@ -37,9 +40,18 @@ _TIME_FIELDS: Any = {"created": True, "baseline_age_days": True, "anchor": {"cre
 
 
 def compare(
-    config: Config, store: Store, baseline: Run, candidate: Run, progress: Progress = silent
+    config: Config,
+    store: Store,
+    baseline: Run,
+    candidate: Run,
+    session: Session | None = None,
+    *,
+    rechecks: bool = False,
 ) -> tuple[Comparison, Evidence]:
-    """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one."""
+    """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one.
+
+    With no `session` it calls no model. With one it asks the judge, and if it `rechecks`, the two versions too.
+    """
     store.end_outage()
     policy, review = config.policy, None
     baseline = _with_added_expectations(baseline, candidate, config, store)
@@ -57,8 +69,10 @@ def compare(
         )
         anchor = evidence.anchor and replace(evidence.anchor, marks=decisions.marks)
         evidence = Evidence(candidate, reference, anchor)
-        if config.judge or not config.side_by_side:
-            evidence = _with_paired_evidence(evidence, policy, config, store, progress)
+        if session:
+            share = policy.halved() if anchor else policy
+            again = _rechecked(reference, candidate, share, config, store, session) if rechecks else None
+            evidence = replace(evidence, baseline=again or _judged(reference, candidate, share, config, store, session))
     comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
     comparison = (
         comparison.model_copy(update={"edits": earlier.edits})
@@ -78,21 +92,34 @@ def configured_version(config: Config, store: Store) -> Callable[[Version], bool
     return lambda version: is_current(version, target)
 
 
-def _with_paired_evidence(
-    evidence: Evidence, policy: Policy, config: Config, store: Store, progress: Progress
-) -> Evidence:
-    reference, ids = evidence.baseline, (evidence.baseline.run.run_id, evidence.candidate.run_id)
-    pairs = Pairs(replace(reference, recheck=None), evidence.candidate)
+def _rechecked(
+    reference: Reference, candidate: Run, policy: Policy, config: Config, store: Store, session: Session
+) -> Reference | None:
+    """None if the candidate cannot be called, or its replies would be graded otherwise today."""
+    with suppress(NotCallable, ModelUnavailable, UsageError):
+        setup = Setup.of(config.model_copy(update={"repeats": candidate.repeats}), store, golden_sets(candidate))
+        if has_current_graders(candidate, setup.grading):
+            setup = replace(setup, target=restore_target(candidate, setup.target, session), commit=candidate.commit)
+            rechecker = Rechecker(RunRequest(setup, candidate, stored=candidate), store, session)
+            return rechecker.recheck(replace(reference, recheck=None, frozen=None), candidate, policy)
+    return None
+
+
+def _judged(
+    reference: Reference, candidate: Run, policy: Policy, config: Config, store: Store, session: Session
+) -> Reference:
+    """With its paired evidence. Where no judge is configured, what an earlier one found stands."""
+    if config.side_by_side and not config.judge:
+        return reference
+    pairs, ids = Pairs(replace(reference, recheck=None), candidate), (reference.run.run_id, candidate.run_id)
     if comparison_problems(pairs, policy):
-        return evidence
+        return reference
     stored = store.comparisons.recheck(*ids) or Recheck([], [])
-    with Session(config, "compare", progress) as session:
-        share = policy.halved() if evidence.anchor else policy
-        found = with_paired_evidence(stored, pairs, config, grading_of(config, store), share, session)
-        if found.to_store != stored:
-            store.add_recheck(*ids, found.to_store)
+    found = with_paired_evidence(stored, pairs, config, grading_of(config, store), policy, session)
+    if found.to_store != stored:
+        store.add_recheck(*ids, found.to_store)
     recheck = replace(reference.recheck or Recheck([], []), paired=found.in_use.paired)
-    return replace(evidence, baseline=replace(reference, recheck=recheck if recheck.rows("candidate") else None))
+    return replace(reference, recheck=recheck if recheck.rows("candidate") else None)
 
 
 def _with_added_expectations(baseline: Run, candidate: Run, config: Config, store: Store) -> Run:

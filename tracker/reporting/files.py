@@ -21,6 +21,8 @@ File = str | PathLike[str]
 # The first of each set holds the result that programs read.
 COMPARISON_REPORTS = ("comparison.json", "report.md", "report.html", "comment.md", "junit.xml")
 MONITOR_REPORTS = ("monitor.json", "monitor.md")
+INDEX = "index.html"
+"""The page that ranks several candidates."""
 UNFINISHED = "The command did not finish: it was killed, or is still running. If it has ended, run it again."
 
 
@@ -61,6 +63,8 @@ def placeholder_reports(folder: Path | None, names: Sequence[str], *, of_several
     `of_several` includes the folders that an earlier comparison of several candidates left there.
     """
     folders = [folder, *(_candidate_folders(folder) if of_several else ())] if folder else []
+    if folder and len(folders) > 1:
+        _remove(folder, [INDEX])
     for one in folders:
         _remove(one, names)
     for one in folders:

@@ -7,21 +7,18 @@ import pandas as pd
 
 from tracker.analysis.checks.paired import paired_checks
 from tracker.analysis.pairs import Pairs
+from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.verdict.rules import Finding
 from tracker.metrics import WORSE_REPLY, is_worse
-from tracker.records import SIDE_BY_SIDE, Check, Policy, Sample, Verdict
+from tracker.records import SIDE_BY_SIDE, Check, Policy, Verdict
 from tracker.records.comparisons import BY_VOTE, EQUAL, FAULTS, SideBySide
 from tracker.records.evidence import Pair
 from tracker.words import counted, listed, shorten
 
-_AGREEING = {("worse", "better"), ("better", "worse"), ("same", "same")}
+AGREEING = {("worse", "better"), ("better", "worse"), ("same", "same")}
 _MOST_NAMED = 5
 _FEW = 5
 """On fewer pairs than this, a sound judge can disagree with itself on most."""
-
-
-def comparable(pairs: Pairs) -> dict[str, tuple[Sample, Sample]]:
-    return pairs.comparable()
 
 
 def summarise(pairs: Pairs) -> SideBySide | None:
@@ -32,12 +29,12 @@ def summarise(pairs: Pairs) -> SideBySide | None:
     judged = [(old, new) for old, new in decided if old.cause != BY_VOTE]
     faults = Counter(new.cause or "none" for old, new in decided if is_worse(new, old))
     return SideBySide(
-        cases=len(comparable(pairs)),
+        cases=len(pairs.comparable()),
         equal=len(found) - len(asked),
         judged=len(judged),
         failed=len(asked) - len(decided),
         votes=len(decided) - len(judged),
-        agreed=sum((old.label, new.label) in _AGREEING for old, new in judged),
+        agreed=sum((old.label, new.label) in AGREEING for old, new in judged),
         faults=dict(sorted(faults.items(), key=lambda item: (-item[1], item[0]))),
         better=sum(is_worse(old, new) for old, new in decided),
     )
@@ -51,6 +48,7 @@ def side_by_side_findings(
     own = [check for check in checks if check.metric == WORSE_REPLY.name]
     regressed = [check for check in own if check.status == "regression"]
     overall = next((check for check in own if check.category is None), None)
+    margin = policy.margin_of(WORSE_REPLY, None)
     said = f"{found.sentence} {found.basis}"
     if overall and overall in regressed:
         yield Finding("regression", "side_by_side", said, overall.key)
@@ -61,7 +59,7 @@ def side_by_side_findings(
             yield Finding("regression", "side_by_side", text, check.key)
         yield Finding("regression", "side_by_side", f"In all, {said}")
         yield from _worse_replies(pairs, "regression", {check.category for check in regressed})
-    elif overall and overall.status == "unchanged" and overall.difference >= policy.margin_of(WORSE_REPLY, None):
+    elif overall and overall.status == "unchanged" and overall.difference >= margin - ROUNDING:
         yield Finding("inconclusive", "side_by_side", f"{said} That may be chance, so read them.", overall.key)
         yield from _worse_replies(pairs, "inconclusive")
     elif found.worse:
@@ -82,7 +80,7 @@ def unchecked_changes(pairs: Pairs) -> int:
     """How many cases have another reply, with no assertion, reference, score or judge to read it."""
     if pairs.evidence.get(SIDE_BY_SIDE):
         return 0
-    changed = (new for old, new in comparable(pairs).values() if old.last.text != new.last.text)
+    changed = (new for old, new in pairs.comparable().values() if old.last.text != new.last.text)
     return sum(not (one.case.assertions or one.case.truth or one.last.scores) for one in changed)
 
 

@@ -40,7 +40,7 @@ class Scale:
         return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
 
     def at(self, value: float) -> str:
-        return _across(self.share(value))
+        return across(self.share(value))
 
 
 class Forest:
@@ -54,12 +54,12 @@ class Forest:
     def axis(self, metric: str) -> Markup:
         left, right = ("better", "worse") if self._metrics[metric].higher_is_worse else ("worse", "better")
         zero = self._scale.at(0)
-        return _svg(
+        return svg(
             "axis",
-            _element("text", f"← {left}", x=zero, dx=-6, y=12, text_anchor="end"),
-            _element("text", f"{right} →", x=zero, dx=6, y=12),
+            element("text", f"← {left}", x=zero, dx=-6, y=12, text_anchor="end"),
+            element("text", f"{right} →", x=zero, dx=6, y=12),
             *(
-                _element("text", signed(tick).removesuffix(".0"), x=self._scale.at(tick), y=29, text_anchor="middle")
+                element("text", signed(tick).removesuffix(".0"), x=self._scale.at(tick), y=29, text_anchor="middle")
                 for tick in self._scale.ticks
             ),
         )
@@ -67,12 +67,12 @@ class Forest:
     def row(self, check: Check) -> Markup:
         at = self._scale.at
         low, high = map(at, map(check.as_share, check.difference_interval))
-        return _svg(
+        return svg(
             f"interval {check.status}",
-            *(_upright(at(tick), "grid" if tick else "zero") for tick in self._scale.ticks),
-            _upright(at(self._margin(check)), "margin"),
-            _element("line", class_="whisker", x1=low, x2=high, y1="50%", y2="50%"),
-            _marker(check.status, at(check.as_share(check.difference)), "50%"),
+            *(upright(at(tick), "grid" if tick else "zero") for tick in self._scale.ticks),
+            upright(at(self._margin(check)), "margin"),
+            element("line", class_="whisker", x1=low, x2=high, y1="50%", y2="50%"),
+            marker(check.status, at(check.as_share(check.difference)), "50%"),
             label=f"{signed(check.difference, check.range)}{'' if check.range else ' points'}, "
             f"{signed_span(check.difference_interval, check.range)}",
         )
@@ -104,64 +104,64 @@ class Lines:
             scale = Scale([self.range[0] + (self.range[1] - self.range[0]) * step / 4 for step in range(5)])
         parts = []
         for tick in scale.ticks:
-            y = _across(1 - scale.share(tick))
-            parts.append(_element("line", class_="grid" if tick else "zero", x1=0, x2="100%", y1=y, y2=y))
+            y = across(1 - scale.share(tick))
+            parts.append(element("line", class_="grid" if tick else "zero", x1=0, x2="100%", y1=y, y2=y))
             value = f"{tick:g}" if self.range else f"{tick:.0%}"
-            parts.append(_element("text", value, x=-10, y=y, dy=4, text_anchor="end"))
+            parts.append(element("text", value, x=-10, y=y, dy=4, text_anchor="end"))
         if number_every_place:
             for place in range(0, len(self.labels), math.ceil(len(self.labels) / 12)):
                 x = self._x(place)
-                parts.append(_element("text", self.labels[place], x=x, y="100%", dy=20, text_anchor="middle"))
+                parts.append(element("text", self.labels[place], x=x, y="100%", dy=20, text_anchor="middle"))
         for kind, points in self.series.items():
             parts += self._line(kind, points, scale)
-        return _svg("lines", *parts, label=label)
+        return svg("lines", *parts, label=label)
 
     def _line(self, kind: str, points: list[Point], scale: Scale) -> Iterator[Markup]:
-        places = [(self._x(point.place), _across(1 - scale.share(point.value))) for point in points]
+        places = [(self._x(point.place), across(1 - scale.share(point.value))) for point in points]
         for (x1, y1), (x2, y2) in pairwise(places):
-            yield _element("line", class_=f"line {kind}", x1=x1, y1=y1, x2=x2, y2=y2)
+            yield element("line", class_=f"line {kind}", x1=x1, y1=y1, x2=x2, y2=y2)
         for point, (x, y) in zip(points, places, strict=True):
-            yield _marker(point.kind, x, y, f"{self.labels[point.place]}: {figure(point.value, self.range)}")
+            yield marker(point.kind, x, y, f"{self.labels[point.place]}: {figure(point.value, self.range)}")
 
     def _x(self, place: int) -> str:
-        return _across(place / (len(self.labels) - 1) if len(self.labels) > 1 else 0.5)
+        return across(place / (len(self.labels) - 1) if len(self.labels) > 1 else 0.5)
 
 
 def bar(share: float, tick: float | None = None) -> Markup:
     """A share of the full width, with an optional mark to hold it against."""
-    return _svg(
+    return svg(
         "bar",
-        _element("rect", class_="track", width="100%", height="100%"),
-        _element("rect", class_="fill", width=_across(share), height="100%"),
-        *([] if tick is None else [_upright(_across(tick), "tick")]),
+        element("rect", class_="track", width="100%", height="100%"),
+        element("rect", class_="fill", width=across(share), height="100%"),
+        *([] if tick is None else [upright(across(tick), "tick")]),
     )
 
 
 def key(kind: str) -> Markup:
     """A marker, for a legend."""
-    return _svg("key", _marker(kind, "50%", "50%"))
+    return svg("key", marker(kind, "50%", "50%"))
 
 
-def _marker(kind: str, x: str, y: str, title: str = "") -> Markup:
-    shape = _element("path", _element("title", title) if title else "", class_=f"marker {kind}", d=_SHAPES[kind])
-    return _element("svg", shape, x=x, y=y)
+def marker(kind: str, x: str, y: str, title: str = "") -> Markup:
+    shape = element("path", element("title", title) if title else "", class_=f"marker {kind}", d=_SHAPES[kind])
+    return element("svg", shape, x=x, y=y)
 
 
-def _upright(x: str, kind: str) -> Markup:
-    return _element("line", class_=kind, x1=x, x2=x, y1=0, y2="100%")
+def upright(x: str, kind: str) -> Markup:
+    return element("line", class_=kind, x1=x, x2=x, y1=0, y2="100%")
 
 
-def _svg(kind: str, *parts: Markup, label: str = "") -> Markup:
+def svg(kind: str, *parts: Markup, label: str = "") -> Markup:
     """With no label, it only repeats the text beside it."""
     role = {"role": "img", "aria_label": label} if label else {"aria_hidden": "true"}
-    return _element("svg", Markup().join(parts), class_=kind, **role)
+    return element("svg", Markup().join(parts), class_=kind, **role)
 
 
-def _element(name: str, content: str = "", /, **attributes: object) -> Markup:
+def element(name: str, content: str = "", /, **attributes: object) -> Markup:
     pairs = (Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value) for key, value in attributes.items())
     inner = content if isinstance(content, Markup) else printable(content)
     return Markup("<{0}{1}>{2}</{0}>").format(name, Markup().join(pairs), inner)
 
 
-def _across(share: float) -> str:
+def across(share: float) -> str:
     return f"{share:.2%}"
