@@ -420,7 +420,7 @@ def export_audit(
     redact: Collection[str] = (),
     include_sensitive: bool = False,
 ) -> Path:
-    """The evidence for one upgrade: its stored comparison, which is made now if there is none. `key` signs it.
+    """The evidence for one upgrade: its stored comparison, or else one that is made now and not stored. `key` signs it.
 
     Attacks, harmful replies and sensitive suites are redacted, unless `include_sensitive`. `redact` adds to that.
     """
@@ -455,7 +455,10 @@ def export_promotions(
     if last:
         promotions = promotions[-1:]
     upgrades = [export.of_promotion(store, one) for one in promotions]
-    bundle = export.write_bundle(config, upgrades, Path(out), redact, key, include_sensitive=include_sensitive)
+    period = None if last else (since, until)
+    bundle = export.write_bundle(
+        config, upgrades, Path(out), redact, key, include_sensitive=include_sensitive, period=period
+    )
     if keep:
         store.promotions.keep_bundle(promotions[-1], bundle)
     return bundle

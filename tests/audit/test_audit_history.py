@@ -1,6 +1,7 @@
 """A bundle tells of every promotion, whatever came before or after it, and its cover says what really happened."""
 
 import json
+import re
 import shutil
 import zipfile
 
@@ -113,3 +114,40 @@ def test_a_server_keeps_a_promotion_whose_run_lost_its_files(workspace, mlflow_s
     get_artifact_repository(store.runs.find("v1").info.artifact_uri, mlflow_server).delete_artifacts("promotions")
     store.connection.client.delete_run(run.run_id)
     assert store.promotions.all() == [made]
+
+
+def test_an_export_stores_no_verdict_and_says_that_it_made_the_comparison(versions):
+    versions.tracker("promote", "b", "--reason", "Urgent")
+    history, cover, verified = export(versions, "a", "b")
+    first = (versions.path / "out" / "bundle.zip").read_bytes()
+    assert (history["made_by_export"], verified.comparisons[0].verdict) == (True, "regression")
+    assert "No gate compared these two versions" in cover and "The gate blocked it" not in cover
+    assert [run.verdict for run in tracker.runs(tracker.Project())] == [None, None]
+    export(versions, "a", "b")
+    assert (versions.path / "out" / "bundle.zip").read_bytes() == first
+
+
+def test_a_block_that_a_new_tolerance_lifted_is_shown_with_that_change(versions):
+    versions.tracker("compare", "a", "b")
+    versions.configure(gate={"tolerance": 0.5})
+    versions.tracker("compare", "a", "b")
+    _, cover, _ = export(versions, "a", "b")
+    assert "gate.tolerance.default: none → 0.5" in cover and "<b>the rules were changed</b>" in cover
+    assert "No waiver or override" not in cover
+
+
+def test_a_periods_cover_states_it_and_what_each_promotion_replaced(versions):
+    versions.tracker("promote", "b", "--reason", "Urgent")
+    versions.tracker("promote", "a")
+    _, cover, _ = export(versions, "--since", "2020-01-01", "--until", "2999-03-31")
+    assert "every promotion from 2020-01-01 through 2999-03-31" in cover
+    assert "It replaced a (a.csv)." in cover
+    assert re.search(r"a rollback to the baseline of [\d-]+\. It replaced b \(b.csv\)", cover)
+
+
+def test_the_cover_marks_what_changed_in_the_prompt(configured):
+    for name, prompt in (("a", "Be kind. Be brief."), ("b", "Be kind. Never refund. Be brief.")):
+        workspace = configured(prompts(billing=3), {"system_prompt": prompt})
+        workspace.tracker("run", "--name", name)
+    _, cover, _ = export(workspace, "a", "b")
+    assert "<ins>Never refund. </ins>" in cover and cover.count("Be kind.") == 1

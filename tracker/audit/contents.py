@@ -7,14 +7,17 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import pairwise
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from tracker.audit.formats import FORMATS
-from tracker.records import Case, Comparison, Evidence, Observation, Recheck, Record, Reference, Run
+from tracker.records import SIDE_BY_SIDE, Case, Comparison, Evidence, Observation, Recheck, Record, Reference, Run
 from tracker.records.commands.audits import Attempt, Promotion
 from tracker.records.evidence import SIDES
+from tracker.words import flattened
 
 MANIFEST = "manifest.json"
 ENVELOPE = "manifest.dsse.json"
@@ -25,6 +28,37 @@ DIGEST = "sha256:"
 
 _CASE = TypeAdapter(Case)
 _OBSERVATION = TypeAdapter(Observation)
+
+
+class Replaced(Record):
+    """The baseline that a promotion took the place of."""
+
+    run_id: str
+    name: str | None = None
+    model: str | None = None
+    """These two are None if its run has been deleted."""
+    first_promoted: datetime | None = None
+    """For a rollback: when the promoted run had been the baseline before."""
+
+
+def rules_of(comparison: Comparison) -> dict[str, str]:
+    """All that says what a candidate must do to pass."""
+    candidate = comparison.candidate
+    rules = {f"gate.{key}": str(value) for key, value in flattened(comparison.policy.model_dump(mode="json"))}
+    rules |= {f"test set {one.name}": f"{one.size} cases, {one.kind}, {one.digest[:12]}" for one in candidate.suites}
+    rules |= {f"grader of {name}": version for name, version in candidate.graders.items()}
+    if comparison.anchor:
+        rules["pinned release"] = comparison.anchor.baseline.name
+    if comparison.paired.get(SIDE_BY_SIDE):
+        rules["side-by-side judge"] = "on"
+    if people := len(comparison.decisions) + len(comparison.marks):
+        rules["people's decisions"] = str(people)
+    return rules
+
+
+def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    changed = sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
+    return [f"{key}: {old.get(key, 'none')} → {new.get(key, 'none')}" for key in changed]
 
 
 @dataclass(frozen=True)
@@ -39,6 +73,16 @@ class Upgrade:
     """Of the same run. A promotion's `gated_by` says whether it rested on this comparison."""
     deleted: tuple[str, ...] = ()
     """The ids of its runs that have been deleted from the store."""
+    made_by_export: bool = False
+    """Whether no gate had compared the two runs, so that the export did."""
+    rules: tuple[dict[str, str], ...] = ()
+    """From format 3 on, what each attempt was judged by."""
+    replaced: Replaced | None = None
+
+    @property
+    def rule_changes(self) -> list[list[str]]:
+        """For each attempt, how its rules differ from those of the one before."""
+        return [[], *(_differences(old, new) for old, new in pairwise(self.rules))]
 
     @property
     def promotions(self) -> list[Promotion]:
@@ -66,6 +110,8 @@ class Index(Record):
     """Those that made the export. Each run lists its own."""
     key_id: str | None = None
     """Of the key that signed the export."""
+    period: tuple[date | None, date | None] | None = None
+    """From format 3 on, the first and last day, if it has every promotion between them. None is an open end."""
 
 
 def folders(count: int) -> tuple[str, ...]:
@@ -77,6 +123,9 @@ class _History(Record):
     attempts: tuple[Attempt, ...] = ()
     other_promotions: tuple[Promotion, ...] = ()
     deleted: tuple[str, ...] = ()
+    made_by_export: bool = False
+    rules: tuple[dict[str, str], ...] = ()
+    replaced: Replaced | None = None
 
 
 def records(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:

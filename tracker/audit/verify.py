@@ -13,7 +13,7 @@ from typing import Any
 
 from tracker.analysis.summary import run_metrics
 from tracker.audit import archive, contents
-from tracker.audit.contents import ENVELOPE, MANIFEST, Index, Upgrade, folders, read_upgrade, records, sha256
+from tracker.audit.contents import ENVELOPE, MANIFEST, Index, Upgrade, folders, read_upgrade, records, rules_of, sha256
 from tracker.audit.formats import FORMATS
 from tracker.audit.recomputing import recompute, taken_as_stated
 from tracker.audit.views import views
@@ -96,6 +96,9 @@ def _check_history(upgrades: Mapping[str, Upgrade], index: Index) -> None:
         times = [attempt.created for attempt in upgrade.attempts]
         if times != sorted(times) or (gate and upgrade.attempts[-1:] != (gate,)):
             raise BundleUnsound(f"{folder}: the attempts do not lead up to the comparison beside them.")
+        rules = rules_of(upgrade.comparison) if upgrade.comparison else None
+        if upgrade.rules and (len(upgrade.rules) != len(times) or rules not in (None, upgrade.rules[-1])):
+            raise BundleUnsound(f"{folder}: the rules of the attempts are not those of the comparison beside them.")
         if (promotion or gate) in seen:
             raise BundleUnsound(f"{folder} repeats an earlier upgrade.")
         seen.add(promotion or gate)

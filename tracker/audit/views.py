@@ -4,7 +4,9 @@ They are derived from the records, and verification derives them again, so that 
 That fixes their bytes for a format: to change one, add a format and keep this.
 """
 
+import re
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 
 from jinja2 import StrictUndefined, Template
 
@@ -36,7 +38,7 @@ def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
     source = (bundled.REPORTS / format.cover).read_text(encoding="utf-8")
     cover = Template(source, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     folders = list(zip(index.upgrades, upgrades, strict=True))
-    files = {"cover.html": cover.render(index=index, upgrades=folders)}
+    files = {"cover.html": cover.render(index=index, upgrades=folders, changed_words=_changed_words)}
     for folder, upgrade in folders:
         if upgrade.comparison and upgrade.evidence:
             files[f"{folder}/checks.csv"] = csv_text(("against", *_CHECK), _checks(upgrade.comparison))
@@ -45,6 +47,17 @@ def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
             rows = ([*_row(result, _EXPECTATION), "\n".join(result.problems)] for result in run.expectations)
             files[f"runs/{run.run_id}/expectations.csv"] = csv_text((*_EXPECTATION, "problems"), rows)
     return {name: text.encode() for name, text in files.items()}
+
+
+def _changed_words(old: str, new: str) -> Iterator[tuple[str, str]]:
+    """One text with the changes in it: each stretch with its tag, which is `del`, `ins` or `span`."""
+    before, after = (re.findall(r"\S+\s*|\s+", f"{text}\n") for text in (old, new))
+    matcher = SequenceMatcher(None, [*map(str.strip, before)], [*map(str.strip, after)], autojunk=False)
+    for action, first, end, start, stop in matcher.get_opcodes():
+        if action in ("replace", "delete"):
+            yield "del", "".join(before[first:end])
+        if action != "delete":
+            yield "span" if action == "equal" else "ins", "".join(after[start:stop])
 
 
 def _checks(comparison: Comparison) -> Iterator[list[object]]:

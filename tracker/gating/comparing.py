@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
@@ -40,6 +41,15 @@ _TIME_FIELDS: Any = {"created": True, "baseline_age_days": True, "anchor": {"cre
 
 
 def compare(
+    config: Config, store: Store, baseline: Run, candidate: Run, session: Session, *, rechecks: bool = False
+) -> tuple[Comparison, Evidence]:
+    """The verdict, stored unless its policy came from the overrides. If it `rechecks`, the versions are asked again."""
+    comparison, evidence = verdict_on(config, store, baseline, candidate, session, rechecks=rechecks)
+    is_what_if = not comparison.review and any(key.partition(".")[0] == "gate" for key in config.overrides)
+    return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
+
+
+def verdict_on(
     config: Config,
     store: Store,
     baseline: Run,
@@ -47,10 +57,11 @@ def compare(
     session: Session | None = None,
     *,
     rechecks: bool = False,
+    when: datetime | None = None,
 ) -> tuple[Comparison, Evidence]:
     """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one.
 
-    With no `session` it calls no model. With one it asks the judge, and if it `rechecks`, the two versions too.
+    With no `session` it calls no model.
     """
     store.end_outage()
     policy, review = config.policy, None
@@ -73,14 +84,12 @@ def compare(
             share = policy.halved() if anchor else policy
             again = _rechecked(reference, candidate, share, config, store, session) if rechecks else None
             evidence = replace(evidence, baseline=again or _judged(reference, candidate, share, config, store, session))
-    comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
-    comparison = (
-        comparison.model_copy(update={"edits": earlier.edits})
-        if earlier and earlier.edits
-        else with_edits(comparison, config)
-    )
-    is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
-    return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
+    comparison = decide(evidence, policy, when)
+    if review:
+        comparison = with_review(comparison, review)
+    if earlier and earlier.edits:  # The files may be gone by now.
+        return comparison.model_copy(update={"edits": earlier.edits}), evidence
+    return with_edits(comparison, config), evidence
 
 
 def configured_version(config: Config, store: Store) -> Callable[[Version], bool]:
