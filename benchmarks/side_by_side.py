@@ -18,13 +18,12 @@ from statistics import fmean
 
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.decide import decide
-from tracker.analysis.verdict.side_by_side import EQUAL
 from tracker.config.schema import SideBySideConfig
 from tracker.datasets.suites import describe
 from tracker.gating.recheck.side_by_side import PairJudge, judge_in_stages
 from tracker.grading.judges.asking import Judgement
 from tracker.records import Case, Evidence, Observation, Policy, Recheck, Reference, Run, Version
-from tracker.records.comparisons import NonAnswers
+from tracker.records.comparisons import EQUAL, NonAnswers
 
 ALWAYS_SECOND = "always the second"
 

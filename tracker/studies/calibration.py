@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracker.analysis.stats.intervals import wilson
-from tracker.analysis.verdict.side_by_side import AGREEING, EQUAL
+from tracker.analysis.verdict.side_by_side import AGREEING
 from tracker.config import Config, suggest
 from tracker.datasets.labelled import LabelledPair, holds_pairs, read_labelled, read_pairs, read_rated
 from tracker.datasets.recorded import Recorded
@@ -22,6 +22,7 @@ from tracker.probes import Job, observe
 from tracker.progress import Progress
 from tracker.records import ATTACKS, Case, Observation, Run, Sample, digest
 from tracker.records.commands.studies import Calibration, Estimate, Graded, Rated, ScoreCalibration
+from tracker.records.comparisons import EQUAL
 from tracker.records.evidence import Pair
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.importing import ungraded
