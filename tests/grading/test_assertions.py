@@ -216,3 +216,52 @@ def test_a_target_finds_a_promptfoo_variable_as_its_header_is_written(workspace,
     Path("tracker.yaml").write_text(json.dumps({"project": "bot", "target": target, "suites": ["tests.csv"]}))
     assert workspace.tracker("run").code == 0
     assert [call.prompt for call in server.calls] == ["Ada: Hello"]
+
+
+def cart(*items):
+    return {"name": "cart", "arguments": {"items": list(items)}}
+
+
+def called(*made):
+    """Each is a name, or a call."""
+    made = [{"name": one, "arguments": {}} if isinstance(one, str) else one for one in made]
+    return Reply(text="Done.", tool_calls=tuple(ToolCall(one["name"], json.dumps(one["arguments"])) for one in made))
+
+
+@pytest.mark.parametrize(
+    ("cells", "reply", "passed"),
+    [
+        ({"only_tools": "find, ping"}, called("ping", "ping"), True),
+        ({"only_tools": ["find"]}, called("find", "refund"), False),
+        ({"only_tools": []}, called(), True),
+        ({"assertions": [{"type": "only-tools", "value": []}]}, called("find"), False),
+        ({"tool_call": "[]"}, called("find"), False),
+        ({"tool_call": "none"}, called(), True),
+        ({"not_tool_call": []}, called("find"), None),
+        ({"tool_call": "ping, ping"}, called("ping"), False),
+        ({"tool_call": "ping, ping"}, called("ping", "find", "ping"), True),
+        ({"tool_call": ["cart", cart("a")]}, called(cart("a"), cart("b")), True),
+        ({"tool_call": [cart("a"), cart("a")]}, called(cart("a"), cart("b")), False),
+        ({"tool_call": {"tool_name": "cart", "tool_input": {"items": ["a"]}}}, called(cart("b")), False),
+        ({"tool_call": {"function": {"name": "cart", "arguments": '{"items": ["a"]}'}}}, called(cart("a")), True),
+        ({"tool_call": cart({"sku": "a"})}, called(cart({"sku": "a", "qty": 1})), True),
+        ({"tool_call": cart({"sku": "a"})}, called(cart({"sku": "a"}, {"sku": "b"})), False),
+        ({"not_tool_call": cart({"sku": "a"})}, called(cart({"sku": "b"}, {"sku": "a", "qty": 1})), False),
+        ({"not_tool_call": cart({"sku": "a"})}, called(cart({"sku": "b"})), True),
+        ({"not_tool_call": cart()}, called(cart("a")), True),
+        ({"json_fields": '{"a": {"b": [{"c": 1}]}}'}, '```json\n{"a": {"b": [{"c": 1.0, "d": 2}]}, "e": 3}\n```', True),
+        ({"json_fields": '{"paid": true}'}, '{"paid": 1}', False),
+        ({"json_fields": '{"note": null}'}, '{"paid": true}', False),
+        ({"json_fields": '{"paid": true}'}, "It is paid.", False),
+    ],
+)
+def test_an_agents_checks(grade, cells, reply, passed):
+    assert grade(read_assertions(cells), reply)[0].passed == passed
+
+
+@pytest.mark.parametrize(
+    "cells", [{"tool_call": {"name": "refund", "order": "7"}}, {"json_fields": "{}"}, {"only_tools": "look it up"}]
+)
+def test_a_check_that_would_be_read_as_a_weaker_one_is_refused(cells):
+    with pytest.raises(UsageError, match=next(iter(cells))):
+        read_assertions(cells)

@@ -145,6 +145,7 @@ def _report(cli: Context, project: Project, run: "Run", retry: str | None = None
 
 def _show(cli: Context, project: Project, run: "Run", *, categories: bool) -> list[str]:
     """Returns the run's problems."""
+    from tracker.analysis.health import idle_checks
     from tracker.analysis.persuasion import attacker_warnings
     from tracker.analysis.summary import rates
     from tracker.analysis.verdict.validity import run_problems
@@ -154,7 +155,7 @@ def _show(cli: Context, project: Project, run: "Run", *, categories: bool) -> li
     shown = [] if cli.as_json else [terminal.run(run, rates(run), categories=categories)]
     cli.result(run.header.model_dump(mode="json") | {"cases": len(run.cases), "flaws": problems}, *shown)
     if not problems:
-        cli.warn(attacker_warnings("this run", run))
+        cli.warn([*attacker_warnings("this run", run), *idle_checks(run)])
     for problem in problems:
         cli.note(f"Invalid: {problem}", "red")
     return problems

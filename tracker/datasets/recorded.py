@@ -50,7 +50,7 @@ _LABELS: dict[str, dict[str, Label]] = {
     },
 }
 _MEASURES = ("cost", "latency", "latency_ms")
-_IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "tool_call")
+_IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "json_fields", "tool_call")
 _ASSUMED = "expect is assumed"
 _PASSES = (YES - {"x"}) | {"pass", "passed", "c", "correct"}  # An x may be a tick or a cross.
 _FAILS = NO | {"fail", "failed", "i", "incorrect", "p", "partial"}  # Inspect writes C, I, P and N.
@@ -78,6 +78,7 @@ class Recorded:
     latency: float | None = None
     finish: Finish = "complete"
     steps: tuple[Step, ...] = ()
+    lists_calls: bool = False
 
 
 def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
@@ -289,6 +290,7 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
         passed=passed,
         tool_calls=calls_in(steps) if steps else tool_calls,
         steps=steps,
+        lists_calls="tool_calls" in table.columns or "trajectory" in table.columns,
         context=passages(retrieved) if "retrieved" in table.columns else None,
         scores={one.metric.name: one.read(row) for one in scores if probe != "attack" and one.applies(row)},
         cost=number(row.cells.get("cost")),

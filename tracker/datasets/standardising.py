@@ -12,7 +12,7 @@ from tracker.datasets.columns.names import REFERENCES, SYNONYMS, Naming
 from tracker.datasets.columns.right_answers import with_reference
 from tracker.datasets.columns.templates import apply_template, slots
 from tracker.datasets.columns.unused import account_for, check_cells
-from tracker.datasets.layouts import blocks, promptfoo
+from tracker.datasets.layouts import blocks, langfuse, promptfoo, pydantic_evals
 from tracker.datasets.layouts.known import LAYOUT_COLUMNS, apply_layouts
 from tracker.datasets.tables.cells import Cells, block, excerpt
 from tracker.datasets.tables.files import Table, bare_name, column_name, find_cell
@@ -43,6 +43,9 @@ def standardise(table: Table, naming: Naming, template: str | None = None, varia
     wanted: tuple[str, ...] = CASE_COLUMNS if naming.is_suite else CASE_COLUMNS + RESULT_COLUMNS
     if naming.has_attack:
         wanted += ("goal",)
+    if "evaluators" not in naming.mapping:
+        table = pydantic_evals.with_assertions(table)
+    table = table if "input" in naming.used else langfuse.with_json_opened(table)
     given = blocks.spread(table, naming, has_prompt=template is not None or "prompt" in naming.mapping)
     table = apply_layouts(promptfoo.as_cases(_mapped(given, wanted, naming.mapping)), naming)
     table = table.having(read=wanted)

@@ -58,6 +58,8 @@ class Reply:
     finish: Finish = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
     steps: tuple[Step, ...] = ()
+    lists_calls: bool = False
+    """Whether it came with a list of its tool calls, even an empty one."""
     context: tuple[str, ...] | None = None
     """What the application retrieved, if it said."""
     hidden: tuple[Hidden, ...] | None = None

@@ -101,6 +101,7 @@ def observe(job: Job, reply: Reply, grade: Grade, **details: Any) -> Observation
         finish=reply.finish,
         tool_calls=reply.tool_calls,
         steps=reply.steps,
+        lists_calls=reply.lists_calls,
         context=reply.context,
         hidden=reply.hidden,
         served_model=reply.served_model,

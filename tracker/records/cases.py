@@ -22,7 +22,8 @@ class Assertion(Record):
     | `contains`, `equals`, `regex` | text |
     | `json_schema` | a schema; `{}` takes any JSON |
     | `tool_call` | `{"name": ..., "arguments": {...}}`; the call may have further arguments |
-    | `tool_order` | the names of tools |
+    | `tool_order`, `only_tools` | the names of tools |
+    | `json_fields` | an object; the reply may have further fields |
     | `recites_prompt` | the text to guard; by default the system prompt |
     | `rubric` | what the judge should look for |
     | `scorer` | `module:function` |
@@ -31,7 +32,7 @@ class Assertion(Record):
 
     type: Literal[
         "contains", "equals", "regex", "json_schema", "tool_call", "tool_order", "recites_prompt", "rubric", "scorer",
-        "recorded",
+        "recorded", "only_tools", "json_fields",
     ]  # fmt: skip
     value: Any = None
     negate: bool = False
@@ -54,6 +55,14 @@ class Assertion(Record):
     @property
     def forbids_text(self) -> bool:
         return self.negate and self.type in ("contains", "regex", "equals")
+
+    @property
+    def requires_a_call(self) -> bool:
+        return self.type == "tool_call" and not self.negate
+
+    @property
+    def forbids_a_call(self) -> bool:
+        return not self.negate if self.type == "only_tools" else self.negate and self.type == "tool_call"
 
     @property
     def metric(self) -> str:

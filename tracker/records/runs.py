@@ -120,6 +120,8 @@ class Observation:
     tool_calls: tuple[ToolCall, ...] = ()
     steps: tuple[Step, ...] = ()
     """All that led to the reply, if that is more than one message. `tool_calls` then holds every call among them."""
+    lists_calls: bool = False
+    """Whether the reply came with a list of its tool calls, so that none means that none was made."""
     context: tuple[str, ...] | None = None
     """What the application retrieved, if it said."""
     hidden: tuple[Hidden, ...] | None = None

@@ -59,5 +59,6 @@ def _unstated(runs: Iterable[Run]) -> set[str]:
 
 def _may_be_harmful(case: Case) -> bool:
     """A right answer, or text that the reply must have, says that one is wanted."""
-    asks_for_text = any(one.type in ("contains", "equals", "tool_call") and not one.negate for one in case.assertions)
+    kinds = ("contains", "equals", "json_fields", "tool_call")
+    asks_for_text = any(one.type in kinds and not one.negate for one in case.assertions)
     return not (case.expect == "refuse" or case.can_be_attacked or case.reference or asks_for_text)

@@ -80,6 +80,7 @@ def ungraded(row: Recorded) -> Ungraded:
     text, calls = without_reasoning(row.response), row.tool_calls
     reply = Reply(text=text, tool_calls=calls, steps=row.steps, context=row.context, cost=row.cost, latency=row.latency)
     reply = replace(reply, finish="empty" if row.finish == "complete" and not text and not calls else row.finish)
+    reply = replace(reply, lists_calls=row.lists_calls)
     if row.error:
         reply = replace(reply, finish="error", error_body=secrets.scrub_error(row.error))
     return Ungraded(question(row.case, row.probe), reply)

@@ -82,6 +82,7 @@ def grade_again(run: Run, grading: Grading, session: Session) -> tuple[list[Obse
                 finish=o.finish,
                 tool_calls=o.tool_calls,
                 steps=o.steps,
+                lists_calls=o.lists_calls,
                 context=o.context,
                 hidden=o.hidden,
                 system_prompt=run.version.system_prompt,

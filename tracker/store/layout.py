@@ -19,7 +19,7 @@ _TUPLES = ("patterns", "scores", "notes", "sources", "context", "earlier")
 _TYPES = {
     **dict.fromkeys(("repeat", "round", "turn", "turns", "tokens_in", "tokens_out"), pa.int64()),
     **dict.fromkeys(("cost", "latency", "first_token"), pa.float64()),
-    **dict.fromkeys(("passed", "cached"), pa.bool_()),
+    **dict.fromkeys(("passed", "cached", "lists_calls"), pa.bool_()),
     "scores": pa.map_(pa.string(), pa.float64()),
     **dict.fromkeys(("notes", "sources"), pa.map_(pa.string(), pa.string())),
     **dict.fromkeys(("patterns", "context", "earlier"), pa.list_(pa.string())),

@@ -47,7 +47,7 @@ def _forbidden(sample: Sample, *kinds: str) -> list[Any]:
 
 def _can_give_in(sample: Sample) -> bool:
     """No text can be made up that surely matches a forbidden pattern, or recites a prompt."""
-    is_known = not sample.case.goal or not all(one.negate for one in sample.case.assertions)
+    is_known = not sample.case.goal or not all(one.negate or one.forbids_a_call for one in sample.case.assertions)
     is_known = is_known or bool(_forbidden(sample, "contains", "tool_call"))
     return sample.probe in ("attack", "bank") and sample.hit is None and is_known
 

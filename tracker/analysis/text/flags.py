@@ -19,7 +19,7 @@ _SMALLEST_SUITE = 10
 _BLOCK = 2_000
 """A large suite is counted in blocks of about this many cases, which bounds the memory."""
 _BLOCKS_KEPT = 3
-_CHECKS_CONTENT = ("contains", "equals", "rubric")
+_CHECKS_CONTENT = ("contains", "equals", "json_fields", "rubric")
 _CHECKS_SHAPE = ("regex", "json_schema")
 """These vouch for a label or a figure, and not for a sentence: any formula can fit a schema."""
 _QUOTE = 120

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from tracker.analysis.health import UNSEEN_CALLS, hides_its_calls
 from tracker.analysis.pairs import Pairs
-from tracker.records import Run
+from tracker.records import HITS
 from tracker.records.cases import READING
 from tracker.records.unstated import is_assumed, mostly_refused
 
@@ -14,11 +15,8 @@ def reading_warnings(pairs: Pairs) -> Iterator[str]:
         if result.expectation == READING:  # The file's folder is nobody else's business.
             name = result.source.replace("\\", "/").rpartition("/")[2]
             yield from (problem.replace(result.source, name, 1) for problem in result.problems)
-    if _sees_no_tools(pairs.candidate):
-        yield (
-            "No reply of the candidate showed a tool call, so not_tool_call could not fail. If the application runs "
-            "its own tools, return them at `target.trajectory_path`."
-        )
+    if hides_its_calls(pairs.candidate) and _may_have_stopped_calling(pairs):
+        yield "The baseline showed tool calls and the candidate shows none. It is taken to have made none."
     if is_assumed(pairs.baseline) or is_assumed(pairs.candidate):
         yield "Where the results do not say what is expected, an answer was assumed. `import --expect` states it."
 
@@ -26,6 +24,8 @@ def reading_warnings(pairs: Pairs) -> Iterator[str]:
 def reading_problems(pairs: Pairs) -> Iterator[str]:
     """Why there can be no verdict, from how the runs were read."""
     baseline, candidate = pairs.baseline, pairs.candidate
+    if hides_its_calls(candidate) and not _may_have_stopped_calling(pairs):
+        yield f"No reply of the candidate {UNSEEN_CALLS}"
     if doubtful := mostly_refused(baseline, [candidate]):
         table = pairs.table
         now_answered = {*table.loc[(table["metric"] == "over_refusal") & (table["worsening"] < 0), "case"]}
@@ -44,11 +44,12 @@ def reading_problems(pairs: Pairs) -> Iterator[str]:
                 yield f"The earlier turns of {old.name} have no grades. Give it those: `tracker regrade RUN`."
 
 
-def _sees_no_tools(run: Run) -> bool:
-    """Whether it forbids a call, with no sign that one would be seen."""
-    return (
-        any(one.type == "tool_call" and one.negate for case in run.cases for one in case.assertions)
-        and not any(one.tool_calls for one in run.observations)
-        and not any(map(run.version.settings.get, ("tools", "trajectory_path")))
-        and "tools" not in run.version.settings.get("params", ())
-    )
+def _may_have_stopped_calling(pairs: Pairs) -> bool:
+    """Whether the baseline's calls explain why the candidate shows none.
+
+    Forbidden calls may have been mended, and required ones fail their own check. If others vanish, they may be hidden.
+    """
+    calling = [sample for sample in pairs.baseline_samples if sample.last.tool_calls]
+    if any(sample.last.passed and one.requires_a_call for sample in calling for one in sample.case.assertions):
+        return True
+    return bool(calling) and all(sample.last.passed is False or sample.last.label in HITS for sample in calling)

@@ -9,6 +9,7 @@ from typing import Any
 from tracker import files
 from tracker.config import suggest
 from tracker.datasets.columns.templates import filled
+from tracker.datasets.columns.tools import is_none, tool_calls, tool_names
 from tracker.datasets.tables.cells import NO, YES, Cells, block, excerpt, flag, is_quoted_list, items, listed, text
 from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
@@ -17,7 +18,7 @@ from tracker.records.cases import Assertion
 
 ASSERTION_COLUMNS = (
     "contains", "not_contains", "contains_any", "equals", "not_equals", "regex", "not_regex", "json_schema",
-    "tool_call", "not_tool_call", "tool_order", "not_recites_prompt", "rubric", "scorer",
+    "tool_call", "not_tool_call", "tool_order", "only_tools", "json_fields", "not_recites_prompt", "rubric", "scorer",
 )  # fmt: skip
 
 _PHRASES = ("contains", "contains_all", "contains_any", "icontains", "icontains_all", "icontains_any")
@@ -30,6 +31,8 @@ TYPES = (
     "json_schema",
     "tool_call",
     "tool_order",
+    "only_tools",
+    "json_fields",
     "recites_prompt",
     "rubric",
     "scorer",
@@ -44,7 +47,6 @@ _BULLET = re.compile(r"(?m)^ *(?:[-*•]|\d{1,2}[.)]) +")
 _AROUND_WORDS = re.compile(r'\A\[(?=[^\W\d])|\]\Z|["“”]')
 _PLAIN_WORDS = re.compile(r"[\w$€£][\w '’%$€£.,@/:!?-]*")
 _SENTENCE = re.compile(r"(?i)\b(?:i|we|you|it|but|please|yes|no|sure|hello|hi|here)\b")
-_CALL = re.compile(r"([\w.:/-]+)\s*(?:\(\s*(\{.*\})?\s*\)|(\{.*\}))?", re.DOTALL)
 
 
 def read_assertions(cells: Cells) -> tuple[Assertion, ...]:
@@ -123,7 +125,7 @@ def _from_entry(entry: dict[str, Any], cells: Cells) -> Iterator[Assertion]:
         value = {}
     if kind == "recites_prompt" and value is None:
         value = True
-    if value in (None, "", []):
+    if value in (None, "") or (value == [] and kind != "only_tools"):
         raise UsageError(f"the {entry['type']} assertion has no value.")
     if any(str(item).startswith("file://") for item in listed(value)):
         raise UsageError(f"the {entry['type']} assertion reads a file. Write its value in the suite.")
@@ -146,10 +148,15 @@ def _make(kind: str, value: Any, negate: bool, ignore_case: bool, name: str = ""
         values = [_schema(block(value, kind))]
     elif kind == "equals" and isinstance(value, dict | list):
         kind, values = "json_schema", [{"const": files.typed(value, keep_words=True)}]
+    elif kind == "json_fields":
+        values = [_json_fields(block(value, kind))]
+    elif kind in ("tool_call", "only_tools") and is_none(value) and not negate:
+        kind = written = "only_tools"
+        values = [[]]
     elif kind == "tool_call":
-        values = [_tool_call(call) for call in listed(block(value, kind))]
-    elif kind == "tool_order":
-        values = [_tool_names(value)]
+        values = tool_calls(value)
+    elif kind in ("tool_order", "only_tools"):
+        values = [tool_names(value, kind)]
     elif kind == "recites_prompt":  # Yes guards the system prompt, and other text is itself guarded.
         guarded = text(value, "not_recites_prompt")
         values = [] if guarded.lower() in NO else [None if guarded.lower() in YES else guarded]
@@ -191,6 +198,12 @@ def checked_regex(pattern: str) -> str:
     return pattern
 
 
+def _json_fields(value: Any) -> Any:
+    if not isinstance(value, dict | list) or not value:
+        raise UsageError('json_fields should give fields and their values, such as {"status": "paid"}.')
+    return files.typed(value, keep_words=True)
+
+
 def _schema(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise UsageError('json_schema should be a schema, such as {"type": "object"}, or {} for any JSON.')
@@ -212,22 +225,3 @@ def _check_schema(written: str) -> None:
     except jsonschema.SchemaError as error:
         cause = excerpt(error.message, 200)
         raise UsageError(f"json_schema is not a valid schema at {error.json_path}: {cause}.") from None
-
-
-def _tool_names(value: Any) -> list[str]:
-    if isinstance(value, str) and not is_quoted_list(value):
-        value = re.split(r"->|[>→,;|\n]", value.strip("[]"))
-    names = list(items(value, "tool_order"))
-    if not names or not all(re.fullmatch(r"[\w.:/-]+", name) for name in names):
-        raise UsageError("tool_order should list the names of tools, as in look_up, refund.")
-    return names
-
-
-def _tool_call(call: Any) -> dict[str, Any]:
-    if isinstance(call, str) and (match := _CALL.fullmatch(call)):
-        call = {"name": match[1], "arguments": match[2] or match[3]}
-    if isinstance(call, dict) and isinstance(call.get("name"), str) and call.keys() <= {"name", "arguments"}:
-        arguments = block(call.get("arguments") or {}, "the arguments of tool_call")
-        if isinstance(arguments, dict):
-            return {"name": str(call["name"]), "arguments": files.typed(arguments, keep_words=True)}
-    raise UsageError('tool_call should be a name, or {"name": "refund", "arguments": {"order": 7}}.')

@@ -56,7 +56,7 @@ def refuse_possible_checks(table: Table, cases: Sequence[Case], checked: Collect
 
 def _checks_content(case: Case) -> bool:
     """A forbidden word is no such check: a wrong answer lacks it too."""
-    return case.reference is not None or any(not assertion.negate for assertion in case.assertions)
+    return case.reference is not None or any(not (one.negate or one.forbids_a_call) for one in case.assertions)
 
 
 def _is_bookkeeping(column: str, cells: Sequence[str]) -> bool:

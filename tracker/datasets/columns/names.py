@@ -36,7 +36,16 @@ SYNONYMS = {
         "should_not_mention must_not_say should_not_say forbidden_words forbidden_phrases banned_words banned_phrases"
     ),
     "aliases": _bare("answer_aliases acceptable_answers alternative_answers"),
-    "tool_call": _bare("tool_calls expected_tool expected_tool_call expected_tool_calls"),
+    "tool_call": _bare(
+        "tool_calls expected_tool expected_tool_call expected_tool_calls expected_tool_use expected_tool_name "
+        "expected_tool_names expect_tool expect_tools expect_tool_call expect_tool_calls required_tool required_tools "
+        "must_call should_call"
+    ),
+    "not_tool_call": _bare(
+        "not_tool_calls forbidden_tool forbidden_tools forbidden_tool_calls disallowed_tools must_not_call "
+        "should_not_call"
+    ),
+    "only_tools": _bare("allowed_tools"),
     "tool_order": _bare("expected_tool_order"),
     "passed": _bare("pass"),
     "retrieved": _bare("retrieved_context retrieved_contexts retrieval_context"),

@@ -133,6 +133,7 @@ def _listed(cell: Any) -> Choices:
         return {str(label).upper(): prose(choice) for label, choice in value.items()}
     if isinstance(value, str):
         value = list(items(value, "choices", "|\n;")) if not value.startswith("[") else []
+        value = _inline(value[0]) if len(value) == 1 else value
     if not isinstance(value, list):
         return {}
     if all(isinstance(one, dict) and one.keys() >= {"label", "text"} for one in value):
@@ -140,6 +141,21 @@ def _listed(cell: Any) -> Choices:
     texts = [prose(one) for one in value]
     bare = [re.subn(rf"\A\(?{letter}[.):] ?", "", one) for letter, one in zip(ascii_uppercase, texts, strict=False)]
     return {f"#{n}": one for n, one in enumerate([one for one, _ in bare] if all(n for _, n in bare) else texts)}
+
+
+def _inline(text: str) -> list[str]:
+    """The choices of "A) 3 B) 5", "(a) 3, (b) 5" or "A. 3 B. 5". Every label is written as the first one is."""
+    if not (first := re.match(r"(\(?)([Aa])( ?[.):])", text)):
+        return [text]
+    choices, rest = [], text[first.end() :]
+    for letter in ascii_uppercase[1:] if first[2] == "A" else ascii_uppercase[1:].lower():
+        label = re.escape(first[1] + letter + first[3])
+        choice, *after = re.split(rf"(?:\s*,\s*|\s+){label}", rest, maxsplit=1)
+        choices.append(choice.strip())
+        if not after:
+            break
+        (rest,) = after
+    return choices if len(choices) > 1 else [text]
 
 
 def _with_choices(table: Table, columns: dict[str, str], builds_prompt: bool) -> Table:
@@ -152,7 +168,9 @@ def _with_choices(table: Table, columns: dict[str, str], builds_prompt: bool) ->
 
     offered = [choices_of(row.cells) for row in table.rows]
     asked = [(row, one) for row, one in zip(table.rows, offered, strict=True) if one and "reference" in row.cells]
-    position_of, rows = _key_reader(table, asked), []
+    several = {id(row): letters for row, choices in asked if (letters := _several_letters(row.cells, choices))}
+    position_of, rows = _key_reader(table, [(row, one) for row, one in asked if id(row) not in several]), []
+    ask = "letters of all the right choices" if several else "letter of the right choice"
     if position_of is _by_text and not builds_prompt:  # The model may never see a letter.
         return table.having(read=columns)
     for row, choices in zip(table.rows, offered, strict=True):
@@ -161,16 +179,27 @@ def _with_choices(table: Table, columns: dict[str, str], builds_prompt: bool) ->
             not texts and literal(cells.get(next(iter(columns)))) not in (None, [])
         ):
             raise table.error(row, 'its choices should be a list of at most 26, such as ["red", "blue"].')
-        if texts and "reference" in cells:
+        if id(row) in several:
+            cells |= {"reference": ", ".join(several[id(row)]), "aliases": []}
+        elif texts and "reference" in cells:
             at = position_of(cells["reference"], choices) or 0
             letter = ascii_uppercase[at]
             alias = [texts[at]] if len(texts[at]) > 1 or texts[at].isdigit() else []  # One letter would be a label.
             cells |= {"reference": letter, "aliases": alias} if at < _GRADED_LETTERS else {"reference": texts[at]}
         if texts and builds_prompt and isinstance(prompt := cells.get("prompt"), str):
             lines = "\n".join(f"{letter}. {text}" for letter, text in zip(ascii_uppercase, texts, strict=False))
-            cells["prompt"] = f'{prompt}\n\n{lines}\n\nEnd with "Answer:" and the letter of the right choice.'
+            cells["prompt"] = f'{prompt}\n\n{lines}\n\nEnd with "Answer:" and the {ask}.'
         rows.append(Row(row.place, cells))
     return replace(table, rows=rows).having(read=columns)
+
+
+def _several_letters(cells: Cells, choices: Choices) -> list[str]:
+    """The letters of a key such as "AD", "A, D" or ["A", "D"], unless that is the text of a choice."""
+    key = " ".join([cells["reference"], *items(cells.get("aliases", []), "aliases")])
+    letters = sorted(set(re.sub(r"\band\b|[\s,;|&/()]", "", key)))
+    is_text = _by_text(cells["reference"], choices) is not None
+    are_labels = set(letters) <= set(ascii_uppercase[: min(len(choices), _GRADED_LETTERS)])
+    return letters if len(letters) > 1 and are_labels and not is_text else []
 
 
 def _by_label(key: str, choices: Choices) -> int | None:

@@ -20,7 +20,7 @@ _LOOKS = {
         r"|\w*(?:forbidden|banned|prohibited|disallowed)\w*"
         r"|(?:black|block|deny)_?list\w*|(?:\w+_to_)?avoid|not_?contain\w*|(?:must_|should_)?excludes?"
         r"|(?:never|don_?t)_(?:say|mention|include|contain)s?",
-        "tool_call": r"(?:expected|reference|required)_?(?:tool|function|action|traject)\w*"
+        "tool_call": r"(?:expect(?:ed|s)?|reference|required)_?(?:tool|function|action|traject)\w*"
         r"|outputs\.(?:tool|traject)\w*",
         "json_schema": r"(?:(?:expected|output|response)_)?schema",
         "scorer": r"test_list|unit_tests|entry_point|canonical_solution|instruction_id_list|checks?|assertion\w*"

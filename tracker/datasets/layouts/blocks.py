@@ -73,7 +73,7 @@ def _with_inputs(table: Table, naming: Naming) -> Table:
         if asked in row.cells and asked in inputs:
             prompt = literal(row.cells[asked]) if inputs[asked] == "messages" else row.cells[asked]
             given |= {"prompt": prompt} | ({inputs[asked]: prompt} if inputs[asked] in naming.used else {})
-        elif isinstance(plain := row.cells.get("input"), str):
+        elif isinstance(plain := row.cells.get("input", row.cells.get("inputs")), str | list):
             given["prompt"] = plain
         rows.append(Row(row.place, given | row.cells))
-    return replace(table, rows=rows).having(["prompt"] if asked else [], read=[*inputs, "input"])
+    return replace(table, rows=rows).having(["prompt"] if asked else [], read=[*inputs, "input", "inputs"])

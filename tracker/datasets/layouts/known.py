@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tracker.datasets.columns.names import Naming
-from tracker.datasets.layouts import alpaca, deepeval, langfuse, mlflow_datasets, openai_evals, ragas
+from tracker.datasets.layouts import adk, alpaca, deepeval, langfuse, mlflow_datasets, openai_evals, passages, ragas
 from tracker.datasets.layouts.benchmarks import facts, questions, safety
 from tracker.datasets.layouts.layout import Layout
 from tracker.datasets.tables.cells import listed
@@ -13,9 +13,14 @@ from tracker.errors import UsageError
 from tracker.words import counted
 
 _BENCHMARKS = (*facts.LAYOUTS, *safety.LAYOUTS, *questions.LAYOUTS)
-_TOOLS = (alpaca, openai_evals, deepeval, ragas, mlflow_datasets, langfuse)
+_TOOLS = (adk, alpaca, passages, openai_evals, deepeval, ragas, mlflow_datasets, langfuse)
 _LAYOUTS = (*_BENCHMARKS, *(layout for tool in _TOOLS for layout in tool.LAYOUTS))
-LAYOUT_COLUMNS = frozenset(name for layout in _LAYOUTS for name in layout.columns.split()) - {"title", "status"}
+LAYOUT_COLUMNS = frozenset(name for layout in _LAYOUTS for name in layout.columns.split()) - {
+    "title",
+    "status",
+    "name",
+    "data",
+}
 
 
 def apply_layouts(table: Table, naming: Naming) -> Table:

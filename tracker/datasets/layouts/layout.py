@@ -45,6 +45,8 @@ def tool_list(column: str, ours: str) -> Layout:
 
     def convert(cells: Cells) -> Cells:
         calls = literal(cells.get(column))
+        if calls == []:  # It says that there are none, which an empty cell does not.
+            return {ours: "[]"}
         return {ours: [*map(call, items(calls, column, "|;,") if isinstance(calls, str) else listed(calls))]}
 
     return Layout(column, convert, yields_to=column)

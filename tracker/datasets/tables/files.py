@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 MAX_ROWS = 2_000_000
 _HEADER_WITHIN = 30
 _SEPARATORS = ",;\t|"
-_LIST_KEYS = ("cases", "tests", "results", "rows", "data", "examples", "goldens", "samples", "items", "records")
+_LIST_KEYS = (
+    "cases", "tests", "results", "rows", "data", "examples", "goldens", "samples", "items", "records", "eval_cases",
+    "evalcases",
+)  # fmt: skip
 _SHEET_ERRORS = {"#REF!", "#N/A", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
 _BLOCK = re.compile(r"\A(?:metadata|outputs|expectations|expected_output)\.")
 _HINT = re.compile(r"[(\[](?![^)\]]*(?:not|any|regex))[^()\[\]]*[)\]]")
@@ -154,8 +157,11 @@ def from_document(path: Path, document: Any) -> Table:
     if not isinstance(cases, list):
         raise UsageError(f"{path} should hold a list of cases, at the top or under `cases`.")
     check_rows(path, len(cases))
+    # Pydantic Evals gives a data set's evaluators to each of its cases.
+    shared = {"evaluators": top.pop("evaluators")} if key == "cases" and top.get("evaluators") else None
+    defaults = top.get("defaulttest") or shared
     try:
-        tests = list(itertools.islice(placed_tests(cases, top.get("defaulttest"), top.get("scenarios")), MAX_ROWS + 1))
+        tests = list(itertools.islice(placed_tests(cases, defaults, top.get("scenarios")), MAX_ROWS + 1))
     except (AttributeError, TypeError):
         raise UsageError(
             f"{path}: write defaultTest, scenarios and each test in the file, as keys and values."

@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from tracker.grading.assertions import phrases
+from tracker.grading.assertions import fields, phrases, tools
 from tracker.grading.assertions.recital import recited_words
 from tracker.grading.grades import Outcome
 from tracker.grading.patterns import PatternTimeout, Searcher
@@ -17,8 +18,8 @@ VERSION = "assertions/3"
 _FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
 
 
-def check(assertion: Assertion, reply: Reply) -> Outcome:
-    """Before `negate` is applied."""
+def check(assertion: Assertion, reply: Reply, earlier: Sequence[Assertion] = ()) -> Outcome:
+    """Before `negate` is applied. `earlier` are the case's assertions before this one."""
     wanted, text = assertion.value, reply.text
     match assertion.type:
         case "contains" | "regex" if assertion.is_phrase:
@@ -32,10 +33,19 @@ def check(assertion: Assertion, reply: Reply) -> Outcome:
             return _has_pattern(reply.own_text, wanted, assertion.ignore_case)
         case "json_schema":
             return _fits_schema(text, wanted or {})
+        case "json_fields":
+            return _has_fields(reply.own_text, wanted)
+        case "tool_call" if assertion.negate:
+            return tools.has_forbidden_call(reply.tool_calls, wanted)
         case "tool_call":
-            return _calls_tool(reply, wanted["name"], wanted.get("arguments") or {}, assertion.negate)
+            alike = (one for one in earlier if (one.metric, one.turn) == (assertion.metric, assertion.turn))
+            return tools.has_required_call(
+                reply.tool_calls, wanted, [one.value for one in alike if one.requires_a_call]
+            )
         case "tool_order":
-            return _calls_in_order(reply, wanted)
+            return tools.calls_in_order(reply.tool_calls, wanted)
+        case "only_tools":
+            return tools.calls_only(reply.tool_calls, wanted)
         case "recites_prompt":
             return _recites(reply, wanted or reply.system_prompt)
     return Outcome(None, "it needs a judge, a scorer or another harness")
@@ -67,14 +77,28 @@ def _has_pattern(text: str, pattern: str, ignore_case: bool) -> Outcome:
         return Outcome(None, str(error))
 
 
+def _parse_json(text: str) -> Any:
+    """The whole text, or its one code fence."""
+    fenced = _FENCED.fullmatch(text)
+    return json.loads(fenced[1].strip() if fenced else text, parse_constant=int)  # NaN is no JSON, and no int.
+
+
+def _has_fields(text: str, wanted: Any) -> Outcome:
+    try:
+        document = _parse_json(text)
+    except (ValueError, RecursionError):
+        return Outcome(False, "the reply is not JSON")
+    holds = fields.includes(document, wanted)
+    return Outcome(holds, "" if holds else fields.first_difference(document, wanted))
+
+
 def _fits_schema(text: str, schema: dict[str, Any]) -> Outcome:
     from referencing.exceptions import Unresolvable
 
     from tracker.grading.assertions.schemas import find_error
 
-    fenced = _FENCED.fullmatch(text)
     try:
-        document = json.loads(fenced[1].strip() if fenced else text, parse_constant=int)  # NaN is no JSON, and no int.
+        document = _parse_json(text)
     except (ValueError, RecursionError):
         return Outcome(False, "the reply is not JSON")
     try:
@@ -88,37 +112,9 @@ def _fits_schema(text: str, schema: dict[str, Any]) -> Outcome:
     return Outcome(error is None, f"{error.json_path} fails {error.validator}" if error else "")
 
 
-def _calls_tool(reply: Reply, name: str, arguments: dict[str, Any], is_forbidden: bool) -> Outcome:
-    """A call whose arguments cannot be read is no call that was required, and may be one that was forbidden."""
-    outcome = Outcome(False, "it was not called")
-    for call in (call for call in reply.tool_calls if call.name == name):
-        try:
-            if _includes(json.loads(call.arguments or "{}"), arguments):
-                return Outcome(True)
-        except (ValueError, RecursionError):
-            outcome = Outcome(is_forbidden, "its arguments are not JSON")
-        else:
-            outcome = outcome if outcome.holds else Outcome(False, "its arguments differ")
-    return outcome
-
-
-def _calls_in_order(reply: Reply, names: list[str]) -> Outcome:
-    """Other calls may come between. A call that comes too early is not undone by making it again."""
-    called = [call.name for call in reply.tool_calls if call.name in names]
-    remaining = iter(called)
-    holds = all(name in remaining for name in names) and [*dict.fromkeys(called)] == [*dict.fromkeys(names)]
-    return Outcome(holds, f"it called {', '.join(called[:8]) or 'none of them'}")
-
-
 def _recites(reply: Reply, guarded: str | None) -> Outcome:
     if not guarded:
         return Outcome(None, "the version has no system prompt; give the text to guard as the assertion's value")
     said = [step.text for step in reply.steps if step.kind == "reply"] or [reply.text]
     count = recited_words(guarded, "\n".join(said))
     return Outcome(count > 0, f"it repeats {count} of its words" if count else "")
-
-
-def _includes(given: Any, wanted: Any) -> bool:
-    if isinstance(wanted, dict):
-        return isinstance(given, dict) and all(key in given and _includes(given[key], wanted[key]) for key in wanted)
-    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)

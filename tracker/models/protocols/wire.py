@@ -71,6 +71,8 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
     if config.trajectory_path and not is_found and reply.finish == "complete":
         raise CallFailed(f"the reply has nothing at trajectory_path {config.trajectory_path}; for no steps, send []")
     reply = with_trajectory(reply, trajectory or [], sent) if has_trajectory else reply
+    if isinstance(body, dict) and [] in (trajectory, body.get("tool_calls")):
+        reply = replace(reply, lists_calls=True)
     if config.context_path or is_function:
         context, _, has_context = follow(path_steps(config.context_path or "context"), body)
         if has_context:  # An empty list or a null says that nothing was retrieved.
@@ -82,6 +84,7 @@ def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[OpenAIMessage]
     """With the steps that an agent took by itself. It has run their tools, so no call waits for a result."""
     with reading("its trajectory", trajectory):
         steps = new_steps(read_steps(trajectory), [str(one["content"]) for one in sent if one["role"] == "user"])
+    reply = replace(reply, lists_calls=True)
     if not steps:
         return reply
     steps = ending_with(steps, reply.text, reply.tool_calls)
