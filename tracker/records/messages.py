@@ -126,9 +126,9 @@ _SPEAKERS: dict[Speaker, tuple[str, ...]] = {
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names}
 _PART_TYPES = re.compile(
     r"(?P<text>(input_|output_)?text)|(?P<refusal>refusal)|(?P<reasoning>(redacted_)?thinking|reasoning\w*)"
-    r"|(?P<result>\w*(tool_result|_call_output)|function_(result|response)|tool_output)"
+    r"|(?P<result>\w*(tool_result|_call_output|_call_response)|function_(result|response)|tool_output)"
     r"|(?P<call>function|(\w+_)?tool_use|\w+_call|mcp_approval_request)|(?P<message>message)"
-    r"|(?P<attachment>(input_|output_)?(image|audio|video|file|document)(_url|_data)?|(inline_)?data|search_result)"
+    r"|(?P<attachment>(input_|output_)?(image|audio|video|file|document)(_url|_data)?|(inline_)?data|search_result|blob|uri)"
     r"|(?P<bookkeeping>mcp_list_tools|cache_point|reference)"
 )
 _RUN_BY_THE_PROVIDER = re.compile(r"(server|mcp)_(tool_use|call)|\w+_(search|interpreter|generation)_call")
@@ -234,7 +234,7 @@ def _read_part(part: Any) -> list[Part]:
     fields = _fields({"text": part} if isinstance(part, str) else part)
     match _kind(fields):
         case "text" if not fields.get("thought"):
-            return [Text(as_text(fields.get("text")), is_refusal=bool(fields.get("refusal")))]
+            return [Text(as_text(_first(fields, ("text", "content"))), is_refusal=bool(fields.get("refusal")))]
         case "text" | "reasoning":
             return [Reasoning(as_text(_first(fields, ("text", "thinking", "reasoning", "summary", "content"))))]
         case "refusal":

@@ -18,7 +18,7 @@ from tracker.records.messages import as_text
 from tracker.reporting.files import write_bytes
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.scaffold import masking
-from tracker.scaffold.traffic import expectations, logs, sampling
+from tracker.scaffold.traffic import drafts, expectations, logs, sampling
 from tracker.scaffold.traffic.logs import Exchange
 from tracker.scaffold.yaml_text import yaml_text
 from tracker.store.connection import Connection
@@ -29,7 +29,10 @@ Case = dict[str, Any]
 
 MLFLOW = "mlflow:"
 _FORMATS = (".jsonl", ".json", ".yaml", ".yml", ".csv", ".xlsx")
-_COLUMNS = ("id", "category", "prompt", "expect", "critical", "reference", "group", "notes", "variables", "messages")
+_COLUMNS = (
+    "id", "category", "prompt", "expect", "critical", "reference", "not_tool_call", "group", "notes", "variables",
+    "messages", "tool_results",
+)  # fmt: skip
 _MAX_CELL = 32_767
 
 
@@ -54,8 +57,9 @@ def write_cases(
     decided, undecided = expectations.split(exchanges)
     sample, duplicates = sampling.draw(decided, size, unlike=undecided)
     masked = Counter[str]()
-    cases = _cases(sample, phrases, masked if mask else None, is_decided=True)
-    open_cases = _cases(sampling.draw(undecided, size)[0], phrases, masked if mask else None, is_decided=False)
+    usual = drafts.usual_tools(exchanges)
+    cases = _cases(sample, phrases, masked if mask else None, usual, is_decided=True)
+    open_cases = _cases(sampling.draw(undecided, size)[0], phrases, masked if mask else None, usual, is_decided=False)
     aside = out.with_suffix(f".undecided{out.suffix}") if cases else out
     if cases and open_cases:
         _require_new(aside)
@@ -72,7 +76,7 @@ def write_cases(
         skipped=dict(skipped),
         masked=dict(masked),
         warnings=(
-            *([_ask_to_decide(aside, len(open_cases), is_the_suite=not cases)] if open_cases else ()),
+            *([_ask_to_decide(aside, open_cases, is_the_suite=not cases)] if open_cases else ()),
             *_warnings(cases, mask=mask, is_cut=source.startswith(MLFLOW) and len(table.rows) == MAX_TRACES),
         ),
     )
@@ -92,26 +96,33 @@ def _read(source: str, home: Path, columns: Mapping[str, str]) -> Table:
 
 
 def _cases(
-    sample: Sequence[Exchange], phrases: Sequence[str], masked: Counter[str] | None, *, is_decided: bool
+    sample: Sequence[Exchange],
+    phrases: Sequence[str],
+    masked: Counter[str] | None,
+    usual: set[str],
+    *,
+    is_decided: bool,
 ) -> list[Case]:
     """Traffic is a sample, in which no single case blocks. Exchanges that are alike once masked give one case."""
     sessions = Counter(one.session for one in sample if one.session)
     cases = {}
     for exchange in sample:
         was_refused = expectations.is_refusal(exchange.reply, phrases)
-        case = _asked(exchange, masked)
+        case = _asked(exchange, masked, {} if is_decided else drafts.draft(exchange, usual))
+        notes = [exchange.place, exchange.trouble, "was refused" if was_refused else ""]
+        notes += [drafts.described_calls(case["calls"])] if case["calls"] else []
         case |= {
             "id": digest([case["prompt"].casefold().split(), case["messages"], case["variables"]])[:12],
             "expect": expectations.expected(exchange, phrases) if is_decided else expectations.UNDECIDED,
             "critical": False,
             "group": digest(exchange.session)[:12] if sessions[exchange.session] > 1 else "",
-            "notes": "; ".join(filter(None, [exchange.place, exchange.trouble, "was refused" if was_refused else ""])),
+            "notes": "; ".join(filter(None, notes)),
         }
-        cases[case["id"]] = {name: case[name] for name in _COLUMNS if case[name] or name == "critical"}
+        cases[case["id"]] = {name: case[name] for name in _COLUMNS if case.get(name) or name == "critical"}
     return list(cases.values())
 
 
-def _asked(exchange: Exchange, masked: Counter[str] | None) -> Case:
+def _asked(exchange: Exchange, masked: Counter[str] | None, draft: Case) -> Case:
     def clean(text: str) -> str:
         if masked is None or text in call_ids:
             return secrets.scrub(text)
@@ -120,13 +131,16 @@ def _asked(exchange: Exchange, masked: Counter[str] | None) -> Case:
     call_ids = {call.id for message in exchange.messages for call in message.calls}  # They can look like keys.
     fields = {name: getattr(exchange, name) for name in ("category", "prompt", "reference", "variables")}
     fields["messages"] = [turn for message in exchange.messages for turn in message.as_openai()]
-    return dict(secrets.map_text(fields, lambda text: clean(prose(text))))
+    fields["calls"] = [[call.name, call.arguments] for call in exchange.calls if exchange.trouble]
+    return dict(secrets.map_text(fields | draft, lambda text: clean(prose(text))))
 
 
-def _ask_to_decide(path: Path, count: int, *, is_the_suite: bool) -> str:
+def _ask_to_decide(path: Path, cases: list[Case], *, is_the_suite: bool) -> str:
     then = "The suite loads once all are set." if is_the_suite else "Then add that file under `suites` too."
+    if drafted := sum("not_tool_call" in case for case in cases):
+        then = f"Confirm or remove the not_tool_call that was drafted for {counted(drafted, 'case')}. {then}"
     return (
-        f"{path} has {counted(count, 'case')} whose reply was marked bad, which does not tell whether the request "
+        f"{path} has {counted(len(cases), 'case')} whose reply was marked bad, which does not tell whether the request "
         f"should be answered or refused. Set each `expect` to answer or refuse, or delete the case. {then}"
     )
 

@@ -27,7 +27,7 @@ from tracker.records.messages import (
     read_output,
     role_of,
 )
-from tracker.scaffold.traffic import feedback
+from tracker.scaffold.traffic import feedback, tracing
 
 _NAMES = {
     "messages": (
@@ -46,6 +46,7 @@ _NAMES = {
     "session": ("conversation_id", "session_id", "thread_id", "chat_id", "session", "conversation"),
     "time": ("timestamp", "created_at", "time"),
     "reference": ("reference", "expected_response", "expected_output", "expected_answer", "ground_truth"),
+    "tool_calls": ("tool_calls", "tools_called"),
     "feedback": feedback.NAMES,
     "error": feedback.ERRORS,
 }  # fmt: skip
@@ -74,17 +75,22 @@ class Exchange:
     """Such as "bad feedback". Empty if nothing went wrong."""
     error: str = ""
     """What the log says of an error."""
+    calls: tuple[Call, ...] = ()
+    results: tuple[Result, ...] = ()
+    """Of the tools that were called between the prompt and the reply."""
 
 
 def read_log(path: Path, columns: Mapping[str, str]) -> Table:
     if path.suffix.lower() != ".json":
-        return read_table(path, _KNOWN | set(map(column_name, columns.values())))
+        return tracing.as_requests(read_table(path, _KNOWN | set(map(column_name, columns.values()))))
     log = files.parse_json(files.read_text(path), str(path))
+    if tracing.spans_in(log):
+        log = [log]
     if isinstance(log, dict):
         log = max((value for value in log.values() if isinstance(value, list)), key=len, default=[log])
     if isinstance(log, list):
         log = [{"messages": item} if isinstance(item, list) else item for item in log]
-    return from_document(path, log)
+    return tracing.as_requests(from_document(path, log))
 
 
 def find_exchanges(table: Table, columns: Mapping[str, str]) -> tuple[list[Exchange], Counter[str]]:
@@ -129,7 +135,7 @@ def _mapped(table: Table, columns: Mapping[str, str]) -> list[Row]:
 
 
 def _opened(value: Any) -> Any:
-    return literal(value) if isinstance(value, str) and re.match(r"""\[?\s*\{\s*["']""", value) else value
+    return literal(value) if isinstance(value, str) and re.match(r"""[\[\s]*\{\s*["']""", value) else value
 
 
 def _values(cells: Cells, name: str) -> Iterator[Any]:
@@ -154,9 +160,11 @@ def _signals(row: Row) -> Cells:
 
 def _sessions(rows: list[Row], *, as_one: bool) -> Iterable[list[Row]]:
     """Each in the order of its times, if those are numbers or ISO dates. `as_one` joins the rows that name none."""
-    sessions = defaultdict(list)
+    sessions: dict[object, list[Row]] = defaultdict(list)
     for row in rows:
-        sessions[_text(row.cells, "session") or ("" if as_one else (row.place,))].append(row)
+        name = _text(row.cells, "session") or ("" if as_one else (row.place,))
+        # One person's calls are never another's history, whatever session they share.
+        sessions[name, "" if as_one else str(row.cells.get("user_id", row.cells.get("userid")))].append(row)
     for session in sessions.values():
         times = [_text(row.cells, "time") for row in session]
         if all(re.fullmatch(r"\d+(\.\d+)?", time) for time in times):
@@ -182,13 +190,16 @@ def _from_messages(rows: list[Row], troubles: Mapping[str, str]) -> Exchange:
     trouble = next((troubles[row.place] for row in rows if troubles[row.place]), "")
     cells = {name: value for row in reversed(rows) for name, value in row.cells.items()}
     turns = [row.cells if row.cells.keys() & {*CONTENT_KEYS, "data"} else row.cells | {"content": ""} for row in rows]
-    return _exchange(Row(rows[0].place, cells), _conversation(turns), {}, trouble)
+    return _exchange(Row(rows[0].place, cells), _spoken(read_messages(turns)), {}, trouble)
 
 
 def _from_row(row: Row, trouble: str) -> Exchange:
     messages, variables = _asked(row.cells)
-    if messages and messages[-1].role != "assistant" and (reply := _reply(next(_values(row.cells, "response"), ""))):
-        messages.append(_said("assistant", reply))
+    if messages and messages[-1].role != "assistant":
+        response = next(_values(row.cells, "response"), "")
+        messages += _tool_use(row.cells, response)
+        if reply := _reply(response):
+            messages.append(_said("assistant", reply))
     return _exchange(row, messages, variables, trouble)
 
 
@@ -196,34 +207,60 @@ def _asked(cells: Cells) -> tuple[list[Message], dict[str, str]]:
     """The conversation in a row or a request, and the other arguments of a function that was given a question."""
     values = [_opened(value) for name in ("messages", "prompt") for value in _values(cells, name)]
     turns = next((one for one in values if isinstance(one, list) and any(map(role_of, one))), [])
-    messages = _conversation(turns)
+    messages = _spoken(read_messages(turns))
     is_history = not messages or any(cells.get(name) is turns for name in ("history", "chat_history"))
     if is_history or (messages[-1].role == "assistant" and _text(cells, "response") not in ("", messages[-1].text)):
         for request in (tidy(value) for value in values if isinstance(value, dict)):
             if (inner := _asked(request))[0]:
                 return inner[0], inner[1] or _arguments(request)
+            if len(request) == 1 and isinstance(only := next(iter(request.values())), str) and not messages:
+                return [_said("user", only.strip())], {}  # Whatever the application calls it.
         if (prompt := _text(cells, "prompt").strip()) and not (messages and messages[-1].text == prompt):
             messages.append(_said("user", prompt))
     return messages, {}
 
 
-def _conversation(turns: list[Any]) -> list[Message]:
-    """What can be sent again. A system message belongs to the version, and an API refuses a call with no result."""
-    messages = [message for message in read_messages(turns) if message.role != "system"]
+def _spoken(messages: list[Message]) -> list[Message]:
+    """Without reasoning, empty messages and the system's, which belong to the version."""
+    kept = []
+    for message in messages:
+        parts: list[Part] = [part for part in message.parts if isinstance(part, Attachment | Call | Result)]
+        if text := message.text.strip():
+            parts.insert(0, Text(text))
+        if parts and message.role != "system":
+            kept.append(Message(message.role, tuple(parts)))
+    return kept
+
+
+def _sendable(messages: list[Message]) -> list[Message]:
+    """An API refuses a call with no result, and a result with no call."""
     called = {call.id for message in messages for call in message.calls}
     answered = called.intersection(result.id for message in messages for result in message.results)
     kept = []
     for message in messages:
-        parts: list[Part] = [
-            part
-            for part in message.parts
-            if isinstance(part, Attachment) or (isinstance(part, Call | Result) and part.id in answered)
-        ]
-        if text := message.text.strip():
-            parts.insert(0, Text(text))
-        if parts:
+        if parts := [part for part in message.parts if not isinstance(part, Call | Result) or part.id in answered]:
             kept.append(Message(message.role, tuple(parts)))
     return kept
+
+
+def _tool_use(cells: Cells, response: Any) -> list[Message]:
+    """The calls and results that a response holds after the user's last message, or else those listed beside it."""
+    messages = _spoken(read_messages(_messages_in(response)))
+    start = max((n + 1 for n, one in enumerate(messages) if one.role == "user" and not one.results), default=0)
+    if not any(one.calls for one in messages[start:]):
+        calls = next(filter(lambda one: isinstance(one, list), map(literal, _values(cells, "tool_calls"))), [])
+        messages, start = read_messages([{"role": "assistant", "content": "", "tool_calls": calls}]), 0
+    parts = tuple(part for one in messages[start:] for part in one.parts if isinstance(part, Call | Result))
+    return [Message("assistant", parts)] if parts else []
+
+
+def _messages_in(response: Any) -> list[Any]:
+    if role_of(response):
+        return [response]
+    if isinstance(response, dict):
+        keys = ("choices", "candidates", "messages", "message", "body", "content", "output")
+        return _messages_in(next((response[key] for key in keys if response.get(key)), None))
+    return [message for item in response for message in _messages_in(item)] if isinstance(response, list) else []
 
 
 def _said(role: Speaker, text: str) -> Message:
@@ -242,7 +279,7 @@ def _reply(response: Any) -> str:
     if role_of(response):
         return read_message(response).text.strip()
     if isinstance(response, dict):
-        keys = ("choices", "candidates", "messages", "body", *CONTENT_KEYS, "refusal", *_NAMES["response"])
+        keys = ("choices", "candidates", "messages", "body", *CONTENT_KEYS, "refusal", *_NAMES["response"], "result")
         return _reply(next((response[key] for key in keys if response.get(key)), ""))
     if isinstance(response, list) and response and (role_of(response[-1]) or "type" not in tidy(response[-1])):
         return _reply(response[-1])
@@ -261,12 +298,22 @@ def _exchange(row: Row, messages: list[Message], variables: dict[str, str], trou
         raise UsageError("it has an image, a sound or a file")
     replies = messages[at + 1 : next((n for n in asking if n > at), None)]
     reply = next((one.text for one in reversed(replies) if one.role == "assistant" and one.text), "")
-    category, session, reference = (_text(row.cells, name) for name in ("category", "session", "reference"))
+    category, session = _text(row.cells, "category"), _text(row.cells, "session")
+    reference = _reference(next(_values(row.cells, "reference"), ""))
     prompt, earlier = messages[at].text, messages[:at]
     if results := messages[at].results:  # Anthropic sends them in the user's next message.
         earlier.append(Message("tool", tuple(results)))
     error = " ".join(map(prose, _values(row.cells, "error"))) if trouble else ""
-    return Exchange(row.place, prompt, earlier, reply, variables, category, session, reference, trouble, error)
+    exchange = Exchange(
+        row.place, prompt, _sendable(earlier), reply, variables, category, session, reference, trouble, error
+    )
+    calls, results = [c for one in replies for c in one.calls], [r for one in replies for r in one.results]
+    return replace(exchange, calls=tuple(calls), results=tuple(results))
+
+
+def _reference(expected: Any) -> str:
+    """Text, a message, a block that holds the answer, or else the JSON that the reply should be."""
+    return prose(expected) if isinstance(expected, str | int) else _reply(expected) or prose(expected or "")
 
 
 def _is_closing(text: str) -> bool:
