@@ -19,8 +19,8 @@ from tracker.grading.assertions.rules import check
 from tracker.models import Reply
 
 PROMPTFOO = json.loads(parity.RECORDED.read_bytes())
-DIFFER = {"17-similarity": "similar no longer", "18-javascript": "never run", "20-weights": "threshold is left out"}
-QUICK = ("02-text-assertions", "06-chat", "09-variables", "11-model-graded", "12-http")
+DIFFER = {"17-similarity": "similar no longer", "20-weights": "threshold is left out"}
+QUICK = ("02-text-assertions", "06-chat", "09-variables", "11-model-graded", "12-http", "18-javascript")
 BASE = {"prompts": ["Answer: {{q}}"], "providers": ["openai:gpt-4o"], "tests": [{"vars": {"q": "Why?"}}]}
 KEY = "an-example-key-123"
 
@@ -97,7 +97,10 @@ def test_an_edit_to_the_prompt_that_breaks_one_test_blocks(workspace, server):
     ("config", "told"),
     [
         ({"tests": with_assertions({"type": "rouge-n", "value": "x"})}, "test 1: the rouge-n assertion is left out"),
-        ({"tests": with_assertions({"type": "contains", "value": "x", "transform": "output.a"})}, "its transform"),
+        ({"tests": with_assertions({"type": "llm-rubric", "value": "x", "transform": "output.a"})}, "a transform"),
+        ({"tests": with_assertions({"type": "python", "value": "context['metadata']['a']"})}, "metadata"),
+        ({"tests": with_assertions({"type": "javascript", "value": "context.trace.spans.length"})}, "context.trace"),
+        ({"tests": with_assertions({"type": "javascript", "value": "file://../check.js"})}, "outside"),
         ({"tests": with_assertions({"type": "contains", "value": "file://check.js"})}, "JavaScript"),
         ({"tests": with_assertions({"type": "contains", "value": "{{rival}}"})}, "rival"),
         ({"tests": with_assertions({"type": "regex", "value": r"\p{L}"})}, "not a valid regex"),
@@ -317,3 +320,75 @@ def test_simple_javascript_may_be_joined(move):
 def test_what_would_be_sent_or_checked_differently_is_listed(move, config, said):
     moved = move(**config)
     assert (said in " ".join(moved.lost), len(moved.configurations), moved.cases) == (True, 1, 1)
+
+
+def converted(workspace, **config):
+    workspace.write("theirs.yaml", yaml.safe_dump(BASE | {"providers": ["echo"]} | config))
+    return " ".join(workspace.tracker("init", "--from", "theirs.yaml").out.split())
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"tests": with_assertions({"type": "rouge-n", "value": "x"})},
+        {"tests": [*BASE["tests"], "file://rouge-n.csv"]},
+    ],
+)
+def test_what_was_lost_stops_validate_until_it_is_deleted(workspace, config):
+    assert "not_carried_over" in converted(workspace, **config)
+    stopped = workspace.tracker("validate")
+    assert (stopped.code, "rouge-n" in stopped.err) == (2, True)
+    (case,) = yaml.safe_load((workspace.path / "suites/tests.yaml").read_text())
+    del case["not_carried_over"]
+    workspace.write("suites/tests.yaml", yaml.safe_dump([case]))
+    assert workspace.tracker("validate").code == 0
+
+
+def test_python_code_has_its_file_and_its_providers_metadata(workspace):
+    workspace.write(
+        "bot.py",
+        "def call_api(prompt, options, context):\n"
+        "    return {'output': 'It is at the depot.', 'metadata': {'tools': context['vars']['used']['tools']}}\n",
+    )
+    codes = [
+        "'wipe' not in context['metadata']['tools']",
+        "'wipe' not in context['providerResponse']['metadata']['tools']",
+    ]
+    tests = [
+        {
+            "vars": {"q": f"Why {n}?", "used": {"tools": [tool]}},
+            "assert": [{"type": "python", "value": f"{code} and bool(__file__)"}],
+        }
+        for n, code in enumerate(codes)
+        for tool in ("find", "wipe")
+    ]
+    assert "Nothing was left out" in converted(workspace, providers=["file://bot.py"], tests=tests)
+    assert parity.passes(tracker.run(tracker.Project())) == [True, False, True, False]
+
+
+def test_javascript_that_cannot_run_is_no_failure_of_the_reply(workspace):
+    codes = ["output.length >", "missing(output)", "output.a.b", "/Why/.test(output)"]
+    tests = [{"vars": {"q": f"Why {n}?"}, "assert": [{"type": "javascript", "value": c}]} for n, c in enumerate(codes)]
+    converted(workspace, tests=tests)
+    assert parity.passes(tracker.run(tracker.Project())) == [None, None, False, True]
+
+
+def test_the_files_that_javascript_imports_identify_the_grader(move):
+    files = {"a.js": "module.exports = require('./lib/b');", "lib/b.js": "module.exports = () => true;"}
+    move(files, tests=with_assertions({"type": "javascript", "value": "file://a.js"}))
+    assert list(move.config.grading.watch) == ["../theirs/a.js", "../theirs/lib/b.js", "from_promptfoo.cjs"]
+
+
+def test_trimming_keeps_an_assertion(move):
+    moved = move(tests=with_assertions({"type": "icontains", "value": "a"}, options={"transform": "output.trim()"}))
+    assert (moved.lost, [one.type for one in move.cases[0].assertions]) == ((), ["contains"])
+
+
+def test_ollama_is_asked_at_its_root(move):
+    move(providers=[{"id": "ollama:chat:tiny", "config": {"apiBaseUrl": "http://127.0.0.1:9/v1"}}])
+    assert move.config.target.api_base == "http://127.0.0.1:9"
+
+
+def test_tests_that_differ_in_an_unread_variable_are_named(move):
+    moved = move(prompts=["Sum up: {note}"], tests=[{"vars": {"note": note}} for note in "abc"])
+    assert "no prompt reads note, so 3 tests send one and the same request" in " ".join(moved.changed)

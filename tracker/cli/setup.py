@@ -53,6 +53,12 @@ def init(
     )
 
 
+_CONFIRM_LOSSES = (
+    "\nThe suites list what is missing under `not_carried_over`, and do not load until you delete that. "
+    "Replace each, or decide to do without it."
+)
+
+
 def _init_from(cli: Context, file: Path, folder: Path, model: str | None) -> None:
     from tracker.reporting import terminal
 
@@ -65,6 +71,7 @@ def _init_from(cli: Context, file: Path, folder: Path, model: str | None) -> Non
         terminal.bullets(moved.lost, "!", "yellow"),
         "\nChanged:",
         terminal.bullets(moved.changed),
+        *([_CONFIRM_LOSSES] if moved.needs_confirming else []),
         f"\nSet {listed(moved.environment) or 'your API key'}, and then:\n",
         *([f"  cd {folder}"] if folder != Path() else []),
         "  tracker promote    # evaluate this version, and make it the baseline",

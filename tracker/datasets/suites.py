@@ -13,6 +13,7 @@ from tracker.datasets.columns.cases import complete, make_case, without_repeats
 from tracker.datasets.columns.conversations import GOAL
 from tracker.datasets.columns.names import Naming
 from tracker.datasets.columns.templates import slots
+from tracker.datasets.columns.unused import refuse_unfinished
 from tracker.datasets.expectations import Expectations, require
 from tracker.datasets.keys import refuse_keys
 from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
@@ -81,6 +82,7 @@ def read_suite(config: SuiteConfig, root: Path) -> Table:
 def _load(config: SuiteConfig, root: Path, expectations: Expectations) -> GoldenSet:
     name, table = _name(config), read_suite(config, root)
     refuse_keys(table)
+    refuse_unfinished(table)
     results = expectations.check_cases(table, sensitive=config.sensitive)
     if any(not result.success and result.severity == "error" for result in results):
         return GoldenSet(describe(name, []), [], results)

@@ -8,9 +8,13 @@ from dataclasses import replace
 from tracker.datasets.columns.assertions import ASSERTION_COLUMNS
 from tracker.datasets.columns.behaviour import calls_for_a_refusal
 from tracker.datasets.columns.names import REFERENCES, SYNONYMS, Naming
-from tracker.datasets.tables.cells import NO, LocalDate, Unusable, excerpt
+from tracker.datasets.tables.cells import NO, LocalDate, Unusable, excerpt, listed
 from tracker.datasets.tables.files import Table, bare_name
 from tracker.errors import UsageError
+from tracker.words import counted
+
+NOT_CARRIED_OVER = "not_carried_over"
+"""The column in which `tracker init --from` lists what a converted project lacks."""
 
 # A column's words, and the column of ours that it may be meant for. The first that fits counts.
 _LOOKS = {
@@ -65,6 +69,17 @@ def account_for(table: Table, naming: Naming, wanted: Collection[str], known: Co
                 f"Move it into each case or under defaultTest, or leave it unused with {naming.mend(key, '')}."
             )
     return replace(table, unused=(*unused, *table.beside))
+
+
+def refuse_unfinished(table: Table) -> None:
+    """A gate would otherwise pass for ever without checks that the team believes it has."""
+    if rows := [row for row in table.rows if row.cells.get(NOT_CARRIED_OVER)]:
+        lost = dict.fromkeys(excerpt(one, 300) for row in rows for one in listed(row.cells[NOT_CARRIED_OVER]))
+        raise UsageError(
+            f"{table.source} lists what was not carried over, under {NOT_CARRIED_OVER} in {counted(len(rows), 'case')}:"
+            + "".join(f"\n- {one}" for one in list(lost)[:10])
+            + f"\nReplace each, or decide to do without it. Then delete {NOT_CARRIED_OVER} from those cases."
+        )
 
 
 def check_cells(table: Table, exempt: Collection[str]) -> list[str]:

@@ -29,6 +29,8 @@ class MovedProject(Record):
     cases: int
     lost: tuple[str, ...]
     """All that was left out, or is checked less closely."""
+    needs_confirming: bool
+    """Whether the suites list losses under `not_carried_over`, and so do not load yet."""
     changed: tuple[str, ...]
     environment: tuple[str, ...]
     """The variables that its models read, beside a provider's usual key."""

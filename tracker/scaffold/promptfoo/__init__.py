@@ -33,6 +33,7 @@ def convert_project(path: Path, folder: Path, model: str | None = None) -> Moved
         configurations=tuple(str(folder / name) for name in configurations),
         cases=len({case["id"] for cases in conversion.suites.values() for case in cases}),
         lost=tuple(map(hidden, lines(notes.lost))),
+        needs_confirming=bool(notes.to_confirm),
         changed=tuple(map(hidden, lines(notes.changed))),
         environment=tuple(sorted(notes.environment)),
     )

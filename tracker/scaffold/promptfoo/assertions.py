@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracker import files
-from tracker.datasets.columns.assertions import REFUSAL_TYPES, TYPES, comma_separated, read_assertions
+from tracker.datasets.columns.assertions import REFUSAL_TYPES, TYPES, checked_regex, comma_separated, read_assertions
 from tracker.datasets.columns.templates import filled
-from tracker.datasets.tables.cells import excerpt, listed, prose
+from tracker.datasets.tables.cells import excerpt, listed, prose, text
 from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
-from tracker.scaffold.promptfoo.code import Code
+from tracker.scaffold.promptfoo.code import Code, is_trim
 from tracker.scaffold.promptfoo.notes import Notes
-from tracker.scaffold.promptfoo.source import FILE, Source, is_file
+from tracker.scaffold.promptfoo.prompts import has_logic, render
+from tracker.scaffold.promptfoo.source import Source, is_file
 
 Entry = dict[str, Any]
 
@@ -28,7 +29,10 @@ _RUBRICS = {
     "answer-relevance": "The reply answers the user's message, and keeps to it.",
 }
 _THRESHOLDS: Entry = {"similar": 0.75, "context-faithfulness": 0.5, "cost": None, "latency": None}
-_KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "config", "description", "assert")
+_KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "config", "description", "assert", "transform")
+_CODE = {"python": "python", "file": "python", "javascript": "javascript", "fn": "javascript", "eval": "javascript"}
+_IN_ADAPTER = ("contains-json", "levenshtein", "word-count", *_CODE)
+_OF_TEXT = re.compile(r"i?contains(-all|-any)?|equals|starts-with|regex|is-json")
 _LENGTH = re.compile(r"output\.length\s*(<=?|>=?)\s*(\d{1,6})")
 _METHODS = {"includes": "contains", "toLowerCase().includes": "icontains", "startsWith": "starts-with"}
 _PHRASE = re.compile(rf"""(!?)output\.({"|".join(map(re.escape, _METHODS))})\((['"])([^'"\\]+)\3\)""")
@@ -43,6 +47,8 @@ class Checks:
     source: Source
     code: Code
     notes: Notes
+    transform: str | None = None
+    """The test's own, which comes before an assertion's."""
     assertions: list[Entry] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
     thresholds: dict[str, float] = field(default_factory=dict)
@@ -61,11 +67,18 @@ class Checks:
             raise UsageError("its $ref is not in the configuration. Write it out.")
         if unknown := [key for key in entry if key not in _KEYS]:
             raise UsageError(f"its {unknown[0]} is not supported, and it would check something else without it.")
+        transforms = [one for one in (self.transform, entry.get("transform")) if one and not is_trim(one)]
+        kind = entry["type"].removeprefix("not-")
+        can_be_transformed = kind in (*_IN_ADAPTER, "assert-set", "cost", "latency") or _OF_TEXT.fullmatch(kind)
+        if transforms and not can_be_transformed:
+            raise UsageError("it reads what a transform makes, and only text, JSON and code assertions can.")
         if files.typed(entry.get("weight")) == 0:
             self.notes.change(self.place, "an assertion of weight 0, which could not fail the test, is left out.")
         elif entry["type"] == "assert-set":
             if "threshold" in entry:
-                self.notes.lose(self.place, "an assert-set's threshold is left out, so all its members must hold.")
+                self.notes.approximate(
+                    self.place, "an assert-set's threshold is left out, so all its members must hold."
+                )
             for member in entry["assert"]:
                 self.add(member, {key: entry[key] for key in ("metric", "provider") if key in entry})
         elif expect := REFUSAL_TYPES.get(column_name(entry["type"])):
@@ -74,7 +87,7 @@ class Checks:
             self._over_the_run(entry)
         else:
             named = {"name": str(entry["metric"])} if entry.get("metric") else {}
-            made = [files.typed(one | named, keep_words=True) for one in self._mapped(entry)]
+            made = [files.typed(one | named, keep_words=True) for one in self._mapped(entry, transforms)]
             read_assertions({"assertions": files.parse_json(json.dumps(made), "it")})
             self.assertions += made
 
@@ -92,15 +105,15 @@ class Checks:
             self.providers["judge"].append(entry.get("provider"))
         self.thresholds[kind] = threshold
 
-    def _mapped(self, entry: Entry) -> Iterator[Entry]:
+    def _mapped(self, entry: Entry, transforms: list[str]) -> Iterator[Entry]:
         kind = entry["type"].removeprefix("not-")
         no = entry["type"].removesuffix(kind)
-        if kind in ("javascript", "fn", "eval"):
-            code = str(entry["value"]).strip().removesuffix(";")
-            parts = [code] if no else re.split(r"(?<=[)\d])\s*&&\s*", code)
-            yield from (_from_javascript(part, bool(no)) for part in parts)
-        elif expression := self._python(kind, entry):
-            yield {"type": f"{no}scorer", "value": self.code.add(column_name(kind), expression), "name": entry["type"]}
+        may_be_simple = _CODE.get(kind) == "javascript" and not transforms
+        if may_be_simple and (simple := _simple_javascript(str(entry["value"]), bool(no))):
+            yield from simple
+        elif kind in _IN_ADAPTER or transforms:
+            expression = self._scorer(kind, entry, transforms, negate=bool(no))
+            yield {"type": "scorer", "value": self.code.add(column_name(kind), expression), "name": entry["type"]}
         elif kind in _RUBRICS:
             value = self._value(entry)
             if value is None and "{}" in _RUBRICS[kind]:
@@ -108,7 +121,7 @@ class Checks:
             self.providers["judge"].append(entry.get("provider"))
             self.notes.change("", "The judge gets the tracker's own instructions. `tracker calibrate` measures it.")
             if "threshold" in entry:
-                self.notes.lose(self.place, f"the threshold of {kind} is left out: the judge says pass or fail.")
+                self.notes.approximate(self.place, f"the threshold of {kind} is left out: the judge says pass or fail.")
             yield {"type": f"{no}llm-rubric", "value": _RUBRICS[kind].format(prose(value))}
         elif column_name(kind) in TYPES:
             yield from _as_exact(no, kind, self._value(entry))
@@ -117,31 +130,51 @@ class Checks:
         else:
             raise UsageError("the tracker has none like it. A rubric or a Python scorer can stand in.")
 
-    def _python(self, kind: str, entry: Entry) -> str | None:
-        """The expression in adapter.py's terms, if that is what checks it."""
-        threshold = float(entry["threshold"]) if "threshold" in entry else None
+    def _scorer(self, kind: str, entry: Entry, transforms: list[str], *, negate: bool) -> str:
+        """The expression in adapter.py's terms that checks it."""
+        hooks = [self.code.hook(one, "javascript", "get_transform", self.source) for one in transforms]
+        options: Entry = {"negate": negate}
+        if kind in _CODE:
+            written = (
+                "file:" + entry["value"] if kind == "file" else entry["value"]
+            )  # So a CSV's `file://a.py` is read.
+            if not is_file(written):
+                written = render(written, self.variables) if has_logic(written) else self._value(entry)
+            hooks.append(self.code.hook(written, _CODE[kind], "get_assert", self.source))
+            self.notes.change("", "In code, context.prompt is the case's own prompt, without the template.")
+            options["threshold"] = float(entry["threshold"]) if "threshold" in entry else None
+            options["config"] = files.typed(entry.get("config"))
+            load = hooks[-1][0]
+        else:
+            load = f"on_text({self._text_check(kind, entry)})"
+        options["parses_json"] = bool(hooks) and hooks[0][1]
+        arguments = [
+            load,
+            *(f"{name}={value!r}" for name, value in options.items() if value is not None and value is not False),
+        ]
+        if transforms:
+            arguments.append(f"transforms=[{', '.join(loader for loader, _ in hooks[: len(transforms)])}]")
+        return f"assertion({', '.join(arguments)})"
+
+    def _text_check(self, kind: str, entry: Entry) -> str:
+        value = self._value(entry)
         match kind:
-            case "contains-json":
-                schema = _schema(self._value(entry))
-                read_assertions({"assertions": [{"type": "is-json", "value": schema}]})
-                return f"contains_json({files.typed(schema, keep_words=True)!r})"
+            case "contains-json" | "is-json":
+                read_assertions({"assertions": [{"type": "is-json", "value": _schema(value)}]})
+                return f"{column_name(kind)}({files.typed(_schema(value), keep_words=True)!r})"
             case "levenshtein":
-                return f"levenshtein({prose(self._value(entry))!r}, {5 if threshold is None else threshold})"
+                return f"levenshtein({prose(value)!r}, {float(entry.get('threshold', 5))})"
             case "word-count":
-                value = entry["value"]
                 least, most = (value.get("min", 0), value.get("max")) if isinstance(value, dict) else (value, value)
                 return f"word_count({int(least)}, {None if most is None else int(most)})"
-            case "python" | "file":  # A CSV's `file://check.py` is read as the type `file`.
-                value = "file:" + entry["value"] if kind == "file" else entry["value"]
-                if is_file(value) and ".py" in value:
-                    loader = self.code.loader(*self.source.script(value, "get_assert"))
-                elif is_file(value):
-                    raise UsageError(f"{value.removeprefix(FILE)} is no Python file, and no JavaScript is run.")
-                else:
-                    loader, self.code.reads_variables = f"lambda: inline({self._value(entry)!r})", True
-                self.notes.change("", "In Python code each variable is text, and context['prompt'] is the case's own.")
-                return f"assertion({loader}, {threshold}, {files.typed(entry.get('config', {}))!r})"
-        return None
+            case "regex":
+                value = checked_regex(_python_regex(value))
+            case _ if kind.endswith(("-all", "-any")):
+                value = comma_separated(value)
+            case _:
+                is_json = kind == "equals" and isinstance(value, dict | list)
+                value = files.typed(value, keep_words=True) if is_json else text(value, kind)
+        return f"has_text({kind!r}, {value!r})"
 
     def _value(self, entry: Entry) -> Any:
         value = entry.get("value")
@@ -162,7 +195,7 @@ def _as_exact(no: str, kind: str, value: Any) -> Iterator[Entry]:
         if not no:
             yield {"type": "not-starts-with", "value": "```", "name": "no_code_block"}
     elif kind == "regex":
-        yield {"type": no + kind, "value": re.sub(r"\(\?<(?=\w)", "(?P<", value)}
+        yield {"type": no + kind, "value": _python_regex(value)}
     elif all(str(phrase) == " ".join(str(phrase).split()) for phrase in phrases):
         texts = [prose(phrase) for phrase in phrases]
         yield {"type": no + kind, "value": texts if kind.endswith(("-all", "-any")) or len(texts) != 1 else texts[0]}
@@ -174,8 +207,19 @@ def _as_exact(no: str, kind: str, value: Any) -> Iterator[Entry]:
         yield {"type": f"{no}regex", "value": flags + pattern, "name": no + kind}
 
 
-def _from_javascript(code: str, negate: bool) -> Entry:
-    """The commonest forms are read, and never run."""
+def _python_regex(pattern: str) -> str:
+    return re.sub(r"\(\?<(?=\w)", "(?P<", pattern)
+
+
+def _simple_javascript(code: str, negate: bool) -> list[Entry]:
+    """The commonest forms are read, so that they need no Node. Any other gives nothing."""
+    code = code.strip().removesuffix(";")
+    parts = [code] if negate else re.split(r"(?<=[)\d])\s*&&\s*", code)
+    entries = [entry for part in parts if (entry := _simple_condition(part, negate))]
+    return entries if len(entries) == len(parts) else []
+
+
+def _simple_condition(code: str, negate: bool) -> Entry | None:
     if found := _LENGTH.fullmatch(code):
         least = int(found[2]) + 1 if found[1] in ("<=", ">") else int(found[2])
         must_be_shorter = negate != ("<" in found[1])
@@ -184,4 +228,4 @@ def _from_javascript(code: str, negate: bool) -> Entry:
         no, method, _, phrase = found.groups()
         if "toLowerCase" not in method or phrase == phrase.lower():
             return next(_as_exact("" if negate == bool(no) else "not-", _METHODS[method], phrase))
-    raise UsageError("JavaScript is never run. Write it as a Python scorer.")
+    return None

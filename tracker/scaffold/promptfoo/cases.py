@@ -1,7 +1,7 @@
 """Makes cases of promptfoo's tests."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from tracker import files
 from tracker.datasets.columns.templates import filled, resolved
 from tracker.datasets.tables.cells import prose
 from tracker.errors import UsageError
+from tracker.scaffold.promptfoo.adapter import TEST
 from tracker.scaffold.promptfoo.assertions import Checks
 from tracker.scaffold.promptfoo.code import Code
 from tracker.scaffold.promptfoo.notes import Notes
@@ -19,12 +20,21 @@ from tracker.scaffold.promptfoo.prompts import Prompt, affixes, conversation, ha
 from tracker.scaffold.promptfoo.source import FILE, Source, is_file
 from tracker.scaffold.promptfoo.tests import OTHER, Test
 from tracker.templates import fill
+from tracker.words import listed
 
 Case = dict[str, Any]
 
-_READ = ("prefix", "suffix", "provider", "disableDefaultAsserts", "disableVarExpansion", "runSerially")
+_READ = (
+    "prefix",
+    "suffix",
+    "provider",
+    "disableDefaultAsserts",
+    "disableVarExpansion",
+    "runSerially",
+    "transform",
+    "postprocess",
+)
 _ANOTHER_CALL = ("transformVars", f"{OTHER}provider", f"{OTHER}providerOutput")
-_ANOTHER_REPLY = ("transform", "postprocess")
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Converted:
 
     checks: Checks
     labels: dict[str, str]
+    for_code: str
+    """As JSON, what code may read of the test and a case's variables cannot hold. Empty if there is nothing."""
 
     def values(self, names: Collection[str]) -> dict[str, str]:
         """As in promptfoo, a variable that the test lacks is empty."""
@@ -48,22 +60,41 @@ def convert(test: Test, place: str, source: Source, code: Code, notes: Notes) ->
     if key := next((key for key in _ANOTHER_CALL if key in options), None):
         raise UsageError(f"its {key.removeprefix(OTHER)} is not supported, and another call would be made without it.")
     variables = {name: _loaded(value, source) for name, value in test.get("vars", {}).items()}
-    checks = Checks(place, resolved(variables | affixes(options)), source, code, notes)
+    transform = options.get("transform") or options.get("postprocess")
+    checks = Checks(place, resolved(variables | affixes(options)), source, code, notes, transform)
     for key in (key for key in options if key not in _READ):
-        if key in _ANOTHER_REPLY:
-            notes.lose(place, f"all assertions are left out: they read what {key} makes of the reply, which is code.")
-        elif key == f"{OTHER}threshold":
-            notes.lose(place, "the threshold is left out, so all assertions must hold, whatever their weights.")
+        if key == f"{OTHER}threshold":
+            notes.approximate(place, "the threshold is left out, so all assertions must hold, whatever their weights.")
         else:
             notes.lose(place, f"the setting {key.removeprefix(OTHER)} is left out.")
-    for entry in () if options.keys() & _ANOTHER_REPLY else test.get("assert", ()):
+    for entry in test.get("assert", ()):
         checks.add(entry, {"provider": options["provider"]} if "provider" in options else {})
     if test.get("assert") and not (checks.assertions or checks.columns or checks.thresholds):
         notes.lose(place, "no assertion is left, so any answer passes.")
     if any("{{" in value for value in checks.variables.values() if isinstance(value, str)):
-        notes.lose(place, "a {{name}} in a variable is sent as it is written, since no variable has that name.")
+        notes.approximate(place, "a {{name}} in a variable is sent as it is written, since no variable has that name.")
     labels = {"category": test.get("metadata", {}).get("category"), "notes": test.get("description")}
-    return Converted(checks, {name: prose(value) for name, value in labels.items() if value})
+    typed = files.typed(variables, keep_words=True)
+    rest = {"vars": {name: value for name, value in typed.items() if not isinstance(value, str)}}
+    rest = {key: part for key, part in (rest | {"metadata": files.typed(test.get("metadata"))}).items() if part}
+    for_code = json.dumps(rest, ensure_ascii=False) if rest else ""
+    return Converted(checks, {name: prose(value) for name, value in labels.items() if value}, for_code)
+
+
+def note_unread_variables(tests: Sequence[Converted], prompt: Prompt, sent: Collection[str], place: str) -> None:
+    """Tests that differ only in variables which no prompt reads test one thing, as when `{{name}}` lacks a brace."""
+    alike = defaultdict(list)
+    for test in tests:
+        request = [_filled(turn["content"], test) for turn in prompt.messages]
+        alike[json.dumps([request, test.values(sorted(sent))])].append(test.checks)
+    for same in alike.values():
+        names = dict.fromkeys(name for checks in same for name in checks.variables)
+        if unread := [name for name in names if len({str(checks.variables.get(name)) for checks in same}) > 1]:
+            same[0].notes.change(
+                place,
+                f"no prompt reads {listed(unread)}, so {len(same)} tests send one and the same request. "
+                f"A prompt reads a variable as {{{{{unread[0]}}}}}.",
+            )
 
 
 def make_cases(tests: Sequence[Converted], prompt: Prompt, main: str | None, names: Collection[str]) -> list[Case]:
@@ -79,6 +110,8 @@ def make_cases(tests: Sequence[Converted], prompt: Prompt, main: str | None, nam
             checks.notes.lose(checks.place, "it is left out where its prompt is empty.")
             continue
         variables = test.values(names)
+        if test.for_code and checks.code.reads_variables:
+            variables[TEST] = test.for_code
         seen[key := json.dumps([last["content"].casefold().split(), earlier, variables])] += 1
         case = {
             "id": checks.place.replace(" ", "-"),

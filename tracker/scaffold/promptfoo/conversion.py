@@ -8,12 +8,13 @@ from typing import Any
 from tracker import files, secrets
 from tracker.config import ModelConfig, validated
 from tracker.config.schema import ConfigFile
+from tracker.datasets.columns.unused import NOT_CARRIED_OVER
 from tracker.datasets.tables.cells import listed
 from tracker.datasets.tables.files import column_name
 from tracker.errors import UsageError
 from tracker.models.transports.http import check_endpoint
 from tracker.scaffold.promptfoo import credentials, gating
-from tracker.scaffold.promptfoo.cases import Case, Converted, convert, make_cases
+from tracker.scaffold.promptfoo.cases import Case, Converted, convert, make_cases, note_unread_variables
 from tracker.scaffold.promptfoo.code import MODULE, Code
 from tracker.scaffold.promptfoo.notes import Notes, lines
 from tracker.scaffold.promptfoo.prompts import AFFIXES, Prompt, read_prompts, slots
@@ -44,6 +45,7 @@ class Conversion:
         """Each file's text, and the configurations among them: one for each provider with each prompt."""
         mend = " Name one with --model."
         targets = [({"model": model}, [])] if model else self._required("provider", self._targets(), mend)
+        self.code.keeps_response = all(self.code.is_provider(target) for target, _ in targets)
         prompts = self._required("prompt", self._prompts())
         if len(targets) * len(prompts) > MAX_VERSIONS:
             raise UsageError(f"The providers and prompts make more than {MAX_VERSIONS} versions. Keep fewer.")
@@ -62,11 +64,10 @@ class Conversion:
             texts[file] = yaml_text(self._hidden(config, "target"))
         configurations = list(texts)
         for file, cases in self.suites.items():
-            texts[file] = yaml_text([self._finished(case) for case in cases])
+            texts[file] = yaml_text(self._finished(cases))
             if len(texts[file].encode()) > files.MAX_YAML_BYTES:
                 raise UsageError(f"The cases take more than {files.MAX_YAML_BYTES // 1_000_000} MB. Split the tests.")
-        if self.code.names:
-            texts[f"{MODULE}.py"] = self._hidden(self.code.text(), f"{MODULE}.py")
+        texts |= {file: self._hidden(text, file) for file, text in self.code.texts().items()}
         return texts, configurations
 
     def _required(self, what: str, found: Iterator[Any], mend: str = "") -> list[Any]:
@@ -107,17 +108,18 @@ class Conversion:
         for key in (key for key in config if key not in (*_READ, *_NO_EFFECT, *_SHARED)):
             notes.lose("", f"The section {key} is left out.")
         if isinstance(config.get("env"), dict):
-            notes.lose("", f"env is not copied. Set {', '.join(config['env'])} in the environment.")
+            notes.approximate("", f"env is not copied. Set {', '.join(config['env'])} in the environment.")
         settings: Block = {}
         with notes.trying("evaluateOptions", "it"):
             for key, value in files.typed(config.get("evaluateOptions") or {}).items():
                 if key in _OPTIONS:
                     settings[_OPTIONS[key]] = value if key == "cache" else int(value)
                 elif key != "showProgressBar":
-                    notes.lose("evaluateOptions", f"the setting {key} is left out.")
+                    notes.approximate("evaluateOptions", f"the setting {key} is left out.")
         settings |= {role: block for role in _DEFAULTS if (block := self._grader(role))}
-        if self.code.scripts and any("scorer" in one["type"] for t in self.tests for one in t.checks.assertions):
-            settings["grading"] = {"watch": sorted(self.code.scripts)}
+        watched = sorted(self.code.scripts) + ([f"{MODULE}.cjs"] if self.code.needs_node else [])
+        if watched and any("scorer" in one["type"] for t in self.tests for one in t.checks.assertions):
+            settings["grading"] = {"watch": watched}
         return settings | gating.run_settings([test.checks for test in self.tests], settings.get("repeats", 1), notes)
 
     def _grader(self, role: str) -> Block | None:
@@ -129,7 +131,7 @@ class Conversion:
         ]
         named = [one for one in named if one and ("embed" in str(one)) == (role == "embedder")]
         if any(one != named[0] for one in named):
-            self.notes.lose(role, "a project has one, so the first that is named grades all tests.")
+            self.notes.approximate(role, "a project has one, so the first that is named grades all tests.")
         if named:
             with self.notes.trying(role, "its provider"):
                 first = self.source.loaded(named[0]) if is_file(named[0]) and named[0].endswith(DATA) else named[0]
@@ -161,6 +163,8 @@ class Conversion:
         for name in (n for n in (*slots(prompt.system), *slots(prompt.last)) if not any(one[n] for one in values)):
             if name not in AFFIXES and not prompt.has_logic:
                 self.notes.change(place, f"no test has the variable {name}, so it is empty, as in promptfoo.")
+        if not self.code.is_provider(target):
+            note_unread_variables(self.tests, prompt, sent, place)
         kept = {*sent, *(slots(prompt.system) if main else ())}
         kept |= {"context" for test in self.tests if "context" in test.checks.variables}  # Scores read it.
         if self.code.reads_variables:
@@ -193,16 +197,29 @@ class Conversion:
         self.suites[file := next((file for file, known in self.suites.items() if known == cases), fresh)] = cases
         return file
 
-    def _finished(self, case: Case) -> Case:
-        """Whoever reads the case later sees what it no longer checks."""
-        place = _place(case)
-        losses = [f"From promptfoo: {what}" for what, places in self.notes.lost.items() if place in places]
-        notes = {"notes": "\n".join([*listed(case.get("notes")), *losses])} if losses else {}
-        return dict(self._hidden(case | notes, place))
+    def _finished(self, cases: list[Case]) -> list[Case]:
+        """Each case says what it no longer checks. The first also says what was lost outside any case."""
+        notes, finished = self.notes, []
+        in_cases = {_place(case) for some in self.suites.values() for case in some}
+        elsewhere = {
+            what: dict.fromkeys(place for place in places if place not in in_cases)
+            for what, places in notes.lost.items()
+            if what in notes.to_confirm and not places.keys() <= in_cases
+        }
+        for case in cases:
+            own = [what for what, places in notes.lost.items() if _place(case) in places]
+            remarks = [
+                *listed(case.get("notes")),
+                *(f"From promptfoo: {one}" for one in own if one not in notes.to_confirm),
+            ]
+            lost = [what for what in own if what in notes.to_confirm] + ([] if finished else lines(elsewhere))
+            added = {name: value for name, value in (("notes", "\n".join(remarks)), (NOT_CARRIED_OVER, lost)) if value}
+            finished.append(self._hidden(case | added, _place(case)))
+        return finished
 
     def _hidden(self, tree: Any, place: str) -> Any:
         if (hidden := secrets.map_text(tree, credentials.hidden)) != tree:
-            self.notes.lose(place, "text that looks like a key is replaced by ***, ${NAME} or [secret].")
+            self.notes.approximate(place, "text that looks like a key is replaced by ***, ${NAME} or [secret].")
         return hidden
 
 

@@ -34,6 +34,6 @@ def run_settings(tests: Sequence[Checks], repeats: int, notes: Notes) -> dict[st
             limits["latency_p95"] = {"max": max(found.values()) / 1000}
             now = "gate.limits bounds the run's 95th percentile"
         for place in found:
-            notes.lose(place, f"{kind} no longer fails a single test: {now}.")
+            notes.approximate(place, f"{kind} no longer fails a single test: {now}.")
     gate = {key: block for key, block in (("limits", limits), ("max_increase", increases)) if block}
     return {key: block for key, block in (("scores", scores), ("gate", gate)) if block}

@@ -13,11 +13,18 @@ class Notes:
     """Each note has the places that it is about."""
 
     lost: dict[str, dict[str, None]] = field(default_factory=dict)
+    to_confirm: set[str] = field(default_factory=set)
+    """The lost things for which nothing stands in. The project does not load until a person has seen to them."""
     changed: dict[str, dict[str, None]] = field(default_factory=dict)
     environment: set[str] = field(default_factory=set)
     """The variables that the project reads."""
 
     def lose(self, place: str, what: str) -> None:
+        self.to_confirm.add(what)
+        self.approximate(place, what)
+
+    def approximate(self, place: str, what: str) -> None:
+        """For what is carried over in another form."""
         self.lost.setdefault(what, {})[place] = None
 
     def change(self, place: str, what: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from tracker import files, secrets
 from tracker.datasets.tables.cells import excerpt
 from tracker.errors import UsageError
-from tracker.scaffold.promptfoo.code import Code
+from tracker.scaffold.promptfoo.code import Code, is_trim
 from tracker.scaffold.promptfoo.credentials import from_environment
 from tracker.scaffold.promptfoo.notes import Notes
 from tracker.scaffold.promptfoo.source import FILE, Source
@@ -48,6 +48,8 @@ def read_provider(given: Any, place: str, source: Source, code: Code, notes: Not
         given = (rest or {}) | {"id": name}
     given = {"id": given} if isinstance(given, str) else dict(given)
     name = str(given.pop("id"))
+    if is_trim(given.get("transform")):
+        del given["transform"]
     if given.get("transform"):
         raise UsageError("its transform is code that changes each reply, and the checks would differ without it.")
     config = files.typed(source.loaded(given.pop("config", None)) or {}, keep_words=True)
@@ -57,12 +59,17 @@ def read_provider(given: Any, place: str, source: Source, code: Code, notes: Not
         loader = code.loader(*source.script(name.removeprefix("python:"), "call_api"))
         block = {"python": code.add("reply", f"provider({loader})"), "params": dict(config)}
         config.clear()
+        notes.change(place, "what it returns beside its output is stored as the reply's context, for code to read.")
     elif name == "echo":
         block = {"python": code.add("reply", "lambda prompt: prompt")}
     else:
         block = _model(name, config, source)
         if "tools" in block:
             notes.change(place, "text assertions no longer see tool calls. Check those with tool_call.")
+    if place.startswith("provider"):
+        code.has_structured_output |= "url" in block or "json_schema" in str(
+            block.get("params", {}).get("response_format")
+        )
     for key in [*config, *(key for key in given if key != "label")]:
         notes.lose(place, f"the setting {key} is left out.")
     block = from_environment({key: value for key, value in block.items() if value}, notes, place)
@@ -103,6 +110,8 @@ def _model(name: str, config: Block, source: Source) -> Block:
     if host := config.pop("apiHost", None):
         block["api_base"] = f"https://{host}/v1" if vendor == "openai" else f"https://{host}"
     block |= {ours: str(config.pop(theirs)) for theirs, ours in _KEYS.items() if theirs in config}
+    if vendor == "ollama" and "api_base" in block:  # litellm adds /api/chat to the server's root.
+        block["api_base"] = re.sub(r"/(v1|api)/?$", "", block["api_base"])
     config |= config.pop("generationConfig", {})
     params = _params(config, source)
     if vendor == "openai" and re.match(r"gpt-[34]", model):  # promptfoo's defaults, for models that do not reason.

@@ -13,6 +13,7 @@ from tracker.errors import UsageError
 FILE = "file://"
 DATA = (".yaml", ".yml", ".json")
 _JAVASCRIPT = (".js", ".cjs", ".mjs", ".ts", ".cts", ".mts")
+_IMPORT = re.compile(r"""\b(?:require|import|from)[\s(]*["'](\.\.?/[^"'\n]+)["']""")
 _NOT_TEXT = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg", ".mp3", ".wav", ".mp4")
 _MAX_REFERENCES = 1_000_000
 
@@ -46,6 +47,23 @@ class Source:
         name, _, named = reference.removeprefix(FILE).partition(".py:")
         return self.paths(f"{name}.py" if named else name)[0], named or function
 
+    def javascript(self, reference: str) -> tuple[list[Path], str | None]:
+        """A JavaScript file and then those that it imports, and the function that is named after it."""
+        name, _, function = reference.removeprefix(FILE).partition(":")
+        if not name.lower().endswith(_JAVASCRIPT):
+            raise UsageError(f"{name} is neither Python nor JavaScript.")
+        if not (first := self._inside(self.folder / name, name)).is_file():
+            raise UsageError(f"there is no file {name}.")
+        found = [first]
+        for path in found:
+            for imported in _IMPORT.findall(files.read_text(path)):
+                endings = ("", *_JAVASCRIPT, ".json", "/index.js")
+                places = (path.parent / (imported + ending) for ending in endings)
+                place = next((self._inside(place, imported) for place in places if place.is_file()), None)
+                if place and place not in found:
+                    found.append(place)
+        return found, function or None
+
     def text(self, path: Path) -> str:
         if path.suffix.lower() in (".py", *_NOT_TEXT):
             raise UsageError(f"{path.name} is {'code' if path.suffix == '.py' else 'not text'}. Write out its text.")
@@ -69,7 +87,7 @@ class Source:
 
     def _matches(self, name: str, base: Path) -> Iterator[Path]:
         if re.sub(r":\w+$", "", name).lower().endswith(_JAVASCRIPT):
-            raise UsageError(f"{name} is JavaScript, which is never run.")
+            raise UsageError(f"{name} is JavaScript, which is run only as an assertion or a transform.")
         self._inside(base / name, name)
         if (base / name).is_dir():
             name += "/*"

@@ -1,0 +1,1 @@
+export default (output) => JSON.parse(output).city;
