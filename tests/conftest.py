@@ -125,6 +125,12 @@ def public_data():
     return folder
 
 
+@pytest.fixture
+def node():
+    if not shutil.which("node"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("node is not on PATH")
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Headless Chromium. It lasts for one module, as Playwright holds the thread's event loop while it runs."""

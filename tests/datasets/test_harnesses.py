@@ -8,7 +8,7 @@ import pytest
 
 from tracker import files, secrets
 from tracker.datasets import read_recorded
-from tracker.datasets.layouts.inspect_logs import zipfile
+from tracker.datasets.layouts.results.inspect_logs import zipfile
 from tracker.errors import UsageError
 from tracker.records import ToolCall
 from tracker.runner.importing import ungraded

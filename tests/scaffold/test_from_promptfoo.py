@@ -61,7 +61,10 @@ def test_each_configuration_gives_a_case_for_each_test(name, tmp_path):
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in PROMPTFOO if n not in DIFFER]
 )
-def test_it_sends_what_promptfoo_sent_and_the_same_tests_pass(name, workspace, server, monkeypatch):
+def test_it_sends_what_promptfoo_sent_and_the_same_tests_pass(name, workspace, server, monkeypatch, request):
+    if "javascript" in name:
+        request.getfixturevalue("node")
+
     def without_litellm(project):  # It takes seconds to load, and benchmarks/parity.py goes through it.
         blocks = {role: getattr(project.config, role) for role in ("target", "judge")}
         models = {role: block.model for role, block in blocks.items() if block and block.kind == "litellm"}
@@ -366,7 +369,7 @@ def test_python_code_has_its_file_and_its_providers_metadata(workspace):
     assert parity.passes(tracker.run(tracker.Project())) == [True, False, True, False]
 
 
-def test_javascript_that_cannot_run_is_no_failure_of_the_reply(workspace):
+def test_javascript_that_cannot_run_is_no_failure_of_the_reply(workspace, node):
     codes = ["output.length >", "missing(output)", "output.a.b", "/Why/.test(output)"]
     tests = [{"vars": {"q": f"Why {n}?"}, "assert": [{"type": "javascript", "value": c}]} for n, c in enumerate(codes)]
     converted(workspace, tests=tests)

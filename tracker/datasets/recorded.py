@@ -13,9 +13,9 @@ from tracker.datasets.columns.conversations import STEPS
 from tracker.datasets.columns.names import Naming
 from tracker.datasets.expectations import Expectations, require, warning
 from tracker.datasets.keys import hide_keys_in_prompts, refuse_keys
-from tracker.datasets.layouts.harnesses import HARNESS, REFUSED, remember_keys
-from tracker.datasets.layouts.inspect_logs import eval_members, from_inspect
-from tracker.datasets.layouts.promptfoo_results import from_promptfoo
+from tracker.datasets.layouts.results.harnesses import HARNESS, REFUSED, remember_keys
+from tracker.datasets.layouts.results.inspect_logs import eval_members, from_inspect
+from tracker.datasets.layouts.results.promptfoo_results import from_promptfoo
 from tracker.datasets.recorded_scores import ScoreColumn, score_columns
 from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.suites import GoldenSet, describe

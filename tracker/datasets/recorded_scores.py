@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracker.config import suggest
-from tracker.datasets.layouts.harnesses import HARNESS
+from tracker.datasets.layouts.results.harnesses import HARNESS
 from tracker.datasets.tables.cells import excerpt, number
 from tracker.datasets.tables.files import Row, Table, column_name, find_cell
 from tracker.errors import UsageError

@@ -31,6 +31,7 @@ _LIST_KEYS = (
     "cases", "tests", "results", "rows", "data", "examples", "goldens", "samples", "items", "records", "eval_cases",
     "evalcases",
 )  # fmt: skip
+_ABOUT_THE_LIST = ("defaulttest", "scenarios", "$schema", "eval_set_id", "evalsetid")
 _SHEET_ERRORS = {"#REF!", "#N/A", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
 _BLOCK = re.compile(r"\A(?:metadata|outputs|expectations|expected_output)\.")
 _HINT = re.compile(r"[(\[](?![^)\]]*(?:not|any|regex))[^()\[\]]*[)\]]")
@@ -167,7 +168,7 @@ def from_document(path: Path, document: Any) -> Table:
             f"{path}: write defaultTest, scenarios and each test in the file, as keys and values."
         ) from None
     check_rows(path, len(tests))
-    beside = tuple(name for name in top if name not in (key, "defaulttest", "scenarios") and top[name])
+    beside = tuple(name for name in top if name not in (key, *_ABOUT_THE_LIST) and top[name])
     return replace(from_records(str(path), tests), beside=beside)
 
 

@@ -199,7 +199,8 @@ class Conversion:
 
     def _finished(self, cases: list[Case]) -> list[Case]:
         """Each case says what it no longer checks. The first also says what was lost outside any case."""
-        notes, finished = self.notes, []
+        notes = self.notes
+        finished: list[Case] = []
         in_cases = {_place(case) for some in self.suites.values() for case in some}
         elsewhere = {
             what: dict.fromkeys(place for place in places if place not in in_cases)

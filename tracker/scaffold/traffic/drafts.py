@@ -1,10 +1,13 @@
 """Drafts the assertion that would have caught a bad reply's tool calls, for a person to confirm."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from tracker.scaffold.traffic.logs import Exchange
 from tracker.words import shorten
+
+_ONLY_READS = re.compile(r"(?i:get|list|find|search|look_?up|fetch|read|retrieve|think|calculate)(?![a-z])")
 
 
 def usual_tools(exchanges: Sequence[Exchange]) -> set[str]:
@@ -13,16 +16,19 @@ def usual_tools(exchanges: Sequence[Exchange]) -> set[str]:
 
 
 def draft(exchange: Exchange, usual: set[str]) -> dict[str, Any]:
-    """Forbids the tools that only bad replies call, or else the last one, since an agent looks before it acts.
+    """Forbids the tools that act and that no good reply calls, or else the last that acts.
 
-    With no good calls to learn from, it is the last one too. The results let a model get as far as that call again.
+    One that only reads is forbidden if no other was called, and no good reply calls it. The results let a model get
+    as far as that call again.
     """
-    if not (exchange.trouble and exchange.calls):
+    names = [call.name for call in exchange.calls] if exchange.trouble else []
+    acting = [name for name in names if not _ONLY_READS.match(name)]
+    suspects = acting or [name for name in names if name not in usual]
+    if not suspects:
         return {}
-    names = [call.name for call in exchange.calls]
-    unusual = [name for name in dict.fromkeys(names) if usual and name not in usual]
+    unusual = [name for name in dict.fromkeys(suspects) if usual and name not in usual]
     results = {result.name: result.text for result in exchange.results if result.name in names}
-    return {"not_tool_call": unusual or names[-1:], "tool_results": results}
+    return {"not_tool_call": unusual or suspects[-1:], "tool_results": results}
 
 
 def described_calls(calls: Sequence[tuple[str, str]]) -> str:

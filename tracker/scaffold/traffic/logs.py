@@ -248,7 +248,8 @@ def _tool_use(cells: Cells, response: Any) -> list[Message]:
     messages = _spoken(read_messages(_messages_in(response)))
     start = max((n + 1 for n, one in enumerate(messages) if one.role == "user" and not one.results), default=0)
     if not any(one.calls for one in messages[start:]):
-        calls = next(filter(lambda one: isinstance(one, list), map(literal, _values(cells, "tool_calls"))), [])
+        listed = literal(next(_values(cells, "tool_calls"), None))
+        calls = listed if isinstance(listed, list) else []  # A column of that name may hold a count.
         messages, start = read_messages([{"role": "assistant", "content": "", "tool_calls": calls}]), 0
     parts = tuple(part for one in messages[start:] for part in one.parts if isinstance(part, Call | Result))
     return [Message("assistant", parts)] if parts else []

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tracker import files
-from tracker.datasets.layouts.harnesses import (
+from tracker.datasets.layouts.results.harnesses import (
     HARNESS,
     REFUSED,
     converted,

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from tracker import files, secrets
-from tracker.datasets.layouts.harnesses import (
+from tracker.datasets.layouts.results.harnesses import (
     HARNESS,
     REFUSED,
     converted,
