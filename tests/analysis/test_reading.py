@@ -30,8 +30,8 @@ def is_invalid(baseline, candidate):
     ("signs", "invalid"),
     [
         ({}, True),
-        ({"settings": {"protocol": "a2a"}}, True),
-        ({"settings": {"protocol": "ag-ui"}}, False),
+        ({"settings": {"protocol": "a2a"}, "lists_calls": True}, True),
+        ({"settings": {"protocol": "ag-ui"}, "lists_calls": True}, False),
         ({"settings": {"tools": "tools.yaml"}}, False),
         ({"settings": {"trajectory_path": "steps"}}, False),
         ({"lists_calls": True}, False),

@@ -179,7 +179,7 @@ def test_any_sheet_is_read_by_a_mapping(read, tmp_path):
         ({"json_schema": {"type": "objet"}}, {}, "item 1: json_schema is not a valid schema at $.type"),
         ({"json_schema": "{type"}, {}, "item 1: json_schema is not valid JSON"),
         ({"json_schema": {"$ref": "other.json"}}, {}, "never fetched"),
-        ({"tool_call": {"name": "a", "args": {}}}, {}, "item 1: tool_call should be a name"),
+        ({"tool_call": {"name": "a", "argumnts": {"n": 1}}}, {}, "item 1: tool_call should be a name"),
         ({"scorer": "polite"}, {}, "module:function"),
         ({"assert": [{"type": "contians", "value": "a"}]}, {}, "Did you mean contains?"),
         ({"assert": [{"type": "contains"}]}, {}, "has no value"),

@@ -18,8 +18,8 @@ _NEARLY_ALL = 0.9
 _MOST = 0.5
 _READ = 500
 _MIN_FAILING = 3
-_STREAM_THEIR_CALLS = ("vercel", "ag-ui", "langgraph", "adk")
-"""Protocols in which a server reports each call. A2A and Dify let it keep them to itself."""
+_MAY_HIDE_CALLS = ("a2a", "dify")
+"""Protocols in which a server need not report its tool calls among its steps."""
 
 UNSEEN_CALLS = (
     "shows a tool call or a list of them, so not_tool_call and only_tools could not have failed. Return the "
@@ -60,9 +60,9 @@ def hides_its_calls(run: Run) -> bool:
     """Whether a case forbids a tool call, and nothing shows that one would be seen."""
     settings = run.version.settings
     forbids = any(one.forbids_a_call for case in run.cases for one in case.assertions)
-    is_offered_tools = settings.get("tools") or "tools" in settings.get("params", ())
-    is_set_up = is_offered_tools or settings.get("trajectory_path") or settings.get("protocol") in _STREAM_THEIR_CALLS
-    return forbids and not is_set_up and not any(one.tool_calls or one.lists_calls for one in run.observations)
+    is_set_up = settings.get("tools") or "tools" in settings.get("params", ()) or settings.get("trajectory_path")
+    lists_all = settings.get("protocol") not in _MAY_HIDE_CALLS and any(one.lists_calls for one in run.observations)
+    return forbids and not (is_set_up or lists_all or any(one.tool_calls for one in run.observations))
 
 
 def idle_checks(run: Run) -> Iterator[str]:

@@ -207,6 +207,7 @@ class Model:
             finish="empty" if is_empty else reply.finish,
             tool_calls=tuple(ToolCall(_clean(call.name), _encodable(call.arguments)) for call in reply.tool_calls),
             steps=tuple(map(_tidy_step, reply.steps)),
+            lists_calls=reply.lists_calls or bool(reply.steps),
             context=reply.context and tuple(map(_clean, reply.context)),
             served_model=reply.served_model and _clean(reply.served_model),
             served_fingerprint=reply.served_fingerprint and _clean(reply.served_fingerprint),

@@ -84,7 +84,6 @@ def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[OpenAIMessage]
     """With the steps that an agent took by itself. It has run their tools, so no call waits for a result."""
     with reading("its trajectory", trajectory):
         steps = new_steps(read_steps(trajectory), [str(one["content"]) for one in sent if one["role"] == "user"])
-    reply = replace(reply, lists_calls=True)
     if not steps:
         return reply
     steps = ending_with(steps, reply.text, reply.tool_calls)
