@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tracker.records import Comparison, Run, RunSummary
     from tracker.records.commands import audits, scaffolds, studies
     from tracker.records.commands.monitor import Monitoring
+    from tracker.records.commands.ranking import Ranking
     from tracker.records.decisions import Decided
     from tracker.reporting.files import File
     from tracker.store import Store
@@ -151,9 +152,47 @@ def compare_without_pages(
     """For the command, which prints the verdict before it fills MLflow's pages."""
     from tracker.gating import comparing
     from tracker.records.evidence import GateResult
+    from tracker.runner.session import Session
 
     old, new = load_run(project, baseline), load_run(project, candidate)
-    return GateResult.of(*comparing.compare(*_open(project), old, new, progress))
+    config, store = _open(project)
+    with Session(config, "compare", progress) as session:
+        return GateResult.of(*comparing.compare(config, store, old, new, session))
+
+
+def rank(
+    project: Project,
+    baseline: Run | str,
+    candidates: Sequence[Run | str],
+    *,
+    out: File | None = None,
+    include_sensitive: bool = False,
+    progress: Progress = silent,
+) -> Ranking:
+    """Compare several stored runs with one, and rank them. Those that can be called get their recheck.
+
+    `out` gets index.html, and a folder of reports for each.
+    """
+    from tracker.analysis.ranking import ranking
+    from tracker.gating import comparing
+    from tracker.records.evidence import GateResult
+    from tracker.reporting import files, html
+    from tracker.runner.session import Session
+
+    if not candidates or isinstance(candidates, str):
+        raise UsageError("Give the candidates as a list of runs.")
+    config, store = _open(project)
+    old, runs = load_run(project, baseline), [load_run(project, one) for one in candidates]
+    with Session(config, "compare", progress) as session:
+        compared = [comparing.compare(config, store, old, run, session, rechecks=True) for run in runs]
+    result = ranking([(GateResult.of(*one), one[1]) for one in compared])
+    if out:
+        folders = [files.candidate_folder(number, run.name) for number, run in enumerate(runs, 1)]
+        for comparison, folder in zip(result.comparisons, folders, strict=True):
+            write_reports(comparison, Path(out, folder), project, include_sensitive=include_sensitive)
+        files.write_files(out, {files.INDEX: html.ranking(result, folders)})
+    store.draw_pages()
+    return result
 
 
 def gate(

@@ -11,10 +11,11 @@ from rich.text import Text
 from tracker.analysis.stats.intervals import Rate
 from tracker.metrics import SCORE, declared
 from tracker.records import Check, Comparison, RunHeader, RunSummary
+from tracker.records.commands.ranking import Ranking
 from tracker.reporting import broken, comment, phrases
+from tracker.reporting import successors as choosing
 from tracker.reporting.phrases import figure, percent
 from tracker.reporting.reviews import review_lines
-from tracker.words import listed
 
 _COLOURS = {
     "pass": "green",
@@ -107,32 +108,35 @@ def _failed_tests(result: Comparison, most: int = 8) -> RenderableType:
     return Group("", *parts, "") if parts else Group()
 
 
-def successors(results: Sequence[Comparison]) -> RenderableType:
-    """A column for each version, so that many metrics fit."""
-    runs = [results[0].baseline, *(result.candidate for result in results)]
-    grid = table("")
-    for one in runs:
-        grid.add_column(plain(one.name), justify="right", overflow="fold")
-    grid.add_row("verdict", Text("baseline", "dim"), *(status(result.verdict) for result in results))
-    marks = {"regression": "✗ ", "improvement": "✓ "}
-    measured = [runs[0].metrics, *(result.paired_metrics() | result.candidate.metrics for result in results)]
-    for metric in (name for name in _gated(*runs) if any(name in one for one in measured)):
-        moved = [""] + [next((c.full_status for c in r.checks if c.key == metric), "") for r in results]
-        figures = (figure(one[metric], declared(*runs)[metric].range) if metric in one else "" for one in measured)
-        cells = (Text(marks.get(m, "") + f, _COLOURS.get(m, "")) for m, f in zip(moved, figures, strict=True))
-        grid.add_row(metric, *cells)
-    grid.add_row("cost", *(phrases.money(one.metrics.get("cost")) for one in runs))
-    for key in ("latency_p50", "latency_p95"):
-        grid.add_row(key, *(f"{one.metrics[key]:.2f} s" if key in one.metrics else "unknown" for one in runs))
-    reasons = [f"{r.candidate.name}: {reason}" for r in results if r.verdict != "pass" for reason in r.reasons[:3]]
-    if alone := [result.candidate.name for result in results if result.recheck is None]:
-        reasons.append(
-            f"There was no recheck of {listed(alone)}, so there is less power: a small regression is easier to miss. "
-            "Run `tracker gate` on the one that you choose."
-        )
-    if any(result.policy != results[0].policy for result in results):
-        reasons.append("These verdicts rest on different gate settings: each pair keeps those it was last judged by.")
-    return Group(grid, Text("✓ improved and ✗ regressed, beyond noise.", "dim"), "", bullets(reasons))
+def successors(ranking: Ranking) -> RenderableType:
+    """A column for each candidate, the best first, so that many metrics fit."""
+    rows, grid = choosing.rows(ranking), table("")
+    for number, row in enumerate(rows, 1):
+        grid.add_column(plain(f"{number}. {row.place.name}"), justify="right", overflow="fold")
+    grid.add_row("verdict", *(status(row.comparison.verdict) for row in rows))
+    grid.add_row("quality", *(row.quality for row in rows))
+    grid.add_row("broken cases", *(str(len(row.comparison.broken)) for row in rows))
+    if any(row.comparison.side_by_side for row in rows):
+        grid.add_row("side by side", *(row.side_by_side for row in rows))
+    for metric in choosing.metrics(ranking):
+        grid.add_row(metric, *(_moved(row.check(metric)) for row in rows))
+    grid.add_row("cost of 1,000", *(row.cost for row in rows))
+    grid.add_row("latency", *(row.latency for row in rows))
+    key = (
+        f"Against {ranking.comparisons[0].baseline.name}. Quality is the share of cases that got better, less the "
+        "share that got worse, in points. ✓ improved and ✗ regressed, beyond noise."
+    )
+    reasons = [f"{row.place.name}: {row.comparison.reasons[0]}" for row in rows if row.comparison.verdict != "pass"]
+    return Group(
+        grid, plain(key, "dim"), "", plain(ranking.summary, "bold"), bullets(reasons + choosing.cautions(ranking))
+    )
+
+
+def _moved(check: Check | None) -> Text:
+    if check is None:
+        return Text()
+    mark = {"regression": "✗ ", "improvement": "✓ "}.get(check.full_status, "")
+    return Text(mark + figure(check.candidate, check.range), _COLOURS.get(check.full_status, ""))
 
 
 def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:

@@ -12,8 +12,9 @@ from markupsafe import Markup
 from tracker import bundled
 from tracker.disclosure import public_prompts
 from tracker.records import Comparison, Evidence, RunSummary
-from tracker.reporting import phrases
-from tracker.reporting.html import charts, figures
+from tracker.records.commands.ranking import Ranking
+from tracker.reporting import phrases, successors
+from tracker.reporting.html import charts, figures, scatter
 from tracker.reporting.html.diff import prompt_diff
 from tracker.reporting.templates import new_environment
 
@@ -41,6 +42,13 @@ def report(
         cases=browser.cases() if browser else None,
         include_sensitive=include_sensitive,
     )
+
+
+def ranking(result: Ranking, folders: Sequence[str]) -> str:
+    """`folders` hold the candidates' own reports."""
+    rows = successors.rows(result)
+    values = {"metrics": successors.metrics(result), "cautions": successors.cautions(result)}
+    return _render("index.html.j2", r=result, rows=rows, folders=folders, plot=scatter.Plot(rows), **values)
 
 
 def failure(message: str) -> str:
