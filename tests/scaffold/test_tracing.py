@@ -122,6 +122,11 @@ def calling(*names):
     [
         lambda prompt, reply: {"messages": [{"role": "user", "content": prompt}, reply]},
         lambda prompt, reply: {"prompt": prompt, "response": {"choices": [{"message": reply}]}},
+        lambda prompt, reply: {"prompt": prompt, "response": {"content": DONE, "tool_calls": reply["tool_calls"]}},
+        lambda prompt, reply: {
+            "input": prompt,
+            "output": [{"type": "function_call", **call["function"]} for call in reply["tool_calls"]],
+        },
         lambda prompt, reply: {"prompt": prompt, "response": DONE, "tool_calls": reply["tool_calls"]},
     ],
 )

@@ -256,7 +256,9 @@ def _tool_use(cells: Cells, response: Any) -> list[Message]:
 
 
 def _messages_in(response: Any) -> list[Any]:
-    if role_of(response):
+    fields = tidy(response)
+    is_tool_use = fields.get("type") in ("function_call", "function_call_output", "tool_use")
+    if role_of(response) or is_tool_use or isinstance(fields.get("tool_calls"), list):
         return [response]
     if isinstance(response, dict):
         keys = ("choices", "candidates", "messages", "message", "body", "content", "output")
