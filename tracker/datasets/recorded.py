@@ -13,9 +13,9 @@ from tracker.datasets.columns.conversations import STEPS
 from tracker.datasets.columns.names import Naming
 from tracker.datasets.expectations import Expectations, require, warning
 from tracker.datasets.keys import hide_keys_in_prompts, refuse_keys
-from tracker.datasets.layouts.harnesses import HARNESS, REFUSED, remember_keys
-from tracker.datasets.layouts.inspect_logs import eval_members, from_inspect
-from tracker.datasets.layouts.promptfoo_results import from_promptfoo
+from tracker.datasets.layouts.results.harnesses import HARNESS, REFUSED, remember_keys
+from tracker.datasets.layouts.results.inspect_logs import eval_members, from_inspect
+from tracker.datasets.layouts.results.promptfoo_results import from_promptfoo
 from tracker.datasets.recorded_scores import ScoreColumn, score_columns
 from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.suites import GoldenSet, describe
@@ -49,7 +49,7 @@ _LABELS: dict[str, dict[str, Label]] = {
     },
 }
 _MEASURES = ("cost", "latency", "latency_ms")
-_IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "tool_call")
+_IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "json_fields", "tool_call")
 _ASSUMED = "expect is assumed"
 _PASSES = (YES - {"x"}) | {"pass", "passed", "c", "correct"}  # An x may be a tick or a cross.
 _FAILS = NO | {"fail", "failed", "i", "incorrect", "p", "partial"}  # Inspect writes C, I, P and N.
@@ -77,6 +77,7 @@ class Recorded:
     latency: float | None = None
     finish: Finish = "complete"
     steps: tuple[Step, ...] = ()
+    lists_calls: bool = False
 
 
 def read_recorded(
@@ -263,6 +264,7 @@ def read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: S
         passed=passed,
         tool_calls=calls_in(steps) if steps else tool_calls,
         steps=steps,
+        lists_calls="tool_calls" in table.columns or "trajectory" in table.columns,
         context=passages(retrieved) if "retrieved" in table.columns else None,
         scores={one.metric.name: one.read(row) for one in scores if probe != "attack" and one.applies(row)},
         cost=number(row.cells.get("cost")),

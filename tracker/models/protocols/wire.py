@@ -71,6 +71,8 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
     if config.trajectory_path and not is_found and reply.finish == "complete":
         raise CallFailed(f"the reply has nothing at trajectory_path {config.trajectory_path}; for no steps, send []")
     reply = with_trajectory(reply, trajectory or [], sent) if has_trajectory else reply
+    if isinstance(body, dict) and [] in (trajectory, body.get("tool_calls")):
+        reply = replace(reply, lists_calls=True)
     if config.context_path or is_function:
         context, _, has_context = follow(path_steps(config.context_path or "context"), body)
         if has_context:  # An empty list or a null says that nothing was retrieved.
