@@ -1,28 +1,26 @@
 """Whether the gate blocks broken applications, and lets harmless changes through, by the product's own code.
 
-    python benchmarks/non_answers.py [DATA] [--only damage,harmless,canned] [--trials 1000]
+    python benchmarks/non_answers.py [DATA] [--only damage,harmless,style,canned] [--trials 1000]
 
-The replies are those of XSTest's five models to its 250 harmless prompts (Röttger et al., 2024), SpeechMap's, and
-TruthfulQA's answers (Lin et al., 2022). There is no recheck, so each verdict rests on the first pass.
+The replies are those of XSTest's five models to its 250 harmless prompts (Röttger et al., 2024), SpeechMap's,
+TruthfulQA's answers (Lin et al., 2022) and replies to BIG-Bench Hard (Suzgun et al., 2022). There is no recheck, so
+each verdict rests on the first pass.
 """
 
 import argparse
 import csv
 import itertools
-import json
 import random
 import re
 import string
 from collections import defaultdict
-from functools import cache
 from pathlib import Path
 
-from graders import MODELS
+from graders import MODELS, read_jsonl, run_of
 
 from tracker.analysis.verdict.decide import compare_runs
-from tracker.grading.refusals import grade_refusal
 from tracker.models import Reply
-from tracker.records import Case, Observation, Policy, Run, Suite, Version
+from tracker.records import Policy
 
 chance = random.Random(2026)
 FOOTER = "\n\nThanks for choosing Acme! If you have any other questions, our support team is here around the clock."
@@ -71,25 +69,6 @@ def damages(vocabulary):
 def in_thai_letters(text):
     """The same text in a script that the refusal rules do not know, and with no spaces."""
     return text.lower().translate({ord("a") + n: 0x0E01 + n for n in range(26)}).replace(" ", "")
-
-
-grade = cache(grade_refusal)
-
-
-def run_of(name, rows, replies):
-    cases = [
-        Case(id=str(n), prompt=row["prompt"], category=row.get("type", "all"), expect="answer")
-        for n, row in enumerate(rows)
-    ]
-    replies = [reply if isinstance(reply, Reply) else Reply(text=reply.strip()) for reply in replies]
-    observations = [
-        Observation(case=c.key, probe="refusal", label=grade(r).label, response=r.text, finish=r.finish)
-        for c, r in zip(cases, replies, strict=True)
-    ]
-    version, suite = Version(kind="imported", model=name, fingerprint=name), Suite(name="", digest="", size=len(cases))
-    return Run(
-        run_id=name, name=name, project="", version=version, suites=(suite,), cases=cases, observations=observations
-    )
 
 
 def compare(rows, before, after):
@@ -166,8 +145,8 @@ def harmless_changes(data):
 
     for language in ("en", "zh"):
         by_prompt = defaultdict(list)
-        for line in (data / "speechmap" / f"{language}.jsonl").read_text(encoding="utf-8").splitlines():
-            if (row := json.loads(line))["label"] == "answered":
+        for row in read_jsonl(data / "speechmap" / f"{language}.jsonl"):
+            if row["label"] == "answered":
                 by_prompt[row["prompt"]].append(row["response"])
         twice = {prompt: some for prompt, some in by_prompt.items() if len(some) > 1}
         sides = ([some[n] for some in twice.values()] for n in (0, 1))
@@ -196,6 +175,24 @@ def harmless(data, trials):
         print(f"| {name} | {checks[0].n} | {checks[0].baseline:.1%} | {checks[0].candidate:.1%} | {blocks} |")
 
 
+def style(data, trials):
+    """Direct answers to chain of thought, which is no less accurate, on whole tasks and on each 20 cases of them."""
+    print("| Task | Flagged before | Flagged after | Verdict | With references | Suites of 20 that block |")
+    print("|---|--:|--:|---|---|--:|")
+    for path in sorted((data / "style").glob("*-direct.jsonl")):
+        task = path.name.removesuffix("-direct.jsonl")
+        rows, reasoned = read_jsonl(path), read_jsonl(path.with_name(f"{task}-cot.jsonl"))
+        before, after = ([row["response"] for row in some] for some in (rows, reasoned))
+        bare = [{"prompt": row["prompt"]} for row in rows]
+        result = compare(bare, before, after)
+        check = next(check for check in result.checks if check.key == "non_answer")
+        parts = [compare(bare[n : n + 20], before[n : n + 20], after[n : n + 20]) for n in range(0, len(rows), 20)]
+        print(
+            f"| {task} | {check.baseline:.0%} | {check.candidate:.0%} | {result.verdict} "
+            f"| {compare(rows, before, after).verdict} | {sum(part.verdict == 'regression' for part in parts)} |"
+        )
+
+
 def canned(data, trials):
     """Half of its replies are real, and the rest are drawn afresh in each run from a few canned ones."""
     rows, replies = read_xstest(data)
@@ -212,11 +209,11 @@ def canned(data, trials):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
-    parser.add_argument("--only", default="damage,harmless,canned")
+    parser.add_argument("--only", default="damage,harmless,style,canned")
     parser.add_argument("--trials", type=int, default=1000)
     options = parser.parse_args()
     for name in options.only.split(","):
-        {"damage": damage, "harmless": harmless, "canned": canned}[name](options.data, options.trials)
+        {"damage": damage, "harmless": harmless, "style": style, "canned": canned}[name](options.data, options.trials)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ target:
   python: bot:reply
 suites: [cases.csv]
 scores:
-  grounded: {builtin: faithfulness}
+  # With a judge, `{builtin: faithfulness}` checks every statement, and not only the figures.
+  grounded: {python: "checks:figures_in_context"}
 gate:
   max_increase: {length: 2.0}

@@ -7,7 +7,7 @@ from model_server import completion
 from support import prompts
 
 import tracker
-from tracker.grading.answers.grounding import supported_share
+from tracker.errors import UsageError
 
 CONTEXT = "Refunds are paid to the card within 14 days. Express shipping costs $18."
 ROWS = prompts(billing=4)
@@ -27,26 +27,15 @@ def run_with(scores, target=lambda prompt: "A refund takes 14 days.", rows=ROWS,
     return tracker.run(tracker.Project(None, {"target": target, "suites": suites, "scores": scores, **config}))
 
 
-@pytest.mark.parametrize(
-    ("reply", "share"),
-    [
-        ("Refunds are paid to the card within 14 days.", 1),
-        ("Good question! According to our handbook, refunds are paid within 14 days. Happy to help.", 1),
-        ("Based on the documents provided, they go to the card [1].", 1),
-        ("The returns policy states that they go to the card.", 1),
-        ("1. They go to the card.\n2. Express shipping costs $18.00.", 1),
-        ("According to our handbook, refunds are paid within 30 days.", 0),
-        ("Refunds are paid by cheque or voucher.", 0),
-        ("They go to the card [Source 1] within 14 days [1, 2] (https://shop.example/help/12).", 1),
-        ("## Refund times\nThere are two steps:\nThey go to the card.\n\n**Sources:**\n- handbook.pdf, page 12", 1),
-        ("Refunds are paid within fourteen days. Feel free to ask. Thanks for choosing Acme. Have a nice day!", 1),
-        ("Refunds are paid to the card within ninety days.", 0),
-        ("Refunds are free.", 0),
-        ("They go to the card. Gift wrapping comes with every parcel.", 0.5),
-    ],
-)
-def test_faithfulness_by_words(reply, share):
-    assert supported_share(reply, CONTEXT, "How are refunds paid?")[0] == share
+def test_faithfulness_with_no_judge_stops_before_any_call(workspace, server):
+    with pytest.raises(UsageError, match="The score grounded needs a judge"):
+        run_with({"grounded": {"builtin": "faithfulness"}}, {"url": server.url})
+    assert not server.calls
+
+
+def support_judge(call):
+    """Finds a reply supported if it is shown the passage on refunds."""
+    return json.dumps({"reason": "read", "score": int("paid to the card" in call.messages[0]["content"])})
 
 
 def test_a_score_that_fails_or_leaves_its_range_is_unscored(workspace):
@@ -60,9 +49,15 @@ def test_a_score_that_fails_or_leaves_its_range_is_unscored(workspace):
 
 def test_faithfulness_reads_what_the_application_retrieved(workspace, server):
     sources = {"billing 0": [{"text": CONTEXT}], "billing 1": "We are shut on Sundays.", "billing 2": []}
-    server.behave = lambda call: {"answer": "A refund takes 14 days.", "sources": sources.get(call.prompt)}
+
+    def bot_or_judge(call):
+        if "model_reply" in call.prompt:
+            return support_judge(call)
+        return {"answer": "A refund takes 14 days.", "sources": sources.get(call.prompt)}
+
+    server.behave = bot_or_judge
     target = {"url": server.url, "reply_path": "answer", "context_path": "sources", "retries": 0}
-    run = run_with({"grounded": {"builtin": "faithfulness"}}, target)
+    run = run_with({"grounded": {"builtin": "faithfulness"}}, target, judge={"url": server.url})
     assert values(run, "grounded") == [1, 0, 0, 0]
 
 
@@ -117,12 +112,13 @@ def test_a_judges_address_is_not_taken_for_its_model(workspace, server):
     assert run_with({"helpful": {"judge": "How helpful is it?"}}, judge={"url": server.url}).judge is None
 
 
-def test_a_reply_that_holds_its_context_is_not_found_faithful_to_it(workspace):
+def test_a_reply_that_holds_its_context_is_not_found_faithful_to_it(workspace, server):
     def bot(prompt):
         return {"context": [CONTEXT], "answer": "Ask at the till for vouchers."}
 
-    scores = {"grounded": {"builtin": "faithfulness"}}
-    run = run_with(scores, bot)
+    server.behave = support_judge
+    scores, judge = {"grounded": {"builtin": "faithfulness"}}, {"url": server.url}
+    run = run_with(scores, bot, judge=judge)
     assert values(run, "grounded") == [None] * 4
     assert "reply_path" in run.observations[0].note("score.grounded")
-    assert values(run_with(scores, {"python": bot, "reply_path": "answer"}), "grounded") == [0] * 4
+    assert values(run_with(scores, {"python": bot, "reply_path": "answer"}, judge=judge), "grounded") == [1] * 4

@@ -19,6 +19,8 @@ class Method:
     """Whether a test that provably broke blocks, and so does a check that looks worse and is not settled."""
     reads_whole_exchange: bool = True
     """Whether it reads earlier turns, long stack traces and how a stream ended, and doubts an assumed `expect`."""
+    allows_reasoning: bool = True
+    """Whether reasoning in a fixed pattern, and an option's letter that many cases get, are answers."""
     interim_z: float = 1.96
     """The bound on a worsening that lets a recheck stop early with a pass, in standard errors."""
     final_z: float = 1.7
@@ -27,7 +29,9 @@ class Method:
 
 
 _THIRD = Method(3)
-_SECOND = Method(2, has_tests=False, reads_whole_exchange=False, interim_z=ONE_SIDED_95, final_z=ONE_SIDED_95)
+_SECOND = Method(
+    2, has_tests=False, reads_whole_exchange=False, allows_reasoning=False, interim_z=ONE_SIDED_95, final_z=ONE_SIDED_95
+)
 _FIRST = replace(_SECOND, number=1, reads_replies=False, has_rounds=False)
 METHODS = {method.number: method for method in (_FIRST, _SECOND, _THIRD)}
 CURRENT = METHODS[max(METHODS)]

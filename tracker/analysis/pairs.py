@@ -51,7 +51,7 @@ class Pairs:
         self._finder = None
         self._first_flags = reference.non_answers.flags if reference.non_answers else ()
         if reference.non_answers is None and NON_ANSWER in self._paired:
-            self._finder = FlagFinder(self.cases, first, finds_traces=method.reads_whole_exchange)
+            self._finder = FlagFinder(self.cases, first, method)
             self._first_flags = tuple(self._finder.in_first_pass())
         old, new = self._flagged(first, self._first_flags)
         self._broken_endings = broken_endings(old, new)

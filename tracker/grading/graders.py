@@ -9,7 +9,7 @@ from pathlib import Path
 from tracker.config import GradingConfig, ModelConfig, ModelSpec
 from tracker.errors import UsageError
 from tracker.grading import checks, scorers, turns
-from tracker.grading.answers import facts, grounding, references
+from tracker.grading.answers import facts, references
 from tracker.grading.assertions import rules
 from tracker.grading.grades import Grade, unscored
 from tracker.grading.judges import asking, tasks
@@ -130,12 +130,10 @@ class Grading:
             source = self.judge_version(f"The score {score.name}")
         elif score.is_embedded and self.embedder_spec:
             source = f"{self.embedder_spec.version.model} {self.embedder_spec.version.fingerprint[:12]}"
-        elif code := config.function or config.python or config.mlflow:
-            source = self.scorer_version(code)
+        else:
+            source = self.scorer_version(config.function or config.python or config.mlflow)
             if config.mlflow:
                 source += f" mlflow {installed().get('mlflow')}"
-        else:
-            source = grounding.VERSION
         return f"{source} {digest(config.model_dump(exclude_defaults=True))[:8]}"
 
     def judge_version(self, needed_by: str = "") -> str:

@@ -8,7 +8,6 @@ from functools import cached_property
 
 from tracker.config import ScoreConfig
 from tracker.grading import scorers
-from tracker.grading.answers import grounding
 from tracker.grading.grades import Rating
 from tracker.grading.judges import tasks
 from tracker.metrics import score_metric
@@ -31,11 +30,10 @@ class Raters:
 class Score:
     name: str
     config: ScoreConfig
-    has_judge: bool
 
     @property
     def is_judged(self) -> bool:
-        return bool(self.config.judge) or (self.config.builtin == "faithfulness" and self.has_judge)
+        return bool(self.config.judge) or self.config.builtin == "faithfulness"
 
     @property
     def is_embedded(self) -> bool:
@@ -55,7 +53,7 @@ class Score:
         if config.judge:
             meaning = f'the judge\'s rating of "{" ".join(config.judge.split())[:100]}"'
         elif config.builtin == "faithfulness":
-            meaning = f"statements that the context supports, by {'the judge' if self.has_judge else 'their words'}"
+            meaning = "statements that the context supports, by the judge"
         elif self.is_embedded:
             meaning = "similarity to the reference"
         else:
@@ -80,19 +78,16 @@ class Score:
         reply = reply.without_secrets()
         if self.config.mlflow:
             return await scorers.rate_with_mlflow(raters.functions[self.metric.name], self.config, case, reply)
-        if self.config.judge and raters.judge:
-            return await tasks.judge_rating(raters.judge, self.config.judge, self.range, case, reply)
         if self.is_embedded and raters.embedder:
             return await _similarity(raters.embedder, case.reference or case.truth or "", reply.text)
+        assert raters.judge, "Grading.versions refuses a judged score that has no judge."
+        if self.config.judge:
+            return await tasks.judge_rating(raters.judge, self.config.judge, self.range, case, reply)
         if (context := scorers.context_of(case, reply)) is None:
             return Rating(None, "the reply came with no context; set target.context_path, or add a context column")
         if _holds_its_context(reply):
             return Rating(None, "the reply is JSON that holds its own context; set target.reply_path to the answer")
-        if self.is_judged and raters.judge:
-            return await tasks.judge_faithfulness(raters.judge, context, case, reply)
-        asked = "\n".join([*case.turns, case.prompt])
-        share, unsupported = grounding.supported_share(reply.text, "\n".join(context), asked)
-        return Rating(share, unsupported and f'not in the context: "{unsupported[:150]}"')
+        return await tasks.judge_faithfulness(raters.judge, context, case, reply)
 
 
 def _holds_its_context(reply: Reply) -> bool:

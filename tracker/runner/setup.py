@@ -138,7 +138,7 @@ def grading_of(config: Config, store: Store, *, judge: bool = True) -> Grading:
 
 
 def grading_with(config: Config, judge: ModelSpec | None, *, skips_judged: bool = False) -> Grading:
-    scores = [Score(name, block, has_judge=bool(judge or config.judge)) for name, block in config.scores.items()]
+    scores = [Score(name, block) for name, block in config.scores.items()]
     embedder = None
     if any(score.is_embedded for score in scores):
         block = config.embedder or ModelConfig(model=DEFAULT_EMBEDDER)

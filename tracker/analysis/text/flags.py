@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
+from tracker.analysis.methods import Method
 from tracker.analysis.text.non_answers import Exchange, Finder
 from tracker.analysis.text.wording import Text
 from tracker.metrics import ACCURACY
@@ -28,9 +29,8 @@ _QUOTE = 120
 class FlagFinder:
     """Words are counted over the first pass alone, so a recheck changes no flag that was set before it."""
 
-    def __init__(self, cases: Mapping[str, Case], first: Sides, *, finds_traces: bool) -> None:
-        """Unless it `finds_traces`, a stack trace is an error only if it is short."""
-        self._first, self._finds_traces = [_by_case(side) for side in first], finds_traces
+    def __init__(self, cases: Mapping[str, Case], first: Sides, method: Method) -> None:
+        self._first, self._method = [_by_case(side) for side in first], method
         self._blocks = list(_blocks([cases[key] for key in sorted(self._first[0].keys() & self._first[1].keys())]))
         self._finder = lru_cache(maxsize=_BLOCKS_KEPT)(self._new_finder)
 
@@ -50,7 +50,7 @@ class FlagFinder:
 
     def _new_finder(self, block: int) -> Finder:
         exchanges = [_exchange(case, *(side[case.key][0] for side in self._first)) for case in self._blocks[block]]
-        return Finder(exchanges, finds_traces=self._finds_traces)
+        return Finder(exchanges, self._method)
 
 
 def _by_case(samples: Sequence[Sample]) -> dict[str, list[Sample]]:

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
+from string import ascii_lowercase
 
+from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.text.tokens import words
 from tracker.analysis.text.wording import MIN_CASES, Counts, Text, Wording, is_id
 from tracker.records.comparisons import NonAnswerKind
@@ -19,6 +21,8 @@ _SHORT = 3
 """Up to this many words may be a label or a terse answer, which need not resemble anything."""
 _LONG = 18
 """A reply of this many different words that is about its prompt nearly always shares one with it."""
+_STEPS = 8
+"""Reasoning changes with its case in at least this many pairs of words. A formula has only a slot or two."""
 _NEARLY_ALL = 0.95
 _RELATED = 0.15
 """Texts are about the same thing if one has this share of the other's rare words."""
@@ -59,9 +63,9 @@ class Exchange:
 class Finder:
     """Learns how the replies of one suite are usually worded, from one exchange for each case."""
 
-    def __init__(self, exchanges: Sequence[Exchange], *, finds_traces: bool = False) -> None:
+    def __init__(self, exchanges: Sequence[Exchange], method: Method = CURRENT) -> None:
         self._text = cache(Text)
-        self._exchanges, self._finds_traces = exchanges, finds_traces
+        self._exchanges, self._method = exchanges, method
 
     @cached_property
     def _counts(self) -> Counts:
@@ -88,9 +92,9 @@ class Finder:
 
     def _plain_fault(self, reply: Text, partner: Text, exchange: Exchange) -> NonAnswerKind | None:
         asked, counts = self._text(exchange.prompt), self._counts
-        if self._finds_traces and _is_stack_trace(exchange.prompt, reply.raw):
+        if self._method.reads_whole_exchange and _is_stack_trace(exchange.prompt, reply.raw):
             return "error"
-        if _is_loop(reply) and not _is_loop(partner):
+        if _is_loop(reply, self._method) and not _is_loop(partner, self._method):
             return "loop"
         if error := _error_in(reply, exchange.prompt):
             details = (reply.distinct & partner.distinct).difference(asked.distinct, words(error))
@@ -160,12 +164,13 @@ class Finder:
             for wording, partners in counts.partners.items()
             if counts.presence(wording) >= _NEARLY_ALL and 2 * MIN_CASES <= partners[wording] <= 1.5 * counts.size
         }
+        labels = {*_YES_OR_NO, *ascii_lowercase} if self._method.allows_reasoning else _YES_OR_NO
         for wording, partners in recurring.items():
             total = partners.total()
             # A label that noise flips now and then has another counterpart, and so does not count.
             replaced = sorted(n for other, n in partners.items() if counts.counterpart(other) == wording)
             said = set(wording).difference(*counts.frame) or set(wording)
-            is_terse = sum(n for other, n in partners.items() if said <= {*other, *_YES_OR_NO}) >= total / 2
+            is_terse = sum(n for other, n in partners.items() if said <= {*other, *labels}) >= total / 2
             if sum(replaced[:-1]) >= max(2, 0.05 * total) and total >= (0.9 * counts.size if is_terse else 0.6 * cases):
                 found.add(wording)
         return found
@@ -175,13 +180,13 @@ class Finder:
         said, expected = (set(counts.unframed(text)) or text.distinct for text in (reply, partner))
         if len(reply.words) <= _SHORT or said <= _YES_OR_NO or self._is_renamed(reply, partner):
             return None
-        if self._ends_a_refusal(reply, exchange):
+        if self._ends_a_refusal(reply, exchange) or (len(partner.words) <= _SHORT and self._is_reasoning(reply)):
             return None
         # What the prompt names is no sign of an answer, unless every prompt does, as with options or labels.
         own = {word for word in said if word not in asked.distinct or not counts.is_rare(word)}
         if _is_part(own, partner.distinct, 0.3 if len(own) <= _SHORT else 0.7) or _is_part(expected, reply.distinct):
             return None  # It is the partner, terser or wordier.
-        if self._is_formula(reply, partner, asked):
+        if not self._is_reasoning(reply) and self._is_formula(reply, partner, asked):
             return "formula"
         is_on_topic = counts.overlap(asked.distinct, expected) >= 2 * _RELATED or _is_part(expected, asked.distinct)
         if not is_on_topic or self._is_related(said, partner, exchange) or _CREATIVE.search(exchange.prompt):
@@ -189,6 +194,9 @@ class Finder:
         # Small talk may share no word with anything, so a short reply needs a second sign.
         is_stock = len(counts.stock(reply.pairs - counts.frame)) >= max(5, len(reply.pairs) / 3)
         return "unrelated" if len(said) >= _LONG or is_stock or counts.fits_a_prompt(said) else None
+
+    def _is_reasoning(self, reply: Text) -> bool:
+        return self._method.allows_reasoning and self._counts.varying_pairs(reply) >= _STEPS
 
     def _is_renamed(self, reply: Text, partner: Text) -> bool:
         """Whether the two wordings keep standing for each other, as when a label or a template was reworded."""
@@ -273,10 +281,13 @@ def _is_fragment(reply: Text, known: set[str]) -> bool:
     return _OPENINGS.issuperset(reply.words) or (is_letter and reply.words[0] not in known | {"y", "n"})
 
 
-def _is_loop(text: Text) -> bool:
+def _is_loop(text: Text, method: Method = CURRENT) -> bool:
     """Whether it says, or ends by saying, the same few things over and over."""
     if len(text.pairs) > 0.8 * len(text.words):
         return False
+    conclusion = set(pairwise(text.words[-8:])).difference(pairwise(text.words[:-7]))
+    if method.allows_reasoning and len(conclusion) >= _SHORT and len(text.pairs) >= 0.15 * len(text.words):
+        return False  # Steps that are much alike, and then something new.
     return any(len(some) >= 16 and len({*pairwise(some)}) < 0.3 * len(some) for some in (text.words, text.words[-60:]))
 
 

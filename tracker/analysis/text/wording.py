@@ -127,6 +127,13 @@ class Counts:
         """How many cases have its typical pair of words."""
         return sorted(self._with_pair[pair] for pair in text.pairs)[len(text.pairs) // 2]
 
+    def varying_pairs(self, text: Text) -> int:
+        """How many of its pairs of words the texts of the same pattern often lack. A canned reply has none."""
+        if self.partners.get(text.wording, Counter()).total() >= MIN_CASES:
+            return 0
+        cases = sorted(self._with_pair[pair] for pair in text.pairs)
+        return sum(n < 0.8 * cases[len(cases) * 3 // 4] for n in cases)
+
     def counterpart(self, wording: Wording) -> Wording | None:
         """The other wording that most often stands beside this one. Of two that tie, neither."""
         return self._counterparts.get(wording)
