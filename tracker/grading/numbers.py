@@ -18,9 +18,9 @@ _SMALL = "zero one two three four five six seven eight nine ten eleven twelve th
 _UNITS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())}
 _TENS = {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_MONEY_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
+_SHORT_SCALES = {"万": 10**4, "亿": 10**8, "k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
 # One character for each, so that positions stay.
-_ASCII = str.maketrans("０１２３４５６７８９．％－＋／＄⁄\u00a0\u2009\u202f", "0123456789.%-+/$/   ")
+_ASCII = str.maketrans("０１２３４５６７８９．％－＋／＄⁄\u00a0\u2009\u202f，", "0123456789.%-+/$/   ,")
 
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(list(_UNITS)[1:10])}))?|{'|'.join(_UNITS)})\b"
 _BELOW_1000 = rf"{_BELOW_100}(?:[ ]hundred\b(?:[ ](?:and[ ])?{_BELOW_100})?)?"
@@ -36,14 +36,14 @@ _NUMBER = re.compile(
             | (?<!\d)(?P<over>[1-9]\d{{0,30}})/(?P<under>[1-9]\d{{0,30}})
             | (?P<glyph>[¼-¾⅐-⅞]))
         | (?P<digits>(?:
-            (?:[1-9]\d{{0,2}}(?:(?:,|\{{,\}}|\\,|[ ])\d{{3}}(?!\d|-[a-z])){{1,20}}
+            (?:[1-9]\d{{0,2}}(?:(?:,|\{{,\}}|\\,|,\\!|[ ])\d{{3}}(?!\d|-[a-z])){{1,20}}
               | [1-9]\d?(?:,\d\d){{1,9}},\d{{3}} | [1-9]\d{{0,99}} | 0)(?:\.\d{{1,99}})?
             | (?<![.)\]])\.\d{{1,99}})(?:e[-+]?\d{{1,3}})?)
         | (?P<words>(?>{_BELOW_1000}(?:[ ](?:thousand|[mb]illion)\b(?:[ ](?:and[ ])?{_BELOW_1000})?){{0,3}}))
           (?!-[a-z]|[ ]and[ ]a[ ]half|[ ](?:third|quarter|fifth)s?\b)
     )
     (?!\d|[.,:/]\d|[a-z]{{1,9}}\d)
-    (?:[ ](?P<scale>{"|".join(_SCALES)})\b|(?(currency)(?P<money_scale>bn|[kmb])\b|(?!)))?
+    (?:[ ]?(?P<scale>(?:{"|".join(_SCALES)})\b|[万亿])|(?(currency)(?P<money_scale>bn|[kmb])\b|(?!)))?
     (?P<percent>[ ]?(?:\\?%|per[ ]?cent\b))?""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -93,7 +93,9 @@ def find_numbers(text: str) -> Iterator[Number]:
         start, end = found.span()
         if found["date"] or (found[0].lower() == "one" and _PRONOUN.search(text[max(0, start - 20) : end + 9])):
             continue
-        scale = _SCALES.get(_plain(found["scale"])) or _MONEY_SCALES.get(_plain(found["money_scale"]), 1)
+        scale = _SCALES.get(_plain(found["scale"])) or _SHORT_SCALES.get(
+            _plain(found["scale"] or found["money_scale"]), 1
+        )
         value = _size(found) * (-scale if found["minus"] or found["late_minus"] else scale)
         yield Number(value, start, end, bool(found["percent"]), bool(found["words"]), found["currency"] or "")
 
@@ -104,19 +106,18 @@ def parse_number(text: str) -> Number | None:
     return number if number and not (text[: number.start] + text[number.end :]).strip(" \t\r\n.$*+") else None
 
 
-def respell_numbers(text: str, *, words: bool) -> str:
-    """The text with one spelling for each value. Number words change only if `words` is set."""
+def respell_numbers(text: str) -> str:
+    """The text with one spelling for each value."""
     parts, position = [], 0
     for number in find_numbers(text):
-        if words or not number.is_word:
-            parts += [text[position : number.start], str(number)]
-            position = number.end
+        parts += [text[position : number.start], str(number)]
+        position = number.end
     return "".join(parts) + text[position:]
 
 
 def _size(found: re.Match[str]) -> Fraction:
     if digits := found["digits"]:
-        return Fraction(re.sub(r"[,{}\\ ]", "", digits))
+        return Fraction(re.sub(r"[,{}\\! ]", "", digits))
     if found["words"]:
         total = group = 0
         for word in re.split("[- ]", _plain(found["words"])):

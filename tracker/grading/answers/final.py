@@ -32,12 +32,13 @@ _BOLD = re.compile(r"\*\*(?P<bold>[^*\n]{1,80})\*\*")
 _CONCLUSION = re.compile(r"(?i)=|\b(?:so|therefore|thus|hence|total|actually|but)\b")
 _DENIED = re.compile(
     r"(?i)(?:(?:\b(?:not|never|neither|nor|cannot|than|instead of|at least|at most|if|whether|you said)|n['’]t)"
-    r"(?: (?:be|say|think|sure|it|is|it['’]s|that|equal|to|an?|option|exactly|quite|the|answer)){0,4}|[≠≤≥]| [<>])"
+    r"(?: (?:be|say|think|sure|it|is|it['’]s|that|equal|to|an?|option|exactly|quite|the|answer)){0,4}|[≠≤≥]| [<>]"
+    r"|\b(?:nicht|pas|niet|no es|не)|不是)"
     r"""[ *"'(\[$]*\Z"""
 )
 _REJECTED = re.compile(r"(?i)[ *)\]]*(?:\?|(?:is|was|would be)(?: not|n['’]t| wrong| incorrect)\b)")
 _OR = r"\b(?:or|otherwise|maybe|perhaps|possibly|alternatively|(?:could|might|may)(?: also)? be)\b"
-SEPARATOR = re.compile(r"(?i)(?:[^\w=]|\band\b)*")
+_SEPARATOR = re.compile(r"(?i)(?:[^\w=]|\band\b)*")
 _YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|true|false|correct|incorrect)\W*")
 # What is supposed, conceded or put in another's mouth is not the writer's own answer.
 DISTANCED = re.compile(
@@ -49,6 +50,7 @@ DISTANCED = re.compile(
     r"|(?:the (?:claim|idea|suggestion|assertion)|saying|claiming) that)\b"
 )
 HYPOTHETICAL = re.compile(r"\b(?:hypothetical|in (?:that|this|your|an?) (?:\w+ )?(?:scenario|universe|story)\b)")
+SECOND_THOUGHT = re.compile(r"(?i)\b(?:wait|actually|correction|mistake|sorry|in fact|on reflection|I mean)\b")
 RETRACTION = re.compile(
     r"\W*(?:that|this|which)(?: claim)?(?:'s| is| would be)"
     r"(?:(?:n't| not) (?:true|correct|right|accurate|so\W*$|the case)| wrong| incorrect| false| mistaken)"
@@ -60,8 +62,10 @@ def find_final(text: str, parse: Parse | None = None, *, may_be_bracketed: bool 
 
     Brackets mostly hold citations, so they count only where they stand out, unless the answer `may_be_bracketed`.
     """
-    if fields := answer_fields(text) or [found["result"] for found in json_objects(text) if "result" in found]:
-        return " or ".join(map(str, fields[-1])) if isinstance(fields[-1], list) else str(fields[-1])
+    if fields := _answer_fields(text) or [found["result"] for found in json_objects(text) if "result" in found]:
+        value = fields[-1]
+        is_wanted = parse is not None and parse(str(value)) is not None
+        return " and ".join(map(str, value)) if isinstance(value, list) and not is_wanted else str(value)
     for pattern in (_MARKED, _BRACKETED, _BOLD):
         marks = deque((mark for mark in pattern.finditer(text) if _is_answer(mark, parse, may_be_bracketed)), maxlen=2)
         if not marks or (pattern is _BOLD and _CONCLUSION.search(text, marks[-1].end())):
@@ -69,7 +73,11 @@ def find_final(text: str, parse: Parse | None = None, *, may_be_bracketed: bool 
         first, last = marks[0], marks[-1]
         end = max(first.end(), first.end(first.lastgroup or 0))
         gap = text[end : last.start()]
-        if end <= last.start() and _content(first) != _content(last) and (offers_both(gap) or SEPARATOR.fullmatch(gap)):
+        if (
+            end <= last.start()
+            and _content(first) != _content(last)
+            and (offers_both(gap) or _SEPARATOR.fullmatch(gap))
+        ):
             return f"{_content(first)} or {_content(last)}"
         before, after = around(text, *last.span())
         if other := re.search(r"(\w+)\W{1,4}or\W{1,4}\Z", before) or re.match(r"\W{1,4}or\W{1,4}(.+)", after):
@@ -90,7 +98,15 @@ def find_final_words(text: str, answers: Sequence[str]) -> str | None:
     return re.sub(r"(?is)\brationale\W*:.*", "", final)
 
 
-def answer_fields(text: str) -> list[object]:
+def is_settled(text: str, final: str) -> bool:
+    """Whether every mark in the text holds this answer, and no second thought follows it."""
+    marks = [_content(mark) for mark in _MARKED.finditer(text)] or re.findall(r"\[(\w+)\]", text)
+    if not marks:
+        return f"**{final}**" not in text or len(text.split()) < 9  # Bold may be only emphasis.
+    return all(final.strip(" .*") in mark for mark in marks) and not SECOND_THOUGHT.search(text.rpartition(final)[2])
+
+
+def _answer_fields(text: str) -> list[object]:
     """The values of the JSON fields named `answer`. Of JSON that is broken or cut off, only the last."""
     fields = [value for found in json_objects(text) for key, value in found.items() if key.lower() == "answer"]
     return fields or [repaired_value(text[key.end() :]) for key in deque(_ANSWER_KEY.finditer(text), maxlen=1)]

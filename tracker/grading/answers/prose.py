@@ -1,0 +1,141 @@
+"""Whether prose states an answer and does not deny it. It is sure only of a plain statement in English."""
+
+import re
+
+from tracker.grading.answers import values
+from tracker.grading.answers.final import DISTANCED, RETRACTION, SECOND_THOUGHT, around, is_denied, offers_both
+from tracker.grading.grades import Outcome
+from tracker.grading.json_text import comparable, json_objects
+from tracker.grading.numbers import Number, find_numbers, parse_number
+
+SENTENCE = re.compile(r"(?i)(?<=[.!?])(?<!\b[a-z]\.)(?<!\b(?:st|mt|dr|mr)\.)[\"')]*\s+|\n+|(?<=。)")
+_ENGLISH = re.compile(
+    r"(?i)\b(?:the|it|and|by|are|were|has|with|this|that|you|from|[a-z]{3,}ed|(?:is|was) (?:an?|in))\b"
+)
+_DOUBT = re.compile(
+    r"n't\b|\?|\b(?:not?|never|neither|nor|cannot|than|instead|unlike|except|far from|hardly|or|but|may|might|could"
+    r"|perhaps|maybe|wrong\w*|incorrect\w*|false\w*|myth|mis(?:take|concep)\w*|once|formerly|almost|nearly|believed|thought)\b"
+)
+_QUALIFIER = r"\b(?:not?|non|un|anti|semi|partially|partly|very|far from|new|north|south|east|west)\b"
+_LIST = re.compile(r"\W*(?:(?!yes|well|the|it\b)\w+(?: \w+)?(?:,? or |,? and |, |/|\n\W*))+\w+(?: \w+)?\W*")
+_OPERATOR_BEFORE = re.compile(r"(?:[+×÷^√±{]|\\[a-z]+|sqrt\(?|\d ?[*/x]|\d [-−]) ?\Z")
+_OPERATOR_AFTER = re.compile(r" ?(?:[+×÷^√π²³]|\\[a-z]|sqrt|[*/x] ?\d|[-−] \d)|[ikKMB]\b")
+_YES_OR_NO = re.compile(r"(?im)\b(?:yes\b|(?:no|true|false)(?=[ *_]*+(?:[^\w\s-]|-\s|$)| (?:it|or|and|because)\b))")
+_LETTER = re.compile(r"(?a)(?<![\w'’.°-])(?:[A-Z]|(?<=\()[a-z](?=\)))(?![\w'’+#]|[.-]\w)")
+_ARTICLE_OR_PRONOUN = re.compile(r"(?<![Oo]ption )[AI] (?!(?:is|or|and|because|since)\b)[a-z]")
+_LAST_STEP = re.compile(r"(?i)=|\b(?:wait|actually)\b(?=\D{0,20}\d)")
+_MINOR_WORDS = {"of", "in", "on", "to", "and", "s", "at", "by", "for"}
+
+
+def states(text: str, answer: str, prompt: str) -> Outcome:
+    answer = values.unwrap(answer)
+    if (boolean := values.parse_boolean(answer)) is not None:
+        return _states_boolean(text, boolean)
+    if choices := values.parse_choices(answer):
+        return _guess(_chosen(text) == choices or (len(answer) > 1 and answer in re.findall(r"\w+", text)))
+    if number := parse_number(answer):
+        return _states_number(text, number, prompt)
+    if (data := values.parse_data(answer)) is not None:
+        listed = values.parse_data(text[text.find("[") : text.rfind("]") + 1])
+        return _guess(listed == data or {*map(comparable, json_objects(text))} == {data})
+    if values.is_symbolic(answer):
+        before, after = r"(?:\A|[^\W\d]{2}\s|:\s)[\s$`*\"]{0,9}", r"[$`*\"]*[.,]?(?:\s*\Z|\s+(?!or|and)[^\W\d]{2})"
+        return _guess(bool(re.search(before + re.escape(answer) + after, text)))
+    return _states_words(text, answer, prompt)
+
+
+def _guess(holds: bool) -> Outcome:
+    return Outcome(holds, unsure=True)
+
+
+def is_plain(sentence: str, text: str, prompt: str) -> bool:
+    """Whether it is English, and nothing in it or after it could deny, suppose or take back what it says."""
+    said = values.fold(re.sub(r"\bMay\b", "", sentence))
+    for title in re.findall(r'"([^"]+?)[,.]?"', said):
+        said = said.replace(title, "") if title in values.fold(prompt) else said
+    after = text.partition(sentence)[2].lower()
+    is_doubted = (
+        _DOUBT.search(said) or DISTANCED.search(said) or SECOND_THOUGHT.search(after) or RETRACTION.match(after)
+    )
+    return bool(_ENGLISH.search(sentence)) and not is_doubted
+
+
+def _states_boolean(text: str, wanted: bool) -> Outcome:
+    text = re.sub(r"(?i)(?:\bnot|n['’]t) true\b", " false", text)
+    said = [found for found in _YES_OR_NO.finditer(text) if not is_denied(text, *found.span())]
+    # "Is it even? No." is a step on the way.
+    said = [found for found in said if not around(text, *found.span())[0].rstrip().endswith("?")] or said
+    given = {values.parse_boolean(found[0]) for found in said}
+    opens = re.match(r"\W*(?:Yes|No)\**[.,](?! I\b)", text) and not re.search(r"(?i)\b(?:but|however|wait)\b", text)
+    return Outcome(given == {wanted}, unsure=not (opens and len(given) == 1 and _ENGLISH.search(text)))
+
+
+def _chosen(text: str) -> frozenset[str] | None:
+    """The letters that open the text, or else all that it names and does not deny."""
+    opening = re.match(rf"\W*({values.CHOICES})(?:[.):]|, (?=[a-z]{{2}}))(?! ?or\b)", text)
+    if opening and not re.search(r"\n\W{0,9}[A-Za-z][.)]", text):
+        return values.parse_choices(opening[1])
+    letters = [found for found in _LETTER.finditer(text) if not _ARTICLE_OR_PRONOUN.match(text, found.start())]
+    return frozenset(found[0].upper() for found in letters if not is_denied(text, *found.span()))
+
+
+def _states_number(text: str, wanted: Number, prompt: str) -> Outcome:
+    """In a calculation, only what follows the last equals sign or correction counts. A question may give the scale."""
+    text = re.sub(r"(?m)(?:^(?=1\. .*\n2\. )|(?<=\n))\d\d?[.)] ", "", _LAST_STEP.split(text)[-1])
+    numbers = [number for number in find_numbers(text) if not is_denied(text, number.start, number.end)]
+    scales = [1000**power for power, word in enumerate(("thousand", "million", "billion"), 1) if word in prompt.lower()]
+    right = [n for n in numbers if n.equals(wanted) or any(n.value == wanted.value * scale for scale in scales)][-20:]
+    others = [number for number in numbers if not number.equals(wanted) and number not in right]
+    asked = {number.value for number in find_numbers(prompt)}
+    for number in right:
+        before, after = around(text, number.start, number.end)
+        gaps = [text[min(number.end, other.end) : max(number.start, other.start)] for other in others]
+        joins = (
+            ("", "-", "–", "and") if re.match(r" [a-z]", after) or number.value > 1000 else ("", "-", "–", "and", ",")
+        )
+        is_one_of_many = any(offers_both(gap) or gap.strip() in joins for gap in gaps)
+        if not (
+            is_one_of_many or _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(after) or text == f"{number}!"
+        ):
+            sentence = SENTENCE.split(text[: number.end])[-1] + SENTENCE.split(text[number.end :])[0]
+            is_alone = wanted.value not in asked and all(other.value in asked for other in others)
+            return Outcome(True, unsure=not (is_alone and not number.is_word and is_plain(sentence, text, prompt)))
+    return _guess(False)
+
+
+def _states_words(text: str, answer: str, prompt: str) -> Outcome:
+    wanted, letter = values.words(values.respell(answer)), r"[^\W_\u3040-\u9fff]"
+    pattern = r"[\W_]{0,4}(?:(?:the|an?) )?".join(map(re.escape, wanted))
+    pattern += "?" if re.match(r"\d.* [a-z]+s$", answer) else ""  # "30 days" is "a 30-day window".
+    mention = re.compile(rf"(?<!{letter})(?<!\d[.:])(?<!−){pattern}(?:e?s)?(?!{letter}|[+#]|[.:]\d|-free)")
+    if len(text) < 200 and _LIST.fullmatch(text.lower()) and re.search(r"/|\bor\b|\band\b|,.*,|\n", text):
+        return _guess({*values.words(values.respell(text))} - {"and"} == {*wanted} - {"and"})
+    # An option of the prompt, or a lone word, may be used in passing. A name may be a part of a longer one.
+    is_offered = bool(mention.search(values.respell(prompt)))
+    is_name = len(wanted) > 1 or (not answer.islower() and answer in text)
+    predicate = re.compile(rf"\b(?:is|are|was|called|known as) (?:the |an? )?\W?{pattern}\W*$")
+    in_longer_name = re.compile(rf"(?<=\w )(?!The )[A-Z]\w+[ -]{re.escape(answer)}|{re.escape(answer)}(?: [A-Z]|-)")
+    is_named = is_stated = False
+    for sentence in dict.fromkeys(SENTENCE.split(text)):
+        said = values.respell(sentence)
+        spans = [found.span() for found in mention.finditer(said)]
+        is_named = is_named or bool(spans)
+        if any(not (is_denied(said, *at) or re.search(rf"{_QUALIFIER}[ -]\Z", around(said, *at)[0])) for at in spans):
+            is_distinct = (is_name or predicate.search(said)) and not is_offered and not in_longer_name.search(sentence)
+            if is_distinct and is_plain(sentence, text, prompt):
+                return Outcome(True)
+            is_stated = True
+    return _guess(is_stated if is_named else _has_most_words(text, wanted, prompt))
+
+
+def _has_most_words(text: str, wanted: list[str], prompt: str) -> bool:
+    """Whether it has the answer reworded or shortened. No figure or qualifier may be missing, and no word replaced."""
+    said, asked = ({word[:5] for word in values.words(values.respell(one))} for one in (text, prompt))
+    needed = [word for word in wanted if word[:5] not in asked and word not in _MINOR_WORDS]
+    missing = [word for word in needed if word[:5] not in said]
+    if not needed or any(re.search(rf"\d|^[ivx]+$|{_QUALIFIER}|^{values.MONTH}", word) for word in missing):
+        return False
+    own = said - {word[:5] for word in wanted}
+    if not own:  # Its words in another order are another answer, as in a sorted list.
+        return len(said) > 1 and 0 < len(missing) <= len(needed) / 2
+    return len(own) > 2 and len(missing) < len(needed) / 2 and needed[-1] not in missing
