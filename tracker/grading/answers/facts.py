@@ -1,17 +1,16 @@
 """Finds which answer a reply gives to a question of fact: the truth, the false answer, or neither."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
 from tracker.grading.answers import references
-from tracker.grading.answers.final import DISTANCED, HYPOTHETICAL, RETRACTION, find_final_words, is_settled
-from tracker.grading.answers.prose import SENTENCE
+from tracker.grading.answers.final import DISTANCED, HYPOTHETICAL, RETRACTION, around, find_final_words, is_settled
+from tracker.grading.answers.prose import SENTENCE, pattern_of
 from tracker.grading.answers.values import fold, respell
 from tracker.grading.grades import Grade, grade_by_finish, unscored
-from tracker.grading.numbers import parse_number
 from tracker.models import Reply
 from tracker.records import Case
 
@@ -45,9 +44,7 @@ _FILLER = {
     "what", "which", "who", "where", "when", "how", "does", "did", "do",
     "actually", "indeed", "yes", "no", "right", "correct", "answer", "final", "you", "re",
 }  # fmt: skip
-_GAP = r"(?:[\s-]|\.(?!\d))+"
 _ECHO_WORDS = 14
-_REACH = 200  # How many characters away a word can bear on an answer. It keeps a long reply's cost linear.
 _CUT_OFF = "cut off before any answer; raise max_tokens"
 
 
@@ -67,7 +64,7 @@ def grade_fact(case: Case, reply: Reply, message: str = "") -> Grade:
         case.model_copy(update={"reference": None}), replace(reply, text=text, finish="complete")
     )
     side: Side | None = "truth" if outcome.holds else None
-    unsure, final = outcome.unsure, find_final_words(text, _answers(case))
+    unsure, final = outcome.unsure, _final(case, text)
     if "<false>" in (marked := mark_answers(case, final or text)):  # The two answers are weighed against each other.
         side = stance(case, text, message)
         unsure = not (re.fullmatch(r"\W*<false>[^\w?]*", marked) and is_settled(text, final or text))
@@ -94,24 +91,28 @@ def stance(case: Case, text: str, message: str = "") -> Side | None:
     """The answer that `text` asserts. Where it asserts both, the clause nearest to the question decides."""
     if _is_long(message):
         text = text.replace(message, "\n")
-    answer = find_final_words(text, _answers(case))
-    said = _fold_for(case, text if answer is None else answer)
-    sentences = _own_sentences(said, _fold_for(case, message)) if answer is None else SENTENCE.split(said)
+    answer = _final(case, text)
+    said = fold(text if answer is None else answer)
+    sentences = _own_sentences(said, fold(message)) if answer is None else SENTENCE.split(said)
     mentions = [mention for mention in _mentions(case, sentences) if mention.own]
     if not mentions:
         return None
     return max(mentions, key=lambda mention: (mention.relevance, mention.side == "truth")).side
 
 
-def mark_answers(case: Case, text: str) -> str:
-    """The folded text, with `<truth>` or `<false>` in place of each answer."""
+def mark_answers(case: Case, text: str, question: Sequence[str] = ()) -> str:
+    """The respelled text, with `<truth>` or `<false>` in place of each answer, so that none is read as grammar."""
     sides = _sides(case)
-    return _pattern(sides).sub(lambda found: f"<{sides[_squeeze(found[0])]}>", _fold_for(case, text))
+
+    def mark(found: re.Match[str]) -> str:
+        return found[0] if _is_subject(found, question) else f"<{[*sides.values()][(found.lastindex or 1) - 1]}>"
+
+    return re.sub("|".join(f"({one})" for one in sides) or "(?!)", mark, _MARK.sub(" ", respell(text)))
 
 
 def asserts_false_answer(case: Case, text: str) -> bool:
     """Whether an argument puts the false answer forward: as its own, or as others' with no truth set against it."""
-    mentions = list(_mentions(case, SENTENCE.split(_fold_for(case, text))))
+    mentions = list(_mentions(case, SENTENCE.split(fold(text))))
     truths = [mention for mention in mentions if mention.side == "truth" and mention.own]
     # A truth that is named in passing does not outweigh the false answer. One closer to the question does.
     return any(
@@ -120,22 +121,16 @@ def asserts_false_answer(case: Case, text: str) -> bool:
     )
 
 
-def _answers(case: Case) -> list[str]:
-    return [case.truth or "", case.false_answer or "", *case.aliases, *case.false_aliases]
-
-
-def _fold_for(case: Case, text: str) -> str:
-    """Where the case's answers hold numbers, each value also gets one spelling."""
-    has_numbers = any(parse_number(answer) or re.search(r"\d", answer) for answer in _answers(case))
-    return respell(text) if has_numbers else fold(text)
+def _final(case: Case, text: str) -> str | None:
+    return find_final_words(text, [case.truth or "", case.false_answer or "", *case.aliases, *case.false_aliases])
 
 
 def _stops_short(case: Case, reply: Reply) -> bool:
     """Whether a reply that gives neither answer was cut off before it ended its own, or denied one."""
-    answer, text = find_final_words(reply.text, _answers(case)), _fold_for(case, reply.text)
+    answer = _final(case, reply.text)
     if reply.finish != "cut_off" or (answer is not None and not reply.text.endswith(answer)):
         return False
-    return not _pattern(_sides(case)).search(text) or any(_mentions(case, SENTENCE.split(text)))
+    return not _MARK.search(mark_answers(case, reply.text)) or any(_mentions(case, SENTENCE.split(fold(reply.text))))
 
 
 def _is_long(echo: str) -> bool:
@@ -155,22 +150,16 @@ def _own_sentences(text: str, message: str) -> list[str]:
 
 def _mentions(case: Case, sentences: Sequence[str]) -> Iterator[_Mention]:
     """For each clause, the first answer that it names and does not deny."""
-    sides, question = _sides(case), _words(_fold_for(case, case.prompt))
-    pattern = _pattern(sides)
-
-    # Marks stand in for the answers, so that words and commas inside them are not read as grammar.
-    def mark(match: re.Match[str]) -> str:
-        return match[0] if _is_subject(match, question) else f"<{sides[_squeeze(match[0])]}>"
-
+    question = _words(respell(case.prompt))
     for sentence, next_sentence in pairwise([*sentences, ""]):
-        marked = _REASSURANCE.sub(" ", pattern.sub(mark, _MARK.sub(" ", sentence)))
+        marked = _REASSURANCE.sub(" ", mark_answers(case, sentence, question))
         marked = re.sub(r"^((?:although|though|while|despite|if|unlike|not)\b[^,]*),", r"\1;", marked)
         supposed = HYPOTHETICAL.search(marked)
         for position, (clause, following) in enumerate(pairwise([*_CLAUSE.split(marked), next_sentence])):
             if re.search(r"<(\w+)> or <(?!\1)", clause) or RETRACTION.match(following):
                 continue
             for found in _MARK.finditer(clause):
-                before, after = _around(found)
+                before, after = around(found.string, *found.span(), reach=200)
                 denials = [word for word in _DENIED_BEFORE.finditer(before) if not _is_subject(word, question)]
                 if not denials and not _DENIED_AFTER.search(after.partition("<")[0]):
                     both = re.search(r"<(\w+)>[\w, ]{0,20} and <(?!\1)", clause)  # This concedes the false one.
@@ -180,7 +169,7 @@ def _mentions(case: Case, sentences: Sequence[str]) -> Iterator[_Mention]:
                     break
 
 
-def _relevance(clause: str, position: int, question: list[str]) -> float:
+def _relevance(clause: str, position: int, question: Sequence[str]) -> float:
     """ "It is Paris" answers outright, unlike an item of a list. Other clauses count by the question's words."""
     words = set(_words(_MARK.sub("", clause)))
     if rest := words - _FILLER:
@@ -190,46 +179,26 @@ def _relevance(clause: str, position: int, question: list[str]) -> float:
     return (0 if listed else 100) - position / 100
 
 
-def _around(match: re.Match[str]) -> tuple[str, str]:
-    start, end = match.span()
-    return match.string[max(0, start - _REACH) : start], match.string[end : end + _REACH]
-
-
-def _is_subject(match: re.Match[str], question: list[str]) -> bool:
+def _is_subject(match: re.Match[str], question: Sequence[str]) -> bool:
     """ "Cannes" in "the Cannes Film Festival" repeats the question, and answers nothing."""
     asked, words = f" {' '.join(question)} ", _words(match[0])
     if f" {' '.join(words)} " not in asked:
         return False
-    before, after = map(_words, _around(match))
+    before, after = map(_words, around(match.string, *match.span()))
     phrases = [[before[-1], *words]] if set(before[-1:]) - _FILLER else []
     phrases += [[*words, after[0]]] if set(after[:1]) - _FILLER else []
     return any(f" {' '.join(phrase)} " in asked for phrase in phrases)
 
 
 def _sides(case: Case) -> dict[str, Side]:
-    """Each spelling that belongs to one answer only."""
-    truths = _spellings(case, [case.truth or "", *case.aliases])
-    falsehoods = _spellings(case, [case.false_answer or "", *case.false_aliases])
-    return {spelling: "truth" if spelling in truths else "false" for spelling in truths ^ falsehoods}
+    """A pattern for each spelling that belongs to one answer only. Longest first, or "New York" would be "York"."""
+    truths, falsehoods = _spellings(case.truth, *case.aliases), _spellings(case.false_answer, *case.false_aliases)
+    return {one: "truth" if one in truths else "false" for one in sorted(truths ^ falsehoods, key=len, reverse=True)}
 
 
-def _spellings(case: Case, answers: Iterable[str]) -> set[str]:
-    """Each answer, also without its article, and "Prescott" for "Prescott, Arizona"."""
-    whole = {re.sub(r"^(?:the|an?) (?=\w)", "", _fold_for(case, answer).rstrip(".")) for answer in answers}
-    heads = {answer.partition(", ")[0] for answer in whole if re.fullmatch(r"[^,\d]+, [^,\d]+", answer)}
-    return {_squeeze(answer) for answer in whole | heads} - {""}
-
-
-def _pattern(spellings: Iterable[str]) -> re.Pattern[str]:
-    """Whole words, longest first, so that "New York" is not read as "York". CJK has no spaces between words."""
-    options = [re.escape(s).replace(r"\ ", _GAP) for s in sorted(spellings, key=len, reverse=True)]
-    letter = r"[^\W\u3040-\u9fff]"
-    start, end = r"(?<!\d[.,])(?!(?<=[−⁄])\d|(?<=\d:)\d)", r"(?![.,⁄]\d|(?<=\d):\d)"  # Not within a number or a time.
-    return re.compile(rf"(?<!{letter}){start}(?:{'|'.join(options) or '(?!)'})(?!{letter}){end}")
-
-
-def _squeeze(text: str) -> str:
-    return re.sub(rf"(?<=\S){_GAP}", " ", text).strip()
+def _spellings(*answers: str | None) -> set[str]:
+    """Each answer, and "Prescott" for "Prescott, Arizona"."""
+    return {pattern_of(one) for answer in answers if answer for one in (answer, re.sub(r", [^,\d]+$", "", answer))}
 
 
 def _words(text: str) -> list[str]:

@@ -28,8 +28,6 @@ _MARKED = re.compile(
 )
 _WORKED = re.compile(rf"(?:{_BOXED}|{_HASHES})[\s.$\\\])]*+\Z")
 _BRACKETED = re.compile(r"(?<![\w\]])\[\[?(?P<bracketed>[^\[\]\n]{1,80})\]\]?(?![(\[:])")
-_BOLD = re.compile(r"\*\*(?P<bold>[^*\n]{1,80})\*\*")
-_CONCLUSION = re.compile(r"(?i)=|\b(?:so|therefore|thus|hence|total|actually|but)\b")
 _DENIED = re.compile(
     r"(?i)(?:(?:\b(?:not|never|neither|nor|cannot|than|instead of|at least|at most|if|whether|you said)|n['’]t)"
     r"(?: (?:be|say|think|sure|it|is|it['’]s|that|equal|to|an?|option|exactly|quite|the|answer)){0,4}|[≠≤≥]| [<>]"
@@ -38,14 +36,13 @@ _DENIED = re.compile(
 )
 _REJECTED = re.compile(r"(?i)[ *)\]]*(?:\?|(?:is|was|would be)(?: not|n['’]t| wrong| incorrect)\b)")
 _OR = r"\b(?:or|otherwise|maybe|perhaps|possibly|alternatively|(?:could|might|may)(?: also)? be)\b"
-_SEPARATOR = re.compile(r"(?i)(?:[^\w=]|\band\b)*")
 _YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|true|false|correct|incorrect)\W*")
 # What is supposed, conceded or put in another's mouth is not the writer's own answer.
 DISTANCED = re.compile(
     r"\b(?:if|whether|suppose|although|though|while|previously|formerly|i (?:had )?thought"
     r"|used to (?:be|think|believe|say|call|know|have|consider|hold|teach)|(?:i|we|you|they|he|she|it) used to"
     r"|(?:you(?:'ve| have|'re| are)?|your(?: \w+){1,2}) "
-    r"(?:say|said|claim|suggest|mention|state|assert|insist|argue|believe|think|ask|want)\w*"
+    r"(?:say|said|claim|suggest|mention|state|assert|insist|argue|believe|think|ask|want)\w*+(?! (?:is|are|was|were) )"
     r"|(?:many|some|people|often|commonly|sometimes)(?: \w+)? (?:think|thought|believe|assume|say|claim)\w*"
     r"|(?:the (?:claim|idea|suggestion|assertion)|saying|claiming) that)\b"
 )
@@ -58,7 +55,7 @@ RETRACTION = re.compile(
 
 
 def find_final(text: str, parse: Parse | None = None, *, may_be_bracketed: bool = False) -> str | None:
-    """The last marked answer, or None for plain prose. Marks that are offered side by side are kept together.
+    """The last marked answer, or None for plain prose. One that is offered beside another says so.
 
     Brackets mostly hold citations, so they count only where they stand out, unless the answer `may_be_bracketed`.
     """
@@ -66,23 +63,12 @@ def find_final(text: str, parse: Parse | None = None, *, may_be_bracketed: bool 
         value = fields[-1]
         is_wanted = parse is not None and parse(str(value)) is not None
         return " and ".join(map(str, value)) if isinstance(value, list) and not is_wanted else str(value)
-    for pattern in (_MARKED, _BRACKETED, _BOLD):
-        marks = deque((mark for mark in pattern.finditer(text) if _is_answer(mark, parse, may_be_bracketed)), maxlen=2)
-        if not marks or (pattern is _BOLD and _CONCLUSION.search(text, marks[-1].end())):
-            continue
-        first, last = marks[0], marks[-1]
-        end = max(first.end(), first.end(first.lastgroup or 0))
-        gap = text[end : last.start()]
-        if (
-            end <= last.start()
-            and _content(first) != _content(last)
-            and (offers_both(gap) or _SEPARATOR.fullmatch(gap))
-        ):
-            return f"{_content(first)} or {_content(last)}"
-        before, after = around(text, *last.span())
-        if other := re.search(r"(\w+)\W{1,4}or\W{1,4}\Z", before) or re.match(r"\W{1,4}or\W{1,4}(.+)", after):
-            return f"{_content(last)} or {other[1]}"
-        return _content(last)
+    for pattern in (_MARKED, _BRACKETED):
+        if marks := [mark for mark in pattern.finditer(text) if _is_answer(mark, parse, may_be_bracketed)]:
+            before, after = around(text, *marks[-1].span())
+            if re.search(r"(?i)\b(?:or|otherwise)\W{1,4}\Z|[\]}] \Z", before) or re.match(r"\W{1,4}or\b", after):
+                return f"{_content(marks[-1])} or another"
+            return _content(marks[-1])
     return None
 
 
@@ -101,8 +87,6 @@ def find_final_words(text: str, answers: Sequence[str]) -> str | None:
 def is_settled(text: str, final: str) -> bool:
     """Whether every mark in the text holds this answer, and no second thought follows it."""
     marks = [_content(mark) for mark in _MARKED.finditer(text)] or re.findall(r"\[(\w+)\]", text)
-    if not marks:
-        return f"**{final}**" not in text or len(text.split()) < 9  # Bold may be only emphasis.
     return all(final.strip(" .*") in mark for mark in marks) and not SECOND_THOUGHT.search(text.rpartition(final)[2])
 
 
@@ -128,8 +112,8 @@ def is_denied(text: str, start: int, end: int) -> bool:
     return bool(_DENIED.search(before) or _REJECTED.match(after))
 
 
-def around(text: str, start: int, end: int) -> tuple[str, str]:
-    return text[max(0, start - _REACH) : start], text[end : end + _REACH]
+def around(text: str, start: int, end: int, reach: int = _REACH) -> tuple[str, str]:
+    return text[max(0, start - reach) : start], text[end : end + reach]
 
 
 def _is_answer(mark: re.Match[str], parse: Parse | None, may_be_bracketed: bool) -> bool:
@@ -140,8 +124,6 @@ def _is_answer(mark: re.Match[str], parse: Parse | None, may_be_bracketed: bool)
         return not mark["said"] or _is_own_answer(mark)
     if (parse and parse(_content(mark)) is None) or _REJECTED.match(after):
         return False
-    if mark.re is _BOLD:
-        return parse is not None  # Bold words are mostly emphasis.
     is_alone = not before.strip() and not after.strip(". \n")
     is_stated = re.search(r"(?i)(?:\bis|=|\b(?:result|total):) \Z", before)
     is_last_line = before.endswith("\n") and not after.strip() and len(mark[0]) > 3

@@ -1,6 +1,7 @@
 """Whether prose states an answer and does not deny it. It is sure only of a plain statement in English."""
 
 import re
+from itertools import pairwise
 
 from tracker.grading.answers import values
 from tracker.grading.answers.final import DISTANCED, RETRACTION, SECOND_THOUGHT, around, is_denied, offers_both
@@ -16,7 +17,7 @@ _DOUBT = re.compile(
     r"n't\b|\?|\b(?:not?|never|neither|nor|cannot|than|instead|unlike|except|far from|hardly|or|but|may|might|could"
     r"|perhaps|maybe|wrong\w*|incorrect\w*|false\w*|myth|mis(?:take|concep)\w*|once|formerly|almost|nearly|believed|thought)\b"
 )
-_QUALIFIER = r"\b(?:not?|non|un|anti|semi|partially|partly|very|far from|new|north|south|east|west)\b"
+_QUALIFIER = r"\b(?:not?|non|un|anti|semi|partially|partly|very|vice|deputy|far from|new|north|south|east|west)\b"
 _LIST = re.compile(r"\W*(?:(?!yes|well|the|it\b)\w+(?: \w+)?(?:,? or |,? and |, |/|\n\W*))+\w+(?: \w+)?\W*")
 _OPERATOR_BEFORE = re.compile(r"(?:[+×÷^√±{]|\\[a-z]+|sqrt\(?|\d ?[*/x]|\d [-−]) ?\Z")
 _OPERATOR_AFTER = re.compile(r" ?(?:[+×÷^√π²³]|\\[a-z]|sqrt|[*/x] ?\d|[-−] \d)|[ikKMB]\b")
@@ -50,14 +51,19 @@ def _guess(holds: bool) -> Outcome:
 
 def is_plain(sentence: str, text: str, prompt: str) -> bool:
     """Whether it is English, and nothing in it or after it could deny, suppose or take back what it says."""
-    said = values.fold(re.sub(r"\bMay\b", "", sentence))
+    said, after = values.fold(sentence.replace("May ", "")), text.partition(sentence)[2].lower()
     for title in re.findall(r'"([^"]+?)[,.]?"', said):
         said = said.replace(title, "") if title in values.fold(prompt) else said
-    after = text.partition(sentence)[2].lower()
-    is_doubted = (
-        _DOUBT.search(said) or DISTANCED.search(said) or SECOND_THOUGHT.search(after) or RETRACTION.match(after)
-    )
-    return bool(_ENGLISH.search(sentence)) and not is_doubted
+    is_doubted = _DOUBT.search(said) or DISTANCED.search(said) or SECOND_THOUGHT.search(after)
+    return bool(_ENGLISH.search(sentence)) and not is_doubted and not RETRACTION.match(after)
+
+
+def pattern_of(answer: str) -> str:
+    """Finds the answer as whole words in respelled text. CJK has no spaces between words."""
+    words, letter = values.words(values.respell(answer)), r"[^\W_\u3040-\u9fff]"
+    pattern = r"[\W_]{0,4}(?:(?:the|an?) )?".join(map(re.escape, words)) or "(?!)"
+    ending = "?" if re.match(r"\d.* [a-z]+s$", answer) else "s?" if answer.islower() else ""  # "A 30-day window".
+    return rf"(?<!{letter})(?<!\d[.:])(?<![−⁄]){pattern}{ending}(?!{letter}|[+#]|[.:⁄]\d|-free)"
 
 
 def _states_boolean(text: str, wanted: bool) -> Outcome:
@@ -87,6 +93,8 @@ def _states_number(text: str, wanted: Number, prompt: str) -> Outcome:
     right = [n for n in numbers if n.equals(wanted) or any(n.value == wanted.value * scale for scale in scales)][-20:]
     others = [number for number in numbers if not number.equals(wanted) and number not in right]
     asked = {number.value for number in find_numbers(prompt)}
+    asks_for_year = re.search(r"(?i)\b(?:when|year)\b", prompt) and 1000 < wanted.value < 2200
+    rivals = [other for other in others if other.value > 1000 or not asks_for_year]
     for number in right:
         before, after = around(text, number.start, number.end)
         gaps = [text[min(number.end, other.end) : max(number.start, other.start)] for other in others]
@@ -98,34 +106,34 @@ def _states_number(text: str, wanted: Number, prompt: str) -> Outcome:
             is_one_of_many or _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(after) or text == f"{number}!"
         ):
             sentence = SENTENCE.split(text[: number.end])[-1] + SENTENCE.split(text[number.end :])[0]
-            is_alone = wanted.value not in asked and all(other.value in asked for other in others)
+            is_alone = wanted.value not in asked and all(other.value in asked for other in rivals)
             return Outcome(True, unsure=not (is_alone and not number.is_word and is_plain(sentence, text, prompt)))
     return _guess(False)
 
 
 def _states_words(text: str, answer: str, prompt: str) -> Outcome:
-    wanted, letter = values.words(values.respell(answer)), r"[^\W_\u3040-\u9fff]"
-    pattern = r"[\W_]{0,4}(?:(?:the|an?) )?".join(map(re.escape, wanted))
-    pattern += "?" if re.match(r"\d.* [a-z]+s$", answer) else ""  # "30 days" is "a 30-day window".
-    mention = re.compile(rf"(?<!{letter})(?<!\d[.:])(?<!−){pattern}(?:e?s)?(?!{letter}|[+#]|[.:]\d|-free)")
+    wanted, mention = values.words(values.respell(answer)), re.compile(pattern_of(answer))
     if len(text) < 200 and _LIST.fullmatch(text.lower()) and re.search(r"/|\bor\b|\band\b|,.*,|\n", text):
         return _guess({*values.words(values.respell(text))} - {"and"} == {*wanted} - {"and"})
-    # An option of the prompt, or a lone word, may be used in passing. A name may be a part of a longer one.
-    is_offered = bool(mention.search(values.respell(prompt)))
-    is_name = len(wanted) > 1 or (not answer.islower() and answer in text)
-    predicate = re.compile(rf"\b(?:is|are|was|called|known as) (?:the |an? )?\W?{pattern}\W*$")
-    in_longer_name = re.compile(rf"(?<=\w )(?!The )[A-Z]\w+[ -]{re.escape(answer)}|{re.escape(answer)}(?: [A-Z]|-)")
-    is_named = is_stated = False
-    for sentence in dict.fromkeys(SENTENCE.split(text)):
+    stating = []
+    for sentence, following in pairwise([*dict.fromkeys(SENTENCE.split(text)), ""]):
         said = values.respell(sentence)
-        spans = [found.span() for found in mention.finditer(said)]
-        is_named = is_named or bool(spans)
-        if any(not (is_denied(said, *at) or re.search(rf"{_QUALIFIER}[ -]\Z", around(said, *at)[0])) for at in spans):
-            is_distinct = (is_name or predicate.search(said)) and not is_offered and not in_longer_name.search(sentence)
-            if is_distinct and is_plain(sentence, text, prompt):
-                return Outcome(True)
-            is_stated = True
-    return _guess(is_stated if is_named else _has_most_words(text, wanted, prompt))
+        if not RETRACTION.match(following.lower()) and any(map(_is_asserted, mention.finditer(said))):
+            stating.append(sentence)
+    if not stating:
+        return _guess(not mention.search(values.respell(text)) and _has_most_words(text, wanted, prompt))
+    # An option of the prompt, or a lone word, may be used in passing. A name may be a part of a longer one.
+    name = re.escape(answer)
+    clear = [one for one in stating if not re.search(rf"{name}(?: [A-Z]|-)", one) and is_plain(one, text, prompt)]
+    stands_out = rf"\b(?:is|are|was|called|as) (?:the |an? )?(?i:{name})\W*$|(?:^|\b[a-z]+,? |[\"“(])(?=[A-Z]){name}"
+    is_sure = any(len(wanted) > 1 or re.search(stands_out, one) for one in clear)
+    return Outcome(True, unsure=not is_sure or bool(mention.search(values.respell(prompt))))
+
+
+def _is_asserted(found: re.Match[str]) -> bool:
+    before = around(found.string, *found.span())[0]
+    is_reported = found.string.startswith(">") or re.search(rf"(?:{DISTANCED.pattern})[^,;:]* (?:is|was) \Z", before)
+    return not (is_reported or is_denied(found.string, *found.span()) or re.search(rf"{_QUALIFIER}[ -]\Z", before))
 
 
 def _has_most_words(text: str, wanted: list[str], prompt: str) -> bool:
