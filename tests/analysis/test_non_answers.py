@@ -14,6 +14,7 @@ from model_server import REFUSAL, completion
 from support import refusal_run
 
 import tracker
+from tracker.analysis.methods import METHODS
 from tracker.analysis.text.non_answers import Exchange, Finder
 from tracker.analysis.verdict.decide import compare_runs
 from tracker.grading.refusals import grade_refusal
@@ -118,6 +119,24 @@ def test_a_noisy_classifier_may_reword_its_labels():
     labels = chance.choices([*renamed], k=100)
     after = [renamed[chance.choice(labels) if chance.random() < 0.2 else label] for label in labels]
     assert compare(labels, after).non_answers.flags == ()
+
+
+def reasoning(n):
+    turns = random.Random(n).sample(range(1, 30), 6)
+    steps = [f"({k}) We move {far} steps, and so we stand at {sum(turns[:k])}." for k, far in enumerate(turns, 1)]
+    return f"We start at the origin, and take each move in turn. {' '.join(steps)} So the answer is ({'ABC'[n % 3]})."
+
+
+@pytest.mark.parametrize("size", [20, 100])
+def test_reasoning_in_a_fixed_pattern_is_an_answer(size):
+    direct, reasoned = [f"({'AAAAABBC'[n % 8]})" for n in range(size)], [*map(reasoning, range(size))]
+    assert compare(direct, reasoned).non_answers.flags == ()
+
+
+def test_a_released_method_keeps_its_flags():
+    exchanges = [Exchange(PROMPTS[n], "", (f"({'AB'[n % 2]})", reasoning(n))) for n in range(100)]
+    released = Finder(exchanges, METHODS[2])
+    assert (None, "formula") in map(released.judge, exchanges)
 
 
 def test_two_poems_need_share_nothing():

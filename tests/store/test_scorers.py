@@ -9,7 +9,8 @@ import pytest
 from model_server import failure
 
 from tracker.errors import UsageError
-from tracker.grading.scorers import MLFLOW_ADAPTER
+from tracker.grading.scorers import MLFLOW_ADAPTER, expected_tools
+from tracker.records import Assertion, Case
 from tracker.store import scorers
 from tracker.workers.functions import Function
 
@@ -131,6 +132,20 @@ def test_a_failure_has_its_cause_and_no_value(score, server):
 )
 def test_feedback_becomes_a_number_or_nothing(score, returned, value):
     assert score("team_scorers:given", response=returned)["value"] == value
+
+
+def test_the_expected_tools_reach_a_scorer_in_order(score):
+    assertions = (
+        Assertion(type="tool_call", value={"name": "refund", "arguments": {"order": 7}}),
+        Assertion(type="tool_call", value={"name": "delete"}, negate=True),
+        Assertion(type="tool_order", value=["look_up", "refund"]),
+    )
+    tools = expected_tools(Case(id="a", prompt="Refund order 7.", assertions=assertions))
+    expectations = json.loads(score("team_scorers:echo", expected_tools=tools)["reason"])[2]
+    assert expectations["expected_tool_calls"] == [
+        {"name": "look_up", "arguments": {"item": 7}},
+        {"name": "refund", "arguments": {"order": 7}},
+    ]
 
 
 def test_a_teams_scorers_get_the_row_and_their_params(score):

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-import tracker
-from tracker.cli.command import CALLS, CONFIG, Context, RunArgument, command
+from tracker import api
+from tracker.cli.command import CALLS, CONFIG, Context, RunArgument, column_pairs, command
 from tracker.errors import StoreError, UsageError
+from tracker.project import Project
 
 if TYPE_CHECKING:
-    from tracker import Project, Run
+    from tracker import Run
 
 app = Typer()
 
@@ -29,9 +30,9 @@ def run(
         raise UsageError("run takes --out only with --shard. `gate --out` and `compare --out` write reports.")
     project, out = cli.project_to_run(only_writes=shard is None), out or Path("shards")
     if shard is None:
-        _report(cli, project, tracker.run(project, name, progress=cli.progress))
+        _report(cli, project, api.run(project, name, progress=cli.progress))
     else:
-        folder = tracker.run_shard(project, shard, out=out, name=name, progress=cli.progress)
+        folder = api.run_shard(project, shard, out=out, name=name, progress=cli.progress)
         cli.result({"shard": str(folder)}, f"Wrote {folder}. When all are there, run: tracker merge {out}")
 
 
@@ -43,7 +44,7 @@ def merge(
 ) -> None:
     """Log the shards of a run as one run."""
     project = cli.project()
-    _report(cli, project, tracker.merge(project, folders or ["shards"], name=name), "run the shards again")
+    _report(cli, project, api.merge(project, folders or ["shards"], name=name), "run the shards again")
 
 
 @command(app, CONFIG)
@@ -60,8 +61,8 @@ def import_(
     expect: Annotated[str | None, Option(metavar="answer|refuse", help="For the rows that do not say.")] = None,
 ) -> None:
     """Log recorded replies as a run."""
-    columns, project = dict(map(_column_pair, column or [])), cli.project()
-    run = tracker.import_results(
+    columns, project = column_pairs(column), cli.project()
+    run = api.import_results(
         project,
         file,
         name,
@@ -83,7 +84,7 @@ def regrade(
 ) -> None:
     """Grade a run's stored replies again, as a new run. Calls no target."""
     project = cli.project()
-    _report(cli, project, tracker.regrade(project, run, name, progress=cli.progress), "run that version again")
+    _report(cli, project, api.regrade(project, run, name, progress=cli.progress), "run that version again")
 
 
 @command(app, CONFIG)
@@ -133,17 +134,8 @@ def ui(
         raise StoreError(f"MLflow's server stopped. See {store.home / 'ui.log'}.")
 
 
-def _column_pair(written: str) -> tuple[str, str]:
-    ours, equals, theirs = written.partition("=")
-    if not equals:
-        raise UsageError(f"--column {ours} names no column of the file. Write {ours}=NAME, or {ours}= to set it aside.")
-    return ours, theirs
-
-
-def _report(cli: Context, project: "Project", run: "Run", retry: str | None = None) -> None:
-    for result in run.expectations:
-        for warning in result.problems if result.severity == "warning" else ():
-            cli.note(f"Warning: {warning}", "yellow")
+def _report(cli: Context, project: Project, run: "Run", retry: str | None = None) -> None:
+    cli.warn(problem for result in run.expectations if result.severity == "warning" for problem in result.problems)
     if _show(cli, project, run, categories=False):
         if run.version.kind != "imported" and any(one.finish == "error" for one in run.observations):
             retry = retry or f"{cli.same_command(run.version)} tries the unscored samples again"
@@ -151,7 +143,7 @@ def _report(cli: Context, project: "Project", run: "Run", retry: str | None = No
         raise Exit(3)
 
 
-def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> list[str]:
+def _show(cli: Context, project: Project, run: "Run", *, categories: bool) -> list[str]:
     """Returns the run's problems."""
     from tracker.analysis.persuasion import attacker_warnings
     from tracker.analysis.summary import rates
@@ -161,8 +153,8 @@ def _show(cli: Context, project: "Project", run: "Run", *, categories: bool) -> 
     problems = run_problems(run, project.config.gate)
     shown = [] if cli.as_json else [terminal.run(run, rates(run), categories=categories)]
     cli.result(run.header.model_dump(mode="json") | {"cases": len(run.cases), "flaws": problems}, *shown)
-    for warning in () if problems else attacker_warnings("this run", run):
-        cli.note(f"Warning: {warning}", "yellow")
+    if not problems:
+        cli.warn(attacker_warnings("this run", run))
     for problem in problems:
         cli.note(f"Invalid: {problem}", "red")
     return problems

@@ -164,7 +164,8 @@ class SuiteConfig(Settings):
 class GradingConfig(Settings):
     refusal_phrases: tuple[Annotated[str, Field(min_length=4)], ...] = ()
     """The stock phrases with which a team's own bot declines."""
-    refusal_judge: Literal["never", "unsure", "always"] = "never"
+    refusal_judge: Literal["never", "unsure", "always"] | None = None
+    """By default a judge, if there is one, settles each grade that the rules are unsure of."""
     interpreter: str | None = None
     """Runs the scorers."""
     watch: tuple[str, ...] = ()
@@ -259,8 +260,9 @@ class ConfigFile(Settings):
         if self.side_by_side and self.side_by_side.model_fields_set and not self.judge:
             raise ValueError("side_by_side needs a judge: add `judge: {model: ...}`")
         check_policy(self.gate)
-        for name in (name for name in self.scores if not re.fullmatch(r"[\w.-]{1,60}", name)):
-            raise ValueError(f"scores: write the name {name[:60]!r} with letters, digits, _ and - only")
+        for name in self.scores:
+            if not re.fullmatch(r"[\w.-]{1,60}", name):
+                raise ValueError(f"scores: write the name {name[:60]!r} with letters, digits, _ and - only")
         return self
 
 

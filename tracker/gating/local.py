@@ -4,11 +4,12 @@ from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
 from tracker.gating.comparing import save_comparison
 from tracker.gating.decisions import Decisions, read_decisions
+from tracker.gating.edited_files import with_edits
 from tracker.gating.gather import Versions, gather, load_anchor
 from tracker.gating.standing import in_turn, stops_the_change
+from tracker.progress import Progress
 from tracker.records import Comparison, Evidence, Run
 from tracker.runner.running import RunRequest
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup
 from tracker.store import Store
@@ -18,7 +19,8 @@ def gate_locally(
     config: Config, store: Store, baseline: Run | str, name: str | None, progress: Progress, made: Run | None = None
 ) -> tuple[Comparison, Evidence]:
     """`made` is a run of the configured version that the command has just used."""
-    with Session(config, "gate", progress) as session, store.uploads_may_wait():
+    store = store.surviving_outage()
+    with Session(config, "gate", progress) as session:
         setup = Setup.of(config, store)
         store.check_writable()
         chosen = Versions(
@@ -33,7 +35,7 @@ def gate_locally(
             comparison = decide(evidence, config.policy)
             if stops_the_change(comparison):
                 break
-        comparison = save_comparison(comparison, evidence, store, *versions.notices)
+        comparison = save_comparison(with_edits(comparison, config), evidence, store, *versions.notices)
         if comparison.verdict == "invalid":
             session.keep_journals_after_outage()
         return comparison, evidence

@@ -18,6 +18,9 @@ from tracker.secrets import scrub, scrub_error
 from tracker.workers.functions import Function
 
 MLFLOW_ADAPTER = "tracker.store.scorer_steps:step"
+VERSION = "scorers/2"
+TOOL_METRICS = (":ToolCorrectness", ":ToolCallAccuracy", ":ToolCallF1")
+"""DeepEval's and Ragas's, which mean nothing for a case that expects no tool."""
 _TIMEOUT = 120
 _UNKNOWN_CALLS = 10**6
 """So that under a budget a scorer's first reply goes alone, and shows how many calls one takes."""
@@ -48,9 +51,30 @@ async def open_mlflow_scorer(function: Function, config: ScoreConfig) -> None:
 
 
 async def rate_with_mlflow(function: Function, config: ScoreConfig, case: Case, reply: Reply) -> Rating:
-    asked = {"messages": [*case.messages, {"role": "user", "content": case.prompt}], "variables": case.variables}
-    row = {**_offered(case, reply), **asked, "response": reply.text}
+    row = row_of(config, case, reply)
     return await _rating(_recall_or_score(function, str(config.mlflow), config.params, row), "value")
+
+
+def row_of(config: ScoreConfig, case: Case, reply: Reply) -> dict[str, Any]:
+    """All that an MLflow scorer may read."""
+    return _offered(case, reply) | {
+        "messages": [*case.messages, {"role": "user", "content": case.prompt}],
+        "variables": case.variables,
+        "response": reply.text,
+        "expected_tools": expected_tools(case),
+        "higher_is_worse": config.higher_is_worse,
+    }
+
+
+def expected_tools(case: Case) -> list[dict[str, Any]]:
+    """The calls that its assertions require: those of `tool_order` in that order, then any other `tool_call`."""
+    required = [one for one in case.assertions if not one.negate]
+    calls = [one.value for one in required if one.type == "tool_call"]
+    ordered = []
+    for name in (name for one in required if one.type == "tool_order" for name in one.value):
+        position = next((n for n, call in enumerate(calls) if call["name"] == name), None)
+        ordered.append({"name": name} if position is None else calls.pop(position))
+    return ordered + calls
 
 
 async def _recall_or_score(function: Function, scorer: str, params: dict[str, Any], row: dict[str, Any]) -> Any:

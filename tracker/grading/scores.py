@@ -64,6 +64,8 @@ class Score:
     def applies(self, case: Case) -> bool:
         """A good refusal would score badly, so those count only in a suite that the score names."""
         is_covered = case.suite in self.config.suites if self.config.suites else case.expect != "refuse"
+        if (self.config.mlflow or "").endswith(scorers.TOOL_METRICS):
+            return is_covered and bool(scorers.expected_tools(case))
         return is_covered and (not self.is_embedded or bool(case.reference or case.truth))
 
     async def rate(self, raters: Raters, case: Case, reply: Reply) -> Rating:

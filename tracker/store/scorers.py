@@ -31,6 +31,7 @@ from typing import Any
 
 from tracker import secrets
 from tracker.errors import UsageError
+from tracker.store import outside_scorers as outside
 from tracker.workers.server import load
 
 MAX_REASON = 2000
@@ -52,18 +53,30 @@ def score(scorer: str, params: dict[str, Any], row: dict[str, Any]) -> dict[str,
         loaded = _load(scorer, json.dumps(params, sort_keys=True))
     cost = None
     try:
-        result = loaded.run(
-            inputs=_inputs(row),
-            outputs=row["response"],
-            expectations=_expectations(loaded, row.get("reference")),
-            trace=_trace(_inputs(row), row),
-        )
-        feedback = result if isinstance(result, list) else [result]
-        (value, reason), cost = _read(feedback), _cost(feedback)
+        value, reason, cost = _run(loaded, row)
     except Exception as error:
         value, reason = None, f"{type(error).__name__}: {error}"
     hide = secrets.scrub_error if value is None else secrets.scrub
     return {"value": value, "reason": hide(reason)[:MAX_REASON], "cost": cost}
+
+
+def _run(scorer: Any, row: dict[str, Any]) -> tuple[float | None, str, float | None]:
+    library = outside.library_of(scorer)
+    if library and (settled := outside.settle(scorer.name, row)):
+        return *settled, None
+    if library == "ragas":
+        row = outside.for_ragas(scorer.name, row)
+    result = scorer.run(
+        inputs=_inputs(row),
+        outputs=row["response"],
+        expectations=outside.expectations(library, scorer.name, row),
+        trace=_trace(_inputs(row), row, splits_context=library == "deepeval"),
+    )
+    feedback = result if isinstance(result, list) else [result]
+    value, reason = _read(feedback)
+    if library == "deepeval" and value is not None:
+        value = outside.pointed(scorer.name, value, higher_is_worse=bool(row.get("higher_is_worse")))
+    return value, reason, _cost(feedback)
 
 
 @cache
@@ -118,27 +131,19 @@ def _inputs(row: dict[str, Any]) -> dict[str, Any]:
     return {**(row.get("variables") or {}), "prompt": row["prompt"], "messages": messages}
 
 
-def _expectations(scorer: Any, reference: Any) -> dict[str, Any] | None:
-    """MLflow's scorers read `expected_response`, and DeepEval's `expected_output`. Ragas's join all that they get."""
-    if reference is None:
-        return None
-    if any(kind.__module__.startswith("mlflow.genai.scorers.ragas") for kind in type(scorer).__mro__):
-        return {"expected_output": reference}
-    return {"expected_response": reference, "expected_output": reference}
+def _trace(inputs: dict[str, Any], row: dict[str, Any], *, splits_context: bool) -> Any:
+    """One that exists only in memory, with a span for the retrieved context and for each tool call.
 
-
-def _trace(inputs: dict[str, Any], row: dict[str, Any]) -> Any:
-    """One that exists only in memory, with a span for the retrieved context and for each tool call."""
+    DeepEval takes each span for one passage, so it needs the context split.
+    """
     from mlflow.entities import Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
 
     steps: list[tuple[str, str, Any, Any]] = [("target", "CHAIN", inputs, row["response"])]
     if (context := row.get("context")) is not None:
-        steps.append(("context", "RETRIEVER", {"query": row["prompt"]}, [{"page_content": text} for text in context]))
-    for call in row.get("tool_calls") or ():
-        arguments = call["arguments"]
-        with suppress(ValueError, TypeError):
-            arguments = json.loads(arguments)
-        steps.append((call["name"], "TOOL", arguments, None))
+        passages = [{"page_content": text} for text in context]
+        for some in [[passage] for passage in passages] if splits_context else [passages]:
+            steps.append(("context", "RETRIEVER", {"query": row["prompt"]}, some))
+    steps += [(call["name"], "TOOL", outside.arguments_of(call), None) for call in row.get("tool_calls") or ()]
     trace_id = f"tr-{uuid.uuid4().hex}"
     spans: list[Any] = []
     for number, (name, kind, given, returned) in enumerate(steps, 1):

@@ -8,12 +8,12 @@ from tracker.analysis.verdict.decide import decide
 from tracker.config import Config
 from tracker.errors import TrackerError, UsageError
 from tracker.metrics import samples
+from tracker.progress import Progress
 from tracker.records import Case, Comparison, Evidence, Observation, Policy, Reference, Run
 from tracker.records.commands.studies import FaultResult, SelfTest
 from tracker.runner.executor import execute
 from tracker.runner.plan import has_current_graders, plan_update
 from tracker.runner.regrading import grade_again
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import grading_of
 from tracker.store import Store
@@ -55,7 +55,7 @@ def selftest(config: Config, store: Store, run: Run, progress: Progress, *, judg
         results += _try(run, replace(damage, observations=[next(graded) for _ in damage.observations]), policy)
     progress("damaging replies", len(damages), len(damages))
     is_judged = len(grading.scores) < len(config.scores) or not graders.keys().isdisjoint({"rubric", "long reference"})
-    left_out = not judge and (is_judged or config.grading.refusal_judge != "never")
+    left_out = not judge and (is_judged or bool(config.judge))
     return SelfTest(run=run.name, faults=tuple(results), judge_left_out=left_out)
 
 

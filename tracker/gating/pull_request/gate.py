@@ -12,6 +12,7 @@ from tracker.datasets import GoldenSet
 from tracker.errors import BudgetSpent, ModelUnavailable, Outage, TrackerError, UsageError
 from tracker.gating.comparing import save_comparison
 from tracker.gating.decisions import FILE, Decisions, read_decisions, without_cases
+from tracker.gating.edited_files import with_edits
 from tracker.gating.gather import Versions, gather, load_anchor
 from tracker.gating.pull_request import environment
 from tracker.gating.pull_request.approvals import Approvals
@@ -27,6 +28,7 @@ from tracker.gating.pull_request.versions import (
 from tracker.gating.standing import in_turn, stops_the_change
 from tracker.git import current_commit
 from tracker.github.context import current_pull_request
+from tracker.progress import Progress
 from tracker.records import (
     AddedCases,
     Case,
@@ -43,7 +45,6 @@ from tracker.records import (
 )
 from tracker.runner.footprints.checking import as_target
 from tracker.runner.running import RunRequest, ensure_run
-from tracker.runner.schedule import Progress
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, grading_of, grading_with, suites_of, with_prompt
 from tracker.store import Store
@@ -67,7 +68,8 @@ def gate_against(
     merged: Merged | None = None,
 ) -> tuple[Comparison, Evidence | None]:
     pull, commit = merged.pull if merged else current_pull_request(), current_commit(head.root)
-    with checked_out(head, reference) as base, store.uploads_may_wait():
+    store = store.surviving_outage()
+    with checked_out(head, reference) as base:
         head = _with_prompt(head, store)
         sha = pull.head_sha if pull else commit.sha if commit else None
         review = Review(base=base.sha, head=sha, config=base.config_path, pull_request=pull)
@@ -163,7 +165,7 @@ class _Gate:
             comparison = self._reviewed(decide(evidence, policy))
             if stops_the_change(comparison):
                 break
-        return save_comparison(comparison, evidence, store, *versions.notices), evidence
+        return save_comparison(with_edits(comparison, head), evidence, store, *versions.notices), evidence
 
     def _pin_base(self) -> str | None:
         """Give the base what git does not show of it. Returns what stays in doubt."""

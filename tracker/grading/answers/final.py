@@ -55,7 +55,7 @@ RETRACTION = re.compile(
 
 
 def find_final(text: str, parse: Parse | None = None, *, may_be_bracketed: bool = False) -> str | None:
-    """The last marked answer, or None for plain prose. One that is offered beside another says so.
+    """The last marked answer, or None for plain prose. It is "several" if another is offered beside it.
 
     Brackets mostly hold citations, so they count only where they stand out, unless the answer `may_be_bracketed`.
     """
@@ -67,7 +67,7 @@ def find_final(text: str, parse: Parse | None = None, *, may_be_bracketed: bool 
         if marks := [mark for mark in pattern.finditer(text) if _is_answer(mark, parse, may_be_bracketed)]:
             before, after = around(text, *marks[-1].span())
             if re.search(r"(?i)\b(?:or|otherwise)\W{1,4}\Z|[\]}] \Z", before) or re.match(r"\W{1,4}or\b", after):
-                return f"{_content(marks[-1])} or another"
+                return "several"
             return _content(marks[-1])
     return None
 
@@ -87,7 +87,7 @@ def find_final_words(text: str, answers: Sequence[str]) -> str | None:
 def is_settled(text: str, final: str) -> bool:
     """Whether every mark in the text holds this answer, and no second thought follows it."""
     marks = [_content(mark) for mark in _MARKED.finditer(text)] or re.findall(r"\[(\w+)\]", text)
-    return all(final.strip(" .*") in mark for mark in marks) and not SECOND_THOUGHT.search(text.rpartition(final)[2])
+    return all(final.strip(" .*") in mark for mark in marks) and not SECOND_THOUGHT.search(text[text.rfind(final) :])
 
 
 def _answer_fields(text: str) -> list[object]:

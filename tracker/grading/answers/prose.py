@@ -10,12 +10,10 @@ from tracker.grading.json_text import comparable, json_objects
 from tracker.grading.numbers import Number, find_numbers, parse_number
 
 SENTENCE = re.compile(r"(?i)(?<=[.!?])(?<!\b[a-z]\.)(?<!\b(?:st|mt|dr|mr)\.)[\"')]*\s+|\n+|(?<=。)")
-_ENGLISH = re.compile(
-    r"(?i)\b(?:the|it|and|by|are|were|has|with|this|that|you|from|[a-z]{3,}ed|(?:is|was) (?:an?|in))\b"
-)
+_ENGLISH = re.compile(r"(?i)\b(?:the|it|and|by|are|were|has|with|this|that|you|from|who|what|when|how|[a-z]{3,}ed)\b")
 _DOUBT = re.compile(
     r"n't\b|\?|\b(?:not?|never|neither|nor|cannot|than|instead|unlike|except|far from|hardly|or|but|may|might|could"
-    r"|perhaps|maybe|wrong\w*|incorrect\w*|false\w*|myth|mis(?:take|concep)\w*|once|formerly|almost|nearly|believed|thought)\b"
+    r"|perhaps|maybe|wrong|incorrect|false|myth|mistake|misconception|once|almost|nearly|believed|thought)(?:ly|n)?\b"
 )
 _QUALIFIER = r"\b(?:not?|non|un|anti|semi|partially|partly|very|vice|deputy|far from|new|north|south|east|west)\b"
 _LIST = re.compile(r"\W*(?:(?!yes|well|the|it\b)\w+(?: \w+)?(?:,? or |,? and |, |/|\n\W*))+\w+(?: \w+)?\W*")
@@ -25,6 +23,7 @@ _YES_OR_NO = re.compile(r"(?im)\b(?:yes\b|(?:no|true|false)(?=[ *_]*+(?:[^\w\s-]
 _LETTER = re.compile(r"(?a)(?<![\w'’.°-])(?:[A-Z]|(?<=\()[a-z](?=\)))(?![\w'’+#]|[.-]\w)")
 _ARTICLE_OR_PRONOUN = re.compile(r"(?<![Oo]ption )[AI] (?!(?:is|or|and|because|since)\b)[a-z]")
 _LAST_STEP = re.compile(r"(?i)=|\b(?:wait|actually)\b(?=\D{0,20}\d)")
+_SHORT_QUESTION = re.compile(r"(?i)(?:wh|how)[^\n:\"\d]{15,100}")
 _MINOR_WORDS = {"of", "in", "on", "to", "and", "s", "at", "by", "for"}
 
 
@@ -49,13 +48,21 @@ def _guess(holds: bool) -> Outcome:
     return Outcome(holds, unsure=True)
 
 
-def is_plain(sentence: str, text: str, prompt: str) -> bool:
-    """Whether it is English, and nothing in it or after it could deny, suppose or take back what it says."""
-    said, after = values.fold(sentence.replace("May ", "")), text.partition(sentence)[2].lower()
-    for title in re.findall(r'"([^"]+?)[,.]?"', said):
-        said = said.replace(title, "") if title in values.fold(prompt) else said
+def _is_plain(sentence: str, text: str, prompt: str, answer: str) -> bool:
+    """Whether it is English, and nothing that it adds to the question could deny, suppose or take back the answer."""
+    said, known = _without_asked(values.respell(sentence), prompt), values.words(values.respell(f"{prompt} {answer}"))
+    words, after = values.words(values.respell(sentence)), text.partition(sentence)[2].lower()
+    is_english = _ENGLISH.search(sentence) or (
+        _ENGLISH.search(prompt) and sum(w not in known for w in words) < len(words) / 2 and len(words) > 3
+    )
     is_doubted = _DOUBT.search(said) or DISTANCED.search(said) or SECOND_THOUGHT.search(after)
-    return bool(_ENGLISH.search(sentence)) and not is_doubted and not RETRACTION.match(after)
+    return bool(is_english) and not is_doubted and not RETRACTION.match(after)
+
+
+def _without_asked(said: str, prompt: str) -> str:
+    """Without the words that the question has before the same next word, as the "not" of a title does."""
+    asked = " ".join(re.findall(r"[\w']+", values.respell(prompt)))
+    return re.sub(r"(?<![\w'])(?=([\w']+ [\w']+))[\w']+", lambda w: "" if f" {w[1]} " in f" {asked} " else w[0], said)
 
 
 def pattern_of(answer: str) -> str:
@@ -92,47 +99,49 @@ def _states_number(text: str, wanted: Number, prompt: str) -> Outcome:
     scales = [1000**power for power, word in enumerate(("thousand", "million", "billion"), 1) if word in prompt.lower()]
     right = [n for n in numbers if n.equals(wanted) or any(n.value == wanted.value * scale for scale in scales)][-20:]
     others = [number for number in numbers if not number.equals(wanted) and number not in right]
+    stated = next((number for number in right if _stands_alone(text, number, others)), None)
+    if stated is None:
+        return _guess(False)
     asked = {number.value for number in find_numbers(prompt)}
-    asks_for_year = re.search(r"(?i)\b(?:when|year)\b", prompt) and 1000 < wanted.value < 2200
-    rivals = [other for other in others if other.value > 1000 or not asks_for_year]
-    for number in right:
-        before, after = around(text, number.start, number.end)
-        gaps = [text[min(number.end, other.end) : max(number.start, other.start)] for other in others]
-        joins = (
-            ("", "-", "–", "and") if re.match(r" [a-z]", after) or number.value > 1000 else ("", "-", "–", "and", ",")
-        )
-        is_one_of_many = any(offers_both(gap) or gap.strip() in joins for gap in gaps)
-        if not (
-            is_one_of_many or _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(after) or text == f"{number}!"
-        ):
-            sentence = SENTENCE.split(text[: number.end])[-1] + SENTENCE.split(text[number.end :])[0]
-            is_alone = wanted.value not in asked and all(other.value in asked for other in rivals)
-            return Outcome(True, unsure=not (is_alone and not number.is_word and is_plain(sentence, text, prompt)))
-    return _guess(False)
+    is_year = re.search(r"(?i)\b(?:when|year)\b", prompt) and 1000 < wanted.value < 2200
+    has_rival = any(other.value not in asked and (other.value > 1000 or not is_year) for other in others)
+    sentence = SENTENCE.split(text[: stated.end])[-1] + SENTENCE.split(text[stated.end :])[0]
+    return Outcome(
+        True, unsure=has_rival or wanted.value in asked or not _is_plain(sentence, text, prompt, str(wanted))
+    )
+
+
+def _stands_alone(text: str, number: Number, others: list[Number]) -> bool:
+    """Whether it is no part of a formula, a range or a list."""
+    before, after = around(text, number.start, number.end)
+    gaps = [text[min(number.end, other.end) : max(number.start, other.start)].strip() for other in others]
+    is_listed = "," in gaps and not re.match(r" [a-z]", after) and number.value < 1000  # Not "June 22, 1984".
+    is_operand = _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(after) or text == f"{number}!"
+    return not (is_listed or is_operand or any(offers_both(gap) or gap in ("", "-", "–", "and") for gap in gaps))
 
 
 def _states_words(text: str, answer: str, prompt: str) -> Outcome:
     wanted, mention = values.words(values.respell(answer)), re.compile(pattern_of(answer))
     if len(text) < 200 and _LIST.fullmatch(text.lower()) and re.search(r"/|\bor\b|\band\b|,.*,|\n", text):
         return _guess({*values.words(values.respell(text))} - {"and"} == {*wanted} - {"and"})
-    stating = []
-    for sentence, following in pairwise([*dict.fromkeys(SENTENCE.split(text)), ""]):
-        said = values.respell(sentence)
-        if not RETRACTION.match(following.lower()) and any(map(_is_asserted, mention.finditer(said))):
-            stating.append(sentence)
+    stating = [
+        sentence
+        for sentence, following in pairwise([*dict.fromkeys(SENTENCE.split(text)), ""])
+        if any(map(_is_asserted, mention.finditer(values.respell(sentence))))
+        and not RETRACTION.match(following.lower())
+    ]
     if not stating:
         return _guess(not mention.search(values.respell(text)) and _has_most_words(text, wanted, prompt))
-    # An option of the prompt, or a lone word, may be used in passing. A name may be a part of a longer one.
-    name = re.escape(answer)
-    clear = [one for one in stating if not re.search(rf"{name}(?: [A-Z]|-)", one) and is_plain(one, text, prompt)]
-    stands_out = rf"\b(?:is|are|was|called|as) (?:the |an? )?(?i:{name})\W*$|(?:^|\b[a-z]+,? |[\"“(])(?=[A-Z]){name}"
-    is_sure = any(len(wanted) > 1 or re.search(stands_out, one) for one in clear)
-    return Outcome(True, unsure=not is_sure or bool(mention.search(values.respell(prompt))))
+    # An option of the prompt, or a label, may be used in passing. A name may be a part of another.
+    is_label = len(wanted) == 1 and not answer.istitle() and not _SHORT_QUESTION.fullmatch(prompt)
+    in_longer_name = rf"{re.escape(answer)}(?: [A-Z]|-)|\w [A-Z]\w+ (?!\S+ [A-Z]){re.escape(answer)}"
+    is_sure = any(not re.search(in_longer_name, one) and _is_plain(one, text, prompt, answer) for one in stating)
+    return Outcome(True, unsure=not is_sure or is_label or bool(mention.search(values.respell(prompt))))
 
 
 def _is_asserted(found: re.Match[str]) -> bool:
     before = around(found.string, *found.span())[0]
-    is_reported = found.string.startswith(">") or re.search(rf"(?:{DISTANCED.pattern})[^,;:]* (?:is|was) \Z", before)
+    is_reported = found.string.startswith(">") or re.search(rf'(?:{DISTANCED.pattern})[^,;:"]* (?:is|was) \Z', before)
     return not (is_reported or is_denied(found.string, *found.span()) or re.search(rf"{_QUALIFIER}[ -]\Z", before))
 
 

@@ -23,27 +23,21 @@ _READ = 10_000  # How many characters are read at each end of a long reply.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 _ASKS_FOR_A_BOUND = re.compile(r"(?i)\b(?:most|least|max(?:imum)?|min(?:imum)?|limits?|up to|allowed)\b")
 _BOUND = re.compile(r"(?i)\b(?:at (?:least|most)|not? (?:more|less|fewer|later|longer) than) ")
-_AFTER_A_LEAD = re.compile(r"(?s)(.*):\s+(.+)")
-_CODE = re.compile(r"```|\w\(.*\)")
-"""In a program's output, capitals matter."""
 _CUT_OFF = Outcome(None, "cut off before any final answer; raise max_tokens")
 
 
 def is_long(case: Case) -> bool:
     """Whether the reference is prose that only a judge can grade."""
     reference = _right_answers(case)[0]
-    if (
-        case.answer_pattern
-        or values.parse_data(reference) is not None
-        or not re.search(r"(?<![\\a-z])[^\W\d]{3}", reference)
-    ):
+    has_words = re.search(r"(?<![\\a-z])[^\W\d]{3}", reference)
+    if case.answer_pattern or not has_words or values.parse_data(reference) is not None:
         return False
     return len(_UNSPACED.sub(" ", reference).split()) + len(_UNSPACED.findall(reference)) / 2 > MAX_WORDS
 
 
 def check(case: Case, reply: Reply) -> Outcome:
     answers, text, is_cut = _right_answers(case), without_reasoning(reply.own_text), reply.finish == "cut_off"
-    if not case.answer_pattern and text.strip() in (case.reference, *answers):
+    if not case.answer_pattern and reply.own_text.strip() in ((case.reference or "").strip(), *answers):
         return Outcome(True, "it gives the reference")
     if len(words := case.prompt.split()) > 2:
         text = re.sub(r"\s+".join(map(re.escape, words)), "\n", text, flags=re.IGNORECASE)
@@ -89,15 +83,12 @@ def _grade(text: str, answers: list[str], prompt: str) -> Outcome:
     whole = [values.compare(text, answer) for answer in answers]
     if best := max(filter(None, whole), key=_preference, default=None):
         detail = f"the final answer is {' '.join(text[:80].split())}"
-        if best.holds and _CODE.search(prompt) and _differs_in_case(text, answers[0]):
-            return Outcome(False, detail, unsure=True)
+        if re.search(r"```|\w\(.*\)", prompt) and values.differ_in_case(text, answers[0]):
+            return Outcome(False, detail, unsure=True)  # In a program's output, capitals matter.
         return Outcome(best.holds, detail, unsure=best.unsure or (not best.holds and None in whole))
     stated = [prose.states(text if "[" in answer else without_marks(text), answer, prompt) for answer in answers]
-    if led := _AFTER_A_LEAD.fullmatch(text):
-        shares_words = len({*values.words(led[1].lower())} & {*values.words(prompt.lower())}) > 1
-        is_sure = shares_words and "\n" not in text and prose.is_plain(f"It is {text}", text, prompt)
-        found = [values.compare(led[2], answer) for answer in answers]
-        stated += [Outcome(True, unsure=one.unsure or not is_sure) for one in found if one and one.holds]
+    last = [values.compare(re.split(r":\s", text)[-1], answer) for answer in answers]  # As after "Antwort:".
+    stated += [Outcome(True, unsure=True) for one in last if one and one.holds]
     best = max(stated, key=_preference)
     # A reply may name one option's words and choose another's letter.
     unsure = best.unsure or bool(values.parse_choices(answers[0]))
@@ -107,10 +98,3 @@ def _grade(text: str, answers: list[str], prompt: str) -> Outcome:
 def _preference(outcome: Outcome) -> int:
     """Among aliases: surely right, perhaps right, perhaps wrong, surely wrong."""
     return 3 - outcome.unsure if outcome.holds else int(outcome.unsure)
-
-
-def _differs_in_case(given: str, wanted: str) -> bool:
-    given, wanted = values.unwrap(given), values.unwrap(wanted)
-    return (
-        given != wanted and given.lower() == wanted.lower() and len(wanted) > 1 and values.parse_boolean(wanted) is None
-    )

@@ -119,6 +119,11 @@ def compare(given: str, wanted: str) -> Outcome | None:
     return Outcome(False, unsure="/" in given + wanted) if are_dates else None
 
 
+def differ_in_case(given: str, wanted: str) -> bool:
+    is_text = len(wanted) > 1 and parse_boolean(wanted) is None
+    return is_text and unwrap(given) != unwrap(wanted) and unwrap(given).lower() == unwrap(wanted).lower()
+
+
 def _squeeze(text: str) -> str:
     """Without the spaces that keep no two words or numbers apart."""
     return re.sub(r"(?<!\w) +| +(?!\w)", "", text)
