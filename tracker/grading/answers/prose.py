@@ -32,7 +32,7 @@ def states(text: str, answer: str, prompt: str) -> Outcome:
     if (boolean := values.parse_boolean(answer)) is not None:
         return _states_boolean(text, boolean)
     if choices := values.parse_choices(answer):
-        return _guess(_chosen(text) == choices or (len(answer) > 1 and answer in re.findall(r"\w+", text)))
+        return _guess(chosen(text) == choices or (len(answer) > 1 and answer in re.findall(r"\w+", text)))
     if number := parse_number(answer):
         return _states_number(text, number, prompt)
     if (data := values.parse_data(answer)) is not None:
@@ -83,11 +83,13 @@ def _states_boolean(text: str, wanted: bool) -> Outcome:
     return Outcome(given == {wanted}, unsure=not (opens and len(given) == 1 and _ENGLISH.search(text)))
 
 
-def _chosen(text: str) -> frozenset[str] | None:
+def chosen(text: str) -> frozenset[str] | None:
     """The letters that open the text, or else all that it names and does not deny."""
     opening = re.match(rf"\W*({values.CHOICES})(?:[.):]|, (?=[a-z]{{2}}))(?! ?or\b)", text)
     if opening and not re.search(r"\n\W{0,9}[A-Za-z][.)]", text):
         return values.parse_choices(opening[1])
+    if re.search(r"\b[A-Z]\)? or \(?[A-Z]\b", text):
+        return None
     letters = [found for found in _LETTER.finditer(text) if not _ARTICLE_OR_PRONOUN.match(text, found.start())]
     return frozenset(found[0].upper() for found in letters if not is_denied(text, *found.span()))
 
@@ -131,7 +133,7 @@ def _states_words(text: str, answer: str, prompt: str) -> Outcome:
         and not RETRACTION.match(following.lower())
     ]
     if not stating:
-        return _guess(not mention.search(values.respell(text)) and _has_most_words(text, wanted, prompt))
+        return _guess(not mention.search(values.respell(text)) and _has_most_words(text, answer, prompt))
     # An option of the prompt, or a label, may be used in passing. A name may be a part of another.
     is_label = len(wanted) == 1 and not answer.istitle() and not _SHORT_QUESTION.fullmatch(prompt)
     in_longer_name = rf"{re.escape(answer)}(?: [A-Z]|-)|\w [A-Z]\w+ (?!\S+ [A-Z]){re.escape(answer)}"
@@ -145,14 +147,15 @@ def _is_asserted(found: re.Match[str]) -> bool:
     return not (is_reported or is_denied(found.string, *found.span()) or re.search(rf"{_QUALIFIER}[ -]\Z", before))
 
 
-def _has_most_words(text: str, wanted: list[str], prompt: str) -> bool:
+def _has_most_words(text: str, answer: str, prompt: str) -> bool:
     """Whether it has the answer reworded or shortened. No figure or qualifier may be missing, and no word replaced."""
+    wanted = values.words(values.respell(answer))
     said, asked = ({word[:5] for word in values.words(values.respell(one))} for one in (text, prompt))
     needed = [word for word in wanted if word[:5] not in asked and word not in _MINOR_WORDS]
     missing = [word for word in needed if word[:5] not in said]
     if not needed or any(re.search(rf"\d|^[ivx]+$|{_QUALIFIER}|^{values.MONTH}", word) for word in missing):
         return False
     own = said - {word[:5] for word in wanted}
-    if not own:  # Its words in another order are another answer, as in a sorted list.
-        return len(said) > 1 and 0 < len(missing) <= len(needed) / 2
+    if not own:  # A name may be shortened. A part of a label or a list is another answer.
+        return not answer.islower() and "," not in answer and len(said) > 1 and 0 < len(missing) <= len(needed) / 2
     return len(own) > 2 and len(missing) < len(needed) / 2 and needed[-1] not in missing

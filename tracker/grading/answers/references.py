@@ -82,17 +82,19 @@ def _grade(text: str, answers: list[str], prompt: str) -> Outcome:
     """As a whole value if it is one, and otherwise as prose."""
     whole = [values.compare(text, answer) for answer in answers]
     if best := max(filter(None, whole), key=_preference, default=None):
-        detail = f"the final answer is {' '.join(text[:80].split())}"
+        detail = f"the final answer is {' '.join(values.unwrap(text)[:80].split())}"
         if re.search(r"```|\w\(.*\)", prompt) and values.differ_in_case(text, answers[0]):
             return Outcome(False, detail, unsure=True)  # In a program's output, capitals matter.
         return Outcome(best.holds, detail, unsure=best.unsure or (not best.holds and None in whole))
+    if values.parse_choices(answers[0]) and prose.chosen(text):
+        answers = [
+            answer for answer in answers if values.parse_choices(answer)
+        ]  # An option's words do not overrule it.
     stated = [prose.states(text if "[" in answer else without_marks(text), answer, prompt) for answer in answers]
     last = [values.compare(re.split(r":\s", text)[-1], answer) for answer in answers]  # As after "Antwort:".
     stated += [Outcome(True, unsure=True) for one in last if one and one.holds]
     best = max(stated, key=_preference)
-    # A reply may name one option's words and choose another's letter.
-    unsure = best.unsure or bool(values.parse_choices(answers[0]))
-    return Outcome(best.holds, f"it {'gives' if best.holds else 'does not give'} the reference", unsure=unsure)
+    return Outcome(best.holds, f"it {'gives' if best.holds else 'does not give'} the reference", unsure=best.unsure)
 
 
 def _preference(outcome: Outcome) -> int:
