@@ -31,7 +31,7 @@ _BRACKETED = re.compile(r"(?<![\w\]])\[\[?(?P<bracketed>[^\[\]\n]{1,80})\]\]?(?!
 _DENIED = re.compile(
     r"(?i)(?:(?:\b(?:not|never|neither|nor|cannot|than|instead of|at least|at most|if|whether|you said)|n['’]t)"
     r"(?: (?:be|say|think|sure|it|is|it['’]s|that|equal|to|an?|option|exactly|quite|the|answer)){0,4}|[≠≤≥]| [<>]"
-    r"|\b(?:nicht|pas|niet|no es|не)|不是)"
+    r"|\b(?:no longer|except|anything but|nicht|pas|niet|no es|не)|不是)"
     r"""[ *"'(\[$]*\Z"""
 )
 _REJECTED = re.compile(r"(?i)[ *)\]]*(?:\?|(?:is|was|would be)(?: not|n['’]t| wrong| incorrect)\b)")

@@ -14,6 +14,7 @@ _ENGLISH = re.compile(r"(?i)\b(?:the|it|and|by|are|were|has|with|this|that|you|f
 _DOUBT = re.compile(
     r"n't\b|\?|\b(?:not?|never|neither|nor|cannot|than|instead|unlike|except|far from|hardly|or|but|may|might|could"
     r"|perhaps|maybe|wrong|incorrect|false|myth|mistake|misconception|once|almost|nearly|believed|thought)(?:ly|n)?\b"
+    r"|\bnear\b|\b(?:over|under|above|below) \W?\d"
 )
 _QUALIFIER = r"\b(?:not?|non|un|anti|semi|partially|partly|very|vice|deputy|far from|new|north|south|east|west)\b"
 _LIST = re.compile(r"\W*(?:(?!yes|well|the|it\b)\w+(?: \w+)?(?:,? or |,? and |, |/|\n\W*))+\w+(?: \w+)?\W*")
@@ -70,7 +71,7 @@ def pattern_of(answer: str) -> str:
     words, letter = values.words(values.respell(answer)), r"[^\W_\u3040-\u9fff]"
     pattern = r"[\W_]{0,4}(?:(?:the|an?) )?".join(map(re.escape, words)) or "(?!)"
     ending = "?" if re.match(r"\d.* [a-z]+s$", answer) else "s?" if answer.islower() else ""  # "A 30-day window".
-    return rf"(?<!{letter})(?<!\d[.:])(?<![−⁄]){pattern}{ending}(?!{letter}|[+#]|[.:⁄]\d|-free)"
+    return rf"(?<!{letter})(?<!\d[.:])(?<![−⁄€£]){pattern}{ending}(?!{letter}|[+#]|[:⁄]\d|\.\w|-free)"
 
 
 def _states_boolean(text: str, wanted: bool) -> Outcome:
@@ -84,7 +85,9 @@ def _states_boolean(text: str, wanted: bool) -> Outcome:
 
 
 def chosen(text: str) -> frozenset[str] | None:
-    """The letters that open the text, or else all that it names and does not deny."""
+    """The letters that are bold or open the text, or else all that it names and does not deny."""
+    if len(bold := re.findall(rf"\*\*({values.CHOICES})\*\*", text)) == 1:
+        return values.parse_choices(bold[0])
     opening = re.match(rf"\W*({values.CHOICES})(?:[.):]|, (?=[a-z]{{2}}))(?! ?or\b)", text)
     if opening and not re.search(r"\n\W{0,9}[A-Za-z][.)]", text):
         return values.parse_choices(opening[1])
@@ -136,7 +139,7 @@ def _states_words(text: str, answer: str, prompt: str) -> Outcome:
         return _guess(not mention.search(values.respell(text)) and _has_most_words(text, answer, prompt))
     # An option of the prompt, or a label, may be used in passing. A name may be a part of another.
     is_label = len(wanted) == 1 and not answer.istitle() and not _SHORT_QUESTION.fullmatch(prompt)
-    in_longer_name = rf"{re.escape(answer)}(?: [A-Z]|-)|\w [A-Z]\w+ (?!\S+ [A-Z]){re.escape(answer)}"
+    in_longer_name = rf"{re.escape(answer)}(?: [A-Z]|-|['’]s)|\w [A-Z]\w+ (?!\S+ [A-Z]){re.escape(answer)}"
     is_sure = any(not re.search(in_longer_name, one) and _is_plain(one, text, prompt, answer) for one in stating)
     return Outcome(True, unsure=not is_sure or is_label or bool(mention.search(values.respell(prompt))))
 

@@ -25,7 +25,9 @@ _DATES = [
     re.compile(rf"\b{MONTH}\.? (?:of )?(?=\d)(?:{_DAY})?(?:,? ?{_YEAR})?"),
 ]
 _TIME = re.compile(r"(?i)(?<![\d:.])0?(\d\d?)(?::00|(:\d\d))?\s?([ap])\.?m\b")
-_WRAPPED = re.compile(r"""(?s)```\w*\n(.*)```|(\*\*|\$\$?|["'`])((?:(?!\2).)+)\2|\\[(\[](.+)\\[)\]]""")
+_WRAPPED = re.compile(
+    r"""(?s)```\w*\n(.*)```|(\*\*|\$\$?|["'`])((?:(?!\2).)+)\2|\\[(\[](.+)\\[)\]]|\\text\{([^{}]+)\}"""
+)
 _MATHEMATICS = re.compile(r"[\\^√π=]|sqrt|\d[a-z]\b")
 _COMMANDS = r"\\(?:[dt]?frac|sqrt|pi|pm|left|right|cdot|times|div|infty|cup|circ|ln|log|sin|cos|tan|[lg]eq?|theta)"
 _SMALL_POWER = (
@@ -54,9 +56,9 @@ def _respell_date(date: re.Match[str]) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Without articles. A sign is part of its word, as in C++ and O-. CJK has a word for each character."""
+    """Without "the" or an opening "a". A sign is part of its word, as in C++ and O-. A CJK character is a word."""
     found = re.findall(r"[\u3040-\u9fff]|−?[^\W_\u3040-\u9fff]+(?:[.:⁄]\d+)*(?:[+#%]+|-(?![\w-]))?|[<>=≤≥€£]", text)
-    return [word for word in found if word not in ("the", "a", "an")] or found
+    return [word for n, word in enumerate(found) if word != "the" and (n or word not in ("a", "an"))] or found
 
 
 def unwrap(text: str) -> str:
@@ -91,14 +93,15 @@ def parse_data(text: str) -> Any:
 def is_symbolic(text: str) -> bool:
     """Whether its symbols and their order matter, as in a formula, a list of numbers or lines of output."""
     return bool(
-        re.search(r"[\\^√π=\n\[\]{}]|\w\(", text) or not re.search(r"[^\W\d]{2}|_|[\u3040-\u9fff]", respell(text))
+        re.search(r"[\\^√π=\n\[\]{}]|\w\(", text)
+        or not re.search(r"[^\W\d]{2}|_|\d °?[a-z]$|[\u3040-\u9fff]", respell(text))
     )
 
 
 def compare(given: str, wanted: str) -> Outcome | None:
     """Whether the two are the same value, or None if `given` is not plainly a value of the wanted kind."""
     given, wanted = unwrap(given), unwrap(wanted)
-    if given.split() == wanted.split():
+    if [*map(str.split, given.splitlines())] == [*map(str.split, wanted.splitlines())]:
         return Outcome(True)
     for parse in (parse_boolean, parse_choices, parse_data):
         if (expected := parse(wanted)) is not None:
@@ -109,12 +112,13 @@ def compare(given: str, wanted: str) -> Outcome | None:
         is_rounded = 1 < ratio < 1.02 and (number.value.denominator > 1 or right.value.denominator > 1)
         return Outcome(number.equals(right), unsure=is_rounded or (ratio >= 1000 and ratio % 1000 == 0))
     if _MATHEMATICS.search(f"{given} {wanted}") and (same := _is_same_formula(given, wanted)) is not None:
-        return Outcome(same, unsure=not same and "." in given + wanted)
+        return Outcome(same, unsure=not same and bool(re.search(r"[.=]", given + wanted)))
     if is_symbolic(wanted):
         return Outcome(True) if _squeeze(given) == _squeeze(wanted) and not right else None
     said, expected = respell(given), respell(wanted)
     if "".join(words(said)) == "".join(words(expected)) and "?" not in said:
-        return Outcome(True, unsure=re.findall(r"[^\w\s-]", said) != re.findall(r"[^\w\s-]", expected))
+        marks, wanted_marks = (re.findall(r"[^\w\s-]", one) for one in (said, expected))
+        return Outcome(True, unsure=marks != wanted_marks or (wanted[:1].isdigit() and differ_in_case(given, wanted)))
     are_dates = all(re.fullmatch(r"\d{4} \w{3}_\d+", one) for one in (said, expected))
     return Outcome(False, unsure="/" in given + wanted) if are_dates else None
 
