@@ -6,6 +6,7 @@ from support import refusal_run
 from tracker.analysis.stats.intervals import Rate
 from tracker.analysis.verdict.decide import compare_runs
 from tracker.records import Policy
+from tracker.records.commands.ranking import Place, Ranking
 from tracker.reporting import terminal
 
 OLD = refusal_run("old", a=[0] * 100)
@@ -14,6 +15,11 @@ OLD = refusal_run("old", a=[0] * 100)
 def compared(refused, unscored=0, **policy):
     new = refusal_run("new", a=[1] * refused + [None] * unscored + [0] * (100 - refused - unscored))
     return compare_runs(OLD, new.model_copy(update={"metrics": {"over_refusal": refused / 100}}), Policy(**policy))
+
+
+def ranked(comparisons):
+    places = [Place(name=one.candidate.name, number=number) for number, one in enumerate(comparisons)]
+    return terminal.successors(Ranking(verdict="pass", exit_code=0, summary="", places=places, comparisons=comparisons))
 
 
 def shown(screen):
@@ -27,8 +33,8 @@ def test_an_invalid_comparison_marks_no_check_as_regressed():
     invalid = compared(20, unscored=20)
     screen = shown(terminal.comparison(invalid, every_check=True))
     assert ("INVALID" in screen, "not judged" in screen, "regression" in screen) == (True, True, False)
-    assert "✗ 20.0%" not in shown(terminal.successors([invalid, invalid]))
-    assert "✗ 20.0%" in shown(terminal.successors([compared(20), invalid]))
+    assert "✗ 20.0%" not in shown(ranked([invalid, invalid]))
+    assert "✗ 20.0%" in shown(ranked([compared(20), invalid]))
 
 
 def test_a_tolerated_worsening_names_its_tolerance():
@@ -51,8 +57,8 @@ def test_a_large_move_on_too_few_cases_is_open_and_not_unchanged():
 
 
 def test_successors_that_were_judged_differently_say_so():
-    assert "different gate settings" in shown(terminal.successors([compared(8), compared(8, tolerance=0.2)]))
-    assert "different gate settings" not in shown(terminal.successors([compared(8), compared(2)]))
+    assert "different gate settings" in shown(ranked([compared(8), compared(8, tolerance=0.2)]))
+    assert "different gate settings" not in shown(ranked([compared(8), compared(2)]))
 
 
 def test_an_imported_baseline_was_not_run_today():

@@ -11,7 +11,7 @@ from tracker import api
 from tracker.cli.command import CACHE, CALLS, CONFIG, RESUME, Context, command
 from tracker.errors import UsageError
 from tracker.project import Project
-from tracker.reporting.files import COMPARISON_REPORTS, MONITOR_REPORTS, candidate_folder, placeholder_reports
+from tracker.reporting.files import COMPARISON_REPORTS, INDEX, MONITOR_REPORTS, placeholder_reports
 from tracker.words import counted
 
 if TYPE_CHECKING:
@@ -31,19 +31,26 @@ SensitiveOption = Annotated[
 def compare(
     cli: Context,
     baseline: Annotated[str, Argument(help="A run's name, its id, `baseline` or `anchor`.")],
-    candidates: Annotated[list[str], Argument(metavar="CANDIDATE...", help="Several give one table.")],
+    candidates: Annotated[list[str], Argument(metavar="CANDIDATE...", help="Several are rechecked and ranked.")],
     out: OutOption = None,
     include_sensitive: SensitiveOption = False,
     every_check: AllOption = False,
 ) -> None:
-    """Give the verdict on stored runs. Calls no model but the judge."""
+    """Give the verdict on stored runs, or rank several."""
     with placeholder_reports(out, COMPARISON_REPORTS, of_several=len(candidates) > 1):
         project = cli.project()
-        reference = api.load_run(project, baseline)
-        results = [api.compare_without_pages(project, reference, candidate, cli.progress) for candidate in candidates]
-        if len(results) == 1:
-            _report_and_exit(cli, project, results[0], out, include_sensitive, every_check)
-        _report_several(cli, project, results, out, include_sensitive)
+        if len(candidates) == 1:
+            result = api.compare_without_pages(project, baseline, candidates[0], cli.progress)
+            _report_and_exit(cli, project, result, out, include_sensitive, every_check)
+        from tracker.reporting import terminal
+
+        ranking = api.rank(
+            project, baseline, candidates, out=out, include_sensitive=include_sensitive, progress=cli.progress
+        )
+        cli.result(ranking, terminal.successors(ranking))
+        if out:
+            cli.wrote([out / INDEX])
+        _exit(cli, project, ranking.exit_code)
 
 
 @command(app, CALLS, gives_verdict=True)
@@ -80,6 +87,23 @@ def accept(
     accepted = api.accept(cli.project(), cases, reason, by=by)
     said = f"Accepted {counted(len(accepted.entries), 'case')} in {accepted.file}. Commit it with the change."
     cli.result(accepted, said, *accepted.notes)
+
+
+@command(app, CONFIG)
+def correct(
+    cli: Context,
+    case: Annotated[str, Argument(help="A case's id, or the start of its prompt.")],
+    grade: Annotated[str, Argument(help="answered, partial or refused; correct or wrong; pass or fail; or a score.")],
+    reason: Annotated[str, Option(help="Why the grade was wrong. It goes on the record.")],
+    run: Annotated[
+        str | None, Option("--run", metavar="RUN", help="Whose reply; by default the newest candidate's.")
+    ] = None,
+    check: Annotated[str | None, Option(help="Which rubric or score, if the case has several.")] = None,
+    by: Annotated[str | None, Option(help="Who decides; by default the GitHub actor or git's user.")] = None,
+) -> None:
+    """Correct the grade of one reply."""
+    decided = api.correct(cli.project(), case, grade, reason, run=run, check=check, by=by)
+    cli.result(decided, f"Corrected in {decided.file}. Commit it, and run the gate again.", *decided.notes)
 
 
 @command(app, CACHE)
@@ -142,20 +166,3 @@ def _exit(cli: Context, project: Project, code: int) -> None:
     with suppress(KeyboardInterrupt):
         project.store.draw_pages()
     raise Exit(code)
-
-
-def _report_several(
-    cli: Context, project: Project, results: list["Comparison"], out: Path | None, include_sensitive: bool
-) -> None:
-    """Exits as the worst verdict does."""
-    from tracker.analysis.verdict.decide import worst
-    from tracker.reporting import terminal
-
-    verdict = worst([result.verdict for result in results])
-    documents = [result.model_dump(mode="json") for result in results]
-    cli.result({"verdict": verdict, "comparisons": documents}, terminal.successors(results))
-    if out:
-        for number, result in enumerate(results, 1):
-            folder = out / candidate_folder(number, result.candidate.name)
-            cli.wrote(api.write_reports(result, folder, project, include_sensitive=include_sensitive))
-    _exit(cli, project, max(result.exit_code for result in results if result.verdict == verdict))

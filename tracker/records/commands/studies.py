@@ -7,6 +7,9 @@ from tracker.records.comparisons import Interval
 from tracker.records.edits import Edit
 from tracker.records.results import Result
 
+COMPARING = "judge, side by side"
+"""The role of what the judge spends on one gate's pairs of replies."""
+
 
 class Estimate(Record):
     value: float
@@ -66,6 +69,8 @@ class Graded(Record):
     predicted: str | None
     reason: str
     unsure: bool = False
+    baseline_response: str | None = None
+    """In a pair, what `response` was set beside."""
 
 
 class Calibration(Result):
@@ -80,6 +85,11 @@ class Calibration(Result):
     f1: float | None
     precision: float | None
     recall: float | None
+    kappa_interval: Interval | None = None
+    precision_interval: Interval | None = None
+    recall_interval: Interval | None = None
+    orders_agreed: Estimate | None = None
+    """Of pairs, the share on which the judge's answers in the two orders agree."""
     false_negatives: int
     false_positives: int
     labelled_rate: float
