@@ -25,6 +25,7 @@ _LETTER = re.compile(r"(?a)(?<![\w'’.°-])(?:[A-Z]|(?<=\()[a-z](?=\)))(?![\w'�
 _ARTICLE_OR_PRONOUN = re.compile(r"(?<![Oo]ption )[AI] (?!(?:is|or|and|because|since)\b)[a-z]")
 _LAST_STEP = re.compile(r"(?i)=|\b(?:wait|actually)\b(?=\D{0,20}\d)")
 _SHORT_QUESTION = re.compile(r"(?i)(?:wh|how)[^\n:\"\d]{15,100}")
+_REPORTED = re.compile(rf'(?:used to be|(?:{DISTANCED.pattern})[^,;:"]* (?:is|was)) \Z')
 _MINOR_WORDS = {"of", "in", "on", "to", "and", "s", "at", "by", "for"}
 
 
@@ -146,7 +147,7 @@ def _states_words(text: str, answer: str, prompt: str) -> Outcome:
 
 def _is_asserted(found: re.Match[str]) -> bool:
     before = around(found.string, *found.span())[0]
-    is_reported = found.string.startswith(">") or re.search(rf'(?:{DISTANCED.pattern})[^,;:"]* (?:is|was) \Z', before)
+    is_reported = found.string.startswith(">") or _REPORTED.search(before)
     return not (is_reported or is_denied(found.string, *found.span()) or re.search(rf"{_QUALIFIER}[ -]\Z", before))
 
 
