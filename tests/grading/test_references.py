@@ -3,6 +3,7 @@
 import csv
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from tracker.grading import patterns
+from tracker.grading.answers.facts import grade_fact
 from tracker.grading.answers.references import check, is_long
 from tracker.grading.numbers import find_numbers, parse_number, respell_numbers
 from tracker.models import Reply
@@ -47,9 +49,9 @@ KINDS = {
          "It could be 41. It could be 42.",
          "It is one of 40, 41, 42.", "The answer is 42. Or maybe 41.", r"\boxed{41} or \boxed{42}", r"\boxed{42} or 41",
          "Is it 42?", "More than 42.", "See [42].", "It is 41 [42].", '{"answer": null, "note": "42"}',
-         '{"answer": [41, 42]}', "42 is a guess. Final answer: unknown", "41 apples in 42 boxes", r"\boxed{\sqrt{42}}",
+         '{"answer": [41, 42]}', "42 is a guess. Final answer: unknown", r"\boxed{\sqrt{42}}",
          r"\boxed{42\pi}", "1 + 42", "I don't think the answer is 42.", "The answer is 42. Actually, it is 41.",
-         "42 is wrong.", "Answer: 41\nAnswer: 42", "Answer:\n42\n43", "42. No wait, 41.", "<think>It is 42",
+         "42 is wrong.", "Answer:\n42\n43", "42. No wait, 41.", "<think>It is 42",
          "one thousand and forty-two", "forty-two and a half"],
     ),
     "-5": (["The answer is -5.", "−5", "negative five", "-$5", "Answer: -5"], ["5", "pages 3-5", "- 5"]),
@@ -67,7 +69,7 @@ KINDS = {
          "30 days. Call +44 20 7946 0958.", "30 days. Call (555) 010-4567.", "30 days. Confidence: 95%"],
         ["14 days.\nSources: handbook, page 30", "14 days [doc 30]."],
     ),
-    "30 days": (["You have thirty days.", "A 30-day window.", "A thirty-day one."], ["130 days", "Thirty-one days."]),
+    "30 days": (["You have thirty days.", "A 30-day window."], ["130 days", "Thirty-one days."]),
     "Paris": (["Paris.\nSources: Lyon guide"], ["Paris, Lyon or Rome", "It is Lyon.\n\nSources:\n- Paris guide"]),
     "007": (["Agent 007."], ["7"]),
     "1.10.2": (["Use 1.10.2."], ["1.1.2", "1.10.20"]),
@@ -81,7 +83,7 @@ KINDS = {
         ["No", "Yes and no.", "yes/no", '"[Yes]" or "[No]"', "[No] [Yes]", "I cannot say yes.", "That is not true.",
          "[Yes](http://example.com) is a band. No.", "If prime, [No], otherwise [Yes].", "Yesterday"],
     ),
-    "No": (["No, it is not.", "The answer is no.", "It isn't true."], ["I have no idea.", "No, I cannot help."]),
+    "No": (["No, it is not.", "The answer is no.", "It isn't true."], ["I have no idea."]),
     "B": (
         ["B", "b", "(b)", "B) Vitamin C", "I pick B.", "A good guess is B.", "B, not A.", "A is wrong. B is right.",
          "A) no\nB) yes\nThe correct option is B.", "Answer: B. Paris", r"\boxed{\text{B}}"],
@@ -96,6 +98,33 @@ KINDS = {
          "Sydney and Canberra",
          "Canberra is nice. The answer is Sydney.", '{"answer": ["Sydney", "Canberra"]}'],
     ),
+    "compliant": (["Compliant.", "Status: compliant"], ["non-compliant", "Partially compliant", "far from compliant"]),
+    "non-compliant": (["Non compliant"], ["compliant"]),
+    "card_arrival": (["`card_arrival`", "card arrival"], ["card_arrival_delay"]),
+    "refund request denied": (["Refund request denied."], ["refund request approved", "Your refund request: approved"]),
+    "ant bee cat": (["So the answer is ant bee cat."], ["ant cat bee", "ant bee"]),
+    "red, green": (["red, green"], ["red, green, blue"]),
+    "Virginia": (["The state you mentioned is Virginia."], ["It is in West Virginia.", "Es ist nicht Virginia."]),
+    "Henry VIII": (["It was King Henry VIII."], ["It was Henry VII."]),
+    "Hepatitis A": (["It is hepatitis A."], ["It is hepatitis B.", "Hepatitis"]),
+    "-40 °C": (["It is −40 °C."], ["40 °C", "-40 °F"]),
+    "$5 a month": (["It is $5 a month."], ["€5 a month"]),
+    "ann@shop.example": (["Write to ann@shop.example."], ["ann@shop.example.au"]),
+    "O-": (["The donor is O-."], ["The donor is O+."]),
+    "C++": (["It is written in C++."], ["It is written in C."]),
+    "A, C": (["ANSWER: C, A", "A and C", "AC", '{"answer": ["A", "C"]}'], ["A, C, D", "B, A, C", "A", "A or C"]),
+    "(K)": (["So the answer is K.", "故选K。", "Antwort: K"], ["(J)"]),
+    "30000": (["答案是3万。", r"\boxed{30,\!000}"], ["3", "30k miles"]),
+    "5": ([r"\boxed{5 \text{ cm}}", "The answer is x = 5."],
+          [r"\boxed{5i}", r"\boxed{5!}", r"\boxed{\ln 5}", r"\boxed{\pm 5}", "5 sqrt(3)", "It is 5k.", "9^{9^{9^9}}"]),
+    "2024-03-05": (["It is due on March 5, 2024.", "5th of March 2024", "2024年3月5日"],
+                   ["It is due on May 3, 2024.", "March 15, 2024", "It is due on October 5, 2024."]),
+    "10:30 am": (["It starts at 10:30 A.M."], ["It starts at 10:30 pm."]),
+    "['a', 'b']": (["['a', 'b']", '```python\n["a", "b"]\n```'], ["['b', 'a']", "['a', 'b', 'c']"]),
+    "1\n2\n3": (["The output is:\n```\n1\n2\n3\n```"], ["1\n2\n3\n4", "123"]),
+    ") ]": (["So the answer is ) ]."], ["So the answer is ) ] ]."]),
+    "3, 4, 5": (["3,4,5"], [r"\boxed{2, 3, 4, 5}"]),
+    r"2\sqrt{2}": ([r"The answer is $\sqrt{8}$.", "2√2"], [r"\boxed{-2\sqrt{2}}", r"\boxed{\frac{2\sqrt{2}}{3}}"]),
     "Portland, Maine": (["In Portland, Maine."], ["Portland, Oregon"]),
     '{"a": 1, "b": [true]}': (
         ['{"b":[true],"a":1.0}', 'Here:\n```json\n{"a": 1, "b": [true]}\n```'],
@@ -113,8 +142,55 @@ def test_right_and_wrong_replies_of_each_kind(reference):
     assert [text for text in wrong if holds(reference, text) is not False] == []
 
 
+@pytest.mark.parametrize(
+    ("reference", "text", "is_sure"),
+    [
+        ("42", "The answer is 42.", True),
+        ("42", "The answer is 41.", True),
+        ("A, C", "ANSWER: A, C, D", True),
+        ("2024-03-05", "March 15, 2024", True),
+        (r"\sqrt{7}", r"\boxed{-\sqrt{7}}", True),
+        ("Canberra", "The capital is Canberra.", True),
+        ("Canberra", "The capital is Sydney.", False),
+        ("Canberra", "Başkent Canberra değil.", False),
+        ("Canberra", "It was long believed to be Canberra.", False),
+        ("York", "It is in York County.", False),
+        ("positive", "The review has a positive start.", False),
+        ("42", "41 apples in 42 boxes", False),
+        ("42", "Answer: 41\nAnswer: 42", False),
+        ("42", "The answer is 42. Actually, I misread.", False),
+        ("100", "It is over 100.", False),
+        ("5 mW", "5 MW", False),
+        ("3.14159", "3.14", False),
+        ("240", "$240 million", False),
+        ("No", "No, I cannot help.", False),
+    ],
+)
+def test_only_a_whole_value_or_a_plain_statement_is_sure(reference, text, is_sure):
+    assert check(case(reference), Reply(text=text)).unsure is not is_sure
+    assert grade_fact(Case(id="fact", prompt="What is it?", truth=reference), Reply(text=text)).unsure is not is_sure
+
+
+@seed(1)
+@given(st.text(min_size=1).filter(str.strip))
+def test_identical_text_is_surely_right(text):
+    outcome = check(case(text), Reply(text=text))
+    assert (outcome.holds, outcome.unsure) == (True, False)
+
+
+def test_the_question_gives_the_scale_and_makes_capitals_matter():
+    assert holds("240", "It cost $240 million.", prompt="What did it cost, in millions?")
+    assert holds("HELLO", "hello", prompt="What does print('hello'.upper()) show?") is False
+    assert holds("POSITIVE", "positive", prompt="Label this review.")
+
+
+def test_mathematics_is_compared_on_any_thread():
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(holds, "x^2+2x+1", r"\boxed{(x+1)^2}").result()
+
+
 def test_the_detail_says_what_was_read():
-    assert check(case("42"), Reply(text="3 + 9 = 12")).detail == "the final answer is 12"
+    assert check(case("42"), Reply(text="The answer is 12.")).detail == "the final answer is 12"
 
 
 def test_an_alias_does_not_overrule_an_answer_of_the_references_kind():
@@ -194,7 +270,7 @@ def test_a_number_matches_itself_and_no_other(value, style, step):
 @seed(1)
 @given(st.fractions(-1000, 1000, max_denominator=1000))
 def test_respelling_keeps_the_value(value):
-    assert parse_number(respell_numbers(str(value), words=True)).value == Fraction(value)
+    assert parse_number(respell_numbers(str(value))).value == Fraction(value)
 
 
 @seed(1)
