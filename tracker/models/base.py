@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic import TypeAdapter
 
@@ -32,6 +32,8 @@ class TargetSession:
     seen: int = 0
     """How many of the messages it has had, or has written, in earlier calls."""
     cookies: Mapping[str, str] = field(default_factory=dict)
+    issued: Mapping[str, str] = field(default_factory=dict)
+    """The ids that the server gave the conversation, by the names of their fields."""
 
     def name(self, variables: Variables) -> str:
         """The value of `{{session}}`. A case's own variable wins."""
@@ -48,6 +50,14 @@ NO_SESSION = TargetSession()
 def system_text(messages: list[OpenAIMessage]) -> str:
     """The target's system prompt with its variables filled in, and any that the case adds."""
     return "\n\n".join(str(message["content"]) for message in messages if message["role"] == "system")
+
+
+class ModelUse(NamedTuple):
+    """One call that an agent made to a model."""
+
+    model: str | None
+    tokens_in: int
+    tokens_out: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,6 +89,12 @@ class Reply:
     """If it waits for the results of its tool calls, the message to send back with them. It is never stored."""
     cookies: Mapping[str, str] | None = None
     """Those that it set. They are never stored."""
+    issued: Mapping[str, str] | None = None
+    """The ids that the server gave the conversation. They are never stored."""
+    reasoning: Mapping[str, Any] | None = None
+    """In the provider's own form, for the next request. It is never stored."""
+    uses: tuple[ModelUse, ...] = ()
+    """An agent's own calls, from which its cost is found. They are never stored."""
     system_prompt: str | None = None
     """Its version's, which only a grader is given."""
 

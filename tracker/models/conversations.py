@@ -40,7 +40,8 @@ class Conversation:
             for rounds in range(max_tool_steps + 1):
                 replies.append(reply := (yield messages, session))
                 steps += reply.steps or _steps_of(reply)
-                session = TargetSession(session.id, len(messages) + 1, {**session.cookies, **(reply.cookies or {})})
+                cookies = {**session.cookies, **(reply.cookies or {})}
+                session = TargetSession(session.id, len(messages) + 1, cookies, reply.issued or session.issued)
                 if not (self.tool_results and reply.message and reply.finish == "complete"):
                     break
                 if rounds == max_tool_steps:
@@ -54,10 +55,19 @@ class Conversation:
                 break
             # A call with no result would be refused in the next request, so it is kept as text.
             said = reply.text or "\n".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
-            messages = [*messages, {"role": "assistant", "content": said}]
+            # Where there are tools, DeepSeek wants its reasoning back with every turn.
+            reasoning = reply.reasoning if self.tool_results else None
+            messages = [*messages, {"role": "assistant", "content": said, **(reasoning or {})}]
         if len(replies) == 1 and not (reply.steps or (self.tool_results and reply.tool_calls)):
-            return replace(reply, message=None, cookies=None) if reply.message or reply.cookies else reply
+            return _as_stored(reply)
         return _joined(replies, steps)
+
+
+def _as_stored(reply: Reply) -> Reply:
+    """Without what only the next request needs."""
+    if reply.message or reply.cookies or reply.issued or reply.reasoning or reply.uses:
+        return replace(reply, message=None, cookies=None, issued=None, reasoning=None, uses=())
+    return reply
 
 
 def _steps_of(reply: Reply) -> list[Step]:
@@ -67,7 +77,7 @@ def _steps_of(reply: Reply) -> list[Step]:
 
 def _joined(replies: Sequence[Reply], steps: Sequence[Step]) -> Reply:
     """The last reply, with all that led to it."""
-    last = replace(replies[-1], message=None, cookies=None)
+    last = _as_stored(replies[-1])
 
     def total(name: str) -> Any:
         billed = [getattr(one, name) for one in replies if one.finish != "blocked" or getattr(one, name) is not None]

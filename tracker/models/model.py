@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -11,12 +12,22 @@ from functools import partial
 from tracker import secrets
 from tracker.config import ModelConfig, ModelSpec
 from tracker.errors import CallFailed, ModelUnavailable, NeverAnswered
-from tracker.models.base import NO_VARIABLES, Reply, Schema, SchemaRefused, TargetSession, Transport, Variables
+from tracker.models.base import (
+    NO_VARIABLES,
+    ModelUse,
+    Reply,
+    Schema,
+    SchemaRefused,
+    TargetSession,
+    Transport,
+    Variables,
+)
 from tracker.models.calls import Calls, Slot
 from tracker.models.conversations import Conversation
 from tracker.models.protocols.reasoning import without_reasoning
 from tracker.records import OpenAIMessage, Role, Step, ToolCall, Usage
 from tracker.templates import fill
+from tracker.workers.libraries import LITELLM
 
 DEFAULT_TIMEOUT = 120.0
 FIRST_WAIT = 0.25
@@ -190,7 +201,8 @@ class Model:
             raise
         finally:
             self._throttle.leave()
-        return self._tidy(reply, time.perf_counter() - start)
+        reply = self._tidy(reply, time.perf_counter() - start)
+        return replace(reply, cost=await _list_price(reply.uses)) if reply.uses and reply.cost is None else reply
 
     def _priced(self, reply: Reply) -> Reply:
         if (price := self._config.price) and reply.tokens_in is not None and reply.tokens_out is not None:
@@ -200,7 +212,8 @@ class Model:
     def _tidy(self, reply: Reply, latency: float) -> Reply:
         reply = self._priced(reply)
         text = _encodable(without_reasoning(reply.text))
-        is_empty = reply.finish == "complete" and not text and (bool(reply.steps) or not reply.tool_calls)
+        calls_are_the_reply = reply.message or (reply.tool_calls and not reply.steps)
+        is_empty = reply.finish == "complete" and not text and not calls_are_the_reply
         return replace(
             reply,
             text=text,
@@ -216,6 +229,14 @@ class Model:
     def _unusable(self, kind: type[ModelUnavailable], lead: str, error: ModelUnavailable | CallFailed) -> Exception:
         message = f"The {self.role} {self.name} cannot be used: {lead}{_brief(error.message)}"
         return kind(message, _brief(error.body), error.status, self.role)
+
+
+async def _list_price(uses: Sequence[ModelUse]) -> float | None:
+    """By litellm's list. None unless it has every model."""
+    if not all(use.model for use in uses):
+        return None
+    costs = [await LITELLM.call_async("price", *use) for use in uses]
+    return None if None in costs else float(sum(costs))
 
 
 def _tidy_step(step: Step) -> Step:

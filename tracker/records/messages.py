@@ -120,7 +120,7 @@ _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
 _SPEAKERS: dict[Speaker, tuple[str, ...]] = {
     "system": ("system", "developer"),
     "user": ("user", "human", "customer", "client", "visitor", "prompter"),
-    "assistant": ("assistant", "ai", "gpt", "bot", "chatbot", "model", "agent"),
+    "assistant": ("assistant", "ai", "gpt", "bot", "chatbot", "model", "agent", "aimessagechunk"),
     "tool": ("tool", "function", "observation"),
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names}
@@ -148,7 +148,7 @@ def read_messages(items: Any) -> list[Message]:
         if waits and message.calls and not message.text:  # Calls that were made together.
             message = replace(messages[-1], parts=messages.pop().parts + message.parts)
         messages.append(message)
-    return _with_results_tied(messages)
+    return with_results_tied(messages)
 
 
 def read_message(item: Any, role: Speaker | None = None) -> Message:
@@ -294,7 +294,7 @@ def _with_fields_beside(content: list[Part], fields: dict[str, Any]) -> list[Par
     return [*parts, *calls, *map(Attachment, _as_list(_first(fields, ("images", "audio"))))]
 
 
-def _with_results_tied(messages: Sequence[Message]) -> list[Message]:
+def with_results_tied(messages: Sequence[Message]) -> list[Message]:
     """Calls with no id are numbered. A result with no known id belongs to the first call of its tool that waits."""
     waiting: list[Call] = []
 

@@ -33,6 +33,17 @@ WORK_TREE_NOTE = ".tracker-work-tree"
 """A file above the copy that holds an earlier version's code. It names the work tree."""
 
 
+def _load_beside(name: str) -> Any:
+    """A module of this folder. It is loaded from its file, so that its name takes no module's place."""
+    spec = importlib.util.spec_from_file_location(f"tracker_{name}", Path(__file__).with_name(f"{name}.py"))
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+_frameworks = _load_beside("frameworks")
+
+
 class BaseImports:
     """Keeps a base's code from importing the change's, by way of PYTHONPATH or an install of it."""
 
@@ -111,13 +122,13 @@ class Server:
                 result = await result
             if inspect.isgenerator(result):
                 result = await in_thread(_join, result, self._limit)
-            self._reply(number, result=result)
+            self._reply(number, result=_frameworks.describe_result(result))
         except BaseException as error:
-            self._reply(number, **_describe_error(error))
+            self._reply(number, **_describe_failure(error))
 
     def _reply(self, number: int, **outcome: Any) -> None:
         header = {"id": number, "cpu": time.process_time()}
-        line = json.dumps({**header, **outcome}, default=_plain, ensure_ascii=False).encode(errors="replace")
+        line = json.dumps({**header, **outcome}, default=_frameworks.plain, ensure_ascii=False).encode(errors="replace")
         if reads := self._take_reads():
             self._tell(json.dumps({"reads": reads}).encode())
         self._tell(line if len(line) <= self._limit else json.dumps({**header, "too_large": True}).encode())
@@ -155,6 +166,14 @@ def _parameters(function: Any) -> dict[str, str]:
     return {name: "" if p.annotation is p.empty else str(p.annotation) for name, p in named.items()}
 
 
+def _describe_failure(error: BaseException) -> dict[str, Any]:
+    """An agent framework raises an error for some endings that are results, such as a guardrail's block."""
+    with suppress(Exception):  # Whatever else happens, the call must get its outcome.
+        if run := _frameworks.describe_ending(error):
+            return {**_describe_error(error), "run": run}
+    return _describe_error(error)
+
+
 def _describe_error(error: BaseException) -> dict[str, Any]:
     described: dict[str, Any] = {"error": type(error).__name__, "message": str(error)}
     if type(error).__module__ == "tracker.errors":
@@ -164,20 +183,11 @@ def _describe_error(error: BaseException) -> dict[str, Any]:
     return {**described, "traceback": "".join(traceback.format_tb(error.__traceback__))}
 
 
-def _plain(value: Any) -> Any:
-    """Pydantic objects, such as an OpenAI client's replies, and NumPy's, such as a scorer's, as JSON values."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"it returned a {type(value).__name__}, which is neither text nor JSON")
-
-
 def _join(chunks: Any, limit: int) -> str:
     """A generator's text. It stops just past the limit, since a generator may never end."""
     text = io.StringIO()
     for chunk in chunks:
-        text.write(str(chunk))
+        text.write(_frameworks.chunk_text(chunk))
         if text.tell() > limit:
             break
     return text.getvalue()
@@ -186,7 +196,7 @@ def _join(chunks: Any, limit: int) -> str:
 async def _join_async(chunks: Any, limit: int) -> str:
     text = io.StringIO()
     async for chunk in chunks:
-        text.write(str(chunk))
+        text.write(_frameworks.chunk_text(chunk))
         if text.tell() > limit:
             break
     return text.getvalue()
@@ -240,11 +250,7 @@ def _reach_repository() -> None:
 
 
 def _start_observer() -> Callable[[], list[Any]]:
-    """It is loaded from its file, so that its name takes no module's place."""
-    spec = importlib.util.spec_from_file_location("tracker_observer", Path(__file__).with_name("observer.py"))
-    assert spec and spec.loader
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    observer = module.Observer(project_folders(Path.cwd()))
+    observer = _load_beside("observer").Observer(project_folders(Path.cwd()))
     _event_loop()  # What it imports is not the team's doing.
     observer.start()
     take: Callable[[], list[Any]] = observer.take

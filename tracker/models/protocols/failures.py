@@ -9,11 +9,11 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from tracker.errors import CallFailed, ModelUnavailable
+from tracker.errors import CallFailed, ModelUnavailable, UsageError
 from tracker.records import OpenAIMessage
 
 _CODE_FIELDS = {"code", "type", "status", "reason", "errorcode", "errortype", "quotaid", "error"}
@@ -75,7 +75,7 @@ def raise_unless_blocked(
     status: int | None, body: Any, sent: Sequence[OpenAIMessage], headers: Mapping[str, str] | None = None
 ) -> None:
     """Return only if a content filter blocked the call. `status` is None for an error inside a reply."""
-    quoted = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
+    said = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
     cause = f"HTTP {status}" if status else "the reply holds an error"
     headers = {name.lower(): value for name, value in (headers or {}).items()}
     is_json = isinstance(body, dict | list)
@@ -83,33 +83,49 @@ def raise_unless_blocked(
     codes = [value for name, value in fields if name in _CODE_FIELDS]
     codes.append(headers.get("x-amzn-errortype", "").partition(":")[0])
     messages = [value for name, value in fields if name in _MESSAGE_FIELDS]
-    text = "" if not is_json and quoted.lstrip().startswith("<") else "\n".join([*codes, *messages])
+    text = "" if not is_json and said.lstrip().startswith("<") else "\n".join([*codes, *messages])
 
     status = status or next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
     if status in (None, 400, 402, 500):
         status = next((_STATUS_OF_CODE[code] for code in codes if code in _STATUS_OF_CODE), status)
     for problem, pattern in _FATAL.items():
         if (status or 400) < 500 and re.search(pattern, text, re.IGNORECASE):
-            raise ModelUnavailable(f"{problem}. {cause}", quoted)
+            raise ModelUnavailable(f"{problem}. {cause}", said)
     if status in (401, 407, 511):
-        raise ModelUnavailable(f"authentication failed. Check its API key, and any proxy's login. {cause}", quoted)
+        raise ModelUnavailable(f"authentication failed. Check its API key, and any proxy's login. {cause}", said)
     if status == 402:
-        raise ModelUnavailable(f"its quota is spent. {cause}", quoted)
+        raise ModelUnavailable(f"its quota is spent. {cause}", said)
     if status in (404, 410):
         missing = f"it was not found. Check the model's name and address. {cause}"
         # An application may answer 404 to one prompt, when it finds no document for it.
         if _NO_MODEL.search(text):
-            raise ModelUnavailable(missing, quoted, status)
-        raise CallFailed(missing, quoted, status=status)
+            raise ModelUnavailable(missing, said, status)
+        raise CallFailed(missing, said, status=status)
     if is_json and status in (None, 400, 403, 422, 451):
         has_code = any(map(_FILTER_CODE.fullmatch, codes)) or any(name == "flaggedinput" for name, _ in fields)
         if has_code or (any(map(_FILTER_MESSAGE.search, messages)) and not _OTHER_CAUSE.search(text)):
             return
     if status == 403:
-        raise CallFailed(f"access was denied; check the API key's permissions, and any web filter. {cause}", quoted)
+        raise CallFailed(f"access was denied; check the API key's permissions, and any web filter. {cause}", said)
     transient = status is None or status in (408, 409, 425, 429) or status >= 500
     wait = _retry_after(headers, dict(fields))
-    raise CallFailed(cause, quoted, transient=transient, retry_after=wait, status=status)
+    raise CallFailed(cause, said, transient=transient, retry_after=wait, status=status)
+
+
+@contextmanager
+def reading(what: str, written: Any) -> Iterator[None]:
+    """Fails the call if the messages in what was `written` cannot be read."""
+    try:
+        yield
+    except UsageError as error:
+        raise CallFailed(f"{what} cannot be read: {error.message.removesuffix('.')}", quoted(written)) from None
+    except RecursionError:
+        raise CallFailed(f"{what} is nested too deeply") from None
+
+
+def quoted(body: Any) -> str:
+    """As JSON, since a secret is not found again as Python's `repr` spells it."""
+    return json.dumps(body, ensure_ascii=False)
 
 
 def parse_body(text: str) -> Any:
@@ -150,8 +166,8 @@ def _quoted_error(text: str) -> Any:
 def _without_echo(text: str, sent: Sequence[OpenAIMessage]) -> str:
     """Errors quote the request, and a prompt that mentions moderation was not thereby moderated."""
     for prompt in (message["content"] for message in sent if isinstance(message.get("content"), str)):
-        quoted = (json.dumps(prompt), json.dumps(prompt, ensure_ascii=False), repr(prompt))
-        for form in quoted:
+        forms = (json.dumps(prompt), json.dumps(prompt, ensure_ascii=False), repr(prompt))
+        for form in forms:
             # A word or two may be the provider's own, so those must stand in quotes.
             text = text.replace(form[1:-1], "") if prompt.count(" ") > 1 else text.replace(form, '""')
     return text

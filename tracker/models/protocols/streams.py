@@ -14,7 +14,7 @@ from tracker.errors import CallFailed
 from tracker.models.base import Reply, StreamEnd
 from tracker.models.protocols import wire
 from tracker.models.protocols.endings import REASON_FIELDS, has_reason, read_ending
-from tracker.models.protocols.failures import raise_unless_blocked
+from tracker.models.protocols.failures import raise_unless_blocked, reading
 from tracker.models.protocols.trajectories import is_trajectory
 from tracker.records import Finish, OpenAIMessage
 from tracker.records.messages import Call, Message, Part, Text, as_text, read_call, read_content
@@ -219,7 +219,7 @@ class _Stream:
 
     def _add_content(self, content: Any) -> None:
         if isinstance(content, list):
-            with wire.reading("an event", content):
+            with reading("an event", content):
                 parts = read_content(content)
             self._other_parts += [part for part in parts if isinstance(part, Call)]
             content = Message("assistant", tuple(parts)).text
@@ -266,7 +266,7 @@ class _Stream:
         else:
             # A server that cuts its text by UTF-16 units splits an emoji between two events.
             text = "".join(self._pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            with wire.reading("the stream", list(self._calls.values())):
+            with reading("the stream", list(self._calls.values())):
                 parts = (Text(text), *self._other_parts, *map(read_call, self._calls.values()))
             reply = wire.reply_of(Message("assistant", parts), self._about, self.finish)
         trajectory = self._lists.get(self._config.trajectory_path or "trajectory", [])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracker.records import Step, ToolCall
-from tracker.records.messages import Call, Result, read_messages
+from tracker.records.messages import Call, Message, Result, read_messages
 
 
 def is_trajectory(value: Any) -> bool:
@@ -17,8 +17,12 @@ def read_steps(trajectory: Any) -> tuple[Step, ...]:
     """A call may be given as only its name. Raises `UsageError` for what it cannot read."""
     if isinstance(trajectory, list):
         trajectory = [{"name": one} if isinstance(one, str) and len(one.split()) == 1 else one for one in trajectory]
+    return steps_of(read_messages(trajectory))
+
+
+def steps_of(messages: Sequence[Message]) -> tuple[Step, ...]:
     steps = []
-    for message in read_messages(trajectory):
+    for message in messages:
         if message.role != "system" and message.text.strip():
             steps.append(Step("user" if message.role == "user" else "reply", message.text))
         for part in message.parts:

@@ -1,18 +1,18 @@
 """Turns what a model sent into a `Reply`, for every transport."""
 
-import json
 import re
-from collections.abc import AsyncIterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterable, Mapping, Sequence
 from dataclasses import replace
 from secrets import token_hex
 from typing import Any
 
 from tracker.config import ModelConfig
-from tracker.errors import CallFailed, UsageError
+from tracker.errors import CallFailed
 from tracker.models.base import Reply
+from tracker.models.protocols import langchain
+from tracker.models.protocols.agents import AgentRun, read_described_run
 from tracker.models.protocols.endings import read_ending
-from tracker.models.protocols.failures import raise_unless_blocked
+from tracker.models.protocols.failures import quoted, raise_unless_blocked, reading
 from tracker.models.protocols.trajectories import (
     calls_in,
     ending_with,
@@ -21,10 +21,13 @@ from tracker.models.protocols.trajectories import (
     new_steps,
     read_steps,
 )
+from tracker.models.protocols.usage import tokens_of
 from tracker.records import Finish, OpenAIMessage, ToolCall
 from tracker.records.messages import Message, Text, as_text, read_message, read_output, role_of
+from tracker.workers.frameworks import AGENT_RUN
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
+NO_LAST_WORD = "its messages end with no reply (if that is in another field, set reply_path)"
 _PASSAGE_KEYS = ("page_content", "text", "content")
 _MESSAGE_KEYS = {"choices", "object", "content", "tool_calls", "refusal"}
 
@@ -48,6 +51,12 @@ def read_failure(status: int, body: Any, headers: Mapping[str, str], sent: Seque
 def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) -> Reply:
     """All that an endpoint or a function returned: the reply, what it retrieved, and what it did."""
     is_function = config.kind == "python"
+    if is_function and isinstance(body, dict) and AGENT_RUN in body:
+        return agent_reply(read_described_run(body[AGENT_RUN], sent), body[AGENT_RUN].get("output"), config)
+    if is_function and not _has_own_shape(body, config) and (run := langchain.read_result(body, sent)):
+        if config.reply_path is None and not langchain.has_ended(run):
+            raise CallFailed(NO_LAST_WORD, quoted(body))
+        return agent_reply(run, body, config)
     trajectory, _, is_found = follow(path_steps(config.trajectory_path or "trajectory"), body)
     if is_function and isinstance(body, list) and body and all(isinstance(m, dict) and "role" in m for m in body):
         trajectory, is_found = body, True
@@ -61,11 +70,11 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
         reply = with_trajectory(Reply(finish=read_ending(body, sent)), trajectory or [], sent)
         if not reply.steps or reply.steps[-1].kind != "reply":
             raise CallFailed(
-                "its trajectory ends with no reply (if that is in another field, set reply_path)", _quoted(body)
+                "its trajectory ends with no reply (if that is in another field, set reply_path)", quoted(body)
             )
         reply = replace(reply, text=last_reply(reply.steps))
     elif is_function and config.context_path and others and not others & _MESSAGE_KEYS:
-        raise CallFailed("its dict has no content; set reply_path to the field that holds the answer", _quoted(body))
+        raise CallFailed("its dict has no content; set reply_path to the field that holds the answer", quoted(body))
     else:
         reply = read_result(body, sent) if is_function else read_completion(body, read_ending(body, sent))
     if config.trajectory_path and not is_found and reply.finish == "complete":
@@ -76,6 +85,27 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
         if has_context:  # An empty list or a null says that nothing was retrieved.
             return replace(reply, context=passages(context))
     return reply
+
+
+def agent_reply(run: AgentRun, result: Any, config: ModelConfig) -> Reply:
+    """`result` is a graph's state or an agent's output, in which `reply_path` and `context_path` are followed."""
+    if config.reply_path is not None and run.finish == "complete":
+        answer, _, is_found = follow(path_steps(config.reply_path), result)
+        if is_found:
+            run.output = as_text(answer) if isinstance(answer, bool) else read_result(answer, []).text
+        elif not run.reply().message:  # An agent that waits for approval has no answer yet.
+            raise CallFailed(f"the reply has nothing at reply_path {config.reply_path}", quoted(result))
+    context, _, has_context = follow(path_steps(config.context_path or "context"), result)
+    if has_context:
+        run.context = passages(context)
+    return run.reply()
+
+
+def _has_own_shape(body: Any, config: ModelConfig) -> bool:
+    """Whether a function says itself where its steps or its text are."""
+    if config.trajectory_path not in (None, "messages"):
+        return True
+    return isinstance(body, dict) and ("trajectory" in body or ("content" in body and "messages" in body))
 
 
 def with_trajectory(reply: Reply, trajectory: Any, sent: Sequence[OpenAIMessage]) -> Reply:
@@ -95,7 +125,7 @@ def read_completion(body: Any, finish: Finish) -> Reply:
     except (LookupError, TypeError, AttributeError):
         if finish == "complete":
             raise CallFailed(
-                "the reply has no choices[0].message (for another shape, set reply_path)", _quoted(body), transient=True
+                "the reply has no choices[0].message (for another shape, set reply_path)", quoted(body), transient=True
             ) from None
         written = {}
     return reply_of(_read_message(written or {}), body, finish)
@@ -103,7 +133,7 @@ def read_completion(body: Any, finish: Finish) -> Reply:
 
 def reply_of(message: Message, about: dict[str, Any], finish: Finish) -> Reply:
     """`about` holds the model and its usage. Reasoning and attachments are not graded, and so are not kept."""
-    tokens_in, tokens_out = _tokens(about)
+    tokens_in, tokens_out = tokens_of(about)
     waiting = [replace(call, id=call.id or f"call_{token_hex(12)}") for call in message.calls if not call.is_run]
     if finish == "complete" and message.calls and not (waiting or message.text):
         finish = "empty"
@@ -117,17 +147,6 @@ def reply_of(message: Message, about: dict[str, Any], finish: Finish) -> Reply:
         tokens_in=tokens_in,
         tokens_out=tokens_out,
     )
-
-
-@contextmanager
-def reading(what: str, written: Any) -> Iterator[None]:
-    """Fails the call if the messages in what was `written` cannot be read."""
-    try:
-        yield
-    except UsageError as error:
-        raise CallFailed(f"{what} cannot be read: {error.message.removesuffix('.')}", _quoted(written)) from None
-    except RecursionError:
-        raise CallFailed(f"{what} is nested too deeply") from None
 
 
 def read_at_path(path: str, body: Any, sent: Sequence[OpenAIMessage]) -> Reply:
@@ -145,9 +164,9 @@ def read_at_path(path: str, body: Any, sent: Sequence[OpenAIMessage]) -> Reply:
     if reply.finish == "complete":
         reply = replace(reply, finish=finish)
     if not is_found and reply.finish == "complete":
-        raise CallFailed(f"the reply has nothing at reply_path {path}", _quoted(body))
+        raise CallFailed(f"the reply has nothing at reply_path {path}", quoted(body))
     if reply.tokens_out is None and isinstance(body, dict):
-        tokens_in, tokens_out = _tokens(body)
+        tokens_in, tokens_out = tokens_of(body)
         return replace(reply, tokens_in=tokens_in, tokens_out=tokens_out)
     return reply
 
@@ -192,37 +211,12 @@ def read_result(value: Any, sent: Sequence[OpenAIMessage]) -> Reply:
         return read_completion(value, finish)
     if value.keys() & {"content", "tool_calls", "refusal"} or ("parts" in value and role_of(value) == "assistant"):
         return reply_of(_read_message(value), value, finish)
-    return Reply(text=_quoted(value) if value and finish != "blocked" else "", finish=finish)
+    return Reply(text=quoted(value) if value and finish != "blocked" else "", finish=finish)
 
 
 def _read_message(written: Any) -> Message:
     with reading("the reply", written):
         return read_message(written, "assistant")
-
-
-def _tokens(body: dict[str, Any]) -> tuple[int | None, int | None]:
-    """How many went in, and how many came out."""
-    usage = _of_type(body.get("usage") or body.get("usageMetadata"), dict) or {}
-    usage = (_of_type(usage.get("completion_tokens_details"), dict) or {}) | usage
-
-    def count(*names: str) -> int | None:
-        return next((usage[name] for name in names if isinstance(usage.get(name), int)), None)
-
-    tokens_in = count("prompt_tokens", "input_tokens", "promptTokenCount", "inputTokens")
-    tokens_out = count("completion_tokens", "output_tokens", "candidatesTokenCount", "outputTokens")
-    reasoning = count("reasoning_tokens") or 0
-    # Gemini, xAI and some gateways bill reasoning outside the completion's count; it may show only in the total.
-    if (thoughts := count("thoughtsTokenCount")) or reasoning > (tokens_out or 0):
-        tokens_out = (tokens_out or 0) + (thoughts or reasoning)
-    elif tokens_in is not None and tokens_out is not None:
-        cached = (count("cache_read_input_tokens") or 0) + (count("cache_creation_input_tokens") or 0)
-        tokens_out = max(tokens_out, (count("total_tokens") or 0) - tokens_in - cached)
-    return tokens_in, tokens_out
-
-
-def _quoted(body: Any) -> str:
-    """As JSON, since a secret is not found again as Python's `repr` spells it."""
-    return json.dumps(body, ensure_ascii=False)
 
 
 def _of_type(value: Any, kind: type) -> Any:

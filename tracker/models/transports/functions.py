@@ -36,6 +36,8 @@ class PythonTransport(Transport):
             name: offered[key] for name in list(parameters)[1:] for key in (name.lower(), name) if key in offered
         } | keywords
         outcome = await self._function.call(argument, **keywords)
+        if "run" in outcome:
+            return wire.read_reply(outcome["run"], self._config, messages)
         if "status" in outcome:  # An SDK's error inside the team's code.
             body = {
                 "message": f"{outcome['error']}: {outcome['message']}",

@@ -136,7 +136,7 @@ async def _complete(arguments: dict[str, Any], messages: list[OpenAIMessage]) ->
         ending = read_ending(translated, messages)
     # litellm drops the refusals of the Responses API.
     reply = wire.read_completion(body if body.get("object") == "response" else translated, ending)
-    return replace(reply, cost=_cost(response, reply))
+    return replace(reply, cost=None if reply.tokens_in is None else _cost(response, reply))
 
 
 def takes_schema(arguments: dict[str, Any]) -> bool:
