@@ -51,11 +51,7 @@ class Executor(AgentExecutor):
         raise NotImplementedError
 
 
-def a2a_routes(path, streaming):
-    card = AgentCard(name="support", capabilities=AgentCapabilities(streaming=streaming))
-    handler = DefaultRequestHandler(agent_executor=Executor(), task_store=InMemoryTaskStore(), agent_card=card)
-    return create_jsonrpc_routes(handler, path, enable_v0_3_compat=True)
-
-
-routes = [*a2a_routes("/a2a", streaming=True), *a2a_routes("/a2a-whole", streaming=False)]
-app = Starlette(routes=[Route("/ag-ui", ag_ui, methods=["POST"]), *routes])
+card = AgentCard(name="support", capabilities=AgentCapabilities(streaming=True))
+handler = DefaultRequestHandler(agent_executor=Executor(), task_store=InMemoryTaskStore(), agent_card=card)
+a2a_routes = create_jsonrpc_routes(handler, "/a2a", enable_v0_3_compat=True)
+app = Starlette(routes=[Route("/ag-ui", ag_ui, methods=["POST"]), *a2a_routes])

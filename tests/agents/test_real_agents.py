@@ -2,8 +2,11 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import agent_model
@@ -16,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 FRAMEWORKS = ["langgraph_app", "pydantic_app", "openai_agents_app"]
+PRICE = {"price": {"input": 1, "output": 1}}
 NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
@@ -112,3 +116,73 @@ def test_a_forbidden_call_blocks_and_a_rewording_passes(app, python, model, repo
         repository.commit()
         outcome = repository.tracker("gate", "--base", "main")
         assert outcome.code == exit_code, outcome
+
+
+@contextmanager
+def serving(command, folder, variables):
+    """Runs a server whose command ends with the option for its port, and gives its address."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    log = folder / "server.log"
+    with log.open("w") as output:
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = subprocess.Popen([*command, str(port)], cwd=folder, env=os.environ | variables, **pipes)
+    try:
+        deadline = time.monotonic() + 180
+        while not is_listening(port):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def check_server(block, *, counts_tokens=True, filter_ends_as="blocked"):
+    *replies, remembered = ask(block | PRICE, *CASES, ["text", "a tool call", "memory"])
+    for case, reply in zip(CASES, replies, strict=True):
+        if case == "a filter":
+            assert reply.finish == filter_ends_as
+        else:
+            check(case, reply, counts_tokens)
+    assert remembered.text == "You said: text, a tool call, memory"
+    assert len(remembered.tool_calls) == 1
+
+
+def test_the_table_over_vercels_sdk(apps, variables):
+    if not shutil.which("npm"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("npm is not on PATH")
+    subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--no-update-notifier"], cwd=apps, check=True)
+    with serving(["node", "vercel_server.mjs"], apps, variables) as address:
+        check_server({"url": address, "protocol": "vercel"})
+
+
+def test_the_table_over_ag_ui_and_a2a(python, apps, variables):
+    with serving([python, "-m", "uvicorn", "servers:app", "--port"], apps, variables) as address:
+        # pydantic-ai's adapter tells neither its tokens, nor that a filter stopped a text that had begun.
+        check_server({"url": f"{address}/ag-ui", "protocol": "ag-ui"}, counts_tokens=False, filter_ends_as="complete")
+        for method in ("SendMessage", "SendStreamingMessage", "message/send", "message/stream"):
+            block = {"url": f"{address}/a2a", "protocol": "a2a", "request": {"method": method}}
+            check_server(block, counts_tokens=False, filter_ends_as="refusal")
+
+
+def test_the_table_over_langgraphs_server(python, apps, variables):
+    with serving(
+        [python.with_name("langgraph"), "dev", "--no-browser", "--no-reload", "--port"], apps, variables
+    ) as address:
+        for path in ("runs/stream", "threads/{{session}}/runs/wait"):
+            check_server({"url": f"{address}/{path}", "protocol": "langgraph"})
+        for mode in ("updates", "messages-tuple", "messages"):
+            block = {"url": f"{address}/runs/stream", "protocol": "langgraph", "params": {"stream_mode": [mode]}}
+            check("a tool call", *ask(block | PRICE, "a tool call"))
+
+
+def test_the_table_over_adks_server(python, apps, variables):
+    command = [python.with_name("adk"), "api_server", "--session_service_uri", "memory://", "adk_apps", "--port"]
+    with serving(command, apps, variables) as address:
+        check_server({"url": f"{address}/run_sse", "protocol": "adk", "model": "support"})

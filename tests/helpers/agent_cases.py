@@ -32,14 +32,14 @@ CASES = {
 }
 
 
-def ask(block, *prompts, root=Path()):
+def ask(block, *prompts, root=Path(), tool_results=None):
     """One reply for each prompt, or for each list of turns."""
 
     async def main():
         async with open_model("target", ModelSpec.resolve(ModelConfig(retries=0, **block), root)) as target:
             conversations = ([one] if isinstance(one, str) else one for one in prompts)
             turns = ([[{"role": "user", "content": text}] for text in one] for one in conversations)
-            return [await target.converse(Conversation(one), {}) for one in turns]
+            return [await target.converse(Conversation(one, tool_results or {}), {}) for one in turns]
 
     return run_sync(main())
 

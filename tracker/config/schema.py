@@ -69,6 +69,7 @@ class ModelConfig(Settings):
     api_key: str | None = Field(default=None, repr=False)
     api_key_env: str | None = Field(default=None, pattern=r"^([A-Z_][A-Z0-9_]*|[a-z_]+)$")
     headers: dict[str, str] = Field(default={}, repr=False)
+    protocol: Literal["openai", "vercel", "ag-ui", "a2a", "langgraph", "adk", "dify"] = "openai"
     request: dict[str, Any] | None = None
     reply_path: str | None = None
     context_path: str | None = None
@@ -125,7 +126,21 @@ class ModelConfig(Settings):
         for key, kinds in _ONLY_FOR.items():
             if getattr(self, key) and self.kind not in kinds:
                 raise ValueError(f"{key} has no effect on a {self.kind} model; remove it")
+        if self.protocol != "openai":
+            self._check_protocol()
         return self
+
+    def _check_protocol(self) -> None:
+        if self.kind != "url":
+            raise ValueError("protocol needs a url")
+        unused = ["trajectory_path", "stream_end"]
+        if self.protocol != "langgraph":  # Its paths are followed in the graph's state.
+            unused += ["reply_path", "context_path"]
+        if self.protocol != "ag-ui":
+            unused.append("tools")
+        for key in unused:
+            if getattr(self, key):
+                raise ValueError(f"{key} has no effect with protocol: {self.protocol}; remove it")
 
 
 @dataclass(frozen=True)

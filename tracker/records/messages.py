@@ -115,6 +115,7 @@ _CALL_LISTS = ("tool_calls", "tool_invocations", "function_call")
 _NAME_KEYS = ("tool", "tool_name", "function", "name")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "tool_input", "input_parameters", "parameters", "params")
 _RESULT_KEYS = ("result", "output", "observation")
+_REASONING_KEYS = ("thinking_blocks", "reasoning_content", "reasoning_details", "reasoning_items")
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
 
 _SPEAKERS: dict[Speaker, tuple[str, ...]] = {
@@ -169,7 +170,11 @@ def read_message(item: Any, role: Speaker | None = None) -> Message:
         parts = _with_fields_beside(read_content(content), fields)
     if not (parts or key or (role and isinstance(item, dict))):
         raise UsageError(f"a message of the {speaker} has no content.")
-    echoed = _picked(fields, ("thinking_blocks", "reasoning_content", "reasoning_details"))
+    echoed = _picked(_fields(fields.get("provider_specific_fields")), _REASONING_KEYS) | _picked(
+        fields, _REASONING_KEYS
+    )
+    if fields.get("reasoning_content") == "":  # DeepSeek wants it back even so.
+        echoed["reasoning_content"] = ""
     return Message(speaker, tuple(parts), echoed)
 
 
@@ -246,6 +251,8 @@ def _read_part(part: Any) -> list[Part]:
             return _read_result(fields, _first(fields, ("content", *_RESULT_KEYS, "response")))
         case "attachment":
             return [Attachment(files.typed(part))]
+        case "message" if fields.get("phase") == "commentary":
+            return [Reasoning(Message("assistant", tuple(read_content(fields.get("content")))).text)]
         case "message" if role_of(part) in ("assistant", None):  # The Responses API lists these among its output.
             return read_content(fields.get("content"))
         case "bookkeeping":

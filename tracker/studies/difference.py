@@ -13,7 +13,7 @@ Block = dict[str, Any]
 
 _MODEL = (
     "model", "url", "python", "function", "interpreter", "api_base", "api_version", "api_key", "api_key_env", "headers",
-    "request", "reply_path", "context_path", "trajectory_path", "stream_end", "price",
+    "protocol", "request", "reply_path", "context_path", "trajectory_path", "stream_end", "price",
 )  # fmt: skip
 """These make sense only together."""
 _NO_EDIT = ("version", "watch", "baseline_url", "timeout", "retries", "requests_per_minute", "tokens_per_minute")

@@ -23,6 +23,10 @@ class AgentRun:
     uses: list[ModelUse | None] = field(default_factory=list)
     """One for each call of a model. None if its tokens are unknown."""
     context: tuple[str, ...] | None = None
+    cost: float | None = None
+    """If the server says it."""
+    state: dict[str, Any] | None = None
+    """A graph's, in which `reply_path` and `context_path` are followed."""
     first_token: float | None = None
     issued: dict[str, str] = field(default_factory=dict)
     """The ids that the server wants back with the next turn."""
@@ -61,6 +65,7 @@ class AgentRun:
             served_model=next((use.model for use in reversed(uses) if use.model), None),
             tokens_in=sum(use.tokens_in for use in uses) if uses else None,
             tokens_out=sum(use.tokens_out for use in uses) if uses else None,
+            cost=self.cost,
             uses=uses,
             first_token=self.first_token,
             issued=self.issued or None,

@@ -15,12 +15,20 @@ _REASONS: dict[Finish, str] = {
     "cut_off": "length max_tokens max_output_tokens max_length token_limit model_length model_context_window_exceeded "
     "pause_turn compaction continuation",
     "blocked": "content_filter content_filtered guardrail_intervened refusal sensitive error_toxic safety recitation "
-    "blocklist prohibited_content spii image_safety image_prohibited_content image_recitation",
+    "blocklist prohibited_content spii image_safety image_prohibited_content image_recitation filtered blocked "
+    "moderated moderation guardrail refused",
 }
 _FINISH_OF = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
 REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 """The first that is present counts: beside `finish_reason`, vLLM's `stop_reason` is the stop string that matched."""
-_FAILURE = re.compile(r"abort|error|fail|cancel|time.{0,2}out|interrupt|malformed|insufficient|incomplete|progress")
+_FAILURE = re.compile(
+    r"abort|error|fail|cancel|time.{0,2}out|interrupt|malformed|insufficient|incomplete|progress"
+    r"|filter|block|moderat|guardrail|safety|violat|truncat|limit|exceed|max_"
+)
+_FAILED = ("error", "failed", "failure", "timeout", "timed_out", "aborted", "incomplete")
+_FILTERED = ("filtered", "content_filter", "content_filtered", "moderated", "blocked")
+_ABOUT = ("response_metadata", "metadata", "meta", "status")
+"""Objects beside a text that may say how it ended."""
 
 
 def read_ending(body: Any, sent: Sequence[OpenAIMessage], envelopes: Sequence[Any] = ()) -> Finish:
@@ -32,13 +40,15 @@ def read_ending(body: Any, sent: Sequence[OpenAIMessage], envelopes: Sequence[An
         if error := _error(part):
             raise_unless_blocked(None, {"error": error}, sent)
             return "blocked"
+    if finish_of(str(body.get("errorCode"))) == "blocked":
+        return "blocked"
     feedback = _first(body.get("promptFeedback") or body.get("prompt_feedback"))
     if feedback.get("blockReason") or feedback.get("block_reason"):
         return "blocked"
 
     ending: Finish = "complete"
-    for reason in _reasons(body, parts):
-        finish, has_failed = _FINISH_OF.get(reason.lower()), bool(_FAILURE.search(reason.lower()))
+    for reason in _reasons(body, [*parts, *_beside(envelopes)]):
+        finish, has_failed = finish_of(reason), bool(_FAILURE.search(reason.lower()))
         # A team's own shape may have its own words for a good ending, such as `handoff`.
         if finish is None and (has_failed or is_provider_reply(body)):
             raise CallFailed(
@@ -47,14 +57,25 @@ def read_ending(body: Any, sent: Sequence[OpenAIMessage], envelopes: Sequence[An
         if finish and ending != "blocked" and finish != "complete":
             ending = finish
     for part in envelopes if ending == "complete" else ():
-        if str(part.get("status")).lower() in ("error", "failed") or part.get("success", part.get("ok")) is False:
+        status = str(_first(part.get("status")).get("state") or part.get("status")).lower().removeprefix("task_state_")
+        if status in _FILTERED or part.get("content_filtered") is True:
+            return "blocked"
+        if status in _FAILED or part.get("success", part.get("ok")) is False:
             raise_unless_blocked(None, {name: part[name] for name in ("status", "success", "ok") if name in part}, sent)
     return ending
 
 
 def has_reason(body: dict[str, Any], envelopes: Sequence[Any]) -> bool:
     """Whether it says why the reply ended."""
-    return any(_reasons(body, _parts(body, envelopes)))
+    return any(_reasons(body, [*_parts(body, envelopes), *_beside(envelopes)]))
+
+
+def finish_of(reason: str) -> Finish | None:
+    return _FINISH_OF.get(reason.lower().replace("-", "_"))
+
+
+def _beside(envelopes: Sequence[Any]) -> list[dict[str, Any]]:
+    return [one[key] for one in envelopes if isinstance(one, dict) for key in _ABOUT if isinstance(one.get(key), dict)]
 
 
 def _parts(body: dict[str, Any], envelopes: Sequence[Any]) -> list[dict[str, Any]]:
@@ -90,7 +111,12 @@ def _reasons(body: dict[str, Any], parts: Sequence[dict[str, Any]]) -> Iterator[
 
 def _error(part: dict[str, Any]) -> Any:
     """Some endpoints always send the field, and leave it blank or give it the code 0."""
-    error = part.get("error") or part.get("errors") or (part if part.get("object") == "error" else None)
+    error = (
+        part.get("error")
+        or part.get("errors")
+        or part.get("errorMessage")
+        or (part if part.get("object") == "error" else None)
+    )
     is_blank = isinstance(error, dict) and (error.get("code") == 0 or not any(error.values()))
     return None if is_blank else error
 

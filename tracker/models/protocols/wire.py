@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import AsyncIterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from secrets import token_hex
 from typing import Any
 
 from tracker.config import ModelConfig
-from tracker.errors import CallFailed
+from tracker.errors import CallFailed, UsageError
 from tracker.models.base import Reply
-from tracker.models.protocols import langchain
+from tracker.models.protocols import langchain, own_shapes
 from tracker.models.protocols.agents import AgentRun, read_described_run
 from tracker.models.protocols.endings import read_ending
 from tracker.models.protocols.failures import quoted, raise_unless_blocked, reading
+from tracker.models.protocols.sessions import issued_in
 from tracker.models.protocols.trajectories import (
     calls_in,
     ending_with,
@@ -23,7 +25,18 @@ from tracker.models.protocols.trajectories import (
 )
 from tracker.models.protocols.usage import tokens_of
 from tracker.records import Finish, OpenAIMessage, ToolCall
-from tracker.records.messages import Message, Text, as_text, read_message, read_output, role_of
+from tracker.records.messages import (
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    as_text,
+    is_parts,
+    read_content,
+    read_message,
+    read_output,
+    role_of,
+)
 from tracker.workers.frameworks import AGENT_RUN
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
@@ -60,12 +73,15 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
     trajectory, _, is_found = follow(path_steps(config.trajectory_path or "trajectory"), body)
     if is_function and isinstance(body, list) and body and all(isinstance(m, dict) and "role" in m for m in body):
         trajectory, is_found = body, True
+    if config.trajectory_path and trajectory and own_shapes.is_one_call(trajectory):
+        trajectory = [trajectory]
     has_trajectory = is_found if config.trajectory_path else is_trajectory(trajectory)
     # Any other field may be the reply, or make all of it structured output.
     others = set(body) - {"trajectory", "context"} if isinstance(body, dict) else set()
     has_only_steps = not (others & {"choices", "content", "object"} if config.trajectory_path else others)
     if config.reply_path is not None:
         reply = read_at_path(config.reply_path, body, sent)
+        reply = replace(reply, issued=issued_in(follow(path_steps(config.reply_path), body)[1]) or None)
     elif has_trajectory and has_only_steps:
         reply = with_trajectory(Reply(finish=read_ending(body, sent)), trajectory or [], sent)
         if not reply.steps or reply.steps[-1].kind != "reply":
@@ -80,11 +96,22 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
     if config.trajectory_path and not is_found and reply.finish == "complete":
         raise CallFailed(f"the reply has nothing at trajectory_path {config.trajectory_path}; for no steps, send []")
     reply = with_trajectory(reply, trajectory or [], sent) if has_trajectory else reply
+    if not (has_trajectory or reply.tool_calls) and reply.finish == "complete":
+        _raise_for_unread_call(body, config)
     if config.context_path or is_function:
         context, _, has_context = follow(path_steps(config.context_path or "context"), body)
         if has_context:  # An empty list or a null says that nothing was retrieved.
             return replace(reply, context=passages(context))
     return reply
+
+
+def _raise_for_unread_call(body: Any, config: ModelConfig) -> None:
+    """A call that was left out would pass `not_tool_call`. What is in the answer itself is structured output."""
+    if not isinstance(body, dict | list) or (config.reply_path is None and "content" not in body):
+        return
+    paths = (config.reply_path or "content", config.context_path or "context")
+    if own_shapes.holds_a_call(body, [follow(path_steps(path), body)[0] for path in paths]):
+        raise own_shapes.cannot_read("a tool call", quoted(body), own_shapes.USE_TRAJECTORY_PATH)
 
 
 def agent_reply(run: AgentRun, result: Any, config: ModelConfig) -> Reply:
@@ -124,9 +151,8 @@ def read_completion(body: Any, finish: Finish) -> Reply:
         written = {"content": body["output"]} if body.get("object") == "response" else body["choices"][0].get("message")
     except (LookupError, TypeError, AttributeError):
         if finish == "complete":
-            raise CallFailed(
-                "the reply has no choices[0].message (for another shape, set reply_path)", quoted(body), transient=True
-            ) from None
+            mend = own_shapes.advice(quoted(body)) or "for another shape, set reply_path"
+            raise CallFailed(f"the reply has no choices[0].message ({mend})", quoted(body), transient=True) from None
         written = {}
     return reply_of(_read_message(written or {}), body, finish)
 
@@ -142,6 +168,7 @@ def reply_of(message: Message, about: dict[str, Any], finish: Finish) -> Reply:
         finish="refusal" if message.is_refusal else finish,
         tool_calls=tuple(ToolCall(call.name, call.arguments) for call in message.calls),
         message=replace(message, parts=(Text(message.text), *waiting)).as_openai()[0] if waiting else None,
+        reasoning=message.echoed or None,
         served_model=_of_type(about.get("model"), str),
         served_fingerprint=_of_type(about.get("system_fingerprint"), str),
         tokens_in=tokens_in,
@@ -151,8 +178,10 @@ def reply_of(message: Message, about: dict[str, Any], finish: Finish) -> Reply:
 
 def read_at_path(path: str, body: Any, sent: Sequence[OpenAIMessage]) -> Reply:
     """The reply at `data.replies.0.text` or `$.data.replies[0].text`, unless the fields around it say otherwise."""
-    node, envelopes, is_found = follow(path_steps(path), body)
+    node, envelopes, is_found = follow_to_parts(path_steps(path), body)
     finish, reply = read_ending(body, sent, envelopes), read_result(node, sent)
+    if reply.text and finish == "complete" and own_shapes.is_no_answer(envelopes):
+        raise own_shapes.cannot_read("other text than the answer at its path", quoted(body), "Mend reply_path")
     around = {key: value for one in envelopes if isinstance(one, dict) for key, value in one.items() if value}
     if isinstance(around.get("tool_calls"), list):  # A team's own field of that name may hold a count.
         beside = reply_of(_read_message(around | {"content": reply.text, "refusal": None}), {}, "complete")
@@ -195,6 +224,22 @@ def follow(path: Sequence[str], body: Any) -> tuple[Any, list[Any], bool]:
     except (LookupError, ValueError, TypeError):
         return None, envelopes, False
     return node, envelopes, True
+
+
+def follow_to_parts(path: Sequence[str], body: Any) -> tuple[Any, list[Any], bool]:
+    """As `follow`, but a path into a message's parts gives them all: one may be reasoning, and another a call."""
+    node, envelopes, is_found = follow(path, body)
+    for depth, parts in enumerate(envelopes[1:], 1):
+        if path[depth - 1] in ("content", "parts", "output") and parts and is_parts(parts):
+            with suppress(UsageError):  # It is a list of the team's own.
+                texts = _texts_in(read_content(parts))
+                if not is_found or as_text(node) in "".join(texts):
+                    return {"content": parts}, envelopes[:depth], True
+    return node, envelopes, is_found
+
+
+def _texts_in(parts: Sequence[Part]) -> list[str]:
+    return [part.text for part in parts if isinstance(part, Text | Reasoning)]
 
 
 def read_result(value: Any, sent: Sequence[OpenAIMessage]) -> Reply:

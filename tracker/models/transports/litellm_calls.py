@@ -136,6 +136,9 @@ async def _complete(arguments: dict[str, Any], messages: list[OpenAIMessage]) ->
         ending = read_ending(translated, messages)
     # litellm drops the refusals of the Responses API.
     reply = wire.read_completion(body if body.get("object") == "response" else translated, ending)
+    if body.get("object") == "response" and reply.message:  # Its reasoning items go back in litellm's own form.
+        reasoning = wire.read_completion(translated, ending).reasoning or {}
+        reply = replace(reply, message={**reply.message, **reasoning})
     return replace(reply, cost=None if reply.tokens_in is None else _cost(response, reply))
 
 
