@@ -159,5 +159,11 @@ def dify(turns):
 
 
 WRITERS = {
-    "vercel": vercel, "vercel 4": vercel_4, "ag-ui": ag_ui, "a2a": a2a, "langgraph": langgraph, "adk": adk, "dify": dify,
-}  # fmt: skip
+    "vercel": vercel,
+    "vercel 4": vercel_4,
+    "ag-ui": ag_ui,
+    "a2a": a2a,
+    "langgraph": langgraph,
+    "adk": adk,
+    "dify": dify,
+}

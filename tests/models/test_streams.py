@@ -181,6 +181,7 @@ def test_whole_json_is_no_stream():
 
 @given(st.lists(st.text(), min_size=2, max_size=5), st.integers(1, 9), st.sampled_from(["data: {}\r\n\r\n", "{}\n"]))
 def test_how_the_bytes_are_split_does_not_matter(tokens, size, frame):
+    tokens = [f"{number}{token}" for number, token in enumerate(tokens)]  # So that none repeats the text so far.
     body = "".join(frame.format(json.dumps({"token": token}, ensure_ascii=False)) for token in tokens).encode()
     assert read([body[n : n + size] for n in range(0, len(body), size)], "token").text == "".join(tokens)
 

@@ -18,7 +18,7 @@ def read_result(value: Any, sent: Sequence[OpenAIMessage]) -> AgentRun | None:
     """None for what is none of LangChain's results."""
     if _is_own_message(value):
         return read_state({"messages": [value]}, sent)
-    if isinstance(value, list) and value and all(map(_is_own_message, value)):
+    if isinstance(value, list) and any(map(_is_own_message, value)):
         return read_state({"messages": value}, sent)
     if not isinstance(value, dict):
         return None
