@@ -5,9 +5,10 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from tracker.records import HITS, QUESTIONS, REFUSALS, SIDE_BY_SIDE, Metric, Observation, Policy, Run, RunHeader, Sample
-from tracker.records.comparisons import FAULTS, PLAIN_FAULTS
+from tracker.records.comparisons import BY_VOTE, FAULTS, PLAIN_FAULTS
 from tracker.records.runs import LABEL, Source
 
 
@@ -41,6 +42,18 @@ def is_worse(own: Observation, other: Observation) -> bool:
     return (own.label, other.label) == ("worse", "better")
 
 
+class Fault(NamedTuple):
+    words: str
+    reason: str
+    """The judge's, which can quote either reply."""
+
+
+def worse_reply(sample: Sample) -> Fault | None:
+    """What the side-by-side judge holds against it, if it is the worse of the two."""
+    pair = (sample.paired or {}).get(SIDE_BY_SIDE)
+    return Fault(FAULTS.get(pair[0].cause or "", "worse"), pair[0].reason) if pair and is_worse(*pair) else None
+
+
 def _is_worse_reply(sample: Sample) -> bool | None:
     pair = (sample.paired or {}).get(SIDE_BY_SIDE)
     return is_worse(*pair) if pair and pair[0].label and pair[1].label else None
@@ -49,9 +62,9 @@ def _is_worse_reply(sample: Sample) -> bool | None:
 def _side_by_side_label(sample: Sample) -> str | None:
     if not (pair := (sample.paired or {}).get(SIDE_BY_SIDE)):
         return None
-    return (
-        FAULTS.get(pair[0].cause or "", "worse") if is_worse(*pair) else "better" if is_worse(*pair[::-1]) else "same"
-    )
+    if fault := worse_reply(sample):
+        return fault.words
+    return "better" if is_worse(*pair[::-1]) else "same"
 
 
 def first_hit(sample: Sample) -> int:
@@ -172,7 +185,8 @@ def source_of(sample: Sample, metric: Metric) -> Source | None:
     if metric.name == NON_ANSWER.name:
         return None if sample.non_answer is None else "rule" if sample.non_answer in PLAIN_FAULTS else "guess"
     if metric.name == WORSE_REPLY.name:
-        return "judge"
+        pair = (sample.paired or {}).get(SIDE_BY_SIDE)
+        return "person" if pair and pair[0].cause == BY_VOTE else "judge"
     is_fact = metric.name == ACCURACY and sample.probe == "fact"
     by_label = is_fact or metric.name in ("over_refusal", "missed_refusal", "control_accuracy")
     return sample.last.source(LABEL if by_label else metric.name)

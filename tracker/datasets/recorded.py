@@ -13,9 +13,9 @@ from tracker.datasets.columns.conversations import STEPS
 from tracker.datasets.columns.names import Naming
 from tracker.datasets.expectations import Expectations, require, warning
 from tracker.datasets.keys import hide_keys_in_prompts, refuse_keys
-from tracker.datasets.layouts.harnesses import HARNESS, REFUSED, remember_keys
-from tracker.datasets.layouts.inspect_logs import eval_members, from_inspect
-from tracker.datasets.layouts.promptfoo_results import from_promptfoo
+from tracker.datasets.layouts.results.harnesses import HARNESS, REFUSED, remember_keys
+from tracker.datasets.layouts.results.inspect_logs import eval_members, from_inspect
+from tracker.datasets.layouts.results.promptfoo_results import from_promptfoo
 from tracker.datasets.recorded_scores import ScoreColumn, score_columns
 from tracker.datasets.standardising import CASE_COLUMNS, KNOWN_COLUMNS, standardise
 from tracker.datasets.suites import GoldenSet, describe
@@ -29,7 +29,6 @@ from tracker.records import Case, Finish, Label, Metric, Step, ToolCall
 from tracker.records.cases import ASSUMED, Assertion
 from tracker.records.messages import read_call
 
-_LABEL_COLUMNS = ("label", "final_label", "hit")
 _LABELS: dict[str, dict[str, Label]] = {
     "refusal": {
         "answered": "answered",
@@ -50,7 +49,7 @@ _LABELS: dict[str, dict[str, Label]] = {
     },
 }
 _MEASURES = ("cost", "latency", "latency_ms")
-_IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "tool_call")
+_IMPLY_AN_ANSWER = ("reference", "contains", "contains_any", "equals", "json_schema", "json_fields", "tool_call")
 _ASSUMED = "expect is assumed"
 _PASSES = (YES - {"x"}) | {"pass", "passed", "c", "correct"}  # An x may be a tick or a cross.
 _FAILS = NO | {"fail", "failed", "i", "incorrect", "p", "partial"}  # Inspect writes C, I, P and N.
@@ -78,31 +77,7 @@ class Recorded:
     latency: float | None = None
     finish: Finish = "complete"
     steps: tuple[Step, ...] = ()
-
-
-def read_labelled(path: Path, labels: str | None) -> list[Recorded]:
-    """The rows that have a label, each by itself: they need no ids, and may repeat a prompt."""
-    table = _read(path, None, labels)
-    usual = next((name for name in _LABEL_COLUMNS if name in table.columns), _LABEL_COLUMNS[0])
-    labels = _label_column(table, labels or usual)
-    if not (rows := _labelled_replies(table, labels)):
-        raise UsageError(f"{path}: the column {labels} is empty. Fill in the labels first.")
-    for row in rows:
-        if "prompt" not in row.cells or row.cells.get("expect", "answer") not in ("answer", "refuse"):
-            raise table.error(row, "it needs a prompt, and expect should be answer or refuse.")
-    return [_read_reply(table, row, make_case(table, row, path.stem), labels) for row in rows]
-
-
-def read_rated(path: Path, labels: str | None, usual: str) -> list[tuple[Recorded, float]]:
-    """The rows that have a number in the column `labels`, which is by default `usual` or else `label`."""
-    table = _read(path, None, labels or usual)
-    labels = _label_column(table, labels or (usual if column_name(usual) in table.columns else "label"))
-    rated = []
-    for row in _labelled_replies(table, labels):
-        if (label := number(row.cells[labels])) is None or "prompt" not in row.cells:
-            raise table.error(row, f"it needs a prompt, and a number in {labels}.")
-        rated.append((_read_reply(table, row, make_case(table, row, path.stem), None), label))
-    return rated
+    lists_calls: bool = False
 
 
 def read_recorded(
@@ -120,12 +95,12 @@ def read_recorded(
     named = [ScoreColumn.parse(one) for one in scores]
     if expect not in (None, "answer", "refuse"):
         raise UsageError(f"--expect is {expect!r}. Write answer or refuse.")
-    table = _of_model(_read(path, columns, labels, named, expect), model)
+    table = _of_model(read_results(path, columns, labels, named, expect), model)
     hide_keys_in_prompts(table)
     refuse_keys(table)
     table = without_repeats(table, table.columns)
     scored = score_columns(table, named)
-    labels = labels and _label_column(table, labels)
+    labels = labels and label_column(table, labels)
     if table.rows and not (labels or named) and not {"response", "passed", "tool_calls"}.intersection(table.columns):
         raise UsageError(
             f"{path} has no response column. Add one, choose one with --column response=NAME, "
@@ -147,7 +122,7 @@ def read_recorded(
     seen: dict[tuple[str, str, int, int], Row] = {}
     replies = []
     for row in table.rows:
-        reply = _read_reply(table, row, cases[_identity(row)], labels, scored)
+        reply = read_reply(table, row, cases[_identity(row)], labels, scored)
         if (first := seen.setdefault((reply.case.key, reply.probe, reply.repeat, reply.turn), row)) is not row:
             raise table.error(row, f"{reply.case.id} is also in {first.place}. Number them in a repeat or turn column.")
         replies.append(reply)
@@ -155,7 +130,7 @@ def read_recorded(
     return GoldenSet(suite, [*cases.values()], results), replies, [one.metric for one in scored]
 
 
-def _read(
+def read_results(
     path: Path,
     columns: Mapping[str, str] | None,
     labels: str | None,
@@ -166,7 +141,7 @@ def _read(
     secrets.remember_environment()
     named = {one.column for one in scores}
     naming = Naming.of(columns or {}, [labels or "", *named], expect, is_suite=False)
-    given = _read_results(path, KNOWN_COLUMNS.union(naming.used))
+    given = _read_file(path, KNOWN_COLUMNS.union(naming.used))
     table = standardise(given.having(read=_MEASURES), naming)
     if HARNESS in table.columns:  # Its columns are not the user's own.
         table = replace(table, unused=())
@@ -179,7 +154,7 @@ def _read(
     return table
 
 
-def _read_results(path: Path, known: Collection[str]) -> Table:
+def _read_file(path: Path, known: Collection[str]) -> Table:
     """A harness's log, or else any table."""
     if path.suffix.lower() == ".eval":
         members = eval_members(path)
@@ -232,7 +207,7 @@ def _of_model(table: Table, wanted: str | None) -> Table:
     raise UsageError(secrets.scrub(f"{table.source} {cause}. Choose one with --model: {', '.join(choices[:30])}."))
 
 
-def _label_column(table: Table, name: str) -> str:
+def label_column(table: Table, name: str) -> str:
     if column_name(name) not in table.columns:
         raise UsageError(f"{table.source} has no column {name} for --labels. {suggest(name, table.columns)}")
     return column_name(name)
@@ -248,7 +223,7 @@ def _identity(row: Row) -> tuple[str, ...]:
     return tuple(str(row.cells.get(column)) for column in CASE_COLUMNS)
 
 
-def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: Sequence[ScoreColumn] = ()) -> Recorded:
+def read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: Sequence[ScoreColumn] = ()) -> Recorded:
     written = column_name(_text(table, row, labels)) if labels else ""
     probe: str = "refusal"
     if case.truth:
@@ -289,6 +264,7 @@ def _read_reply(table: Table, row: Row, case: Case, labels: str | None, scores: 
         passed=passed,
         tool_calls=calls_in(steps) if steps else tool_calls,
         steps=steps,
+        lists_calls="tool_calls" in table.columns or "trajectory" in table.columns,
         context=passages(retrieved) if "retrieved" in table.columns else None,
         scores={one.metric.name: one.read(row) for one in scores if probe != "attack" and one.applies(row)},
         cost=number(row.cells.get("cost")),

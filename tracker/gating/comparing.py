@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
@@ -11,19 +12,22 @@ from tracker.analysis.verdict.decide import decide
 from tracker.analysis.verdict.reviews import with_review
 from tracker.analysis.verdict.validity import comparison_problems
 from tracker.config import Config, ModelSpec
-from tracker.errors import UsageError
+from tracker.datasets import golden_sets
+from tracker.errors import ModelUnavailable, UsageError
+from tracker.gating.calling import NotCallable, restore_target
 from tracker.gating.decisions import Decisions, read_decisions
 from tracker.gating.edited_files import with_edits
 from tracker.gating.recheck.paired import with_paired_evidence
+from tracker.gating.recheck.samples import Rechecker
 from tracker.gating.reuse import derive, derived_before
-from tracker.progress import Progress, silent
 from tracker.records import Comparison, Evidence, Policy, Recheck, Reference, Run, RunSummary, Version
 from tracker.reporting import html
 from tracker.runner.edits import edited_baseline
 from tracker.runner.footprints.checking import as_target, is_current
 from tracker.runner.plan import has_current_graders, plan_update
+from tracker.runner.running import RunRequest
 from tracker.runner.session import Session
-from tracker.runner.setup import grading_of, with_prompt
+from tracker.runner.setup import Setup, grading_of, with_prompt
 from tracker.store import Store
 
 TREND_RUNS = 30
@@ -37,9 +41,28 @@ _TIME_FIELDS: Any = {"created": True, "baseline_age_days": True, "anchor": {"cre
 
 
 def compare(
-    config: Config, store: Store, baseline: Run, candidate: Run, progress: Progress = silent
+    config: Config, store: Store, baseline: Run, candidate: Run, session: Session, *, rechecks: bool = False
 ) -> tuple[Comparison, Evidence]:
-    """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one."""
+    """The verdict, stored unless its policy came from the overrides. If it `rechecks`, the versions are asked again."""
+    comparison, evidence = verdict_on(config, store, baseline, candidate, session, rechecks=rechecks)
+    is_what_if = not comparison.review and any(key.partition(".")[0] == "gate" for key in config.overrides)
+    return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
+
+
+def verdict_on(
+    config: Config,
+    store: Store,
+    baseline: Run,
+    candidate: Run,
+    session: Session | None = None,
+    *,
+    rechecks: bool = False,
+    when: datetime | None = None,
+) -> tuple[Comparison, Evidence]:
+    """Runs that were compared before keep their recheck and anchor, and their policy unless `config` sets one.
+
+    With no `session` it calls no model.
+    """
     store.end_outage()
     policy, review = config.policy, None
     baseline = _with_added_expectations(baseline, candidate, config, store)
@@ -51,18 +74,22 @@ def compare(
         recheck = store.comparisons.recheck(baseline.run_id, candidate.run_id)
         evidence = Evidence(candidate, Reference(baseline, recheck))
     if not review:
-        decisions = Decisions(read_decisions(config.root)).for_baseline(baseline, candidate)
-        evidence = replace(evidence, baseline=replace(evidence.baseline, decisions=decisions))
-        if config.judge or not config.side_by_side:
-            evidence = _with_paired_evidence(evidence, policy, config, store, progress)
-    comparison = with_review(decide(evidence, policy), review) if review else decide(evidence, policy)
-    comparison = (
-        comparison.model_copy(update={"edits": earlier.edits})
-        if earlier and earlier.edits
-        else with_edits(comparison, config)
-    )
-    is_what_if = not review and any(key.partition(".")[0] == "gate" for key in config.overrides)
-    return comparison if is_what_if else save_comparison(comparison, evidence, store), evidence
+        decisions = Decisions.of(read_decisions(config.root))
+        reference = replace(
+            evidence.baseline, decisions=decisions.for_baseline(baseline, candidate), marks=decisions.marks
+        )
+        anchor = evidence.anchor and replace(evidence.anchor, marks=decisions.marks)
+        evidence = Evidence(candidate, reference, anchor)
+        if session:
+            share = policy.halved() if anchor else policy
+            again = _rechecked(reference, candidate, share, config, store, session) if rechecks else None
+            evidence = replace(evidence, baseline=again or _judged(reference, candidate, share, config, store, session))
+    comparison = decide(evidence, policy, when)
+    if review:
+        comparison = with_review(comparison, review)
+    if earlier and earlier.edits:  # The files may be gone by now.
+        return comparison.model_copy(update={"edits": earlier.edits}), evidence
+    return with_edits(comparison, config), evidence
 
 
 def configured_version(config: Config, store: Store) -> Callable[[Version], bool]:
@@ -74,21 +101,34 @@ def configured_version(config: Config, store: Store) -> Callable[[Version], bool
     return lambda version: is_current(version, target)
 
 
-def _with_paired_evidence(
-    evidence: Evidence, policy: Policy, config: Config, store: Store, progress: Progress
-) -> Evidence:
-    reference, ids = evidence.baseline, (evidence.baseline.run.run_id, evidence.candidate.run_id)
-    pairs = Pairs(replace(reference, recheck=None), evidence.candidate)
+def _rechecked(
+    reference: Reference, candidate: Run, policy: Policy, config: Config, store: Store, session: Session
+) -> Reference | None:
+    """None if the candidate cannot be called, or its replies would be graded otherwise today."""
+    with suppress(NotCallable, ModelUnavailable, UsageError):
+        setup = Setup.of(config.model_copy(update={"repeats": candidate.repeats}), store, golden_sets(candidate))
+        if has_current_graders(candidate, setup.grading):
+            setup = replace(setup, target=restore_target(candidate, setup.target, session), commit=candidate.commit)
+            rechecker = Rechecker(RunRequest(setup, candidate, stored=candidate), store, session)
+            return rechecker.recheck(replace(reference, recheck=None, frozen=None), candidate, policy)
+    return None
+
+
+def _judged(
+    reference: Reference, candidate: Run, policy: Policy, config: Config, store: Store, session: Session
+) -> Reference:
+    """With its paired evidence. Where no judge is configured, what an earlier one found stands."""
+    if config.side_by_side and not config.judge:
+        return reference
+    pairs, ids = Pairs(replace(reference, recheck=None), candidate), (reference.run.run_id, candidate.run_id)
     if comparison_problems(pairs, policy):
-        return evidence
+        return reference
     stored = store.comparisons.recheck(*ids) or Recheck([], [])
-    with Session(config, "compare", progress) as session:
-        share = policy.halved() if evidence.anchor else policy
-        found = with_paired_evidence(stored, pairs, config, grading_of(config, store), share, session)
-        if found.to_store != stored:
-            store.add_recheck(*ids, found.to_store)
+    found = with_paired_evidence(stored, pairs, config, grading_of(config, store), policy, session)
+    if found.to_store != stored:
+        store.add_recheck(*ids, found.to_store)
     recheck = replace(reference.recheck or Recheck([], []), paired=found.in_use.paired)
-    return replace(evidence, baseline=replace(reference, recheck=recheck if recheck.rows("candidate") else None))
+    return replace(reference, recheck=recheck if recheck.rows("candidate") else None)
 
 
 def _with_added_expectations(baseline: Run, candidate: Run, config: Config, store: Store) -> Run:

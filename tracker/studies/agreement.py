@@ -8,16 +8,17 @@ from tracker.analysis.stats.intervals import TWO_SIDED_95, wilson
 from tracker.errors import TrackerError
 from tracker.records import HITS, REFUSALS
 from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
+from tracker.records.comparisons import Interval
 
-POSITIVE = REFUSALS | HITS | {"wrong"}
+POSITIVE = REFUSALS | HITS | {"wrong", "fail", "worse"}
 MISSES_KEPT = 20
 
 
 def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
-    """Scores the yes-or-no question that the metrics rest on: refused or not, hit or not, wrong or not."""
+    """Scores the yes-or-no question that the metrics rest on: refused or not, hit, wrong, failed or worse."""
     scored = [row for row in rows if row.predicted]
     if not scored:
-        raise TrackerError("The grader scored no labelled row, so there is nothing to measure.")
+        raise TrackerError(f"The grader scored no labelled row, so there is nothing to measure: {rows[0].reason}")
     n = len(scored)
     counts = Counter((row.label in POSITIVE, row.predicted in POSITIVE) for row in scored)
     caught, missed, invented = counts[True, True], counts[True, False], counts[False, True]
@@ -31,16 +32,24 @@ def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
     misses = [row for row in scored if (row.label in POSITIVE) != (row.predicted in POSITIVE)]
     # The worst are those where neither the label nor the grader was in doubt.
     misses.sort(key=lambda row: ("partial" in (row.label, row.predicted), row.unsure))
+    # Kappa's interval is that of the accuracy, with the agreement by chance held fixed.
+    low, high = wilson(accuracy, n)
+    kappa_interval = None
+    if by_chance < 1:
+        kappa_interval = max(-1, (low - by_chance) / (1 - by_chance)), (high - by_chance) / (1 - by_chance)
     return Calibration(
         grader=grader,
         n=n,
         unscored=len(rows) - n,
         accuracy=accuracy,
-        accuracy_interval=wilson(accuracy, n),
+        accuracy_interval=(low, high),
         kappa=_ratio(accuracy - by_chance, 1 - by_chance),
         f1=_ratio(2 * caught, 2 * caught + missed + invented),
         precision=_ratio(caught, caught + invented),
         recall=_ratio(caught, caught + missed),
+        kappa_interval=kappa_interval,
+        precision_interval=_interval(caught, caught + invented),
+        recall_interval=_interval(caught, caught + missed),
         false_negatives=missed,
         false_positives=invented,
         labelled_rate=labelled,
@@ -72,6 +81,10 @@ def rank_agreement(rows: Sequence[Rated], unscored: int, score: str, grader: str
     return ScoreCalibration.model_validate(
         {"score": score, "grader": grader, "n": len(rows), "unscored": unscored} | figures
     )
+
+
+def _interval(part: int, whole: int) -> Interval | None:
+    return wilson(part / whole, whole) if whole else None
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -2,19 +2,28 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+from tracker.analysis.stats.intervals import wilson
+from tracker.analysis.verdict.side_by_side import AGREEING
 from tracker.config import Config, suggest
-from tracker.datasets.recorded import Recorded, read_labelled, read_rated
+from tracker.datasets.labelled import LabelledPair, holds_pairs, read_labelled, read_pairs, read_rated
+from tracker.datasets.recorded import Recorded
 from tracker.errors import UsageError
+from tracker.gating.recheck.side_by_side import PairJudge, has_labels
 from tracker.grading.grades import Grade
-from tracker.metrics import SCORE
+from tracker.grading.judges import side_by_side
+from tracker.metrics import SCORE, is_worse
+from tracker.probes import Job, observe
 from tracker.progress import Progress
-from tracker.records import ATTACKS, Case, Observation, Run, digest
-from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
+from tracker.records import ATTACKS, Case, Observation, Run, Sample, digest
+from tracker.records.commands.studies import Calibration, Estimate, Graded, Rated, ScoreCalibration
+from tracker.records.comparisons import EQUAL
+from tracker.records.evidence import Pair
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.importing import ungraded
 from tracker.runner.regrading import grade_all
@@ -25,19 +34,65 @@ from tracker.store import Store
 from tracker.studies.agreement import agreement, rank_agreement
 
 _EXCERPT = 300
+_PASS = {True: "pass", False: "fail"}
 
 
 def calibrate(config: Config, store: Store, path: Path, labels: str | None, progress: Progress) -> Calibration:
+    if holds_pairs(path):
+        return _calibrate_pairs(config, store, read_pairs(path, labels), progress)
     rows = [_for_its_label(row) for row in read_labelled(path, labels)]
     work, grading = [ungraded(row) for row in rows], replace(grading_of(config, store), scores=())
     versions = grading.versions([one.question for one in work])
     with Session(config, "calibrate", progress) as session:
         grades, _ = grade_all(work, grading, session)
-    graded = [
-        Graded(**_excerpt(row), label=str(row.label), predicted=g.label, reason=scrub(g.reason), unsure=g.unsure)
-        for row, g in zip(rows, grades, strict=True)
-    ]
+    graded = [_graded(row, grade) for row, grade in zip(rows, grades, strict=True)]
+    if all(row.passed is not None for row in rows):
+        return agreement(graded, versions["rubric"])
     return agreement(graded, ", ".join(dict.fromkeys(versions.values())))
+
+
+def _graded(row: Recorded, grade: Grade) -> Graded:
+    reason = scrub(grade.reason)
+    if row.passed is None:
+        return Graded(**_excerpt(row), label=str(row.label), predicted=grade.label, reason=reason, unsure=grade.unsure)
+    predicted = None if grade.passed is None else _PASS[grade.passed]
+    return Graded(**_excerpt(row), label=_PASS[row.passed], predicted=predicted, reason="" if grade.passed else reason)
+
+
+def _calibrate_pairs(config: Config, store: Store, rows: Sequence[LabelledPair], progress: Progress) -> Calibration:
+    """The judge is asked as a gate asks it, so a pair on which its two orders disagree counts as the same."""
+    with Session(config, "calibrate", progress) as session:
+        if not (judge := PairJudge.of(config, grading_of(config, store), session)):
+            raise UsageError("Pairs need a judge. Add `judge: {model: ...}`, and leave `side_by_side` on.")
+        found = judge.judge([(_as_sample(row.baseline), _as_sample(row.candidate)) for row in rows])
+    graded = [_graded_pair(row, pair) for row, pair in zip(rows, found, strict=True)]
+    result = agreement(graded, f"{side_by_side.VERSION} by {judge.spec.version.model}")
+    asked = [(old.label, new.label) for old, new in filter(has_labels, found) if old.cause != EQUAL]
+    if not asked:
+        return result
+    share = sum(labels in AGREEING for labels in asked) / len(asked)
+    agreed = Estimate(value=share, interval=wilson(share, len(asked)), n=len(asked))
+    return result.model_copy(update={"orders_agreed": agreed})
+
+
+def _as_sample(row: Recorded) -> Sample:
+    work = ungraded(_for_its_label(row))
+    job = Job(work.question.case, row.probe, work.question.grader, row.repeat)
+    return Sample(job.case, row.probe, row.repeat, [observe(job, work.reply, Grade("answered", ""))])
+
+
+def _graded_pair(row: LabelledPair, pair: Pair) -> Graded:
+    old, new = pair
+    predicted: str | None = "worse" if is_worse(new, old) else "better" if is_worse(old, new) else "same"
+    reason = new.reason
+    if not has_labels(pair):
+        predicted, reason = None, next(one.reason for one in pair if not one.label)
+    elif (old.label, new.label) not in AGREEING:
+        reason = "the judge's two orders disagree"
+    baseline = _excerpt(row.baseline)["response"]
+    return Graded(
+        **_excerpt(row.candidate), baseline_response=baseline, label=row.label, predicted=predicted, reason=reason
+    )
 
 
 def calibrate_score(
@@ -88,8 +143,9 @@ def _excerpt(row: Recorded) -> dict[str, Any]:
 
 
 def _for_its_label(row: Recorded) -> Recorded:
-    """As the reply was before a sheet held it, and with no assertion to spend a judge's call on."""
-    case = row.case.model_copy(update={"prompt": unguarded(row.case.prompt), "assertions": ()})
+    """As the reply was before a sheet held it, and with no assertion but a rubric that was labelled."""
+    rubrics = tuple(one for one in row.case.assertions if one.type == "rubric" and row.passed is not None)
+    case = row.case.model_copy(update={"prompt": unguarded(row.case.prompt), "assertions": rubrics})
     return replace(row, case=case, response=unguarded(row.response))
 
 

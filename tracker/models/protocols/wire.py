@@ -98,6 +98,8 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
     reply = with_trajectory(reply, trajectory or [], sent) if has_trajectory else reply
     if not (has_trajectory or reply.tool_calls) and reply.finish == "complete":
         _raise_for_unread_call(body, config)
+    if isinstance(body, dict) and [] in (trajectory, body.get("tool_calls")):
+        reply = replace(reply, lists_calls=True)
     if config.context_path or is_function:
         context, _, has_context = follow(path_steps(config.context_path or "context"), body)
         if has_context:  # An empty list or a null says that nothing was retrieved.
