@@ -220,3 +220,19 @@ def test_a_frameworks_events_are_not_joined_as_text():
         yield {"model": {"messages": []}}
 
     assert "it yielded a dict" in ask({"python": stream}, "Hi")[0].error_body
+
+
+def test_an_agents_last_message_does_not_vouch_for_its_calls():
+    last = {"type": "ai", "content": "Done.", "response_metadata": {}, "tool_calls": []}
+    (alone,), (state,) = (ask({"python": f}, "Hi") for f in (lambda _: last, lambda _: {"messages": [last]}))
+    assert (alone.text, alone.lists_calls, state.lists_calls) == ("Done.", False, True)
+
+
+def test_openrouters_reasoning_goes_back_through_litellm(server):
+    details, call = [{"type": "reasoning.encrypted", "data": "abc"}], {"id": "c", "type": "function"}
+    call["function"] = {"name": "refund", "arguments": "{}"}
+    asks = completion(finish="tool_calls", tool_calls=[call], reasoning_details=details)
+    server.behave = lambda call: asks if len(call.messages) == 1 else "Paid."
+    block = {"model": "openrouter/google/gemini-3-pro", "api_base": server.base, "api_key": "dummy-key"}
+    ask(block, "Hi", tool_results={"refund": "paid"})
+    assert server.calls[1].messages[1]["reasoning_details"] == details

@@ -27,6 +27,8 @@ class AgentRun:
     """If the server says it."""
     state: dict[str, Any] | None = None
     """A graph's, in which `reply_path` and `context_path` are followed."""
+    is_only_the_answer: bool = False
+    """Whether it is one message, which does not show what an agent did before it."""
     first_token: float | None = None
     issued: dict[str, str] = field(default_factory=dict)
     """The ids that the server wants back with the next turn."""
@@ -58,7 +60,7 @@ class AgentRun:
         return Reply(
             text=text,
             finish="refusal" if said and said[-1].is_refusal else self.finish,
-            steps=steps,
+            steps=() if self.is_only_the_answer else steps,
             tool_calls=calls_in(steps),
             message=replace(messages[-1], parts=(Text(text), *waiting)).as_openai()[0] if waits else None,
             context=self.context,

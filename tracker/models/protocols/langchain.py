@@ -17,13 +17,13 @@ _STRUCTURED_RESULT = "Returning structured response"
 def read_result(value: Any, sent: Sequence[OpenAIMessage]) -> AgentRun | None:
     """None for what is none of LangChain's results."""
     if _is_own_message(value):
-        return read_state({"messages": [value]}, sent)
+        return replace(read_state({"messages": [value]}, sent), is_only_the_answer=True)
     if isinstance(value, list) and any(map(_is_own_message, value)):
         return read_state({"messages": value}, sent)
     if not isinstance(value, dict):
         return None
     if "parsed" in value and _is_own_message(value.get("raw")):  # with_structured_output(include_raw=True)
-        run = read_state({"messages": [value["raw"]]}, sent)
+        run = replace(read_state({"messages": [value["raw"]]}, sent), is_only_the_answer=True)
         return run if value["parsed"] is None else replace(run, messages=[], output=as_text(value["parsed"]))
     if "output" in value and isinstance(value.get("intermediate_steps"), list):
         return _read_executor(value)
