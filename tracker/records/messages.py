@@ -115,12 +115,13 @@ _CALL_LISTS = ("tool_calls", "tool_invocations", "function_call")
 _NAME_KEYS = ("tool", "tool_name", "function", "name")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "tool_input", "input_parameters", "parameters", "params")
 _RESULT_KEYS = ("result", "output", "observation")
+_REASONING_KEYS = ("thinking_blocks", "reasoning_content", "reasoning_details", "reasoning_items")
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
 
 _SPEAKERS: dict[Speaker, tuple[str, ...]] = {
     "system": ("system", "developer"),
     "user": ("user", "human", "customer", "client", "visitor", "prompter"),
-    "assistant": ("assistant", "ai", "gpt", "bot", "chatbot", "model", "agent"),
+    "assistant": ("assistant", "ai", "gpt", "bot", "chatbot", "model", "agent", "aimessagechunk"),
     "tool": ("tool", "function", "observation"),
 }
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names}
@@ -148,7 +149,7 @@ def read_messages(items: Any) -> list[Message]:
         if waits and message.calls and not message.text:  # Calls that were made together.
             message = replace(messages[-1], parts=messages.pop().parts + message.parts)
         messages.append(message)
-    return _with_results_tied(messages)
+    return with_results_tied(messages)
 
 
 def read_message(item: Any, role: Speaker | None = None) -> Message:
@@ -169,7 +170,11 @@ def read_message(item: Any, role: Speaker | None = None) -> Message:
         parts = _with_fields_beside(read_content(content), fields)
     if not (parts or key or (role and isinstance(item, dict))):
         raise UsageError(f"a message of the {speaker} has no content.")
-    echoed = _picked(fields, ("thinking_blocks", "reasoning_content", "reasoning_details"))
+    echoed = _picked(_fields(fields.get("provider_specific_fields")), _REASONING_KEYS) | _picked(
+        fields, _REASONING_KEYS
+    )
+    if fields.get("reasoning_content") == "":  # DeepSeek wants it back even so.
+        echoed["reasoning_content"] = ""
     return Message(speaker, tuple(parts), echoed)
 
 
@@ -246,6 +251,8 @@ def _read_part(part: Any) -> list[Part]:
             return _read_result(fields, _first(fields, ("content", *_RESULT_KEYS, "response")))
         case "attachment":
             return [Attachment(files.typed(part))]
+        case "message" if fields.get("phase") == "commentary":
+            return [Reasoning(Message("assistant", tuple(read_content(fields.get("content")))).text)]
         case "message" if role_of(part) in ("assistant", None):  # The Responses API lists these among its output.
             return read_content(fields.get("content"))
         case "bookkeeping":
@@ -294,7 +301,7 @@ def _with_fields_beside(content: list[Part], fields: dict[str, Any]) -> list[Par
     return [*parts, *calls, *map(Attachment, _as_list(_first(fields, ("images", "audio"))))]
 
 
-def _with_results_tied(messages: Sequence[Message]) -> list[Message]:
+def with_results_tied(messages: Sequence[Message]) -> list[Message]:
     """Calls with no id are numbered. A result with no known id belongs to the first call of its tool that waits."""
     waiting: list[Call] = []
 
