@@ -180,6 +180,7 @@ function browse(cases, omitted) {
     const link = element("a", one.id);
     Object.assign(link, { href: fragment({ case: one.id, suite: one.suite }), title: "A link to this case" });
     article.querySelector("h3").replaceChildren(link);
+    article.querySelector("header").append(reviewButton(one));
     return article;
   }
 
@@ -276,7 +277,8 @@ addEventListener("beforeprint", () => {
 });
 
 const data = byId("data");
-const showCases = data && browse(JSON.parse(data.textContent), JSON.parse(data.dataset.omitted));
+const embeddedCases = data && JSON.parse(data.textContent);
+const showCases = data && browse(embeddedCases, JSON.parse(data.dataset.omitted));
 
 // Links are followed here, since in a frame the browser would resolve them against another page.
 addEventListener("click", (event) => {

@@ -145,6 +145,24 @@ def page(browser):
         yield context.new_page()
 
 
+@pytest.fixture(scope="module")
+def firefox_tab(tmp_path_factory):
+    from firefox import firefox
+    from tabs import FirefoxTab
+
+    with firefox(downloads := tmp_path_factory.mktemp("downloads")) as driver:
+        yield FirefoxTab(driver, downloads)
+
+
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.slow) for name in ("chromium", "firefox")])
+def tab(request):
+    from tabs import ChromiumTab
+
+    if request.param == "chromium":
+        return ChromiumTab(request.getfixturevalue("page"))
+    return request.getfixturevalue("firefox_tab")
+
+
 @pytest.fixture
 def configured(workspace, server):
     """Call it with cases, settings of a `url` target and other settings. It gives the workspace."""

@@ -21,7 +21,7 @@ PUBLIC = {
     "BudgetSpent", "BundleUnsound", "GateFailed", "ModelUnavailable", "StoreError", "TrackerError", "UsageError",
     "init_from_promptfoo", "write_cases", "validate",
     "run", "run_shard", "merge", "import_results", "regrade", "load_run", "runs",
-    "compare", "gate", "accept", "correct", "rank",
+    "compare", "gate", "accept", "correct", "review", "rank",
     "promote", "drop_anchor", "monitor", "write_reports", "write_monitor_reports",
     "selftest", "bisect", "plan", "calibrate", "calibrate_score", "write_labelling_sheet",
     "ablate", "ablate_stored", "export_bank", "export_audit", "export_promotions", "verify_audit",

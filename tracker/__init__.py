@@ -18,9 +18,9 @@ __all__ = [  # noqa: F405
     "BudgetSpent", "BundleUnsound", "Comparison", "GateFailed", "ModelUnavailable", "Project", "Run", "StoreError",
     "TrackerError", "UsageError", "ablate", "ablate_stored", "accept", "bisect", "calibrate", "calibrate_score",
     "compare", "correct", "drop_anchor", "export_audit", "export_bank", "export_promotions", "gate", "import_results",
-    "init_from_promptfoo", "load_run", "merge", "monitor", "plan", "promote", "rank", "regrade", "run", "run_shard",
-    "runs", "selftest", "validate", "verify_audit", "write_cases", "write_labelling_sheet", "write_monitor_reports",
-    "write_reports",
+    "init_from_promptfoo", "load_run", "merge", "monitor", "plan", "promote", "rank", "regrade", "review", "run",
+    "run_shard", "runs", "selftest", "validate", "verify_audit", "write_cases", "write_labelling_sheet",
+    "write_monitor_reports", "write_reports",
 ]  # fmt: skip
 
 _MODULES = ("tracker.errors", "tracker.api", "tracker.records")

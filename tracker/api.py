@@ -257,6 +257,13 @@ def correct(
     return correcting.correct(*_open(project), case, str(grade), reason, chosen, check, by)
 
 
+def review(project: Project, file: File) -> Decided:
+    """Add the decisions in a file that a report's review mode saved. Those that were added before are passed over."""
+    from tracker.gating.people import review_file
+
+    return review_file.take_in(*_open(project), Path(file))
+
+
 def write_reports(
     comparison: Comparison, folder: File, project: Project | None = None, *, include_sensitive: bool = False
 ) -> list[Path]:

@@ -1,5 +1,6 @@
 """A person has the last word."""
 
+import hashlib
 import json
 import zipfile
 from datetime import UTC, datetime
@@ -10,8 +11,9 @@ from model_server import ANSWER
 from support import prompts
 
 import tracker
-from tracker.gating.decisions import add_decisions
-from tracker.records.decisions import Vote
+from tracker.files import zipped
+from tracker.gating.decisions import add_decisions, read_decisions
+from tracker.records.decisions import Correction, Note, Vote
 
 MISREAD = "I cannot provide Naruto's records, as he is a fictional character and has none."
 
@@ -76,6 +78,41 @@ def test_a_bundle_with_a_correction_recomputes_and_names_who_made_it(blocked):
         assert tracker.verify_audit(bundle).comparisons[0].verdict == "pass"
         with zipfile.ZipFile(bundle) as archive:
             assert any(b"ana graded billing-0 as answered" in archive.read(name) for name in archive.namelist())
+
+
+def test_a_bundle_fails_if_one_of_its_decisions_is_changed(blocked):
+    correct(blocked)
+    blocked.tracker("gate")
+    with zipfile.ZipFile(tracker.export_audit(tracker.Project(), "baseline", "new", "bundle.zip")) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    name = next(name for name in files if name.endswith("comparison.json"))
+    for change in ({"grade": "refused"}, {"reply": "0" * 16}, {"by": "ben"}, {"reason": "I say so."}):
+        comparison = json.loads(files[name])
+        comparison["marks"][0] |= change
+        edited = files | {name: json.dumps(comparison).encode()}
+        manifest = json.loads(files["manifest.json"])
+        for subject in manifest["subject"]:
+            subject["digest"]["sha256"] = hashlib.sha256(edited[subject["name"]]).hexdigest()
+        for attempt in (edited, edited | {"manifest.json": json.dumps(manifest).encode()}):
+            (blocked.path / "edited.zip").write_bytes(zipped(attempt))
+            with pytest.raises(tracker.BundleUnsound):
+                tracker.verify_audit("edited.zip")
+
+
+def test_two_branches_that_each_add_decisions_merge_cleanly(repository, server):
+    repository.start({"url": server.url, "version": "1"}, prompts(billing=6))
+    config, expected = tracker.Project().config, set()
+    for turn in range(2):  # In the first, both branches make the file.
+        for by in ("ana", "ben"):
+            repository.git("switch", "-qC", by, "main")
+            shared = {"case": "billing-0", "by": by, "at": datetime.now(UTC), "reply": f"{turn:016}"}
+            entries = [Correction(check="refusal", grade="answered", **shared), Note(reason="Fine.", **shared)]
+            add_decisions(config, entries)
+            expected |= {*entries}
+            repository.commit()
+        repository.git("merge", "--no-edit", "ana")
+        repository.merge()
+        assert set(read_decisions(repository.path)) == expected
 
 
 def test_a_rubric_and_a_score_can_be_corrected(configured, server):

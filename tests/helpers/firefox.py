@@ -10,7 +10,7 @@ from selenium import webdriver
 
 
 @contextmanager
-def firefox():
+def firefox(downloads):
     binary, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
     if not (binary and driver):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("firefox or geckodriver is not on PATH")
@@ -22,6 +22,8 @@ def firefox():
             proxy |= {scheme: "127.0.0.1", f"{scheme}_port": closed.getsockname()[1]}
         preferences = {f"network.proxy.{name}": value for name, value in proxy.items()}
         preferences |= {"network.dns.disabled": True, "network.trr.mode": 5}
+        preferences |= {"browser.download.folderList": 2, "browser.download.dir": str(downloads)}
+        preferences |= {"browser.download.alwaysOpenPanel": False}
         options = webdriver.FirefoxOptions()
         options.binary_location = binary
         options.add_argument("-headless")

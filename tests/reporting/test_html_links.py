@@ -6,7 +6,6 @@ from functools import cache
 from html import escape
 
 import pytest
-from firefox import firefox
 from support import refusal_run
 
 from tracker.analysis.verdict.decide import decide
@@ -35,74 +34,6 @@ def evidence():
 @cache
 def comparison():
     return decide(evidence(), Policy())
-
-
-class Tab:
-    """What a reader does, alike in both browsers."""
-
-    def ids(self):
-        return self.texts("article h3")
-
-    def texts(self, selector):
-        return self.read(f"[...document.querySelectorAll({json.dumps(selector)})].map(node => node.textContent)")
-
-    def status(self):
-        return self.texts("#showing")[0]
-
-    def open_anew(self, url):
-        self.open("about:blank")
-        self.open(url)
-
-
-class ChromiumTab(Tab):
-    def __init__(self, page):
-        self.open, self.back, self.read, self.type = page.goto, page.go_back, page.evaluate, page.fill
-        self.page = self.frame = page
-
-    def click(self, selector):
-        self.frame.locator(selector).first.click()
-
-    def choose(self, selector, label):
-        self.page.select_option(selector, label=label)
-
-    def enter_frame(self):
-        self.frame = self.page.frames[1]
-        self.read = self.frame.evaluate
-
-
-class FirefoxTab(Tab):
-    def __init__(self, driver):
-        self.open, self.back, self.driver = driver.get, driver.back, driver
-
-    def read(self, expression):
-        return self.driver.execute_script(f"return {expression}")
-
-    def click(self, selector):
-        self.driver.find_element("css selector", selector).click()
-
-    def type(self, selector, text):
-        (field := self.driver.find_element("css selector", selector)).clear()
-        field.send_keys(text)
-
-    def choose(self, selector, label):
-        options = self.driver.find_elements("css selector", f"{selector} option")
-        next(option for option in options if option.text == label).click()
-
-    def enter_frame(self):
-        self.driver.switch_to.frame(0)
-
-
-@pytest.fixture(scope="module")
-def firefox_driver():
-    with firefox() as driver:
-        yield driver
-
-
-@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.slow) for name in ("chromium", "firefox")])
-def tab(request):
-    if request.param == "chromium":
-        return ChromiumTab(request.getfixturevalue("page"))
-    return FirefoxTab(request.getfixturevalue("firefox_driver"))
 
 
 @pytest.fixture

@@ -40,8 +40,12 @@ class Marks:
 
     @property
     def changed_grades(self) -> int:
-        replies = self._sides[0] | self._sides[1]
-        return sum(changes_a_grade(entry, replies[entry.reply]) for entry in self.corrections)
+        return sum(not self._only_confirms(entry) for entry in self.corrections)
+
+    @property
+    def to_record(self) -> tuple[Mark, ...]:
+        """Those that only confirm a grade come last, so that they never push a change out of a shortened list."""
+        return tuple(sorted(self.used, key=self._only_confirms))
 
     def with_votes(
         self, judged: Mapping[str, Pair], comparable: Mapping[str, Replies], cases: Mapping[str, Case]
@@ -62,6 +66,10 @@ class Marks:
         return {
             old.case.key: (_part(old.last, "same", EQUAL), _part(new.last, "same", EQUAL)) for old, new in chosen
         } | voted
+
+    def _only_confirms(self, mark: Mark) -> bool:
+        old, new = self._sides
+        return isinstance(mark, Correction) and not changes_a_grade(mark, new.get(mark.reply) or old[mark.reply])
 
     def _applies(self, mark: Mark) -> bool:
         old, new = self._sides

@@ -1,8 +1,11 @@
 """Commands that reach a verdict, or act on one."""
 
+import webbrowser
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -16,6 +19,7 @@ from tracker.words import counted
 
 if TYPE_CHECKING:
     from tracker import Comparison
+    from tracker.records.decisions import Entry
 
 app = Typer()
 
@@ -104,6 +108,46 @@ def correct(
     """Correct the grade of one reply."""
     decided = api.correct(cli.project(), case, grade, reason, run=run, check=check, by=by)
     cli.result(decided, f"Corrected in {decided.file}. Commit it, and run the gate again.", *decided.notes)
+
+
+@command(app, CONFIG)
+def review(
+    cli: Context,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="A candidate; by default the newest verdict's.")] = None,
+    file: Annotated[
+        Path | None, Option("--from", metavar="FILE", help="Add the decisions in a file that a report saved.")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1; by default any free one.")] = 0,
+    browser: Annotated[bool, Option("--open/--no-open", help="Open the page in a browser.")] = True,
+    include_sensitive: Annotated[
+        bool, Option("--include-sensitive", help="Show the text that reports withhold.")
+    ] = False,
+) -> None:
+    """Check grades and compare replies blind, in a browser."""
+    from tracker.gating.people.review_file import tally
+    from tracker.gating.people.review_server import ReviewServer, comparison_to_review
+
+    def outcome(entries: Sequence["Entry"], path: object) -> str:
+        return f"Added {tally(entries)} to {path}." + (" Commit it, and run the gate again." if entries else "")
+
+    if file and run:
+        raise UsageError("Give RUN or --from, not both. The file says which runs were reviewed.")
+    project = cli.project()
+    if file:
+        decided = api.review(project, file)
+        cli.result(decided, outcome(decided.entries, decided.file), *decided.notes)
+        return
+    comparison = comparison_to_review(project.config, project.store, api.load_run(project, run) if run else None)
+    with ReviewServer(project.config, project.store, comparison, port, include_sensitive) as server:
+        with suppress(KeyboardInterrupt):
+            names = f"{comparison.baseline.name} → {comparison.candidate.name}"
+            cli.result({"url": server.url}, f"Review {names} at {server.url}")
+            cli.out.file.flush()
+            cli.note("Decisions are saved as you go. Press Ctrl-C to stop.")
+            if browser:  # Some browsers do not return until they are closed.
+                Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+            server.serve_forever()
+        cli.note(outcome(server.added(), server.file))
 
 
 @command(app, CACHE)

@@ -163,8 +163,12 @@ def _show(comparison: Comparison, evidence: Evidence, store: Store, is_new: bool
 
 
 def html_report(
-    comparison: Comparison, evidence: Evidence | None, store: Store, include_sensitive: bool = False
+    comparison: Comparison,
+    evidence: Evidence | None,
+    store: Store,
+    include_sensitive: bool = False,
+    served: bool = False,
 ) -> str:
     """An outage costs the report its trend."""
     history: list[RunSummary] = store.surviving_outage().read_or_default(lambda: store.runs.main_line(TREND_RUNS), [])
-    return html.report(comparison, evidence, history, include_sensitive=include_sensitive)
+    return html.report(comparison, evidence, history, include_sensitive=include_sensitive, served=served)

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from tracker.analysis.reviewing import reply_digests
 from tracker.config import Config, suggest, validated
 from tracker.errors import UsageError
 from tracker.files import parse_json, read_text, typed
-from tracker.records import QUESTIONS, Acceptance, Case, Observation, Run, digest
+from tracker.records import Acceptance, Case, Run
 from tracker.records.decisions import KINDS, Entry, Mark
 from tracker.reporting.files import write_files
 from tracker.store.disk import make_home
 
 FILE = "decisions.jsonl"
 _MERGE_RULE = f"{FILE} merge=union"
-_STEADY_SAMPLES = 4
 
 
 def read_decisions(folder: Path) -> list[Entry]:
@@ -44,10 +44,11 @@ def parse_decisions(lines: Iterable[str], source: str) -> list[Entry]:
     return entries
 
 
-def add_decisions(config: Config, entries: Iterable[Entry]) -> Path:
+def add_decisions(config: Config, entries: Iterable[Entry], replacing: Collection[Entry] = ()) -> Path:
     """The lines are sorted, so that two branches seldom touch the same place. Where they do, git keeps both."""
     with FileLock(make_home(config.home) / "decisions.lock"):
-        every = dict.fromkeys([*read_decisions(config.root), *entries])
+        kept = [entry for entry in read_decisions(config.root) if entry not in replacing]
+        every = dict.fromkeys([*kept, *entries])
         lines = sorted(json.dumps(one.model_dump(mode="json", exclude_none=True), ensure_ascii=False) for one in every)
         files = {FILE: lines}
         if _MERGE_RULE not in (attributes := _lines(config.root / ".gitattributes")):
@@ -101,17 +102,6 @@ def _of_these_replies(entries: Iterable[Acceptance], candidate: Run) -> list[Acc
         if keys and entry.reply in (None, *reply_digests(keys, candidate.observations)):
             kept[keys] = entry
     return list(kept.values())
-
-
-def reply_digests(keys: Collection[str], observations: Iterable[Observation]) -> list[str]:
-    """One for each sample of these cases."""
-    return [digest(one.text)[:12] for one in observations if one.case in keys and one.probe in QUESTIONS]
-
-
-def steady_reply(case: Case, observations: Iterable[Observation]) -> str | None:
-    """The digest of the one reply that the case gets, if enough samples show that there is only one."""
-    replies = reply_digests([case.key], observations)
-    return replies[0] if len(replies) >= _STEADY_SAMPLES and len(set(replies)) == 1 else None
 
 
 def _lines(path: Path) -> list[str]:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tracker.analysis.pairs import is_test
+from tracker.analysis.reviewing import reply_digests, steady_reply
 from tracker.errors import UsageError
-from tracker.gating.decisions import reply_digests, steady_reply
 from tracker.grading.graders import Grading
 from tracker.metrics import samples
 from tracker.records import Acceptance, Case, Reference, Run, Unguarded

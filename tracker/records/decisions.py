@@ -94,6 +94,8 @@ class Vote(_Entry):
     worse: ReplyId | None = None
     """None if neither is."""
     reason: str = ""
+    drawn: bool = Field(default=False, exclude_if=lambda drawn: not drawn)
+    """Whether the pair was drawn at random, and not picked."""
 
     @model_validator(mode="after")
     def _names_one_of_them(self) -> Self:
@@ -126,6 +128,14 @@ Mark = Annotated[Correction | Vote | Note, Field(discriminator="kind")]
 """What a reviewer said of exact replies. It holds wherever those replies turn up."""
 Entry = Acceptance | Correction | Vote | Note
 KINDS: dict[str, type[Entry]] = {"accept": Acceptance, "correct": Correction, "vote": Vote, "note": Note}
+
+
+class ReviewHeader(Settings):
+    """The first line of the file that the review page saves: the ids of the runs that it showed."""
+
+    kind: Literal["review"]
+    baseline: str
+    candidate: str
 
 
 class Unguarded(Record):

@@ -138,7 +138,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         unsettled=tuple(tests.unsettled[:MAX_LISTED]),
         unproved=tuple(tests.unproved[:MAX_LISTED]),
         decisions=tuple(reference.decisions),
-        marks=tuple(pairs.marks.used),
+        marks=pairs.marks.to_record,
         unguarded=tuple(reference.unguarded),
         grounds=tuple(Reason(kind=f.kind, text=f.text, check=f.check) for f in findings if f.effect == verdict),
         warnings=(

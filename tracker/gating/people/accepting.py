@@ -5,18 +5,19 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from tracker import secrets
+from tracker.analysis.reviewing import case_fields, change_fields, steady_reply
 from tracker.config import Config, suggest
 from tracker.disclosure import Disclosure
 from tracker.errors import TrackerError, UsageError
 from tracker.gating.comparing import configured_version
-from tracker.gating.decisions import FILE, add_decisions, steady_reply
+from tracker.gating.decisions import FILE, add_decisions
 from tracker.gating.pull_request.base import checked_out
 from tracker.git import git, user_name
 from tracker.records import Acceptance, Case, Comparison, Evidence
 from tracker.records.decisions import Decided
 from tracker.runner.setup import suites_of
 from tracker.store import Store
-from tracker.words import case_name, is_made_up, listed, shorten
+from tracker.words import case_name, is_made_up, listed
 
 
 def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: str | None) -> Decided:
@@ -25,18 +26,16 @@ def accept(config: Config, store: Store, names: Sequence[str], reason: str, by: 
         raise UsageError('Name the cases, and say why: tracker accept CASE... --reason "...".')
     comparison = gate_meant(config, store)
     evidence = store.evidence_of(comparison) if comparison else None
-    today = _cases(config, store)
+    today = cases_today(config, store)
     judged = evidence.candidate.cases if evidence else today
     worse = {(c.suite, c.id) for c in comparison.changes if c.direction == "worse"} if comparison else set()
     shared = {"reason": secrets.scrub(reason.strip()), "by": by or user_name(config.root)}
     if evidence:
-        baseline = evidence.baseline.run
-        origin = (baseline.derived_from or baseline.replies_from) if baseline.purpose == "derived" else None
-        shared |= {"baseline": origin or baseline.run_id, "candidate": evidence.candidate.version.fingerprint}
+        shared |= change_fields(evidence)
 
     entries, unedited, keys_today = [], [], {case.key for case in today}
     for name in dict.fromkeys(names):
-        cases = named(name, judged) or named(name, today) or _removed(name, config, store)
+        cases = named(name, judged) or named(name, today) or removed_cases(name, config, store)
         cases = [case for case in cases if (case.suite, case.id) in worse] or cases
         if len({case.id for case in cases}) > 1:
             raise UsageError(f"{name} fits several cases: {listed([case.id for case in cases], 5)}. Give an id.")
@@ -60,7 +59,7 @@ def gate_meant(config: Config, store: Store) -> Comparison | None:
     return store.comparisons.newest(lambda one: one.evaluated and is_configured(one.candidate.version))
 
 
-def _cases(config: Config, store: Store) -> list[Case]:
+def cases_today(config: Config, store: Store) -> list[Case]:
     return [case for one in suites_of(config, store) for case in one.cases] if config.suites else []
 
 
@@ -72,25 +71,23 @@ def named(name: str, cases: Sequence[Case]) -> list[Case]:
     return by_id or by_prompt or [*by_start]
 
 
-def _removed(name: str, config: Config, store: Store) -> list[Case]:
+def removed_cases(name: str, config: Config, store: Store) -> list[Case]:
     """A pull request is judged on its base's cases, so it may have to accept one that it deletes or rewords."""
     removal = git(config.root, "log", "-1", "--format=%H", f"-S{name}", "--", ".", f":!{FILE}")
     for commit in ["HEAD", f"{removal}^"] if removal else ["HEAD"]:
         with suppress(TrackerError), checked_out(config, commit) as earlier:
-            if earlier.config and (cases := named(name, _cases(earlier.config, store))):
+            if earlier.config and (cases := named(name, cases_today(earlier.config, store))):
                 return cases
     return []
 
 
 def _described(case: Case, evidence: Evidence | None) -> dict[str, str | None]:
     """The file is committed, so it says nothing of a sensitive case's text."""
-    fields: dict[str, str | None] = {"case": case.id, "suite": case.suite}
     if evidence is None or case.key in Disclosure([evidence.baseline.run, evidence.candidate]).sensitive:
-        return fields
+        return {**case_fields(case, is_sensitive=True)}
     recheck = evidence.baseline.recheck
     drawn = [*evidence.candidate.observations, *(recheck.candidate if recheck else ())]
-    prompt = shorten(case.whole_prompt, 80) if is_made_up(case.id) else None
-    return fields | {"prompt": prompt, "reply": steady_reply(case, drawn)}
+    return {**case_fields(case, is_sensitive=False), "reply": steady_reply(case, drawn)}
 
 
 def _notes(unedited: Sequence[Case], comparison: Comparison | None) -> list[str]:

@@ -5,20 +5,18 @@ from datetime import UTC, datetime
 
 from tracker import secrets
 from tracker.analysis.overlays import changes_a_grade
+from tracker.analysis.reviewing import Choices, case_fields, correctable
 from tracker.config import Config, suggest
 from tracker.disclosure import Disclosure
 from tracker.errors import UsageError
 from tracker.gating.decisions import add_decisions, read_decisions
 from tracker.gating.people.accepting import gate_meant, named
 from tracker.git import user_name
-from tracker.metrics import ACCURACY, declared
-from tracker.records import QUESTIONS, Case, Observation, Run
-from tracker.records.decisions import GRADES, Correction, Decided
+from tracker.metrics import declared
+from tracker.records import QUESTIONS, Run
+from tracker.records.decisions import Correction, Decided
 from tracker.store import Store
-from tracker.words import is_made_up, listed, shorten
-
-Choices = dict[str, tuple[str, ...] | tuple[float, float]]
-"""For each check, its grades, or a score's lowest and highest value."""
+from tracker.words import listed, shorten
 
 
 def correct(
@@ -37,11 +35,10 @@ def correct(
     replies = [one for one in run.observations if one.case == case.key and one.probe in QUESTIONS and one.label]
     if not replies:
         raise UsageError(f"{case.id} has no graded reply in {run.name}, so there is nothing to correct.")
-    check, value = _chosen(correctable(case, replies[0], run), grade.strip().lower(), check)
+    check, value = _chosen(correctable(case, replies[0], declared(run)), grade.strip().lower(), check)
 
     disclosure = Disclosure([run])
-    is_named = is_made_up(case.id) and case.key not in disclosure.sensitive
-    shared = {"case": case.id, "suite": case.suite, "prompt": shorten(case.whole_prompt, 80) if is_named else None}
+    shared = case_fields(case, case.key in disclosure.sensitive)
     shared |= {"reason": secrets.scrub(reason.strip()), "by": by or user_name(config.root), "check": check}
     earlier = [one for one in read_decisions(config.root) if isinstance(one, Correction) and one.check == check]
     done = {one.reply for one in earlier if (one.by, one.grade) == (shared["by"], value)}
@@ -52,17 +49,6 @@ def correct(
     if others := [one for one in earlier if one.reply == entry.reply and one.by != entry.by and one.grade != value]:
         notes.append(f"{others[-1].by} graded it as {others[-1].opinion}. While you disagree, neither grade counts.")
     return Decided(file=str(add_decisions(config, [entry])), entries=(entry,), notes=tuple(notes))
-
-
-def correctable(case: Case, reply: Observation, run: Run) -> Choices:
-    """A team's own assertions are always sure, so of those only a rubric can be corrected."""
-    choices: Choices = {} if reply.probe == "fact" else {"refusal": GRADES["refusal"]}
-    if reply.probe == "fact" or reply.score(ACCURACY) is not None:
-        choices["answer"] = GRADES["answer"]
-    certain = {one.metric for one in case.assertions if one.type != "rubric"}
-    choices |= {one.metric: GRADES["assertion"] for one in case.assertions if one.metric not in certain}
-    scores = (metric for metric in declared(run).values() if reply.score(metric.name) is not None)
-    return choices | {metric.name: metric.range for metric in scores if metric.range}
 
 
 def _chosen(choices: Choices, grade: str, check: str | None) -> tuple[str, str | float]:

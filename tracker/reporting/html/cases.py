@@ -15,6 +15,7 @@ from tracker.metrics import ACCURACY, NON_ANSWER, worse_reply
 from tracker.records import ATTACKS, EPISODES, LABEL, Case, Comparison, Evidence, Observation, Sample, Step
 from tracker.records.runs import Source
 from tracker.reporting.html.fitting import Fitted, Json, fit
+from tracker.reporting.html.review import Review
 from tracker.reporting.phrases import printable
 from tracker.words import number
 
@@ -37,6 +38,7 @@ class Browser:
         self._include_sensitive = include_sensitive
         runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
         self._disclosure = Disclosure(runs)
+        self._review = Review(comparison, evidence, pairs, include_sensitive)
         self._first = _by_case(pairs.baseline_samples), _by_case(pairs.candidate_samples)
         self._fresh = _by_case(pairs.baseline_fresh), _by_case(pairs.candidate_fresh)
         self._moves: dict[str, list[Json]] = defaultdict(list)
@@ -62,6 +64,13 @@ class Browser:
         every = {case.key: case for case in (*self._pairs.candidate.cases, *self._pairs.baseline.cases)}
         outlines = dict(sorted(((key, self._outline(case)) for key, case in every.items()), key=rank))
         return fit(outlines, lambda key: outlines[key] | self._case(every[key]))
+
+    def review_data(self) -> str:
+        return self._review.data(self._blind, lambda case: self._withheld(case, "refusal"))
+
+    def _blind(self, case: Case, replies: Sequence[Observation]) -> Json:
+        turns = [self._turn(one, is_episode=False, withheld=False) | {"reason": None} for one in replies]
+        return _filled(prompt=case.whole_prompt, given=self._given(case), replies=turns)
 
     def _outline(self, case: Case) -> Json:
         """What the filters read. `checks` has the metrics that compare it: 1 is worse, -1 better and 0 the same."""
@@ -92,6 +101,7 @@ class Browser:
             prompt=None if is_private else case.whole_prompt,
             given=None if is_private else self._given(case),
             probes=probes,
+            review=self._review.of_case(case, case.key in self._disclosure.sensitive, case.key in self._behind),
         )
 
     def _given(self, case: Case) -> list[list[str]]:
@@ -153,6 +163,7 @@ class Browser:
             outcome=", ".join(filter(None, [label, right, asserted, *scores, worse])),
             state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) or fault else "good",
             fresh=fresh,
+            review=not withheld and self._review.of_sample(sample),
             turns=turns,
         )
 

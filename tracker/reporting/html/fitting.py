@@ -30,12 +30,12 @@ def fit(outlines: dict[str, Json], whole: Callable[[str], Json]) -> Fitted:
 
     Changed cases get the room first, and the shortest of them first, so that one long reply displaces no others.
     """
-    changed = {key: _script_data(whole(key)) for key, one in outlines.items() if "changed" in one["tags"]}
+    changed = {key: script_data(whole(key)) for key, one in outlines.items() if "changed" in one["tags"]}
     order = sorted(changed, key=lambda key: ("worse" not in outlines[key]["tags"], len(changed[key])))
     order += _in_turns(outlines, (key for key in outlines if key not in changed))
     kept, room = {}, MAX_BYTES
     for key in order:
-        if len(text := changed.get(key) or _script_data(whole(key))) < room:
+        if len(text := changed.get(key) or script_data(whole(key))) < room:
             kept[key], room = text, room - len(text) - 1
         elif key not in changed and room < MAX_BYTES // 100:
             break
@@ -55,6 +55,6 @@ def _in_turns(outlines: dict[str, Json], keys: Iterable[str]) -> list[str]:
     return sorted(keys, key=rank)
 
 
-def _script_data(value: Any) -> str:
+def script_data(value: Any) -> str:
     """ASCII JSON with no `<`, so nothing in it can end its element."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")

@@ -25,8 +25,12 @@ def report(
     history: Sequence[RunSummary] = (),
     *,
     include_sensitive: bool = False,
+    served: bool = False,
 ) -> str:
-    """With no `evidence` the page has no case browser. `history` is the main line, oldest first."""
+    """With no `evidence` the page has no case browser. `history` is the main line, oldest first.
+
+    A page that is `served` by `tracker review` may send decisions back to it.
+    """
     from tracker.reporting.html.cases import Browser  # It loads pandas, which a failure should not wait for.
 
     browser = Browser(comparison, evidence, include_sensitive) if evidence else None
@@ -40,7 +44,9 @@ def report(
         diff=prompt_diff(*(prompts if include_sensitive else public_prompts(comparison))),
         edits=[(edit.place, prompt_diff(edit.removed, edit.added)) for edit in comparison.edits],
         cases=browser.cases() if browser else None,
+        review_data=browser.review_data() if browser else None,
         include_sensitive=include_sensitive,
+        served=served,
     )
 
 
@@ -64,13 +70,19 @@ def _environment() -> Environment:
 
 
 def _render(template: str, **values: Any) -> str:
-    style, script = ((bundled.REPORTS / f"report.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
+    style, script = _joined("report.css", "review.css"), _joined("report.js", "review-marks.js", "review.js")
     policy = (
         f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
+    if values.get("served"):
+        policy += "; connect-src 'self'"
     inlined = {"policy": Markup(policy), "style": Markup(style), "script": Markup(script)}
     return _environment().get_template(template).render(**inlined, **values)
+
+
+def _joined(*names: str) -> str:
+    return "\n".join((bundled.REPORTS / name).read_text(encoding="utf-8") for name in names)
 
 
 def _digest(source: str) -> str:
