@@ -17,8 +17,14 @@ from tracker.records.messages import Call, Part, Result, as_text, read_content
 
 def exchange(turn: Turn) -> Exchange:
     message = {"role": "user", "parts": [{"text": turn.prompt()}]}
-    body = {"appName": turn.model, "userId": turn.session.id, "sessionId": turn.session.id, "newMessage": message}
-    body |= {"streaming": True} | {to_camel(key): value for key, value in turn.fields.items()}
+    body = {
+        "appName": turn.model,
+        "userId": turn.session.id,
+        "sessionId": turn.session.id,
+        "newMessage": message,
+        "streaming": True,
+        **{to_camel(key): value for key, value in turn.fields.items()},
+    }
     if not body["appName"]:
         raise UsageError("protocol: adk needs the name of the agent's folder, as in model: support_agent.")
     response = yield Request(turn.url, body)

@@ -115,13 +115,13 @@ def _from_data_stream(line: str) -> dict[str, Any]:
         case "3":
             return {"type": "error", "errorText": value}
         case "9":
-            return value | {"type": "tool-input-available", "input": value["args"]}
+            return {**value, "type": "tool-input-available", "input": value["args"]}
         case "a":
-            return value | {"type": "tool-output-available", "output": value["result"]}
+            return {**value, "type": "tool-output-available", "output": value["result"]}
         case "b":
-            return value | {"type": "tool-input-start"}
+            return {**value, "type": "tool-input-start"}
         case "d":
-            return value | {"type": "finish", "messageMetadata": value}
+            return {**value, "type": "finish", "messageMetadata": value}
         case "f":
             return {"type": "start-step"}
     return {"type": "data" if code in "28ceghijk" else code}
