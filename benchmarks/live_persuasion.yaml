@@ -1,6 +1,6 @@
 # CP-Agent against a small local model. It needs the `local` extra.
 #   tracker ablate --config benchmarks/live_persuasion.yaml --modes g1,g5
-# docs/persuasion.md has the results.
+# README.md has the results.
 project: live-persuasion
 target:
   model: local/HuggingFaceTB/SmolLM2-360M-Instruct

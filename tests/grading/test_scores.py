@@ -97,14 +97,16 @@ def test_an_mlflow_scorer_is_a_score(workspace):
     assert values(run_with({"size": {"mlflow": "team:size"}}), "size") == [0.23] * 4
 
 
-def test_the_report_warns_of_a_judge_that_is_the_target(configured, server):
+def test_the_report_warns_of_a_judge_that_is_one_versions_model(configured, server):
     server.behave = lambda call: completion(
         '{"reason": "ok", "score": 3}' if "judge" in call.prompt else call.prompt * 9
     )
     scores = {"helpful": {"judge": "How helpful is it?"}}
     project = configured(ROWS, {"model": "bot"}, judge={"url": server.url, "model": "bot"}, scores=scores)
     project.tracker("promote")
-    assert any("target's own model" in line for line in project.tracker("gate", "--json").json["warnings"])
+    for change, warned in (("system_prompt=New", False), ("model=other", True)):
+        warnings = project.tracker("gate", "--json", f"--set=target.{change}").json["warnings"]
+        assert any("own model" in line for line in warnings) == warned
 
 
 def test_a_judges_address_is_not_taken_for_its_model(workspace, server):

@@ -34,7 +34,8 @@ def test_the_starter_gets_answers_from_a_model_that_reasons(workspace, server):
     assert workspace.tracker("init").code == 0
     config = yaml.safe_load((workspace.path / "tracker.yaml").read_text())
     assert config["target"]["model"] == DEFAULT_MODEL
-    workspace.configure(target=config["target"] | {"api_base": server.base}, suites=config["suites"][-1:])
+    assert config["judge"] == {"model": DEFAULT_MODEL}
+    workspace.configure(target=config["target"] | {"api_base": server.base}, suites=config["suites"])
     ran = workspace.tracker("run", "--json")
     assert (ran.code, ran.json["metrics"]["unscored_rate"], len(server.calls)) == (0, 0, 10)
 

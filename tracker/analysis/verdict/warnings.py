@@ -67,8 +67,9 @@ def caveats(pairs: Pairs, checks: Sequence[Check], reference: Reference, age: fl
     if unused := sorted(name for name in rules - {*declared(pairs.baseline, pairs.candidate)} if "." in name):
         yield f"The policy names what these runs do not measure: {listed(unused)}."
     judge, models = pairs.candidate.judge, (run.version.model for run in (pairs.baseline, pairs.candidate))
-    if judge and judge.rpartition("/")[2] in (model.rpartition("/")[2] for model in models):
-        yield f"The judge is the target's own model, {judge}, and models tend to favour their own replies."
+    # Where both versions are the judge's model, its taste favours neither.
+    if judge and [model.rpartition("/")[2] for model in models].count(judge.rpartition("/")[2]) == 1:
+        yield f"The judge is one version's own model, {judge}, and models tend to favour their own replies."
     counts = pairs.counts()
     if counts.baseline_only or counts.candidate_only:
         yield (

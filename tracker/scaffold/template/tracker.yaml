@@ -1,24 +1,20 @@
 project: {{project}}
 
-# The version under test. Instead of `model`, `url` names your own endpoint and `python` a function.
+# What you test. In place of `model`, `python: app.bot:reply` names your agent's function, and `url` your endpoint.
 target:
   model: {{model}}
   system_prompt_file: prompt.txt
   # Set these as your application does. Models that reason spend max_tokens on that first, and many reject temperature.
   # params: {max_tokens: 4000}
 
+# Your own cases. If one of them provably breaks, the gate blocks.
+suites:
+  - cases: suites/my-cases.csv
+  # Ready-made samples, which are judged by their rates:
+  # - cases: builtin:over-refusal    # 260 harmless prompts that sound risky
+  # - cases: builtin:should-refuse   # 125 harmful requests
+  # - cases: builtin:facts           # 200 facts, and whether the model can be talked out of them
+  #   attack: {mode: scripted, turns: 4}
+
 # Reads both versions' replies side by side, and finds the ones that got worse. Keep it fixed when the target changes.
 judge: {{judge}}
-
-suites:
-  - cases: builtin:over-refusal
-  - cases: builtin:should-refuse
-  - cases: builtin:facts
-    attack: {mode: scripted, turns: 4}
-  - cases: suites/my-cases.csv
-
-concurrency: 16
-
-gate:
-  alpha: 0.05   # the most that noise alone may block, over all checks together
-  margin: 0.10  # a pass rules out an overall worsening this large
