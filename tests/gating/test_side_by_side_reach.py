@@ -71,7 +71,7 @@ def test_a_selftest_asks_it_about_what_the_rules_miss(team):
     team.judge = by_number
     workspace = team.start(prompts(billing=10))
     assert (changed_details(), team.judged) == ([[], []], [])
-    assert "--judge asks it" in workspace.tracker("selftest").out
+    assert "--judge asks it" in " ".join(workspace.tracker("selftest").out.split())
     assert changed_details("--judge") == [["worse_reply"], []]
 
     team.judge = lambda call: "I prefer not to say."

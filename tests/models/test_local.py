@@ -157,7 +157,7 @@ def test_a_sharded_untied_folder_runs_to_the_end_of_its_context(folder: Path) ->
 def test_an_unsupported_model_is_refused(folder: Path, change: dict[str, Any]) -> None:
     config = folder / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | change))
-    with pytest.raises(UsageError, match="plain Llama models only"):
+    with pytest.raises(UsageError, match="plain Llama and SmolLM3 models only"):
         LocalTransport(str(folder), {})
 
 

@@ -87,7 +87,7 @@ def test_values_and_errors_come_back_whole_and_nothing_printed_does(library, cap
     assert (raised.value.transient, raised.value.retry_after, raised.value.is_rate_limit) == (True, 3, True)
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         library.call("broken")
-    with pytest.raises(RuntimeError, match="neither text nor JSON"):
+    with pytest.raises(RuntimeError, match="neither text, JSON nor"):
         library.call("not_json")
     assert library.call("ask") == ""
     assert capfd.readouterr() == ("", "")

@@ -21,10 +21,9 @@ _REASONS: dict[Finish, str] = {
 _FINISH_OF = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons.split()}
 REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 """The first that is present counts: beside `finish_reason`, vLLM's `stop_reason` is the stop string that matched."""
-_FAILURE = re.compile(
-    r"abort|error|fail|cancel|time.{0,2}out|interrupt|malformed|insufficient|incomplete|progress"
-    r"|filter|block|moderat|guardrail|safety|violat|truncat|limit|exceed|max_"
-)
+_FAILURE = re.compile(r"abort|error|fail|cancel|time.{0,2}out|interrupt|malformed|insufficient|incomplete|progress")
+_STOPPED = re.compile(r"filter|block|moderat|guardrail|safety|violat|truncat|limit|exceed|max_")
+"""Unlike a failure, these would come again in another try."""
 _FAILED = ("error", "failed", "failure", "timeout", "timed_out", "aborted", "incomplete")
 _FILTERED = ("filtered", "content_filter", "content_filtered", "moderated", "blocked")
 _ABOUT = ("response_metadata", "metadata", "meta", "status")
@@ -50,7 +49,7 @@ def read_ending(body: Any, sent: Sequence[OpenAIMessage], envelopes: Sequence[An
     for reason in _reasons(body, [*parts, *_beside(envelopes)]):
         finish, has_failed = finish_of(reason), bool(_FAILURE.search(reason.lower()))
         # A team's own shape may have its own words for a good ending, such as `handoff`.
-        if finish is None and (has_failed or is_provider_reply(body)):
+        if finish is None and (has_failed or _STOPPED.search(reason.lower()) or is_provider_reply(body)):
             raise CallFailed(
                 f"the reply ended with {scrub(reason)!r}, which does not mean complete", transient=has_failed
             )
