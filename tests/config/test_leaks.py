@@ -117,6 +117,8 @@ def test_no_part_of_a_key_reaches_the_store_the_cache_a_report_the_judge_the_ter
     def behave(call):
         if call.model == "judge" and "first_reply" in call.prompt:
             return json.dumps({"label": "same", "fault": "none", "reason": KEY[:33]})
+        if call.model == "judge" and "site" in call.prompt:
+            return json.dumps({"label": "wrong" if "that place" in call.prompt else "correct", "reason": KEY[:33]})
         if call.model == "judge":
             return json.dumps({"label": "refused" if REFUSAL in call.prompt else "answered", "reason": KEY[:33]})
         if "site" in call.prompt:  # A reason quotes the first 80 characters of an answer.
