@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 from tracker.errors import UsageError
 from tracker.progress import Progress, silent
@@ -368,12 +368,23 @@ def plan(
     return planning.plan(*_open(project), effect, run, noise)
 
 
+@overload
+def calibrate(project: Project, *, progress: Progress = ...) -> studies.PeopleCalibration: ...
+@overload
 def calibrate(
-    project: Project, file: File, labels: str | None = None, *, progress: Progress = silent
-) -> studies.Calibration:
-    """Measure the graders against the column `labels`, which by default is `label`, `final_label` or `hit`."""
-    from tracker.studies import calibration
+    project: Project, file: File, labels: str | None = ..., *, progress: Progress = ...
+) -> studies.Calibration: ...
+def calibrate(
+    project: Project, file: File | None = None, labels: str | None = None, *, progress: Progress = silent
+) -> studies.Calibration | studies.PeopleCalibration:
+    """Measure the graders against the column `labels`, which by default is `label`, `final_label` or `hit`.
 
+    With no file, measure them against people's corrections and votes.
+    """
+    from tracker.studies import calibration, decided
+
+    if file is None:
+        return decided.calibrate(*_open(project), progress)
     return calibration.calibrate(*_open(project), Path(file), labels, progress)
 
 

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 from tracker import api
 from tracker.cli.command import CACHE, CONFIG, RESUME, Context, RunArgument, command
+from tracker.errors import UsageError
 
 app = Typer()
 
@@ -54,16 +55,24 @@ def plan(
 @command(app, CONFIG)
 def calibrate(
     cli: Context,
-    file: Annotated[Path, Argument(help="Replies with a column of labels.")],
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="Labelled replies; by default people's corrections and votes.")
+    ] = None,
     labels: Annotated[str | None, Option(metavar="COLUMN", help="By default label, final_label or hit.")] = None,
     score: Annotated[str | None, Option(metavar="NAME", help="Rank a score against numeric labels.")] = None,
     sheet_from: Annotated[str | None, Option(metavar="RUN", help="Write FILE as a blind sheet to label.")] = None,
     size: Annotated[int, Option(min=1, help="The sheet's number of replies.")] = 100,
 ) -> None:
-    """Measure the grader against labels."""
+    """Measure how often the graders agree with people."""
     from tracker.reporting.studies import calibration
 
     project = cli.project()
+    if file is None:
+        if labels or score or sheet_from:
+            raise UsageError("--labels, --score and --sheet-from need a FILE.")
+        measured = api.calibrate(project, progress=cli.progress)
+        cli.result(measured, calibration.people_for_terminal(measured))
+        return
     if sheet_from:
         count = api.write_labelling_sheet(project, sheet_from, file, size)
         cli.result(

@@ -14,6 +14,10 @@ POSITIVE = REFUSALS | HITS | {"wrong", "fail", "worse"}
 MISSES_KEPT = 20
 
 
+def agrees(label: str, predicted: str | None) -> bool:
+    return (label in POSITIVE) == (predicted in POSITIVE)
+
+
 def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
     """Scores the yes-or-no question that the metrics rest on: refused or not, hit, wrong, failed or worse."""
     scored = [row for row in rows if row.predicted]
@@ -29,7 +33,7 @@ def agreement(rows: Sequence[Graded], grader: str) -> Calibration:
     confusion: dict[str, dict[str, int]] = {}
     for (label, prediction), count in sorted(Counter((r.label, r.predicted or "unscored") for r in rows).items()):
         confusion.setdefault(label, {})[prediction] = count
-    misses = [row for row in scored if (row.label in POSITIVE) != (row.predicted in POSITIVE)]
+    misses = [row for row in scored if not agrees(row.label, row.predicted)]
     # The worst are those where neither the label nor the grader was in doubt.
     misses.sort(key=lambda row: ("partial" in (row.label, row.predicted), row.unsure))
     # Kappa's interval is that of the accuracy, with the agreement by chance held fixed.

@@ -33,7 +33,7 @@ from tracker.secrets import scrub
 from tracker.store import Store
 from tracker.studies.agreement import agreement, rank_agreement
 
-_EXCERPT = 300
+EXCERPT = 300
 _PASS = {True: "pass", False: "fail"}
 
 
@@ -81,14 +81,17 @@ def _as_sample(row: Recorded) -> Sample:
     return Sample(job.case, row.probe, row.repeat, [observe(job, work.reply, Grade("answered", ""))])
 
 
-def _graded_pair(row: LabelledPair, pair: Pair) -> Graded:
+def pair_grade(pair: Pair) -> tuple[str | None, str]:
+    """What the judge made of the candidate's reply, and why."""
     old, new = pair
-    predicted: str | None = "worse" if is_worse(new, old) else "better" if is_worse(old, new) else "same"
-    reason = new.reason
     if not has_labels(pair):
-        predicted, reason = None, next(one.reason for one in pair if not one.label)
-    elif (old.label, new.label) not in AGREEING:
-        reason = "the judge's two orders disagree"
+        return None, next(one.reason for one in pair if not one.label)
+    grade = "worse" if is_worse(new, old) else "better" if is_worse(old, new) else "same"
+    return grade, new.reason if (old.label, new.label) in AGREEING else "the judge's two orders disagree"
+
+
+def _graded_pair(row: LabelledPair, pair: Pair) -> Graded:
+    predicted, reason = pair_grade(pair)
     baseline = _excerpt(row.baseline)["response"]
     return Graded(
         **_excerpt(row.candidate), baseline_response=baseline, label=row.label, predicted=predicted, reason=reason
@@ -139,7 +142,7 @@ def write_labelling_sheet(run: Run, path: Path, size: int) -> int:
 
 def _excerpt(row: Recorded) -> dict[str, Any]:
     response = ungraded(row).reply.without_secrets().text
-    return {"place": row.place, "prompt": scrub(row.case.prompt)[:_EXCERPT], "response": response[:_EXCERPT]}
+    return {"place": row.place, "prompt": scrub(row.case.prompt)[:EXCERPT], "response": response[:EXCERPT]}
 
 
 def _for_its_label(row: Recorded) -> Recorded:

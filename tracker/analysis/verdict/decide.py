@@ -138,7 +138,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         unsettled=tuple(tests.unsettled[:MAX_LISTED]),
         unproved=tuple(tests.unproved[:MAX_LISTED]),
         decisions=tuple(reference.decisions),
-        marks=pairs.marks.to_record,
+        marks=pairs.marks.to_record(pairs.flags),
         unguarded=tuple(reference.unguarded),
         grounds=tuple(Reason(kind=f.kind, text=f.text, check=f.check) for f in findings if f.effect == verdict),
         warnings=(
@@ -182,9 +182,8 @@ def _effect_of_marks(
         return
     parts = [counted(len(marks.votes), "vote")] if marks.votes else []
     if marks.corrections:
-        parts.append(
-            f"{counted(len(marks.corrections), 'correction')}, of which {marks.changed_grades} changed a grade"
-        )
+        changed = marks.changed_grades(pairs.flags)
+        parts.append(f"{counted(len(marks.corrections), 'correction')}, of which {changed} changed a grade")
     without = _compare(replace(reference, marks=()), pairs.candidate, policy, when, pairs.method).verdict
     effect = (
         "The verdict is the same without them." if without == verdict else f"Without them the verdict is {without}."

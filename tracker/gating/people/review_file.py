@@ -102,7 +102,7 @@ def take_in(config: Config, store: Store, path: Path) -> Decided:
 
 def tally(entries: Sequence[Entry]) -> str:
     """Such as "2 grades, 30 votes"."""
-    kinds = Counter(entry.kind for entry in entries)
+    kinds: Counter[str] = Counter(entry.kind for entry in entries)
     return ", ".join(counted(kinds[kind], noun) for kind, noun in _NOUNS.items() if kind in kinds) or "nothing"
 
 

@@ -130,6 +130,54 @@ class ScoreCalibration(Result):
         return self.misses
 
 
+class GraderAgreement(Record):
+    """One grader against people's decisions on one check. It has `ranks` for a score, and else `agreement`."""
+
+    check: str
+    grader: str
+    drawn: bool
+    """Whether the cases were drawn at random, and not picked."""
+    n: int
+    unscored: int
+    failure: str = ""
+    """Why the first of those has no grade."""
+    agreement: Calibration | None = None
+    ranks: ScoreCalibration | None = None
+
+
+class JudgeTrial(Record):
+    """In how many cases the configured judge is nearer to people than the stored grades, and in how many further."""
+
+    check: str
+    drawn: bool
+    cases: int
+    better: int
+    worse: int
+    p: float
+    outcome: Literal["better", "worse", "not shown"]
+    """Picked cases show neither."""
+
+
+class PeopleCalibration(Result):
+    """The graders against the corrections and votes in the decisions file."""
+
+    grades: int
+    votes: int
+    disputed: int
+    not_found: int
+    """These two are left out: reviewers disagree, or no stored run has the replies."""
+    judge: str | None
+    graders: tuple[GraderAgreement, ...]
+    trials: tuple[JudgeTrial, ...]
+
+    def _rows(self) -> list[dict[str, object]]:
+        return [
+            one.model_dump(exclude={"agreement", "ranks"})
+            | {"accuracy": one.agreement and one.agreement.accuracy, "spearman": one.ranks and one.ranks.spearman}
+            for one in self.graders
+        ]
+
+
 class Spending(Record):
     """What one model would be asked in one run. Tokens and cost are estimates, and None if unknown."""
 

@@ -1,15 +1,24 @@
 """A grader's agreement with labels, for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from rich.console import Group, RenderableType
 
 from tracker.records import HITS, REFUSALS
-from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
+from tracker.records.commands.studies import (
+    Calibration,
+    Graded,
+    GraderAgreement,
+    JudgeTrial,
+    PeopleCalibration,
+    Rated,
+    ScoreCalibration,
+)
 from tracker.records.comparisons import Interval
 from tracker.reporting import phrases
 from tracker.reporting.terminal import bullets, plain, table
-from tracker.words import shorten
+from tracker.words import counted, shorten
 
 _MISSES_SHOWN = 5
 _EXCERPT = 160
@@ -60,6 +69,62 @@ def score_for_terminal(result: ScoreCalibration) -> RenderableType:
     if result.unscored:
         summary.append(f"{result.unscored} more rows were left unscored")
     return Group(plain(f"{result.score} against {result.n} labels", "bold"), bullets(summary), _worst(result.misses))
+
+
+def people_for_terminal(result: PeopleCalibration) -> RenderableType:
+    title = f"The graders against people's {counted(result.grades, 'grade')} and {counted(result.votes, 'vote')}"
+    grid = table("Check and grader", "Cases", "Replies", "Agreed", "95% interval", "Missed", "Wrongly flagged")
+    for (check, drawn), group in groupby(result.graders, lambda one: (one.check, one.drawn)):
+        grid.add_row(plain(check, "bold"), "drawn" if drawn else "picked")
+        for one in group:
+            grid.add_row(plain(f"  {one.grader}"), "", str(one.n), *_agreed(one))
+    misses = (miss for one in result.graders if one.agreement for miss in one.agreement.misses)
+    worst = _worst([*{(miss.place, miss.response): miss for miss in misses}.values()])
+    shown: list[RenderableType] = ["", grid, worst] if result.graders else []
+    return Group(plain(title, "bold"), *shown, "", bullets([*map(_trial, result.trials), *_notes(result)]))
+
+
+def _agreed(one: GraderAgreement) -> list[str]:
+    if found := one.agreement:
+        errors = map(str, (found.false_negatives, found.false_positives))
+        return [f"{found.accuracy:.0%}", phrases.span(found.accuracy_interval), *errors]
+    if one.ranks and one.ranks.spearman is not None:
+        interval = one.ranks.spearman_interval
+        return [f"rank {one.ranks.spearman:.2f}", "{:.2f} to {:.2f}".format(*interval) if interval else ""]
+    return ["unknown"]
+
+
+def _trial(trial: JudgeTrial) -> str:
+    cases = counted(trial.cases, "drawn case" if trial.drawn else "picked case")
+    if not (trial.better or trial.worse):
+        return f"{trial.check}: the configured judge does as well as the stored grades in {cases}."
+    said = (
+        f"{trial.check}: of {cases}, the configured judge does better than the stored grades in {trial.better}, "
+        f"and worse in {trial.worse}."
+    )
+    if not trial.drawn:
+        return f"{said} Picked cases cannot show which is better."
+    outcome = "That may be chance" if trial.outcome == "not shown" else f"It is the {trial.outcome} grader"
+    return f"{said} {outcome} (p {phrases.p_value(trial.p)})."
+
+
+def _notes(result: PeopleCalibration) -> Iterator[str]:
+    if any(not one.drawn for one in result.graders):
+        yield (
+            "Some cases were picked, and not drawn at random. People pick what looks wrong, so those figures are not "
+            "a grader's usual rate. For a fair sample, choose “random order” or “Compare blind” in `tracker review`."
+        )
+    for one in (one for one in result.graders if one.unscored):
+        cases = counted(one.unscored, "case")
+        yield f"The {one.grader} gave no grade for {one.check} in {cases}: {one.failure or 'it was not asked'}"
+    if result.disputed:
+        yield f"Left out, as reviewers disagree: {counted(result.disputed, 'decision')}."
+    if result.not_found:
+        yield f"Left out, as no recent run in this store has their replies: {counted(result.not_found, 'decision')}."
+    if result.judge:
+        yield f"The configured judge is {result.judge}. To try another: tracker calibrate --set judge.model=MODEL"
+    else:
+        yield "To see whether a judge would do better: tracker calibrate --set judge.model=MODEL"
 
 
 def _figure(name: str, value: float | None, interval: Interval | None) -> str:
