@@ -1,4 +1,4 @@
-"""How long report.html takes to write, to open and to search.
+"""How long report.html takes to write, to open and to search, and how long a keystroke in review takes.
 
     python benchmarks/report.py [--cases 10000]
 
@@ -22,6 +22,7 @@ from tracker.records import Case, Evidence, Observation, Policy, Reference, Run,
 from tracker.reporting import html
 
 OPENINGS = 5
+REVIEWED = 1_000
 CHANCE = random.Random(0)
 WORDS = ["".join(CHANCE.choices("abcdefghijklmnopqrstuvwxyz", k=CHANCE.randint(2, 8))) for _ in range(5000)]
 
@@ -34,6 +35,13 @@ SEARCHED = f"""async word => {{
     search.dispatchEvent(new Event("input"));
     await {PAINTED};
 }}"""
+
+
+# From the key's press until the frame that shows its result is drawn.
+TIME_KEYS = f"""addEventListener("keydown", event => {{
+    window.keyTime = {PAINTED}.then(now => now - event.timeStamp);
+}}, true)"""
+KEYS = {"correct a grade": "2", "confirm and go on": "Enter", "vote blind": "1"}
 
 
 def prose(words):
@@ -59,6 +67,30 @@ def run(name, cases, refused):
 def cpu_seconds(session):
     """Unlike the time on the clock, this changes little on a busy machine."""
     return next(m["value"] for m in session.send("Performance.getMetrics")["metrics"] if m["name"] == "ProcessTime")
+
+
+def time_review(page, path, cases):
+    """It goes through the cases, since each decision is kept with all before it. The blind queue holds 300."""
+    page.goto(f"{path.as_uri()}#review")
+    page.fill("#review-name", "Reviewer")
+    page.keyboard.press("Enter")
+    page.evaluate(TIME_KEYS)
+    times = {name: [] for name in KEYS}
+
+    def press(name):
+        page.keyboard.press(KEYS[name])
+        times[name].append(page.evaluate("keyTime"))
+
+    for _ in range(min(cases, REVIEWED)):
+        press("correct a grade")
+        press("confirm and go on")
+    page.click("#review-blind")
+    while page.locator(".review-votes").count():
+        press("vote blind")
+    print(f"review, with {page.text_content('#review-saved')}:")
+    for name, some in times.items():
+        usual, high = statistics.median(some), statistics.quantiles(some, n=100)[-1]
+        print(f"  {name}: median {usual:.0f} ms, 99th percentile {high:.0f}, slowest {max(some):.0f}; target 100")
 
 
 def main():
@@ -95,6 +127,8 @@ def main():
                     before = cpu_seconds(session)
                     page.evaluate(SEARCHED, word)
                     timings[name].append(cpu_seconds(session) - before)
+        with browser.new_page() as page:
+            time_review(page, path, size)
     for name, times in timings.items():
         print(f"{name}: median {statistics.median(times):.2f} s, from {min(times):.2f} to {max(times):.2f}")
 

@@ -101,7 +101,9 @@ class ReviewMode {
     });
     addEventListener("hashchange", () => (location.hash === "#review" ? this.open() : this.dialog.close()));
     addEventListener("beforeunload", (event) => {
-      if (this.marks.cannotKeep && this.marks.unsent.length && !this.marks.kept.isSaved) event.preventDefault();
+      // The next `tracker review` has another port, and so cannot read what the browser keeps for this one.
+      const isAtRisk = this.marks.cannotKeep || this.marks.trouble;
+      if (isAtRisk && this.marks.unsent.length && !this.marks.kept.isSaved) event.preventDefault();
     });
   }
 
@@ -133,10 +135,10 @@ class ReviewMode {
     (this.dialog.querySelector("#review-name") ?? byId("review-body")).focus();
   }
 
-  /** A pair that was drawn cannot be skipped, or the votes would be no fair sample. */
+  /** What was drawn cannot be skipped, or the answers would be no fair sample. */
   move(step) {
     const [item, index] = [this.queue[this.place.index], this.place.index + step];
-    const isSkipping = step > 0 && this.place.queue === "blind" && item && !this.isDone(item);
+    const isSkipping = step > 0 && item?.drawn && !this.isDone(item);
     if (index >= 0 && index <= this.queue.length && !isSkipping) this.go(this.place.queue, index);
   }
 
@@ -157,7 +159,7 @@ class ReviewMode {
     else if (!event.repeat) pressed.click(); // A key that is held down must not decide on replies that nobody read.
   }
 
-  /** The grades that "Confirm" covers: those of each version's leading reply. */
+  /** The grades of each version's leading reply. "Confirm" covers those that are not null. */
   gradesOf({ one, replies }) {
     const leads = replies.map(([first]) => first).filter(Boolean);
     return leads.flatMap(({ review }) =>
@@ -165,11 +167,12 @@ class ReviewMode {
     );
   }
 
-  /** A pair that was drawn needs one vote, from anyone. */
+  /** A pair needs one vote, from anyone. What was picked earlier is asked again when it is drawn, or the sample would lack the hard cases. */
   isDone(item) {
-    if (item.pair) return this.marks.all({ kind: "vote", replies: item.pair.ids }).length > 0;
-    item.subjects ??= [...this.gradesOf(item), { kind: "accept", ...item.one.review.named }];
-    return item.subjects.some((about) => this.marks.mine(about));
+    if (item.pair) return this.marks.all({ kind: "vote", replies: item.pair.ids }).some((vote) => vote.drawn || !item.drawn);
+    item.grades ??= this.gradesOf(item);
+    if (item.drawn) return item.grades.every((about) => about.grade === null || this.marks.mine(about)?.drawn);
+    return [...item.grades, { kind: "accept", ...item.one.review.named }].some((about) => this.marks.mine(about));
   }
 
   draw() {
@@ -233,7 +236,7 @@ class ReviewMode {
       element("p", "An AI application was changed, and software graded its replies before and after. Your judgement replaces the software’s. Stop whenever you like: every answer counts."),
       element("label", "Your name, which goes on the record", name),
       choice("cases", "Check grades", "Read a reply, and say whether it was graded rightly. The cases that matter most come first."),
-      choice("blind", "Compare blind", "Read two replies without knowing which is the new one, and say whether one is worse."),
+      choice("blind", "Compare blind", "Read two replies without knowing which is the new one, and say whether one is worse. If you do both, do this first."),
     );
     return [[page], []];
   }
@@ -281,7 +284,7 @@ class ReviewMode {
     const mine = this.marks.mine(about);
     const vote = (label, worse, key) => {
       const cast = () => {
-        this.marks.add({ ...about, worse, drawn: item.drawn });
+        this.marks.add({ ...about, worse, drawn: item.drawn || mine?.drawn });
         this.move(1);
       };
       return button("button.choice", label, cast, { key, pressed: Boolean(mine) && mine.worse === worse });
@@ -304,7 +307,8 @@ class ReviewMode {
     const withheld = one.probes?.find((probe) => probe.withheld)?.withheld;
     const grades = this.gradesOf(item).filter(({ grade }) => grade !== null);
     const confirm = () => {
-      this.marks.add(...grades.filter((about) => !this.marks.mine(about)).map((about) => ({ ...about, drawn: item.drawn })));
+      const open = grades.filter((about) => !this.marks.mine(about) || (item.drawn && !this.marks.mine(about).drawn));
+      this.marks.add(...open.map((about) => ({ ...about, ...this.marks.mine(about), drawn: item.drawn })));
       this.move(1);
     };
     const order = button("button.link", item.drawn ? "most important first" : "random order", () => this.enter(item.drawn ? "cases" : "random"));
@@ -316,7 +320,7 @@ class ReviewMode {
         : [element("p.review-hint", `This report leaves out the replies${withheld ? `, as ${withheld}` : ""}, so they cannot be graded here. A report made with --include-sensitive has them.`)],
       this.drawRemarks(item),
     ];
-    const skip = button("button", "Skip →", () => this.move(1));
+    const skip = (!item.drawn || this.isDone(item)) && button("button", "Skip →", () => this.move(1));
     return [shown, [skip, grades.length && button("button.primary", "Confirm grades", confirm, { key: "enter" })]];
   }
 
@@ -363,6 +367,7 @@ class ReviewMode {
     });
     const said = [
       given !== null && `${GRADERS[source] ?? "It was graded"} “${gradeWord(given)}”.`,
+      given === null && !mine && "Choose one only if the result above is wrong.",
       mine && (mine.grade === given ? "You agree." : `You say “${gradeWord(mine.grade)}”.`),
       ...this.marks.others(about).map((entry) => `${entry.by} says “${gradeWord(entry.grade)}”${entry.reason ? `: ${entry.reason}` : "."}`),
       mine && this.marks.others(about).some((entry) => entry.grade !== mine.grade) && "While you disagree, neither grade counts.",

@@ -77,10 +77,12 @@ def side_by_side_findings(
 
 
 def unchecked_changes(pairs: Pairs) -> int:
-    """How many cases have another reply, with no assertion, reference, score or judge to read it."""
-    if pairs.evidence.get(SIDE_BY_SIDE):
+    """How many cases have another reply, with no assertion, reference, score, judge or person to read it."""
+    read = pairs.evidence.get(SIDE_BY_SIDE, {})
+    if pairs.recheck.current(SIDE_BY_SIDE):
         return 0
-    changed = (new for old, new in pairs.comparable().values() if old.last.text != new.last.text)
+    unread = (both for key, both in pairs.comparable().items() if key not in read)
+    changed = (new for old, new in unread if old.last.text != new.last.text)
     return sum(not (one.case.assertions or one.case.truth or one.last.scores) for one in changed)
 
 

@@ -25,7 +25,11 @@ def correct(
     """Of the case's replies, it takes the first that has another grade, which is the one that the verdict shows."""
     if not reason.strip():
         raise UsageError('Say why: tracker correct CASE GRADE --reason "...".')
-    run = run or _newest_candidate(config, store)
+    comparison = store.comparisons.shown(run.run_id) if run else gate_meant(config, store)
+    if run is None:
+        if comparison is None:
+            raise UsageError("No gate has judged this version yet. Run `tracker gate`, or name a run with --run.")
+        run = store.runs.load(comparison.candidate.run_id)
     cases = named(name, run.cases)
     if not cases:
         raise UsageError(f"The run {run.name} has no case {name}. {suggest(name, [case.id for case in run.cases])}")
@@ -37,13 +41,16 @@ def correct(
         raise UsageError(f"{case.id} has no graded reply in {run.name}, so there is nothing to correct.")
     check, value = _chosen(correctable(case, replies[0], declared(run)), grade.strip().lower(), check)
 
-    disclosure = Disclosure([run])
+    disclosure = Disclosure([store.runs.load(comparison.baseline.run_id), run] if comparison else [run])
+    flags = comparison.non_answers.flags if comparison and comparison.non_answers and check == "refusal" else ()
+    non_answers = {flag.repeat for flag in flags if flag.side == "candidate" and flag.id == case.id}
     shared = case_fields(case, case.key in disclosure.sensitive)
     shared |= {"reason": secrets.scrub(reason.strip()), "by": by or user_name(config.root), "check": check}
     earlier = [one for one in read_decisions(config.root) if isinstance(one, Correction) and one.check == check]
     done = {one.reply for one in earlier if (one.by, one.grade) == (shared["by"], value)}
     options = [(one, Correction(reply=one.reply_id, grade=value, at=datetime.now(UTC), **shared)) for one in replies]
-    reply, entry = min(options, key=lambda one: (not changes_a_grade(one[1], one[0]), one[1].reply in done))
+    changing = [(one, entry) for one, entry in options if changes_a_grade(entry, one) or one.repeat in non_answers]
+    reply, entry = min(changing or options, key=lambda option: option[1].reply in done)
 
     notes = [] if disclosure.why_withheld(case) else [f"The reply, in {run.name}: {shorten(reply.text, 200)}"]
     if others := [one for one in earlier if one.reply == entry.reply and one.by != entry.by and one.grade != value]:
@@ -78,9 +85,3 @@ def _value(grade: str, allowed: tuple[str, ...] | tuple[float, float]) -> str | 
 
 def _in_words(allowed: tuple[str, ...] | tuple[float, float]) -> str:
     return " or ".join(map(str, allowed)) if isinstance(allowed[0], str) else "{:g} to {:g}".format(*allowed)
-
-
-def _newest_candidate(config: Config, store: Store) -> Run:
-    if (comparison := gate_meant(config, store)) is None:
-        raise UsageError("No gate has judged this version yet. Run `tracker gate`, or name a run with --run.")
-    return store.runs.load(comparison.candidate.run_id)

@@ -48,7 +48,7 @@ from tracker.runner.running import RunRequest, ensure_run
 from tracker.runner.session import Session
 from tracker.runner.setup import Setup, grading_of, grading_with, suites_of, with_prompt
 from tracker.store import Store
-from tracker.words import listed
+from tracker.words import counted, listed
 
 
 class Merged(NamedTuple):
@@ -212,8 +212,11 @@ class _Gate:
 
     def _counted_decisions(self, old: list[GoldenSet], new: list[GoldenSet]) -> Decisions:
         """What the base's file holds was decided for earlier changes."""
-        settled = read_decisions(self._base.root)
-        added = [entry for entry in read_decisions(self._head.root) if entry not in settled]
+        settled, proposed = read_decisions(self._base.root), read_decisions(self._head.root)
+        added = [entry for entry in proposed if entry not in settled]
+        if removed := [entry.name for entry in settled if entry not in proposed]:
+            what = f"{counted(len(removed), 'decision')} on {listed([*dict.fromkeys(removed)], 5)}"
+            self._record(deferred=(*self._review.deferred, secrets.scrub(f"{FILE}: removes {what}")))
         weighty = [entry for entry in added if entry.kind != "note"]
         if weighty and self._base.gate.reviews == "approved":
             self._record(decisions_approved=self._approvals.of_decisions(len(weighty)))
@@ -228,9 +231,9 @@ class _Gate:
 
     def _note_other_replies(self, evidence: Evidence) -> None:
         """A version can answer otherwise here than where it was accepted, and accepting again there would not help."""
-        counted = {entry.case for entry in evidence.baseline.decisions}
+        used = {entry.case for entry in evidence.baseline.decisions}
         judged = (entry for entry in self._decisions.added or () if any(map(entry.is_of, evidence.candidate.cases)))
-        if names := [*dict.fromkeys(entry.name for entry in judged if entry.case not in counted)]:
+        if names := [*dict.fromkeys(entry.name for entry in judged if entry.case not in used)]:
             self._notes.append(
                 f"Accepted with another reply than it now gets: {listed(names, 5)}. If this one is right too, accept "
                 f'it again, or delete "reply" from its line in {FILE}.'

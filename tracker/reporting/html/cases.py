@@ -69,7 +69,10 @@ class Browser:
         return self._review.data(self._blind, lambda case: self._withheld(case, "refusal"))
 
     def _blind(self, case: Case, replies: Sequence[Observation]) -> Json:
-        turns = [self._turn(one, is_episode=False, withheld=False) | {"reason": None} for one in replies]
+        """What was retrieved is no part of a reply, and its form could tell the versions apart."""
+        turns = [
+            self._turn(one, is_episode=False, withheld=False) | {"reason": None, "context": None} for one in replies
+        ]
         return _filled(prompt=case.whole_prompt, given=self._given(case), replies=turns)
 
     def _outline(self, case: Case) -> Json:
