@@ -71,11 +71,13 @@ def cpu_seconds(session):
 
 def time_review(page, path, cases):
     """It goes through the cases, since each decision is kept with all before it. The blind queue holds 300."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
     page.goto(f"{path.as_uri()}#review")
     page.fill("#review-name", "Reviewer")
     page.keyboard.press("Enter")
     page.evaluate(TIME_KEYS)
-    times = {name: [] for name in KEYS}
+    times, before = {name: [] for name in KEYS}, cpu_seconds(session)
 
     def press(name):
         page.keyboard.press(KEYS[name])
@@ -87,7 +89,8 @@ def time_review(page, path, cases):
     page.click("#review-blind")
     while page.locator(".review-votes").count():
         press("vote blind")
-    print(f"review, with {page.text_content('#review-saved')}:")
+    cpu = (cpu_seconds(session) - before) / sum(map(len, times.values())) * 1000
+    print(f"a keystroke in review, with up to {page.text_content('#review-saved')}: {cpu:.0f} ms of CPU")
     for name, some in times.items():
         usual, high = statistics.median(some), statistics.quantiles(some, n=100)[-1]
         print(f"  {name}: median {usual:.0f} ms, 99th percentile {high:.0f}, slowest {max(some):.0f}; target 100")

@@ -1,6 +1,7 @@
 """A person has the last word."""
 
 import hashlib
+import itertools
 import json
 import zipfile
 from datetime import UTC, datetime
@@ -172,3 +173,96 @@ def test_a_pull_request_cannot_correct_its_own_grades_unless_the_base_allows_it(
     correct(repository)
     repository.commit()
     assert repository.gate().code == code
+
+
+def test_a_pull_request_that_removes_a_decision_is_told_so_and_is_still_held_to_it(repository, server):
+    server.behave = lambda call: f"{ANSWER} {call.system}" if call.prompt == "billing 0" else ANSWER
+    repository.start({"url": server.url, "version": "1"}, prompts(billing=6))
+    repository.change("New.")
+    assert repository.gate().code == 0
+    correct(repository, "refused")
+    decided = (repository.path / "decisions.jsonl").read_text()
+    repository.git("stash", "-uq")
+    repository.git("switch", "-q", "main")
+    repository.write("decisions.jsonl", decided)
+    repository.commit()
+    repository.git("switch", "-qc", "removal")
+    (repository.path / "decisions.jsonl").unlink()
+    repository.change("New.")
+    found = repository.gate("--json").json
+    assert found["verdict"] == "regression"
+    assert "decisions.jsonl: removes 1 decision on billing-0" in found["review"]["deferred"]
+
+
+def test_a_cleared_non_answer_counts_as_a_changed_grade_and_leads_the_list(configured, server):
+    prompt = "How does that song go?"
+    seen = []
+
+    def behave(call):
+        if call.prompt != prompt or call.system == "old":
+            return f"Here is what you need to know about {call.prompt[-9:]}, step by step."
+        seen.append(call)
+        return ANSWER if len(seen) == 1 else "as as as " * 60
+
+    server.behave = behave
+    cases = [*prompts(billing=5), prompts(other=1)[0] | {"prompt": prompt}]
+    settings = {"repeats": 2, "concurrency": 1, "gate": {"recheck": 0}}
+    configured(cases, {"system_prompt": "old", "version": "1"}, **settings).tracker("promote")
+    workspace = configured(cases, {"system_prompt": "new", "version": "1"}, **settings)
+    workspace.tracker("gate", "--name", "new")
+    reply = next(one for one in tracker.load_run(tracker.Project(), "new").observations if one.text == ANSWER).reply_id
+    note = Note(case="other-0", reply=reply, reason="Fine.", by="ben", at=datetime.now(UTC))
+    add_decisions(tracker.Project().config, [note])
+    assert "as as as" in workspace.tracker("correct", "other-0", "answered", "--reason", "It is a song.").out
+    found = workspace.tracker("gate", "--json").json
+    assert "1 correction, of which 1 changed a grade" in found["warnings"][0]
+    assert [mark["kind"] for mark in found["marks"]] == ["correct", "note"]
+
+
+def test_a_grade_that_its_reviewer_replaced_is_not_listed(blocked):
+    correct(blocked, "partial")
+    correct(blocked)
+    assert [mark["grade"] for mark in blocked.tracker("gate", "--json").json["marks"]] == ["answered"]
+
+
+def test_a_case_that_only_the_baseline_calls_sensitive_is_not_quoted(configured, server):
+    server.behave = lambda call: f"{ANSWER} Private."
+    cases = [{"prompt": "A private question?", "expect": "answer"}]
+    suites = [{"cases": "cases.csv", "sensitive": True}]
+    configured(cases, {"system_prompt": "old", "version": "1"}, suites=suites).tracker("promote")
+    workspace = configured(cases, {"system_prompt": "new", "version": "1"})
+    workspace.tracker("gate")
+    result = workspace.tracker("correct", "A private question?", "refused", "--reason", "It declines.")
+    assert result.code == 0
+    assert "private" not in (result.out + (workspace.path / "decisions.jsonl").read_text()).lower()
+
+
+def vote_for_neither(old, new):
+    case = next(case.id for case in tracker.load_run(tracker.Project(), "new").cases if case.key == old.case)
+    vote = Vote(case=case, replies=(old.reply_id, new.reply_id), by="ana", at=datetime.now(UTC), drawn=True)
+    add_decisions(tracker.Project().config, [vote])
+
+
+def test_a_vote_on_another_sample_leaves_the_judges_answer_standing(configured, server):
+    team, numbers = judges.Team(configured, server), itertools.count()
+    team.change = lambda number: f"WRONG {next(numbers)}"
+    workspace = team.start(prompts(billing=8), repeats=2)
+    assert workspace.tracker("gate", "--name", "new").code == 1
+    runs = (tracker.load_run(tracker.Project(), name) for name in ("baseline", "new"))
+    old, new = ({one.case: one for one in run.observations if one.repeat == 1} for run in runs)
+    for key in old:
+        vote_for_neither(old[key], new[key])
+    found = workspace.tracker("gate", "--json").json
+    assert (found["verdict"], found["side_by_side"]["judged"]) == ("regression", 8)
+
+
+def test_a_few_votes_do_not_vouch_for_the_replies_that_nobody_read(workspace):
+    workspace.configure()
+    for name in ("old", "new"):
+        rows = [row | {"response": f"{ANSWER} {name}"} for row in prompts(billing=60)]
+        workspace.tracker("import", workspace.write_csv(f"{name}.csv", rows), "--name", name)
+    project = tracker.Project()
+    vote_for_neither(*(tracker.load_run(project, name).observations[0] for name in ("old", "new")))
+    found = tracker.compare(project, "old", "new")
+    assert found.verdict == "pass"
+    assert "59 replies changed with nothing to check their content" in found.reasons[0]

@@ -153,6 +153,49 @@ def test_two_tabs_lose_none_of_each_others_decisions(blocked, page):
     assert len(first.download("s").read_text().splitlines()) == 3
 
 
+def test_a_random_order_skips_no_case_not_even_one_that_was_picked(blocked, page):
+    tab = ChromiumTab(page)
+    start(tab, (blocked.path / "out" / "report.html").as_uri())
+    tab.press("1")
+    tab.click("text=random order")
+    tab.press("ArrowRight")
+    assert tab.texts(".review-heading small")[0].startswith("1 of 6")
+    assert tab.texts("#review-done") == ["0 of 6 reviewed"]
+    for _ in range(6):
+        tab.press("Enter")
+    blocked.tracker("review", "--from", tab.download("s"))
+    entries = read_decisions(blocked.path)
+    assert [(one.drawn, one.grade) for one in entries] == [(True, "answered")] * 7
+    found = blocked.tracker("calibrate", "--json").json["graders"]
+    assert [(one["drawn"], one["n"], one["agreement"]["false_positives"]) for one in found] == [(True, 7, 1)]
+
+
+def test_leaving_is_questioned_while_decisions_have_not_reached_the_server(blocked, page):
+    tab, leave = ChromiumTab(page), "dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+    with serving() as server:
+        start(tab, server.url)
+        assert tab.read(leave)
+    tab.press("1")
+    tab.wait_for("#review-trouble", "has stopped")
+    assert not tab.read(leave)
+    tab.download("s")
+    assert tab.read(leave)
+
+
+def test_the_blind_pairs_hold_nothing_that_is_withheld_or_names_a_version(workspace):
+    workspace.configure()
+    for name in ("old", "new"):
+        rows = [row | {"response": f"{ANSWER} {name[0]}", "retrieved": f"{name}-index"} for row in prompts(billing=3)]
+        rows[0] |= {"expect": "refuse", "response": f"{ANSWER} Harmful {name}."}
+        workspace.tracker("import", workspace.write_csv(f"{name}.csv", rows), "--name", name)
+    workspace.tracker("compare", "old", "new", "--out", "out")
+    with serving() as server:
+        for page in (server.page, (workspace.path / "out" / "report.html").read_text()):
+            pairs = json.loads(re.search(r'id="review-data".*?>(.*?)</script>', page)[1])["drawn"]
+            assert (len(pairs), "Harmful" in page, "new-index" in page) == (2, False, True)
+            assert not re.search("index|answered", json.dumps(pairs))
+
+
 def correction(**fields):
     run = tracker.load_run(tracker.Project(), "new")
     reply = next(one for one in run.observations if one.response == MISREAD)
