@@ -45,7 +45,8 @@ def init(
     cli.result(
         {"written": [str(path) for path in written]},
         *(f"Wrote {path}" for path in written),
-        "\nPut your prompt in prompt.txt and your users' questions in suites/my-cases.csv. Set your model's API key, and then:\n",
+        "\nPut your prompt in prompt.txt, and your users' questions in suites/my-cases.csv.",
+        "Set your model's API key, and then:\n",
         *([f"  cd {folder}"] if folder != Path() else []),
         "  tracker run --name v1    # evaluate this version",
         "  tracker promote v1       # make it the baseline",
