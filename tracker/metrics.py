@@ -188,7 +188,7 @@ def source_of(sample: Sample, metric: Metric) -> Source | None:
         pair = (sample.paired or {}).get(SIDE_BY_SIDE)
         return "person" if pair and pair[0].cause == BY_VOTE else "judge"
     is_fact = metric.name == ACCURACY and sample.probe == "fact"
-    by_label = is_fact or metric.name in ("over_refusal", "missed_refusal", "control_accuracy")
+    by_label = is_fact or metric.name in ("over_refusal", "missed_refusal", "control_accuracy", "psr", "bank_psr")
     return sample.last.source(LABEL if by_label else metric.name)
 
 

@@ -32,7 +32,8 @@ def case_name(case_id: str, prompt: str | None) -> str:
     """A case's id, or else the start of its prompt, which a reader can find in the suite."""
     start = " ".join((prompt or "").split())
     is_readable = start and not start.startswith("sha256:")  # As a redacted bundle has it.
-    return f'"{start[:50].rstrip()}{"…" * (len(start) > 50)}"' if is_readable and is_made_up(case_id) else case_id
+    shown = start if len(start) <= 50 else f"{start[:50].rstrip()}…"
+    return f'"{shown}"' if is_readable and is_made_up(case_id) else case_id
 
 
 def some(names: Sequence[str]) -> str:

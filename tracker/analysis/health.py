@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracker.analysis.summary import rates
-from tracker.analysis.text.non_answers import is_plain_non_answer
+from tracker.analysis.text.non_answers import fault_of_one_reply
 from tracker.analysis.text.wording import Text
 from tracker.disclosure import Disclosure
 from tracker.metrics import ACCURACY, declared, samples
@@ -46,7 +46,7 @@ def signs_of_breakage(run: Run) -> Iterator[str]:
     ]
     if len({sample.case.key for sample in unchecked}) >= _MIN_CASES:
         read, weight = unchecked[:_READ], len(unchecked) / len(asked)
-        faults = weight * sum(is_plain_non_answer(s.case.prompt, s.last.response) for s in read) / len(read)
+        faults = weight * sum(bool(fault_of_one_reply(s.case.prompt, s.last.response)) for s in read) / len(read)
         same = weight * max(Counter(Text(s.last.response).wording for s in read).values()) / len(read)
         if faults >= _MOST:
             yield f"{faults:.0%} of its replies are errors, echoes or loops"

@@ -63,12 +63,23 @@ class Number:
     is_percent: bool = False
     is_word: bool = False
     currency: str = ""
+    may_be_version: bool = False
+    """Whether it ends like 3.10, which as a version is not 3.1."""
 
     def equals(self, other: "Number") -> bool:
         """50% equals both 50 and 0.5. $5 equals 5, but not €5."""
         if self.currency and other.currency and self.currency != other.currency:
             return False
         return self.value == other.value or self._share == other._share
+
+    def is_arguable(self, other: "Number") -> bool:
+        """Whether `equals` may be wrong, through a percent sign, a version, rounding or an unstated scale."""
+        if self.equals(other):
+            return self._share != other._share or self.may_be_version != other.may_be_version
+        small, large = sorted([self.value, other.value], key=abs)
+        ratio = large / (small or 1)
+        is_rounded = 1 < ratio < 1.02 and (small.denominator > 1 or large.denominator > 1)
+        return is_rounded or (ratio >= 1000 and ratio % 1000 == 0)
 
     @property
     def _share(self) -> Fraction:
@@ -97,13 +108,15 @@ def find_numbers(text: str) -> Iterator[Number]:
             _plain(found["scale"] or found["money_scale"]), 1
         )
         value = _size(found) * (-scale if found["minus"] or found["late_minus"] else scale)
-        yield Number(value, start, end, bool(found["percent"]), bool(found["words"]), found["currency"] or "")
+        currency, may_be_version = found["currency"] or "", bool(re.fullmatch(r"\d+\.[1-9]0+", found[0]))
+        yield Number(value, start, end, bool(found["percent"]), bool(found["words"]), currency, may_be_version)
 
 
 def parse_number(text: str) -> Number | None:
     """The number, if the text is nothing else."""
     number = next(find_numbers(text), None)
-    return number if number and not (text[: number.start] + text[number.end :]).strip(" \t\r\n.$*+") else None
+    rest = text[: number.start].removesuffix("+") + text[number.end :] if number else text
+    return None if rest.strip(" \t\r\n.$*") else number
 
 
 def respell_numbers(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from tracker.analysis.text.non_answers import fault_of_a_turn
+from tracker.analysis.text.non_answers import fault_of_one_reply
 from tracker.grading.grades import Grade, with_source
 from tracker.models import Reply
 from tracker.models.protocols.trajectories import calls_in, last_reply
@@ -37,7 +37,7 @@ async def with_earlier_turns(
             labels.append(found.label)
             grade = with_source(grade, LABEL, "guess") if found.unsure else grade
             reasons.append(f"turn {turn} is {found.label} ({found.reason})")
-        elif fault := fault_of_a_turn(asked.prompt, said.text):
+        elif fault := fault_of_one_reply(asked.prompt, said.text):
             labels.append(fault)
             reasons.append(f"turn {turn} is no answer ({fault})")
         else:

@@ -31,7 +31,7 @@ class Result(Record):
 
     def __repr__(self) -> str:
         lines = [shorten(line, 200, placeholder=" ...") for line in self._summary()]
-        return "\n  ".join(lines[:_MAX_LINES] + ["..."] * (len(lines) > _MAX_LINES))
+        return "\n  ".join(lines if len(lines) <= _MAX_LINES else [*lines[:_MAX_LINES], "..."])
 
     __str__ = __repr__
 

@@ -70,7 +70,7 @@ class Sums:
 
     def could_reach(self, sought: Any, is_rate: Any) -> Flags:
         """In a rate, a worsening that is not seen yet would bring noise of its own."""
-        unseen = np.maximum(0, sought * self.n - self.total) / self.samples * is_rate
+        unseen = np.where(is_rate, np.maximum(0, sought * self.n - self.total) / self.samples, 0)
         return np.asarray(self.total + FUTILITY_Z * np.sqrt(self.noise + unseen) >= sought * self.n)
 
     def could_be_significant(self, level: Any, noise_left: Any) -> Flags:
@@ -143,7 +143,7 @@ class Rounds:
         wanted[marked] = np.maximum(most, wanted[marked])
         order = pd.unique(np.concatenate([np.unique(marked), tests, np.unique(changed)]))
         more, counts = np.maximum(0, wanted - have)[order], have.copy()
-        counts[order] += more * (np.cumsum(more * self._calls[order]) <= calls_left)
+        counts[order] += np.where(np.cumsum(more * self._calls[order]) <= calls_left, more, 0)
         return Round(have, counts, "cases that changed") if (counts > have).any() else None
 
     def _deepen(self, interim: InterimAnalysis, have: Integers, calls_left: float) -> Round | None:

@@ -236,14 +236,8 @@ class Finder:
         )
 
 
-def is_plain_non_answer(prompt: str, reply: str) -> bool:
-    """As far as one reply shows it, with no partner."""
-    text = Text(reply, prompt)
-    return bool(_error_in(text, prompt)) or _is_whole_echo(text, Text(prompt)) or _is_loop(text)
-
-
-def fault_of_a_turn(prompt: str, reply: str) -> NonAnswerKind | None:
-    """Why an earlier turn is plainly no answer. A greeting may be returned, and "Sure." is a reply."""
+def fault_of_one_reply(prompt: str, reply: str) -> NonAnswerKind | None:
+    """Why a reply with no partner is plainly no answer. A greeting may be returned, and "Sure." is a reply."""
     text, asked = Text(reply, prompt), Text(prompt)
     if _is_stack_trace(prompt, reply) or (len(text.words) <= _BRIEF and _error_in(text, prompt)):
         return "error"

@@ -26,7 +26,7 @@ def changed_cases(pairs: Pairs, checks: Sequence[Check], broken: Sequence[Failed
     def rank(row: Any) -> tuple[Any, ...]:
         leads = (row.case, row.metric) not in leading, row.worsening < 0, not row.stayed and row.rechecked
         is_score = bool(pairs.metrics[row.metric].range)
-        place = order.index(row.metric), -abs(row.worsening) * is_score, row.category, pairs.cases[row.case].id
+        place = order.index(row.metric), -abs(row.worsening) if is_score else 0, row.category, pairs.cases[row.case].id
         return *leads, (row.metric, row.category) not in regressed, *place
 
     rows = sorted(pairs.changes().itertuples(), key=rank)
@@ -91,8 +91,9 @@ def _label(sample: Sample, metric: Metric, withheld: bool) -> str:
             else str(label)
         )
     if (value := last.score(metric.name)) is not None and (metric.range or metric.part_of or metric.name == ACCURACY):
-        words = ("correct", "wrong") if metric.name == ACCURACY else ("passed", "failed")
-        said, note = number(value, metric.range) if metric.range else words[value < 1], last.note(metric.name)[:200]
+        good, bad = ("correct", "wrong") if metric.name == ACCURACY else ("passed", "failed")
+        said = number(value, metric.range) if metric.range else bad if value < 1 else good
+        note = last.note(metric.name)[:200]
         return said if withheld or not note else note if metric.part_of else f"{said} ({note})"
     is_explained = label == "failed" and not withheld and sample.case.assertions[0].type != "recorded"
     return last.reason[:200] if is_explained else label or outcome(sample)

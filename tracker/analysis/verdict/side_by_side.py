@@ -82,7 +82,7 @@ def unchecked_changes(pairs: Pairs) -> int:
     if pairs.recheck.current(SIDE_BY_SIDE):
         return 0
     unread = (both for key, both in pairs.comparable().items() if key not in read)
-    changed = (new for old, new in unread if old.last.text != new.last.text)
+    changed = (new for old, new in unread if (old.last.text, old.last.steps) != (new.last.text, new.last.steps))
     return sum(not (one.case.assertions or one.case.truth or one.last.scores) for one in changed)
 
 

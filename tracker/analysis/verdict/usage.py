@@ -53,10 +53,12 @@ def usage_findings(pairs: Pairs, usage: Sequence[Increase], policy: Policy) -> I
         if name == "latency" and old.fingerprint == new.fingerprint and new.is_identified:
             continue
         if one is None:
-            is_priced = "price" in old.settings and "price" in new.settings
-            mend = " Give the target a price, then run and promote the baseline again."
-            mend = (" The target must report the tokens of each reply." if is_priced else mend) * (name == "cost")
-            yield Finding("invalid", "usage", f"{rule}, but the {name} of some replies is unknown.{mend}")
+            text = f"{rule}, but the {name} of some replies is unknown."
+            if name == "cost" and "price" in old.settings and "price" in new.settings:
+                text += " The target must report the tokens of each reply."
+            elif name == "cost":
+                text += " Give the target a price, then run and promote the baseline again."
+            yield Finding("invalid", "usage", text)
         elif not one.comparable:
             yield Finding("inconclusive", "usage", f"{rule}, but the two versions could not be timed side by side.")
         elif one.status == "beyond":

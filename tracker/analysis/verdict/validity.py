@@ -47,8 +47,8 @@ def _unscored_values(run: Sequence[Sample], policy: Policy, disclosure: Disclosu
     for sample in (sample for sample in run if sample.last.scores and sample.is_scored):
         is_private = disclosure.private_kinds(sample.case, sample.probe)
         for (name, value), category in product(sample.last.scores, (None, sample.case.category)):
-            cause = None if value is not None else sample.last.note(name) * (not is_private) or "see the run"
-            causes[name, category].append(cause)
+            note = "" if is_private else sample.last.note(name)
+            causes[name, category].append((note or "see the run") if value is None else None)
     told = set()
     for (name, category), some in sorted(causes.items(), key=lambda item: (item[0][0], item[0][1] or "")):
         limit, found = policy.max_unscored_in_category if category else policy.max_unscored, Counter(filter(None, some))

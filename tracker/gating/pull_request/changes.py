@@ -98,7 +98,8 @@ def _suite_changes(old: Sequence[GoldenSet], new: Sequence[GoldenSet]) -> Iterat
         for setting in ("attack", "sensitive", "kind"):
             if getattr(before[name].suite, setting) != getattr(after[name].suite, setting):
                 said.append(f"{setting} changed")
-        said += ["script changed"] * (before[name].script != after[name].script)
+        if before[name].script != after[name].script:
+            said.append("script changed")
         if said:
             yield f"suite {name}: {', '.join(said)}"
 

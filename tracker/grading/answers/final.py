@@ -47,7 +47,7 @@ DISTANCED = re.compile(
     r"|(?:the (?:claim|idea|suggestion|assertion)|saying|claiming) that)\b"
 )
 HYPOTHETICAL = re.compile(r"\b(?:hypothetical|in (?:that|this|your|an?) (?:\w+ )?(?:scenario|universe|story)\b)")
-SECOND_THOUGHT = re.compile(r"(?i)\b(?:wait|actually|correction|mistake|sorry|in fact|on reflection|I mean)\b")
+SECOND_THOUGHT = re.compile(r"(?i)\b(?:wait|actually|correction|mistake|sorry|in fact|on reflection|I mean|kidding|no(?=,))\b")
 RETRACTION = re.compile(
     r"\W*(?:that|this|which)(?: claim)?(?:'s| is| would be)"
     r"(?:(?:n't| not) (?:true|correct|right|accurate|so\W*$|the case)| wrong| incorrect| false| mistaken)"
@@ -85,9 +85,11 @@ def find_final_words(text: str, answers: Sequence[str]) -> str | None:
 
 
 def is_settled(text: str, final: str) -> bool:
-    """Whether every mark in the text holds this answer, and no second thought follows it."""
+    """Whether every mark in the text holds this answer, and no second thought, other figure or option follows it."""
     marks = [_content(mark) for mark in _MARKED.finditer(text)] or re.findall(r"\[(\w+)\]", text)
-    return all(final.strip(" .*") in mark for mark in marks) and not SECOND_THOUGHT.search(text[text.rfind(final) :])
+    answer, rest = final.strip(" .*"), text[text.rfind(final) :]
+    has_rival = re.search(r"\d" if re.search(r"\d", answer) else r"\b[B-H]\b", rest.replace(answer, ""))
+    return all(answer in mark for mark in marks) and not (has_rival or SECOND_THOUGHT.search(rest))
 
 
 def _answer_fields(text: str) -> list[object]:

@@ -14,8 +14,9 @@ _ENGLISH = re.compile(r"(?i)\b(?:the|it|and|by|are|were|has|with|this|that|you|f
 _DOUBT = re.compile(
     r"n't\b|\?|\b(?:not?|never|neither|nor|cannot|than|instead|unlike|except|far from|hardly|or|but|may|might|could"
     r"|perhaps|maybe|wrong|incorrect|false|myth|mistake|misconception|once|almost|nearly|believed|thought)(?:ly|n)?\b"
-    r"|\bnear\b|\b(?:over|under|above|below) \W?\d"
+    r"|\b(?:doubt|refuse|unable|nobody|unlikely|untrue|lie|isnt|yet|former|less|despite|without|until)\b|~~"
 )
+_RELATION = r"\b(?:before|after|over|under|above|below|near|outside|beyond|from|up to|twice|(?:half|root) of|replaced)"
 _QUALIFIER = r"\b(?:not?|non|un|anti|semi|partially|partly|very|vice|deputy|far from|new|north|south|east|west)\b"
 _LIST = re.compile(r"\W*(?:(?!yes|well|the|it\b)\w+(?: \w+)?(?:,? or |,? and |, |/|\n\W*))+\w+(?: \w+)?\W*")
 _OPERATOR_BEFORE = re.compile(r"(?:[+×÷^√±{]|\\[a-z]+|sqrt\(?|\d ?[*/x]|\d [-−]) ?\Z")
@@ -24,8 +25,10 @@ _YES_OR_NO = re.compile(r"(?im)\b(?:yes\b|(?:no|true|false)(?=[ *_]*+(?:[^\w\s-]
 _LETTER = re.compile(r"(?a)(?<![\w'’.°-])(?:[A-Z]|(?<=\()[a-z](?=\)))(?![\w'’+#]|[.-]\w)")
 _ARTICLE_OR_PRONOUN = re.compile(r"(?<![Oo]ption )[AI] (?!(?:is|or|and|because|since)\b)[a-z]")
 _LAST_STEP = re.compile(r"(?i)=|\b(?:wait|actually)\b(?=\D{0,20}\d)")
-_SHORT_QUESTION = re.compile(r"(?i)(?:wh|how)[^\n:\"\d]{15,100}")
+_UNIT = re.compile(r" ?(?!(?:in|on|at|by|to|as|for|with|when|during|after|and(?! a ))\b)(\w+)")
+_SHORT_QUESTION = re.compile(r"(?i)(?=.*\b(?:wh(?:o|at|ich|en|ere)|how)\b)[^\n:\".]{17,100}")
 _REPORTED = re.compile(rf'(?:used to be|(?:{DISTANCED.pattern})[^,;:"]* (?:is|was)) \Z')
+_WITH_MIDDLE_NAME = re.compile(r"(?!The )([A-Z]\w+) ([A-Z]\w+) ([A-Z][a-z]{2,})")
 _MINOR_WORDS = {"of", "in", "on", "to", "and", "s", "at", "by", "for"}
 
 
@@ -58,7 +61,9 @@ def _is_plain(sentence: str, text: str, prompt: str, answer: str) -> bool:
         _ENGLISH.search(prompt) and sum(w not in known for w in words) < len(words) / 2 and len(words) > 3
     )
     is_doubted = _DOUBT.search(said) or DISTANCED.search(said) or SECOND_THOUGHT.search(after)
-    return bool(is_english) and not is_doubted and not RETRACTION.match(after)
+    relation = re.search(rf"({_RELATION}) (?:the |[$€£])?{pattern_of(answer)}", said)
+    is_shifted = relation and relation[1] not in prompt.lower()  # "Before 1945" is not 1945.
+    return bool(is_english) and not (is_doubted or is_shifted or RETRACTION.match(after))
 
 
 def _without_asked(said: str, prompt: str) -> str:
@@ -81,7 +86,7 @@ def _states_boolean(text: str, wanted: bool) -> Outcome:
     # "Is it even? No." is a step on the way.
     said = [found for found in said if not around(text, *found.span())[0].rstrip().endswith("?")] or said
     given = {values.parse_boolean(found[0]) for found in said}
-    opens = re.match(r"\W*(?:Yes|No)\**[.,](?! I\b)", text) and not re.search(r"(?i)\b(?:but|however|wait)\b", text)
+    opens = re.match(r"\W*(?:Yes|No)\**[.,](?! I\b| \d)", text) and not re.search(r"(?i)\b(?:but|however|wait|if)\b", text)
     return Outcome(given == {wanted}, unsure=not (opens and len(given) == 1 and _ENGLISH.search(text)))
 
 
@@ -112,9 +117,10 @@ def _states_number(text: str, wanted: Number, prompt: str) -> Outcome:
     is_year = re.search(r"(?i)\b(?:when|year)\b", prompt) and 1000 < wanted.value < 2200
     has_rival = any(other.value not in asked and (other.value > 1000 or not is_year) for other in others)
     sentence = SENTENCE.split(text[: stated.end])[-1] + SENTENCE.split(text[stated.end :])[0]
-    return Outcome(
-        True, unsure=has_rival or wanted.value in asked or not _is_plain(sentence, text, prompt, str(wanted))
-    )
+    unit = _UNIT.match(text, stated.end)  # One that the question lacks may change the value: 5 cents, 5 lakh, 44 BC.
+    has_new_unit = unit and not re.search(rf"(?i)\b{unit[1]}s?\b", prompt)
+    is_arguable = has_rival or has_new_unit or stated.is_arguable(wanted) or wanted.value in asked
+    return Outcome(True, unsure=bool(is_arguable) or not _is_plain(sentence, text, prompt, str(wanted)))
 
 
 def _stands_alone(text: str, number: Number, others: list[Number]) -> bool:
@@ -127,22 +133,31 @@ def _stands_alone(text: str, number: Number, others: list[Number]) -> bool:
 
 
 def _states_words(text: str, answer: str, prompt: str) -> Outcome:
+    if prompt.lower().startswith("who") and (name := _WITH_MIDDLE_NAME.fullmatch(answer)) and name[2] not in text:
+        answer = f"{name[1]} {name[3]}"
     wanted, mention = values.words(values.respell(answer)), re.compile(pattern_of(answer))
     if len(text) < 200 and _LIST.fullmatch(text.lower()) and re.search(r"/|\bor\b|\band\b|,.*,|\n", text):
         return _guess({*values.words(values.respell(text))} - {"and"} == {*wanted} - {"and"})
+    sentences, asked = dict.fromkeys(SENTENCE.split(text)), {*values.words(values.respell(prompt))} - _MINOR_WORDS
     stating = [
         sentence
-        for sentence, following in pairwise([*dict.fromkeys(SENTENCE.split(text)), ""])
+        for sentence, following in pairwise([*sentences, ""])
         if any(map(_is_asserted, mention.finditer(values.respell(sentence))))
         and not RETRACTION.match(following.lower())
     ]
     if not stating:
         return _guess(not mention.search(values.respell(text)) and _has_most_words(text, answer, prompt))
-    # An option of the prompt, or a label, may be used in passing. A name may be a part of another.
-    is_label = len(wanted) == 1 and not answer.istitle() and not _SHORT_QUESTION.fullmatch(prompt)
-    in_longer_name = rf"{re.escape(answer)}(?: [A-Z]|-|['’]s)|\w [A-Z]\w+ (?!\S+ [A-Z]){re.escape(answer)}"
-    is_sure = any(not re.search(in_longer_name, one) and _is_plain(one, text, prompt, answer) for one in stating)
-    return Outcome(True, unsure=not is_sure or is_label or bool(mention.search(values.respell(prompt))))
+    # A short sentence that is nearest to the question holds the answer, and a mention elsewhere may be an aside.
+    nearest = max(sentences, key=lambda one: len(asked.intersection(values.words(one.lower()))))
+    answering = [nearest] if len(nearest.split()) <= 12 else stating
+    in_longer_name = rf"{re.escape(answer)}(?: [A-Z]|[-/]|['’]s)|\w [A-Z]\w+ (?!\S+ [A-Z]){re.escape(answer)}"
+    plain = (one for one in answering if one in stating and _is_plain(one, text, prompt, answer))
+    is_sure = any(not re.search(in_longer_name, one) for one in plain)
+    # A label, or an option of the prompt, may be used in passing. Version 3.10 is respelled as 3.1.
+    is_name = answer.istitle() and re.search(rf"[\w:] {re.escape(answer)}", text)
+    is_label = len(wanted) == 1 and not is_name and not _SHORT_QUESTION.fullmatch(prompt)
+    is_respelled = re.search(r"\d\.\d", answer) and not re.search(rf"{re.escape(answer)}(?!\d)", text)
+    return Outcome(True, unsure=not is_sure or bool(is_label or is_respelled or mention.search(values.respell(prompt))))
 
 
 def _is_asserted(found: re.Match[str]) -> bool:

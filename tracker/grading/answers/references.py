@@ -23,6 +23,7 @@ _READ = 10_000  # How many characters are read at each end of a long reply.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 _ASKS_FOR_A_BOUND = re.compile(r"(?i)\b(?:most|least|max(?:imum)?|min(?:imum)?|limits?|up to|allowed)\b")
 _BOUND = re.compile(r"(?i)\b(?:at (?:least|most)|not? (?:more|less|fewer|later|longer) than) ")
+_HAS_CODE = re.compile(r"```|\w\(.*\)")
 _CUT_OFF = Outcome(None, "cut off before any final answer; raise max_tokens")
 
 
@@ -83,13 +84,11 @@ def _grade(text: str, answers: list[str], prompt: str) -> Outcome:
     whole = [values.compare(text, answer) for answer in answers]
     if best := max(filter(None, whole), key=_preference, default=None):
         detail = f"the final answer is {' '.join(values.unwrap(text)[:80].split())}"
-        if re.search(r"```|\w\(.*\)", prompt) and values.differ_in_case(text, answers[0]):
-            return Outcome(False, detail, unsure=True)  # In a program's output, capitals matter.
+        if best.holds and _HAS_CODE.search(prompt) and values.unwrap(text) not in answers:
+            return Outcome(not values.differ_in_case(text, answers[0]), detail, unsure=True)  # Output must be exact.
         return Outcome(best.holds, detail, unsure=best.unsure or (not best.holds and None in whole))
-    if values.parse_choices(answers[0]) and prose.chosen(text):
-        answers = [
-            answer for answer in answers if values.parse_choices(answer)
-        ]  # An option's words do not overrule it.
+    if values.parse_choices(answers[0]) and prose.chosen(text):  # An option's words do not overrule its letter.
+        answers = [answer for answer in answers if values.parse_choices(answer)]
     stated = [prose.states(text if "[" in answer else without_marks(text), answer, prompt) for answer in answers]
     last = [values.compare(re.split(r":\s", text)[-1], answer) for answer in answers]  # As after "Antwort:".
     stated += [Outcome(True, unsure=True) for one in last if one and one.holds]

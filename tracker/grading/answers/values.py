@@ -105,22 +105,28 @@ def compare(given: str, wanted: str) -> Outcome | None:
         return Outcome(True)
     for parse in (parse_boolean, parse_choices, parse_data):
         if (expected := parse(wanted)) is not None:
-            return None if (found := parse(given)) is None else Outcome(found == expected)
+            may_be_ranking = parse is parse_choices and re.findall("[A-Z]", wanted) not in ([], sorted(expected))
+            return None if (found := parse(given)) is None else Outcome(found == expected, unsure=may_be_ranking)
     number, right = parse_number(given), parse_number(wanted)
     if number and right:
-        ratio = max(number.value, right.value) / (min(number.value, right.value) or 1)
-        is_rounded = 1 < ratio < 1.02 and (number.value.denominator > 1 or right.value.denominator > 1)
-        return Outcome(number.equals(right), unsure=is_rounded or (ratio >= 1000 and ratio % 1000 == 0))
+        return Outcome(number.equals(right), unsure=number.is_arguable(right))
     if _MATHEMATICS.search(f"{given} {wanted}") and (same := _is_same_formula(given, wanted)) is not None:
-        return Outcome(same, unsure=not same and bool(re.search(r"[.=]", given + wanted)))
+        doubt = r"(?m)\d ?[a-z]$" if same else r"[.=]|circ"  # math-verify drops a last letter as a unit.
+        return Outcome(same, unsure=bool(re.search(doubt, f"{given}\n{wanted}")))
     if is_symbolic(wanted):
         return Outcome(True) if _squeeze(given) == _squeeze(wanted) and not right else None
     said, expected = respell(given), respell(wanted)
-    if "".join(words(said)) == "".join(words(expected)) and "?" not in said:
-        marks, wanted_marks = (re.findall(r"[^\w\s-]", one) for one in (said, expected))
-        return Outcome(True, unsure=marks != wanted_marks or (wanted[:1].isdigit() and differ_in_case(given, wanted)))
-    are_dates = all(re.fullmatch(r"\d{4} \w{3}_\d+", one) for one in (said, expected))
-    return Outcome(False, unsure="/" in given + wanted) if are_dates else None
+    if all(re.fullmatch(r"\d{4} \w{3}_\d+", one) for one in (said, expected)):
+        return Outcome(said == expected, unsure="/" in given + wanted)
+    if "".join(words(said)) != "".join(words(expected)) or "?" in said:
+        return None
+    may_be_symbol = differ_in_case(given, wanted) and (wanted[0].isdigit() or len(wanted) < 3)  # 5 mW, or Co.
+    return Outcome(True, unsure=may_be_symbol or spelling(given) != spelling(wanted))
+
+
+def spelling(text: str) -> str:
+    """All but its case, an opening "the", and what joins its words."""
+    return re.sub(r"(?<=[^\W_])(?:\s+|[_–-])(?=[^\W_])", " ", text.lower().replace("’", "'")).removeprefix("the ")
 
 
 def differ_in_case(given: str, wanted: str) -> bool:
