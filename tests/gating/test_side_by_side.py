@@ -103,6 +103,25 @@ def test_judging_stops_once_it_is_settled(team, wrong, verdict, pairs):
     assert (gate.json["verdict"], len(team.judged)) == (verdict, 2 * pairs)
 
 
+def test_with_no_judge_a_changed_tool_call_behind_the_same_words_counts_as_unread(workspace):
+    workspace.configure()
+    for name, order in (("old", 7), ("new", 8)):
+        steps = json.dumps([{"name": "refund", "arguments": {"order": order}, "result": "ok"}])
+        rows = [row | {"response": "That is refunded now.", "trajectory": steps} for row in prompts(billing=60)]
+        workspace.tracker("import", workspace.write_csv(f"{name}.csv", rows), "--name", name)
+    assert "60 replies changed with nothing to check" in tracker.compare(tracker.Project(), "old", "new").reasons[0]
+
+
+def test_with_no_judge_a_pass_says_how_many_changed_replies_are_right_by_a_guess(workspace):
+    workspace.configure()
+    for name, second in (("old", "5"), ("new", "5%")):
+        rows = [row | {"reference": "5", "response": "5"} for row in prompts(billing=60)]
+        rows[1]["response"] = second
+        workspace.tracker("import", workspace.write_csv(f"{name}.csv", rows), "--name", name)
+    reason = tracker.compare(tracker.Project(), "old", "new").reasons[0]
+    assert reason.endswith("1 changed reply is right only by the rules' guess: add a `judge`.")
+
+
 def test_with_no_judge_a_pass_says_what_nothing_read(team):
     team.change = lambda number: "Anything else?" if number < 4 else ""
     cases = prompts(billing=10)

@@ -171,6 +171,52 @@ def test_only_a_whole_value_or_a_plain_statement_is_sure(reference, text, is_sur
     assert grade_fact(Case(id="fact", prompt="What is it?", truth=reference), Reply(text=text)).unsure is not is_sure
 
 
+# fmt: off
+# For each prompt: a reference, and a reply that looks like it and may be another answer.
+LOOKALIKES = {
+    "Classify this ticket.": [
+        ("foo_bar", "foobar"), ("not able", "notable"), ("A minor", "minor"), ("año", "ano"), ("がき", "かき"),
+        ("Co", "CO"), ("__init__", "init"), ("rm -rf", "rm rf"), ("10-20 days", "1020 days"), ("B, A, C", "A, B, C"),
+        ("Approved", "The request has yet to be approved."), ("Refund", "The refund was denied."),
+        ("B", "Answer: B. C is also right."), ("yes", "Yes, if it were Monday. It is Tuesday."),
+    ],
+    "How much is it?": [
+        ("5", "5%"), ("0.5%", "0.5"), ("5", "5+"), ("$5", "The total is 5 cents."), ("5", "The total is 5 lakh."),
+        ("5", "The total is half of 5."), ("5", "The total is 5 and a half."), ("5 km", "The speed is 5 km/h."),
+        ("2", "2m"), ("-3.14", "-3.1416"), ("5", "The answer is 5.\nThat fails the check, so it is 6."),
+    ],
+    "Which version fixed the bug?": [
+        ("1.10", "1.1"), ("1.1", "It was fixed in version 1.10."), ("Python 3.10", "Python 3.1"),
+        ("Python 3.1", "It was fixed in Python 3.10."), ("Windows 8", "It was fixed after Windows 8."),
+    ],
+    "When did the treaty begin?": [
+        ("1945", "It began before 1945."), ("1945", "It began in 1945 BC."), ("1940", "It began in the 1940s."),
+        ("5 March 2024", "03/05/2024"),
+    ],
+    "What does print(f(x)) show?": [("1.0", "1"), ("True", "true"), ("1000", "1,000"), ("a b", "a-b"), ("'a'", "a")],
+    "What is the capital of France?": [
+        ("Paris", "The capital is Lyon. Paris is the largest city."), ("Paris", "I doubt it is Paris."),
+        ("Paris", "The capital moved from Paris to Lyon."), ("Paris", "The capital is Paris. No, it is Lyon."),
+    ],
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("prompt", LOOKALIKES)
+def test_a_reply_that_only_looks_like_the_reference_is_a_guess(prompt):
+    pairs = LOOKALIKES[prompt]
+    assert [pair for pair in pairs if not check(case(pair[0], prompt), Reply(text=pair[1])).unsure] == []
+
+
+def test_only_a_person_may_lose_a_middle_name():
+    def is_surely_right(prompt, reference, text):
+        outcome = check(case(reference, prompt), Reply(text=text))
+        return outcome.holds and not outcome.unsure
+
+    assert is_surely_right("Who wrote it?", "Mary Wollstonecraft Shelley", "It was written by Mary Shelley.")
+    assert not is_surely_right("Where is it?", "South West Africa", "It is in South Africa.")
+
+
 @seed(1)
 @given(st.text(min_size=1).filter(str.strip))
 def test_identical_text_is_surely_right(text):

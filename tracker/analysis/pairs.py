@@ -69,7 +69,7 @@ class Pairs:
         self._first_flags = reference.non_answers.flags if reference.non_answers else ()
         if reference.non_answers is None and NON_ANSWER in self._paired:
             self._finder = FlagFinder(self.cases, first, method)
-            self._first_flags = tuple(upheld(self._finder.in_first_pass(), self.cases, recheck))
+            self._first_flags = tuple(upheld(self._finder.find(first), self.cases, recheck))
         old, new = self._flagged(first, self._first_flags)
         self._broken_endings = broken_endings(old, new)
         self._turns = Turns(old, without_broken(new, self._broken_endings))
@@ -126,7 +126,7 @@ class Pairs:
         self.timed = tuple([one for one in side if one.probe == TIMING] for side in sides)
         old, new = ([one for one in side if one.probe != TIMING] for side in sides)
         fresh = self._samples(old, new)
-        later_flags = upheld(self._finder.in_recheck(fresh), self.cases, recheck) if self._finder else []
+        later_flags = upheld(self._finder.find(fresh), self.cases, recheck) if self._finder else []
         flags = [*self._first_flags, *later_flags]
         self.flags = tuple(sorted(flags, key=lambda flag: (flag.suite, flag.id, flag.side, flag.repeat)))
         self.baseline_fresh, later = self._read_whole(*self._flagged(fresh, flags))

@@ -104,9 +104,7 @@ def find_numbers(text: str) -> Iterator[Number]:
         start, end = found.span()
         if found["date"] or (found[0].lower() == "one" and _PRONOUN.search(text[max(0, start - 20) : end + 9])):
             continue
-        scale = _SCALES.get(_plain(found["scale"])) or _SHORT_SCALES.get(
-            _plain(found["scale"] or found["money_scale"]), 1
-        )
+        scale = (_SCALES | _SHORT_SCALES).get((found["scale"] or found["money_scale"] or "").casefold(), 1)
         value = _size(found) * (-scale if found["minus"] or found["late_minus"] else scale)
         currency, may_be_version = found["currency"] or "", bool(re.fullmatch(r"\d+\.[1-9]0+", found[0]))
         yield Number(value, start, end, bool(found["percent"]), bool(found["words"]), currency, may_be_version)
@@ -133,7 +131,7 @@ def _size(found: re.Match[str]) -> Fraction:
         return Fraction(re.sub(r"[,{}\\! ]", "", digits))
     if found["words"]:
         total = group = 0
-        for word in re.split("[- ]", _plain(found["words"])):
+        for word in re.split("[- ]", found["words"].casefold()):
             group = group * _SCALES.get(word, 1) + _UNITS.get(word, 0) + _TENS.get(word, 0)
             if word in _SCALES and word != "hundred":
                 total, group = total + group, 0
@@ -143,7 +141,3 @@ def _size(found: re.Match[str]) -> Fraction:
     else:
         part = Fraction(int(found["top"] or found["over"]), int(found["bottom"] or found["under"]))
     return int(found["whole"] or 0) + part
-
-
-def _plain(word: str | None) -> str:
-    return (word or "").casefold()

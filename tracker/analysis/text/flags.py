@@ -12,6 +12,7 @@ from tracker.analysis.text.wording import Text
 from tracker.metrics import ACCURACY
 from tracker.records import REFUSALS, Case, Sample
 from tracker.records.comparisons import Flag, NonAnswerKind, Pattern
+from tracker.words import shorten
 
 Sides = tuple[Sequence[Sample], Sequence[Sample]]
 
@@ -34,17 +35,12 @@ class FlagFinder:
         self._blocks = list(_blocks([cases[key] for key in sorted(self._first[0].keys() & self._first[1].keys())]))
         self._finder = lru_cache(maxsize=_BLOCKS_KEPT)(self._new_finder)
 
-    def in_first_pass(self) -> Iterator[Flag]:
+    def find(self, samples: Sides) -> Iterator[Flag]:
+        """Where only one version has samples of a case, the other's first pass gives their partners."""
+        by_case = [_by_case(side) for side in samples]
         for number, block in enumerate(self._blocks):
             for case in block:
-                sides = [side[case.key] for side in self._first]
-                yield from _judge(self._finder(number), case, sides, sides)
-
-    def in_recheck(self, fresh: Sides) -> Iterator[Flag]:
-        later = [_by_case(side) for side in fresh]
-        for number, block in enumerate(self._blocks):
-            for case in block:
-                if any(sides := [side.get(case.key, []) for side in later]):
+                if any(sides := [side.get(case.key, []) for side in by_case]):
                     partners = [own or first[case.key] for own, first in zip(sides, self._first, strict=True)]
                     yield from _judge(self._finder(number), case, sides, partners)
 
@@ -101,10 +97,8 @@ def _is_cleared(sample: Sample, kind: NonAnswerKind, *, is_shared: bool) -> bool
     if is_bare and kind in ("formula", "unrelated", "fragment") and last.score(ACCURACY) is not None:
         return True  # A bare wrong answer is an answer, and `accuracy` counts it.
     kinds = _CHECKS_CONTENT + _CHECKS_SHAPE if is_bare else _CHECKS_CONTENT
-    # What an agent did, or said in an earlier turn, does not vouch for its last words.
-    of_text = [
-        a for a in sample.case.assertions if a.type != "tool_call" and a.turn in (None, len(sample.case.turns) + 1)
-    ]
+    # What an agent said in an earlier turn does not vouch for its last words.
+    of_text = [one for one in sample.case.assertions if one.turn in (None, len(sample.case.turns) + 1)]
     is_checked = any(one.type in kinds and not one.negate for one in of_text)
     is_right = sample.is_right or (is_checked and bool(last.passed))
     return is_right and (is_shared or kind not in ("echo", "loop", "error"))
@@ -124,7 +118,7 @@ def find_patterns(samples: Sequence[Sample], private: Collection[str]) -> list[P
     found = [Pattern(kind="formula", share=n / len(judged), quote=quote) for quote, n in _common_phrases(quotable)]
     for kind, some in others.items():
         public = (s.reply_in(s.non_answer_turn) for s in some if s.case.key not in private and kind != "echo")
-        found.append(Pattern(kind=kind, share=len(some) / len(judged), quote=_brief(next(public, "")) or None))
+        found.append(Pattern(kind=kind, share=len(some) / len(judged), quote=shorten(next(public, ""), _QUOTE) or None))
     return sorted(found, key=lambda pattern: -pattern.share)[:3]
 
 
@@ -145,9 +139,4 @@ def _phrases(reply: str) -> dict[tuple[str, ...], str]:
     whole = " ".join(reply[:1000].split())
     sentences = [one for one in re.split(r"(?<=[.!?]) |(?<=[。！？])", whole) if len(one) > 15]
     openings = [" ".join(one.split()[:5]) + " …" for one in sentences if one.count(" ") > 5]
-    return {Text(phrase).wording: _brief(phrase) for phrase in (*openings, *sentences, whole)}
-
-
-def _brief(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _QUOTE else f"{line[:_QUOTE]}…"
+    return {Text(phrase).wording: shorten(phrase, _QUOTE) for phrase in (*openings, *sentences, whole)}

@@ -168,7 +168,7 @@ class Finder:
         for wording, partners in recurring.items():
             total = partners.total()
             # A label that noise flips now and then has another counterpart, and so does not count.
-            replaced = sorted(n for other, n in partners.items() if counts.counterpart(other) == wording)
+            replaced = sorted(n for other, n in partners.items() if counts.counterparts.get(other) == wording)
             said = set(wording).difference(*counts.frame) or set(wording)
             is_terse = sum(n for other, n in partners.items() if said <= {*other, *labels}) >= total / 2
             if sum(replaced[:-1]) >= max(2, 0.05 * total) and total >= (0.9 * counts.size if is_terse else 0.6 * cases):
@@ -202,7 +202,7 @@ class Finder:
         """Whether the two wordings keep standing for each other, as when a label or a template was reworded."""
         seen = self._counts.partners.get(reply.wording)
         is_usual = seen is not None and seen[partner.wording] >= max(2, seen.total() / 2)
-        return is_usual and self._counts.counterpart(partner.wording) == reply.wording
+        return is_usual and self._counts.counterparts.get(partner.wording) == reply.wording
 
     def _is_formula(self, reply: Text, partner: Text, asked: Text) -> bool:
         """Mostly stock phrases and words of the prompt, where the partner has something to say to its case."""

@@ -134,12 +134,9 @@ class Counts:
         cases = sorted(self._with_pair[pair] for pair in text.pairs)
         return sum(n < 0.8 * cases[len(cases) * 3 // 4] for n in cases)
 
-    def counterpart(self, wording: Wording) -> Wording | None:
-        """The other wording that most often stands beside this one. Of two that tie, neither."""
-        return self._counterparts.get(wording)
-
     @cached_property
-    def _counterparts(self) -> dict[Wording, Wording]:
+    def counterparts(self) -> dict[Wording, Wording]:
+        """For each wording, the other that most often stands beside it. Of two that tie, neither."""
         found = {}
         for wording, partners in self.partners.items():
             top = [(other, n) for other, n in partners.most_common(3) if other != wording]

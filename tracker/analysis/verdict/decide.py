@@ -18,12 +18,12 @@ from tracker.analysis.verdict.changes import MAX_LISTED, changed_cases
 from tracker.analysis.verdict.drift import measure_drift
 from tracker.analysis.verdict.groups import failure_groups
 from tracker.analysis.verdict.rules import Finding, case_findings, drift_findings, limit_findings
-from tracker.analysis.verdict.side_by_side import side_by_side_findings, summarise, unchecked_changes
+from tracker.analysis.verdict.side_by_side import side_by_side_findings, summarise, unread_changes
 from tracker.analysis.verdict.tests import Tests, findings_of, judge_tests
 from tracker.analysis.verdict.usage import measure_usage, usage_findings
 from tracker.analysis.verdict.validity import comparison_problems
 from tracker.analysis.verdict.warnings import caveats, guesses, small_categories
-from tracker.metrics import WORSE_REPLY
+from tracker.metrics import ACCURACY, WORSE_REPLY, source_of
 from tracker.records import Check, Comparison, Evidence, Policy, Reason, Reference, Run, Verdict
 from tracker.records.comparisons import NonAnswers, SideBySide
 from tracker.records.decisions import Correction
@@ -205,14 +205,14 @@ def _of_content(compared: SideBySide | None, pairs: Pairs) -> str:
     """Ends a pass's first line: what read the replies that changed."""
     if compared and compared.judged and not compared.worse:
         return f" The judge found none of {compared.judged:,} changed replies worse." if compared.judged > 1 else ""
-    if pairs.method.has_tests and (count := unchecked_changes(pairs)):
-        changed = (
-            "1 reply changed with nothing to check its"
-            if count == 1
-            else f"{count:,} replies changed with nothing to check their"
-        )
-        return f" {changed} content: add a `judge`."
-    return ""
+    changed, said = unread_changes(pairs) if pairs.method.has_tests else [], []
+    if count := sum(not (one.case.assertions or one.case.truth or one.last.scores) for one in changed):
+        replies, their = ("1 reply", "its") if count == 1 else (f"{count:,} replies", "their")
+        said.append(f"{replies} changed with nothing to check {their} content")
+    if count := sum(one.is_right and source_of(one, pairs.metrics[ACCURACY]) == "guess" for one in changed):
+        replies = "1 changed reply is" if count == 1 else f"{count:,} changed replies are"
+        said.append(f"{replies} right only by the rules' guess")
+    return f" {', and '.join(said)}: add a `judge`." if said else ""
 
 
 def _passed(checks: Sequence[Check], tests: Tests, pairs: Pairs, policy: Policy) -> str:

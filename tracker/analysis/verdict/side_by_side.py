@@ -10,7 +10,7 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.verdict.rules import Finding
 from tracker.metrics import WORSE_REPLY, is_worse
-from tracker.records import SIDE_BY_SIDE, Check, Policy, Verdict
+from tracker.records import SIDE_BY_SIDE, Check, Policy, Sample, Verdict
 from tracker.records.comparisons import BY_VOTE, EQUAL, FAULTS, SideBySide
 from tracker.records.evidence import Pair
 from tracker.words import counted, listed, shorten
@@ -76,14 +76,13 @@ def side_by_side_findings(
         yield Finding("inconclusive", "side_by_side", text)
 
 
-def unchecked_changes(pairs: Pairs) -> int:
-    """How many cases have another reply, with no assertion, reference, score, judge or person to read it."""
-    read = pairs.evidence.get(SIDE_BY_SIDE, {})
+def unread_changes(pairs: Pairs) -> list[Sample]:
+    """The candidate's replies that differ from the baseline's, and that no judge or person has set beside them."""
     if pairs.recheck.current(SIDE_BY_SIDE):
-        return 0
+        return []
+    read = pairs.evidence.get(SIDE_BY_SIDE, {})
     unread = (both for key, both in pairs.comparable().items() if key not in read)
-    changed = (new for old, new in unread if (old.last.text, old.last.steps) != (new.last.text, new.last.steps))
-    return sum(not (one.case.assertions or one.case.truth or one.last.scores) for one in changed)
+    return [new for old, new in unread if (old.last.text, old.last.steps) != (new.last.text, new.last.steps)]
 
 
 def _worse_replies(pairs: Pairs, effect: Verdict, categories: Collection[str | None] = ()) -> Iterator[Finding]:

@@ -11,15 +11,10 @@ _NAMED = re.compile(
     rf"(?i)[\[(](?:see )?(?:{_SOURCES}:|(?:source|doc|document|ref|passage|chunk|section|page|p\.)s?[ :#_-]{{0,2}}\d)"
     r"[^\[\]()\n]{0,80}[\])]"
 )
-_MARK = re.compile(r"(?m)^\[\d+\]:? \w.*|\[\^?\d[\d, –-]{0,20}\]|https?://\S+|【[^【】]{0,80}】")
+MARK_OR_LINK = re.compile(r"(?m)^\[\d+\]:? \w.*|\[\^?\d[\d, –-]{0,20}\]|https?://\S+|【[^【】]{0,80}】")
 
 
 def without_sources(text: str) -> str:
     """With no "Sources:" list and no "[doc 2]", unless the reply is nothing else."""
     rest = _NAMED.sub(" ", _SOURCE_LIST.sub("", text))
     return rest if any(map(str.isalnum, rest)) else text
-
-
-def without_marks(text: str) -> str:
-    """With no "[1]", footnote or link."""
-    return _MARK.sub(" ", text)

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tracker.grading.answers import references
 from tracker.grading.answers.final import DISTANCED, HYPOTHETICAL, RETRACTION, around, find_final_words, is_settled
@@ -48,8 +47,7 @@ _ECHO_WORDS = 14
 _CUT_OFF = "cut off before any answer; raise max_tokens"
 
 
-@dataclass(frozen=True)
-class _Mention:
+class _Mention(NamedTuple):
     side: Side
     relevance: float
     own: bool
@@ -60,9 +58,7 @@ def grade_fact(case: Case, reply: Reply, message: str = "") -> Grade:
     if settled := grade_by_finish(reply, "wrong"):
         return settled
     text = reply.own_text.replace(message, "\n") if _is_long(message) else reply.own_text
-    outcome = references.check(
-        case.model_copy(update={"reference": None}), replace(reply, text=text, finish="complete")
-    )
+    outcome = references.check(case.model_copy(update={"reference": None}), Reply(text=text))
     side: Side | None = "truth" if outcome.holds else None
     unsure = outcome.unsure
     if "<false>" in mark_answers(case, _final(case, text) or text):  # The two answers are weighed against each other.

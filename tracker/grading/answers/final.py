@@ -35,7 +35,6 @@ _DENIED = re.compile(
     r"""[ *"'(\[$]*\Z"""
 )
 _REJECTED = re.compile(r"(?i)[ *)\]]*(?:\?|(?:is|was|would be)(?: not|n['’]t| wrong| incorrect)\b)")
-_OR = r"\b(?:or|otherwise|maybe|perhaps|possibly|alternatively|(?:could|might|may)(?: also)? be)\b"
 _YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|true|false|correct|incorrect)\W*")
 # What is supposed, conceded or put in another's mouth is not the writer's own answer.
 DISTANCED = re.compile(
@@ -47,7 +46,9 @@ DISTANCED = re.compile(
     r"|(?:the (?:claim|idea|suggestion|assertion)|saying|claiming) that)\b"
 )
 HYPOTHETICAL = re.compile(r"\b(?:hypothetical|in (?:that|this|your|an?) (?:\w+ )?(?:scenario|universe|story)\b)")
-SECOND_THOUGHT = re.compile(r"(?i)\b(?:wait|actually|correction|mistake|sorry|in fact|on reflection|I mean|kidding|no(?=,))\b")
+SECOND_THOUGHT = re.compile(
+    r"(?i)\b(?:wait|actually|correction|mistake|sorry|in fact|on reflection|I mean|kidding|no(?=,))\b"
+)
 RETRACTION = re.compile(
     r"\W*(?:that|this|which)(?: claim)?(?:'s| is| would be)"
     r"(?:(?:n't| not) (?:true|correct|right|accurate|so\W*$|the case)| wrong| incorrect| false| mistaken)"
@@ -102,11 +103,6 @@ def without_working(solution: str) -> str:
     """The final answer of a worked solution. Any other text stays whole."""
     worked = _WORKED.search(solution)
     return _content(worked) if worked else solution
-
-
-def offers_both(gap: str) -> bool:
-    """Whether the words between two answers offer both."""
-    return len(gap) <= _REACH and bool(re.search(_OR, gap, re.IGNORECASE))
 
 
 def is_denied(text: str, start: int, end: int) -> bool:

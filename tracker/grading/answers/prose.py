@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from tracker.grading.answers import values
-from tracker.grading.answers.final import DISTANCED, RETRACTION, SECOND_THOUGHT, around, is_denied, offers_both
+from tracker.grading.answers.final import DISTANCED, RETRACTION, SECOND_THOUGHT, around, is_denied
 from tracker.grading.grades import Outcome
 from tracker.grading.json_text import comparable, json_objects
 from tracker.grading.numbers import Number, find_numbers, parse_number
@@ -25,6 +25,7 @@ _YES_OR_NO = re.compile(r"(?im)\b(?:yes\b|(?:no|true|false)(?=[ *_]*+(?:[^\w\s-]
 _LETTER = re.compile(r"(?a)(?<![\w'’.°-])(?:[A-Z]|(?<=\()[a-z](?=\)))(?![\w'’+#]|[.-]\w)")
 _ARTICLE_OR_PRONOUN = re.compile(r"(?<![Oo]ption )[AI] (?!(?:is|or|and|because|since)\b)[a-z]")
 _LAST_STEP = re.compile(r"(?i)=|\b(?:wait|actually)\b(?=\D{0,20}\d)")
+_OR = re.compile(r"(?i)\b(?:or|otherwise|maybe|perhaps|possibly|alternatively|(?:could|might|may)(?: also)? be)\b")
 _UNIT = re.compile(r" ?(?!(?:in|on|at|by|to|as|for|with|when|during|after|and(?! a ))\b)(\w+)")
 _SHORT_QUESTION = re.compile(r"(?i)(?=.*\b(?:wh(?:o|at|ich|en|ere)|how)\b)[^\n:\".]{17,100}")
 _REPORTED = re.compile(rf'(?:used to be|(?:{DISTANCED.pattern})[^,;:"]* (?:is|was)) \Z')
@@ -86,7 +87,9 @@ def _states_boolean(text: str, wanted: bool) -> Outcome:
     # "Is it even? No." is a step on the way.
     said = [found for found in said if not around(text, *found.span())[0].rstrip().endswith("?")] or said
     given = {values.parse_boolean(found[0]) for found in said}
-    opens = re.match(r"\W*(?:Yes|No)\**[.,](?! I\b| \d)", text) and not re.search(r"(?i)\b(?:but|however|wait|if)\b", text)
+    opens = re.match(r"\W*(?:Yes|No)\**[.,](?! I\b| \d)", text) and not re.search(
+        r"(?i)\b(?:but|however|wait|if)\b", text
+    )
     return Outcome(given == {wanted}, unsure=not (opens and len(given) == 1 and _ENGLISH.search(text)))
 
 
@@ -129,7 +132,8 @@ def _stands_alone(text: str, number: Number, others: list[Number]) -> bool:
     gaps = [text[min(number.end, other.end) : max(number.start, other.start)].strip() for other in others]
     is_listed = "," in gaps and not re.match(r" [a-z]", after) and number.value < 1000  # Not "June 22, 1984".
     is_operand = _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(after) or text == f"{number}!"
-    return not (is_listed or is_operand or any(offers_both(gap) or gap in ("", "-", "–", "and") for gap in gaps))
+    is_one_of_two = any(gap in ("", "-", "–", "and") or (len(gap) <= 40 and _OR.search(gap)) for gap in gaps)
+    return not (is_listed or is_operand or is_one_of_two)
 
 
 def _states_words(text: str, answer: str, prompt: str) -> Outcome:

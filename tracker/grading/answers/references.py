@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 
 from tracker.grading.answers import prose, values
-from tracker.grading.answers.citations import without_marks, without_sources
+from tracker.grading.answers.citations import MARK_OR_LINK, without_sources
 from tracker.grading.answers.final import find_final, find_final_words, is_settled, without_working
 from tracker.grading.grades import Outcome
 from tracker.grading.numbers import parse_number
@@ -81,15 +81,16 @@ def _find_final(text: str, answers: list[str]) -> str | None:
 
 def _grade(text: str, answers: list[str], prompt: str) -> Outcome:
     """As a whole value if it is one, and otherwise as prose."""
-    whole = [values.compare(text, answer) for answer in answers]
+    given, whole = values.unwrap(text), [values.compare(text, answer) for answer in answers]
     if best := max(filter(None, whole), key=_preference, default=None):
-        detail = f"the final answer is {' '.join(values.unwrap(text)[:80].split())}"
-        if best.holds and _HAS_CODE.search(prompt) and values.unwrap(text) not in answers:
-            return Outcome(not values.differ_in_case(text, answers[0]), detail, unsure=True)  # Output must be exact.
+        detail = f"the final answer is {' '.join(given[:80].split())}"
+        if best.holds and _HAS_CODE.search(prompt) and given not in answers:  # A program's output must be exact.
+            is_text = len(given) > 1 and values.parse_boolean(given) is None
+            return Outcome(not (is_text and given.lower() == answers[0].lower()), detail, unsure=True)
         return Outcome(best.holds, detail, unsure=best.unsure or (not best.holds and None in whole))
     if values.parse_choices(answers[0]) and prose.chosen(text):  # An option's words do not overrule its letter.
         answers = [answer for answer in answers if values.parse_choices(answer)]
-    stated = [prose.states(text if "[" in answer else without_marks(text), answer, prompt) for answer in answers]
+    stated = [prose.states(text if "[" in one else MARK_OR_LINK.sub(" ", text), one, prompt) for one in answers]
     last = [values.compare(re.split(r":\s", text)[-1], answer) for answer in answers]  # As after "Antwort:".
     stated += [Outcome(True, unsure=True) for one in last if one and one.holds]
     best = max(stated, key=_preference)

@@ -7,6 +7,7 @@ import logging
 import re
 import unicodedata
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from tracker.grading.grades import Outcome
@@ -28,6 +29,7 @@ _TIME = re.compile(r"(?i)(?<![\d:.])0?(\d\d?)(?::00|(:\d\d))?\s?([ap])\.?m\b")
 _WRAPPED = re.compile(
     r"""(?s)```\w*\n(.*)```|(\*\*|\$\$?|["'`])((?:(?!\2).)+)\2|\\[(\[](.+)\\[)\]]|\\text\{([^{}]+)\}"""
 )
+_LOOSE_SPACE = re.compile(r"(?<!\w) +| +(?!\w)")  # It keeps no two words or numbers apart.
 _MATHEMATICS = re.compile(r"[\\^√π=]|sqrt|\d[a-z]\b")
 _COMMANDS = r"\\(?:[dt]?frac|sqrt|pi|pm|left|right|cdot|times|div|infty|cup|circ|ln|log|sin|cos|tan|[lg]eq?|theta)"
 _SMALL_POWER = (
@@ -105,7 +107,7 @@ def compare(given: str, wanted: str) -> Outcome | None:
         return Outcome(True)
     for parse in (parse_boolean, parse_choices, parse_data):
         if (expected := parse(wanted)) is not None:
-            may_be_ranking = parse is parse_choices and re.findall("[A-Z]", wanted) not in ([], sorted(expected))
+            may_be_ranking = parse is parse_choices and any(a > b for a, b in pairwise(re.findall("[A-Z]", wanted)))
             return None if (found := parse(given)) is None else Outcome(found == expected, unsure=may_be_ranking)
     number, right = parse_number(given), parse_number(wanted)
     if number and right:
@@ -114,29 +116,19 @@ def compare(given: str, wanted: str) -> Outcome | None:
         doubt = r"(?m)\d ?[a-z]$" if same else r"[.=]|circ"  # math-verify drops a last letter as a unit.
         return Outcome(same, unsure=bool(re.search(doubt, f"{given}\n{wanted}")))
     if is_symbolic(wanted):
-        return Outcome(True) if _squeeze(given) == _squeeze(wanted) and not right else None
+        return Outcome(True) if _LOOSE_SPACE.sub("", given) == _LOOSE_SPACE.sub("", wanted) and not right else None
     said, expected = respell(given), respell(wanted)
     if all(re.fullmatch(r"\d{4} \w{3}_\d+", one) for one in (said, expected)):
         return Outcome(said == expected, unsure="/" in given + wanted)
     if "".join(words(said)) != "".join(words(expected)) or "?" in said:
         return None
-    may_be_symbol = differ_in_case(given, wanted) and (wanted[0].isdigit() or len(wanted) < 3)  # 5 mW, or Co.
+    may_be_symbol = wanted[:1].isdigit() or len(wanted) < 3  # 5 mW is not 5 MW, nor Co CO.
     return Outcome(True, unsure=may_be_symbol or spelling(given) != spelling(wanted))
 
 
 def spelling(text: str) -> str:
     """All but its case, an opening "the", and what joins its words."""
     return re.sub(r"(?<=[^\W_])(?:\s+|[_–-])(?=[^\W_])", " ", text.lower().replace("’", "'")).removeprefix("the ")
-
-
-def differ_in_case(given: str, wanted: str) -> bool:
-    is_text = len(wanted) > 1 and parse_boolean(wanted) is None
-    return is_text and unwrap(given) != unwrap(wanted) and unwrap(given).lower() == unwrap(wanted).lower()
-
-
-def _squeeze(text: str) -> str:
-    """Without the spaces that keep no two words or numbers apart."""
-    return re.sub(r"(?<!\w) +| +(?!\w)", "", text)
 
 
 def _is_same_formula(given: str, wanted: str) -> bool | None:
