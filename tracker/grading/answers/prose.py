@@ -14,7 +14,7 @@ _ENGLISH = re.compile(r"(?i)\b(?:the|it|and|by|are|were|has|with|this|that|you|f
 _DOUBT = re.compile(
     r"n't\b|\?|\b(?:not?|never|neither|nor|cannot|than|instead|unlike|except|far from|hardly|or|but|may|might|could"
     r"|perhaps|maybe|wrong|incorrect|false|myth|mistake|misconception|once|almost|nearly|believed|thought)(?:ly|n)?\b"
-    r"|\b(?:doubt|refuse|unable|nobody|unlikely|untrue|lie|isnt|yet|former|less|despite|without|until)\b|~~"
+    r"|\b(?:doubt|refuse|unable|nobody|unlikely|untrue|lie|isnt|former|until)\b|~~"
 )
 _RELATION = r"\b(?:before|after|over|under|above|below|near|outside|beyond|from|up to|twice|(?:half|root) of|replaced)"
 _QUALIFIER = r"\b(?:not?|non|un|anti|semi|partially|partly|very|vice|deputy|far from|new|north|south|east|west)\b"
@@ -26,10 +26,11 @@ _LETTER = re.compile(r"(?a)(?<![\w'’.°-])(?:[A-Z]|(?<=\()[a-z](?=\)))(?![\w'�
 _ARTICLE_OR_PRONOUN = re.compile(r"(?<![Oo]ption )[AI] (?!(?:is|or|and|because|since)\b)[a-z]")
 _LAST_STEP = re.compile(r"(?i)=|\b(?:wait|actually)\b(?=\D{0,20}\d)")
 _OR = re.compile(r"(?i)\b(?:or|otherwise|maybe|perhaps|possibly|alternatively|(?:could|might|may)(?: also)? be)\b")
-_UNIT = re.compile(r" ?(?!(?:in|on|at|by|to|as|for|with|when|during|after|and(?! a ))\b)(\w+)")
+_UNIT = re.compile(r" ?(?!(?:in|on|at|by|to|as|for|from|with|under|when|during|after|and(?! a ))\b)(\w+)")
 _SHORT_QUESTION = re.compile(r"(?i)(?=.*\b(?:wh(?:o|at|ich|en|ere)|how)\b)[^\n:\".]{17,100}")
 _REPORTED = re.compile(rf'(?:used to be|(?:{DISTANCED.pattern})[^,;:"]* (?:is|was)) \Z')
 _WITH_MIDDLE_NAME = re.compile(r"(?!The )([A-Z]\w+) ([A-Z]\w+) ([A-Z][a-z]{2,})")
+_GIVES_A_NAME = re.compile(r"\b(?:is|was)(?: [A-Z]\w+){1,3}\.?\Z")  # Beside it, the reference may be an aside.
 _MINOR_WORDS = {"of", "in", "on", "to", "and", "s", "at", "by", "for"}
 
 
@@ -142,7 +143,7 @@ def _states_words(text: str, answer: str, prompt: str) -> Outcome:
     wanted, mention = values.words(values.respell(answer)), re.compile(pattern_of(answer))
     if len(text) < 200 and _LIST.fullmatch(text.lower()) and re.search(r"/|\bor\b|\band\b|,.*,|\n", text):
         return _guess({*values.words(values.respell(text))} - {"and"} == {*wanted} - {"and"})
-    sentences, asked = dict.fromkeys(SENTENCE.split(text)), {*values.words(values.respell(prompt))} - _MINOR_WORDS
+    sentences = dict.fromkeys(SENTENCE.split(text))
     stating = [
         sentence
         for sentence, following in pairwise([*sentences, ""])
@@ -151,12 +152,9 @@ def _states_words(text: str, answer: str, prompt: str) -> Outcome:
     ]
     if not stating:
         return _guess(not mention.search(values.respell(text)) and _has_most_words(text, answer, prompt))
-    # A short sentence that is nearest to the question holds the answer, and a mention elsewhere may be an aside.
-    nearest = max(sentences, key=lambda one: len(asked.intersection(values.words(one.lower()))))
-    answering = [nearest] if len(nearest.split()) <= 12 else stating
     in_longer_name = rf"{re.escape(answer)}(?: [A-Z]|[-/]|['’]s)|\w [A-Z]\w+ (?!\S+ [A-Z]){re.escape(answer)}"
-    plain = (one for one in answering if one in stating and _is_plain(one, text, prompt, answer))
-    is_sure = any(not re.search(in_longer_name, one) for one in plain)
+    is_sure = any(not re.search(in_longer_name, one) and _is_plain(one, text, prompt, answer) for one in stating)
+    is_sure = is_sure and not any(_GIVES_A_NAME.search(one) for one in sentences if one not in stating)
     # A label, or an option of the prompt, may be used in passing. Version 3.10 is respelled as 3.1.
     is_name = answer.istitle() and re.search(rf"[\w:] {re.escape(answer)}", text)
     is_label = len(wanted) == 1 and not is_name and not _SHORT_QUESTION.fullmatch(prompt)
