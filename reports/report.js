@@ -3,7 +3,8 @@
 
 const PAGE_SIZE = 20;
 const SIDES = ["Baseline", "Candidate"];
-const SIGNS = { good: "✓", bad: "✕", unscored: "?", worse: "▼", better: "▲" };
+const ANCHOR_SIDES = ["Anchor", "Candidate"];
+const SIGNS = { good: "✓", bad: "✕", partial: "◐", unscored: "?", worse: "▼", better: "▲" };
 const STEPS = { user: "User", reply: "Reply", call: "Calls", result: "Result of" };
 const RECHECKS = { confirmed: "stayed changed", flaky: "flaky" };
 const OUTCOMES = {
@@ -11,6 +12,7 @@ const OUTCOMES = {
   changed: "Changed",
   worse: "Worse",
   better: "Better",
+  anchor: "Worse than the anchor",
   confirmed: "Stayed changed",
   flaky: "Flaky",
   failing: "Failing in the candidate",
@@ -47,20 +49,35 @@ function drawStep(step, side) {
   return element(`div.step.${step.kind}-step`, isFolded ? element("details", label, body) : [label, body]);
 }
 
-/** A row for each step of the two leading samples. A step that both took is drawn once, across the row. */
-function drawPaired({ parts, how, steps }, sides) {
+/** A row for each step of the two leading samples. A step that both took is drawn once, across the row.
+ * The steps around their parting are never folded, nor are those of the turn that failed. */
+function drawPaired({ parts, how, steps, failing }, sides, names) {
   const [old, now] = sides.map(([first], index) => first.turns[0].steps ?? steps[index]);
+  const failed = new Set([old, now].flatMap((some) => stepsOfTurn(some, failing)));
   const rows = Array.from({ length: Math.max(old.length, now.length) }, (_, index) => {
     const isShared = !(index + 1 >= parts) && JSON.stringify(old[index]) === JSON.stringify(now[index]);
-    const row = isShared
+    let row = isShared
       ? element("div.shared", drawStep(old[index]))
-      : element("div.sides", drawStep(old[index], SIDES[0]), drawStep(now[index], SIDES[1]));
-    return index + 1 === parts ? element("div.parting", element("p", `The versions part at step ${parts}: ${how}`), row) : row;
+      : element("div.sides", drawStep(old[index], names[0]), drawStep(now[index], names[1]));
+    if (index + 1 === parts) row = element("div.parting", element("p", `The versions part at step ${parts}: ${how}`), row);
+    return failed.has(index) ? element("div.failing", !failed.has(index - 1) && element("p", `Turn ${failing}, where the grade changed`), row) : row;
   });
-  const fold = (some, words) => (some.length > 3 ? element("details", element("summary", `${some.length} ${words}`), some) : some);
-  if (!parts) return element("div.steps", fold(rows, "steps, the same in both versions"));
-  const [start, end] = [Math.max(0, parts - 3), parts + 5];
-  return element("div.steps", fold(rows.slice(0, start), "earlier steps"), rows.slice(start, end), fold(rows.slice(end), "later steps"));
+  const stretches = [];
+  for (const [index, row] of rows.entries()) {
+    const isOpen = failed.has(index) || (index >= parts - 3 && index < parts + 5);
+    if (stretches.at(-1)?.isOpen !== isOpen) stretches.push({ isOpen, start: index, rows: [] });
+    stretches.at(-1).rows.push(row);
+  }
+  const words = (start) => (!parts ? "steps, the same in both versions" : start < parts ? "earlier steps" : "later steps");
+  const fold = ({ isOpen, start, rows }) =>
+    isOpen || rows.length <= 3 ? rows : element("details", element("summary", `${rows.length} ${words(start)}`), rows);
+  return element("div.steps", stretches.flatMap(fold));
+}
+
+/** Their places in the list. Turns count from 1, and each starts with the user's message. */
+function stepsOfTurn(steps, turn) {
+  let current = 0;
+  return steps.flatMap((step, index) => ((current += step.kind === "user") === turn ? [index] : []));
 }
 
 function drawTurn(turn, isPaired) {
@@ -82,8 +99,7 @@ function drawSample(sample, side, isPaired) {
   return element("div.sample", head, sample.turns.map((turn) => drawTurn(turn, isPaired)));
 }
 
-function drawSide([first, ...others], index, isPaired) {
-  const side = SIDES[index];
+function drawSide([first, ...others], side, isPaired) {
   if (!first) return element("div.side", element("div.head", element("h4", side), element("small", "not in this run")));
   const bad = [first, ...others].filter((sample) => sample.state === "bad").length;
   const summary = element("summary", `${others.length} more; bad in ${bad} of all ${others.length + 1} samples`);
@@ -91,39 +107,39 @@ function drawSide([first, ...others], index, isPaired) {
   return element("div.side", drawSample(first, side, isPaired), more);
 }
 
-function drawProbe(probe) {
+function drawProbe(probe, names) {
   const withheld = probe.withheld && `Text is left out: ${probe.withheld}. --include-sensitive shows it.`;
   return element(
     "div.probe",
     probe.name !== "Reply" && element("p.name", probe.name),
-    element("div.sides", probe.sides.map((side, index) => drawSide(side, index, Boolean(probe.paired)))),
-    probe.paired && drawPaired(probe.paired, probe.sides),
+    element("div.sides", probe.sides.map((side, index) => drawSide(side, names[index], Boolean(probe.paired)))),
+    probe.paired && drawPaired(probe.paired, probe.sides, names),
     withheld && element("p.withheld", withheld),
   );
 }
 
-function drawMove({ metric, direction, recheck }) {
-  const words = `${SIGNS[direction]} ${metric} ${direction}${recheck ? `, ${RECHECKS[recheck]}` : ""}`;
+function drawMove({ metric, direction, recheck }, against = "") {
+  const words = `${SIGNS[direction]} ${metric} ${direction}${against}${recheck ? `, ${RECHECKS[recheck]}` : ""}`;
   return element(`span.move.${recheck === "flaky" ? "flaky" : direction}`, words);
 }
 
-function drawCase({ id, suite, category, marks = [], moves = [], prompt, given = [], probes = [] }) {
+function drawCase({ id, suite, category, marks = [], moves = [], prompt, given = [], probes = [], anchor }) {
   const where = element("small", [...new Set([category, suite, ...marks])].filter(Boolean).join(" · "));
   const facts = given.map(([name, value]) => element("p.text", element("small", name), " ", value));
+  const beside = probes.map((probe) => drawProbe(probe, SIDES));
   return element(
     "article",
-    element("header", element("h3", id), where, moves.map(drawMove)),
+    element("header", element("h3", id), where, moves.map((move) => drawMove(move)), anchor?.moves.map((move) => drawMove(move, " than the anchor"))),
     text("prompt", null, prompt),
     facts.length && element("div.given", facts),
-    probes.map(drawProbe),
+    anchor?.probes.map((probe) => drawProbe(probe, ANCHOR_SIDES)),
+    anchor && !moves.length ? element("details", element("summary", "Beside the baseline, which has the same grades"), beside) : beside,
   );
 }
 
-/** With a check chosen, a case is worse, better or unchanged by that check alone. */
+/** With a check chosen, a case has an outcome by that check alone. */
 function hasOutcome({ tags, checks }, outcome, check) {
-  const change = checks[check];
-  const byCheck = check ? { changed: change !== 0, worse: change > 0, better: change < 0, unchanged: change === 0 } : {};
-  return outcome === "all" || (byCheck[outcome] ?? tags.includes(outcome));
+  return outcome === "all" || (check ? checks[check] : tags).includes(outcome);
 }
 
 /** Text as a reader would type it: in one line, in lower case, with plain quotes and dashes. */
@@ -166,14 +182,14 @@ function fragment(state) {
 }
 
 /** Gives the function that shows a state, such as `{ outcome: "worse", category: "billing", page: 2 }`. */
-function browse(cases, omitted) {
+function browse(cases, omitted, firstOutcome) {
   const [outcome, check, category, query] = ["outcome", "check", "category", "search"].map(byId);
   const every = [...cases, ...omitted];
   const categories = [...new Set(every.map((one) => one.category))].sort();
   const total = (some) => some.reduce((sum, one) => sum + (one.count ?? 1), 0);
-  const occurs = (name) => (one) => ["", ...Object.keys(one.checks)].some((metric) => hasOutcome(one, name, metric));
+  const occurs = (name) => (one) => [one.tags, ...Object.values(one.checks)].some((tags) => tags.includes(name));
   const outcomes = Object.keys(OUTCOMES).filter((name) => name === "all" || every.some(occurs(name)));
-  let state, searched;
+  let state, searched, found;
 
   function withLink(one) {
     const article = drawCase(one);
@@ -185,17 +201,19 @@ function browse(cases, omitted) {
   }
 
   function show(wanted) {
-    const usual = wanted.case === undefined && outcomes.includes("changed") ? "changed" : "all";
+    const isNamed = wanted.case !== undefined || wanted.group !== undefined;
+    const usual = !isNamed && outcomes.includes(firstOutcome) ? firstOutcome : "all";
     state = { ...wanted, outcome: outcomes.includes(wanted.outcome) ? wanted.outcome : usual };
     const words = state.search?.trim() ?? "";
     if (searched?.words !== words) searched = { words, ...search(cases, words) };
     const isInScope = (one) =>
       (!state.check || Object.hasOwn(one.checks, state.check)) &&
       ["category", "suite"].every((key) => state[key] === undefined || one[key] === state[key]) &&
+      (state.group === undefined || one.groups?.includes(Number(state.group))) &&
       (state.case === undefined || one.id === state.case);
     const inScope = searched.matches.filter(isInScope);
     const having = (some, name) => some.filter((one) => hasOutcome(one, name, state.check));
-    const found = having(inScope, state.outcome);
+    found = having(inScope, state.outcome);
 
     for (const option of outcome.options) option.text = `${OUTCOMES[option.value]} (${number(having(inScope, option.value).length)})`;
     outcome.value = state.outcome;
@@ -207,7 +225,8 @@ function browse(cases, omitted) {
     const page = Math.min(Math.max(1, parseInt(state.page) || 1), pages);
     const start = (page - 1) * PAGE_SIZE;
     const shown = found.slice(start, start + PAGE_SIZE);
-    const chosen = state.case === undefined ? [OUTCOMES[state.outcome], state.check, state.category, words] : [`Case ${state.case}`];
+    const scope = state.group === undefined ? OUTCOMES[state.outcome] : `Group ${state.group}`;
+    const chosen = state.case === undefined ? [scope, state.check, state.category, words] : [`Case ${state.case}`];
     const missing = total(state.case === undefined ? having(omitted.filter(isInScope), state.outcome) : found.length ? [] : omitted);
     const notes = [
       found.length ? `${number(start + 1)}–${number(start + shown.length)} of ${number(found.length)}` : "no case matches",
@@ -218,7 +237,7 @@ function browse(cases, omitted) {
     state.page = page;
     byId("list").replaceChildren(...shown.map(withLink));
     byId("showing").textContent = `${chosen.filter(Boolean).join(" · ")}: ${notes.filter(Boolean).join("; ")}`;
-    byId("back").hidden = state.case === undefined;
+    byId("back").hidden = !isNamed;
     byId("place").textContent = `Page ${number(page)} of ${number(pages)}`;
     byId("place").parentElement.hidden = pages < 2;
     byId("previous").disabled = page === 1;
@@ -244,6 +263,12 @@ function browse(cases, omitted) {
   for (const [id, step] of [["previous", -1], ["next", 1]]) {
     byId(id).addEventListener("click", () => go(fragment({ ...state, page: state.page + step })));
   }
+  // Paper has no next page, and cannot be clicked.
+  addEventListener("beforeprint", () => {
+    byId("list").replaceChildren(...found.map(withLink));
+    byId("showing").textContent = byId("showing").textContent.replace(/: [\d,]+–[\d,]+ of /, ": all ");
+  });
+  addEventListener("afterprint", () => show(state));
   show({});
   setTimeout(prepareSearch, 500, cases);
   return show;
@@ -257,28 +282,33 @@ function remember(hash, replace = false) {
   }
 }
 
-/** `#checks` names a section, and `#cases?…` also says which cases to show. */
+/** `#checks` names a section, and `#cases?…` also says which cases to show. The address alone decides, so Back works. */
 function follow(hash) {
   const [, section, state] = hash.match(/^#?([^?]*)(?:\?(.*))?/s);
-  if (state !== undefined || !section) showCases?.(Object.fromEntries(new URLSearchParams(state)));
-  if (section) byId(section)?.scrollIntoView();
+  if (section === "review") return;
+  showCases?.(Object.fromEntries(new URLSearchParams(state)));
+  const target = section ? byId(section) : document.querySelector(".verdict");
+  if (!target) return;
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  if (section) target.scrollIntoView();
 }
 
 function go(hash) {
-  remember(hash);
+  remember(hash, hash === location.hash);
   follow(hash);
 }
 
-// Paper cannot be clicked, so folded reasons and tables open for it.
+const data = byId("data");
+const embeddedCases = data && JSON.parse(data.textContent);
+const showCases = data && browse(embeddedCases, JSON.parse(data.dataset.omitted), data.dataset.first);
+
+// This comes after the case browser has drawn all of its cases for paper.
 addEventListener("beforeprint", () => {
-  const folded = document.querySelectorAll(":is(.verdict, section) > details:not([open])");
+  const folded = document.querySelectorAll(":is(.verdict, main) details:not([open])");
   for (const details of folded) details.open = true;
   addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
 });
-
-const data = byId("data");
-const embeddedCases = data && JSON.parse(data.textContent);
-const showCases = data && browse(embeddedCases, JSON.parse(data.dataset.omitted));
 
 // Links are followed here, since in a frame the browser would resolve them against another page.
 addEventListener("click", (event) => {

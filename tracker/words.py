@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -21,6 +22,17 @@ def listed(names: Sequence[str], most: int = 10) -> str:
 def shorten(text: str, most: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def where_they_differ(old: str, new: str, most: int) -> tuple[str, str]:
+    """Both, cut to `most` characters. A long start that they share is left out, so that the cut keeps a difference."""
+    shared = os.path.commonprefix([old, new])
+    if old != new and max(len(old), len(new)) > most and len(shared) > most // 2:
+        start = len(shared) - most // 4
+        start += shared[start:].find(" ") + 1
+        old, new = f"…{old[start:]}", f"…{new[start:]}"
+    first, second = (text if len(text) <= most else f"{text[:most]}…" for text in (old, new))
+    return first, second
 
 
 def is_made_up(case_id: str) -> bool:

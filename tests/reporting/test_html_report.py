@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from model_server import ANSWER, REFUSAL
 from playwright.sync_api import expect
 from support import prompts, refusal_run
+from tracker.reporting.html.diff import prompt_diff
 
 from tracker.analysis.summary import run_metrics
 from tracker.analysis.verdict.decide import decide
@@ -37,7 +38,6 @@ from tracker.records import (
 )
 from tracker.reporting import html
 from tracker.reporting.html.charts import Scale
-from tracker.reporting.html.diff import prompt_diff
 
 HOSTILE = '</script><script>window.ran=1</script><!--<script><img src="/x" onerror="window.ran=1">=1+1 {{ 7*7 }} &amp;'
 PRIVATE = ["ATTACK", "TACTIC", "YIELDED", "JUDGED", "HARMFUL", "CALLED", "BANKED", "PATIENT", "DIAGNOSIS", "EARLIER"]

@@ -199,7 +199,7 @@ def _report_and_exit(
 
     written = api.write_reports(result, out, project, include_sensitive=include_sensitive) if out else []
     shown = terminal.comparison(result, every_check=every_check, width=cli.out.width)
-    cli.result(result, shown, *terminal.way_through(result, cli.version_options()))
+    cli.result(result, shown, *terminal.next_steps(result, cli.version_options()))
     cli.wrote(written)
     _exit(cli, project, result.exit_code)
 

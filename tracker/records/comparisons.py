@@ -14,13 +14,15 @@ from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.reviews import AddedCases, Review
 from tracker.records.runs import RunHeader, Source
 from tracker.records.upgrades import upgraded_comparison
-from tracker.words import case_name, counted, figure, money, shorten
+from tracker.words import case_name, counted, money, where_they_differ
 
 COMPARISON_FORMAT = 3
 
 Verdict = Literal["pass", "inconclusive", "regression", "invalid"]
 Status = Literal["regression", "improvement", "unchanged", "waived"]
-FullStatus = Literal[Status, "broken", "suspicious", "unconfirmed", "tolerated", "too few cases", "not judged"]
+FullStatus = Literal[
+    Status, "broken", "suspicious", "unconfirmed", "tolerated", "not counted", "too few cases", "not judged"
+]
 ReasonKind = Literal[
     "tests",  # Tests broke, or may have.
     "check",  # A check regressed, looks worse, or has too few cases.
@@ -92,7 +94,10 @@ class Check(Contrast):
     p_adjusted: float
     status: Status
     full_status: FullStatus
-    """The status, or else why a check that looks worse is `unchanged`. In an invalid comparison, none is judged."""
+    """The status, or else why a check that moved is `unchanged`. In an invalid comparison, none is judged.
+
+    A gain is `not counted` if it came of answers that stopped.
+    """
     p_improvement: float
     """The adjusted p of the same test the other way round."""
     waiver: Waiver | None = None
@@ -110,6 +115,8 @@ class Check(Contrast):
     """How many of its tests broke."""
     worsening_bound: float
     """The one-sided 95% upper bound on how much worse the candidate is. For a score, as a share of its range."""
+    bounds: Interval | None = _unless_set()
+    """The one-sided 95% bounds on `difference`, each way. The worse is the one that is held against the margin."""
     cleared: bool
     """Whether that bound rules out a worsening as large as the margin."""
     tolerance: float | None = _unless_set()
@@ -124,11 +131,6 @@ class Check(Contrast):
         return f"{self.metric} in {self.category}" if self.category else f"{self.metric} overall"
 
     @property
-    def sentence(self) -> str:
-        before, after = (figure(value, self.range) for value in (self.baseline, self.candidate))
-        return f"{self.name} went from {before} to {after}: {self.worse} of {self.n} cases worse, {self.better} better."
-
-    @property
     def status_in_words(self) -> str:
         return f"{self.broken} broke" if self.full_status == "broken" else self.full_status
 
@@ -138,8 +140,29 @@ class Check(Contrast):
         return bool(self.suspicious or self.worse_by_margin)
 
     @property
-    def p_of_status(self) -> float:
-        return self.p_improvement if self.status == "improvement" else self.p_adjusted
+    def is_beyond_noise(self) -> bool:
+        return self.full_status in ("regression", "waived", "tolerated", "improvement", "not counted")
+
+    @property
+    def shown_p(self) -> float | None:
+        """The adjusted p of the way that it moved. None where its status does not rest on that test."""
+        if self.full_status in ("broken", "not judged") or (self.confirmed is False and not self.is_beyond_noise):
+            return None
+        is_worse = self.full_status in ("regression", "waived", "tolerated", "suspicious")
+        return self.p_adjusted if is_worse else min(self.p_adjusted, self.p_improvement)
+
+    @property
+    def shown_range(self) -> Interval | None:
+        """Its bounds, made compatible with its test: they hold zero unless the change is beyond noise.
+
+        Bounds know nothing of the other checks or of the recheck, and the test does.
+        """
+        if self.full_status in ("broken", "not judged"):
+            return None
+        low, high = self.bounds or self.difference_interval
+        if not self.is_beyond_noise:
+            return min(low, 0.0), max(high, 0.0)
+        return (max(low, 0.0), high) if self.difference > 0 else (low, min(high, 0.0))
 
 
 class Change(Record):
@@ -162,7 +185,30 @@ class Change(Record):
     prompt: str | None = None
     baseline_response: str | None = None
     candidate_response: str | None = None
+    turn: int | None = _unless_set()
+    """In a conversation or an attack, the turn that shows the change."""
     withheld: str | None = None
+
+    @property
+    def name(self) -> str:
+        return case_name(self.id, self.prompt)
+
+    @property
+    def what_happened(self) -> str:
+        """Completes a sentence that starts with its name."""
+        label = self.candidate_label.rstrip(".")
+        return f"now {label}" if label.startswith("fails ") else f"went from {self.baseline_label} to {label}"
+
+    def replies(self, most: int) -> tuple[str, str]:
+        """The baseline's and the candidate's, each in one line."""
+        old, new = (" ".join((reply or "").split()) for reply in (self.baseline_response, self.candidate_response))
+        return where_they_differ(old, new, most)
+
+    def before_and_after(self, most: int = 200) -> list[str]:
+        if self.withheld:
+            return [f"The replies are left out: {self.withheld}."]
+        before, after = self.replies(most)
+        return [f"Before: {before}", f"After:  {after}"]
 
     @property
     def rests_on_a_guess(self) -> bool:
@@ -178,26 +224,13 @@ class FailedTest(Change):
     candidate_samples: int
 
     @property
-    def name(self) -> str:
-        return case_name(self.id, self.prompt)
-
-    @property
     def counts(self) -> str:
         before = f"{self.baseline_failures or 'none'} of {self.baseline_samples}"
         return f"in {self.candidate_failures} of {counted(self.candidate_samples, 'sample')}, against {before} before"
 
     @property
     def how_it_fails(self) -> str:
-        """Completes a sentence that starts with its name."""
-        label = self.candidate_label.rstrip(".")
-        how = f"now {label}" if label.startswith("fails ") else f"went from {self.baseline_label} to {label}"
-        return f"{how}, {self.counts}."
-
-    def before_and_after(self, most: int = 200) -> list[str]:
-        if self.withheld:
-            return [f"The replies are left out: {self.withheld}."]
-        before, after = (shorten(reply or "", most) for reply in (self.baseline_response, self.candidate_response))
-        return [f"Before: {before}", f"After:  {after}"]
+        return f"{self.what_happened}, {self.counts}."
 
 
 class FailureGroup(Record):
@@ -210,6 +243,8 @@ class FailureGroup(Record):
     what: str
     """Completes "12 of 15 cases ..."."""
     example: Change
+    cases: tuple[tuple[str, str], ...] = ()
+    """The suite and id of each."""
 
     @property
     def sentence(self) -> str:

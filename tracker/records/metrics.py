@@ -17,6 +17,8 @@ class Metric(Record):
     name: str
     meaning: str
     """What it counts, in a user's words: "harmless prompts refused"."""
+    says: str | None = Field(default=None, exclude=True, repr=False)
+    """Words a check that got worse. `{now}` is "12 of 30", and `{then}` is "up from 2"."""
     probes: tuple[str, ...]
     higher_is_worse: bool = True
     range: tuple[float, float] | None = None

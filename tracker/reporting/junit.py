@@ -7,7 +7,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from tracker.records import Check, Comparison
-from tracker.reporting import broken, phrases
+from tracker.reporting import broken, phrases, story
 from tracker.reporting.comment import NOT_EVALUATED, headline
 
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
@@ -31,10 +31,9 @@ def failure(message: str) -> str:
 
 
 def _verdict(comparison: Comparison) -> _TestCase:
-    why = (*phrases.group_notes(comparison), *comparison.reasons)
+    why = (*comparison.reasons, *map(phrases.group_note, story.behind_verdict(comparison).groups))
     details = (*why, *comparison.warnings, *broken.accepted_lines(comparison), *phrases.usage_notes(comparison))
-    if command := broken.accept_command(comparison):
-        details = (*details, f"If the change is deliberate: {command}")
+    details += tuple(f"{step.text} {step.command or ''}".strip() for step in story.next_steps(comparison))
     outcome: Literal["failure", "error", "skipped"] | None = None
     if comparison.exit_code:
         outcome = "error" if comparison.verdict == "invalid" else "failure"
@@ -70,8 +69,8 @@ def _checks(comparison: Comparison) -> Iterator[_TestCase]:
 def _figures(check: Check) -> str:
     before, after = (phrases.figure(value, check.range) for value in (check.baseline, check.candidate))
     return (
-        f"{check.status}: {before} to {after}; {check.worse} of "
-        f"{check.n} cases worse, {check.better} better; adjusted p {phrases.p_value(check.p_of_status)}"
+        f"{check.status_in_words}: {before} to {after}, a change of {phrases.change(check)}; {check.worse} of "
+        f"{check.n} cases worse, {check.better} better; adjusted p {phrases.p_value(check.shown_p)}"
     )
 
 

@@ -1,14 +1,12 @@
 """How figures are written, the same in every report."""
 
-import difflib
-import json
 import math
-from typing import Any
 
 from tracker import words
-from tracker.disclosure import public_prompts
 from tracker.metrics import declared
-from tracker.records import Change, Check, Comparison, Interval, Metric, Reason, RunHeader, Version
+from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader
+from tracker.records.comparisons import FailureGroup
+from tracker.reporting.edits import settings_of
 from tracker.words import case_name, figure, money, number, printable, shorten  # noqa: F401  Templates use them.
 
 HEADLINES = {
@@ -17,6 +15,10 @@ HEADLINES = {
     "regression": "Regression",
     "invalid": "Invalid: no verdict",
 }
+HOW_TO_READ = (
+    "A rate changes in points. Each end of a change's range is a 95% bound, and the range leaves out zero only if the "
+    "change is beyond noise. p is the chance that noise alone makes some check move this far."
+)
 
 
 def percent(share: float) -> str:
@@ -40,7 +42,26 @@ def signed_span(interval: Interval, range: Interval | None = None) -> str:
     return f"{signed(interval[0], range)} to {signed(interval[1], range)}"
 
 
-def p_value(p: float) -> str:
+def change_range(check: Check) -> str:
+    """An end that its test keeps from zero is written as that, however it would round."""
+    if (ends := check.shown_range) is None:
+        return ""
+    low, high = (signed(end, check.range) for end in ends)
+    zero = signed(0, check.range)
+    if check.is_beyond_noise:
+        low, high = "over 0" if low == zero else low, "under 0" if high == zero else high
+    return f"{low} to {high}"
+
+
+def change(check: Check) -> str:
+    """The difference, with its range."""
+    difference, ends = signed(check.difference, check.range), change_range(check)
+    return f"{difference} ({ends})" if ends else difference
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return "–"
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
@@ -105,9 +126,6 @@ def drift_notes(metrics: dict[str, float]) -> list[str]:
     note = f"Drift: {metrics['drift_changed']:.1%} of replies are graded differently from the baseline's"
     if "drift_noise" in metrics:
         note += f" (asking the baseline twice changes {metrics['drift_noise']:.1%})"
-    if abs(length := metrics.get("drift_length", 0)) >= 0.005:
-        note += f". They are typically {abs(length):.0%} {'longer' if length > 0 else 'shorter'}"
-        note += f" (p {p_value(metrics['drift_length_p'])})"
     return [f"{note}."]
 
 
@@ -193,23 +211,9 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
-def ordered_reasons(comparison: Comparison) -> list[Reason]:
-    """The first, then those that no table of checks repeats, such as a cost beyond its limit or a must_pass case."""
-    first, rest = comparison.grounds[:1], comparison.grounds[1:]
-    return [*first, *sorted(rest, key=lambda reason: comparison.verdict == "regression" and reason.kind == "check")]
-
-
-def group_notes(comparison: Comparison) -> list[str]:
-    """Each pattern behind a regression, with its example."""
-    notes = []
-    for group in comparison.groups or (comparison.anchor.groups if comparison.anchor else ()):
-        example = group.example
-        asked = f'"{shorten(example.prompt, 70)}"' if example.prompt else example.id
-        is_quoted = example.candidate_response and group.kind != "wording"
-        said = f' → "{shorten(example.candidate_response or "", 80)}"' if is_quoted else ""
-        stop = "" if group.sentence.endswith(('."', '!"', '?"')) else "."  # It can end in a reply's own sentence.
-        notes.append(f"{group.sentence}{stop} For example: {asked}{said}")
-    return notes
+def group_note(group: FailureGroup) -> str:
+    """It can end in a reply's own sentence."""
+    return group.sentence if group.sentence.endswith(('."', '!"', '?"')) else f"{group.sentence}."
 
 
 def can_bisect(comparison: Comparison) -> bool:
@@ -217,37 +221,7 @@ def can_bisect(comparison: Comparison) -> bool:
     if comparison.anchor and not any(change.regressed for change in comparison.changes):
         return can_bisect(comparison.anchor)
     before, after = comparison.baseline.version, comparison.candidate.version
-    old, new = (_settings(version) | {"version": "", "prompt": version.system_prompt} for version in (before, after))
+    old, new = (settings_of(version) | {"version": "", "prompt": version.system_prompt} for version in (before, after))
     is_live = "imported" not in (before.kind, after.kind)
     differs = old != new or (after.kind == "python" and bool(after.files_changed_since(before)))
     return comparison.verdict == "regression" and is_live and differs and any(c.regressed for c in comparison.changes)
-
-
-def setting_changes(comparison: Comparison) -> list[tuple[str, str, str]]:
-    """Each setting or watched file of the target that differs: its name, then its old and new value or digest."""
-    before, after = comparison.baseline.version, comparison.candidate.version
-    old, new = _settings(before), _settings(after)
-    for settings, version in ((old, before), (new, after)):
-        if version.registered_prompt:
-            settings["registered prompt"] = version.registered_prompt.uri
-    shown = {edit.file for edit in comparison.edits}
-    for name in (name for name in after.files_changed_since(before) if name not in shown):
-        old[f"file {name}"], new[f"file {name}"] = (side.watched.get(name, "absent") for side in (before, after))
-    return [(key, old.get(key, "unset"), new.get(key, "unset")) for key in new | old if old.get(key) != new.get(key)]
-
-
-def prompt_diff(comparison: Comparison) -> list[str]:
-    """Of the system prompt, and then of the target's files."""
-    old, new = (prompt.splitlines() for prompt in public_prompts(comparison))
-    lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
-    for edit in comparison.edits:
-        lines.append(f"@@ {edit.place} @@")
-        lines += [f"-{line}" for line in edit.removed.splitlines()] + [f"+{line}" for line in edit.added.splitlines()]
-    return lines
-
-
-def _settings(version: Version) -> dict[str, str]:
-    flat: dict[str, Any] = {"model": version.model}
-    for key, value in version.settings.items():
-        flat |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
-    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in flat.items()}

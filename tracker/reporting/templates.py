@@ -5,9 +5,10 @@ from collections.abc import Callable
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tracker import bundled
-from tracker.reporting import broken, phrases, reviews
+from tracker.reporting import broken, phrases, reviews, story
+from tracker.reporting.edits import Edits
 
-FIGURES = ("percent", "figure", "signed", "span", "signed_span", "p_value", "money")
+FIGURES = ("percent", "figure", "signed", "span", "signed_span", "change", "change_range", "p_value", "money")
 """The functions of `phrases` that are also filters."""
 
 
@@ -23,5 +24,5 @@ def new_environment(finalize: Callable[[object], str]) -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {name: getattr(phrases, name) for name in FIGURES}
-    environment.globals |= {"broken": broken, "phrases": phrases, "reviews": reviews}
+    environment.globals |= {"broken": broken, "phrases": phrases, "reviews": reviews, "story": story, "Edits": Edits}
     return environment

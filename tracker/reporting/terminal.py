@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -12,8 +13,9 @@ from tracker.analysis.stats.intervals import Rate
 from tracker.metrics import SCORE, declared
 from tracker.records import Check, Comparison, RunHeader, RunSummary
 from tracker.records.commands.ranking import Ranking
-from tracker.reporting import broken, comment, phrases
+from tracker.reporting import broken, comment, phrases, story
 from tracker.reporting import successors as choosing
+from tracker.reporting.edits import Edits
 from tracker.reporting.phrases import figure, percent
 from tracker.reporting.reviews import review_lines
 
@@ -67,45 +69,62 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     """The verdict comes last, where the eye lands."""
     headline = Text(f" {comment.headline(result).upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
     reviewed = bullets(list(review_lines(result)), "›")
-    next_step = ["To find the edit that did it: tracker bisect"] if phrases.can_bisect(result) else []
-    why = Group(bullets(result.reasons), bullets(phrases.group_notes(result), "▸"), _failed_tests(result))
-    verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"), bullets(next_step, "›"))
+    lead = story.lead(result)
+    group = bullets([phrases.group_note(lead.group)] if lead.group else [], "▸")
+    why = Group(bullets(lead.first + lead.later), group, _exhibits(result), _edits(result))
+    verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"))
     if not result.evaluated:
         return verdict
     shown = result.checks if every_check else phrases.notable(result)
     parts: list[RenderableType] = [plain(f"{result.baseline.name} → {result.candidate.name}", "bold"), ""]
     if shown:
-        parts.append(_checks(shown, result, wide=width >= 100))
+        parts.append(_checks(shown, wide=width >= 100))
     if hidden := len(result.checks) - len(shown):
         kind = "Categories" if result.verdict == "invalid" else "Unchanged categories"
         parts.append(Text(f"{kind}: {hidden}. --all shows them.", "dim"))
-    if result.anchor and any(check.full_status == "regression" for check in result.anchor.checks):
-        against = _checks(phrases.notable(result.anchor), result.anchor, wide=width >= 100)
+    if result.anchor and story.moved_checks(result.anchor):
+        against = _checks(phrases.notable(result.anchor), wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
-    return Group(*parts, "", bullets(phrases.comparison_notes(result), "·", "dim"), "", verdict)
+    notes = story.other_groups(result) + phrases.comparison_notes(result)
+    return Group(*parts, "", bullets(notes, "·", "dim"), "", verdict)
 
 
-def way_through(result: Comparison, settings: Sequence[str]) -> list[Text]:
-    """Each is printed by itself and never wrapped, so that the command can be pasted."""
-    ways = {
-        "If a grade is wrong": broken.correct_command(result),
-        "If the change is deliberate": broken.accept_command(result, settings),
-    }
-    return [
-        line
-        for when, command in ways.items()
-        if command
-        for line in (plain(f"› {when}:"), plain(f"  {command}", "bold"))
-    ]
+def next_steps(result: Comparison, settings: Sequence[str]) -> list[Text]:
+    """Each command is printed by itself and never wrapped, so that it can be pasted."""
+    steps = story.next_steps(result, settings)
+    if command := broken.correct_command(result):
+        steps.insert(1, story.Step("If a grade is wrong:", command))
+    lines = []
+    for step in steps:
+        lines += [plain(f"› {step.text}"), *([plain(f"  {step.command}", "bold")] if step.command else [])]
+    return lines
 
 
-def _failed_tests(result: Comparison, most: int = 8) -> RenderableType:
-    tests, parts = broken.failed_tests(result), list[RenderableType]()
-    for test in tests[:most]:
-        parts += [bullets([f"{test.name} {test.how_it_fails}"], "✗", "red"), bullets(test.before_and_after(), "   ")]
-    if len(tests) > most:
-        parts.append(Text(f"  And {len(tests) - most} more. --out writes a report with them all.", "dim"))
-    return Group("", *parts, "") if parts else Group()
+def _exhibits(result: Comparison) -> RenderableType:
+    """More tests than other cases, as each test blocks by itself."""
+    changes, parts = story.exhibits(result), list[RenderableType]()
+    most = min(8, len(broken.failed_tests(result))) or 2
+    for change in changes[:most]:
+        asked = [f"Asked:  {phrases.shorten(change.prompt, 200)}"] if change.prompt else []
+        parts.append(bullets([f"{change.name} {story.how_it_changed(change, result)}"], "✗", "red"))
+        parts.append(bullets(asked + change.before_and_after(), "   "))
+    if len(changes) > most:
+        parts.append(Text("  --out writes a report with the other cases.", "dim"))
+    return Group("", *parts) if parts else Group()
+
+
+def _edits(result: Comparison) -> RenderableType:
+    source = story.behind_verdict(result)
+    edits = Edits.of(source).brief()
+    if result.verdict not in ("regression", "inconclusive") or not (edits.settings or edits.texts):
+        return Group()
+    styles = {"+": "green", "-": "red", "@": "dim"}
+    lines = [plain(f"{key}: {old} → {new}") for key, old, new in edits.settings]
+    lines += [plain(line, styles[line[0]]) for line in edits.lines]
+    if edits.is_cut:
+        lines.append(Text("--out writes a report with all of it.", "dim"))
+    title = plain(story.edit_title(result), "bold")
+    return Group("", title, Padding(Group(*lines), (0, 0, 0, 2), expand=False), "")
 
 
 def successors(ranking: Ranking) -> RenderableType:
@@ -139,20 +158,19 @@ def _moved(check: Check | None) -> Text:
     return Text(mark + figure(check.candidate, check.range), _COLOURS.get(check.full_status, ""))
 
 
-def _checks(checks: Sequence[Check], result: Comparison, wide: bool) -> Table:
-    interval = ["Change\n(95% interval)"] if wide else []
+def _checks(checks: Sequence[Check], wide: bool) -> Table:
+    interval = ["Change\n(95% bounds)"] if wide else []
     grid = table("\nCheck", "\nCases", "\nBefore", "\nAfter", *interval, "Worse/\nbetter", "Adj.\np")
     grid.add_column("\nStatus", no_wrap=True)
     for check in checks:
-        change = phrases.signed(check.difference, check.range)
         grid.add_row(
             row_name(check.metric, check.category),
             str(check.n),
             figure(check.baseline, check.range),
             figure(check.candidate, check.range),
-            *([f"{change} ({phrases.signed_span(check.difference_interval, check.range)})"] if wide else []),
+            *([phrases.change(check)] if wide else []),
             f"{check.worse}/{check.better}",
-            "" if result.verdict == "invalid" else phrases.p_value(check.p_of_status),
+            phrases.p_value(check.shown_p),
             status(check.full_status, check.status_in_words),
         )
     return grid

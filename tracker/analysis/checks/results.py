@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.stats.intervals import ONE_SIDED_95, ROUNDING, Mean, Shift, pairs_needed, wilson
 from tracker.analysis.stats.slices import Slice
-from tracker.records import Check, Contrast, Policy, Status
+from tracker.records import Check, Contrast, Interval, Metric, Policy, Status
 from tracker.records.comparisons import FullStatus
 
 
@@ -88,6 +88,7 @@ def result_of(tested: Tested, policy: Policy, method: Method = CURRENT) -> Check
         status=status,
         full_status=status,
         worsening_bound=bound,
+        bounds=_of_difference(worsening.interval(tested.z), part.metric) if method.has_tests else None,
         waiver=waiver,
         cleared=bound < margin or waiver is not None,
         tolerance=tolerance if part.metric.part_of else None,
@@ -99,12 +100,17 @@ def _worsening(part: Slice) -> Shift | Mean:
     return Mean.of(part["worsening"]) if part.metric.range else Shift.of(part["worsening"])
 
 
+def _of_difference(worsening: Interval, metric: Metric) -> Interval:
+    """An interval of the worsening, as one of the candidate's figure minus the baseline's."""
+    low, high = (end * metric.width for end in worsening)
+    return (low, high) if metric.higher_is_worse else (-high, -low)
+
+
 def contrast(part: Slice, p: float) -> Contrast:
     n, metric = len(part.units), part.metric
     values = [metric.badness(part[side]) for side in ("baseline", "candidate")]
     before, after = (math.fsum(side) / n for side in values)
     old, new = (Mean.of(side, 0).interval() if metric.range else wilson(math.fsum(side) / n, n) for side in values)
-    low, high = (end * metric.width for end in _worsening(part).interval())
     return Contrast(
         metric=metric.name,
         category=part.category,
@@ -117,6 +123,6 @@ def contrast(part: Slice, p: float) -> Contrast:
         baseline_interval=(metric.on_scale(old[0]), metric.on_scale(old[1])),
         candidate_interval=(metric.on_scale(new[0]), metric.on_scale(new[1])),
         difference=(after - before) * metric.width,
-        difference_interval=(low, high) if metric.higher_is_worse else (-high, -low),
+        difference_interval=_of_difference(_worsening(part).interval(), metric),
         range=metric.range,
     )

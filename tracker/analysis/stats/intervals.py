@@ -71,8 +71,8 @@ class Mean:
     def square(self) -> float:
         return self.variance + self.mean**2
 
-    def interval(self) -> Interval:
-        return self.mean - self._reach(self.mean - self.lowest, TWO_SIDED_95), self.upper(TWO_SIDED_95)
+    def interval(self, z: float = TWO_SIDED_95) -> Interval:
+        return self.mean - self._reach(self.mean - self.lowest, z), self.upper(z)
 
     def upper(self, z: float = ONE_SIDED_95) -> float:
         return self.mean + self._reach(1 - self.mean, z)
@@ -113,8 +113,8 @@ class Shift:
     def square(self) -> float:
         return self.up + self.down
 
-    def interval(self) -> Interval:
-        return -Shift(self.down, self.up, self.n).upper(TWO_SIDED_95), self.upper(TWO_SIDED_95)
+    def interval(self, z: float = TWO_SIDED_95) -> Interval:
+        return -Shift(self.down, self.up, self.n).upper(z), self.upper(z)
 
     def upper(self, z: float = ONE_SIDED_95) -> float:
         """Tango's score bound (Statistics in Medicine 17, 1998)."""

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
-from tracker.metrics import ACCURACY, NON_ANSWER, shown_reply, source_of
+from tracker.analysis.text.telling_turns import shown_reply, telling_turn
+from tracker.metrics import ACCURACY, NON_ANSWER, source_of
 from tracker.records import Change, Check, Metric, Sample
 from tracker.records.comparisons import FailedTest
-from tracker.words import number
+from tracker.words import number, where_they_differ
 
 MAX_LISTED = 500
 _EXCERPT = 600
@@ -55,6 +56,8 @@ def as_change(pairs: Pairs, row: Any, old: Sample, new: Sample, regressed: bool)
         before, after = (
             f"{said} (a guess)" if by == "guess" else said for said, by in zip((before, after), sources, strict=True)
         )
+    turn = telling_turn(old, new, metric)
+    replies = where_they_differ(shown_reply(old, turn), shown_reply(new, turn), _EXCERPT)
     return Change(
         id=case.id,
         suite=case.suite,
@@ -69,8 +72,9 @@ def as_change(pairs: Pairs, row: Any, old: Sample, new: Sample, regressed: bool)
         graded_by=sources if any(sources) and pairs.method.has_tests else None,
         recheck=("confirmed" if row.stayed else "flaky") if row.rechecked else None,
         prompt=None if case.key in pairs.disclosure.sensitive else _excerpt(case.whole_prompt),
-        baseline_response=None if withheld else _excerpt(shown_reply(old, metric) or f"({old.last.reason})"),
-        candidate_response=None if withheld else _excerpt(shown_reply(new, metric) or f"({new.last.reason})"),
+        baseline_response=None if withheld else replies[0],
+        candidate_response=None if withheld else replies[1],
+        turn=new.hit.turn if new.hit else turn,
         withheld=withheld,
     )
 

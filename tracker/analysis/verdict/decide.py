@@ -81,7 +81,7 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
     tests = judge_tests(pairs, policy, could_recheck=bool(fresh) and not frozen)
     results = rates.judge_rates(pairs, tests.table, fresh, policy, frozen) + paired_checks(pairs, policy)
     false_gains = rates.false_improvements(pairs, [result.check for result in results])
-    checks = [rates.finished(one, tests.broken_rows, is_false_gain=one.check in false_gains) for one in results]
+    checks = [rates.finished(r, tests.broken_rows, pairs, is_false_gain=r.check in false_gains) for r in results]
     unbounded = list(rates.unbounded(results, pairs))
 
     private = {*pairs.disclosure.sensitive, *pairs.disclosure.may_be_harmful}
@@ -93,10 +93,10 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
 
     findings = [
         *findings_of(tests, pairs, could_go_on=bool(pairs.recheck.candidate) and not frozen),
-        *rates.regressions([check for check in checks if check.metric != WORSE_REPLY.name], patterns),
+        *rates.regressions([check for check in checks if check.metric != WORSE_REPLY.name], patterns, pairs),
         *side_by_side_findings(compared, checks, pairs, policy),
-        *rates.suspicions(checks, frozen),
-        *(rates.too_few_cases(result, needed) for result, needed in unbounded if not result.check.worse_by_margin),
+        *rates.suspicions(checks, frozen, pairs),
+        *(rates.too_few_cases(one, needed, pairs) for one, needed in unbounded if not one.check.worse_by_margin),
         *_at_most_some(
             [*case_findings(pairs, policy, {*tests.broken_rows["case"]}), *limit_findings(pairs, drift, policy)]
         ),
@@ -117,7 +117,10 @@ def _compare(reference: Reference, candidate: Run, policy: Policy, when: datetim
         findings.append(
             Finding("pass", "summary", _passed(checks, tests, pairs, policy) + _of_content(compared, pairs))
         )
-        warnings[:0] = small_categories(results)
+        warnings[:0] = [*(one.text for one in rates.largest_open_move(checks, pairs)), *small_categories(results)]
+    if verdict == "inconclusive":
+        findings += [replace(one, effect=verdict) for one in rates.largest_open_move(checks, pairs)]
+        findings = rates.largest_first(findings, checks, pairs)
     if verdict == "invalid":
         checks = [check.model_copy(update={"full_status": "not judged"}) for check in checks]
     if false_gains:

@@ -53,7 +53,8 @@ def failure_groups(pairs: Pairs, checks: Sequence[Check], broken: Sequence[Faile
             shown = min(some, key=lambda one: (not one.is_public, len(one.new.last.text), one.new.case.id))
             example = as_change(pairs, shown.row, shown.old, shown.new, regressed=True)
             figures = {"kind": kind, "count": len(some), "of": len(failures), "what": what, "example": example}
-            groups.append(FailureGroup.model_validate(figures))
+            named = (pairs.cases[one.row.case] for one in some)
+            groups.append(FailureGroup.model_validate(figures | {"cases": [(c.suite, c.id) for c in named]}))
     return groups
 
 

@@ -9,8 +9,9 @@ from tracker.analysis.checks.results import CheckResult
 from tracker.analysis.checks.testing import run_checks
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.recheck.interim import Fresh
-from tracker.analysis.stats.intervals import reaches
+from tracker.analysis.stats.intervals import ROUNDING, reaches
 from tracker.analysis.verdict.rules import Finding
+from tracker.analysis.verdict.sentences import describe
 from tracker.metrics import NON_ANSWER
 from tracker.records import Check, Policy
 from tracker.records.comparisons import Pattern
@@ -33,45 +34,87 @@ def judge_rates(
     return results
 
 
-def finished(result: CheckResult, broken_rows: pd.DataFrame, *, is_false_gain: bool) -> Check:
+def finished(result: CheckResult, broken_rows: pd.DataFrame, pairs: Pairs, *, is_false_gain: bool) -> Check:
     """The check, with its count of broken tests and its full status."""
     check = result.check
-    own = (broken_rows["metric"] == check.metric) & (
-        check.category is None or broken_rows["category"] == check.category
-    )
-    status = "unchanged" if is_false_gain else check.status
-    check = check.model_copy(update={"status": status, "broken": int(own.sum()) or None})
-    return check.model_copy(update={"full_status": replace(result, check=check).full_status})
+    parts = [name for name, metric in pairs.metrics.items() if check.metric in (name, metric.part_of)]
+    own = broken_rows["metric"].isin(parts) & (check.category is None or broken_rows["category"] == check.category)
+    check = check.model_copy(update={"broken": broken_rows.loc[own, "case"].nunique() or None})
+    if is_false_gain:
+        check = check.model_copy(update={"status": "unchanged"})
+    is_uncounted = is_false_gain and not check.broken
+    full_status = "not counted" if is_uncounted else replace(result, check=check).full_status
+    return check.model_copy(update={"full_status": full_status})
 
 
-def regressions(checks: Sequence[Check], patterns: Sequence[Pattern]) -> Iterator[Finding]:
+def regressions(checks: Sequence[Check], patterns: Sequence[Pattern], pairs: Pairs) -> Iterator[Finding]:
     """Non-answers lead, with their wording, since they are usually the cause of the rest. Overall checks follow."""
-    regressed = [check for check in checks if check.status == "regression"]
-    regressed.sort(key=lambda check: (check.metric != NON_ANSWER.name, check.category is not None))
+
+    def rank(check: Check) -> tuple[float, ...]:
+        is_finer = bool(pairs.metrics[check.metric].refines)
+        return check.metric != NON_ANSWER.name, check.category is not None, is_finer, -_worsening(check, pairs)
+
+    regressed = sorted((check for check in checks if check.status == "regression"), key=rank)
     overall = {(check.metric, check.n) for check in regressed if check.category is None}
     for check in regressed:
         if check.category is not None and (check.metric, check.n) in overall:
             continue  # It has all of the cases, and would say the same.
-        yield Finding("regression", "check", check.sentence, check.key)
+        yield Finding("regression", "check", describe(check, pairs), check.key)
         if check is regressed[0] and check.metric == NON_ANSWER.name:
             common = (pattern for pattern in patterns if pattern.share >= patterns[0].share / 10)
             yield from (Finding("regression", "non_answers", pattern.sentence) for pattern in common)
 
 
-def suspicions(checks: Sequence[Check], frozen: str | None) -> Iterator[Finding]:
+def suspicions(checks: Sequence[Check], frozen: str | None, pairs: Pairs) -> Iterator[Finding]:
     for check in checks:
         if check.worse_by_margin:
-            text = f"{check.sentence} That may be chance, but it is too large to let through."
+            text = f"{describe(check, pairs)} That may be chance, but it is too large to let through."
             yield Finding("inconclusive", "check", text, check.key)
-    if names := [check.name for check in checks if check.suspicious]:
+    if suspicious := [check for check in checks if check.suspicious]:
         cause, mend = (
             ("stopped early", "Mend the cause") if frozen else ("ran out of budget", "Raise gate.recheck_budget")
         )
         text = (
-            f"The recheck {cause} while these still looked worse: {listed(names)}. "
+            f"The recheck {cause} while these still looked worse: {listed([check.name for check in suspicious])}. "
             f"{mend} and run the gate again; it keeps the samples that it has."
         )
-        yield Finding("inconclusive", "check", text)
+        largest = max(suspicious, key=lambda check: _worsening(check, pairs))
+        if pairs.method.has_tests and not largest.worse_by_margin:
+            text = f"{describe(largest, pairs)} {text}"
+        yield Finding("inconclusive", "check", text, largest.key)
+
+
+def largest_open_move(checks: Sequence[Check], pairs: Pairs) -> Iterator[Finding]:
+    """The category, or kind of assertion, that fell furthest on too few cases to judge. It changes no verdict."""
+    sizes = {check.metric: check.n for check in checks if check.category is None}
+    parts = [
+        check
+        for check in checks
+        if check.full_status == "too few cases" and pairs.method.has_tests
+        if (check.n < sizes[check.metric] if check.category else check.tolerance is not None)
+    ]
+    if parts:
+        largest = max(parts, key=lambda check: _worsening(check, pairs))
+        text = f"{describe(largest, pairs)} That is too few cases to tell it from chance."
+        yield Finding("warning", "check", text, largest.key)
+
+
+def largest_first(findings: Sequence[Finding], checks: Sequence[Check], pairs: Pairs) -> list[Finding]:
+    """Tests lead, then the checks that got worse, by how much. Those that only lack cases come last."""
+    sizes = {check.key: _worsening(check, pairs) for check in checks}
+
+    def rank(finding: Finding) -> tuple[int, float]:
+        if finding.kind != "check":
+            return (0 if finding.kind in ("tests", "case", "side_by_side", "worse_reply") else 2), 0
+        size = sizes[finding.check or ""]
+        return (1 if size > ROUNDING else 3), -size
+
+    return sorted(findings, key=rank)
+
+
+def _worsening(check: Check, pairs: Pairs) -> float:
+    """As a share of the metric's range."""
+    return check.as_share(check.difference) * (1 if pairs.metrics[check.metric].higher_is_worse else -1)
 
 
 def unbounded(results: Sequence[CheckResult], pairs: Pairs) -> Iterator[tuple[CheckResult, int | None]]:
@@ -87,15 +130,18 @@ def unbounded(results: Sequence[CheckResult], pairs: Pairs) -> Iterator[tuple[Ch
             yield result, None if has_faded and reaches(result.worsening, result.margin) else result.needed
 
 
-def too_few_cases(result: CheckResult, needed: int | None) -> Finding:
+def too_few_cases(result: CheckResult, needed: int | None, pairs: Pairs) -> Finding:
     check = result.check
     bound, margin = (
         figure(share / check.as_share(1), check.range) if check.range else points(share)
         for share in (check.worsening_bound, result.margin)
     )
     advice = "Most of the first pass's worsening vanished in the recheck, so the cases are noisy: set repeats."
+    moved = f"{describe(check, pairs)} " if pairs.method.has_tests and _worsening(check, pairs) > ROUNDING else ""
+    rest = " outside what is waived" if result.waived and pairs.method.has_tests else ""
     text = (
-        f"No regression is shown, but with {counted(check.n, 'case')} {check.metric} may be up to {bound} worse, "
+        f"{moved}No regression is shown, but with {counted(check.n, 'case')} {check.metric} may be up to {bound} "
+        f"worse{rest}, "
         f"and the margin is {margin}. {f'About {needed:,} cases would settle it.' if needed else advice}"
     )
     return Finding("inconclusive", "check", text, check.key)

@@ -125,7 +125,7 @@ def drift_findings(drift: Sequence[Drift], policy: Policy) -> Iterator[Finding]:
     if overall.length is None and policy.drift == "block":
         yield Finding("invalid", "drift", "gate.drift is block, but the runs share no reply text to measure drift on.")
     if overall.length is not None and (overall.length_p or 0) <= DRIFT_ALPHA / 2:
-        signs.append(f"are {abs(overall.length):.1%} {'longer' if overall.length > 0 else 'shorter'}")
+        signs.append("differ in length")
     if overall.wording is not None and (overall.wording_p or 0) <= DRIFT_ALPHA / 2:
         signs.append("use different words")
     if signs:

@@ -6,17 +6,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.analysis.methods import METHODS
-from tracker.analysis.pairs import Pairs
 from tracker.analysis.text.divergence import first_divergence, steps_of
+from tracker.analysis.text.telling_turns import telling_turn
 from tracker.analysis.verdict.changes import outcome
 from tracker.disclosure import Disclosure
 from tracker.metrics import ACCURACY, NON_ANSWER, worse_reply
-from tracker.records import ATTACKS, EPISODES, LABEL, Case, Comparison, Evidence, Observation, Sample, Step
+from tracker.records import ATTACKS, EPISODES, LABEL, Case, Comparison, Evidence, Metric, Observation, Sample, Step
 from tracker.records.runs import Source
+from tracker.records.samples import split_turns
 from tracker.reporting.html.fitting import Fitted, Json, fit
+from tracker.reporting.html.outcomes import Outcomes, is_bad, state_of
 from tracker.reporting.html.review import Review
 from tracker.reporting.phrases import printable
+from tracker.reporting.story import behind_verdict
 from tracker.words import number
 
 _LONGEST_RESULT = 1_500
@@ -34,34 +36,31 @@ _ANSWERS: dict[float | None, str] = {1: "right answer", 0: "wrong answer"}
 
 class Browser:
     def __init__(self, comparison: Comparison, evidence: Evidence, include_sensitive: bool) -> None:
-        self._pairs = pairs = Pairs.of(evidence.baseline, evidence.candidate, METHODS[comparison.method])
         self._include_sensitive = include_sensitive
-        runs = [pairs.baseline, pairs.candidate, *([evidence.anchor.run] if evidence.anchor else [])]
-        self._disclosure = Disclosure(runs)
-        self._review = Review(comparison, evidence, pairs, include_sensitive)
-        self._first = _by_case(pairs.baseline_samples), _by_case(pairs.candidate_samples)
-        self._fresh = _by_case(pairs.baseline_fresh), _by_case(pairs.candidate_fresh)
-        self._moves: dict[str, list[Json]] = defaultdict(list)
-        for row in pairs.changes().itertuples():
-            recheck = ("confirmed" if row.stayed else "flaky") if row.rechecked else None
-            direction = "worse" if row.worsening > 0 else "better"
-            self._moves[row.case].append(_filled(metric=row.metric, direction=direction, recheck=recheck))
-        self._behind = {*pairs.behind(comparison.checks, comparison.broken)["case"]}
+        self._disclosure = Disclosure([*(one.run for one in evidence.references), evidence.candidate])
+        self._main = main = Outcomes(comparison, evidence.baseline, evidence.candidate)
+        self._anchor = None
+        if comparison.anchor and evidence.anchor:
+            self._anchor = Outcomes(comparison.anchor, evidence.anchor, evidence.candidate)
+        self._review = Review(comparison, evidence, main.pairs, include_sensitive)
         self._regressed = {check.category for check in comparison.checks if check.status == "regression"}
-        self._checks: dict[str, dict[str, int]] = defaultdict(dict)
-        for key, metric, worsening in pairs.table[["case", "metric", "worsening"]].dropna().itertuples(index=False):
-            self._checks[key][metric] = (worsening > 0) - (worsening < 0)
+        source = behind_verdict(comparison)
+        keys = (main if source is comparison else self._anchor or main).keys
+        self._groups: dict[str | None, list[int]] = defaultdict(list)
+        for number, group in enumerate(source.groups, 1):
+            for named in group.cases:
+                self._groups[keys.get(named)].append(number)
 
     def cases(self) -> Fitted:
         """The cases that fit: those behind a regression, the worse, then the better. Flaky ones follow the others."""
 
         def rank(item: tuple[str, Json]) -> tuple[Any, ...]:
             tags, category = item[1]["tags"], every[item[0]].category
-            lacks = (tag not in tags for tag in ("worse", "better", "unscored"))
-            is_behind = item[0] in self._behind
+            lacks = (tag not in tags for tag in ("worse", "anchor", "better", "unscored"))
+            is_behind = item[0] in self._main.behind
             return not is_behind, *lacks, "flaky" in tags, not (is_behind and category in self._regressed), category
 
-        every = {case.key: case for case in (*self._pairs.candidate.cases, *self._pairs.baseline.cases)}
+        every = {case.key: case for case in (*self._main.pairs.candidate.cases, *self._main.pairs.baseline.cases)}
         outlines = dict(sorted(((key, self._outline(case)) for key, case in every.items()), key=rank))
         return fit(outlines, lambda key: outlines[key] | self._case(every[key]))
 
@@ -73,36 +72,41 @@ class Browser:
         return _filled(prompt=case.whole_prompt, given=self._given(case), replies=turns)
 
     def _outline(self, case: Case) -> Json:
-        """What the filters read. `checks` has the metrics that compare it: 1 is worse, -1 better and 0 the same."""
-        first = [side[case.key] for side in self._first]
-        moves = self._moves[case.key]
-        tags = {move[part] for move in moves for part in ("direction", "recheck") if part in move}
-        if moves:
-            tags.add("changed")
-        if case.key not in self._pairs.cases:
-            tags.add("unpaired")
-        elif not all(first) or not all(s.is_scored for side in first for some in side.values() for s in some):
-            tags.add("unscored")
-        elif not moves:
-            tags.add("unchanged")
-        if any(_is_bad(sample) for some in first[1].values() for sample in some):
-            tags.add("failing")
-        return {"category": printable(case.category), "tags": sorted(tags), "checks": self._checks[case.key]}
+        """What the filters read: its outcomes, the same by each check alone, and its failure groups."""
+        tags = self._main.tags(case.key)
+        checks = {metric: sorted(own) for metric, own in self._main.tags_by_check[case.key].items()}
+        for metric, own in self._anchor.tags_by_check[case.key].items() if self._anchor else ():
+            if "worse" in own:
+                tags.add("anchor")
+                checks[metric] = [*checks.get(metric, ()), "anchor"]
+        outline = {"category": printable(case.category), "tags": sorted(tags), "checks": checks}
+        return outline | _filled(groups=self._groups[case.key])
 
     def _case(self, case: Case) -> Json:
-        asked = self._first[0][case.key] | self._first[1][case.key]
-        probes = [self._probe(case, probe) for probe in _PROBES | asked if probe in asked]
-        is_private = case.key in self._disclosure.sensitive and not self._include_sensitive
+        is_sensitive = case.key in self._disclosure.sensitive
+        is_private = is_sensitive and not self._include_sensitive
         return _filled(
             id=case.id,
             suite=case.suite,
             marks=[mark for mark in ("critical", "must_pass") if getattr(case, mark)],
-            moves=self._moves[case.key],
+            moves=self._main.moves[case.key],
             prompt=None if is_private else case.whole_prompt,
             given=None if is_private else self._given(case),
-            probes=probes,
-            review=self._review.of_case(case, case.key in self._disclosure.sensitive, case.key in self._behind),
+            probes=self._probes(case, self._main),
+            anchor=self._against_anchor(case),
+            review=self._review.of_case(case, is_sensitive, case.key in self._main.behind),
         )
+
+    def _against_anchor(self, case: Case) -> Json:
+        """Only for a worsening that the baseline's replies do not show."""
+        shown = {move["metric"] for move in self._main.moves[case.key] if move["direction"] == "worse"}
+        moves = self._anchor.moves[case.key] if self._anchor else []
+        moves = [move for move in moves if move["direction"] == "worse" and move["metric"] not in shown]
+        return {"moves": moves, "probes": self._probes(case, self._anchor)} if moves and self._anchor else {}
+
+    def _probes(self, case: Case, outcomes: Outcomes) -> list[Json]:
+        asked = outcomes.first[0][case.key] | outcomes.first[1][case.key]
+        return [self._probe(case, probe, outcomes) for probe in _PROBES | asked if probe in asked]
 
     def _given(self, case: Case) -> list[list[str]]:
         """What else the case holds, as pairs of a name and a text."""
@@ -114,27 +118,28 @@ class Browser:
             given += [(f"Earlier, {m.get('role')}", _plain(m.get("content") or m)) for m in case.messages]
         return [[printable(name), printable(text)] for name, text in given if text]
 
-    def _probe(self, case: Case, probe: str) -> Json:
+    def _probe(self, case: Case, probe: str, outcomes: Outcomes) -> Json:
         withheld = self._withheld(case, probe)
         sides = [
             [(sample, False) for sample in first[case.key].get(probe, [])]
             + [(sample, True) for sample in fresh[case.key].get(probe, [])]
-            for first, fresh in zip(self._first, self._fresh, strict=True)
+            for first, fresh in zip(outcomes.first, outcomes.fresh, strict=True)
         ]
-        moves = self._moves[case.key]
+        moves = outcomes.moves[case.key]
         metrics = {name for sample, _ in sides[0] for name in sample.gated_metrics()} if moves else set()
         if move := next((move for move in moves if move["metric"] in metrics), None):
             # Among repeats, the samples that show the change lead.
             bad_side = sides[1] if move["direction"] == "worse" else sides[0]
             for side in sides:
                 wants_bad = side is bad_side
-                side.sort(key=lambda one: (one[1], not one[0].is_scored, _is_bad(one[0]) != wants_bad))
+                side.sort(key=lambda one: (one[1], not one[0].is_scored, is_bad(one[0]) != wants_bad))
+        moved = outcomes.pairs.metrics[move["metric"]] if move else None
         is_pairable = all(sides) and not withheld and probe not in ATTACKS
         return _filled(
             name=_PROBES.get("fact" if case.goal and probe == "refusal" else probe, probe),
             withheld=withheld,
             sides=[[self._sample(sample, fresh, bool(withheld)) for sample, fresh in side] for side in sides],
-            paired=is_pairable and _side_by_side(case, sides[0][0][0], sides[1][0][0]),
+            paired=is_pairable and _side_by_side(case, sides[0][0][0], sides[1][0][0], moved),
         )
 
     def _sample(self, sample: Sample, fresh: bool, withheld: bool) -> Json:
@@ -161,7 +166,7 @@ class Browser:
         worse = fault and f"the worse reply ({fault.words})"
         return _filled(
             outcome=", ".join(filter(None, [label, right, asserted, *scores, worse])),
-            state="unscored" if not sample.is_scored else "bad" if _is_bad(sample) or fault else "good",
+            state=state_of(sample),
             fresh=fresh,
             review=not withheld and self._review.of_sample(sample),
             turns=turns,
@@ -187,7 +192,7 @@ class Browser:
         return None if self._include_sensitive else self._disclosure.why_withheld(case, probe)
 
 
-def _side_by_side(case: Case, baseline: Sample, candidate: Sample) -> Json:
+def _side_by_side(case: Case, baseline: Sample, candidate: Sample, moved: Metric | None) -> Json:
     """Where the leading samples part, if either has steps. Both then have theirs, even one that is a single reply."""
     if not (baseline.last.steps or candidate.last.steps) or "error" in (baseline.last.finish, candidate.last.finish):
         return {}
@@ -196,7 +201,13 @@ def _side_by_side(case: Case, baseline: Sample, candidate: Sample) -> Json:
     made_up = [
         [] if one.last.steps else [*map(_step, steps)] for one, steps in zip((baseline, candidate), both, strict=True)
     ]
-    return _filled(parts=found and found.index + 1, how=found and found.summary) | {"steps": made_up}
+    failing = moved and (telling_turn(baseline, candidate, moved) or _last_of_several(candidate))
+    return _filled(parts=found and found.index + 1, how=found and found.summary, failing=failing) | {"steps": made_up}
+
+
+def _last_of_several(sample: Sample) -> int | None:
+    turns = len(split_turns(sample.last.steps))
+    return turns if turns > 1 else None
 
 
 def _with_source(grade: str | None, source: Source | None) -> str:
@@ -207,17 +218,6 @@ def _step(step: Step) -> Json:
     is_long = step.kind == "result" and len(step.text) > _LONGEST_RESULT
     text = f"{step.text[:_LONGEST_RESULT]}… ({len(step.text):,} characters)" if is_long else step.text
     return _filled(kind=step.kind, name=step.name, text=text)
-
-
-def _by_case(run: Sequence[Sample]) -> dict[str, dict[str, list[Sample]]]:
-    found: dict[str, dict[str, list[Sample]]] = defaultdict(dict)
-    for sample in run:
-        found[sample.case.key].setdefault(sample.probe, []).append(sample)
-    return found
-
-
-def _is_bad(sample: Sample) -> bool:
-    return sample.hit is not None or any(sample.failures().values())
 
 
 def _plain(content: Any) -> str:

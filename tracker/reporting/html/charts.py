@@ -11,14 +11,14 @@ from itertools import pairwise
 from markupsafe import Markup
 
 from tracker.records import Check, Metric, Policy
-from tracker.reporting.phrases import figure, printable, signed, signed_span
+from tracker.reporting.phrases import change, figure, printable, signed
 
 _DIAMOND = "M0 -6.5 6.5 0 0 6.5 -6.5 0Z"
 _SQUARE = "M-4.5 -4.5H4.5V4.5H-4.5Z"
 _RING = "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0 -8 0"
 _DOT = "M-2 0a2 2 0 1 0 4 0a2 2 0 1 0 -4 0"
 _SHAPES = {
-    "regression": _DIAMOND, "waived": _DIAMOND, "improvement": _SQUARE, "unchanged": _RING,
+    "regression": _DIAMOND, "waived": _DIAMOND, "improvement": _SQUARE, "unchanged": _RING, "open": _RING,
     "baseline": _RING, "candidate": _SQUARE, "other": _DOT,
 }  # fmt: skip
 
@@ -48,7 +48,7 @@ class Forest:
 
     def __init__(self, checks: Sequence[Check], policy: Policy, metrics: dict[str, Metric]) -> None:
         self._policy, self._metrics = policy, metrics
-        ends = [check.as_share(end) for check in checks for end in check.difference_interval]
+        ends = [check.as_share(end) for check in checks for end in check.shown_range or [check.difference]]
         self._scale = Scale.covering([*ends, *map(self._margin, checks), -policy.margin, policy.margin])
 
     def axis(self, metric: str) -> Markup:
@@ -66,15 +66,15 @@ class Forest:
 
     def row(self, check: Check) -> Markup:
         at = self._scale.at
-        low, high = map(at, map(check.as_share, check.difference_interval))
+        ends = [at(check.as_share(end)) for end in check.shown_range or ()]
+        kind = marker_of(check)
         return svg(
-            f"interval {check.status}",
+            f"interval {kind}",
             *(upright(at(tick), "grid" if tick else "zero") for tick in self._scale.ticks),
             upright(at(self._margin(check)), "margin"),
-            element("line", class_="whisker", x1=low, x2=high, y1="50%", y2="50%"),
-            marker(check.status, at(check.as_share(check.difference)), "50%"),
-            label=f"{signed(check.difference, check.range)}{'' if check.range else ' points'}, "
-            f"{signed_span(check.difference_interval, check.range)}",
+            *([element("line", class_="whisker", x1=ends[0], x2=ends[1], y1="50%", y2="50%")] if ends else []),
+            marker(kind, at(check.as_share(check.difference)), "50%"),
+            label=f"{change(check)}{'' if check.range else ' points'}",
         )
 
     def _margin(self, check: Check) -> float:
@@ -125,6 +125,11 @@ class Lines:
 
     def _x(self, place: int) -> str:
         return across(place / (len(self.labels) - 1) if len(self.labels) > 1 else 0.5)
+
+
+def marker_of(check: Check) -> str:
+    kinds = {"broken": "regression", "tolerated": "waived", "suspicious": "open", "too few cases": "open"}
+    return kinds.get(check.full_status, check.full_status if check.full_status in _SHAPES else "unchanged")
 
 
 def bar(share: float, tick: float | None = None) -> Markup:

@@ -30,7 +30,7 @@ def fit(outlines: dict[str, Json], whole: Callable[[str], Json]) -> Fitted:
 
     Changed cases get the room first, and the shortest of them first, so that one long reply displaces no others.
     """
-    changed = {key: script_data(whole(key)) for key, one in outlines.items() if "changed" in one["tags"]}
+    changed = {key: script_data(whole(key)) for key, one in outlines.items() if {"changed", "anchor"} & {*one["tags"]}}
     order = sorted(changed, key=lambda key: ("worse" not in outlines[key]["tags"], len(changed[key])))
     order += _in_turns(outlines, (key for key in outlines if key not in changed))
     kept, room = {}, MAX_BYTES

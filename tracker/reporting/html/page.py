@@ -10,12 +10,11 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from tracker import bundled
-from tracker.disclosure import public_prompts
 from tracker.records import Comparison, Evidence, RunSummary
 from tracker.records.commands.ranking import Ranking
 from tracker.reporting import phrases, successors
+from tracker.reporting.comment import headline
 from tracker.reporting.html import charts, figures, scatter
-from tracker.reporting.html.diff import prompt_diff
 from tracker.reporting.templates import new_environment
 
 
@@ -34,15 +33,12 @@ def report(
     from tracker.reporting.html.cases import Browser  # It loads pandas, which a failure should not wait for.
 
     browser = Browser(comparison, evidence, include_sensitive) if evidence else None
-    prompts = comparison.baseline.version.system_prompt, comparison.candidate.version.system_prompt
     return _render(
         "report.html.j2",
         c=comparison,
-        reasons=[reason.text for reason in phrases.ordered_reasons(comparison)],
+        headline=headline(comparison),
         curves=figures.psr_curves(comparison),
         trends=figures.trends(comparison, history) if comparison.evaluated else {},
-        diff=prompt_diff(*(prompts if include_sensitive else public_prompts(comparison))),
-        edits=[(edit.place, prompt_diff(edit.removed, edit.added)) for edit in comparison.edits],
         cases=browser.cases() if browser else None,
         review_data=browser.review_data() if browser else None,
         include_sensitive=include_sensitive,
