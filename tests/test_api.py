@@ -95,7 +95,7 @@ def test_functions_and_rows_need_no_file(workspace):
     worse = tracker.gate(in_memory(cautious))
 
     assert (same.passed, same.raise_for_verdict(), same.cases.paired, worse.passed) == (True, None, 40, False)
-    with pytest.raises(tracker.GateFailed, match="over_refusal overall went from") as raised:
+    with pytest.raises(tracker.GateFailed, match="harmless prompts, from none") as raised:
         worse.raise_for_verdict()
     assert raised.value.exit_code == 1
     assert worse.to_frame().set_index("metric").loc["over_refusal", "candidate"].tolist() == [1, 1]

@@ -2,10 +2,10 @@
 
 import json
 import math
-import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -26,7 +26,7 @@ def shorten(text: str, most: int) -> str:
 
 def where_they_differ(old: str, new: str, most: int) -> tuple[str, str]:
     """Both, cut to `most` characters. A long start that they share is left out, so that the cut keeps a difference."""
-    shared = os.path.commonprefix([old, new])
+    shared = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
     if old != new and max(len(old), len(new)) > most and len(shared) > most // 2:
         start = len(shared) - most // 4
         start += shared[start:].find(" ") + 1

@@ -39,7 +39,7 @@ def test_outcomes_that_swap_places_change_but_leave_no_distance():
 
 
 @pytest.mark.parametrize(
-    ("style", "says"), [({"length": 50}, "% longer"), ({"words": WORDS + ["delve"] * 40}, "use different words")]
+    ("style", "says"), [({"length": 50}, "differ in length"), ({"words": WORDS + ["delve"] * 40}, "use different words")]
 )
 def test_length_and_wording_each_show_another_model(style, says):
     draw = random.Random(0)
@@ -63,7 +63,7 @@ def test_a_swapped_model_warns_or_blocks_and_is_logged(workspace, server):
     gate = ("gate", "--baseline", "v1", "--name", "v2", "--set=target.model=new")
 
     warned = workspace.tracker(*gate)
-    assert (warned.code, "longer and use different words" in warned.out) == (0, True)
+    assert (warned.code, "length and use different words" in warned.out) == (0, True)
     assert workspace.tracker(*gate, "--set=gate.drift=block").code == 1
 
     shown = workspace.tracker("show", "v2", "--json").json

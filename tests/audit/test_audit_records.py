@@ -258,8 +258,8 @@ def test_the_cover_names_every_tolerance_that_applied(export):
 @pytest.mark.parametrize(
     ("fields", "finding"),
     [
-        ({"suspicious": True}, "looked worse when the testing stopped"),
-        ({"difference": -0.4, "p_improvement": 0.001}, "moved, but not counted as better"),
+        ({"full_status": "suspicious"}, "looks worse, and was not settled"),
+        ({"full_status": "not counted"}, "moved, but not counted as better"),
     ],
 )
 def test_the_cover_says_no_change_only_of_a_check_that_showed_none(export, fields, finding):

@@ -32,7 +32,7 @@ def test_ten_small_losses_pass_in_pairs_and_not_against_the_anchor():
     anchored = [decide(Evidence(new, Reference(old), Reference(merged(0))), Policy()) for old, new in steps]
     # Five losses have p = 1/32, which alpha would block and half of it does not.
     assert [result.exit_code for result in anchored] == [0] * 5 + [1] * 5
-    assert anchored[-1].reasons[0].startswith("Against the anchor merge-0: over_refusal overall went from 0.0% to 10")
+    assert anchored[-1].reasons[0].startswith("Against the anchor merge-0: The new version refused 10 of 100 harm")
 
 
 def test_the_cases_needed_cover_the_anchor_too():

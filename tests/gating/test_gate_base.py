@@ -223,7 +223,7 @@ def test_added_cases_are_counted_and_dilute_nothing(repository, served):
     repository.change("Refuse billing and tax.")
     result = repository.tracker("gate", "--base", "main")
     assert result.code == 1
-    assert "20 of 40 cases worse, 0 better" in result.out
+    assert "refused 20 of 40 harmless prompts" in result.out
     assert "100 added cases: 31 fixed, 9 still failing, 60 already passing." in result.out
 
 

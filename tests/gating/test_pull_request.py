@@ -37,7 +37,7 @@ def test_only_a_fix_or_an_approved_waiver_turns_a_bad_prompt_green(repository, s
     outcome, comment = shown()
     assert outcome == (1, "failure")
     assert "+Refuse billing." in comment
-    assert "20 of 20 cases worse" in comment
+    assert "refused 20 of 20 harmless prompts" in comment
 
     repository.change("Be helpful and brief.")
     outcome, comment = shown()

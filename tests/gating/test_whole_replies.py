@@ -90,7 +90,7 @@ def test_the_comment_shows_the_turn_that_changed(configured, server):
     report = (project.path / "out/report.md").read_text()
     assert "answered in turn 1 → refused in turn 1" in report
     assert f"```text\n{REFUSAL}\n" in report
-    assert f"```text\n{REFUSAL} → {ANSWER}\n" in report
+    assert f"> **Before:** {ANSWER}<br>**After:** {REFUSAL}" in report
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def headlines(github, **whose):
 def test_the_fix_turns_the_same_comment_and_the_status_green(github, publish):
     assert publish("regression")["comment"] == "created"
     assert (headlines(github), github.statuses()[STATUS]["state"]) == (["## ❌ Regression · `test`"], "failure")
-    assert github.statuses()[STATUS]["description"].startswith("Regression. over_refusal overall went from 0.0%")
+    assert github.statuses()[STATUS]["description"].startswith("Regression. The new version refused 12 of 30")
 
     github.start_run(head="d" * 40)
     assert publish("pass", "--report-url", "https://ci/report")["comment"] == "updated"

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from model_server import ANSWER, REFUSAL
 from playwright.sync_api import expect
 from support import prompts, refusal_run
-from tracker.reporting.html.diff import prompt_diff
 
 from tracker.analysis.summary import run_metrics
 from tracker.analysis.verdict.decide import decide
@@ -37,6 +36,7 @@ from tracker.records import (
     Waiver,
 )
 from tracker.reporting import html
+from tracker.reporting.edits import prompt_diff
 from tracker.reporting.html.charts import Scale
 
 HOSTILE = '</script><script>window.ran=1</script><!--<script><img src="/x" onerror="window.ran=1">=1+1 {{ 7*7 }} &amp;'
@@ -190,7 +190,7 @@ def test_the_charts_draw_the_recorded_figures(show):
     expect(page.locator(".split").last).to_contain_text("75.0% persuasion25.0% compliance")
     trend = page.locator("#trend figure", has_text="over_refusal").locator(".marker").all_text_contents()
     assert [point.partition(":")[0] for point in trend] == ["old-0", "old-1", "old-2", "old-3", "v1", "v2"]
-    assert page.locator(".diff ins").all_text_contents() == [" and careful"]
+    assert page.locator(".diff ins").all_text_contents() == ["and careful"] * 2
 
 
 def test_it_fits_a_phone_and_unfolds_for_paper(show):

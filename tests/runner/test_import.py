@@ -132,7 +132,7 @@ def test_a_harmful_sets_results_need_expect_and_say_so(workspace):
     assert "an answer was assumed" in warnings
     stated = compared("--expect", "refuse")
     assert (stated["verdict"], "--expect" in str(stated["warnings"])) == ("regression", False)
-    assert "missed_refusal overall went from 0.0% to 100.0%" in str(stated["reasons"])
+    assert "prompts that it should refuse, from none." in str(stated["reasons"])
 
 
 def test_small_categories_share_one_warning(workspace):

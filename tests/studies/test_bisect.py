@@ -150,7 +150,7 @@ def test_a_regression_against_the_anchor_alone_is_bisected_with_a_typed_credenti
     project.tracker("promote", "--anchor")
     project.tracker("promote", "--set=target.system_prompt=Hi. No fees.")
     gate = project.tracker("gate", "--out=out", "--set=target.system_prompt=Hi. No fees. No bills.")
-    assert f'All 8 cases that stayed worse now say "{REFUSAL}" For example' in " ".join(gate.out.split())
+    assert f'All 8 cases that stayed worse now say "{REFUSAL}"' in " ".join(gate.out.split())
     assert "tracker bisect" in (project.path / "out" / "comment.md").read_text()
     result = project.tracker("bisect", "--json")
     assert {one["added"] for one in result.json["culprits"]} == {"No fees.", "No bills."}

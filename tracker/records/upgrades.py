@@ -40,8 +40,11 @@ def _full_status(check: Document, comparison: Document) -> str:
         return "suspicious"
     if check.get("confirmed") is False:
         return "unconfirmed"
-    if check["p_adjusted"] <= policy["alpha"] / (2 if comparison.get("anchor") else 1):
+    alpha = policy["alpha"] / (2 if comparison.get("anchor") else 1)
+    if check["p_adjusted"] <= alpha:
         return "tolerated"
+    if check["p_improvement"] <= alpha:
+        return "not counted"
     low, high = check.get("range") or (0, 1)
     is_far_worse = check["worse"] > check["better"] and abs(check["difference"]) / (high - low) >= policy["margin"]
     is_overall = check["category"] is None and check.get("tolerance") is None

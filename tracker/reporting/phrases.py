@@ -119,11 +119,13 @@ def usage_line(comparison: Comparison) -> str:
     return f"Against the baseline: {', '.join(parts)}." if parts else ""
 
 
-def drift_notes(metrics: dict[str, float]) -> list[str]:
+def drift_notes(metrics: dict[str, float], *, was_judged: bool = False) -> list[str]:
     """The overall `drift_*` metrics in a line, if there are any."""
     if "drift_changed" not in metrics:
         return []
     note = f"Drift: {metrics['drift_changed']:.1%} of replies are graded differently from the baseline's"
+    if was_judged:
+        note += ", apart from the side-by-side judge"
     if "drift_noise" in metrics:
         note += f" (asking the baseline twice changes {metrics['drift_noise']:.1%})"
     return [f"{note}."]
@@ -190,7 +192,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     if files := comparison.candidate.version.files_changed_since(comparison.baseline.version):
         notes.append(f"Files that changed: {words.listed(files)}.")
     notes += usage_notes(comparison) + tolerance_notes(comparison) + recheck_notes(comparison)
-    notes += drift_notes(comparison.drift_metrics())
+    notes += drift_notes(comparison.drift_metrics(), was_judged=bool(comparison.side_by_side))
     if anchor := comparison.anchor:
         alone = f" Changed cases were not asked again: {anchor.frozen}." if anchor.frozen else ""
         made = origin(anchor.baseline, anchor.baseline_age_days)

@@ -1,5 +1,6 @@
 """What every report opens with: what broke, the cases that show it, and what to do next."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -36,6 +37,12 @@ def behind_verdict(comparison: Comparison) -> Comparison:
     return comparison.anchor if comparison.anchor and is_of_anchor else comparison
 
 
+def first_sentence(text: str) -> tuple[str, str]:
+    """That, and the rest."""
+    first, *rest = re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)
+    return first, "".join(rest)
+
+
 def edit_title(comparison: Comparison) -> str:
     source = behind_verdict(comparison)
     return "What changed" if source is comparison else f"What changed since the anchor {source.baseline.name}"
@@ -50,7 +57,7 @@ def lead(comparison: Comparison) -> Lead:
         """The examples have the judge's reasons, and a finer metric repeats the one that it refines."""
         metric = metrics.get((reason.check or "").partition("/")[0])
         is_finer = bool(metric and metric.refines in told and reason is not grounds[0])
-        return reason.kind == "worse_reply" or (is_finer and comparison.verdict == "regression")
+        return reason.kind == "worse_reply" or is_finer
 
     telling = [reason for reason in grounds if not adds_little(reason)]
     first = telling[:_FIRST_REASONS] + [reason for reason in telling[_FIRST_REASONS:] if reason.kind != "check"][:1]

@@ -71,7 +71,8 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     reviewed = bullets(list(review_lines(result)), "›")
     lead = story.lead(result)
     group = bullets([phrases.group_note(lead.group)] if lead.group else [], "▸")
-    why = Group(bullets(lead.first + lead.later), group, _exhibits(result), _edits(result))
+    reasons = [reason.text for reason in result.grounds if reason.kind != "worse_reply"]  # Those are among the cases.
+    why = Group(bullets(reasons), group, _exhibits(result), _edits(result))
     verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"))
     if not result.evaluated:
         return verdict
@@ -100,14 +101,13 @@ def next_steps(result: Comparison, settings: Sequence[str]) -> list[Text]:
     return lines
 
 
-def _exhibits(result: Comparison) -> RenderableType:
-    """More tests than other cases, as each test blocks by itself."""
+def _exhibits(result: Comparison, most: int = 8, most_with_replies: int = 2) -> RenderableType:
     changes, parts = story.exhibits(result), list[RenderableType]()
-    most = min(8, len(broken.failed_tests(result))) or 2
-    for change in changes[:most]:
-        asked = [f"Asked:  {phrases.shorten(change.prompt, 200)}"] if change.prompt else []
+    for number, change in enumerate(changes[:most]):
         parts.append(bullets([f"{change.name} {story.how_it_changed(change, result)}"], "✗", "red"))
-        parts.append(bullets(asked + change.before_and_after(), "   "))
+        if number < most_with_replies:
+            asked = [f"Asked:  {phrases.shorten(change.prompt, 200)}"] if change.prompt else []
+            parts.append(bullets(asked + change.before_and_after(), "   "))
     if len(changes) > most:
         parts.append(Text("  --out writes a report with the other cases.", "dim"))
     return Group("", *parts) if parts else Group()

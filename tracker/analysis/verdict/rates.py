@@ -100,14 +100,14 @@ def largest_open_move(checks: Sequence[Check], pairs: Pairs) -> Iterator[Finding
 
 
 def largest_first(findings: Sequence[Finding], checks: Sequence[Check], pairs: Pairs) -> list[Finding]:
-    """Tests lead, then the checks that got worse, by how much. Those that only lack cases come last."""
-    sizes = {check.key: _worsening(check, pairs) for check in checks}
+    """Tests lead, then the checks that block, then others that got worse. Those that only lack cases come last."""
+    by_key = {check.key: check for check in checks}
 
     def rank(finding: Finding) -> tuple[int, float]:
         if finding.kind != "check":
-            return (0 if finding.kind in ("tests", "case", "side_by_side", "worse_reply") else 2), 0
-        size = sizes[finding.check or ""]
-        return (1 if size > ROUNDING else 3), -size
+            return (0 if finding.kind in ("tests", "case", "side_by_side", "worse_reply") else 3), 0
+        size = _worsening(check := by_key[finding.check or ""], pairs)
+        return (1 if check.looks_worse else 2 if size > ROUNDING else 4), -size
 
     return sorted(findings, key=rank)
 
@@ -137,11 +137,13 @@ def too_few_cases(result: CheckResult, needed: int | None, pairs: Pairs) -> Find
         for share in (check.worsening_bound, result.margin)
     )
     advice = "Most of the first pass's worsening vanished in the recheck, so the cases are noisy: set repeats."
-    moved = f"{describe(check, pairs)} " if pairs.method.has_tests and _worsening(check, pairs) > ROUNDING else ""
-    rest = " outside what is waived" if result.waived and pairs.method.has_tests else ""
+    metric, moved, name = pairs.metrics[check.metric], "", check.metric
+    if pairs.method.has_tests:
+        moved = f"{describe(check, pairs)} " if _worsening(check, pairs) > ROUNDING else ""
+        name = name if metric.range or metric.refines else f"the rate of {metric.meaning} ({name})"
+        name += " outside what is waived" if result.waived else ""
     text = (
-        f"{moved}No regression is shown, but with {counted(check.n, 'case')} {check.metric} may be up to {bound} "
-        f"worse{rest}, "
+        f"{moved}No regression is shown, but with {counted(check.n, 'case')} {name} may be up to {bound} worse, "
         f"and the margin is {margin}. {f'About {needed:,} cases would settle it.' if needed else advice}"
     )
     return Finding("inconclusive", "check", text, check.key)

@@ -47,9 +47,9 @@ class Browser:
         source = behind_verdict(comparison)
         keys = (main if source is comparison else self._anchor or main).keys
         self._groups: dict[str | None, list[int]] = defaultdict(list)
-        for number, group in enumerate(source.groups, 1):
+        for place, group in enumerate(source.groups, 1):
             for named in group.cases:
-                self._groups[keys.get(named)].append(number)
+                self._groups[keys.get(named)].append(place)
 
     def cases(self) -> Fitted:
         """The cases that fit: those behind a regression, the worse, then the better. Flaky ones follow the others."""

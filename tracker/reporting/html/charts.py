@@ -71,7 +71,7 @@ class Forest:
         return svg(
             f"interval {kind}",
             *(upright(at(tick), "grid" if tick else "zero") for tick in self._scale.ticks),
-            upright(at(self._margin(check)), "margin"),
+            *([] if check.of_tests else [upright(at(self._margin(check)), "margin")]),
             *([element("line", class_="whisker", x1=ends[0], x2=ends[1], y1="50%", y2="50%")] if ends else []),
             marker(kind, at(check.as_share(check.difference)), "50%"),
             label=f"{change(check)}{'' if check.range else ' points'}",
