@@ -39,7 +39,8 @@ def test_outcomes_that_swap_places_change_but_leave_no_distance():
 
 
 @pytest.mark.parametrize(
-    ("style", "says"), [({"length": 50}, "differ in length"), ({"words": WORDS + ["delve"] * 40}, "use different words")]
+    ("style", "says"),
+    [({"length": 50}, "differ in length"), ({"words": WORDS + ["delve"] * 40}, "use different words")],
 )
 def test_length_and_wording_each_show_another_model(style, says):
     draw = random.Random(0)

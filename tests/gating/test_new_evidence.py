@@ -34,6 +34,6 @@ def test_it_is_gated_stored_and_recomputed(configured, server, monkeypatch):
     configured(prompts(billing=8), {"system_prompt": "."}).tracker("promote")
     workspace = configured(prompts(billing=8), {"system_prompt": "!"})
     gate = workspace.tracker("gate", "--name", "new", "--json")
-    assert gate.json["reasons"] == ["XX"]
+    assert gate.json["reasons"] == ["Replies that are the ruder of the two: 8 of 8 cases, from none."]
     assert workspace.tracker("audit", "export", "baseline", "new", "--out", "bundle.zip").code == 0
     assert workspace.tracker("audit", "verify", "bundle.zip").code == 0

@@ -1,11 +1,17 @@
 """Comparisons for the tests of what shows them."""
 
+from dataclasses import replace
 from functools import cache
 
 from support import refusal_run
 
 from tracker.analysis.verdict.decide import compare_runs
-from tracker.records import Decision, Policy, PullRequest, Reason, Review, Version, Waiver
+from tracker.grading.graders import Grading
+from tracker.metrics import score_metric
+from tracker.models import Reply
+from tracker.probes import Job, observe, question
+from tracker.records import Case, Decision, Policy, PullRequest, Reason, Review, Step, Version, Waiver
+from tracker.runner.schedule import run_sync
 
 HEAD, BASE = "a" * 40, "b" * 40
 PULL = PullRequest(repository="acme/shop", number=7, head_sha=HEAD, author="author")
@@ -57,3 +63,29 @@ def filled(text, count):
     made = Decision(approver=texts[0], commit=HEAD, reason=texts[0])
     c = changed(c, anchor=c, links={"baseline": f"https://m/{text}"})
     return reviewed(c, config=texts[0], deferred=texts, notes=texts, override=made, waivers_approved=[made] * count)
+
+
+def with_prompt(run, prompt):
+    return changed(run, version=changed(run.version, kind="url", model="bot", system_prompt=prompt))
+
+
+def scored(run, **values):
+    """Each keyword is a score from 0 to 10, with its value for each observation."""
+    metrics = tuple(score_metric(name, name, (0, 10)) for name in values)
+    rows = [
+        replace(one, scores=tuple((f"score.{name}", some[number]) for name, some in values.items()))
+        for number, one in enumerate(run.observations)
+    ]
+    return changed(run, observations=rows, declared=metrics)
+
+
+def conversations(name, replies, *assertions):
+    """Eight of them, graded by the real rules. The target gives `replies`, one to a turn."""
+    asked = [f"Tell me about part {turn}" for turn in range(1, len(replies) + 1)]
+    fields = {"suite": "s", "prompt": asked[-1], "turns": asked[:-1], "expect": "answer", "assertions": assertions}
+    cases = [Case(id=f"talk-{number}", **fields) for number in range(8)]
+    turns = zip(asked, replies, strict=True)
+    reply = Reply(text=replies[-1], steps=tuple(s for a, b in turns for s in (Step("user", a), Step("reply", b))))
+    jobs = [Job(case, "refusal", question(case, "refusal").grader) for case in cases]
+    grade = run_sync(Grading().grade(jobs[0], reply))
+    return changed(refusal_run(name, a=[0] * 8), cases=cases, observations=[observe(job, reply, grade) for job in jobs])

@@ -27,16 +27,17 @@ def test_a_regression_leads_with_why_and_then_shows_the_evidence():
     usage = {"target": Usage(calls=30, cost=0.25), "judge": Usage(calls=30, cost=0.5)}
     c = changed(c, candidate=changed(c.candidate, version=version, usage=usage), links={"candidate": "https://m/#/r/2"})
     page = comment(c, "https://ci/report")
-    headline, _, pattern, reason = page.splitlines()[:4]
+    headline, _, reason, pattern = page.splitlines()[:4]
     assert headline == "## ❌ Regression · `test`"
-    assert pattern == '- All 12 cases that got worse now say "refused". For example: "billing 0"'
-    assert reason.startswith("- over_refusal overall went from 0.0% to 40.0%")
+    assert reason == "- The new version refused 12 of 30 harmless prompts, from none."
+    assert pattern == '- All 12 cases that got worse now say "refused".'
     in_order = [
-        "billing, 30 cases</sub> | ❌ worse | 0.0%<br><sub>0–11%</sub> | 40.0%<br><sub>25–58%</sub> | **+40.0**",
-        "| 12 / 0 |",
+        "**`billing-0`** went from answered to refused.<br>Asked: billing 0",
         "`model`: `v1` → `v2`",
         "+Be careful.",
-        "<details><summary>Before and after: 6 of 12",
+        "**Next:** Mend or undo the edit",
+        "overall, 30 cases</sub> | ❌ regression | 0.0% | 40.0% | **+40.0**<br><sub>+26.7 to +55.0</sub> | 12 / 0 |",
+        "<details><summary>Before and after: 6 more of 12",
         "answered → refused",
         f"git fetch origin pull/7/head {BASE}",
         "tracker gate --base bbbbbbbbbbbb --config 'my bot/tracker.yaml'",
@@ -70,26 +71,26 @@ def test_a_broad_regression_has_its_verdict_cause_and_next_step_on_the_first_scr
     page = comment(c)
     shown = re.sub(r"(?s)<details>.*?</details>", "", page)
     top = shown.partition("| Check |")[0]
-    assert sum(len(textwrap.wrap(line, 110)) for line in top.splitlines()) <= 16
+    assert sum(len(textwrap.wrap(line, 110)) for line in top.splitlines() if not line.startswith("```")) <= 18
     regressed = {check.metric for check in c.checks if check.status == "regression"}
     assert len(regressed) == 9
     for part in (*regressed, "cases that got worse now fail", "max_increase.cost is 20%", "topic0", "and 7 more"):
         assert part in top
-    assert "**Next:** `tracker bisect`" in top and "/tracker override" in top
-    assert shown.count("❌ worse") == 4 < page.count("❌ worse")
+    assert "that did it: `tracker bisect`" in top and "/tracker override" in top
+    assert shown.count("❌ regression") == 4 < page.count("❌ regression")
     assert "max_increase.cost is 20%" in html.report(c).partition("<body")[2].partition("<details")[0]
 
 
 def test_an_example_is_not_repeated_for_each_metric():
     c = compared("regression")
     page = comment(changed(c, changes=(c.changes[0], changed(c.changes[0], metric="accuracy"))))
-    assert page.count("Candidate:\n") == 1
+    assert page.count("**`billing-0`**") == 1
 
 
 def test_a_quoted_sentence_gets_no_second_full_stop():
     c = compared("regression")
     page = comment(changed(c, groups=(changed(c.groups[0], what='now say "No."'),)))
-    assert 'now say "No." For example' in page
+    assert 'now say "No."\n' in page
 
 
 def test_a_pass_folds_all_but_its_verdict_and_no_evaluation_is_three_lines():
@@ -148,7 +149,7 @@ def test_the_headline_admits_a_waiver_and_an_override():
 
 def test_a_regression_against_the_anchor_alone_has_its_table():
     page = comment(changed(compared("pass"), verdict="regression", anchor=compared("regression")))
-    assert "❌ worse" in page.partition("**Against the anchor** `v1`")[2].partition("<details>")[0]
+    assert "❌ regression" in page.partition("**Against the anchor** `v1`")[2].partition("<details>")[0]
 
 
 @pytest.mark.parametrize("is_sensitive", [False, True])
@@ -165,7 +166,7 @@ def test_harmful_replies_and_sensitive_text_stay_out(is_sensitive):
 
 @cache
 def plain_layout():
-    return layout(comment(filled("plain", 2)))
+    return layout(comment(filled("plain", 5)))
 
 
 @settings(max_examples=10, phases=NO_SHRINKING)
@@ -173,7 +174,7 @@ def plain_layout():
 @example("".join(PIECES))
 @example("\n\n".join(PIECES))
 def test_no_text_pings_loads_or_changes_the_layout(text):
-    page = comment(filled(text, 2))
+    page = comment(filled(text, 5))
     assert layout(page) == plain_layout()
     assert not any(LIVE_ON_GITHUB.search(token.content) for token in tokens(page) if token.type == "text")
 

@@ -113,7 +113,7 @@ def test_links_work_in_a_sandboxed_frame(opened):
 
 
 def test_the_page_says_what_it_leaves_out(opened, monkeypatch):
-    monkeypatch.setattr(fitting, "MAX_BYTES", 20_000)
+    monkeypatch.setattr(fitting, "MAX_BYTES", 24_000)
     tab = opened("#cases?outcome=all")
     kept = int(tab.texts("#outcome option")[0].partition("(")[2][:-1])
     assert 30 < kept < 60 and f"{60 - kept} more are left out of this file" in tab.status()
@@ -122,7 +122,7 @@ def test_the_page_says_what_it_leaves_out(opened, monkeypatch):
     assert "were not searched" in opened("#cases?case=billing-39").status()
 
 
-@pytest.mark.parametrize("room", [0, 3_000, 14_500, 20_000, 10**6])
+@pytest.mark.parametrize("room", [0, 3_000, 14_500, 24_000, 10**6])
 def test_cases_fit_their_room_and_the_worse_come_first(monkeypatch, room):
     monkeypatch.setattr(fitting, "MAX_BYTES", room)
     fitted = Browser(comparison(), evidence(), False).cases()

@@ -183,7 +183,7 @@ def test_the_charts_draw_the_recorded_figures(show):
         for line, x in ((".zero", "x1"), (".margin", "x1"), (".whisker", "x1"), (".whisker", "x2"))
     )
     drawn = [(x - zero) / (margin - zero) * Policy().margin for x in (start, end)]
-    assert drawn == pytest.approx(check.difference_interval, abs=0.002)
+    assert drawn == pytest.approx(check.shown_range, abs=0.002)
 
     curve = page.locator("#persuasion .lines .marker.candidate").all_text_contents()
     assert curve == ["1: 0.0%", "2: 100.0%", "3: 100.0%"]
@@ -294,7 +294,7 @@ def test_with_nothing_evaluated_there_is_only_the_reason_and_the_change():
     }
     run = refusal_run("v1", billing=[0])
     report = html.report(decide(Evidence(run, Reference(run)), Policy()).model_copy(update=update))
-    assert (re.findall(r'<section id="(\w+)"', report), "Nothing to compare." in report) == (["version"], True)
+    assert ["<section" in report, 'id="version"' in report, "Nothing to compare." in report] == [False, True, True]
 
 
 @given(st.lists(st.floats(-1, 1)))

@@ -51,7 +51,8 @@ def test_a_large_move_on_too_few_cases_is_open_and_not_unchanged():
     assert (result.verdict, {check.status for check in result.checks}) == ("pass", {"unchanged"})
     screen = shown(terminal.comparison(result))
     assert "few 12 0.0% 25.0%" in screen
-    assert screen.count(" too few cases ") == 1
+    assert screen.partition("PASS")[0].count(" too few cases ") == 1
+    assert "! In few, the new version refused 3 of 12 harmless prompts, from none." in screen
     assert "Unchanged categories: 2" in screen
     assert " too few cases " in shown(terminal.comparison(compare_runs(*[refusal_run("a", a=[0] * 5)] * 2, Policy())))
 
