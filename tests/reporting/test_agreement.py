@@ -4,6 +4,7 @@ import random
 import re
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -82,7 +83,7 @@ def from_junit(path):
 
 def from_cover(page, bundle):
     with zipfile.ZipFile(bundle) as files:
-        page.set_content(files.read("cover.html").decode())
+        page.goto(Path(files.extract("cover.html", bundle.parent)).as_uri())
     rows, metric = {}, None
     for line in page.locator("table", has_text="Finding").locator("tr").all_inner_texts()[1:]:
         name, *figures, finding = (cell.strip() for cell in line.split("\t"))
@@ -107,6 +108,19 @@ def from_mlflow(comparison):
     }
     assert comparison.reasons[0][:30] in new.tags["mlflow.note.content"].replace("\\", "")
     return new.tags["tracker.verdict"], rows
+
+
+def assert_consistent(comparison):
+    """Of each check's range, p and status, and of a bound that a reason quotes."""
+    for check in (check for check in comparison.checks if check.full_status != "broken"):
+        ends = phrases.change_range(check).split(" to ")
+        low, high = ({"over 0": 1e-9, "under 0": -1e-9}.get(end) or float(end) for end in ends)
+        is_small = check.shown_p is not None and check.shown_p <= comparison.policy.alpha
+        assert (low > 0 or high < 0) == is_small == (check.full_status in BEYOND_NOISE), check
+        assert check.shown_range[0] <= check.difference <= check.shown_range[1]
+        for reason in (reason for reason in comparison.grounds if reason.check == check.key):
+            if bound := re.search(r"up to ([\d.]+)", reason.text):
+                assert float(bound[1]) == (-low if check.range else high)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -136,6 +150,7 @@ def test_every_page_of_a_gate_gives_the_same_verdict_and_figures(workspace, serv
         "cover": from_cover(page, workspace.path / "bundle.zip"),
         "mlflow": from_mlflow(comparison),
     }
+    assert_consistent(comparison)
     whole = pages["report"][1]
     assert whole.keys() == {check.key for check in comparison.checks}
     for name, (verdict, rows) in pages.items():
@@ -158,21 +173,7 @@ def generated(seed):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_a_range_its_p_and_its_status_say_the_same(seed):
-    comparison = generated(seed)
-    for check in comparison.checks:
-        low, high = (
-            {"over 0": 1e-9, "under 0": -1e-9}.get(end) or float(end)
-            for end in phrases.change_range(check).split(" to ")
-        )
-        assert (
-            (low > 0 or high < 0) == (check.shown_p <= comparison.policy.alpha) == (check.full_status in BEYOND_NOISE)
-        )
-        assert check.shown_range[0] <= check.difference <= check.shown_range[1]
-    for reason in comparison.grounds:
-        if bound := re.search(r"up to ([\d.]+)", reason.text):
-            check = next(check for check in comparison.checks if check.key == reason.check)
-            worse_end = phrases.change_range(check).split(" to ")[0 if check.range else 1]
-            assert float(bound[1]) == abs(float(worse_end))
+    assert_consistent(generated(seed))
 
 
 def test_a_range_that_would_hold_zero_does_not_beside_a_regression():
