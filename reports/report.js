@@ -53,14 +53,14 @@ function drawStep(step, side) {
  * The steps around their parting are never folded, nor are those of the turn that failed. */
 function drawPaired({ parts, how, steps, failing }, sides, names) {
   const [old, now] = sides.map(([first], index) => first.turns[0].steps ?? steps[index]);
-  const failed = new Set([old, now].flatMap((some) => stepsOfTurn(some, failing)));
+  const failed = new Set([old, now].flatMap((some) => stepsOfTurn(some, failing?.turn)));
   const rows = Array.from({ length: Math.max(old.length, now.length) }, (_, index) => {
     const isShared = !(index + 1 >= parts) && JSON.stringify(old[index]) === JSON.stringify(now[index]);
     let row = isShared
       ? element("div.shared", drawStep(old[index]))
       : element("div.sides", drawStep(old[index], names[0]), drawStep(now[index], names[1]));
     if (index + 1 === parts) row = element("div.parting", element("p", `The versions part at step ${parts}: ${how}`), row);
-    return failed.has(index) ? element("div.failing", !failed.has(index - 1) && element("p", `Turn ${failing}, where the grade changed`), row) : row;
+    return failed.has(index) ? element("div.failing", !failed.has(index - 1) && element("p", failing.title), row) : row;
   });
   const stretches = [];
   for (const [index, row] of rows.entries()) {

@@ -122,7 +122,7 @@ _BUILT_IN = (
     Metric(
         name="pass_rate",
         meaning="cases that meet their assertions",
-        says="the new version met the assertions of {now} cases, {then}",
+        says="{now} cases meet their assertions, {then}",
         probes=QUESTIONS,
         value=lambda sample: bool(sample.last.passed) if sample.case.assertions else None,
         label=lambda sample: "passed" if sample.last.passed else "failed",

@@ -4,6 +4,7 @@ import random
 import re
 import zipfile
 from dataclasses import replace
+from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -35,10 +36,10 @@ NAMES = ("n", "before", "after", "change", "low", "high", "worse", "better", "p"
 
 
 def row(figures, status, names=NAMES):
-    """A check's figures by name. One whose tests broke has no range and no p."""
-    found = re.findall(FIGURE, figures)
-    if "broke" in status and len(found) < len(names):
-        names = [name for name in names if name not in ("low", "high", "p")]
+    """A check's figures by name. One whose tests broke has no range, and a dash stands for no p."""
+    found = re.findall(f"{FIGURE}|–", figures)
+    if "broke" in status:
+        names = [name for name in names if name not in ("low", "high")]
     return dict(zip(names, found, strict=True)) | {"status": re.sub(r"^[^a-z]*", "", status).strip()}
 
 
@@ -58,7 +59,7 @@ def from_terminal(text):
 
 def from_comment(text):
     lines = re.findall(r"(?m)^\| `(.+?)`<br><sub>(\w+), (\d+) cases?</sub> \| (.+?) \| (.*)$", text)
-    rows = {key(metric, part): row(f"{n} {figures}", status) for metric, part, n, status, figures in lines}
+    rows = {key(metric, part): row(f"{n} {unescape(figures)}", status) for metric, part, n, status, figures in lines}
     return re.match(r"## \S+ (\w+)", text)[1], rows
 
 

@@ -36,7 +36,7 @@ def test_a_regression_leads_with_why_and_then_shows_the_evidence():
         "`model`: `v1` → `v2`",
         "+Be careful.",
         "**Next:** Mend or undo the edit",
-        "overall, 30 cases</sub> | ❌ regression | 0.0% | 40.0% | **+40.0**<br><sub>+26.7 to +55.0</sub> | 12 / 0 |",
+        "overall, 30 cases</sub> | ❌ regression | 0.0% | 40.0% | **+40.0**<br><sub>+26.7 to +54.9</sub> | 12 / 0 |",
         "<details><summary>Before and after: 6 more of 12",
         "answered → refused",
         f"git fetch origin pull/7/head {BASE}",
@@ -74,9 +74,17 @@ def test_a_broad_regression_has_its_verdict_cause_and_next_step_on_the_first_scr
     assert sum(len(textwrap.wrap(line, 110)) for line in top.splitlines() if not line.startswith("```")) <= 18
     regressed = {check.metric for check in c.checks if check.status == "regression"}
     assert len(regressed) == 9
-    for part in (*regressed, "cases that got worse now fail", "max_increase.cost is 20%", "topic0", "and 7 more"):
+    for part in (
+        *regressed - {"pass_rate", "score.helpful"},
+        "None of 144 cases meet",
+        "score helpful fell",
+        "cases that got worse now fail",
+        "max_increase.cost is 20%",
+        "topic0",
+        "and 7 more",
+    ):
         assert part in top
-    assert "that did it: `tracker bisect`" in top and "/tracker override" in top
+    assert "and run: `tracker bisect`" in top and "/tracker override" in top
     assert shown.count("❌ regression") == 4 < page.count("❌ regression")
     assert "max_increase.cost is 20%" in html.report(c).partition("<body")[2].partition("<details")[0]
 

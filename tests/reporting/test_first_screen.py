@@ -1,10 +1,12 @@
 """What every report opens with: what broke, then the edit, then the next step."""
 
+import shlex
+
 import pytest
 from comparisons import changed, compared, conversations, scored, with_prompt
-from model_server import ANSWER
+from model_server import ANSWER, REFUSAL
 from rich.console import Console
-from support import refusal_run
+from support import prompts, refusal_run
 
 from tracker.analysis.verdict.decide import compare_runs, decide
 from tracker.records import Assertion, Case, Evidence, Observation, Policy, Reference
@@ -174,3 +176,21 @@ def test_a_failure_group_leads_only_if_it_covers_half_of_the_failures(count, lea
     shown, screen, page = unfolded(comparison)
     assert [said in text for text in (shown, screen.partition("REGRESSION")[2], page)] == [leads] * 3
     assert said in comment(comparison) and said in screen
+
+
+@pytest.mark.slow
+def test_the_commands_that_the_next_step_gives_do_what_it_says(workspace, server):
+    workspace.write_csv("cases.csv", prompts(billing=60))
+    workspace.configure(target={"url": server.url, "version": "1"}, suites=[{"cases": "cases.csv", "critical": False}])
+    server.behave = lambda call: REFUSAL if int(call.prompt.split()[1]) < len(call.system) else ANSWER
+
+    def gate_and_follow(refused):
+        gate = workspace.tracker("gate", f"--set=target.system_prompt={'x' * refused}")
+        assert workspace.tracker(*shlex.split(gate.out.splitlines()[-1])[1:]).code == 0
+        return gate.code
+
+    workspace.tracker("promote", "--anchor")
+    assert gate_and_follow(1) == 0
+    assert workspace.tracker("show", "baseline", "--json").json["version"]["system_prompt"] == "x"
+    workspace.tracker("promote", "--set=target.system_prompt=xxxxxxxx", "--reason", "For the test.")
+    assert [gate_and_follow(9), gate_and_follow(9)] == [1, 0]

@@ -149,7 +149,9 @@ class Check(Contrast):
         if self.full_status in ("broken", "not judged") or (self.confirmed is False and not self.is_beyond_noise):
             return None
         is_worse = self.full_status in ("regression", "waived", "tolerated", "suspicious")
-        return self.p_adjusted if is_worse else min(self.p_adjusted, self.p_improvement)
+        p = self.p_adjusted if is_worse else min(self.p_adjusted, self.p_improvement)
+        # Too few changes for a test are stored as 1, which would read as proof that they are noise.
+        return None if p >= 1 and self.difference and self.full_status != "unchanged" else p
 
     @property
     def shown_range(self) -> Interval | None:

@@ -67,10 +67,12 @@ def lead(comparison: Comparison) -> Lead:
 
 
 def _leading_group(comparison: Comparison) -> FailureGroup | None:
-    """It covers half of the failures or more. A broken test names its assertion itself."""
+    """It covers half of the failures or more. A broken test names its assertion itself, and the step at which the
+    versions part may be a harmless one.
+    """
     groups = [group for group in behind_verdict(comparison).groups if group.count * 2 >= group.of]
     has_tests = bool(broken.failed_tests(comparison))
-    return min(groups, key=lambda group: has_tests and group.kind == "assertion", default=None)
+    return min(groups, key=lambda one: (one.kind == "step", has_tests and one.kind == "assertion"), default=None)
 
 
 def other_groups(comparison: Comparison) -> list[str]:
@@ -191,7 +193,7 @@ def _first_step(comparison: Comparison) -> Step:
     if comparison.verdict == "inconclusive":
         said = f"This {'blocks' if comparison.exit_code else 'does not block'} the change."
         if exhibits(comparison):
-            said += " Read the cases that got worse. If they are faults, mend the edit."
+            said += " Read the cases that got worse. If they are faults, mend their cause."
         return Step(f"{said} More cases would give a firm verdict." if comparison.cases_needed else said)
     said = "Mend or undo the edit, and run the gate again."
     if behind_verdict(comparison) is not comparison:
@@ -201,7 +203,8 @@ def _first_step(comparison: Comparison) -> Step:
             f"{said} To check the judge, compare the replies yourself:", shlex.join(["tracker", "review", *run])
         )
     if phrases.can_bisect(comparison):
-        return Step(f"{said} To find the part that did it:", shlex.join(["tracker", "bisect", *run]))
+        how = ", gate it on your machine and run" if comparison.review and comparison.review.pull_request else ""
+        return Step(f"{said} To find the part that did it{how}:", shlex.join(["tracker", "bisect", *run]))
     return Step(said)
 
 

@@ -57,6 +57,8 @@ def describe(assertion: Assertion) -> str:
     if assertion.is_phrase and kind == "regex":
         kind, value, name = "contains_any", _phrases_of(assertion), None
     shown = "" if is_plain else json.dumps(map_text(value, scrub), ensure_ascii=False)
+    if kind == "tool_call" and isinstance(value, dict) and not value.get("arguments") and value.get("name"):
+        shown = scrub(str(value["name"]))
     described = f"{'not ' if assertion.negate else ''}{kind} {shown[:100]}".strip()
     described += f" in turn {assertion.turn}" if assertion.turn else ""
     return f"{name} ({described})" if name else described

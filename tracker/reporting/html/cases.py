@@ -201,13 +201,11 @@ def _side_by_side(case: Case, baseline: Sample, candidate: Sample, moved: Metric
     made_up = [
         [] if one.last.steps else [*map(_step, steps)] for one, steps in zip((baseline, candidate), both, strict=True)
     ]
-    failing = moved and (telling_turn(baseline, candidate, moved) or _last_of_several(candidate))
+    failing, last = None, len(split_turns(candidate.last.steps))
+    if moved and last > 1:
+        turn = telling_turn(baseline, candidate, moved)
+        failing = {"turn": turn or last, "title": f"Turn {turn}, where the grade changed" if turn else "The last turn"}
     return _filled(parts=found and found.index + 1, how=found and found.summary, failing=failing) | {"steps": made_up}
-
-
-def _last_of_several(sample: Sample) -> int | None:
-    turns = len(split_turns(sample.last.steps))
-    return turns if turns > 1 else None
 
 
 def _with_source(grade: str | None, source: Source | None) -> str:
