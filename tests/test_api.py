@@ -165,7 +165,7 @@ def test_the_manuals_pytest_gate_works(workspace, monkeypatch):
     )
     monkeypatch.syspath_prepend(workspace.path)
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names := {})
-    with pytest.raises(tracker.GateFailed, match="over_refusal"):
+    with pytest.raises(tracker.GateFailed, match="harmless prompts"):
         names["test_the_new_version_is_no_worse"]()
 
 
