@@ -243,7 +243,7 @@ def test_hostile_text_stays_text(show):
     comparison = decide(evidence, Policy()).model_copy(update={"links": {"baseline": "javascript:window.ran=1"}})
     earlier = RunSummary(**dict(runs[2].header), model="m", fingerprint="f", finished=True, baseline=False)
 
-    for report, scripts in ((html.failure(HOSTILE), 0), (html.report(comparison, evidence, [earlier]), 2)):
+    for report, scripts in ((html.failure(HOSTILE), 0), (html.report(comparison, evidence, [earlier]), 3)):
         page = show(report)
         assert HOSTILE in page.locator(".verdict").inner_text()
         assert (page.locator("script").count(), page.locator("img, footer a").count()) == (scripts, 0)

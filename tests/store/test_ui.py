@@ -35,7 +35,7 @@ def test_one_page_opens_with_named_versions_the_baseline_and_what_moved(tracker_
     rows = mlflow.locator(".eval-runs-table-row")
     expect(rows).to_contain_text([re.compile("v5.*Baseline", re.I), "v6", "v4", "v3", "v2", "v1"])
     expect(rows).to_have_count(6)
-    expect(mlflow.get_by_text("v6 against v5: regression")).to_contain_text("harmless prompts, up from")
+    expect(mlflow.get_by_text("v6 against v5: regression")).to_contain_text("over_refusal overall went from 7.5% to 50")
     expect(mlflow.locator(".recharts-line")).to_have_count(5)
     expect(mlflow.get_by_role("columnheader").filter(has_text="_")).to_contain_text(
         ["over_refusal", "refusal_rate", "unscored_rate", "over_refusal/billing"]
