@@ -125,7 +125,7 @@ def test_an_acceptance_a_note_and_a_change_of_mind(blocked, page):
         start(tab, server.url)
         tab.press("1")
         tab.wait_for("#review-saved", "All saved")
-        tab.click("text=Undo")
+        tab.click("#review >> text=Undo")
         for key, words in (("a", "We no longer answer this."), ("n", "Ask <b>legal</b> 1st.")):
             tab.press(key)
             tab.write(words)
