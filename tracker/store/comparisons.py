@@ -17,7 +17,6 @@ from tracker.store.mlflow_ui.trend import Trend
 
 _STAMP = "%Y%m%dT%H%M%S.%f"
 _RUNS_SEARCHED = 50
-_IS_COMPARED = f"tags.`{index.VERDICT_TAG}` != ''"
 
 
 class Comparisons(StorePart):
@@ -53,10 +52,13 @@ class Comparisons(StorePart):
             index.VERDICT_TAG: comparison.verdict,
             index.COMPARED_WITH_TAG: other.run_id,
             index.SIDE_TAG: other.name[:200] if is_side else "",
+            index.DRAWN_TAG: "",
         }
         changed = [RunTag(*tag) for tag in tags.items() if shown.get(tag[0], "") != tag[1]]
         drift = ((index.safe_key(key), value, 0) for key, value in comparison.paired_metrics().items())
         self._client.log_batch(run_id, metrics=index.metrics(drift), tags=changed)
+        with self.connection.optional("The trend does not show the verdict"):
+            Trend(self.connection, self.project).mark_row(run_id)
         return True
 
     def _stands_for(self, run: RunHeader, baseline_id: str) -> bool:
@@ -73,7 +75,7 @@ class Comparisons(StorePart):
 
     def of(self, candidate_id: str, baseline_id: str = "", *, last: int = 0) -> list[Comparison]:
         """Every comparison of a candidate, oldest first; or those with one baseline; or only the `last` few."""
-        paths = sorted(file.path for file in self._client.list_artifacts(candidate_id, "comparisons"))
+        paths = sorted(file.path for file in self.connection.list_files(candidate_id, "comparisons"))
         paths = [path for path in paths if path.endswith(f"{baseline_id}.json")][-last:]
         return [self.connection.read(candidate_id, path, _read) for path in paths]
 
@@ -82,19 +84,19 @@ class Comparisons(StorePart):
 
     def newest(self, is_wanted: Callable[[Comparison], bool] = lambda one: True) -> Comparison | None:
         """Among those of the latest runs that were compared."""
-        ids = [run.info.run_id for run in islice(self._search(_IS_COMPARED), _RUNS_SEARCHED)]
+        ids = [run.info.run_id for run in islice(self._search(index.IS_COMPARED), _RUNS_SEARCHED)]
         found = [one for run_id in ids for one in self.of(run_id, last=3)]
         return next(filter(is_wanted, sorted(found, key=lambda one: one.created, reverse=True)), None)
 
     def of_version(self, version: Version) -> list[Comparison]:
         """Every comparison of every run of this version, oldest first."""
-        found = self._of_runs(f"tags.`{index.FINGERPRINT_TAG}` = '{version.declared}' AND {_IS_COMPARED}")
+        found = self._of_runs(f"tags.`{index.FINGERPRINT_TAG}` = '{version.declared}' AND {index.IS_COMPARED}")
         return [one for one in found if one.candidate.version.is_same(version)]
 
     def not_passed(self, declared: str) -> Iterator[Comparison]:
         """The last of each run of a block whose verdict is no pass. The newest run comes first."""
         same_block = f"tags.`{index.FINGERPRINT_TAG}` = '{declared}'"
-        for run in self._search(same_block, _IS_COMPARED, f"tags.`{index.VERDICT_TAG}` != 'pass'"):
+        for run in self._search(same_block, index.IS_COMPARED, f"tags.`{index.VERDICT_TAG}` != 'pass'"):
             if comparison := self.shown(run.info.run_id):
                 yield comparison
 
@@ -109,11 +111,11 @@ class Comparisons(StorePart):
             self._client.log_artifacts(candidate_id, scratch, f"rechecks/{baseline_id}")
 
     def has_recheck(self, baseline_id: str, candidate_id: str) -> bool:
-        return len(self._client.list_artifacts(candidate_id, f"rechecks/{baseline_id}")) >= len(layout.SIDES)
+        return len(self.connection.list_files(candidate_id, f"rechecks/{baseline_id}")) >= len(layout.SIDES)
 
     def rechecks_of(self, candidate_id: str) -> dict[tuple[str, str], Recheck]:
         """Each by the ids of its baseline and its candidate."""
-        ids = {folder.path.rpartition("/")[2] for folder in self._client.list_artifacts(candidate_id, "rechecks")}
+        ids = {folder.path.rpartition("/")[2] for folder in self.connection.list_files(candidate_id, "rechecks")}
         ids |= {one.baseline.run_id for one in self.of(candidate_id) if one.has_recheck}
         return {(one, candidate_id): found for one in ids if (found := self.recheck(one, candidate_id))}
 

@@ -41,6 +41,8 @@ _CHECKED_TAG = "tracker.write_checked"
 _PLAIN_ARTIFACT_STORES = ("/", "file:", "mlflow-artifacts:", "http", "s3:", "gs:", "wasbs:", "abfss:", "sftp:", "hdfs:")
 """These take a file anywhere. Others, such as Databricks', take one only within a run."""
 _NETWORK_ERRORS = (ConnectionError, TimeoutError, socket.gaierror)
+_WEB_PAGE = re.compile(r"Response body: .?\s*<(!doctype|html).*", re.IGNORECASE | re.DOTALL)
+_FIRST_VERSION_WITH = {"logged models": (3, 0), "traces": (3, 4), "datasets": (3, 4), "evaluation pages": (3, 18)}
 _KIND = {"mlflow.experimentKind": "genai_development"}
 
 
@@ -70,6 +72,25 @@ class Connection:
         if not self.uri.startswith(("http://", "https://")):
             return None
         return re.sub(r"(?<=://)[^/]*@", "", self.uri).partition("?")[0].rstrip("/") + "/#"
+
+    def has(self, feature: str) -> bool:
+        """An older server lacks some of MLflow. One that does not tell its version is taken to have it all."""
+        return self._server_version is None or self._server_version >= _FIRST_VERSION_WITH[feature]
+
+    @cached_property
+    def _server_version(self) -> tuple[int, int] | None:
+        from mlflow import MlflowException
+        from mlflow.utils.credentials import get_default_host_creds
+        from mlflow.utils.rest_utils import http_request
+
+        if not self.uri.startswith(("http://", "https://")):
+            return None
+        try:
+            reply = http_request(get_default_host_creds(self.uri), "/version", "GET", max_retries=0)
+        except MlflowException:
+            return None
+        found = re.match(r"(\d+)\.(\d+)\.", reply.text) if reply.ok else None
+        return (int(found[1]), int(found[2])) if found else None
 
     @cached_property
     def database(self) -> Path | None:
@@ -164,6 +185,16 @@ class Connection:
             get_artifact_repository(place, tracking_uri=self.uri) if place.startswith(_PLAIN_ARTIFACT_STORES) else None
         )
 
+    def list_files(self, run_id: str, folder: str | None) -> list[Any]:
+        """MLflow's client also looks among the logged models, and fails on a server that has none."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        with self.translating():
+            if self.has("logged models"):
+                return list(self.client.list_artifacts(run_id, folder))
+            place = self.client.get_run(run_id).info.artifact_uri
+            return list(get_artifact_repository(place, tracking_uri=self.uri).list_artifacts(folder))
+
     def read(self, run_id: str, path: str, parse: Callable[[Path], Result]) -> Result:
         """Download a run's file or folder, and parse it."""
         from mlflow import MlflowException
@@ -174,7 +205,7 @@ class Connection:
             except (MlflowException, OSError) as error:
                 if _known_cause(error):
                     raise
-                if all(one.path != path for one in self.client.list_artifacts(run_id, path.rpartition("/")[0] or None)):
+                if all(one.path != path for one in self.list_files(run_id, path.rpartition("/")[0] or None)):
                     raise self.damaged(run_id, path, "is missing") from None
                 raise StoreError(
                     f"MLflow at {self.shown_uri} cannot download {path} of the run {run_id}. "
@@ -269,11 +300,12 @@ class StorePart:
         return self._search(index.IS_OURS, *conditions)
 
     def _main_line(self) -> Iterator[Any]:
-        return (run for run in self._runs(index.IS_FINISHED) if index.is_main_line(run.data.tags))
+        return (run for run in self._runs() if index.is_complete(run) and index.is_main_line(run.data.tags))
 
 
 def _cause(error: BaseException) -> str:
-    return " ".join(secrets.scrub(secrets.hide_in_url(_known_cause(error) or str(error))).split())[:400]
+    said = _WEB_PAGE.sub("", _known_cause(error) or str(error))
+    return " ".join(secrets.scrub(secrets.hide_in_url(said)).split())[:400]
 
 
 def _known_cause(error: BaseException) -> str | None:

@@ -21,11 +21,13 @@ SIDE_TAG = "tracker.side_comparison"
 """Names the run that the verdict is against, if that was not the baseline."""
 PROMOTED_TAG = "tracker.promoted"
 MAIN_LINE_TAG = "tracker.main_line"
+DRAWN_TAG = "tracker.drawn"
+"""Set while the run's description and traces are up to date."""
 SAMPLE_TAG = "tracker.sample"
 """On the traces that the tracker writes."""
 PROVISIONAL_ID = "pending-[0-9a-f]{32}"
 IS_OURS = f"tags.`{FORMAT_TAG}` != ''"
-IS_FINISHED = "status = 'FINISHED'"
+IS_COMPARED = f"tags.`{VERDICT_TAG}` != ''"
 CURVE = "psr_by_turn"
 REPORT = "report.html"
 
@@ -51,6 +53,11 @@ def metrics(points: Iterable[tuple[str, float, int]], at: int | None = None, mod
 def model_id(run: Any) -> str | None:
     """The logged model of one of MLflow's runs."""
     return next((one.model_id for one in run.inputs.model_inputs or ()), None)
+
+
+def is_complete(run: Any) -> bool:
+    """Whether all of one of MLflow's runs is stored. Once it has a verdict, its status shows that instead."""
+    return bool(run.info.status == "FINISHED" or (run.info.status != "RUNNING" and VERDICT_TAG in run.data.tags))
 
 
 def is_main_line(tags: Mapping[str, str]) -> bool:

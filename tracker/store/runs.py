@@ -45,11 +45,12 @@ class Runs(StorePart):
         """For a run that has waited. An earlier try may have stored a part of it, or all of it with no word back."""
         run_id, same_start = None, f"attributes.start_time = {int(run.created.timestamp() * 1000)}"
         same_version = f"tags.`{index.FINGERPRINT_TAG}` = '{run.version.declared}'"
-        for found in [one.info for one in self._runs(same_start, same_version) if one.info.run_name == run.name]:
-            if found.status != "FINISHED":
-                self._client.delete_run(found.run_id)
-            elif self.load(found.run_id).header == run.header.model_copy(update={"run_id": found.run_id}):
-                run_id = str(found.run_id)
+        for found in [one for one in self._runs(same_start, same_version) if one.info.run_name == run.name]:
+            found_id = str(found.info.run_id)
+            if not index.is_complete(found):
+                self._client.delete_run(found_id)
+            elif self.load(found_id).header == run.header.model_copy(update={"run_id": found_id}):
+                run_id = found_id
         run_id = run_id or self.upload(run)
         self._client.set_tag(run_id, index.PROVISIONAL_TAG, run.run_id)
         return run_id
@@ -59,10 +60,11 @@ class Runs(StorePart):
         from mlflow.entities import Param
 
         experiment, started, tags = self.experiment_id, int(run.created.timestamp() * 1000), index.tags(run)
+        earlier = self._earlier_metrics()
         with self.connection.translating(), tempfile.TemporaryDirectory() as scratch:
             run_id = self._client.create_run(experiment, started, tags | display.TAGS, run.name).info.run_id
             run = run.model_copy(update={"run_id": run_id})
-            points = [*display.figures(run), *display.curves(run)]
+            points = [*display.figures(run, earlier), *display.curves(run)]
             params = [Param(*param) for param in index.params(run).items()]
             self._client.log_batch(run_id, metrics=index.metrics(points, started), params=params)
             layout.write_run(run, Path(scratch, _RECORD))
@@ -78,11 +80,17 @@ class Runs(StorePart):
             Trend(self.connection, self.project).add(run_id)
         return str(run_id)
 
+    def _earlier_metrics(self) -> dict[str, float]:
+        """The baseline's, or else those of the newest version."""
+        baseline = self.marked("baseline")
+        found = self._runs(f"attributes.run_id = '{baseline}'") if baseline else self._main_line()
+        return next((dict(run.data.metrics) for run in found), {})
+
     def load(self, reference: Run | str) -> Run:
         """A finished run, by its name (the newest of that name), its id, `baseline` or `anchor`."""
         if isinstance(reference, Run):
             return reference
-        if (found := self.find(reference)).info.status != "FINISHED":
+        if not index.is_complete(found := self.find(reference)):
             raise StoreError(f"The run {reference} did not finish, so it is no evidence. Run it again.")
         return self.connection.read(found.info.run_id, _RECORD, layout.read_run)
 
@@ -117,8 +125,8 @@ class Runs(StorePart):
         return comparison.model_copy(update={"links": links})
 
     def _finished(self, condition: str, purposes: Sequence[Purpose]) -> Iterator[str]:
-        for found in self._runs(condition, index.IS_FINISHED):
-            if found.data.tags[index.PURPOSE_TAG] in purposes:
+        for found in self._runs(condition):
+            if index.is_complete(found) and found.data.tags[index.PURPOSE_TAG] in purposes:
                 yield found.info.run_id
 
     def attach(self, run_id: str, kind: str, key: str, document: str) -> None:
@@ -163,14 +171,17 @@ class Runs(StorePart):
         tag, run_id = f"tracker.{mark}", run.run_id if run else ""
         self._client.set_experiment_tag(self.experiment_id, tag, run_id)
         with self.connection.optional(f"The runs do not show which is the {mark}"):
-            for found in list(self._runs(f"tags.`{tag}` = 'true'")):
-                self._client.delete_tag(found.info.run_id, tag)
+            former = [found.info.run_id for found in self._runs(f"tags.`{tag}` = 'true'")]
+            for one in former:
+                self._client.delete_tag(one, tag)
             if run_id:
                 self._client.set_tag(run_id, tag, "true")
+            for one in filter(None, {*former, run_id}):
+                Trend(self.connection, self.project).mark_row(one)
         if mark == "baseline":
             if run:
                 Prompts(self.connection, self.project).publish(run, self.experiment_id)
-            Views(self.connection, self.project).show_baseline(run_id)
+            Views(self.connection, self.project).describe_project()
 
     def find(self, reference: str) -> Any:
         """MLflow's own object for a run."""
@@ -199,17 +210,17 @@ class Runs(StorePart):
         baseline, anchor = map(self.marked, MARKS)
         return [
             RunSummary(
-                run_id=info.run_id,
-                name=info.run_name,
-                created=datetime.fromtimestamp(info.start_time / 1000, UTC),
-                model=data.params.get("model", ""),
-                fingerprint=data.params.get("fingerprint") or data.tags[index.FINGERPRINT_TAG],
-                finished=info.status == "FINISHED",
-                baseline=info.run_id == baseline,
-                anchor=info.run_id == anchor,
-                verdict=data.tags.get(index.VERDICT_TAG),
-                against=data.tags.get(index.SIDE_TAG) or None,
-                metrics={k: v for k, v in sorted(data.metrics.items()) if "/" not in k and k != index.CURVE},
+                run_id=run.info.run_id,
+                name=run.info.run_name,
+                created=datetime.fromtimestamp(run.info.start_time / 1000, UTC),
+                model=run.data.params.get("model", ""),
+                fingerprint=run.data.params.get("fingerprint") or run.data.tags[index.FINGERPRINT_TAG],
+                finished=index.is_complete(run),
+                baseline=run.info.run_id == baseline,
+                anchor=run.info.run_id == anchor,
+                verdict=run.data.tags.get(index.VERDICT_TAG),
+                against=run.data.tags.get(index.SIDE_TAG) or None,
+                metrics={k: v for k, v in sorted(run.data.metrics.items()) if "/" not in k and k != index.CURVE},
             )
-            for info, data in ((run.info, run.data) for run in runs)
+            for run in runs
         ]

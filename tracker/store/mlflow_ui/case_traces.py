@@ -1,64 +1,116 @@
-"""Changed and failing cases as MLflow traces, with their grades as assessments. Text follows the disclosure policy."""
+"""A run's verdict, and its changed and failing cases, as MLflow traces. Text follows the disclosure policy.
+
+MLflow averages any assessment, duration, token count or state that traces have, and names a winner from that. These
+cases are no fair sample, so their traces have none, and grades are text.
+"""
 
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.changes import outcome
 from tracker.disclosure import Disclosure
-from tracker.metrics import WORSE_REPLY, worse_reply
-from tracker.records import QUESTIONS, Change, Run, Sample, digest
+from tracker.metrics import ACCURACY, WORSE_REPLY, worse_reply
+from tracker.records import QUESTIONS, Change, Sample, digest
 from tracker.store import index
 from tracker.store.connection import StorePart
-from tracker.store.mlflow_ui import display
+from tracker.store.mlflow_ui.display import Heading, cut
+from tracker.store.mlflow_ui.pages import AGAINST_TAG
 
 _SOURCE = "tracker"
+"""Of the assessments that earlier releases logged."""
+_VERDICT = "verdict"
+_REPEAT_TAG = "repeat"
 
 Samples = dict[str, list[Sample]]
 """The repeats of each case and probe."""
 
 
+@dataclass(frozen=True)
+class _Row:
+    """What one trace shows. MLflow pairs two runs' traces by their `inputs`."""
+
+    key: str
+    name: str
+    inputs: dict[str, str]
+    output: str
+    previews: tuple[str, str]
+    """For the table's columns Input and Output."""
+    tags: dict[str, str]
+    grades: dict[str, str] = field(default_factory=dict)
+
+
 class CaseTraces(StorePart):
     def show(self, pairs: Pairs, changes: Sequence[Change], disclosure: Disclosure, limit: int) -> None:
-        """Give both runs the same cases and no others, since MLflow sets the rates of their traces side by side.
-
-        Up to `limit` more are those that the baseline has already, so that other candidates keep their partners.
-        """
-        runs = (pairs.baseline, pairs.candidate)
-        before, after = _paired(pairs)
-        stored = {run.run_id: self._client.get_run(run.run_id) for run in runs}
-        present = {run_id: self._of_run(run) for run_id, run in stored.items()}
-        rows = dict(islice(_chosen(pairs, after, changes, limit), limit))
-        earlier = dict.fromkeys(trace.tags.get(index.SAMPLE_TAG) for trace in present[pairs.baseline.run_id])
-        rows |= dict.fromkeys([key for key in earlier if key in after and key not in rows][:limit])
+        """Give both runs the same cases. Each keeps those of its other comparisons, so that those stay paired."""
+        before, after = _by_key(pairs.baseline_samples), _by_key(pairs.candidate_samples)
+        shared = {key: samples for key, samples in after.items() if key in before}
+        moves = dict(islice(_chosen(pairs, shared, changes, limit), limit))
         # Among repeats, these are the samples that show the change.
-        old = [(min if move == "worse" else max)(before[key], key=_badness) for key, move in rows.items()]
-        new = [(min if move == "better" else max)(after[key], key=_badness) for key, move in rows.items()]
-        # Every reply has the paired metrics, and their columns of `yes` would push the others out of sight.
-        seen = {metric.name for one in new for metric, value in one.values() if metric.badness(value) > 0}
-        seen |= {change.metric for change in changes}
+        old = [(min if move == "worse" else max)(before[key], key=_badness) for key, move in moves.items()]
+        new = [(min if move == "better" else max)(after[key], key=_badness) for key, move in moves.items()]
+        if pairs.baseline.run_id != pairs.candidate.run_id:
+            self._show_cases(pairs.baseline.run_id, old, before, disclosure, None)
+        self._show_cases(pairs.candidate.run_id, new, after, disclosure, pairs.baseline.run_id)
+
+    def show_heading(self, run_id: str, heading: Heading | None) -> None:
+        """Evaluation runs shows no run's own description, so the verdict is the run's first trace."""
+        run = self._client.get_run(run_id)
+        present, traces = self._of_run(run), []
+        if heading:
+            tags = {AGAINST_TAG: heading.baseline_id}
+            row = _Row(_VERDICT, _VERDICT, {"prompt": "Verdict"}, heading.markdown, ("Verdict", heading.text), tags)
+            traces = [_trace(run, row, -1)]
+        self._replace([one for one in present if _key_of(one) == _VERDICT or not _is_plain(one)], traces)
+
+    def _show_cases(
+        self, run_id: str, chosen: Sequence[Sample], samples: Samples, disclosure: Disclosure, against: str | None
+    ) -> None:
+        """Of the cases that it has already, only those whose text has become private are written again."""
+        run = self._client.get_run(run_id)
+        present = {one.trace_id: one for one in self._of_run(run) if _key_of(one) != _VERDICT}
+        earlier = {_key_of(one): one for one in present.values() if _is_plain(one)}
+        shown = {_key(sample): sample for sample in chosen}
+        partner = {key: one.tags.get(AGAINST_TAG) for key, one in earlier.items()}
+        partner |= dict.fromkeys(shown, against) if against else {}
+        for key, one in earlier.items():
+            same = next((sample for sample in samples.get(key, ()) if str(sample.repeat) == one.tags[_REPEAT_TAG]), None)
+            if same and disclosure.why_withheld(same.case, same.probe):
+                shown.setdefault(key, same)
+            elif key not in shown and key.partition(" ")[0] not in disclosure.sensitive:
+                del present[one.trace_id]
+        rows = [_row(sample, disclosure, partner.get(key)) for key, sample in shown.items()]
+        self._replace(list(present.values()), [_trace(run, row, rank) for rank, row in enumerate(rows)])
+
+    def _replace(self, present: Sequence[Any], traces: Sequence[Any]) -> None:
+        """A trace that someone has assessed is never deleted. It only loses the tracker's own assessments."""
+        wanted, known = {trace.info.trace_id for trace in traces}, {one.trace_id for one in present}
+        self._log([trace for trace in traces if trace.info.trace_id not in known])
         stale = []
-        sides = {run.run_id: (run, shown) for run, shown in zip(runs, (old, new), strict=True)}  # They may be one run.
-        for run_id, (run, shown) in sides.items():
-            traces = [_trace(run, stored[run_id], one, rank, seen, disclosure) for rank, one in enumerate(shown)]
-            wanted, known = {one.info.trace_id for one in traces}, {one.trace_id for one in present[run_id]}
-            self._log([trace for trace in traces if trace.info.trace_id not in known])
-            stale += [one for one in present[run_id] if one.trace_id not in wanted and _is_untouched(one)]
-        if stale:
-            self._client.delete_traces(stale[0].experiment_id, trace_ids=[one.trace_id for one in stale])
+        for info in (one for one in present if one.trace_id not in wanted):
+            ours = [one for one in info.assessments if one.source.source_id == _SOURCE]
+            if len(ours) == len(info.assessments):
+                stale.append(info.trace_id)
+                continue
+            for assessment in ours:
+                self.connection.tracing.delete_assessment(info.trace_id, assessment.assessment_id)
+        for start in range(0, len(stale), 100):
+            self._client.delete_traces(present[0].experiment_id, trace_ids=stale[start : start + 100])
 
     def _of_run(self, run: Any) -> list[Any]:
-        """The `info` of each of ours, the last written first."""
-        place = [run.info.experiment_id]
-        found = self._client.search_traces(
-            locations=place, run_id=run.info.run_id, max_results=500, include_spans=False
-        )
-        ours = (trace.info for trace in found if index.SAMPLE_TAG in trace.info.tags)
-        return sorted(ours, key=lambda info: -min((one.create_time_ms for one in info.assessments), default=0))
+        """The `info` of each of ours."""
+        search = {"locations": [run.info.experiment_id], "run_id": run.info.run_id, "include_spans": False}
+        found, token = [], None
+        while True:
+            page = self._client.search_traces(**search, max_results=500, page_token=token)
+            found += [trace.info for trace in page if index.SAMPLE_TAG in trace.info.tags]
+            if not (token := page.token):
+                return found
 
     def _log(self, traces: Sequence[Any]) -> None:
         """MLflow's usual calls would send them by way of the process's own tracer, which may be a user's."""
@@ -74,19 +126,20 @@ class CaseTraces(StorePart):
                 files.upload_trace_data(json.dumps(trace.data.to_dict()))
 
 
-def _is_untouched(info: Any) -> bool:
-    """A trace that someone has assessed is never deleted."""
-    return all(one.source.source_id == _SOURCE for one in info.assessments)
+def _key_of(info: Any) -> str:
+    return str(info.tags[index.SAMPLE_TAG])
 
 
-def _paired(pairs: Pairs) -> tuple[Samples, Samples]:
-    """What both runs asked."""
-    before, after = defaultdict(list), defaultdict(list)
-    for sample in pairs.baseline_samples:
-        before[_key(sample)].append(sample)
-    for sample in (sample for sample in pairs.candidate_samples if _key(sample) in before):
-        after[_key(sample)].append(sample)
-    return before, after
+def _is_plain(info: Any) -> bool:
+    """Whether it is a case with no figures. Those of earlier releases have them."""
+    return _REPEAT_TAG in info.tags
+
+
+def _by_key(samples: Sequence[Sample]) -> Samples:
+    found = defaultdict(list)
+    for sample in samples:
+        found[_key(sample)].append(sample)
+    return found
 
 
 def _key(sample: Sample) -> str:
@@ -119,75 +172,78 @@ def _badness(sample: Sample) -> float:
     return sum(metric.badness(value) for metric, value in sample.values() if metric.gated and not math.isnan(value))
 
 
-def _trace(run: Run, stored: Any, sample: Sample, rank: int, seen: set[str], disclosure: Disclosure) -> Any:
-    """Its id follows from what it shows. MLflow pairs two runs' traces by their inputs, and lists the newest first."""
+def _row(sample: Sample, disclosure: Disclosure, against: str | None) -> _Row:
+    case, last, withheld = sample.case, sample.last, disclosure.why_withheld(sample.case, sample.probe)
+    prompt = f"({case.id}: left out, as {withheld})" if case.key in disclosure.sensitive else cut(case.prompt)
+    reply = f"(left out, as {withheld})" if withheld else cut(last.text or f"({last.reason})")
+    grades = _grades(sample, disclosure)
+    label = "; ".join(dict.fromkeys(label for label, _ in grades.values())) or outcome(sample)
+    tags = {"category": case.category[:200], _REPEAT_TAG: str(sample.repeat)}
+    return _Row(
+        key=_key(sample),
+        name=case.id[:200],
+        inputs={"prompt": prompt, "case": case.id, "probe": sample.probe},
+        output=reply,
+        previews=(prompt if sample.probe in QUESTIONS else f"[{sample.probe}] {prompt}", f"[{label}] {reply}"),
+        tags=tags | ({AGAINST_TAG: against} if against else {}),
+        grades={name: cut(f"{label}: {why}" if why else label) for name, (label, why) in grades.items()},
+    )
+
+
+def _grades(sample: Sample, disclosure: Disclosure) -> dict[str, tuple[str, str]]:
+    """Each gated metric's label and reason. Every reply has the paired metrics, so those show only where it fails."""
+    is_private, grades = disclosure.why_withheld(sample.case, sample.probe), {}
+    for metric, value in sample.values():
+        if not metric.gated or (metric.is_paired and not metric.badness(value) > 0):
+            continue
+        if math.isnan(value):
+            grades[metric.name] = "unscored", "" if sample.is_scored else disclosure.cause(sample)
+            continue
+        if metric.range:
+            label = f"{metric.name} {metric.on_scale(value):.3g}"
+        elif metric.part_of:
+            label = f"{metric.name} {'failed' if metric.badness(value) else 'passed'}"
+        elif metric.name == ACCURACY:
+            label = "wrong" if metric.badness(value) else "correct"
+        else:
+            label = (metric.label and metric.label(sample)) or outcome(sample)
+        reason = "" if metric.is_paired else sample.last.note(metric.name) or sample.last.reason
+        if metric is WORSE_REPLY and (fault := worse_reply(sample)):
+            reason = fault.reason
+        grades[metric.name] = label, "" if is_private else reason
+    return grades
+
+
+def _trace(run: Any, row: _Row, rank: int) -> Any:
+    """Its id follows from what it shows. MLflow lists the newest first."""
     from mlflow.entities import Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
 
-    case, last, withheld = sample.case, sample.last, disclosure.why_withheld(sample.case, sample.probe)
-    prompt = f"({case.id}: left out, as {withheld})" if case.key in disclosure.sensitive else display.cut(case.prompt)
-    inputs = {"prompt": prompt, "case": case.id, "probe": sample.probe}
-    reply = (
-        f"({outcome(sample)}: left out, as {withheld})" if withheld else display.cut(last.text or f"({last.reason})")
-    )
-    grades = list(_grades(sample, seen, disclosure))
-    trace_id = f"tr-{digest([run.run_id, sample.key, prompt, reply, grades])}"
-    started, took = int(run.created.timestamp() * 1000) - rank, round((last.latency or 0) * 1000)
-    attributes = {"traceRequestId": trace_id, "spanType": "AGENT", "spanInputs": inputs, "spanOutputs": reply}
+    run_id, started = run.info.run_id, run.info.start_time - rank
+    trace_id = f"tr-{digest([run_id, row.key, row.inputs, row.output, row.previews, row.tags, row.grades])}"
+    attributes = {"traceRequestId": trace_id, "spanType": "AGENT", "spanInputs": row.inputs, "spanOutputs": row.output}
+    attributes = {f"mlflow.{name}": value for name, value in attributes.items()} | row.grades
     span = {
         "trace_id": trace_id,
         "span_id": trace_id[-16:],
         "parent_span_id": None,
-        "name": case.id[:200],
+        "name": row.name,
         "start_time_unix_nano": started * 10**6,
-        "end_time_unix_nano": (started + took) * 10**6,
-        "status": {"code": "OK" if sample.is_scored else "ERROR"},
-        "attributes": {f"mlflow.{name}": json.dumps(value) for name, value in attributes.items()},
+        "end_time_unix_nano": started * 10**6,
+        "status": {"code": "UNSET"},
+        "attributes": {name: json.dumps(value) for name, value in attributes.items()},
     }
-    metadata = {"trace_schema.version": "3", "sourceRun": run.run_id, "modelId": index.model_id(stored)}
+    metadata = {"trace_schema.version": "3", "sourceRun": run_id, "modelId": index.model_id(run)}
     # Metadata is short, and this only has to tell the cases apart.
-    metadata["traceInputs"] = json.dumps(inputs | {"prompt": prompt[:500], "case": case.id[:200]}, ensure_ascii=False)
-    if last.tokens_in is not None and last.tokens_out is not None:
-        used = {"input_tokens": last.tokens_in, "output_tokens": last.tokens_out}
-        metadata["trace.tokenUsage"] = json.dumps(used | {"total_tokens": sum(used.values())})
-    tags = {"mlflow.traceName": case.id[:200], "version": run.name[:200], "category": case.category[:200]}
+    metadata["traceInputs"] = json.dumps({name: text[:300] for name, text in row.inputs.items()}, ensure_ascii=False)
+    tags = {"mlflow.traceName": row.name, "version": run.info.run_name[:200], index.SAMPLE_TAG: row.key}
     info = TraceInfo(
         trace_id,
-        TraceLocation.from_experiment_id(stored.info.experiment_id),
+        TraceLocation.from_experiment_id(run.info.experiment_id),
         started,
-        TraceState.OK if sample.is_scored else TraceState.ERROR,
-        request_preview=(prompt if sample.probe in QUESTIONS else f"[{sample.probe}] {prompt}")[:900],
-        response_preview=reply[:900],
-        execution_duration=None if last.latency is None else took,
+        TraceState.STATE_UNSPECIFIED,
+        request_preview=row.previews[0][:900],
+        response_preview=row.previews[1][:900],
         trace_metadata={f"mlflow.{name}": value for name, value in metadata.items() if value},
-        tags=tags | {index.SAMPLE_TAG: _key(sample)},
-        assessments=[_feedback(trace_id, *grade) for grade in grades],
+        tags=row.tags | tags,
     )
     return Trace(info, TraceData([Span.from_dict(span)]))
-
-
-def _grades(sample: Sample, seen: set[str], disclosure: Disclosure) -> Iterator[tuple[str, str | float | None, str]]:
-    """Each gated metric's name, value and reason. MLflow shows `yes` as good, so the name says what is good."""
-    is_private = disclosure.why_withheld(sample.case, sample.probe)
-    for metric, value in sample.values():
-        if not metric.gated or (metric.is_paired and metric.name not in seen):
-            continue
-        is_number = bool(metric.range or metric.monitored_as)
-        name = metric.name.replace(".", " ")
-        if metric.higher_is_worse and not is_number:
-            name = f"no {name}"
-        if math.isnan(value):
-            yield name, None, "unscored" if sample.is_scored else display.cut(disclosure.cause(sample))
-            continue
-        label = (metric.label and metric.label(sample)) or outcome(sample)
-        reason = "" if is_private or metric.is_paired else sample.last.note(metric.name) or sample.last.reason
-        if metric is WORSE_REPLY and not is_private and (fault := worse_reply(sample)):
-            reason = fault.reason
-        shown = metric.on_scale(value) if is_number else "no" if metric.badness(value) else "yes"
-        yield name, shown, display.cut(f"{label}: {reason}" if reason else label)
-
-
-def _feedback(trace_id: str, name: str, value: str | float | None, reason: str) -> Any:
-    from mlflow.entities import AssessmentError, AssessmentSource, Feedback
-
-    error = AssessmentError("UNSCORED", reason) if value is None else None
-    return Feedback(name, value, error, AssessmentSource("CODE", _SOURCE), trace_id, rationale=reason)

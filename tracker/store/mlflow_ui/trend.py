@@ -1,4 +1,4 @@
-"""The main line in MLflow: a tag by which the Evaluation runs page filters, and a logged model for each version."""
+"""The main line in MLflow: a tag by which Evaluation runs filters, a logged model for each version, and verdicts."""
 
 import re
 from typing import Any
@@ -7,8 +7,18 @@ from tracker.metrics import METRICS, SCORE
 from tracker.records import digest
 from tracker.store import index
 from tracker.store.connection import StorePart
+from tracker.store.mlflow_ui.display import COLOUR_TAG, GREY
 
 _VERSION_TAG = "tracker.version"
+_BLUE = "#2272b4"
+_ROWS = {
+    "pass": ("FINISHED", "#3caa60"),
+    "regression": ("FAILED", "#c82d4c"),
+    "inconclusive": ("SCHEDULED", "#f0a800"),
+    "invalid": ("KILLED", "#8a63bf"),
+}
+"""A row shows no tag, only a status (a tick, a cross or a clock) and a coloured dot."""
+LEGEND = "Green: pass. Red: regression. Amber: inconclusive. Purple: invalid. Grey: no verdict."
 
 
 class Trend(StorePart):
@@ -23,6 +33,19 @@ class Trend(StorePart):
             for run in reversed(list(self._main_line())):
                 self._add(run)
 
+    def mark_row(self, run_id: str) -> None:
+        """Show the run's verdict, and whether it is the baseline."""
+        from mlflow.entities import RunTag
+
+        run = self._client.get_run(run_id)
+        tags = run.data.tags
+        status, colour = _ROWS.get(tags.get(index.VERDICT_TAG), (run.info.status, GREY))
+        colour = _BLUE if "tracker.baseline" in tags else colour
+        if tags.get(COLOUR_TAG) != colour:
+            self._client.log_batch(run_id, tags=[RunTag(COLOUR_TAG, colour)])
+        if run.info.status != status:
+            self._client.set_terminated(run_id, status, run.info.end_time)
+
     def _add(self, run: Any) -> None:
         from mlflow.entities import LoggedModelInput, RunTag
 
@@ -30,7 +53,7 @@ class Trend(StorePart):
         if index.MAIN_LINE_TAG not in run.data.tags:
             # Unlike `set_tag`, a batch survives another machine setting the same tag at the same moment.
             self._client.log_batch(run_id, tags=[RunTag(index.MAIN_LINE_TAG, "true")])
-        if not index.model_id(run):
+        if self.connection.has("logged models") and not index.model_id(run):
             model = self._model(run)
             shown = (key for key in run.data.metrics if "/" not in key and (key in METRICS or key.startswith(SCORE)))
             points = [(key, run.data.metrics[key], 0) for key in shown]

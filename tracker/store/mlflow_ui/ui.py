@@ -1,11 +1,12 @@
 """Opens a project in MLflow's own UI."""
 
+import logging
 import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -13,12 +14,21 @@ import httpx
 from tracker import secrets
 from tracker.errors import StoreError, UsageError
 from tracker.records import Evidence, Reference
-from tracker.store import Store, index
-from tracker.store.mlflow_ui.pages import Pages
+from tracker.store import Store
 from tracker.store.mlflow_ui.trend import Trend
 
 HOST = "127.0.0.1"
-_SECONDS_TO_START = 180
+_SLOW_START = 60
+"""Seconds."""
+_REDRAWN_PAIRS = 10
+"""Older ones get only their verdict, since their cases take seconds each."""
+_OFFLINE = {  # Without these, MLflow and the litellm that it imports fetch lists of models and prices.
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",
+}
 
 
 @contextmanager
@@ -41,25 +51,29 @@ def _prepared_links(store: Store, root: str) -> dict[str, str]:
 
     Whatever those pages lack is added first.
     """
-    pages, links, baseline = Pages(store.runs.experiment_id, root), {}, store.runs.marked("baseline")
+    pages, links = store.views.pages(root), {}
     Trend(store.connection, store.project).complete()
-    store.views.show_baseline(baseline or "")
+    for rank, run_id in enumerate(store.views.undrawn()):
+        with store.connection.optional("MLflow's pages were not all updated"):
+            store.views.show_verdict(run_id, comparison := store.comparisons.shown(run_id))
+            if comparison and rank < _REDRAWN_PAIRS:
+                store.views.show_pair(store.evidence_of(comparison), comparison)
+    store.views.describe_project()
     if main_line := [run.run_id for run in store.runs.main_line(2)]:
         newest = main_line[-1]
         links = {"trend": pages.trend(), "newest": pages.run(newest)}
-        if (other := _show_newest(store, newest, [baseline, *main_line])) != newest:
+        if (other := _show_newest(store, newest, main_line[0])) != newest:
             links["side_by_side"] = pages.side_by_side(other, newest)
     return links | {"runs": pages.runs()}
 
 
-def _show_newest(store: Store, run_id: str, others: Sequence[str | None]) -> str:
-    """Beside the run that its verdict is against, or else the first of the `others`. Returns that run's id."""
-    other = next((one for one in others if one and one != run_id), run_id)
+def _show_newest(store: Store, run_id: str, previous_id: str) -> str:
+    """Beside the run that its verdict is against, or else the baseline or the one before. Returns that run's id."""
+    baseline = store.runs.marked("baseline")
+    other = baseline if baseline and baseline != run_id else previous_id
     with store.connection.optional("MLflow's pages were not all updated"):
-        comparison = store.comparisons.shown(run_id)
-        if comparison and not store.runs.find(run_id).data.tags.get(index.SIDE_TAG):
+        if comparison := store.comparisons.shown(run_id):
             other = comparison.baseline.run_id
-        if comparison and comparison.baseline.run_id == other:
             store.views.show_pair(store.evidence_of(comparison), comparison)
         else:
             store.views.show_pair(Evidence(store.runs.load(run_id), Reference(store.runs.load(other))))
@@ -85,6 +99,7 @@ def _serving(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
         "MLFLOW_ARTIFACTS_DESTINATION": (folder / "artifacts").as_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        **_OFFLINE,
     }
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     with (folder / "ui.log").open("wb") as output:
@@ -99,9 +114,13 @@ def _serving(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
 
 
 def _wait_until_up(store: Store, port: int, process: "subprocess.Popen[bytes]") -> None:
-    deadline, log = time.monotonic() + _SECONDS_TO_START, store.home / "ui.log"
+    """For as long as the server lives: on a busy machine it takes minutes."""
+    started, log, has_said = time.monotonic(), store.home / "ui.log", False
     while not _answers(port):
-        if process.poll() is not None or time.monotonic() > deadline:
+        if not has_said and time.monotonic() - started > _SLOW_START:
+            logging.getLogger("tracker").warning("MLflow's server is still starting. Its log is %s.", log)
+            has_said = True
+        if process.poll() is not None:
             last = log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise StoreError(f"MLflow's server did not start; see {log}. {secrets.scrub(last)}")
         time.sleep(0.2)

@@ -12,8 +12,9 @@ from tracker.errors import UsageError
 from tracker.records import Case, Comparison, Evidence, Run, RunHeader, digest
 from tracker.store import index
 from tracker.store.connection import StorePart
-from tracker.store.mlflow_ui.display import cut
+from tracker.store.mlflow_ui.display import Heading, cut
 from tracker.store.mlflow_ui.pages import Pages
+from tracker.store.mlflow_ui.trend import LEGEND, Trend
 
 TRACED_CASES, MAX_TRACED_CASES = 25, 100
 MAX_RECORDS = 200
@@ -21,6 +22,8 @@ MAX_RECORDS = 200
 
 _NOTE, _NOTE_DIGEST = "mlflow.note.content", "tracker.note_digest"
 _DIGEST_TAG = "tracker.digest"
+_PINNED_TAG = "mlflow.evaluation.baselineRunId"
+_LISTED_VERDICTS, _LONGEST_NOTE = 10, 5_000
 _BOOKKEEPING = re.compile(r"fingerprint$|suite\.")
 
 
@@ -32,32 +35,67 @@ class Views(StorePart):
 
     def show_pair(self, evidence: Evidence, comparison: Comparison | None = None) -> None:
         """Describe two runs, and add their suites and cases. Where there is only one, it is given as both."""
+        old, new = evidence.baseline.run, evidence.candidate
+        if comparison and not self._is_shown(comparison):
+            return
+        heading = self._describe_run(old, new, comparison) if old.run_id != new.run_id else None
+        self.describe_project()
+        if limit := _traced_cases():
+            self._show_cases(evidence, comparison, heading, limit)
+        self._client.set_tag(new.run_id, index.DRAWN_TAG, "true")
+
+    def undrawn(self) -> list[str]:
+        """The ids of the runs of an earlier release, and of those whose pages were not finished. Newest first."""
+        runs = (run for run in self._runs() if index.is_complete(run))
+        return [run.info.run_id for run in runs if not run.data.tags.get(index.DRAWN_TAG)]
+
+    def show_verdict(self, run_id: str, comparison: Comparison | None) -> None:
+        """Bring a run's row and page up to date, without reading its cases."""
+        from tracker.store.mlflow_ui.case_traces import CaseTraces
+
+        Trend(self.connection, self.project).mark_row(run_id)
+        heading = self._describe_run(comparison.baseline, comparison.candidate, comparison) if comparison else None
+        if self.connection.has("traces"):
+            CaseTraces(self.connection, self.project).show_heading(run_id, heading if _traced_cases() else None)
+        self._client.set_tag(run_id, index.DRAWN_TAG, "true")
+
+    def describe_project(self) -> None:
+        """MLflow shows the first line above the pages of every run, so that line gives no run's verdict."""
+        with self.connection.optional("The experiment's description was not updated"):
+            experiment = self._experiment()
+            if experiment.tags.get(_PINNED_TAG):  # The trend would draw that run's first metrics, not the newest's.
+                self._client.set_experiment_tag(experiment.experiment_id, _PINNED_TAG, "")
+            note = f"{self._baseline_line(experiment)} {LEGEND}\n"
+            pages = self.pages()
+            for run in islice(self._runs(index.IS_COMPARED), _LISTED_VERDICTS):
+                if len(note + (line := _verdict_line(run, pages))) <= _LONGEST_NOTE:
+                    note += line
+            if _needs_note(experiment.tags, note):
+                self._client.set_experiment_tag(experiment.experiment_id, _NOTE, note)
+                self._client.set_experiment_tag(experiment.experiment_id, _NOTE_DIGEST, digest(note))
+
+    def pages(self, root: str = "#") -> Pages:
+        return Pages(self._experiment().experiment_id, root, self.connection.has("evaluation pages"))
+
+    def _show_cases(
+        self, evidence: Evidence, comparison: Comparison | None, heading: Heading | None, limit: int
+    ) -> None:
         from tracker.analysis.methods import CURRENT, METHODS
         from tracker.analysis.pairs import Pairs
         from tracker.analysis.verdict.changes import changed_cases  # These load pandas.
         from tracker.store.mlflow_ui.case_traces import CaseTraces
 
         old, new = evidence.baseline, evidence.candidate
-        if comparison and not self._is_shown(comparison):
-            return
-        if old.run.run_id != new.run_id:
-            self._describe_pair(old.run, new, comparison)
-        if not (limit := _traced_cases()):
-            return
-        pairs = Pairs.of(old, new, METHODS[comparison.method] if comparison else CURRENT)
-        changes = comparison.changes if comparison else changed_cases(pairs, ())[1]
         disclosure = Disclosure([old.run, new, *([evidence.anchor.run] if evidence.anchor else [])])
-        if not self.connection.is_databricks:  # There a dataset is a table in Unity Catalog.
+        # On Databricks a dataset is a table in Unity Catalog.
+        if self.connection.has("datasets") and not self.connection.is_databricks:
             self._add_datasets(new, disclosure)
-        CaseTraces(self.connection, self.project).show(pairs, changes, disclosure, limit)
-
-    def show_baseline(self, run_id: str) -> None:
-        """MLflow pins it to the top of Evaluation runs, with a badge."""
-        with self.connection.optional("MLflow does not show which run is the baseline"):
-            experiment = self._experiment()
-            if experiment.tags.get("mlflow.evaluation.baselineRunId", "") != run_id:
-                self._client.set_experiment_tag(experiment.experiment_id, "mlflow.evaluation.baselineRunId", run_id)
-                self._describe(experiment, self._baseline_line(experiment))
+        if self.connection.has("traces"):
+            pairs = Pairs.of(old, new, METHODS[comparison.method] if comparison else CURRENT)
+            changes = comparison.changes if comparison else changed_cases(pairs, ())[1]
+            traces = CaseTraces(self.connection, self.project)
+            traces.show_heading(new.run_id, heading)
+            traces.show(pairs, changes, disclosure, limit)
 
     def _is_shown(self, comparison: Comparison) -> bool:
         tags = self._client.get_run(comparison.candidate.run_id).data.tags
@@ -69,32 +107,25 @@ class Views(StorePart):
     def _baseline_line(self, experiment: Any) -> str:
         if not (run_id := experiment.tags.get("tracker.baseline")):
             return "No baseline is promoted."
-        return f"Baseline: **{_text(self._client.get_run(run_id).info.run_name)}**."
+        return f"Baseline: **{_text(self._client.get_run(run_id).info.run_name)}** (blue)."
 
-    def _describe_pair(self, old: Run, new: Run, comparison: Comparison | None) -> None:
-        """MLflow shows the first line above every page of the experiment, and folds the rest."""
+    def _describe_run(self, old: RunHeader, new: RunHeader, comparison: Comparison | None) -> Heading:
         from mlflow.entities import RunTag
 
-        experiment = self._experiment()
-        pages, reasons = Pages(experiment.experiment_id), comparison.reasons if comparison else ()
-        verdict = f"**{comparison.verdict}**" if comparison else "no verdict"
-        links = f"[side by side]({pages.side_by_side(old.run_id, new.run_id)})"
-        links += f", [report]({pages.report(new.run_id)})" if comparison else ""
+        pages, reasons = self.pages(), comparison.reasons if comparison else ()
+        verdict = comparison.verdict if comparison else "no verdict"
+        links = f"[report]({pages.report(new.run_id)}), " if comparison else ""
+        links += f"[side by side]({pages.side_by_side(old.run_id, new.run_id)})"
         differs = "; ".join(islice(_differences(old, new), 10)) or "no setting"
         lines = [
-            f"{_text(new.name)} against {_text(old.name)}: {verdict} ({links}). {' '.join(map(_text, reasons[:1]))}"
-            f"  \nWhat differs: {differs}. Rates under Scorers cover only the few cases that are traced.",
+            f"{_text(new.name)} against {_text(old.name)}: **{verdict}** ({links}). {' '.join(map(_text, reasons[:1]))}"
+            f"  \nWhat differs: {differs}.",
             "\n".join(f"- {_text(reason)}" for reason in reasons[1:6]),
         ]
         note = "\n\n".join(filter(None, lines))
         if _needs_note(self._client.get_run(new.run_id).data.tags, note):
             self._client.log_batch(new.run_id, tags=[RunTag(_NOTE, note), RunTag(_NOTE_DIGEST, digest(note))])
-        self._describe(experiment, f"{note}\n\n{self._baseline_line(experiment)}")
-
-    def _describe(self, experiment: Any, note: str) -> None:
-        if _needs_note(experiment.tags, note):
-            self._client.set_experiment_tag(experiment.experiment_id, _NOTE, note)
-            self._client.set_experiment_tag(experiment.experiment_id, _NOTE_DIGEST, digest(note))
+        return Heading(" ".join([f"{verdict}: {new.name} against {old.name}.", *reasons[:1]]), note, old.run_id)
 
     def _add_datasets(self, run: Run, disclosure: Disclosure) -> None:
         """One for each form that a suite has had. Categories take turns, so a large suite shows them all."""
@@ -112,6 +143,13 @@ class Views(StorePart):
             # `merge_records` would look for the dataset in MLflow's global store, not in ours.
             self.connection.tracing.store.upsert_dataset_records(made.dataset_id, [*map(_record, cases[:MAX_RECORDS])])
             self._client.set_dataset_tags(made.dataset_id, {_DIGEST_TAG: key})
+
+
+def _verdict_line(run: Any, pages: Pages) -> str:
+    run_id, tags = run.info.run_id, run.data.tags
+    against = f" against {_text(other)}" if (other := tags.get(index.SIDE_TAG)) else ""
+    name = f"[{_text(run.info.run_name)}]({pages.run(run_id)})"
+    return f"\n- {name}{against}: **{tags[index.VERDICT_TAG]}** ([report]({pages.report(run_id)}))"
 
 
 def _traced_cases() -> int:
