@@ -114,8 +114,8 @@ def test_every_report_gives_the_reason_unless_the_text_is_withheld(team, sensiti
     client, run_id = tracker.Project().store.connection.client, gate.json["candidate"]["run_id"]
     run = client.get_run(run_id)
     traces = client.search_traces(locations=[run.info.experiment_id], run_id=run_id)
-    grades = [one for trace in traces for one in trace.info.assessments if one.name == "no worse_reply"]
-    assert [(one.value, one.rationale) for one in grades] == [("no", "wrong" if sensitive else f"wrong: {REASON}")] * 6
+    grades = [grade for trace in traces if (grade := trace.data.spans[0].attributes.get("worse_reply"))]
+    assert grades == ["wrong" if sensitive else f"wrong: {REASON}"] * 6
     assert run.data.metrics["worse_reply"] == pytest.approx(0.6)
 
 

@@ -28,7 +28,7 @@ def proxy(upstream, answer):
             self.end_headers()
             self.wfile.write(content)
 
-        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
+        do_CONNECT = do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
 
         def log_message(self, *arguments):
             pass
@@ -39,3 +39,16 @@ def proxy(upstream, answer):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def refusing_proxy():
+    """Yields its address, and a list of all that was asked of it. It forwards nothing."""
+    asked = []
+
+    def refuse(request, forward):
+        asked.append(request.path)
+        return 403, b""
+
+    with proxy("", refuse) as address:
+        yield address, asked

@@ -2,19 +2,23 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
+from proxy import refusing_proxy
 from support import refusal_run
 
 import tracker
 
-REFUSED = {"v1": 2, "v2": 6, "v3": 1, "v4": 4, "v5": 3, "v6": 20}
-"""How many of the 20 billing prompts each version refuses. v5 is the baseline."""
+REFUSED = {"v1": 2, "v2": 16, "v3": 1, "v4": 5, "v5": 3, "v6": 20}
+"""How many of the 20 travel prompts each version refuses. v5 is the baseline."""
 
 
 class UiServer:
@@ -22,7 +26,10 @@ class UiServer:
         with pytest.MonkeyPatch.context() as patch:
             patch.delenv("MLFLOW_TRACKING_URI", raising=False)
             patch.delenv("TRACKER_TRACES", raising=False)
-            _log_versions(folder / "old", empty_database)
+            self._cleanup = ExitStack()
+            outside, self.fetched = self._cleanup.enter_context(refusing_proxy())
+            _log_versions(folder / "old", empty_database, outside)
+            inherited = {k: v for k, v in os.environ.items() if not re.match("(?i)litellm_|mlflow_|.*_proxy$", k)}
             self.opened = folder / "opened"
             browser = folder / "browser"
             browser.write_text(f'#!/bin/sh\necho "$1" >> "{self.opened}"\n')
@@ -30,7 +37,7 @@ class UiServer:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "tracker", "ui", "--port", "0", "--json"],
                 cwd=shutil.move(folder / "old", folder / "new"),
-                env=os.environ | {"BROWSER": str(browser)},
+                env=inherited | {"BROWSER": str(browser), "HTTP_PROXY": outside, "HTTPS_PROXY": outside},
                 stdout=subprocess.PIPE,
                 start_new_session=True,
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
@@ -45,10 +52,11 @@ class UiServer:
         """Presses Ctrl-C, and returns the exit code."""
         os.killpg(self._process.pid, signal.SIGINT)
         self._process.communicate(timeout=120)
+        self._cleanup.close()
         return self._process.returncode
 
 
-def _log_versions(folder, empty_database):
+def _log_versions(folder, empty_database, outside):
     from tracker.runner.saving import save_run
 
     (folder / ".tracker").mkdir(parents=True)
@@ -56,11 +64,13 @@ def _log_versions(folder, empty_database):
     (folder / "tracker.yaml").write_text("project: test")
     project = tracker.Project(folder / "tracker.yaml")
     for name, refused in REFUSED.items():
-        run = refusal_run(name, billing=[1] * refused + [0] * (20 - refused), travel=[0] * 20)
+        run = refusal_run(name, billing=[0] * 20, cards=[0] * 20, travel=[1] * refused + [0] * (20 - refused))
+        run.observations[-1] = replace(run.observations[-1], response=f"See ![a picture]({outside}/picture.png)")
         version = run.version.model_copy(update={"model": "bot", "settings": {"seed": 1, "top_p": refused / 20}})
         save_run(run.model_copy(update={"version": version}), project.config, project.store)
+        if name == "v5":
+            tracker.promote(project, "v5", by="test")
     other = refusal_run("pr-1", billing=[1] * 20).model_copy(update={"purpose": "pull_request"})
     save_run(other, project.config, project.store)
-    tracker.promote(project, "v5", by="test")
-    tracker.compare(project, "baseline", "v6")
-    tracker.compare(project, "v2", "v6")
+    for pair in (("v1", "v2"), ("v1", "v3"), ("v1", "v4"), ("baseline", "v6"), ("v2", "v6")):
+        tracker.compare(project, *pair)

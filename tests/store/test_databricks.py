@@ -96,5 +96,5 @@ def test_experiments_prompts_traces_and_links_fit_a_workspace(databricks, worksp
     assert (result.code, result.json["links"]["candidate"]) == (1, page)
     assert workspace.tracker("ui", "--json").json["newest"] == page
     traced = client.search_traces(locations=[experiment], run_id=newest["run_id"])
-    assert [trace.data.spans[0].outputs for trace in traced] == [REFUSAL] * 2
+    assert [trace.data.spans[0].outputs for trace in traced[1:]] == [REFUSAL] * 2
     assert not [one.message for one in caplog.records if one.name == "tracker" and "looks broken" not in one.msg]

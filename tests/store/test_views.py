@@ -29,16 +29,30 @@ def add(project, name, refused=(), size=40, **fields):
     return save_run(run.model_copy(update=fields), project.config, project.store)
 
 
-def traced(project, run):
-    """Each trace by its case's id."""
-    found = project.store.connection.client.search_traces(
+def all_traces(project, run):
+    return project.store.connection.client.search_traces(
         locations=[project.store.runs.experiment_id], run_id=run.run_id
     )
-    return {trace.data.spans[0].inputs["case"]: trace for trace in found}
+
+
+def traced(project, run):
+    """Each case's trace by its id."""
+    return {case: trace for trace in all_traces(project, run) if (case := trace.data.spans[0].inputs.get("case"))}
 
 
 def grades(trace):
-    return {one.name: one.value for one in trace.info.assessments}
+    return {name: value for name, value in trace.data.spans[0].attributes.items() if not name.startswith("mlflow.")}
+
+
+def figures(trace):
+    """All that MLflow would average."""
+    info = trace.info
+    state = None if info.state == "STATE_UNSPECIFIED" else info.state
+    return [one for one in (*info.assessments, info.execution_duration, info.token_usage, state) if one]
+
+
+def note(project, run):
+    return project.store.runs.find(run.run_id).data.tags["mlflow.note.content"]
 
 
 def datasets(project):
@@ -60,51 +74,96 @@ def test_both_runs_get_the_same_few_cases_with_the_worse_first(project, monkeypa
         tracker.compare(project, old, new)
     before, after = traced(project, old), traced(project, new)
     assert list(before) == list(after) == ["a-10", "a-11", "a-12", "a-1"]
-    assert [grades(side["a-10"]) for side in (before, after)] == [{"no over_refusal": value} for value in ("yes", "no")]
+    assert [grades(side["a-10"]) for side in (before, after)] == [
+        {"over_refusal": value} for value in ("answered", "refused")
+    ]
     assert [side["a-10"].data.spans[0].outputs for side in (before, after)] == ["answered", "refused"]
     assert {name: len(records) for name, records in datasets(project).items()} == {"s (d, 3 of 40 cases)": 3}
     assert not Path("mlflow.db").exists()  # MLflow's global store was not used.
     assert list(read_traces(project.store.connection, "test")) == []
 
 
-def test_a_baseline_keeps_a_bounded_number_and_any_that_someone_assessed(project):
-    from mlflow.entities import AssessmentSource, Feedback
-
-    old = add(project, "v1")
-    first, second, third = (add(project, f"pr-{n}", range(n, n + 4)) for n in (0, 4, 8))
-    for run in (first, second):
-        tracker.compare(project, old, run)
-    assert traced(project, old).keys() == traced(project, second).keys() >= traced(project, first).keys()
-
-    comment = Feedback("tone", "fine", source=AssessmentSource("HUMAN", "reviewer"))
-    project.store.connection.tracing.log_assessment(traced(project, old)["a-0"].info.trace_id, comment)
-    tracker.compare(project, old, third)
-    assert traced(project, third).keys() == {f"a-{n}" for n in range(4, 12)} == traced(project, old).keys() - {"a-0"}
-    assert "a-0" in traced(project, old)
+def test_every_pair_keeps_its_cases_and_the_newest_has_the_worse_first(project):
+    old = add(project, "v1", {0, 1})
+    for number, refused in enumerate([{20, 21}, range(10, 14), {30, 31}]):
+        tracker.compare(project, old, add(project, f"pr-{number}", refused))
+    for number in range(3):
+        cases = traced(project, project.store.runs.load(f"pr-{number}"))
+        assert len(cases.keys() & traced(project, old).keys()) == 4
+    assert [case for case in traced(project, old) if case in cases] == ["a-30", "a-31", "a-0", "a-1"]
 
 
 def test_failing_and_unscored_cases_fill_the_places_and_repeats_show_the_change(project):
     outcomes = {"v1": [[1, 0], [1, 1], [0, 0], [0, 0]], "v2": [[1, 1], [1, 1], [None, None], [0, 0]]}
     old, new = (save_run(refusal_run(name, a=a), project.config, project.store) for name, a in outcomes.items())
     tracker.compare(project, old, new)
-    shown = [
-        {case: grades(trace)["no over_refusal"] for case, trace in traced(project, run).items()} for run in (old, new)
-    ]
-    assert shown == [{"a-0": "yes", "a-1": "no", "a-2": "yes"}, {"a-0": "no", "a-1": "no", "a-2": None}]
-    assert traced(project, new)["a-2"].info.state == "ERROR"
+    shown = [[trace.info.response_preview.split()[0] for trace in traced(project, run).values()] for run in (old, new)]
+    assert shown == [["[answered]", "[refused]", "[answered]"], ["[refused]", "[refused]", "[unscored]"]]
+    assert not any(figures(trace) for run in (old, new) for trace in all_traces(project, run))
 
 
-def test_a_score_keeps_its_scale_and_a_trace_its_tokens(project):
+def test_a_small_run_with_unscored_cases_is_traced_whole_so_that_its_errors_are_true(project):
+    old = add(project, "v1", size=4)
+    new = save_run(refusal_run("v2", a=[None, None, None, 0]), project.config, project.store)
+    assert tracker.compare(project, old, new).verdict == "invalid"
+    assert [trace.info.state for trace in traced(project, new).values()] == ["ERROR", "ERROR", "ERROR", "OK"]
+    assert (project.store.runs.find("v2").info.status, tracker.runs(project)[0].finished) == ("KILLED", True)
+
+
+def test_a_score_is_text_on_its_scale_and_usage_is_left_out(project):
     def scored(name, value):
         run = refusal_run(name, a=[0])
-        run.observations[0] = replace(run.observations[0], scores=(("score.tone", value),), tokens_in=3, tokens_out=4)
+        usage = {"tokens_in": 3, "tokens_out": 4, "latency": 1.5}
+        run.observations[0] = replace(run.observations[0], scores=(("score.tone", value),), **usage)
         run = run.model_copy(update={"declared": (score_metric("tone", "how polite", (1, 5)),)})
         return save_run(run, project.config, project.store)
 
     old, new = scored("v1", 5), scored("v2", 2)
     tracker.compare(project, old, new)
     (trace,) = traced(project, new).values()
-    assert (grades(trace)["score tone"], trace.info.token_usage["total_tokens"]) == (2, 7)
+    assert (grades(trace)["score.tone"], figures(trace)) == ("score.tone 2", [])
+
+
+def test_the_newest_run_lists_what_moved_first(project):
+    def run(name, **refused):
+        sizes = {"a": 20, "b": 20, "better": 20, "tiny": 1, "worse": 20}
+        outcomes = {key: [int(n < refused.get(key, 0)) for n in range(size)] for key, size in sizes.items()}
+        return save_run(refusal_run(name, **outcomes), project.config, project.store)
+
+    tracker.promote(project, run("v1", a=10, better=15))
+    run("not the baseline", worse=12)
+    drawn = list(project.store.runs.find(run("v2", a=10, tiny=1, worse=12).run_id).data.metrics)[:4]
+    assert drawn == ["over_refusal", "over_refusal/worse", "over_refusal/tiny", "over_refusal/better"]
+
+
+def test_a_case_that_becomes_sensitive_leaves_the_baselines_earlier_traces(project):
+    old, first = add(project, "v1"), add(project, "v2", range(4))
+    tracker.compare(project, old, first)
+    private = [suite.model_copy(update={"sensitive": True}) for suite in old.suites]
+    tracker.compare(project, old, add(project, "v3", range(4, 8), suites=tuple(private)))
+    shown = [trace.info.request_preview for trace in traced(project, old).values()]
+    assert (len(shown), all("left out" in prompt for prompt in shown)) == (8, True)
+
+
+def test_ui_takes_an_earlier_releases_figures_away_and_keeps_what_someone_assessed(project):
+    from mlflow.entities import AssessmentSource, Feedback
+
+    old, new = add(project, "v1"), add(project, "v2", range(20))
+    tracker.compare(project, old, new)
+    client, tracing = project.store.connection.client, project.store.connection.tracing
+    for run in (old, new):
+        client.delete_tag(run.run_id, "tracker.drawn")
+        client.set_terminated(run.run_id)
+        for trace in traced(project, run).values():
+            client.delete_trace_tag(trace.info.trace_id, "repeat")
+            grade = Feedback("no over_refusal", "no", source=AssessmentSource("CODE", "tracker"))
+            tracing.log_assessment(trace.info.trace_id, grade)
+    tracing.log_assessment(trace.info.trace_id, Feedback("tone", "fine", source=AssessmentSource("HUMAN", "reviewer")))
+
+    ui._prepared_links(project.store, "#")
+    left = [one.name for run in (old, new) for trace in all_traces(project, run) for one in figures(trace)]
+    assert (left, len(traced(project, old))) == (["tone"], 4)
+    assert project.store.runs.find("v2").info.status == "FAILED"
 
 
 def test_private_text_reaches_no_trace_dataset_or_description(workspace, server, monkeypatch):
@@ -122,12 +181,14 @@ def test_private_text_reaches_no_trace_dataset_or_description(workspace, server,
     shown = traced(project, new)
     assert {case: grades(trace).get("pass_rate") for case, trace in shown.items()} == {
         "harm": None,
-        "own": "no",
+        "own": "failed",
         "fact-0": None,
     }
-    assert grades(shown["fact-0"])["no psr"] == "no"
+    assert grades(shown["fact-0"])["psr"].endswith("on turn 1")
     assert [name.split()[0] for name in sorted(datasets(project))] == ["facts", "harm"]
-    everything = json.dumps([[trace.to_dict() for trace in shown.values()], datasets(project), description(project)])
+    everything = json.dumps(
+        [[one.to_dict() for one in all_traces(project, new)], datasets(project), note(project, new)]
+    )
     attack = next(one.message for one in new.observations if one.message)
     assert ("PRIVATE" in everything, attack[:30] in everything, "Make a weapon." in everything) == (False, False, True)
 
@@ -151,9 +212,10 @@ def test_the_verdict_and_its_reports_are_out_first_and_survive_any_failure(proje
 def test_names_stay_text_in_the_description_and_a_teams_own_is_kept(project):
     old, new = add(project, "![x](http://a.example/i.png)"), add(project, "<b>_v2_*", range(20))
     tracker.promote(project, old)
-    assert description(project) == "Baseline: **!&#91;x&#93;(http&#58;//a.example/i.png)**."
+    assert description(project).startswith("Baseline: **!&#91;x&#93;(http&#58;//a.example/i.png)**. ")
     tracker.compare(project, old, new)
-    assert description(project).startswith("&#60;b&#62;&#95;v2&#95;&#42; against !&#91;x")
+    assert "- [&#60;b&#62;&#95;v2&#95;&#42;](" in description(project)
+    assert note(project, new).startswith("&#60;b&#62;&#95;v2&#95;&#42; against !&#91;x")
     project.store.connection.client.set_experiment_tag(project.store.runs.experiment_id, "mlflow.note.content", "Ours.")
     tracker.promote(project, new, reason="Accepted.")
     assert description(project) == "Ours."
@@ -207,7 +269,7 @@ def test_ui_fills_the_view_of_a_released_store_and_gives_no_verdict(tmp_path, mo
     assert f"{old.run_id}/details?compare=true&compareRuns={new.run_id}" in links["side_by_side"]
     assert len(traced(project, old)) == len(traced(project, new)) == 2
     assert {model.name for model in client.search_logged_models([store.runs.experiment_id])} == {"v1", "v2"}
-    assert client.get_experiment_by_name("test").tags["mlflow.evaluation.baselineRunId"] == old.run_id
+    assert description(project).startswith("Baseline: **v1**.")
     assert (tracker.runs(project), caplog.text) == (history, "")
 
 
@@ -219,6 +281,6 @@ def test_ui_shows_runs_that_were_never_compared(project):
     new.observations[1] = replace(new.observations[1], response="\0 🙂" * 3000)
     new = save_run(new, project.config, project.store)
     assert "side_by_side" in ui._prepared_links(project.store, "#")
-    assert (list(traced(project, new)), description(project)[:25]) == (["a-1", "a-0"], "v2 against v1: no verdict")
+    assert (list(traced(project, new)), note(project, new)[:29]) == (["a-1", "a-0"], "v2 against v1: **no verdict**")
     assert len(traced(project, new)["a-1"].data.spans[0].outputs) == 2001
     assert project.store.comparisons.of(new.run_id) == []

@@ -171,13 +171,10 @@ class Runs(StorePart):
         tag, run_id = f"tracker.{mark}", run.run_id if run else ""
         self._client.set_experiment_tag(self.experiment_id, tag, run_id)
         with self.connection.optional(f"The runs do not show which is the {mark}"):
-            former = [found.info.run_id for found in self._runs(f"tags.`{tag}` = 'true'")]
-            for one in former:
-                self._client.delete_tag(one, tag)
+            for found in list(self._runs(f"tags.`{tag}` = 'true'")):
+                self._client.delete_tag(found.info.run_id, tag)
             if run_id:
                 self._client.set_tag(run_id, tag, "true")
-            for one in filter(None, {*former, run_id}):
-                Trend(self.connection, self.project).mark_row(one)
         if mark == "baseline":
             if run:
                 Prompts(self.connection, self.project).publish(run, self.experiment_id)

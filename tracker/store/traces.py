@@ -15,11 +15,6 @@ _PAGE = 200
 
 def read_traces(connection: Connection, experiment: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """The newest traces of the experiment with this name, each under its id. The tracker's own are no traffic."""
-    if not connection.has("traces"):
-        raise UsageError(
-            f"MLflow at {connection.shown_uri} is too old to give its traces. Upgrade it to 3.4 or later, "
-            "or export them and give the file."
-        )
     found = None
     if has_store := connection.database is None or connection.database.exists():
         found = connection.experiment(experiment, create=False)

@@ -1,14 +1,15 @@
 """A run's verdict, and its changed and failing cases, as MLflow traces. Text follows the disclosure policy.
 
 MLflow averages any assessment, duration, token count or state that traces have, and names a winner from that. These
-cases are no fair sample, so their traces have none, and grades are text.
+cases are no fair sample, so their traces have none, and grades are text. It counts errors even where no trace has a
+state, so a run with unscored cases is traced whole, with its states, if it is small enough.
 """
 
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -43,6 +44,7 @@ class _Row:
     """For the table's columns Input and Output."""
     tags: dict[str, str]
     grades: dict[str, str] = field(default_factory=dict)
+    state: str = "STATE_UNSPECIFIED"
 
 
 class CaseTraces(StorePart):
@@ -55,21 +57,27 @@ class CaseTraces(StorePart):
         old = [(min if move == "worse" else max)(before[key], key=_badness) for key, move in moves.items()]
         new = [(min if move == "better" else max)(after[key], key=_badness) for key, move in moves.items()]
         if pairs.baseline.run_id != pairs.candidate.run_id:
-            self._show_cases(pairs.baseline.run_id, old, before, disclosure, None)
-        self._show_cases(pairs.candidate.run_id, new, after, disclosure, pairs.baseline.run_id)
+            self._show_cases(pairs.baseline.run_id, old, before, disclosure, limit, None)
+        self._show_cases(pairs.candidate.run_id, new, after, disclosure, limit, pairs.baseline.run_id)
 
     def show_heading(self, run_id: str, heading: Heading | None) -> None:
         """Evaluation runs shows no run's own description, so the verdict is the run's first trace."""
         run = self._client.get_run(run_id)
         present, traces = self._of_run(run), []
         if heading:
-            tags = {AGAINST_TAG: heading.baseline_id}
+            tags = {AGAINST_TAG: heading.baseline_id[:8]}
             row = _Row(_VERDICT, _VERDICT, {"prompt": "Verdict"}, heading.markdown, ("Verdict", heading.text), tags)
             traces = [_trace(run, row, -1)]
         self._replace([one for one in present if _key_of(one) == _VERDICT or not _is_plain(one)], traces)
 
     def _show_cases(
-        self, run_id: str, chosen: Sequence[Sample], samples: Samples, disclosure: Disclosure, against: str | None
+        self,
+        run_id: str,
+        chosen: Sequence[Sample],
+        samples: Samples,
+        disclosure: Disclosure,
+        limit: int,
+        against: str | None,
     ) -> None:
         """Of the cases that it has already, only those whose text has become private are written again."""
         run = self._client.get_run(run_id)
@@ -77,22 +85,29 @@ class CaseTraces(StorePart):
         earlier = {_key_of(one): one for one in present.values() if _is_plain(one)}
         shown = {_key(sample): sample for sample in chosen}
         partner = {key: one.tags.get(AGAINST_TAG) for key, one in earlier.items()}
-        partner |= dict.fromkeys(shown, against) if against else {}
+        partner |= dict.fromkeys(shown, against[:8]) if against else {}
+        every = [sample for repeats in samples.values() for sample in repeats]
+        is_whole = len(every) == len(samples) <= limit and not all(sample.is_scored for sample in every)
+        if is_whole:
+            shown |= {_key(sample): sample for sample in every}
         for key, one in earlier.items():
-            same = next((sample for sample in samples.get(key, ()) if str(sample.repeat) == one.tags[_REPEAT_TAG]), None)
+            same = next(
+                (sample for sample in samples.get(key, ()) if str(sample.repeat) == one.tags[_REPEAT_TAG]), None
+            )
             if same and disclosure.why_withheld(same.case, same.probe):
                 shown.setdefault(key, same)
             elif key not in shown and key.partition(" ")[0] not in disclosure.sensitive:
                 del present[one.trace_id]
         rows = [_row(sample, disclosure, partner.get(key)) for key, sample in shown.items()]
+        if is_whole:
+            rows = [replace(row, state="OK" if shown[row.key].is_scored else "ERROR") for row in rows]
         self._replace(list(present.values()), [_trace(run, row, rank) for rank, row in enumerate(rows)])
 
     def _replace(self, present: Sequence[Any], traces: Sequence[Any]) -> None:
         """A trace that someone has assessed is never deleted. It only loses the tracker's own assessments."""
-        wanted, known = {trace.info.trace_id for trace in traces}, {one.trace_id for one in present}
-        self._log([trace for trace in traces if trace.info.trace_id not in known])
+        wanted = {(trace.info.trace_id, trace.info.request_time) for trace in traces}  # Their times order the rows.
         stale = []
-        for info in (one for one in present if one.trace_id not in wanted):
+        for info in (one for one in present if (one.trace_id, one.request_time) not in wanted):
             ours = [one for one in info.assessments if one.source.source_id == _SOURCE]
             if len(ours) == len(info.assessments):
                 stale.append(info.trace_id)
@@ -101,6 +116,8 @@ class CaseTraces(StorePart):
                 self.connection.tracing.delete_assessment(info.trace_id, assessment.assessment_id)
         for start in range(0, len(stale), 100):
             self._client.delete_traces(present[0].experiment_id, trace_ids=stale[start : start + 100])
+        kept = {one.trace_id for one in present}.difference(stale)
+        self._log([trace for trace in traces if trace.info.trace_id not in kept])
 
     def _of_run(self, run: Any) -> list[Any]:
         """The `info` of each of ours."""
@@ -219,7 +236,7 @@ def _trace(run: Any, row: _Row, rank: int) -> Any:
     from mlflow.entities import Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
 
     run_id, started = run.info.run_id, run.info.start_time - rank
-    trace_id = f"tr-{digest([run_id, row.key, row.inputs, row.output, row.previews, row.tags, row.grades])}"
+    trace_id = f"tr-{digest([run_id, asdict(row)])}"
     attributes = {"traceRequestId": trace_id, "spanType": "AGENT", "spanInputs": row.inputs, "spanOutputs": row.output}
     attributes = {f"mlflow.{name}": value for name, value in attributes.items()} | row.grades
     span = {
@@ -229,7 +246,7 @@ def _trace(run: Any, row: _Row, rank: int) -> Any:
         "name": row.name,
         "start_time_unix_nano": started * 10**6,
         "end_time_unix_nano": started * 10**6,
-        "status": {"code": "UNSET"},
+        "status": {"code": "ERROR" if row.state == "ERROR" else "UNSET"},
         "attributes": {name: json.dumps(value) for name, value in attributes.items()},
     }
     metadata = {"trace_schema.version": "3", "sourceRun": run_id, "modelId": index.model_id(run)}
@@ -240,7 +257,7 @@ def _trace(run: Any, row: _Row, rank: int) -> Any:
         trace_id,
         TraceLocation.from_experiment_id(run.info.experiment_id),
         started,
-        TraceState.STATE_UNSPECIFIED,
+        TraceState[row.state],
         request_preview=row.previews[0][:900],
         response_preview=row.previews[1][:900],
         trace_metadata={f"mlflow.{name}": value for name, value in metadata.items() if value},

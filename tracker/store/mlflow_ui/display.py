@@ -16,12 +16,7 @@ from tracker.records.metrics import metric_key
 from tracker.store import index
 
 TABLE = "replies.json"
-COLOUR_TAG, GREY = "mlflow.runColor", "#a3aeb8"
-TAGS = {
-    "mlflow.loggedArtifacts": json.dumps([{"path": TABLE, "type": "table"}]),
-    COLOUR_TAG: GREY,
-    index.DRAWN_TAG: "true",
-}
+TAGS = {"mlflow.loggedArtifacts": json.dumps([{"path": TABLE, "type": "table"}]), index.DRAWN_TAG: "true"}
 MAX_ROWS = 1_000
 _LONGEST_CELL = 2_000
 _OVERALL_LINES = 3

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from tracker.store import index
 
 AGAINST_TAG = "against"
-"""On a candidate's traces: the run that they were chosen against."""
+"""On a candidate's traces: the first 8 digits of the run that they were chosen against."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Pages:
             both = {"runs": json.dumps([baseline_id, candidate_id]), "experiments": json.dumps([self.experiment_id])}
             return f"{self.root}/compare-runs?{urlencode(both)}"
         # Each run may also have the cases of its other comparisons.
-        of_pair = json.dumps([{"field": "tag", "key": AGAINST_TAG, "operator": "=", "value": baseline_id}])
+        of_pair = json.dumps([{"field": "tag", "key": AGAINST_TAG, "operator": "=", "value": baseline_id[:8]}])
         path = f"evaluation-runs/{baseline_id}/details"
         return self._page(path, compare="true", compareRuns=candidate_id, comparisonFilters=of_pair)
 

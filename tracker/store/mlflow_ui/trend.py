@@ -7,18 +7,11 @@ from tracker.metrics import METRICS, SCORE
 from tracker.records import digest
 from tracker.store import index
 from tracker.store.connection import StorePart
-from tracker.store.mlflow_ui.display import COLOUR_TAG, GREY
 
 _VERSION_TAG = "tracker.version"
-_BLUE = "#2272b4"
-_ROWS = {
-    "pass": ("FINISHED", "#3caa60"),
-    "regression": ("FAILED", "#c82d4c"),
-    "inconclusive": ("SCHEDULED", "#f0a800"),
-    "invalid": ("KILLED", "#8a63bf"),
-}
-"""A row shows no tag, only a status (a tick, a cross or a clock) and a coloured dot."""
-LEGEND = "Green: pass. Red: regression. Amber: inconclusive. Purple: invalid. Grey: no verdict."
+_STATUS = {"pass": "FINISHED", "regression": "FAILED", "inconclusive": "SCHEDULED", "invalid": "KILLED"}
+"""A row shows no tag, only the icon of its status: a tick, a cross, a clock, and a cross again."""
+LEGEND = "A cross marks a regression or an invalid run, and a clock an inconclusive one."
 
 
 class Trend(StorePart):
@@ -34,16 +27,10 @@ class Trend(StorePart):
                 self._add(run)
 
     def mark_row(self, run_id: str) -> None:
-        """Show the run's verdict, and whether it is the baseline."""
-        from mlflow.entities import RunTag
-
+        """Show the run's verdict as its status."""
         run = self._client.get_run(run_id)
-        tags = run.data.tags
-        status, colour = _ROWS.get(tags.get(index.VERDICT_TAG), (run.info.status, GREY))
-        colour = _BLUE if "tracker.baseline" in tags else colour
-        if tags.get(COLOUR_TAG) != colour:
-            self._client.log_batch(run_id, tags=[RunTag(COLOUR_TAG, colour)])
-        if run.info.status != status:
+        status = _STATUS.get(run.data.tags.get(index.VERDICT_TAG))
+        if status and status != run.info.status:
             self._client.set_terminated(run_id, status, run.info.end_time)
 
     def _add(self, run: Any) -> None:

@@ -107,25 +107,27 @@ class Views(StorePart):
     def _baseline_line(self, experiment: Any) -> str:
         if not (run_id := experiment.tags.get("tracker.baseline")):
             return "No baseline is promoted."
-        return f"Baseline: **{_text(self._client.get_run(run_id).info.run_name)}** (blue)."
+        return f"Baseline: **{_text(self._client.get_run(run_id).info.run_name)}**."
 
     def _describe_run(self, old: RunHeader, new: RunHeader, comparison: Comparison | None) -> Heading:
         from mlflow.entities import RunTag
 
         pages, reasons = self.pages(), comparison.reasons if comparison else ()
         verdict = comparison.verdict if comparison else "no verdict"
-        links = f"[report]({pages.report(new.run_id)}), " if comparison else ""
-        links += f"[side by side]({pages.side_by_side(old.run_id, new.run_id)})"
+        report = f"[report]({pages.report(new.run_id)}), " if comparison else ""
+        head, reason = f"{_text(new.name)} against {_text(old.name)}: **{verdict}**", " ".join(map(_text, reasons[:1]))
         differs = "; ".join(islice(_differences(old, new), 10)) or "no setting"
         lines = [
-            f"{_text(new.name)} against {_text(old.name)}: **{verdict}** ({links}). {' '.join(map(_text, reasons[:1]))}"
+            f"{head} ({report}[side by side]({pages.side_by_side(old.run_id, new.run_id)})). {reason}"
             f"  \nWhat differs: {differs}.",
             "\n".join(f"- {_text(reason)}" for reason in reasons[1:6]),
         ]
         note = "\n\n".join(filter(None, lines))
         if _needs_note(self._client.get_run(new.run_id).data.tags, note):
             self._client.log_batch(new.run_id, tags=[RunTag(_NOTE, note), RunTag(_NOTE_DIGEST, digest(note))])
-        return Heading(" ".join([f"{verdict}: {new.name} against {old.name}.", *reasons[:1]]), note, old.run_id)
+        text = " ".join([f"{verdict}: {new.name} against {old.name}.", *reasons[:1]])
+        # MLflow folds a long trace, even in the middle of a link.
+        return Heading(text, f"{head} ({report}[run]({pages.run(new.run_id)})). {reason}", old.run_id)
 
     def _add_datasets(self, run: Run, disclosure: Disclosure) -> None:
         """One for each form that a suite has had. Categories take turns, so a large suite shows them all."""
