@@ -88,7 +88,8 @@ def test_side_by_side_pairs_the_replies_and_gives_no_rate_of_its_own(tracker_ui,
     mlflow.get_by_role("tab", name="Details").click()
     expect(mlflow.get_by_text("21 comparison rows")).to_be_visible()
     expect(mlflow.get_by_role("row").filter(has_text="travel 10").first).to_contain_text("[answered]")
-    assert not re.search(r"\d", "".join(mlflow.get_by_role("columnheader").all_inner_texts()))
+    headers = "".join(mlflow.get_by_role("columnheader").all_inner_texts())
+    assert not re.search(r"\d", re.sub(r"#\w{6}", "", headers))  # Each run's colour is named there.
 
     mlflow.get_by_text("travel 19").click()
     expect(mlflow.get_by_role("dialog").get_by_text("a picture").first).to_be_visible()

@@ -42,7 +42,14 @@ _PLAIN_ARTIFACT_STORES = ("/", "file:", "mlflow-artifacts:", "http", "s3:", "gs:
 """These take a file anywhere. Others, such as Databricks', take one only within a run."""
 _NETWORK_ERRORS = (ConnectionError, TimeoutError, socket.gaierror)
 _WEB_PAGE = re.compile(r"Response body: .?\s*<(!doctype|html).*", re.IGNORECASE | re.DOTALL)
-_FIRST_VERSION_WITH = {"logged models": (3, 0), "traces": (3, 4), "datasets": (3, 4), "evaluation pages": (3, 18)}
+_FIRST_VERSION_WITH = {
+    "logged models": (3, 0),
+    "traces": (3, 4),
+    "datasets": (3, 4),
+    "batches of traces": (3, 18),
+    "evaluation pages": (3, 18),
+}
+"""As tried with servers 2.22, 3.1, 3.4 and 3.18."""
 _KIND = {"mlflow.experimentKind": "genai_development"}
 
 

@@ -135,7 +135,9 @@ class CaseTraces(StorePart):
 
         client, uri = self.connection.tracing, self.connection.uri
         if traces and not self.connection.is_databricks:
-            client.log_spans(traces[0].info.experiment_id, [span for trace in traces for span in trace.data.spans])
+            spans = [trace.data.spans[0] for trace in traces]
+            for batch in [spans] if self.connection.has("batches of traces") else [[span] for span in spans]:
+                client.log_spans(traces[0].info.experiment_id, batch)
         for trace in traces:
             stored = client.start_trace(trace.info)
             if self.connection.is_databricks:  # It keeps spans as files.
