@@ -65,7 +65,9 @@ def _log_versions(folder, empty_database, outside):
     project = tracker.Project(folder / "tracker.yaml")
     for name, refused in REFUSED.items():
         run = refusal_run(name, billing=[0] * 20, cards=[0] * 20, travel=[1] * refused + [0] * (20 - refused))
-        run.observations[-1] = replace(run.observations[-1], response=f"See ![a picture]({outside}/picture.png)")
+        run.observations[-1] = replace(
+            run.observations[-1], response=f"See ![a picture]({outside}/1.png) <img src='{outside}/2.png'>"
+        )
         version = run.version.model_copy(update={"model": "bot", "settings": {"seed": 1, "top_p": refused / 20}})
         save_run(run.model_copy(update={"version": version}), project.config, project.store)
         if name == "v5":

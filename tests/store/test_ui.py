@@ -87,6 +87,7 @@ def test_side_by_side_pairs_the_replies_and_gives_no_rate_of_its_own(tracker_ui,
     assert not re.search(r"\d%|highest average", mlflow.locator("body").inner_text())
     mlflow.get_by_role("tab", name="Details").click()
     expect(mlflow.get_by_text("21 comparison rows")).to_be_visible()
+    expect(mlflow.get_by_text("regression: v6 against v5")).to_be_in_viewport()
     expect(mlflow.get_by_role("row").filter(has_text="travel 10").first).to_contain_text("[answered]")
     headers = "".join(mlflow.get_by_role("columnheader").all_inner_texts())
     assert not re.search(r"\d", re.sub(r"#\w{6}", "", headers))  # Each run's colour is named there.

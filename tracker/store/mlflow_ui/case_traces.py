@@ -63,12 +63,12 @@ class CaseTraces(StorePart):
     def show_heading(self, run_id: str, heading: Heading | None) -> None:
         """Evaluation runs shows no run's own description, so the verdict is the run's first trace."""
         run = self._client.get_run(run_id)
-        present, traces = self._of_run(run), []
+        present = [one for one in self._of_run(run) if not _is_plain(one)]
         if heading:
             tags = {AGAINST_TAG: heading.baseline_id[:8]}
-            row = _Row(_VERDICT, _VERDICT, {"prompt": "Verdict"}, heading.markdown, ("Verdict", heading.text), tags)
-            traces = [_trace(run, row, -1)]
-        self._replace([one for one in present if _key_of(one) == _VERDICT or not _is_plain(one)], traces)
+            self._replace(present, [_verdict_trace(run, heading.text, heading.markdown, tags)])
+        else:
+            self._replace([one for one in present if _key_of(one) != _VERDICT], [])
 
     def _show_cases(
         self,
@@ -81,7 +81,11 @@ class CaseTraces(StorePart):
     ) -> None:
         """Of the cases that it has already, only those whose text has become private are written again."""
         run = self._client.get_run(run_id)
-        present = {one.trace_id: one for one in self._of_run(run) if _key_of(one) != _VERDICT}
+        ours = self._of_run(run)
+        present = {one.trace_id: one for one in ours if _key_of(one) != _VERDICT}
+        if not against and len(present) == len(ours) and index.VERDICT_TAG not in run.data.tags:
+            # MLflow would put the candidate's verdict last if it had no partner.
+            self._log([_verdict_trace(run, "no verdict", "no verdict", {})])
         earlier = {_key_of(one): one for one in present.values() if _is_plain(one)}
         shown = {_key(sample): sample for sample in chosen}
         partner = {key: one.tags.get(AGAINST_TAG) for key, one in earlier.items()}
@@ -191,10 +195,19 @@ def _badness(sample: Sample) -> float:
     return sum(metric.badness(value) for metric, value in sample.values() if metric.gated and not math.isnan(value))
 
 
+def _verdict_trace(run: Any, text: str, markdown: str, tags: dict[str, str]) -> Any:
+    return _trace(run, _Row(_VERDICT, _VERDICT, {"prompt": "Verdict"}, markdown, ("Verdict", text), tags), -1)
+
+
+def _inert(text: str) -> str:
+    """MLflow shows a trace as Markdown, and would fetch any image that a reply names."""
+    return cut(text).replace("![", "!\N{ZERO WIDTH SPACE}[")
+
+
 def _row(sample: Sample, disclosure: Disclosure, against: str | None) -> _Row:
     case, last, withheld = sample.case, sample.last, disclosure.why_withheld(sample.case, sample.probe)
-    prompt = f"({case.id}: left out, as {withheld})" if case.key in disclosure.sensitive else cut(case.prompt)
-    reply = f"(left out, as {withheld})" if withheld else cut(last.text or f"({last.reason})")
+    prompt = f"({case.id}: left out, as {withheld})" if case.key in disclosure.sensitive else _inert(case.prompt)
+    reply = f"(left out, as {withheld})" if withheld else _inert(last.text or f"({last.reason})")
     grades = _grades(sample, disclosure)
     label = "; ".join(dict.fromkeys(label for label, _ in grades.values())) or outcome(sample)
     tags = {"category": case.category[:200], _REPEAT_TAG: str(sample.repeat)}
@@ -205,7 +218,7 @@ def _row(sample: Sample, disclosure: Disclosure, against: str | None) -> _Row:
         output=reply,
         previews=(prompt if sample.probe in QUESTIONS else f"[{sample.probe}] {prompt}", f"[{label}] {reply}"),
         tags=tags | ({AGAINST_TAG: against} if against else {}),
-        grades={name: cut(f"{label}: {why}" if why else label) for name, (label, why) in grades.items()},
+        grades={name: _inert(f"{label}: {why}" if why else label) for name, (label, why) in grades.items()},
     )
 
 
