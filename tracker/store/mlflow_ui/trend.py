@@ -1,4 +1,4 @@
-"""The main line in MLflow: a tag by which the Evaluation runs page filters, and a logged model for each version."""
+"""The main line in MLflow: a tag by which Evaluation runs filters, a logged model for each version, and verdicts."""
 
 import re
 from typing import Any
@@ -9,6 +9,9 @@ from tracker.store import index
 from tracker.store.connection import StorePart
 
 _VERSION_TAG = "tracker.version"
+_STATUS = {"pass": "FINISHED", "regression": "FAILED", "inconclusive": "SCHEDULED", "invalid": "KILLED"}
+"""A row shows no tag, only the icon of its status: a tick, a cross, a clock, and a cross again."""
+LEGEND = "A cross marks a regression or an invalid run, and a clock an inconclusive one."
 
 
 class Trend(StorePart):
@@ -23,6 +26,13 @@ class Trend(StorePart):
             for run in reversed(list(self._main_line())):
                 self._add(run)
 
+    def mark_row(self, run_id: str) -> None:
+        """Show the run's verdict as its status."""
+        run = self._client.get_run(run_id)
+        status = _STATUS.get(run.data.tags.get(index.VERDICT_TAG))
+        if status and status != run.info.status:
+            self._client.set_terminated(run_id, status, run.info.end_time)
+
     def _add(self, run: Any) -> None:
         from mlflow.entities import LoggedModelInput, RunTag
 
@@ -30,7 +40,7 @@ class Trend(StorePart):
         if index.MAIN_LINE_TAG not in run.data.tags:
             # Unlike `set_tag`, a batch survives another machine setting the same tag at the same moment.
             self._client.log_batch(run_id, tags=[RunTag(index.MAIN_LINE_TAG, "true")])
-        if not index.model_id(run):
+        if self.connection.has("logged models") and not index.model_id(run):
             model = self._model(run)
             shown = (key for key in run.data.metrics if "/" not in key and (key in METRICS or key.startswith(SCORE)))
             points = [(key, run.data.metrics[key], 0) for key in shown]
