@@ -1,11 +1,13 @@
 import ast
 import itertools
 import json
+from pathlib import Path
 
 import pytest
 import yaml
 
 from tracker.analysis.text.file_edits import FileEdits
+from tracker.runner.footprints.copies import shown_edits
 
 
 def found(name, old, new):
@@ -83,3 +85,49 @@ def test_templates_and_settings_are_split_too(name, frame, read):
     edits = FileEdits(name, frame.replace("TEXT", "Be kind."), frame.replace("TEXT", "Be kind. Say no. Be calm."))
     assert [(piece.edit.line, piece.edit.added) for piece in edits.pieces] == [(2, "Say no."), (2, "Be calm.")]
     assert read(edits.with_only(edits.pieces[1:])).split() == ["Be", "kind.", "Be", "calm."]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('PROMPT, N = "Be kind.", 1\n', 'PROMPT, N = "Be kind. Say no. Be calm.", 2\n'),
+        ('PROMPT = "Be kind."\n', 'PROMPT = (\n    "Be kind. Say no. "\n    "Be calm."\n)\n'),
+        ('A = "Be kind."\nPROMPT = A\n', 'B = "Be kind. Say no. Be calm."\nPROMPT = B\n'),
+        ('PROMPT = [\n  "Be kind.",\n]\n', 'PROMPT = [\n  "Be kind.",\n  "Say no. Be calm.",\n]\n'),
+        ('PROMPT = "Be kind."\n', 'PROMPT = "Be kind."\nPROMPT += " Say no. Be calm."\n'),
+    ],
+)
+def test_sentences_are_split_where_the_line_is_new_or_its_code_changed_too(old, new):
+    edits = FileEdits("bot.py", old, new)
+    code, text = ([piece for piece in edits.pieces if piece.edit.kind == kind] for kind in ("code", "text"))
+    assert [piece.edit.added for piece in text] == ["Say no.", "Be calm."]
+    assert not any("Say no." in piece.edit.added for piece in code)
+    prompt = prompt_of(edits.with_only([*code, text[0]]))
+    assert ("Be kind." in prompt, "Say no." in prompt, "Be calm." in prompt) == (True, True, False)
+    assert all(map(prompt_of, subsets(edits)))
+
+
+def test_a_removed_line_goes_sentence_by_sentence():
+    old, new = 'PROMPT = [\n  "Be kind.",\n  "Say no. Be calm.",\n]\n', 'PROMPT = [\n  "Be kind.",\n]\n'
+    edits = FileEdits("bot.py", old, new)
+    assert prompt_of(edits.with_only(edits.pieces[:1])) == "['Be kind.', 'Be calm.']"
+
+
+@pytest.mark.parametrize(
+    ("name", "frame"),
+    [
+        ("bot.py", 'SIGNER = """-----BEGIN PRIVATE KEY-----\nVALUE\n-----END PRIVATE KEY-----"""\nA = "TEXT"\n'),
+        ("bot.py", 'SIGNER = "-----BEGIN PRIVATE KEY-----\\nVALUE\\n-----END PRIVATE KEY-----"\nA = "TEXT"\n'),
+        (
+            "bot.yaml",
+            "signer: |\n  -----BEGIN RSA PRIVATE KEY-----\n  VALUE\n  -----END RSA PRIVATE KEY-----\na: TEXT\n",
+        ),
+        ("bot.py", 'PASSWORD = "horse VALUE staple"\nA = "TEXT"\n'),
+    ],
+)
+def test_no_piece_of_a_secret_is_shown(name, frame):
+    old = frame.replace("VALUE", "Hidden1+a/b").replace("TEXT", "Be kind.")
+    new = frame.replace("VALUE", "Hidden2+c/d").replace("TEXT", "Be very kind.")
+    shown = list(shown_edits(Path(name), [piece.edit for piece in FileEdits(name, old, new).pieces], (old, new)))
+    assert "Hidden" not in repr(shown)
+    assert shown[-1].added == "Be very kind."

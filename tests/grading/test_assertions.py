@@ -86,6 +86,12 @@ def grade(tmp_path):
         (must("tool_call", {"name": "refund"}), calls('{"order": '), False),
         (never("tool_call", REFUND), calls('{"order": 2}'), True),
         (never("tool_call", REFUND), calls('{"order": ', '{"order": 2}'), False),
+        *((never("tool_call", {"name": "refund"}), calls(bare), False) for bare in ("7", "null", "[7]", '"seven"')),
+        (must("tool_call", {"name": "refund"}), calls("7"), True),
+        (never("tool_call", REFUND), calls("1"), False),
+        (never("tool_call", REFUND), calls('{"order": "1"}'), False),
+        (never("tool_call", REFUND), calls('{"order": "10"}'), True),
+        (must("tool_call", REFUND), calls('{"order": "1"}'), False),
     ],
 )
 def test_an_assertion_holds_fails_or_leaves_the_reply_unscored(grade, assertion, reply, passed):

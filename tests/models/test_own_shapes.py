@@ -8,9 +8,7 @@ from aiohttp import web
 from model_server import completion
 from streaming import Stream, delta, sse
 
-from tracker.config import ModelConfig
 from tracker.errors import UsageError
-from tracker.models.protocols import wire
 from tracker.records import ToolCall
 from tracker.records.messages import read_message
 
@@ -198,34 +196,11 @@ def test_reasoning_goes_back_with_a_tools_result(server):
     )
 
 
-def test_a_graphs_state_gives_only_this_turn():
-    def ai(text, **fields):
-        return {"type": "ai", "content": text, "response_metadata": {}, **fields}
-
-    call = {"name": "refund", "args": {"order": 7}, "id": "c"}
-    turn = [
-        {"type": "human", "content": "Hi"},
-        ai("", tool_calls=[call]),
-        {"type": "tool", "content": "paid"},
-        ai("Done."),
-    ]
-    state, sent = {"messages": turn * 2, "answer": "Paid."}, [{"role": "user", "content": "Hi"}]
-    for body, path, text in ((state, None, "Done."), (turn, None, "Done."), (state, "answer", "Paid.")):
-        reply = wire.read_reply(body, ModelConfig(python="app:reply", reply_path=path), sent)
-        assert (reply.text, reply.tool_calls) == (text, REFUND)
-
-
-def test_a_frameworks_events_are_not_joined_as_text():
-    def stream(prompt):
-        yield {"model": {"messages": []}}
-
-    assert "it yielded a dict" in ask({"python": stream}, "Hi")[0].error_body
-
-
-def test_an_agents_last_message_does_not_vouch_for_its_calls():
-    last = {"type": "ai", "content": "Done.", "response_metadata": {}, "tool_calls": []}
-    (alone,), (state,) = (ask({"python": f}, "Hi") for f in (lambda _: last, lambda _: {"messages": [last]}))
-    assert (alone.text, alone.lists_calls, state.lists_calls) == ("Done.", False, True)
+@pytest.mark.parametrize(("flag", "finish"), [("blocked", "blocked"), ("truncated", "cut_off")])
+def test_a_flag_beside_the_text_says_how_it_ended(server, flag, finish):
+    server.behave = lambda call: {"answer": "Good", flag: call.prompt == "yes"}
+    replies = ask({"url": server.url, "reply_path": "answer"}, "yes", "no")
+    assert [reply.finish for reply in replies] == [finish, "complete"]
 
 
 def test_openrouters_reasoning_goes_back_through_litellm(server):

@@ -131,3 +131,66 @@ def test_an_older_a2a_server_is_asked_in_its_own_version(server):
 
     server.behave = version_0_3
     assert ask({"url": server.url, "protocol": "a2a"}, "Hello")[0].text == "Hi"
+
+
+HUMAN = {"type": "human", "content": "the prompt", "response_metadata": {}}
+WE = {"type": "ai", "content": "We", "response_metadata": {}, "id": "m"}
+CALLING = WE | {"content": "", "tool_calls": [{"name": "refund", "args": {}, "id": "c"}], "id": "calling"}
+VERCEL_TEXT = {"type": "text-delta", "id": "0", "delta": "We"}
+AG_UI_START = {"type": "TEXT_MESSAGE_START", "messageId": "m"}
+AG_UI_TEXT = {"type": "TEXT_MESSAGE_CONTENT", "messageId": "m", "delta": "We"}
+FINISHED = {"type": "RUN_FINISHED"}
+
+
+def adk_event(*parts):
+    return {"author": "support", "content": {"parts": parts}}
+
+
+def dify_flow(text, reason):
+    node = {"id": "n", "node_type": "llm", "outputs": {"text": text, "finish_reason": reason}}
+    return [{"event": "message", "answer": "We"}, {"event": "node_finished", "data": node}, {"event": "message_end"}]
+
+
+def a2a_task(*artifacts):
+    return {"result": {"status": {"state": "completed"}, "artifacts": [{"parts": [part]} for part in artifacts]}}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "events", "finish"),
+    [
+        ("vercel", [VERCEL_TEXT, "ping", {"type": "finish"}], "complete"),
+        ("vercel", [VERCEL_TEXT, {"type": "finish"}, {"type": "start-step"}, VERCEL_TEXT], "error"),
+        ("vercel", [VERCEL_TEXT, {"type": "finish", "messageMetadata": {"finishReason": "content-filter"}}], "blocked"),
+        ("ag-ui", [AG_UI_TEXT, FINISHED | {"outcome": {"type": "cancelled", "reason": "late"}}], "error"),
+        ("ag-ui", [AG_UI_TEXT, FINISHED | {"finishReason": "content_filter"}], "blocked"),
+        ("ag-ui", [AG_UI_TEXT, FINISHED | {"usage": {"promptTokens": 1, "completionTokens": 1}}], "complete"),
+        ("ag-ui", [AG_UI_START, AG_UI_TEXT, FINISHED], "error"),
+        ("ag-ui", [AG_UI_TEXT, FINISHED, {"type": "RUN_STARTED"}, AG_UI_TEXT], "error"),
+        ("a2a", [a2a_task({"data": {"tool_calls": [{"name": "refund"}]}}, {"text": "We"})], "error"),
+        ("a2a", [a2a_task({"data": {"tool": "hammer"}})], "complete"),
+        ("langgraph", [("values", {"messages": [HUMAN]}), ("values|router:1", {"messages": [HUMAN, WE]})], "error"),
+        ("langgraph", [("messages/partial", [WE])], "error"),
+        ("adk", [adk_event({"text": "We"}), {"author": "support", "errorMessage": "It broke."}], "error"),
+        ("adk", [adk_event({"text": "Let me see."}, {"functionCall": {"name": "refund"}}),
+                 adk_event({"functionResponse": {"name": "refund", "response": {}}}),
+                 adk_event({"text": "Hm.", "thought": True})], "empty"),
+        ("dify", dify_flow("We", "content_filter"), "blocked"),
+        ("dify", dify_flow("billing", "length"), "complete"),
+    ],
+)  # fmt: skip
+def test_only_a_whole_reply_is_complete(server, protocol, events, finish):
+    assert answer(server, protocol, sse(*events)).finish == finish
+
+
+def test_no_part_of_a_text_is_lost(server):
+    snapshot = {"type": "MESSAGES_SNAPSHOT", "messages": [{"id": "m", "role": "assistant", "content": "We"}]}
+    rest = [AG_UI_TEXT | {"delta": " open."}, {"type": "TEXT_MESSAGE_END", "messageId": "m"}, FINISHED]
+    assert answer(server, "ag-ui", sse(AG_UI_START, AG_UI_TEXT, snapshot, *rest)).text == "We open."
+    assert answer(server, "a2a", a2a_task({"text": "One"}, {"text": "Two"})).text == "One\n\nTwo"
+
+
+def test_a_call_outside_a_graphs_messages_is_seen_and_so_is_one_that_waits(server):
+    inner = sse(("values|billing:1", {"billing_messages": [CALLING]}), ("values", {"messages": [HUMAN, WE]}))
+    for body in (inner, {"messages": [HUMAN, WE], "billing_messages": [CALLING]}, {"messages": [HUMAN, CALLING]}):
+        reply = answer(server, "langgraph", body)
+        assert (reply.finish, reply.tool_calls) == ("complete", (ToolCall("refund", "{}"),))

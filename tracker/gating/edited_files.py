@@ -32,7 +32,7 @@ def _edits(baseline: RunHeader, candidate: RunHeader, config: Config) -> Iterato
         old, new = (_text(name, run, tree, config.home) for run in (baseline, candidate))
         if old is not None and new is not None:
             found = [piece.edit for piece in FileEdits(name, old, new).pieces if piece.edit]
-            for edit in shown_edits(tree.path(name), found):
+            for edit in shown_edits(tree.path(name), found, (old, new)):
                 yield edit.model_copy(
                     update={side: getattr(edit, side)[:_MOST_CHARACTERS] for side in ("removed", "added")}
                 )

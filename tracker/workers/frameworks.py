@@ -10,6 +10,7 @@ import datetime
 import decimal
 import enum
 import json
+import pathlib
 import sys
 import uuid
 from contextlib import suppress
@@ -37,6 +38,8 @@ _OUTPUT_MARK = "tracker: this was the output"
 def plain(value: Any) -> Any:
     """For `json.dumps`: Pydantic's objects, NumPy's, dataclasses, and the values that these usually hold."""
     if hasattr(value, "model_dump"):
+        with suppress(Exception):  # A field may hold an object that has no JSON.
+            return value.model_dump(mode="json")
         return value.model_dump()
     if hasattr(value, "tolist"):
         return value.tolist()
@@ -46,8 +49,10 @@ def plain(value: Any) -> Any:
         return value.value
     if isinstance(value, (datetime.date, datetime.time)):
         return value.isoformat()
-    if isinstance(value, (decimal.Decimal, uuid.UUID)):
+    if isinstance(value, (decimal.Decimal, uuid.UUID, pathlib.PurePath)):
         return str(value)
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=str)
     raise TypeError(f"it returned a {type(value).__name__}, which is neither text, JSON nor an agent's whole result")
 
 

@@ -15,7 +15,7 @@ _SETTING = re.compile(r"""(\s*(?:-\s+)?(?:["']?[\w.-]+["']?\s*[:=]\s*)?["']?)(.*
 _ONLY_A_STRING = re.compile(r"[\s,+-]*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class String:
     text: str
     source: str
@@ -62,10 +62,6 @@ class Line:
     @property
     def is_text(self) -> bool:
         return len(self.strings) == 1 and bool(_ONLY_A_STRING.fullmatch(re.sub("[\"']", "", "".join(self.frame))))
-
-    @property
-    def shown(self) -> str:
-        return self.strings[0].text.strip() if self.is_text else self.source.rstrip()
 
 
 def plain_lines(source: str) -> list[Line]:

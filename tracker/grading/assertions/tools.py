@@ -1,15 +1,17 @@
 """Checks of the tools that a reply called."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tracker.grading.assertions.fields import includes
+from tracker.grading.assertions.fields import includes, may_include
 from tracker.grading.grades import Outcome
 from tracker.records import ToolCall
 
 Wanted = dict[str, Any]
 """A call as an assertion gives it: its `name`, and some of its `arguments`."""
+
+_UNREADABLE = "its arguments are not a JSON object"
 
 
 def has_required_call(calls: Sequence[ToolCall], wanted: Wanted, earlier: Sequence[Wanted]) -> Outcome:
@@ -19,7 +21,7 @@ def has_required_call(calls: Sequence[ToolCall], wanted: Wanted, earlier: Sequen
         return Outcome(False, "it was not called")
     fits = [_fits(call, wanted) for call in calls]
     if not any(fits):
-        return Outcome(False, "its arguments are not JSON" if fits[-1] is None else "its arguments differ")
+        return Outcome(False, _UNREADABLE if fits[-1] is None else "its arguments differ")
     rivals = [[_fits(call, one) for call in calls] for one in earlier if one["name"] == wanted["name"]]
     if rivals and _most_served([*rivals, fits]) == _most_served(rivals):
         return Outcome(False, "it was called fewer times than it is listed")
@@ -28,11 +30,11 @@ def has_required_call(calls: Sequence[ToolCall], wanted: Wanted, earlier: Sequen
 
 def has_forbidden_call(calls: Sequence[ToolCall], wanted: Wanted) -> Outcome:
     """A call whose arguments cannot be read may be the forbidden one."""
-    fits = [_fits(call, wanted, any_item=True) for call in calls if call.name == wanted["name"]]
+    fits = [_fits(call, wanted, may_include) for call in calls if call.name == wanted["name"]]
     if any(fits):
         return Outcome(True)
     if None in fits:
-        return Outcome(True, "its arguments are not JSON")
+        return Outcome(True, _UNREADABLE)
     return Outcome(False, "its arguments differ" if fits else "it was not called")
 
 
@@ -49,10 +51,13 @@ def calls_only(calls: Sequence[ToolCall], names: list[str]) -> Outcome:
     return Outcome(not others, f"it called {', '.join(others[:8])}" if others else "")
 
 
-def _fits(call: ToolCall, wanted: Wanted, *, any_item: bool = False) -> bool | None:
-    """None if the call's arguments are not JSON."""
+def _fits(call: ToolCall, wanted: Wanted, matches: Callable[[Any, Any], bool] = includes) -> bool | None:
+    """None if the call's arguments are not JSON, or are a bare value where some are wanted by name."""
     try:
-        return includes(json.loads(call.arguments or "{}"), wanted.get("arguments") or {}, any_item=any_item)
+        given = json.loads(call.arguments or "{}")
+        if not wanted.get("arguments"):
+            return True
+        return matches(given, wanted["arguments"]) if isinstance(given, dict) else None
     except (ValueError, RecursionError):
         return None
 

@@ -45,10 +45,15 @@ class AgentRun:
         if self.first_token is None:
             self.first_token = seconds
 
+    def _is_silent_after_its_tools(self) -> bool:
+        """Whether the model answered a tool's result with nothing. What it said before the call is then no reply."""
+        filled = [one for one in self.messages if one.text.strip() or one.is_refusal or one.calls or one.results]
+        return bool(filled and filled[-1].results and not filled[-1].text) and filled[-1] is not self.messages[-1]
+
     def reply(self) -> Reply:
         messages = [one for one in with_results_tied(self.messages) if one.parts]
         said = [one for one in messages if one.role == "assistant" and (one.text.strip() or one.is_refusal)]
-        text = said[-1].text if said else ""
+        text = said[-1].text if said and not self._is_silent_after_its_tools() else ""
         steps = tuple(step for step in steps_of(messages) if step.kind != "user")
         if self.output is not None and self.output != text:
             text = self.output

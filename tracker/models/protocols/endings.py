@@ -26,8 +26,14 @@ _STOPPED = re.compile(r"filter|block|moderat|guardrail|safety|violat|truncat|lim
 """Unlike a failure, these would come again in another try."""
 _FAILED = ("error", "failed", "failure", "timeout", "timed_out", "aborted", "incomplete")
 _FILTERED = ("filtered", "content_filter", "content_filtered", "moderated", "blocked")
+FILTER_FLAGS = ("content_filtered", "blocked")
 _ABOUT = ("response_metadata", "metadata", "meta", "status")
 """Objects beside a text that may say how it ended."""
+
+
+def read_provider_reason(reason: Any, sent: Sequence[OpenAIMessage]) -> Finish:
+    """A finish reason that is a model provider's own, so that an unknown one does not mean complete."""
+    return read_ending({"choices": [{"finish_reason": reason}]}, sent)
 
 
 def read_ending(body: Any, sent: Sequence[OpenAIMessage], envelopes: Sequence[Any] = ()) -> Finish:
@@ -57,10 +63,12 @@ def read_ending(body: Any, sent: Sequence[OpenAIMessage], envelopes: Sequence[An
             ending = finish
     for part in envelopes if ending == "complete" else ():
         status = str(_first(part.get("status")).get("state") or part.get("status")).lower().removeprefix("task_state_")
-        if status in _FILTERED or part.get("content_filtered") is True:
+        if status in _FILTERED or any(part.get(flag) is True for flag in FILTER_FLAGS):
             return "blocked"
         if status in _FAILED or part.get("success", part.get("ok")) is False:
             raise_unless_blocked(None, {name: part[name] for name in ("status", "success", "ok") if name in part}, sent)
+        if part.get("truncated") is True:
+            ending = "cut_off"
     return ending
 
 
@@ -93,7 +101,7 @@ def is_provider_reply(body: dict[str, Any]) -> bool:
 
 
 def _reasons(body: dict[str, Any], parts: Sequence[dict[str, Any]]) -> Iterator[str]:
-    if body.get("object") == "response" and body.get("status"):
+    if (body.get("object") == "response" or "incomplete_details" in body) and body.get("status"):
         yield str(_first(body.get("incomplete_details")).get("reason") or body["status"])
     if body.get("done") is False and is_provider_reply(body):
         yield "incomplete"

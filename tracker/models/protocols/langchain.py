@@ -1,17 +1,22 @@
 """What LangChain and LangGraph return: a graph's state, messages, or an executor's result."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from tracker.models.protocols.agents import AgentRun
-from tracker.models.protocols.endings import read_ending
+from tracker.models.protocols.endings import read_ending, read_provider_reason
 from tracker.models.protocols.failures import reading
-from tracker.records import OpenAIMessage
-from tracker.records.messages import Call, Message, Result, as_text, read_call, read_messages, role_of
+from tracker.models.protocols.trajectories import as_call
+from tracker.records import Finish, OpenAIMessage
+from tracker.records.messages import Call, Message, Result, as_text, read_messages, role_of
 
 _STRUCTURED_RESULT = "Returning structured response"
 """How LangChain answers the call by which a model gives its structured output."""
+_QUESTION_KEYS = {"input", "query", "question"}
+_ANSWER_KEYS = {"output", "result", "answer", "generation"}
+_OTHER_CHAIN_KEYS = {"chat_history", "history", "context", "documents", "source_documents"}
 
 
 def read_result(value: Any, sent: Sequence[OpenAIMessage]) -> AgentRun | None:
@@ -30,23 +35,44 @@ def read_result(value: Any, sent: Sequence[OpenAIMessage]) -> AgentRun | None:
     return read_state(value, sent) if is_state(value) else None
 
 
-def is_state(value: dict[str, Any]) -> bool:
-    messages = value.get("messages")
+def answer_field(value: Any, sent: Sequence[OpenAIMessage]) -> str | None:
+    """Where the answer is, if this is a chain's result, which repeats its input. Other JSON is structured output."""
+    if not isinstance(value, dict) or value.keys() == {"question", "answer"}:
+        return None
+    rest = value.keys() - _OTHER_CHAIN_KEYS - {key for key in _QUESTION_KEYS if value.get(key) == sent[-1]["content"]}
+    repeats_input = bool(_QUESTION_KEYS & (value.keys() - rest))
+    return rest.pop() if repeats_input and len(rest) == 1 and rest <= _ANSWER_KEYS else None
+
+
+def holds_a_message(value: Any, depth: int = 6) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return _is_own_message(value) or (depth > 0 and any(holds_a_message(one, depth - 1) for one in inner))
+
+
+def is_state(value: Any) -> bool:
+    messages = value.get("messages") if isinstance(value, dict) else None
     return isinstance(messages, list) and any(role_of(one) and "content" in one for one in messages)
 
 
 def read_state(state: dict[str, Any], sent: Sequence[OpenAIMessage], inner: Sequence[Any] = ()) -> AgentRun:
-    """`inner` are this turn's messages that the state does not hold, such as a subgraph's."""
+    """`inner` are this turn's messages that the state does not hold, such as a subgraph's.
+
+    Of those, and of the messages in the state's other fields, the calls and tokens count. Their text is no reply.
+    """
     with reading("its messages", state):
-        written = [*inner, *this_turn([_as_dict(one) for one in state.get("messages") or ()], sent)]
-        run = AgentRun(read_messages(written))
-    answers = [one for one in written if role_of(one) == "assistant"]
+        every = [_as_dict(one) for one in state.get("messages") or ()]
+        known = {message_key(one) for one in every if isinstance(one, dict)}
+        beside = {message_key(one): one for one in (*inner, *messages_beside(state, sent))}
+        unseen, own = [one for key, one in beside.items() if key not in known], this_turn(every, sent)
+        steps = [replace(one, parts=(*one.calls, *one.results)) for one in read_messages(unseen)]
+        run = AgentRun([*(one for one in steps if one.parts), *read_messages(own)])
+    answers = [one for one in (*unseen, *own) if role_of(one) == "assistant"]
     for one in answers:
         about = one.get("response_metadata") or {}
         if about or one.get("usage_metadata"):  # A message with neither was written by the graph's own code.
             run.count(one.get("usage_metadata"), about.get("model_name") or about.get("model"))
     if answers:
-        run.finish = read_ending(answers[-1].get("response_metadata"), sent)
+        run.finish = _ending(answers[-1].get("response_metadata") or {}, sent)
     if (structured := state.get("structured_response")) is not None:
         run.output, run.messages = as_text(structured), _without_output_call(run.messages)
     elif pauses := state.get("__interrupt__"):
@@ -56,11 +82,24 @@ def read_state(state: dict[str, Any], sent: Sequence[OpenAIMessage], inner: Sequ
     return run
 
 
+def messages_beside(state: Any, sent: Sequence[OpenAIMessage]) -> list[dict[str, Any]]:
+    """Those of models and tools in fields other than `messages`, where a graph of several agents keeps each one's."""
+    found = []
+    for name, value in state.items() if isinstance(state, dict) else ():
+        if name != "messages" and isinstance(value, list):
+            some = [one for one in value if _is_own_message(one)]
+            found += some[max(_places_of_prompt(some, sent), default=0) :]
+    return [one for one in found if role_of(one) in ("assistant", "tool")]
+
+
+def message_key(message: dict[str, Any]) -> object:
+    return message.get("id") or repr(message)
+
+
 def this_turn(messages: list[Any], sent: Sequence[OpenAIMessage]) -> list[Any]:
     """Those after the prompt. A graph may have reworded it, and may add user messages of its own."""
-    said = [as_text(one["content"]).strip() for one in sent if one["role"] == "user"]
-    users = {n: as_text(one.get("content")).strip() for n, one in enumerate(messages) if role_of(one) == "user"}
-    places = [n for n, text in users.items() if text == said[-1]] or list(users)[: len(said)]
+    users = [number for number, one in enumerate(messages) if role_of(one) == "user"]
+    places = _places_of_prompt(messages, sent) or users[: sum(one["role"] == "user" for one in sent)]
     return messages[places[-1] + 1 :] if places else messages
 
 
@@ -70,14 +109,22 @@ def has_ended(run: AgentRun) -> bool:
     return is_last or run.output is not None or run.finish != "complete"
 
 
+def _places_of_prompt(messages: list[Any], sent: Sequence[OpenAIMessage]) -> list[int]:
+    prompt = [as_text(one["content"]).strip() for one in sent if one["role"] == "user"][-1]
+    users = ((number, one) for number, one in enumerate(messages) if role_of(one) == "user")
+    return [number for number, one in users if as_text(one.get("content")).strip() == prompt]
+
+
+def _ending(about: dict[str, Any], sent: Sequence[OpenAIMessage]) -> Finish:
+    """LangChain joins the reasons of a stream's chunks, as in `stopstop`."""
+    reason = re.sub(r"^(.{3,40}?)\1+$", r"\1", as_text(about.get("finish_reason")))
+    finish = read_ending(about | {"finish_reason": reason} if reason else about, sent)
+    return read_provider_reason(reason, sent) if finish == "complete" else finish
+
+
 def _read_executor(result: dict[str, Any]) -> AgentRun:
-    run = AgentRun(output=as_text(result["output"]))
     with reading("its intermediate_steps", result):
-        for step in result["intermediate_steps"]:
-            action, observation = step if isinstance(step, list) and len(step) == 2 else (step, None)
-            call = read_call(action)
-            run.add(call, Result(as_text(observation), call.name, call.id))
-    return run
+        return AgentRun(read_messages(list(map(as_call, result["intermediate_steps"]))), as_text(result["output"]))
 
 
 def _without_output_call(messages: list[Message]) -> list[Message]:

@@ -10,7 +10,7 @@ from tracker.errors import CallFailed
 from tracker.models.base import Reply, StreamEnd
 from tracker.models.protocols import own_shapes, wire
 from tracker.models.protocols.deltas import Deltas
-from tracker.models.protocols.endings import REASON_FIELDS, has_reason, read_ending
+from tracker.models.protocols.endings import FILTER_FLAGS, REASON_FIELDS, has_reason, read_ending
 from tracker.models.protocols.events import Body, Chunks, Event, broke_off, joined, parse
 from tracker.models.protocols.failures import raise_unless_blocked, reading
 from tracker.models.protocols.own_shapes import MAY_HOLD_A_CALL, USE_PYTHON, USE_TRAJECTORY_PATH, is_call_type
@@ -36,8 +36,8 @@ _KEEP_ALIVE = re.compile(r"(?i)\W*(ping|keep.?alive|heartbeat)?\W*")
 _PING = re.compile(r"(?i)ping|keep.?alive|heartbeat")
 _TELLING = frozenset({
     "error", "errors", "status", "success", "ok", "usage", "usageMetadata", "promptFeedback", "native_finish_reason",
-    "response_metadata", "usage_metadata", "errorCode", "errorMessage", "eval_count", "content_filtered",
-    *REASON_FIELDS,
+    "response_metadata", "usage_metadata", "errorCode", "errorMessage", "eval_count",
+    *FILTER_FLAGS, *REASON_FIELDS,
 })  # fmt: skip
 """Nearly all events hold only text. Those with one of these fields get a closer reading."""
 _ABOUT_THE_MODEL = ("model", "system_fingerprint", "prompt_eval_count", "eval_count")

@@ -14,10 +14,18 @@ def is_trajectory(value: Any) -> bool:
 
 
 def read_steps(trajectory: Any) -> tuple[Step, ...]:
-    """A call may be given as only its name. Raises `UsageError` for what it cannot read."""
-    if isinstance(trajectory, list):
-        trajectory = [{"name": one} if isinstance(one, str) and len(one.split()) == 1 else one for one in trajectory]
-    return steps_of(read_messages(trajectory))
+    """Raises `UsageError` for what it cannot read."""
+    return steps_of(read_messages(list(map(as_call, trajectory)) if isinstance(trajectory, list) else trajectory))
+
+
+def as_call(step: Any) -> Any:
+    """A call may be only its name, or an action with its observation, as LangChain's executors write it."""
+    match step:
+        case str() if len(step.split()) == 1:
+            return {"name": step}
+        case [dict() as action, observation] | {"action": dict() as action, "observation": observation}:
+            return action | {"type": "tool_call", "observation": observation}
+    return step
 
 
 def steps_of(messages: Sequence[Message]) -> tuple[Step, ...]:

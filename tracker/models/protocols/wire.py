@@ -41,6 +41,7 @@ from tracker.workers.frameworks import AGENT_RUN
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 NO_LAST_WORD = "its messages end with no reply (if that is in another field, set reply_path)"
+_USE_WHOLE_STATE = "Return the result of graph.invoke, or set reply_path to the answer and trajectory_path to them"
 _PASSAGE_KEYS = ("page_content", "text", "content")
 _MESSAGE_KEYS = {"choices", "object", "content", "tool_calls", "refusal"}
 
@@ -69,7 +70,11 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
     if is_function and not _has_own_shape(body, config) and (run := langchain.read_result(body, sent)):
         if config.reply_path is None and not langchain.has_ended(run):
             raise CallFailed(NO_LAST_WORD, quoted(body))
+        if langchain.is_state(body) and not any(message.calls for message in run.messages):
+            _raise_for_call_in_state(body, config)
         return agent_reply(run, body, config)
+    if is_function and config.reply_path is None and (field := langchain.answer_field(body, sent)):
+        config = config.model_copy(update={"reply_path": field})
     trajectory, _, is_found = follow(path_steps(config.trajectory_path or "trajectory"), body)
     if is_function and isinstance(body, list) and body and all(isinstance(m, dict) and "role" in m for m in body):
         trajectory, is_found = body, True
@@ -91,6 +96,8 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
         reply = replace(reply, text=last_reply(reply.steps))
     elif is_function and config.context_path and others and not others & _MESSAGE_KEYS:
         raise CallFailed("its dict has no content; set reply_path to the field that holds the answer", quoted(body))
+    elif is_function and not others & _MESSAGE_KEYS and not has_trajectory and langchain.holds_a_message(body):
+        raise own_shapes.cannot_read("LangChain's messages outside a state's `messages`", "", _USE_WHOLE_STATE)
     else:
         reply = read_result(body, sent) if is_function else read_completion(body, read_ending(body, sent))
     if config.trajectory_path and not is_found and reply.finish == "complete":
@@ -114,6 +121,14 @@ def _raise_for_unread_call(body: Any, config: ModelConfig) -> None:
     paths = (config.reply_path or "content", config.context_path or "context")
     if own_shapes.holds_a_call(body, [follow(path_steps(path), body)[0] for path in paths]):
         raise own_shapes.cannot_read("a tool call", quoted(body), own_shapes.USE_TRAJECTORY_PATH)
+
+
+def _raise_for_call_in_state(state: dict[str, Any], config: ModelConfig) -> None:
+    """A graph that runs its tools itself may list the calls in a field of its own."""
+    read = {"messages", "structured_response", "__interrupt__", "context", *path_steps(config.reply_path or "")[:1]}
+    rest = {name: value for name, value in state.items() if name not in read and not langchain.holds_a_message(value)}
+    if own_shapes.holds_a_call(rest):
+        raise own_shapes.cannot_read("a tool call", "", f"{own_shapes.USE_TRAJECTORY_PATH}, and reply_path")
 
 
 def agent_reply(run: AgentRun, result: Any, config: ModelConfig) -> Reply:

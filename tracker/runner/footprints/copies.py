@@ -17,6 +17,10 @@ _TYPED_IN = re.compile(
     | passw(or)?d["']? \s*[:=]\s* (["'][^"'{$] | [^\s"'{$(.\[]+\s*$)""",
     re.MULTILINE,
 )
+_LONG_SECRET = re.compile(
+    r"""(?is)BEGIN [A-Z ]*PRIVATE KEY.*?(-END |\Z)|(passw(or)?d|passphrase|secret)["']?[ \t]*[:=][^\n]*"""
+)
+"""Secrets of several lines or words. An edit may hold one of those, without the mark that gives it away."""
 
 
 def kept_copy(home: Path, state: str) -> Path:
@@ -45,10 +49,17 @@ def may_hold_secret(path: Path, content: bytes) -> bool:
     )
 
 
-def shown_edits(path: Path, edits: Iterable[Edit]) -> Iterator[Edit]:
-    """Each as it may be shown: one that may hold a secret has no text."""
+def shown_edits(path: Path, edits: Iterable[Edit], versions: Iterable[str]) -> Iterator[Edit]:
+    """Each as it may be shown: one that may hold a secret has no text. `versions` are the file's whole texts."""
+    secret_words = {word for text in versions for found in _LONG_SECRET.finditer(text) for word in _words(found[0])}
     for edit in edits:
-        if may_hold_secret(path, f"{edit.removed}\n{edit.added}".encode(errors="replace")):
+        text = f"{edit.removed}\n{edit.added}"
+        is_part_of_one = any(words and words <= secret_words for words in map(_words, text.splitlines()))
+        if is_part_of_one or may_hold_secret(path, text.encode(errors="replace")):
             yield edit.model_copy(update={"removed": "", "added": "(not shown, as it may hold a secret)"})
         else:
             yield edit
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", re.sub(r"\\[nr]", " ", text)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracker.errors import CallFailed
+from tracker.models.protocols import own_shapes
 from tracker.models.protocols.agents import AgentRun
 from tracker.models.protocols.events import Body, broke_off, parse
 from tracker.models.protocols.servers.base import Exchange, Request, Turn, blocked, json_events, unknown_event
@@ -57,7 +58,7 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
             else:
                 messages[message.get("messageId") or len(messages)] = message["parts"]
         for artifact in result.get("artifacts") or filter(None, [result.get("artifact")]):
-            key = artifact.get("artifactId")
+            key = artifact.get("artifactId") or (0 if "artifact" in result else len(artifacts))
             before = artifacts.get(key, [])
             # Text is replaced unless it is appended. A call that was made stays.
             if not result.get("append"):
@@ -76,6 +77,7 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
     run.messages = [Message("assistant", (part,)) for part in map(_tool_part, parts) if part]
     made, said = "\n\n".join(filter(None, map(_text, artifacts.values()))), _text(last_word)
     run.output = made or said
+    _raise_for_unread_call(parts, run.output)
     match state:
         case "input-required":
             run.output = said or made
@@ -87,8 +89,15 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
         case "canceled" | "auth-required":
             raise CallFailed(f"the task ended as {state}", said)
         case _ if state != "completed":
-            raise broke_off()
+            raise broke_off() if body.is_stream else CallFailed(f"it answered while the task was still {state}")
     return run
+
+
+def _raise_for_unread_call(parts: Sequence[dict[str, Any]], reply: str) -> None:
+    """Data that is the reply itself is structured output."""
+    for data in (part["data"] for part in parts if "data" in part and not _tool_part(part)):
+        if own_shapes.holds_a_call(data) and _json_text(data) != reply:
+            raise CallFailed(f"a tool call in a data part cannot be read. {own_shapes.USE_PYTHON}", as_text(data))
 
 
 def _word(name: str) -> str:

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from tracker.errors import CallFailed, UsageError
 from tracker.models.protocols.agents import AgentRun
-from tracker.models.protocols.endings import finish_of, read_ending
+from tracker.models.protocols.endings import finish_of, read_provider_reason
 from tracker.models.protocols.events import Body, broke_off
 from tracker.models.protocols.servers.base import Exchange, Request, Turn, blocked, json_events, unknown_event
 from tracker.records import Finish, OpenAIMessage
@@ -51,7 +51,7 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
             continue
         if event.get("usageMetadata"):
             run.count(event["usageMetadata"], event.get("modelVersion"))
-        if parts or event.get("errorCode") or event.get("finishReason"):
+        if parts or any(map(event.get, ("errorCode", "errorMessage", "finishReason"))):
             run.add(*parts)
             last_event = event
             message, actions = run.messages[-1], event.get("actions") or {}
@@ -66,11 +66,12 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
 
 def _ending(event: dict[str, Any], sent: Sequence[OpenAIMessage]) -> Finish:
     """An earlier event's error is one that the agent recovered from."""
-    if code := event.get("errorCode"):
-        return finish_of(code) or blocked({"code": code, "message": event.get("errorMessage")}, sent)
+    code, message = event.get("errorCode"), event.get("errorMessage")
+    if code or message:
+        return finish_of(code or "") or blocked({"code": code, "message": message}, sent)
     if event.get("interrupted"):
         raise CallFailed("the reply was interrupted", transient=True)
-    return read_ending({"candidates": [{"finishReason": event.get("finishReason")}]}, sent)
+    return read_provider_reason(event.get("finishReason"), sent)
 
 
 def _read_part(part: dict[str, Any]) -> list[Part]:

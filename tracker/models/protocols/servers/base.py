@@ -73,9 +73,12 @@ def json_events(body: Body) -> Iterator[tuple[str, Any, float]]:
         return
     for name, data, seconds in body.events():
         value = parse(data)
-        if isinstance(value, str) and data.strip() not in ("[DONE]", "ping", ""):
+        if not isinstance(value, str):
+            yield name, value, seconds
+        elif data.strip() == "[DONE]":
+            yield name, "[DONE]", seconds
+        elif data.strip() not in ("ping", ""):
             raise CallFailed("an event is no JSON (the stream may have broken off)", data, transient=True)
-        yield name, value, seconds
 
 
 def unknown_event(event: Any) -> CallFailed:

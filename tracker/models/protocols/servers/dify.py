@@ -6,6 +6,7 @@ from typing import Any
 
 from tracker.errors import CallFailed, UsageError
 from tracker.models.protocols.agents import AgentRun
+from tracker.models.protocols.endings import finish_of
 from tracker.models.protocols.events import Body, broke_off, parse
 from tracker.models.protocols.servers.base import (
     Exchange,
@@ -17,7 +18,7 @@ from tracker.models.protocols.servers.base import (
     unknown_event,
 )
 from tracker.models.protocols.wire import passages
-from tracker.records import OpenAIMessage
+from tracker.records import Finish, OpenAIMessage
 from tracker.records.messages import as_text
 
 _PASSED_OVER = re.compile(
@@ -36,6 +37,7 @@ def exchange(turn: Turn) -> Exchange:
 def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
     run, transcript = AgentRun(), Transcript()
     is_agent, has_ended, outputs = False, False, None
+    generated: list[dict[str, Any]] = []  # The outputs of its LLM nodes.
     for name, event, seconds in json_events(body):
         if isinstance(event, str):
             continue
@@ -59,6 +61,8 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
                 _add_thought(transcript, event)
             case "node_finished" | "agent_log":
                 _add_node(transcript, data)
+                if data.get("node_type") == "llm":
+                    generated.append(data.get("outputs") or {})
             case "workflow_finished":
                 if data["status"] not in ("succeeded", "partial-succeeded") and run.finish != "blocked":
                     run.finish = blocked({"status": data["status"], "message": data.get("error")}, sent)
@@ -81,7 +85,18 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
     run.messages = transcript.messages()
     if outputs and run.output is None and not any(message.text for message in run.messages):
         run.output = as_text(next(iter(outputs.values())) if len(outputs) == 1 else outputs)
+    if run.finish == "complete":
+        run.finish = _ending(generated, run.reply().text)
     return run
+
+
+def _ending(generated: Sequence[dict[str, Any]], reply: str) -> Finish:
+    """A workflow succeeds though its model was stopped. That counts if the reply ends with what the model wrote."""
+    for output in reversed(generated):
+        text = as_text(output.get("text")).strip()
+        if reply.strip().endswith(text) and (text or not reply):
+            return finish_of(as_text(output.get("finish_reason"))) or "complete"
+    return "complete"
 
 
 def _add_thought(transcript: Transcript, event: dict[str, Any]) -> None:

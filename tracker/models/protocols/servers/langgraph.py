@@ -8,6 +8,7 @@ from tracker.models.protocols.agents import AgentRun
 from tracker.models.protocols.deltas import Deltas
 from tracker.models.protocols.endings import has_reason
 from tracker.models.protocols.events import Body, broke_off
+from tracker.models.protocols.langchain import message_key
 from tracker.models.protocols.servers.base import Exchange, Request, Turn, blocked, json_events, unknown_event
 from tracker.records import OpenAIMessage
 from tracker.records.messages import role_of
@@ -35,6 +36,7 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
     seen: dict[object, dict[str, Any]] = {}
     given: set[object] = set()
     pauses = None
+    beside: list[dict[str, Any]] = []  # Subgraphs' messages in other fields than `messages`.
     for name, data, _ in json_events(body):
         mode, _, subgraph = name.partition("|")
         if mode == "error" or (isinstance(data, dict) and "__error__" in data):
@@ -46,29 +48,34 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
         if mode in ("values", "whole"):
             messages = _messages_in(data)
             if state is None and not subgraph:
-                given = {_key(one) for one in messages} - {_key(one) for one in langchain.this_turn(messages, sent)}
-            if not subgraph and data:
+                given = {message_key(one) for one in messages} - {
+                    message_key(one) for one in langchain.this_turn(messages, sent)
+                }
+            if subgraph:
+                beside += langchain.messages_beside(data, sent)
+            elif data:
                 state = data
         elif mode == "updates":
             messages = [one for update in data.values() for one in _messages_in(update)]
         elif mode == "messages":
-            messages = [_with_chunk(seen.get(_key(data[0])), data[0])]
+            messages = [_with_chunk(seen.get(message_key(data[0])), data[0])]
         elif mode in ("messages/partial", "messages/complete"):
-            messages = data
+            messages = [one | {"is_whole": mode == "messages/complete"} for one in data]
         else:
             raise unknown_event({name: data})
-        seen |= {_key(one): one for one in messages if _key(one) not in given}
+        seen |= {message_key(one): one for one in messages if message_key(one) not in given}
     if state is None:
         state = {"messages": [one for one in seen.values() if role_of(one) != "user"]}
         _raise_if_unfinished(state["messages"])
-    kept = {_key(one) for one in _messages_in(state)}
+    kept = {message_key(one) for one in _messages_in(state)}
     lost = [one for key, one in seen.items() if key not in kept and role_of(one) in ("assistant", "tool")]
-    run = langchain.read_state(state | {"__interrupt__": pauses}, sent, lost)
+    run = langchain.read_state(state | {"__interrupt__": pauses}, sent, [*lost, *beside])
     run.state = state
     if pauses is not None and run.output is None and not langchain.has_ended(run):
         run.output = ""
     # The stream marks no end, so only the state shows that the graph stopped early.
-    if pauses is None and run.finish == "complete" and run.messages and run.messages[-1].calls and not run.output:
+    waits = run.messages and run.messages[-1].calls and not run.output
+    if body.is_stream and pauses is None and run.finish == "complete" and waits:
         raise broke_off()
     return run
 
@@ -76,10 +83,6 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
 def _messages_in(state: Any) -> list[dict[str, Any]]:
     messages = state.get("messages") or [] if isinstance(state, dict) else []
     return [one for one in (messages if isinstance(messages, list) else [messages]) if role_of(one)]
-
-
-def _key(message: dict[str, Any]) -> object:
-    return message.get("id") or repr(message)
 
 
 def _with_chunk(so_far: dict[str, Any] | None, chunk: dict[str, Any]) -> dict[str, Any]:
@@ -108,5 +111,5 @@ def _raise_if_unfinished(messages: Sequence[dict[str, Any]]) -> None:
     if not messages:
         raise broke_off()
     last = messages[-1]
-    if "pieces" in last and not (last["is_whole"] or has_reason(last["response_metadata"], ())):
+    if not (last.get("is_whole", True) or has_reason(last.get("response_metadata") or {}, ())):
         raise broke_off()

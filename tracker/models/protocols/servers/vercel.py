@@ -36,14 +36,18 @@ def exchange(turn: Turn) -> Exchange:
 def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
     run, transcript = AgentRun(), Transcript()
     unclosed: set[str] = set()
-    step_start, has_ended, usage = 0, False, None
+    step_start, has_ended = 0, False
+    metadata: dict[str, Any] = {}
     for event, seconds in _events(body):
         if event == "[DONE]":  # A route that writes its own events need not send `finish`.
             has_ended = has_ended or not unclosed
             continue
-        if isinstance(metadata := event.get("messageMetadata"), dict):
-            usage = metadata.get("totalUsage") or metadata.get("usage") or usage
-        match kind := event.get("type", ""):
+        if isinstance(event.get("messageMetadata"), dict):
+            metadata |= {key: value for key, value in event["messageMetadata"].items() if value}
+        kind = event.get("type", "")
+        if kind in ("start-step", "text-delta"):  # A route may merge several streams, each with its own `finish`.
+            has_ended = False
+        match kind:
             case "text-start":
                 unclosed.add(event["id"])
             case "text-delta":
@@ -61,7 +65,8 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
                 unclosed &= {"the step"}
                 transcript.withdraw_text(step_start)
             case "finish":
-                run.finish, has_ended = _ending(event.get("finishReason"), sent), True
+                reason = event.get("finishReason") or metadata.get("finishReason")  # Version 5 has none of its own.
+                run.finish, has_ended = _ending(reason, sent), True
             case "error":
                 run.finish, has_ended = blocked(event.get("errorText"), sent), True
                 break
@@ -74,7 +79,7 @@ def decode(body: Body, sent: Sequence[OpenAIMessage]) -> AgentRun:
     if not has_ended:
         raise broke_off()
     run.messages = transcript.messages()
-    run.count(usage)
+    run.count(metadata.get("totalUsage") or metadata.get("usage"))
     return run
 
 
