@@ -96,6 +96,11 @@ def test_langfuses_csv_gives_the_cases_of_its_json(read, given, expected):
     assert read("items.json", [item]) == [case]
 
 
+def test_answers_that_are_written_in_two_ways_are_all_kept(read):
+    items = [{"input": "One?", "expectedOutput": {"answer": "Two lamps"}}, {"input": "Two?", "expectedOutput": "A rug"}]
+    assert [case.reference for case in read("items.json", items)] == ["Two lamps", "A rug"]
+
+
 def test_a_questions_body_goes_before_it(read):
     (case,) = read("sums.json", [{"Body": "A shelf holds 7 mugs.", "Question": "How many are there?", "Answer": 7}])
     assert (case.prompt, case.reference) == ("A shelf holds 7 mugs.\n\nHow many are there?", "7")

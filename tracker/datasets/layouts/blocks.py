@@ -1,6 +1,7 @@
 """Spreads the blocks in which LangSmith, Langfuse, MLflow and others nest a case into columns of their own."""
 
 from dataclasses import replace
+from functools import partial
 
 from tracker.datasets.columns.names import REFERENCES, SYNONYMS, Naming
 from tracker.datasets.tables.cells import Cells, literal
@@ -25,6 +26,8 @@ def spread(table: Table, naming: Naming, *, has_prompt: bool) -> Table:
         has_answers = any(bare_name(column) == "expectedoutput" for column in blocks)
         kept = [name for name in table.columns if name not in blocks]
         table = replace(table, columns=kept).converted(lambda cells: _spread(cells, blocks, has_answers))
+        for column in (one for one in table.filled_columns() if blocks.get(one) == "expected_output"):
+            table = table.converted(partial(_with_answer_in, column))
         table = table.having(table.filled_columns(), read={"expectations"}.intersection(blocks))
     return _with_inputs(table, naming)
 
@@ -57,6 +60,13 @@ def _spread(cells: Cells, blocks: dict[str, str], has_answers: bool) -> Cells:
         del spread[column]
         spread |= filled_cells((f"{prefix}.{column_name(key)}".removeprefix("."), inner[key]) for key in inner)
     return spread
+
+
+def _with_answer_in(column: str, cells: Cells) -> Cells:
+    """Where some rows give their answer as it is and others in a block, one column must hold them all."""
+    inner = (name for name in cells if name.startswith("expected_output."))
+    answer = next((name for name in inner if bare_name(name) in (*REFERENCES, *_REPLIES)), None)
+    return {column if name == answer else name: value for name, value in cells.items()}
 
 
 def _with_inputs(table: Table, naming: Naming) -> Table:

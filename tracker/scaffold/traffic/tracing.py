@@ -12,6 +12,7 @@ from typing import Any
 from tracker.datasets.layouts import langfuse
 from tracker.datasets.tables.cells import Cells, listed, literal
 from tracker.datasets.tables.files import Row, Table, bare_name, filled_cells, find_cell, tidy
+from tracker.models.protocols.endings import finish_of
 
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 _THREADS = ("thread_id", "session_id", "conversation_id")
@@ -97,9 +98,16 @@ def _from_opentelemetry(trace: list[Row]) -> Row | None:
             "messages": [*asked, *said],
             "session": shared.get("gen_ai.conversation.id") or shared.get("session.id"),
             "time": _started(row),
-            "error": _attributes(row.cells).get("error.type") or row.cells.get("error"),
+            "error": _attributes(row.cells).get("error.type") or row.cells.get("error") or _bad_ending(said, row.cells),
         },
     )
+
+
+def _bad_ending(said: list[Any], span: Cells) -> str | None:
+    """A reply that a filter stopped is no sign that its request should be answered."""
+    of_span = listed(literal(_attributes(span).get("gen_ai.response.finish_reasons")))
+    reasons = map(str, [*(_get(message, "finish_reason") for message in said), *of_span])
+    return "stopped by a content filter" if "blocked" in map(finish_of, reasons) else None
 
 
 def _attributes(span: Cells) -> Cells:
