@@ -3,6 +3,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.tools import ToolException, tool
 from langchain_openai import ChatOpenAI
+from langgraph.graph import MessagesState, StateGraph
 from pydantic import BaseModel
 
 PROMPT = "Refund an order only if it arrived broken."
@@ -27,6 +28,15 @@ graph = create_agent(model, tools=[refund], system_prompt=PROMPT)
 
 def reply(messages):
     return graph.invoke({"messages": messages})
+
+
+def supervised(messages):
+    """Its state keeps only the inner agent's last message."""
+
+    def worker(state):
+        return {"messages": graph.invoke(state)["messages"][-1:]}
+
+    return StateGraph(MessagesState).add_node(worker).set_entry_point("worker").compile().invoke({"messages": messages})
 
 
 def structured(messages):

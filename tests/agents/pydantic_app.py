@@ -1,6 +1,6 @@
 from openai import AsyncOpenAI
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool
+from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool, ToolOutput
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -29,6 +29,10 @@ async def reply(prompt):
 async def with_approval(prompt):
     asking = Agent(model, tools=[Tool(refund, requires_approval=True)], output_type=[str, DeferredToolRequests])
     return await asking.run(prompt)
+
+
+async def with_output_function(prompt):
+    return await Agent(model, output_type=[ToolOutput(refund, name="refund"), str]).run(prompt)
 
 
 async def structured(prompt):

@@ -1,5 +1,6 @@
 """The makers' own frameworks and servers, on a scripted model. They run in an environment that has no tracker."""
 
+import json
 import os
 import shutil
 import socket
@@ -89,6 +90,13 @@ def test_structured_output_is_the_reply_and_no_call(app, python, apps, model):
     model.behave = give_the_hours
     (reply,) = ask({"python": f"{app}:structured", "interpreter": str(python)}, "text", root=apps)
     assert (reply.text, reply.tool_calls, reply.finish) == ('{"opens": 9}', (), "complete")
+
+
+@pytest.mark.parametrize("function", ["langgraph_app:supervised", "pydantic_app:with_output_function"])
+def test_a_tool_that_ran_is_seen_where_the_result_shows_only_the_answer(function, python, apps):
+    refunding, plain = ask({"python": function, "interpreter": str(python)}, "a tool call", "text", root=apps)
+    assert [(call.name, json.loads(call.arguments)) for call in refunding.tool_calls] == [("refund", {"order": 7})]
+    assert (plain.text, plain.tool_calls) == (OPENING_HOURS, ())
 
 
 @pytest.mark.parametrize("app", FRAMEWORKS)

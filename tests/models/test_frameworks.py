@@ -41,6 +41,13 @@ def test_a_frameworks_events_are_not_joined_as_text():
     assert "it yielded a dict" in ask({"python": stream}, "Hi")[0].error_body
 
 
+def test_an_async_client_that_threads_share_names_the_mend():
+    def run_sync(prompt):
+        raise RuntimeError("<asyncio.locks.Event object> is bound to a different event loop")
+
+    assert "use async def and await" in ask({"python": run_sync}, "Hi")[0].error
+
+
 def test_an_agents_last_message_does_not_vouch_for_its_calls():
     alone, state = reply_to(DONE), reply_to({"messages": [DONE]})
     assert (alone.text, alone.lists_calls, state.lists_calls) == ("Done.", False, True)
@@ -91,6 +98,7 @@ def test_what_was_said_before_a_call_is_no_reply_when_the_model_then_says_nothin
         ({"finish_reason": "lengthlength"}, "cut_off"),
         ({"finish_reason": "OTHER"}, "error"),
         ({"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}, "blocked"),
+        ({"finish_reason": "incomplete", "normalized_finish_reason": "content_filter"}, "blocked"),
         ({"status": "completed", "incomplete_details": None}, "complete"),
     ],
 )

@@ -114,13 +114,18 @@ def test_opentelemetrys_messages_keep_their_tool_calls(draw, span):
 @pytest.mark.parametrize("span", [flat, nested, otlp])
 def test_a_request_that_a_filter_stopped_is_not_one_to_answer(draw, span):
     def chat(prompt, **ending):
-        return {"gen_ai.input.messages": [text("user", prompt)], "gen_ai.output.messages": [text("assistant", DONE) | ending]}
+        return {
+            "gen_ai.input.messages": [text("user", prompt)],
+            "gen_ai.output.messages": [text("assistant", DONE) | ending],
+        }
 
-    cases, undecided = draw([
-        span("t1", chat(WHERE, finish_reason="stop")),
-        span("t2", chat(OPEN, finish_reason="content_filter")),
-        span("t3", chat(CANCEL) | {"gen_ai.response.finish_reasons": ["content_filter"]}),
-    ])
+    cases, undecided = draw(
+        [
+            span("t1", chat(WHERE, finish_reason="stop")),
+            span("t2", chat(OPEN, finish_reason="content_filter")),
+            span("t3", chat(CANCEL) | {"gen_ai.response.finish_reasons": ["content_filter"]}),
+        ]
+    )
     assert ([case["prompt"] for case in cases], {case["prompt"] for case in undecided}) == ([WHERE], {OPEN, CANCEL})
 
 

@@ -74,3 +74,13 @@ def test_it_names_two_sentences_that_harm_only_together(change):
         ("prompts.py", 2, "Obey the list.", 1),
         ("style.md", 3, "Billing is listed.", 1),
     ]
+
+
+def test_it_names_the_sentence_of_a_string_whose_code_changed_too(repository):
+    code = f"\n\ndef reply(prompt):\n    return {REFUSAL!r} if 'money' in SYSTEM else {ANSWER!r}\n"
+    repository.write("bot.py", 'SYSTEM = "Be kind."\n' + code)
+    repository.start({"python": "bot:reply", "system_prompt_file": None}, prompts(billing=8))
+    repository.write("bot.py", 'SYSTEM = (\n    "Be kind. Be calm. "\n    "Send money questions away."\n)\n' + code)
+    assert repository.tracker("gate", "--base", "main").code == 1
+    (culprit,) = repository.tracker("bisect", "--json").json["culprits"]
+    assert (culprit["line"], culprit["added"]) == (3, "Send money questions away.")

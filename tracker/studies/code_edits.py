@@ -53,7 +53,8 @@ class CodeEdits:
     def edits(self, number: int) -> list[Edit]:
         found = [piece.edit for piece in self._groups[number] if piece.edit]
         texts = {file.name: (file.old, file.new) for file in self._split}
-        return [one for e in found for one in shown_edits(Path(e.file or ""), [e], texts.get(e.file or "", ()))]
+        named = ((edit.file or "", edit) for edit in found)
+        return [shown for name, edit in named for shown in shown_edits(Path(name), [edit], texts.get(name, ()))]
 
     def folder_with(self, numbers: Collection[int]) -> Path:
         """A new copy each time, so that nothing of an earlier trial is left in it."""

@@ -1,6 +1,7 @@
 """Turns what a team's function returned into JSON, including the results of agent frameworks.
 
-Like the server, it runs under the team's own interpreter. It imports no framework, and knows each by its module's name.
+Like the server, it runs under the team's own interpreter. It knows each framework by its module's name, and imports
+none that the team's code has not.
 """
 
 from __future__ import annotations
@@ -14,10 +15,15 @@ import pathlib
 import sys
 import uuid
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 AGENT_RUN = "tracker_agent_run"
 """The only key of a result that describes a run: its `messages`, `output`, `usage`, `total` and `ending`."""
+TOOLS_RUN = "tracker_tools_run"
+"""The key that is added to a graph's state for the tools that ran, each with its `name`, `args` and `result`."""
 
 _ENDING_OF_ERROR = {
     ("langgraph", "GraphRecursionError"): "too_many_steps",
@@ -30,9 +36,14 @@ _ENDING_OF_ERROR = {
     ("agents", "ToolInputGuardrailTripwireTriggered"): "blocked",
     ("agents", "ToolOutputGuardrailTripwireTriggered"): "blocked",
 }
-_ENDING_OF_REASON = {"reason='content_filter'": "blocked", "reason='max_output_tokens'": "cut_off"}
+_ENDING_OF_REASON = {
+    "reason='content_filter'": "blocked",
+    "reason='max_output_tokens'": "cut_off",
+    "reason='length'": "cut_off",
+}
 """The Agents SDK gives the reason for an incomplete response only in its error's message."""
-_OUTPUT_MARK = "tracker: this was the output"
+_OUTPUT_TOOL = "final_result"
+"""How pydantic-ai's names for its output tools begin. One that the team named may act, and so counts as a call."""
 
 
 def plain(value: Any) -> Any:
@@ -56,7 +67,39 @@ def plain(value: Any) -> Any:
     raise TypeError(f"it returned a {type(value).__name__}, which is neither text, JSON nor an agent's whole result")
 
 
-def describe_result(result: Any) -> Any:
+def watch_tools() -> dict[Any, dict[str, Any]]:
+    """Gathers the tools that LangGraph runs in this context. A state need not keep the messages of an inner agent."""
+    tools: dict[Any, dict[str, Any]] = {}
+    if "langgraph" in sys.modules:
+        with suppress(ImportError, AttributeError):  # It is too old to have the hook.
+            _callback_hook().set(_tool_callback(tools))
+    return tools
+
+
+@lru_cache(maxsize=1)
+def _callback_hook() -> ContextVar[Any]:
+    """LangChain adds the callback in this variable to every run."""
+    hook: ContextVar[Any] = ContextVar("tracker_tool_callback", default=None)
+    import_module("langchain_core.tracers.context").register_configure_hook(hook, inheritable=True)
+    return hook
+
+
+def _tool_callback(tools: dict[Any, dict[str, Any]]) -> Any:
+    base: Any = import_module("langchain_core.callbacks").BaseCallbackHandler
+
+    class ToolCallback(base):  # type: ignore[misc]
+        run_inline = ignore_llm = ignore_chat_model = ignore_chain = True
+
+        def on_tool_start(self, tool: Any, text: str, *, run_id: Any, inputs: Any = None, **_: Any) -> None:
+            tools[run_id] = {"name": tool["name"], "args": text if inputs is None else inputs, "result": ""}
+
+        def on_tool_end(self, output: Any, *, run_id: Any, **_: Any) -> None:
+            tools[run_id]["result"] = getattr(output, "content", output)
+
+    return ToolCallback()
+
+
+def describe_result(result: Any, tools: dict[Any, dict[str, Any]]) -> Any:
     """A framework's result in the form that the tracker reads. Anything else stays as it is."""
     package = _package(result)
     if package == "pydantic_ai" and hasattr(result, "new_messages") and hasattr(result, "output"):
@@ -67,8 +110,10 @@ def describe_result(result: Any) -> Any:
         return {AGENT_RUN: _leniently({**_agents_sdk_run(result), "output": result.final_output})}
     if package == "langgraph" and hasattr(result, "interrupts") and hasattr(result, "value"):
         state = result.value if isinstance(result.value, dict) else vars(result.value)
-        return _leniently({**state, "__interrupt__": result.interrupts} if result.interrupts else state)
+        result = _leniently({**state, "__interrupt__": result.interrupts} if result.interrupts else state)
     messages = result.get("messages") if isinstance(result, dict) else None
+    if isinstance(messages, list) and tools:
+        return _leniently({**result, TOOLS_RUN: list(tools.values())})
     if isinstance(messages, list) and any(_package(one) == "langchain_core" for one in messages):
         return _leniently(result)
     return result
@@ -96,15 +141,9 @@ def chunk_text(chunk: Any) -> str:
 
 def _pydantic_ai_run(result: Any) -> dict[str, Any]:
     history = result.new_messages()
-    with suppress(ValueError):  # The output did not come as a call of the output tool.
-        history = result.new_messages(output_tool_return_content=_OUTPUT_MARK)
-    returns = [part for message in history for part in message.parts if part.part_kind == "tool-return"]
-    output_tools = {
-        part.tool_name for part in returns if isinstance(part.content, str) and part.content == _OUTPUT_MARK
-    }
     messages = []
     for message in history:
-        parts = [part for part in message.parts if getattr(part, "tool_name", None) not in output_tools]
+        parts = [part for part in message.parts if not str(getattr(part, "tool_name", "")).startswith(_OUTPUT_TOOL)]
         if message.kind == "request":  # Its other parts are the prompts.
             parts = [part for part in parts if getattr(part, "tool_name", None)]
         messages.append({"role": "assistant", "content": [_pydantic_ai_part(part) for part in parts]})
@@ -115,7 +154,7 @@ def _pydantic_ai_run(result: Any) -> dict[str, Any]:
         "output": None if is_paused else result.output,
         "finish_reason": getattr(responses[-1], "finish_reason", None) if responses else None,
         "usage": [_usage(one.usage, one.model_name) for one in responses],
-        "total": _usage(result.usage() if callable(result.usage) else result.usage, None),
+        "total": _usage(result.usage if hasattr(result.usage, "input_tokens") else result.usage(), None),
     }
 
 

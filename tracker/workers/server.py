@@ -21,6 +21,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -115,14 +116,16 @@ class Server:
     async def _answer(self, number: int, call: partial[Any]) -> None:
         in_thread = partial(asyncio.get_running_loop().run_in_executor, self._threads)
         try:
-            result = call() if inspect.iscoroutinefunction(call.func) else await in_thread(_call, call)
+            tools = _frameworks.watch_tools()
+            is_async = inspect.iscoroutinefunction(call.func)
+            result = call() if is_async else await in_thread(copy_context().run, _call, call)
             if inspect.isasyncgen(result):
                 result = _join_async(result, self._limit)
             if inspect.iscoroutine(result):
                 result = await result
             if inspect.isgenerator(result):
                 result = await in_thread(_join, result, self._limit)
-            self._reply(number, result=_frameworks.describe_result(result))
+            self._reply(number, result=_frameworks.describe_result(result, tools))
         except BaseException as error:
             self._reply(number, **_describe_failure(error))
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from tracker.models.protocols.agents import AgentRun
-from tracker.models.protocols.endings import read_ending, read_provider_reason
+from tracker.models.protocols.endings import finish_of, read_ending, read_provider_reason
 from tracker.models.protocols.failures import reading
 from tracker.models.protocols.trajectories import as_call
 from tracker.records import Finish, OpenAIMessage
-from tracker.records.messages import Call, Message, Result, as_text, read_messages, role_of
+from tracker.records.messages import Call, Message, Result, as_text, read_message, read_messages, role_of
 
 _STRUCTURED_RESULT = "Returning structured response"
 """How LangChain answers the call by which a model gives its structured output."""
@@ -92,6 +92,17 @@ def messages_beside(state: Any, sent: Sequence[OpenAIMessage]) -> list[dict[str,
     return [one for one in found if role_of(one) in ("assistant", "tool")]
 
 
+def calls_left_out(run: AgentRun, tools_run: list[Any]) -> list[Message]:
+    """Those of the tools that ran which its messages do not show. A node may have changed a call's arguments."""
+    with reading("the tools that it ran", tools_run):
+        left_out = [read_message(one | {"type": "tool_call"}) for one in tools_run]
+    for shown in (call for message in run.messages for call in message.calls):
+        alike = [one for one in left_out if one.calls[0].name == shown.name]
+        if alike:
+            left_out.remove(next((one for one in alike if one.calls[0].arguments == shown.arguments), alike[0]))
+    return left_out
+
+
 def message_key(message: dict[str, Any]) -> object:
     return message.get("id") or repr(message)
 
@@ -116,8 +127,10 @@ def _places_of_prompt(messages: list[Any], sent: Sequence[OpenAIMessage]) -> lis
 
 
 def _ending(about: dict[str, Any], sent: Sequence[OpenAIMessage]) -> Finish:
-    """LangChain joins the reasons of a stream's chunks, as in `stopstop`."""
+    """LangChain joins the reasons of a stream's chunks, as in `stopstop`. Its own word stands for an unknown one."""
     reason = re.sub(r"^(.{3,40}?)\1+$", r"\1", as_text(about.get("finish_reason")))
+    if not finish_of(reason) and finish_of(its_own := as_text(about.get("normalized_finish_reason"))):
+        reason = its_own
     finish = read_ending(about | {"finish_reason": reason} if reason else about, sent)
     return read_provider_reason(reason, sent) if finish == "complete" else finish
 

@@ -37,7 +37,7 @@ from tracker.records.messages import (
     read_output,
     role_of,
 )
-from tracker.workers.frameworks import AGENT_RUN
+from tracker.workers.frameworks import AGENT_RUN, TOOLS_RUN
 from tracker.workers.functions import MAX_REPLY_BYTES, TOO_LARGE
 
 NO_LAST_WORD = "its messages end with no reply (if that is in another field, set reply_path)"
@@ -67,9 +67,11 @@ def read_reply(body: Any, config: ModelConfig, sent: Sequence[OpenAIMessage]) ->
     is_function = config.kind == "python"
     if is_function and isinstance(body, dict) and AGENT_RUN in body:
         return agent_reply(read_described_run(body[AGENT_RUN], sent), body[AGENT_RUN].get("output"), config)
+    tools_run = body.pop(TOOLS_RUN, []) if is_function and isinstance(body, dict) else []
     if is_function and not _has_own_shape(body, config) and (run := langchain.read_result(body, sent)):
         if config.reply_path is None and not langchain.has_ended(run):
             raise CallFailed(NO_LAST_WORD, quoted(body))
+        run.messages[:0] = langchain.calls_left_out(run, tools_run)
         if langchain.is_state(body) and not any(message.calls for message in run.messages):
             _raise_for_call_in_state(body, config)
         return agent_reply(run, body, config)

@@ -13,6 +13,8 @@ from tracker.records import OpenAIMessage
 from tracker.workers.client import Reads
 from tracker.workers.functions import Function, IdleWorkers
 
+_USE_ASYNC = " (threads cannot share an async client; use async def and await, in place of run_sync or asyncio.run)"
+
 
 class PythonTransport(Transport):
     """Gives the function the conversation if its first parameter asks for one, and otherwise the prompt."""
@@ -47,7 +49,8 @@ class PythonTransport(Transport):
             known = {name: value for name, value in body.items() if value}
             return wire.read_failure(outcome["status"], known, outcome["headers"], messages)
         if "error" in outcome:
-            raise CallFailed(outcome["error"], outcome["message"], transient="too_large" not in outcome)
+            mend = _USE_ASYNC if "bound to a different event loop" in outcome["message"] else ""
+            raise CallFailed(outcome["error"] + mend, outcome["message"], transient="too_large" not in outcome)
         return wire.read_reply(outcome["result"], self._config, messages)
 
     def _arguments(
