@@ -52,7 +52,9 @@ class CodeEdits:
 
     def edits(self, number: int) -> list[Edit]:
         found = [piece.edit for piece in self._groups[number] if piece.edit]
-        return [shown for edit in found for shown in shown_edits(Path(edit.file or ""), [edit])]
+        texts = {file.name: (file.old, file.new) for file in self._split}
+        named = ((edit.file or "", edit) for edit in found)
+        return [shown for name, edit in named for shown in shown_edits(Path(name), [edit], texts.get(name, ()))]
 
     def folder_with(self, numbers: Collection[int]) -> Path:
         """A new copy each time, so that nothing of an earlier trial is left in it."""
