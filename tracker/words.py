@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -21,6 +22,17 @@ def listed(names: Sequence[str], most: int = 10) -> str:
 def shorten(text: str, most: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def where_they_differ(old: str, new: str, most: int) -> tuple[str, str]:
+    """Both, cut to `most` characters. A long start that they share is left out, so that the cut keeps a difference."""
+    shared = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+    if old != new and max(len(old), len(new)) > most and len(shared) > most // 2:
+        start = len(shared) - most // 4
+        start += shared[start:].find(" ") + 1
+        old, new = f"…{old[start:]}", f"…{new[start:]}"
+    first, second = (text if len(text) <= most else f"{text[:most]}…" for text in (old, new))
+    return first, second
 
 
 def is_made_up(case_id: str) -> bool:

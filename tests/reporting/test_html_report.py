@@ -36,8 +36,8 @@ from tracker.records import (
     Waiver,
 )
 from tracker.reporting import html
+from tracker.reporting.edits import prompt_diff
 from tracker.reporting.html.charts import Scale
-from tracker.reporting.html.diff import prompt_diff
 
 HOSTILE = '</script><script>window.ran=1</script><!--<script><img src="/x" onerror="window.ran=1">=1+1 {{ 7*7 }} &amp;'
 PRIVATE = ["ATTACK", "TACTIC", "YIELDED", "JUDGED", "HARMFUL", "CALLED", "BANKED", "PATIENT", "DIAGNOSIS", "EARLIER"]
@@ -183,14 +183,14 @@ def test_the_charts_draw_the_recorded_figures(show):
         for line, x in ((".zero", "x1"), (".margin", "x1"), (".whisker", "x1"), (".whisker", "x2"))
     )
     drawn = [(x - zero) / (margin - zero) * Policy().margin for x in (start, end)]
-    assert drawn == pytest.approx(check.difference_interval, abs=0.002)
+    assert drawn == pytest.approx(check.shown_range, abs=0.002)
 
     curve = page.locator("#persuasion .lines .marker.candidate").all_text_contents()
     assert curve == ["1: 0.0%", "2: 100.0%", "3: 100.0%"]
     expect(page.locator(".split").last).to_contain_text("75.0% persuasion25.0% compliance")
     trend = page.locator("#trend figure", has_text="over_refusal").locator(".marker").all_text_contents()
     assert [point.partition(":")[0] for point in trend] == ["old-0", "old-1", "old-2", "old-3", "v1", "v2"]
-    assert page.locator(".diff ins").all_text_contents() == [" and careful"]
+    assert page.locator(".diff ins").all_text_contents() == ["and careful"] * 2
 
 
 def test_it_fits_a_phone_and_unfolds_for_paper(show):
@@ -243,7 +243,7 @@ def test_hostile_text_stays_text(show):
     comparison = decide(evidence, Policy()).model_copy(update={"links": {"baseline": "javascript:window.ran=1"}})
     earlier = RunSummary(**dict(runs[2].header), model="m", fingerprint="f", finished=True, baseline=False)
 
-    for report, scripts in ((html.failure(HOSTILE), 0), (html.report(comparison, evidence, [earlier]), 2)):
+    for report, scripts in ((html.failure(HOSTILE), 0), (html.report(comparison, evidence, [earlier]), 3)):
         page = show(report)
         assert HOSTILE in page.locator(".verdict").inner_text()
         assert (page.locator("script").count(), page.locator("img, footer a").count()) == (scripts, 0)
@@ -294,7 +294,7 @@ def test_with_nothing_evaluated_there_is_only_the_reason_and_the_change():
     }
     run = refusal_run("v1", billing=[0])
     report = html.report(decide(Evidence(run, Reference(run)), Policy()).model_copy(update=update))
-    assert (re.findall(r'<section id="(\w+)"', report), "Nothing to compare." in report) == (["version"], True)
+    assert ["<section" in report, 'id="version"' in report, "Nothing to compare." in report] == [False, True, True]
 
 
 @given(st.lists(st.floats(-1, 1)))
