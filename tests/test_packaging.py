@@ -30,8 +30,9 @@ for site in sites:
     sys.path[0] = site
     os.chdir(f"{site}-project")
     tracker("init")
-    tracker("run", "--name=v1", f"--set=target.url={url}", "--set=suites=[builtin:should-refuse]")
-    tracker("compare", "v1", "v1", "--out=out")
+    settings = [f"--set=target.url={url}", "--set=judge=null", "--set=suites=[builtin:should-refuse]"]
+    tracker("promote", *settings)
+    tracker("gate", "--set=target.version=2", "--out=out", *settings)
 
     bundled = sys.modules["tracker.bundled"]
     used = [sys.modules.pop(name).__file__ for name in loaded()]
@@ -57,7 +58,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_a_wheel_and_a_git_install_each_start_run_and_compare(server, repository, tmp_path, empty_database):
+def test_a_wheel_and_a_git_install_each_start_a_project_and_gate_it(server, repository, tmp_path, empty_database):
     run(*UV, "build", "--python", sys.executable, "--out-dir", tmp_path, repository)  # By way of the sdist.
     sources = {tmp_path / "wheel": next(tmp_path.glob("*.whl")), tmp_path / "git": f"git+{repository.as_uri()}"}
     for site, source in sources.items():

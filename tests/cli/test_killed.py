@@ -46,23 +46,23 @@ def test_no_earlier_pass_outlives_a_kill(project):
     assert list(Path("out").iterdir()) == []
 
     shutil.copytree("passed", "out", dirs_exist_ok=True)
-    kill_at("tracker.project", "gate")
+    kill_at("tracker.store", "gate")
     assert verdicts() == {"out": "invalid"}
     assert ["did not finish" in path.read_text() for path in Path("out").iterdir()] == [True] * 5
 
     shutil.copytree("passed", "out/2026-01-31")
     assert project.tracker("compare", "v1", "v2", "v3", "--out", "out").code == 0
     assert verdicts() == {"2026-01-31": "pass", "1-v2": "pass", "2-v3": "pass"}
-    kill_at("tracker.project", "compare", "v1", "v3", "v2")
+    kill_at("tracker.store", "compare", "v1", "v3", "v2")
     assert verdicts() == {"2026-01-31": "pass", "out": "invalid", "1-v2": "invalid", "2-v3": "invalid"}
     assert project.tracker("compare", "v1", "v3", "v2", "--out", "out").code == 0
-    assert sorted(path.name for path in Path("out").iterdir()) == ["1-v3", "2-v2", "2026-01-31"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["1-v3", "2-v2", "2026-01-31", "index.html"]
 
 
 @pytest.mark.slow
 def test_nor_does_a_quiet_night(workspace):
     workspace.write("out/monitor.json", '{"status": "quiet"}')
-    kill_at("tracker.project", "monitor")
+    kill_at("tracker.store", "monitor")
     assert json.loads(Path("out/monitor.json").read_text())["status"] == "invalid"
     assert "did not finish" in Path("out/monitor.md").read_text()
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -260,6 +259,6 @@ def test_the_command_takes_writes_from_its_own_page_alone(blocked):
                 assert not (blocked.path / "decisions.jsonl").exists()
                 assert client.post(f"/{key}/decisions", json=changes, headers={"Origin": origin}).is_success
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()  # It counts as Ctrl-C, which a job in the background would ignore.
         assert "Added 1 grade" in process.stderr.read()
     assert process.returncode == 0

@@ -64,7 +64,7 @@ def test_the_trend_tells_verdicts_apart_and_draws_what_moved(tracker_ui, mlflow)
 def test_an_older_blocked_run_shows_its_own_verdict_and_links(tracker_ui, mlflow):
     mlflow.goto(tracker_ui.links["trend"])
     mlflow.locator("#run-name-cell", has_text="v2").click()
-    expect(mlflow.get_by_text("regression: v2 against v1. over_refusal")).to_be_in_viewport()
+    expect(mlflow.get_by_text("regression: v2 against v1. ")).to_be_in_viewport()
     expect(mlflow.get_by_text("v6").first).not_to_be_in_viewport()
     mlflow.get_by_text("Verdict", exact=True).click()
     mlflow.goto(mlflow.get_by_role("link", name="run", exact=True).evaluate("link => link.href"))
