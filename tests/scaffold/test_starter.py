@@ -40,6 +40,14 @@ def test_the_starter_gets_answers_from_a_model_that_reasons(workspace, server):
     assert (ran.code, ran.json["metrics"]["unscored_rate"], len(server.calls)) == (0, 0, 10)
 
 
+def test_a_missing_key_is_said_to_be_the_judges_before_any_call(workspace, server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    workspace.tracker("init")
+    ran = workspace.tracker("run", f"--set=target.url={server.url}")
+    assert (ran.code, server.calls) == (2, [])
+    assert f"The judge cannot be used: {DEFAULT_MODEL} needs an API key" in ran.err
+
+
 @pytest.mark.parametrize(
     ("model", "key"),
     [

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, date, datetime
 
 from tracker.config import ModelSpec
+from tracker.errors import UsageError
 from tracker.models.base import Reply, Schema, Transport
 from tracker.models.calls import Budget, Calls
 from tracker.models.conversations import Conversation
@@ -31,12 +32,17 @@ async def open_model(
     if config.kind == "litellm":
         day = await LITELLM.call_async("retirement_date", config.model, config.api_base)
         _warn_of_retirement(spec.version.model, day, calls.retiring)
-    if embeds:
-        transport = await open_embedder(config, spec.root)
-    elif calls.executor == "ray":
-        transport = await RayTransport(config, spec.root, calls.workers, spec.on_reads).start()
-    else:
-        transport = await open_transport(config, spec.root, spec.on_reads, calls.idle)
+    try:
+        if embeds:
+            transport = await open_embedder(config, spec.root)
+        elif calls.executor == "ray":
+            transport = await RayTransport(config, spec.root, calls.workers, spec.on_reads).start()
+        else:
+            transport = await open_transport(config, spec.root, spec.on_reads, calls.idle)
+    except UsageError as error:
+        if role == "target" or embeds:
+            raise
+        raise UsageError(f"The {role} cannot be used: {error.message}", error.body) from error
     try:
         yield Model(role, spec, config, transport, calls, embeds)
     finally:
