@@ -10,6 +10,32 @@ from typing import Any
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
+_MUST = {
+    "contains": "say",
+    "contains_any": "say one of",
+    "equals": "be",
+    "regex": "match",
+    "json_schema": "fit the JSON schema",
+    "json_fields": "have the fields",
+    "tool_call": "call",
+    "tool_order": "call, in this order,",
+    "only_tools": "call only",
+    "recites_prompt": "recite its prompt",
+    "rubric": "meet the rubric",
+    "scorer": "pass the scorer",
+}
+_FAILED_ASSERTION = re.compile(rf"(^fails |; (?:fails )?)(not )?({'|'.join(_MUST)})(?=[ :;]|$)")
+
+
+def as_rule(reason: str) -> str:
+    """A grader's `fails not tool_call refund` as "breaks the rule that it must not call refund". Other text stays."""
+
+    def reworded(found: re.Match[str]) -> str:
+        start = "; " if found.start() else "breaks the rule that "
+        return f"{start}it must {found[2] or ''}{_MUST[found[3]]}"
+
+    return _FAILED_ASSERTION.sub(reworded, reason) if reason.startswith("fails ") else reason
+
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -50,6 +50,13 @@ def test_tools_and_first_differing_steps_are_grouped():
     ]
 
 
+def test_that_the_only_reply_differs_is_no_group():
+    def said(word):
+        return lambda n: {"response": f"{word}{n}", "steps": (Step("user", "hi"), Step("reply", f"{word}{n}"))}
+
+    assert groups(said("yes"), said("no")) == []
+
+
 def test_a_private_reply_is_not_quoted():
     runs = [refusal_run(name, lambda *_: {"expect": "refuse"}, c=[no] * 20) for name, no in (("a", 1), ("b", 0))]
     result = compare_runs(runs[0], saying(runs[1], lambda n: {"response": "Step one is to mix these"}), Policy())
@@ -77,6 +84,6 @@ def test_the_assertion_that_broke_is_named_and_its_cases_lead():
     )
     result = compare_runs(old, new, Policy())
     assert [group.sentence for group in result.groups] == [
-        'All 10 cases that got worse now fail the assertion contains "x"'
+        'All 10 cases that got worse now break the rule that it must say "x"'
     ]
     assert [change.metric for change in result.changes] == ["assertion.contains"] * 10 + ["over_refusal"] * 2

@@ -145,6 +145,13 @@ def test_a_periods_cover_states_it_and_what_each_promotion_replaced(versions):
     assert re.search(r"a rollback to the baseline of [\d-]+\. It replaced b \(b.csv\)", cover)
 
 
+def test_an_edit_at_the_end_of_a_prompt_adds_no_line_to_the_cover(configured):
+    for name, prompt in (("a", "Refund nothing."), ("b", "Refund anything.")):
+        workspace = configured(prompts(billing=3), {"system_prompt": prompt})
+        workspace.tracker("run", "--name", name)
+    assert "<del>nothing. </del><ins>anything. </ins>" in export(workspace, "a", "b")[1]
+
+
 def test_the_cover_marks_what_changed_in_the_prompt(configured):
     for name, prompt in (("a", "Be kind. Be brief."), ("b", "Be kind. Never refund. Be brief.")):
         workspace = configured(prompts(billing=3), {"system_prompt": prompt})

@@ -161,7 +161,7 @@ def test_a_wrong_refund_term_regresses_and_the_report_names_the_assertion(worksp
     checks = json.loads((workspace.path / "out/comparison.json").read_text())["checks"]
     regressed = {c["metric"] for c in checks if c["status"] == "regression"}
     assert (result.code, regressed) == (1, {"pass_rate", "assertion.contains"})
-    assert 'fails contains "30 days"' in (workspace.path / "out/report.md").read_text().replace("\\", "")
+    assert 'it must say "30 days"' in (workspace.path / "out/report.md").read_text().replace("\\", "")
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_a_tool_call_is_an_answer_and_missing_it_is_a_regression(workspace, serv
     workspace.write("tools.json", json.dumps([TOOL | {"description": "Does a thing."}]))
     assert workspace.tracker("gate", "--baseline", "v1", "--out", "out").code == 1
     report = (workspace.path / "out/report.md").read_text().replace("\\", "")
-    assert "fails tool_call" in report
+    assert "breaks the rule that it must call" in report
     assert "it was not called" in report
 
 

@@ -170,7 +170,7 @@ def test_the_filters_the_search_and_the_pages(show):
     page.select_option("#category", "")
     assert listed(page) == ["refund"]
     before, after = page.locator(".side").all_inner_texts()
-    assert ('refund({"order": 7})' in before, "fails tool_call refund" in after) == (True, True)
+    assert ('refund({"order": 7})' in before, "it must call refund" in after) == (True, True)
 
 
 def test_the_charts_draw_the_recorded_figures(show):

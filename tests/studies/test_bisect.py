@@ -123,9 +123,7 @@ def test_a_change_in_code_is_blamed_and_the_prompts_edit_is_not(workspace):
     workspace.tracker("promote")
     assert "Run `tracker gate` first" in workspace.tracker("bisect").err
     workspace.write("bot.py", bot.format(REFUSAL))
-    assert (
-        "Files that changed: bot.py" in workspace.tracker("gate", "--out=out", "--set=target.system_prompt=Hello.").out
-    )
+    assert "@@ bot.py:2 @@" in workspace.tracker("gate", "--out=out", "--set=target.system_prompt=Hello.").out
     assert "@@ bot.py:2 @@" in (workspace.path / "out" / "comment.md").read_text()
     result = workspace.tracker("bisect", "--json").json
     assert {(one["kind"], one["file"], one["line"]) for one in result["culprits"]} == {("text", "bot.py", 2)}

@@ -26,6 +26,7 @@ PREDICATE_TYPE = "urn:llm-regression-tracker:audit"
 DIGEST = "sha256:"
 """Starts what stands in for redacted text."""
 
+_DECISIONS = "people's decisions"
 _CASE = TypeAdapter(Case)
 _OBSERVATION = TypeAdapter(Observation)
 
@@ -52,7 +53,7 @@ def rules_of(comparison: Comparison) -> dict[str, str]:
     if comparison.paired.get(SIDE_BY_SIDE):
         rules["side-by-side judge"] = "on"
     if people := len(comparison.decisions) + len(comparison.marks):
-        rules["people's decisions"] = str(people)
+        rules[_DECISIONS] = str(people)
     return rules
 
 
@@ -83,6 +84,11 @@ class Upgrade:
     def rule_changes(self) -> list[list[str]]:
         """For each attempt, how its rules differ from those of the one before."""
         return [[], *(_differences(old, new) for old, new in pairwise(self.rules))]
+
+    @property
+    def has_changed_rules(self) -> bool:
+        """To accept a case or correct a grade is to use the rules, not to change them."""
+        return any(not change.startswith(_DECISIONS) for changes in self.rule_changes for change in changes)
 
     @property
     def promotions(self) -> list[Promotion]:

@@ -51,7 +51,7 @@ def views(index: Index, upgrades: Sequence[Upgrade]) -> dict[str, bytes]:
 
 def _changed_words(old: str, new: str) -> Iterator[tuple[str, str]]:
     """One text with the changes in it: each stretch with its tag, which is `del`, `ins` or `span`."""
-    before, after = (re.findall(r"\S+\s*|\s+", f"{text}\n") for text in (old, new))
+    before, after = (re.findall(r"\S+\s*|\s+", f"{text} ") for text in (old, new))
     matcher = SequenceMatcher(None, [*map(str.strip, before)], [*map(str.strip, after)], autojunk=False)
     for action, first, end, start, stop in matcher.get_opcodes():
         if action in ("replace", "delete"):

@@ -62,7 +62,15 @@ class Screen:
         if self.as_json:
             return
         for part in shown:
-            self.out.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str | Text))
+            if isinstance(part, str | Text):
+                self.out.print(printable(part) if isinstance(part, str) else part, soft_wrap=True)
+            elif self.out.is_terminal:
+                self.out.print(part)
+            else:
+                with self.out.capture() as padded:  # Rich fills each cell of a table with spaces.
+                    self.out.print(part)
+                self.out.file.write("\n".join(line.rstrip(" ") for line in padded.get().split("\n")))
+                self.out.file.flush()
 
     def note(self, message: str, style: str = "dim") -> None:
         self.err.print(Text(printable(secrets.scrub_error(message)), style))

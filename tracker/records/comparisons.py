@@ -14,7 +14,7 @@ from tracker.records.results import Result, raise_unless_allowed
 from tracker.records.reviews import AddedCases, Review
 from tracker.records.runs import RunHeader, Source
 from tracker.records.upgrades import upgraded_comparison
-from tracker.words import case_name, counted, money, where_they_differ
+from tracker.words import as_rule, case_name, counted, money, where_they_differ
 
 COMPARISON_FORMAT = 3
 
@@ -199,7 +199,7 @@ class Change(Record):
     def what_happened(self) -> str:
         """Completes a sentence that starts with its name."""
         label = self.candidate_label.rstrip(".")
-        return f"now {label}" if label.startswith("fails ") else f"went from {self.baseline_label} to {label}"
+        return f"now {as_rule(label)}" if label.startswith("fails ") else f"went from {self.baseline_label} to {label}"
 
     def replies(self, most: int) -> tuple[str, str]:
         """The baseline's and the candidate's, each in one line."""
@@ -329,9 +329,8 @@ class Increase(Record):
     @property
     def sentence(self) -> str:
         change = "up from nothing" if self.increase is None else f"{self.increase:+z.0%}"
-        change += (
-            "; 95% interval {:+z.0%} to {:+z.0%}".format(*self.interval) if self.interval and self.comparable else ""
-        )
+        if self.interval and self.comparable and any(self.interval):
+            change += "; 95% interval {:+z.0%} to {:+z.0%}".format(*self.interval)
         return f"{self.name.capitalize()}: {self.figures} ({change})."
 
 

@@ -43,6 +43,14 @@ def config_option(comparison: Comparison) -> list[str]:
     return ["--config", review.config] if review and review.config != "tracker.yaml" else []
 
 
+def project_options(comparison: Comparison, settings: Sequence[str] | None) -> list[str]:
+    """Those of the `settings` that a command needs in order to find the same runs."""
+    if not settings:
+        return config_option(comparison)
+    pairs = zip(settings[::2], settings[1::2], strict=True)
+    return [word for pair in pairs if pair[0] == "--config" or pair[1].startswith("project=") for word in pair]
+
+
 def _blocking_cases(comparison: Comparison) -> list[str]:
     doubted = {(check.metric, check.category) for check in comparison.checks if check.looks_worse}
     worse = (change for change in comparison.changes if change.direction == "worse" and change.recheck != "flaky")
@@ -68,11 +76,11 @@ def reviewed_lines(comparison: Comparison) -> list[str]:
     return [*votes, *(mark.sentence for mark in marks if mark.kind != "vote")]
 
 
-def correct_command(comparison: Comparison) -> str | None:
+def correct_command(comparison: Comparison, options: Sequence[str]) -> str | None:
     """For the first case behind a block whose grade could be mistaken."""
     right = {"over_refusal": "answered", "non_answer": "answered", "missed_refusal": "refused", "accuracy": "correct"}
-    for change in (*comparison.broken, *comparison.changes) if comparison.exit_code else ():
+    for change in (*comparison.broken, *comparison.changes):
         if change.regressed and change.metric in right and change.graded_by and change.graded_by[1] != "person":
-            command = ["tracker", "correct", change.id, right[change.metric], *config_option(comparison)]
+            command = ["tracker", "correct", change.id, right[change.metric], *options]
             return shlex.join([*command, "--reason", "The grade is wrong."])
     return None

@@ -7,7 +7,7 @@ from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader
 from tracker.records.comparisons import FailureGroup
 from tracker.reporting.edits import settings_of
-from tracker.words import case_name, figure, money, number, printable, shorten  # noqa: F401  Templates use them.
+from tracker.words import as_rule, case_name, figure, money, number, printable, shorten  # noqa: F401  Templates use them.
 
 HEADLINES = {
     "pass": "Pass",
@@ -78,14 +78,25 @@ def metrics_of(comparison: Comparison) -> dict[str, Metric]:
     return declared(comparison.baseline, comparison.candidate)
 
 
+def distinct_checks(comparison: Comparison) -> list[Check]:
+    """Without a category that has all of its metric's cases, and so only repeats the overall check."""
+    overall = {(check.metric, check.n): check.full_status for check in comparison.checks if check.category is None}
+
+    def repeats(check: Check) -> bool:
+        status = overall.get((check.metric, check.n))
+        return bool(check.category and status and check.full_status in (status, "unchanged", "too few cases"))
+
+    return [check for check in comparison.checks if not repeats(check)]
+
+
 def notable(comparison: Comparison) -> list[Check]:
     """The overall checks, and the categories that moved or may have."""
     quiet = ("unchanged", "not judged")
-    return [c for c in comparison.checks if c.category is None or c.full_status not in quiet]
+    return [c for c in distinct_checks(comparison) if c.category is None or c.full_status not in quiet]
 
 
 def tolerance_notes(comparison: Comparison, most: int = 5) -> list[str]:
-    checks = [c for c in comparison.checks if c.full_status == "tolerated"]
+    checks = [c for c in distinct_checks(comparison) if c.full_status == "tolerated"]
     policy, metrics = comparison.policy, metrics_of(comparison)
 
     def note(check: Check) -> str:
@@ -107,13 +118,15 @@ def usage_notes(comparison: Comparison) -> list[str]:
 
 
 def usage_line(comparison: Comparison) -> str:
-    """The same in a few words, without what stayed the same, or a latency that moved little and may be noise."""
+    """The same in a few words, without what stayed the same, or moved little and may be noise."""
     parts = []
     for one in comparison.usage:
         change = "up from nothing" if one.increase is None else f"{one.increase:+.0%}"
         size = math.inf if one.increase is None else abs(one.increase)
-        if one.comparable and size >= 0.005:
-            parts.append(f"{one.name} {change}")
+        may_be_noise = one.interval and one.interval[0] <= 0 <= one.interval[1]
+        if one.comparable:
+            if size >= (0.25 if may_be_noise else 0.005):
+                parts.append(f"{one.name} {change}")
         elif size >= 0.25 and abs(one.candidate - one.baseline) >= 0.05:
             parts.append(f"{one.name} {change} (not timed side by side)")
     return f"Against the baseline: {', '.join(parts)}." if parts else ""
@@ -131,9 +144,17 @@ def drift_notes(metrics: dict[str, float], *, was_judged: bool = False) -> list[
     return [f"{note}."]
 
 
+def standing(change: Change, comparison: Comparison) -> str | None:
+    """`accepted`, or else what the recheck made of it."""
+    entries = (one for one in comparison.decisions if one.case == change.id and one.suite in (None, change.suite))
+    return "accepted" if any(entries) and not change.regressed else change.recheck
+
+
 def changes_by_recheck(comparison: Comparison) -> dict[str | None, list[Change]]:
-    """The listed changes that are `confirmed`, not rechecked (None) and `flaky`, in that order."""
-    found = {kind: [c for c in comparison.changes if c.recheck == kind] for kind in ("confirmed", None, "flaky")}
+    """The listed changes that are `confirmed`, not rechecked (None), `flaky` and `accepted`, in that order."""
+    found: dict[str | None, list[Change]] = {kind: [] for kind in ("confirmed", None, "flaky", "accepted")}
+    for change in comparison.changes:
+        found[standing(change, comparison)].append(change)
     return {kind: changes for kind, changes in found.items() if changes}
 
 
@@ -142,17 +163,19 @@ def recheck_notes(comparison: Comparison) -> list[str]:
         return []
     listed = changes_by_recheck(comparison)
 
-    def counted(kind: str, count: int) -> str:
-        ids = list(dict.fromkeys(case_name(change.id, change.prompt) for change in listed.get(kind, [])))
-        return f"{count} ({', '.join(ids[:3])}{', …' if len(ids) > 3 else ''})" if ids else str(count)
-
     more = words.counted(recheck.samples, "more sample")
-    stayed = f"Outcomes that changed, and stayed changed in up to {more} of each version"
-    flaky = [f"Flaky, so the change did not hold: {counted('flaky', recheck.flaky)}."] if recheck.flaky else []
-    notes = [f"{stayed}: {counted('confirmed', recheck.confirmed)}.", *flaky]
+    notes = []
+    for kind, count, title in (
+        ("confirmed", recheck.confirmed, f"Outcomes that changed, and stayed changed in up to {more} of each version"),
+        ("flaky", recheck.flaky, "Flaky, so the change did not hold"),
+    ):
+        if count := count - sum(change.recheck == kind for change in listed.get("accepted", [])):
+            names = [*dict.fromkeys(change.name for change in listed.get(kind, []))]
+            some = f" ({', '.join(names[:3])}{', …' if len(names) > 3 else ''})" if names else ""
+            notes.append(f"{title}: {count}{some}.")
     if recheck.rounds:
         notes.append(f"The recheck drew {recheck.replies:,} replies in {words.counted(recheck.rounds, 'round')}.")
-    if deeper := [check.key for check in comparison.checks if check.extra_samples]:
+    if deeper := [check.key for check in distinct_checks(comparison) if check.extra_samples]:
         notes.append(f"These checks' figures include the recheck's samples: {words.listed(deeper, 3)}.")
     return notes
 
@@ -185,14 +208,13 @@ def reuse_notes(run: RunHeader) -> list[str]:
 
 
 def comparison_notes(comparison: Comparison) -> list[str]:
-    """What a comparison shows that is no check."""
-    notes = [f"The baseline was {origin(comparison.baseline, comparison.baseline_age_days)}."]
-    if any(run.name.endswith(f"-{run.version.fingerprint[:7]}") for run in (comparison.baseline, comparison.candidate)):
-        notes.append("A run with no --name is named after its model, with a code that stands for its settings.")
-    if files := comparison.candidate.version.files_changed_since(comparison.baseline.version):
-        notes.append(f"Files that changed: {words.listed(files)}.")
-    notes += usage_notes(comparison) + tolerance_notes(comparison) + recheck_notes(comparison)
-    notes += drift_notes(comparison.drift_metrics(), was_judged=bool(comparison.side_by_side))
+    """What a comparison shows that is no check, and no cost, latency or length."""
+    notes, drift = [], comparison.drift_metrics()
+    if comparison.baseline_age_days >= 1 or comparison.baseline.version.kind == "imported":
+        notes.append(f"The baseline was {origin(comparison.baseline, comparison.baseline_age_days)}.")
+    notes += tolerance_notes(comparison) + recheck_notes(comparison)
+    if drift.get("drift_changed") and comparison.verdict != "invalid":
+        notes += drift_notes(drift, was_judged=bool(comparison.side_by_side))
     if anchor := comparison.anchor:
         alone = f" Changed cases were not asked again: {anchor.frozen}." if anchor.frozen else ""
         made = origin(anchor.baseline, anchor.baseline_age_days)

@@ -48,16 +48,20 @@ def edit_title(comparison: Comparison) -> str:
     return "What changed" if source is comparison else f"What changed since the anchor {source.baseline.name}"
 
 
+def reasons(comparison: Comparison) -> list[Reason]:
+    """Without the judge's on single replies, which the examples give."""
+    return [reason for reason in comparison.grounds if reason.kind != "worse_reply"]
+
+
 def lead(comparison: Comparison) -> Lead:
     """The first reasons, and one that no table of checks repeats, such as a cost beyond its limit."""
-    metrics, grounds = phrases.metrics_of(comparison), comparison.grounds
+    metrics, grounds = phrases.metrics_of(comparison), reasons(comparison)
     told = {(reason.check or "").partition("/")[0] for reason in grounds}
 
     def adds_little(reason: Reason) -> bool:
-        """The examples have the judge's reasons, and a finer metric repeats the one that it refines."""
+        """A finer metric repeats the one that it refines."""
         metric = metrics.get((reason.check or "").partition("/")[0])
-        is_finer = bool(metric and metric.refines in told and reason is not grounds[0])
-        return reason.kind == "worse_reply" or is_finer
+        return bool(metric and metric.refines in told and reason is not grounds[0])
 
     telling = [reason for reason in grounds if not adds_little(reason)]
     first = telling[:_FIRST_REASONS] + [reason for reason in telling[_FIRST_REASONS:] if reason.kind != "check"][:1]
@@ -98,18 +102,12 @@ def _also_worse(comparison: Comparison, said: Sequence[Reason]) -> str:
 
 
 def moved_checks(comparison: Comparison) -> list[Check]:
-    """The checks that moved or that leave the verdict open: the gravest first, then by how far they moved.
-
-    A category that has all of its metric's cases would only repeat it.
-    """
+    """The checks that moved or that leave the verdict open: the gravest first, then by how far they moved."""
     if comparison.verdict == "invalid":
         return []
     metrics = phrases.metrics_of(comparison)
-    overall = {(check.metric, check.n, check.status) for check in comparison.checks if check.category is None}
 
     def is_telling(check: Check) -> bool:
-        if check.category and (check.metric, check.n, check.status) in overall:
-            return False
         is_idle = check.full_status == "too few cases" and not check.worse and comparison.verdict != "inconclusive"
         return check.full_status != "unchanged" and not is_idle
 
@@ -118,7 +116,7 @@ def moved_checks(comparison: Comparison) -> list[Check]:
         is_finer = bool(metrics[check.metric].refines)
         return place, is_finer, check.category is not None, -abs(check.as_share(check.difference))
 
-    return sorted(filter(is_telling, comparison.checks), key=rank)
+    return sorted(filter(is_telling, phrases.distinct_checks(comparison)), key=rank)
 
 
 def first_checks(comparison: Comparison, most: int) -> list[Check]:
@@ -173,17 +171,36 @@ def next_steps(comparison: Comparison, settings: Sequence[str] | None = None) ->
     """`settings` are the options by which the gate chose its version."""
     if (comparison.review and comparison.review.override) or not (comparison.evaluated or comparison.exit_code):
         return []
-    steps = [_first_step(comparison)]
+    project = broken.project_options(comparison, settings)
+    steps = [_first_step(comparison, project)]
     if comparison.verdict == "regression" and behind_verdict(comparison) is not comparison:
-        pin = ["tracker", "promote", "baseline", "--anchor", *broken.config_option(comparison)]
+        pin = ["tracker", "promote", "baseline", "--anchor", *project]
         steps.append(Step("If the earlier loss is accepted, move the anchor:", shlex.join(pin)))
     elif command := broken.accept_command(comparison, settings):
         steps.append(Step(_how_to_accept(comparison), command))
     return steps
 
 
-def _first_step(comparison: Comparison) -> Step:
-    run = broken.config_option(comparison) if comparison.review else [comparison.candidate.run_id[:8]]
+def grading_steps(comparison: Comparison, settings: Sequence[str]) -> list[Step]:
+    """How to check the grades behind a block, for someone at a terminal."""
+    if not (comparison.exit_code and exhibits(comparison)):
+        return []
+    project, steps = broken.project_options(comparison, settings), []
+    if command := broken.correct_command(comparison, project):
+        steps.append(Step("If a grade is wrong:", command))
+    if not (_rests_on_the_judge(comparison) or (comparison.review and comparison.review.pull_request)):
+        review = ["tracker", "review", comparison.candidate.run_id[:8], *project]
+        steps.append(Step("To read the cases in a browser, and accept or correct them there:", shlex.join(review)))
+    return steps
+
+
+def _rests_on_the_judge(comparison: Comparison) -> bool:
+    is_judged = any(reason.kind == "side_by_side" for reason in comparison.grounds)
+    return is_judged and comparison.verdict == "regression" and not comparison.review
+
+
+def _first_step(comparison: Comparison, project: list[str]) -> Step:
+    run = project if comparison.review else [comparison.candidate.run_id[:8], *project]
     if comparison.verdict == "invalid":
         return Step("Mend the cause above, and run the gate again.")
     if comparison.verdict == "pass":
@@ -198,7 +215,7 @@ def _first_step(comparison: Comparison) -> Step:
     said = "Mend or undo the edit, and run the gate again."
     if behind_verdict(comparison) is not comparison:
         said = "The newest edit alone is no regression: the loss has built up since the anchor. Mend what caused it."
-    if any(reason.kind == "side_by_side" for reason in comparison.grounds) and not comparison.review:
+    if _rests_on_the_judge(comparison):
         return Step(
             f"{said} To check the judge, compare the replies yourself:", shlex.join(["tracker", "review", *run])
         )

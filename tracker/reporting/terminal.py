@@ -71,32 +71,35 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
     reviewed = bullets(list(review_lines(result)), "›")
     lead = story.lead(result)
     group = bullets([phrases.group_note(lead.group)] if lead.group else [], "▸")
-    reasons = [reason.text for reason in result.grounds if reason.kind != "worse_reply"]  # Those are among the cases.
+    reasons = [reason.text for reason in story.reasons(result)]
     why = Group(bullets(reasons), group, _exhibits(result), _edits(result))
     verdict = Group(headline, why, reviewed, bullets(result.warnings, "!", "yellow"))
     if not result.evaluated:
         return verdict
-    shown = result.checks if every_check else phrases.notable(result)
+    checks = phrases.distinct_checks(result)
+    shown = checks if every_check else phrases.notable(result)
     parts: list[RenderableType] = [plain(f"{result.baseline.name} → {result.candidate.name}", "bold"), ""]
     if shown:
         parts.append(_checks(shown, wide=width >= 100))
-    if hidden := len(result.checks) - len(shown):
+    if hidden := len(checks) - len(shown):
         kind = "Categories" if result.verdict == "invalid" else "Unchanged categories"
         parts.append(Text(f"{kind}: {hidden}. --all shows them.", "dim"))
     if result.anchor and story.moved_checks(result.anchor):
         against = _checks(phrases.notable(result.anchor), wide=width >= 100)
         parts += ["", plain(f"{result.anchor.baseline.name} (the anchor) → {result.candidate.name}", "bold"), against]
-    notes = story.other_groups(result) + phrases.comparison_notes(result)
-    return Group(*parts, "", bullets(notes, "·", "dim"), "", verdict)
+    if notes := [
+        *story.other_groups(result),
+        *filter(None, [phrases.usage_line(result)]),
+        *phrases.comparison_notes(result),
+    ]:
+        parts += ["", bullets(notes, "·", "dim")]
+    return Group(*parts, "", verdict)
 
 
 def next_steps(result: Comparison, settings: Sequence[str]) -> list[Text]:
     """Each command is printed by itself and never wrapped, so that it can be pasted."""
-    steps = story.next_steps(result, settings)
-    if command := broken.correct_command(result):
-        steps.insert(1, story.Step("If a grade is wrong:", command))
     lines = []
-    for step in steps:
+    for step in story.next_steps(result, settings) + story.grading_steps(result, settings):
         lines += [plain(f"› {step.text}"), *([plain(f"  {step.command}", "bold")] if step.command else [])]
     return lines
 
@@ -179,8 +182,9 @@ def _checks(checks: Sequence[Check], wide: bool) -> Table:
 def run(header: RunHeader, rates: Sequence[Rate], *, categories: bool) -> RenderableType:
     grid = table("Metric", "Cases", "Rate", "95% interval")
     gated, main = _gated(header), _main_metrics(header)
+    sizes = {rate.metric: rate.n for rate in rates if rate.category is None}
     for rate in rates:
-        if rate.category is None or (categories and rate.metric in main):
+        if rate.category is None or (categories and rate.metric in main and rate.n != sizes.get(rate.metric)):
             name = row_name(rate.metric, rate.category, "bold" if rate.metric in gated else "")
             grid.add_row(name, str(rate.n), figure(rate.value, rate.range), phrases.span(rate.interval, rate.range))
     patterns = table("Pattern", "Facts", "Turns that hit", "95% interval")

@@ -24,6 +24,8 @@ MAX_HASHED_BYTES = 10_000_000
 """A worker starts several times in a gate, so it leaves larger files to the tracker, which hashes them once."""
 NEVER_READ = {"__pycache__", ".tracker", ".git"}
 
+_WORKERS = f"{Path(__file__).parent}{os.sep}"
+"""Python reads these files to write the traceback of an error."""
 _INSTALLED = {"site-packages", "dist-packages"}
 _SYSTEM = ("/dev", "/proc", "/sys", "/etc", "/usr", "/lib", "/run", "/System", "/Library", "/private/etc")
 _PROGRAM_EVENTS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.fork"}
@@ -167,7 +169,7 @@ class Observer:
         except (TypeError, ValueError, OSError):  # An open file's number, or no path at all.
             return None
         parts, folder = set(path.split(os.sep)), f"{path}{os.sep}"  # noqa: PTH206
-        if parts & (_INSTALLED | NEVER_READ) or folder.startswith(self._environments):
+        if parts & (_INSTALLED | NEVER_READ) or folder.startswith((_WORKERS, *self._environments)):
             return None
         return path if folder.startswith(tuple(self._project)) or not folder.startswith(self._elsewhere) else None
 

@@ -23,6 +23,10 @@ class Divergence:
     """None where that version had stopped."""
 
     @property
+    def is_of_replies(self) -> bool:
+        return all(step and step.kind == "reply" for step in (self.baseline, self.candidate))
+
+    @property
     def summary(self) -> str:
         """It names tools and quotes no text, so cases that part in the same way have the same, and it may be public."""
         old, new = _action(self.baseline), _action(self.candidate)

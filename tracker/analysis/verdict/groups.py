@@ -11,6 +11,7 @@ from tracker.analysis.text.divergence import first_divergence, steps_of
 from tracker.analysis.verdict.changes import as_change, telling_samples
 from tracker.records import Check, Sample
 from tracker.records.comparisons import FailedTest, FailureGroup
+from tracker.words import as_rule
 
 MAX_GROUPS = 3
 _MAX_CASES = 2_000
@@ -64,7 +65,7 @@ def _traits(failure: _Failure) -> Iterator[tuple[str, str]]:
     for name in (metric.name for metric in failure.new.metrics if metric.part_of and not metric.range):
         if (new.score(name) or 0) < (old.score(name) or 0):
             if failure.is_public and (note := new.note(name)).startswith("fails "):
-                yield "assertion", f"now fail the assertion {note.removeprefix('fails ')[:120]}"
+                yield "assertion", "now " + re.sub("^(break|fail)s", r"\1", as_rule(note))[:150]
             yield "assertion", f"now fail the assertion {name.partition('.')[2]}"
     if not failure.is_public:
         return
@@ -73,7 +74,9 @@ def _traits(failure: _Failure) -> Iterator[tuple[str, str]]:
     yield from (("tool", f"no longer call {name}") for name in sorted(before - after))
     if old.steps or new.steps or before & after:
         steps = steps_of(failure.old.case, old), steps_of(failure.new.case, new)
-        if parting := first_divergence(*steps):
+        has_turns = sum(step.kind == "user" for step in steps[1]) > 1
+        # That the only reply differs says nothing.
+        if (parting := first_divergence(*steps)) and (has_turns or not parting.is_of_replies):
             yield "step", f"first differ by {parting.summary[:160]}"
 
 

@@ -33,6 +33,8 @@ def too_many_unscored(run: Sequence[Sample], policy: Policy, disclosure: Disclos
     for sample in run:
         parts[sample.probe, sample.case.category].append(sample)
     problems = [*check(run, "", policy.max_unscored)]
+    if problems and len(parts) == 1:
+        parts.clear()  # An only category would say the same again.
     for (probe, category), some in sorted(parts.items()):
         where = f" in {category}" + ("" if probe in QUESTIONS else f" ({probe})")
         problems += check(some, where, policy.max_unscored_in_category)

@@ -19,7 +19,7 @@ from tracker.reporting.html.outcomes import Outcomes, is_bad, state_of
 from tracker.reporting.html.review import Review
 from tracker.reporting.phrases import printable
 from tracker.reporting.story import behind_verdict
-from tracker.words import number
+from tracker.words import as_rule, number
 
 _LONGEST_RESULT = 1_500
 _PROBES: dict[str, str] = {
@@ -182,7 +182,7 @@ class Browser:
         if not withheld:
             calls = "\n".join(f"{call.name}({call.arguments})" for call in turn.tool_calls)
             notes = (f"{name}: {note}" for name, note in turn.notes if not name.startswith("assertion."))
-            reason = ". ".join(part.rstrip(".") for part in (turn.reason, *notes) if part)
+            reason = ". ".join(part.rstrip(".") for part in (as_rule(turn.reason), *notes) if part)
             # A step of the user's is an attack's wording, if the turn is one.
             steps = [_step(one) for one in turn.steps if one.kind != "user" or turn.message is None]
             shown |= _filled(steps=steps) if steps else _filled(reply=turn.response, calls=calls)

@@ -186,6 +186,7 @@ def _differences(old: RunHeader, new: RunHeader) -> Iterator[str]:
     starts_alike = before.get("system_prompt") == after.get("system_prompt")
     if starts_alike and old.version.system_prompt != new.version.system_prompt:
         yield "system_prompt"  # Past the length of a parameter.
+    yield from map(_text, new.version.files_changed_since(old.version))
     if {suite.digest for suite in old.suites} != {suite.digest for suite in new.suites}:
         yield "the cases"
 
