@@ -34,5 +34,10 @@ def test_the_readme_lists_every_page():
     assert listed == {page.name for page in ROOT.glob("docs/*.md")}
 
 
+@pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+def test_prose_is_wrapped_at_120_columns(page):
+    assert [line for line in prose(page).splitlines() if len(line) > 120 and not line.startswith("|")] == []
+
+
 def test_the_manual_is_under_125_kb():
     assert sum(page.stat().st_size for page in ROOT.glob("docs/*.md")) < 125_000

@@ -25,7 +25,7 @@ ON_THE_COVER = {
     "worse": "regression",
     "better": "improvement",
     "worse, but tolerated": "tolerated",
-    "looks worse, and was not settled": "suspicious",
+    "looks worse, and was not settled": "looks worse",
     "worse at first, but not when asked again": "unconfirmed",
     "moved, but not counted as better": "not counted",
     "too few cases to tell": "too few cases",

@@ -113,6 +113,12 @@ def test_a_category_with_a_status_of_its_own_is_shown():
     assert phrases.distinct_checks(changed(comparison, checks=both)) == [*both]
 
 
+def test_an_unsettled_check_says_that_it_looks_worse():
+    new = refusal_run("v2", a=[1] * 3 + [0] * 17)
+    check = compare_runs(refusal_run("v1", a=[0] * 20), new, Policy()).checks[0]
+    assert (check.full_status, check.status_in_words) == ("suspicious", "looks worse")
+
+
 def test_the_judges_reasons_are_left_to_the_examples():
     comparison = compared("regression")
     grounds = (*comparison.grounds, Reason(kind="worse_reply", text="billing-0 is now wrong."))

@@ -29,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit codes: 0 pass or inconclusive, 1 regression, 2 usage, 3 invalid, 4 inconclusive and set to block, "
+    epilog="Exit codes: 0 pass or inconclusive, 1 regression, 2 usage, 3 invalid, 4 inconclusive and looks worse, "
     "130 interrupted.",
 )
 

@@ -132,7 +132,7 @@ class Check(Contrast):
 
     @property
     def status_in_words(self) -> str:
-        return f"{self.broken} broke" if self.full_status == "broken" else self.full_status
+        return {"broken": f"{self.broken} broke", "suspicious": "looks worse"}.get(self.full_status, self.full_status)
 
     @property
     def looks_worse(self) -> bool:
