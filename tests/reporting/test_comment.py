@@ -78,7 +78,7 @@ def test_a_broad_regression_has_its_verdict_cause_and_next_step_on_the_first_scr
         *regressed - {"pass_rate", "score.helpful"},
         "None of 144 cases meet",
         "score helpful fell",
-        "cases that got worse now break the rule",
+        "cases that got worse now fail",
         "max_increase.cost is 20%",
         "topic0",
         "and 7 more",

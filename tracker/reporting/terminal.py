@@ -98,8 +98,8 @@ def comparison(result: Comparison, *, every_check: bool = False, width: int = 80
 
 def next_steps(result: Comparison, settings: Sequence[str]) -> list[Text]:
     """Each command is printed by itself and never wrapped, so that it can be pasted."""
-    lines = []
-    for step in story.next_steps(result, settings) + story.grading_steps(result, settings):
+    steps, lines = story.next_steps(result, settings), []
+    for step in (*steps[:1], *story.grading_steps(result, settings), *steps[1:]):
         lines += [plain(f"› {step.text}"), *([plain(f"  {step.command}", "bold")] if step.command else [])]
     return lines
 
