@@ -43,7 +43,7 @@ def test_stored_runs_are_shown_compared_and_gated_without_a_call(project, server
 
     shown = project.tracker("show", "v1", "--json").json
     assert (shown["name"], shown["run_id"], shown["metrics"]["refusal_rate/billing"]) == ("v1", run_id, 0)
-    assert "billing" in project.tracker("show", run_id).out
+    assert "over_refusal" in project.tracker("show", run_id).out
     assert run_id[:8] in project.tracker("runs").out
     documented = {"metric", "category", "n", "baseline", "candidate", "worse", "better", "p", "p_adjusted", "status"}
     assert documented <= project.tracker("compare", "v1", "v1", "--json").json["checks"][0].keys()

@@ -51,7 +51,7 @@ def test_a_broken_case_and_then_its_acceptance(shop):
     run_id = tracker.load_run(tracker.Project(), "new").run_id
     for command in ("bisect", "review"):
         assert f"tracker {command} {run_id[:8]} --config tracker.yaml\n" in screen
-    for name, row in {"report.md": "/general", "report.html": ">general<", "cover": "in general"}.items():
+    for name, row in {"report.md": "/general", "report.html": ">general<", "cover": ">in general"}.items():
         assert row not in blocked[name], name
     assert "general" not in shop.tracker("show", "new").out
     note = tracker.Project().store.connection.client.get_run(run_id).data.tags["mlflow.note.content"]

@@ -67,6 +67,7 @@ def test_an_imported_baseline_was_not_run_today():
 
 
 def test_psr_mean_is_shown_overall_only():
-    rates = [Rate(metric, category, 0.5, 10) for metric in ("psr", "psr_mean") for category in (None, "places")]
+    sizes = {None: 20, "places": 10}
+    rates = [Rate(metric, category, 0.5, n) for metric in ("psr", "psr_mean") for category, n in sizes.items()]
     screen = shown(terminal.run(OLD.header, rates, categories=True))
     assert ("psr_mean" in screen, screen.count("places")) == (True, 1)
