@@ -70,7 +70,7 @@ def test_a_later_policy_hides_neither_the_promotion_nor_the_verdict_that_it_went
         "regression",
     )
     assert "risk-team promoted it on" in cover and "whose verdict was regression" in cover
-    assert cover.count("<b>worse, but tolerated</b>") == 2 and "by an amount that the rules tolerate" in cover
+    assert cover.count("<b>worse, but tolerated</b>") == 1 and "by an amount that the rules tolerate" in cover
 
 
 @pytest.mark.parametrize(("name", "for_good"), [("b", False), ("b", True), ("a", True)])
