@@ -13,7 +13,7 @@ from tracker.analysis.stats.intervals import Rate
 from tracker.metrics import SCORE, declared
 from tracker.records import Check, Comparison, RunHeader, RunSummary
 from tracker.records.commands.ranking import Ranking
-from tracker.reporting import broken, comment, phrases, story
+from tracker.reporting import comment, phrases, story
 from tracker.reporting import successors as choosing
 from tracker.reporting.edits import Edits
 from tracker.reporting.phrases import figure, percent
