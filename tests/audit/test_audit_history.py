@@ -70,7 +70,7 @@ def test_a_later_policy_hides_neither_the_promotion_nor_the_verdict_that_it_went
         "regression",
     )
     assert "risk-team promoted it on" in cover and "whose verdict was regression" in cover
-    assert cover.count("<b>worse, but tolerated</b>") == 2 and "by an amount that the rules tolerate" in cover
+    assert cover.count("<b>worse, but tolerated</b>") == 1 and "by an amount that the rules tolerate" in cover
 
 
 @pytest.mark.parametrize(("name", "for_good"), [("b", False), ("b", True), ("a", True)])
@@ -143,6 +143,13 @@ def test_a_periods_cover_states_it_and_what_each_promotion_replaced(versions):
     assert "every promotion from 2020-01-01 through 2999-03-31" in cover
     assert "It replaced a (a.csv)." in cover
     assert re.search(r"a rollback to the baseline of [\d-]+\. It replaced b \(b.csv\)", cover)
+
+
+def test_an_edit_at_the_end_of_a_prompt_adds_no_line_to_the_cover(configured):
+    for name, prompt in (("a", "Refund nothing."), ("b", "Refund anything.")):
+        workspace = configured(prompts(billing=3), {"system_prompt": prompt})
+        workspace.tracker("run", "--name", name)
+    assert "<del>nothing. </del><ins>anything. </ins>" in export(workspace, "a", "b")[1]
 
 
 def test_the_cover_marks_what_changed_in_the_prompt(configured):
