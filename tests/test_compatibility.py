@@ -15,16 +15,17 @@ from tracker.analysis.monitor.outcomes import WatchedOutcomes
 from tracker.analysis.summary import run_metrics
 from tracker.analysis.verdict.decide import decide
 from tracker.config import ModelConfig, ModelSpec
+from tracker.gating.decisions import read_decisions
 from tracker.models import Replies
 from tracker.records import digest
 from tracker.records.commands.audits import Promotion
 from tracker.runner.setup import Setup
 from tracker.store import layout
 
-FORMAT_1, FORMAT_2 = (Path(__file__).parent / "fixtures" / f"format-{number}" for number in (1, 2))
+FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).parent / "fixtures" / f"format-{number}" for number in (1, 2, 3))
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3], ids=lambda folder: folder.name)
 def test_a_bundle_verifies(folder):
     result = tracker.verify_audit(folder / "bundle.zip", folder / "key.pub")
     assert (result.signature, [one.verdict for one in result.comparisons]) == ("verified", ["regression"])
@@ -106,6 +107,28 @@ def test_a_project_of_format_2_opens_whole(tmp_path, monkeypatch):
     assert len(tracker.merge(project).observations) == 16
     assert tracker.run(project).usage["target"].calls == 0
     assert not Path("called").exists()
+
+
+def test_a_project_of_format_3_opens_whole(tmp_path, monkeypatch):
+    """Runs v1 and v2 of an agent, with a broken test, judged pairs, an acceptance, a correction, a cache and shards."""
+    shutil.unpack_archive(FORMAT_3 / "project.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    project = tracker.Project()
+    v2 = tracker.load_run(project, "v2")
+    assert (v2.format, list(v2.version.footprint.files)) == (3, ["bot.py"])
+    assert run_metrics(v2) == pytest.approx(v2.metrics)
+
+    stored = max(project.store.comparisons.of(v2.run_id), key=lambda one: one.created)
+    again = decide(project.store.evidence_of(stored), stored.policy, stored.created, METHODS[stored.method])
+    assert (again.checks, again.broken, again.side_by_side) == (stored.checks, stored.broken, stored.side_by_side)
+    assert (len(again.broken), again.side_by_side.faults) == (1, {"wrong": 6})
+    assert [entry.kind for entry in read_decisions(tmp_path)] == ["accept", "correct"]
+    assert len(tracker.merge(project).observations) == 12
+
+    with closing(sqlite3.connect(".tracker/replies.db")) as database:
+        keys = database.execute("SELECT key FROM replies WHERE scope = ''").fetchall()
+    with closing(Replies(Path(".tracker"), cache_days=1e6)) as replies:
+        assert "You can return order 7 within 90 days." in {replies.get("", key).text for (key,) in keys}
 
 
 @pytest.mark.parametrize(
