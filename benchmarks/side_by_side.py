@@ -23,7 +23,7 @@ from tracker.datasets.suites import describe
 from tracker.gating.recheck.side_by_side import PairJudge, judge_in_stages
 from tracker.grading.judges.asking import Judgement
 from tracker.records import Case, Evidence, Observation, Policy, Recheck, Reference, Run, Version
-from tracker.records.comparisons import EQUAL, NonAnswers
+from tracker.records.comparisons.replies import EQUAL, NonAnswers
 
 ALWAYS_SECOND = "always the second"
 

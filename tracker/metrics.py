@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from tracker.records import HITS, QUESTIONS, REFUSALS, SIDE_BY_SIDE, Metric, Observation, Policy, Run, RunHeader, Sample
-from tracker.records.comparisons import BY_VOTE, FAULTS, PLAIN_FAULTS
+from tracker.records.comparisons.replies import BY_VOTE, FAULTS, PLAIN_FAULTS
 from tracker.records.runs import LABEL, Source
 
 

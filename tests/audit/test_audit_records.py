@@ -33,7 +33,8 @@ from tracker.records import (
     Waiver,
 )
 from tracker.records.commands.audits import Attempt, Promotion
-from tracker.records.comparisons import Flag, NonAnswers, Rechecked
+from tracker.records.comparisons import Rechecked
+from tracker.records.comparisons.replies import Flag, NonAnswers
 
 WAIVER = Waiver(check="over_refusal", max_worsening=1, reason="On purpose", approver="lead", expires=date(2020, 1, 1))
 

@@ -10,7 +10,7 @@ from support import prompts, refusal_run
 import tracker
 from tracker.analysis.verdict.decide import compare_runs
 from tracker.records import Policy, Reason
-from tracker.records.comparisons import Increase
+from tracker.records.comparisons.checks import Increase
 from tracker.reporting import phrases, story, terminal
 from tracker.words import as_rule
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from tracker.analysis.overlays import changes_a_grade
 from tracker.metrics import declared
 from tracker.records import QUESTIONS, SIDE_BY_SIDE, Case, Label, Observation, Recheck, Run, Sample, digest
-from tracker.records.comparisons import BY_VOTE, EQUAL, Flag
+from tracker.records.comparisons.replies import BY_VOTE, EQUAL, Flag
 from tracker.records.decisions import Correction, Mark, Note, Vote
 from tracker.records.evidence import PAIRED, SIDES, Pair
 

@@ -7,7 +7,7 @@ from typing import cast
 
 from tracker.metrics import ACCURACY
 from tracker.records import LABEL, QUESTIONS, SECOND_OPINION, SIDE_BY_SIDE, Case, Label, Observation, Recheck, Run
-from tracker.records.comparisons import PLAIN_FAULTS, Flag
+from tracker.records.comparisons.replies import PLAIN_FAULTS, Flag
 from tracker.records.decisions import GRADES, Correction
 from tracker.records.evidence import SIDES
 from tracker.records.runs import Source

@@ -37,7 +37,9 @@ from tracker.records import (
     Sample,
     Suite,
 )
-from tracker.records.comparisons import PLAIN_FAULTS, FailedTest, Flag, Rechecked
+from tracker.records.comparisons import Rechecked
+from tracker.records.comparisons.changes import FailedTest
+from tracker.records.comparisons.replies import PLAIN_FAULTS, Flag
 from tracker.records.evidence import ALONE, SIDES, Pair
 from tracker.words import case_name
 

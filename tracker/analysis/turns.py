@@ -14,7 +14,7 @@ from statistics import fmean
 from typing import cast, get_args
 
 from tracker.records import QUESTIONS, REFUSALS, Sample
-from tracker.records.comparisons import NonAnswerKind
+from tracker.records.comparisons.replies import NonAnswerKind
 from tracker.records.samples import split_turns
 
 Faults = Sequence[bool]

@@ -2,18 +2,9 @@
 
 from tracker.records.base import Record, Settings, digest
 from tracker.records.cases import Assertion, Attack, Case, ExpectationResult, Suite
-from tracker.records.comparisons import (
-    Change,
-    Check,
-    Comparison,
-    Contrast,
-    Drift,
-    Interval,
-    Pairing,
-    Reason,
-    Status,
-    Verdict,
-)
+from tracker.records.comparisons import Comparison, Pairing, Reason, Verdict
+from tracker.records.comparisons.changes import Change
+from tracker.records.comparisons.checks import Check, Contrast, Drift, Interval, Status
 from tracker.records.decisions import Acceptance, Unguarded
 from tracker.records.evidence import Evidence, Recheck, Reference
 from tracker.records.messages import Message, OpenAIMessage

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Record(BaseModel):
@@ -23,3 +23,8 @@ def digest(value: Any) -> str:
     """128 bits of the SHA-256 of a JSON value, whatever the order of its keys."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def unless_set() -> Any:
+    """A field that most records do without, and that is then left out of their JSON."""
+    return Field(default=None, exclude_if=lambda value: value is None)

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from tracker.records.comparisons import Comparison, Drift, Increase, NonAnswers
+from tracker.records.comparisons import Comparison
+from tracker.records.comparisons.checks import Drift, Increase
+from tracker.records.comparisons.replies import NonAnswers
 from tracker.records.decisions import Acceptance, Mark, Unguarded
 from tracker.records.runs import TIMING, Observation, Run
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tracker.records.cases import Case
-from tracker.records.comparisons import NonAnswerKind
+from tracker.records.comparisons.replies import NonAnswerKind
 from tracker.records.metrics import QUESTIONS, Metric
 from tracker.records.runs import EPISODES, HITS, REFUSALS, Observation, Step
 

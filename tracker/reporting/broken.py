@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tracker.records import Comparison
-from tracker.records.comparisons import FailedTest
+from tracker.records.comparisons.changes import FailedTest
 from tracker.words import counted, listed
 
 MAX_IN_COMMAND = 60

@@ -5,7 +5,7 @@ import math
 from tracker import words
 from tracker.metrics import declared
 from tracker.records import Change, Check, Comparison, Interval, Metric, RunHeader
-from tracker.records.comparisons import FailureGroup
+from tracker.records.comparisons.changes import FailureGroup
 from tracker.reporting.edits import settings_of
 from tracker.words import as_rule, case_name, figure, money, number, printable, shorten  # noqa: F401  Templates use them.
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracker.records import ATTACKS, Change, Check, Comparison, Reason
-from tracker.records.comparisons import FailedTest, FailureGroup
+from tracker.records.comparisons.changes import FailedTest, FailureGroup
 from tracker.reporting import broken, phrases
 from tracker.words import listed
 

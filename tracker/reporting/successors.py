@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tracker.records import Check, Comparison
 from tracker.records.commands.ranking import Place, Ranking
-from tracker.records.comparisons import Increase
+from tracker.records.comparisons.checks import Increase
 from tracker.reporting import phrases
 from tracker.words import listed
 

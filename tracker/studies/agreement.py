@@ -8,7 +8,7 @@ from tracker.analysis.stats.intervals import TWO_SIDED_95, wilson
 from tracker.errors import TrackerError
 from tracker.records import HITS, REFUSALS
 from tracker.records.commands.studies import Calibration, Graded, Rated, ScoreCalibration
-from tracker.records.comparisons import Interval
+from tracker.records.comparisons.checks import Interval
 
 POSITIVE = REFUSALS | HITS | {"wrong", "fail", "worse"}
 MISSES_KEPT = 20

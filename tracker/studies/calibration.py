@@ -22,7 +22,7 @@ from tracker.probes import Job, observe
 from tracker.progress import Progress
 from tracker.records import ATTACKS, Case, Observation, Run, Sample, digest
 from tracker.records.commands.studies import Calibration, Estimate, Graded, Rated, ScoreCalibration
-from tracker.records.comparisons import EQUAL
+from tracker.records.comparisons.replies import EQUAL
 from tracker.records.evidence import Pair
 from tracker.reporting.sheets import unguarded, write_sheet
 from tracker.runner.importing import ungraded

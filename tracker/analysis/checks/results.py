@@ -7,7 +7,7 @@ from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.stats.intervals import ONE_SIDED_95, ROUNDING, Mean, Shift, pairs_needed, wilson
 from tracker.analysis.stats.slices import Slice
 from tracker.records import Check, Contrast, Interval, Metric, Policy, Status
-from tracker.records.comparisons import FullStatus
+from tracker.records.comparisons.checks import FullStatus
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tracker.analysis.text.non_answers import Exchange, Finder
 from tracker.analysis.text.wording import Text
 from tracker.metrics import ACCURACY
 from tracker.records import REFUSALS, Case, Sample
-from tracker.records.comparisons import Flag, NonAnswerKind, Pattern
+from tracker.records.comparisons.replies import Flag, NonAnswerKind, Pattern
 from tracker.words import shorten
 
 Sides = tuple[Sequence[Sample], Sequence[Sample]]

@@ -15,7 +15,7 @@ from string import ascii_lowercase
 from tracker.analysis.methods import CURRENT, Method
 from tracker.analysis.text.tokens import words
 from tracker.analysis.text.wording import MIN_CASES, Counts, Text, Wording, is_id
-from tracker.records.comparisons import NonAnswerKind
+from tracker.records.comparisons.replies import NonAnswerKind
 
 _SHORT = 3
 """Up to this many words may be a label or a terse answer, which need not resemble anything."""

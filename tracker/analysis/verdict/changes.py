@@ -10,7 +10,7 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.text.telling_turns import shown_reply, telling_turn
 from tracker.metrics import ACCURACY, NON_ANSWER, source_of
 from tracker.records import Change, Check, Metric, Sample
-from tracker.records.comparisons import FailedTest
+from tracker.records.comparisons.changes import FailedTest
 from tracker.words import number, where_they_differ
 
 MAX_LISTED = 500

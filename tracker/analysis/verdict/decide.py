@@ -25,7 +25,7 @@ from tracker.analysis.verdict.validity import comparison_problems
 from tracker.analysis.verdict.warnings import caveats, guesses, small_categories
 from tracker.metrics import ACCURACY, WORSE_REPLY, source_of
 from tracker.records import Check, Comparison, Evidence, Policy, Reason, Reference, Run, Verdict
-from tracker.records.comparisons import NonAnswers, SideBySide
+from tracker.records.comparisons.replies import NonAnswers, SideBySide
 from tracker.records.decisions import Correction
 from tracker.words import counted, listed, points
 

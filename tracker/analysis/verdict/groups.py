@@ -10,7 +10,7 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.text.divergence import first_divergence, steps_of
 from tracker.analysis.verdict.changes import as_change, telling_samples
 from tracker.records import Check, Sample
-from tracker.records.comparisons import FailedTest, FailureGroup
+from tracker.records.comparisons.changes import FailedTest, FailureGroup
 from tracker.words import as_rule
 
 MAX_GROUPS = 3

@@ -14,7 +14,7 @@ from tracker.analysis.verdict.rules import Finding
 from tracker.analysis.verdict.sentences import describe
 from tracker.metrics import NON_ANSWER
 from tracker.records import Check, Policy
-from tracker.records.comparisons import Pattern
+from tracker.records.comparisons.replies import Pattern
 from tracker.words import counted, figure, listed, points
 
 

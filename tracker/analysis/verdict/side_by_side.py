@@ -11,7 +11,7 @@ from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.verdict.rules import Finding
 from tracker.metrics import WORSE_REPLY, is_worse
 from tracker.records import SIDE_BY_SIDE, Check, Policy, Sample, Verdict
-from tracker.records.comparisons import BY_VOTE, EQUAL, FAULTS, SideBySide
+from tracker.records.comparisons.replies import BY_VOTE, EQUAL, FAULTS, SideBySide
 from tracker.records.evidence import Pair
 from tracker.words import counted, listed, shorten
 

@@ -13,7 +13,7 @@ from tracker.analysis.stats.intervals import ROUNDING
 from tracker.analysis.verdict.changes import MAX_LISTED, as_change, telling_samples
 from tracker.analysis.verdict.rules import Finding
 from tracker.records import QUESTIONS, Policy, Sample
-from tracker.records.comparisons import FailedTest
+from tracker.records.comparisons.changes import FailedTest
 from tracker.words import counted, listed
 
 FAILURES_ALONE = 8

@@ -11,7 +11,7 @@ from scipy import special
 from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.rules import Finding
 from tracker.records import QUESTIONS, TIMING, Observation, Policy
-from tracker.records.comparisons import Increase
+from tracker.records.comparisons.checks import Increase
 from tracker.records.policy import Resource
 
 MACHINE_DELAY = 0.05

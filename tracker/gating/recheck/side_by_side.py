@@ -15,7 +15,7 @@ from tracker.grading.judges.asking import Judgement
 from tracker.metrics import WORSE_REPLY, is_worse
 from tracker.models import Model, open_model
 from tracker.records import SIDE_BY_SIDE, Label, Observation, Policy, Sample, digest
-from tracker.records.comparisons import EQUAL
+from tracker.records.comparisons.replies import EQUAL
 from tracker.records.evidence import PAIRED, Pair
 from tracker.runner.schedule import map_concurrently, run_sync
 from tracker.runner.session import Session

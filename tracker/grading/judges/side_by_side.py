@@ -6,7 +6,7 @@ from dataclasses import replace
 from tracker.grading.judges.asking import Judgement, JudgeTask, judge
 from tracker.models import Model
 from tracker.records import Case, Observation
-from tracker.records.comparisons import FAULTS
+from tracker.records.comparisons.replies import FAULTS
 
 VERSION = "side-by-side/1"
 

@@ -1,7 +1,8 @@
 """How several candidates stand against one baseline."""
 
 from tracker.records.base import Record
-from tracker.records.comparisons import Comparison, Interval, Verdict
+from tracker.records.comparisons import Comparison, Verdict
+from tracker.records.comparisons.checks import Interval
 
 
 class Place(Record):

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tracker.records.base import Record
-from tracker.records.comparisons import Interval
+from tracker.records.comparisons.checks import Interval
 from tracker.records.edits import Edit
 from tracker.records.results import Result
 

@@ -8,7 +8,7 @@ from tracker.analysis.pairs import Pairs
 from tracker.analysis.verdict.side_by_side import AGREEING
 from tracker.metrics import declared, is_worse
 from tracker.records import QUESTIONS, SIDE_BY_SIDE, Case, Comparison, Evidence, Observation, Sample, digest
-from tracker.records.comparisons import BY_VOTE, EQUAL
+from tracker.records.comparisons.replies import BY_VOTE, EQUAL
 from tracker.reporting.html import fitting
 from tracker.reporting.html.fitting import Json, script_data
 from tracker.reporting.phrases import printable

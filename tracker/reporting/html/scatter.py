@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from tracker.records.comparisons import Increase
+from tracker.records.comparisons.checks import Increase
 from tracker.reporting.html.charts import Scale, across, element, marker, svg, upright
 from tracker.reporting.phrases import money, signed
 from tracker.reporting.successors import Row

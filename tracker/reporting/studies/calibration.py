@@ -15,7 +15,7 @@ from tracker.records.commands.studies import (
     Rated,
     ScoreCalibration,
 )
-from tracker.records.comparisons import Interval
+from tracker.records.comparisons.checks import Interval
 from tracker.reporting import phrases
 from tracker.reporting.terminal import bullets, plain, table
 from tracker.words import counted, shorten
